@@ -1,0 +1,10 @@
+//! `corefield filter`.
+
+use std::process::ExitCode;
+
+#[derive(clap::Args)]
+pub struct Arguments {}
+
+pub fn run(_: Arguments) -> anyhow::Result<ExitCode> {
+    anyhow::bail!("`corefield filter` is not implemented")
+}

@@ -1,0 +1,61 @@
+//! The subcommands, one module each.
+
+mod demo;
+#[cfg(feature = "epu")]
+mod filter;
+#[cfg(feature = "epiphany")]
+mod host;
+#[cfg(feature = "network")]
+mod infer;
+#[cfg(feature = "epiphany")]
+mod sdk;
+#[cfg(feature = "solver")]
+mod solve;
+#[cfg(feature = "myriad")]
+mod study;
+
+use std::process::ExitCode;
+
+#[derive(clap::Subcommand)]
+pub enum Command {
+    /// Run one workload on each chip; needs nothing installed
+    Demo,
+    /// Run an e-hal host program against a simulated Parallella board
+    #[cfg(feature = "epiphany")]
+    Host(host::Arguments),
+    /// Install the Epiphany cross compiler, or put it on the path
+    #[cfg(feature = "epiphany")]
+    Sdk(sdk::Arguments),
+    /// Filter a picture on the EPU
+    #[cfg(feature = "epu")]
+    Filter(filter::Arguments),
+    /// Run an ONNX network on the EPU
+    #[cfg(feature = "network")]
+    Infer(infer::Arguments),
+    /// Solve a symmetric positive definite system, natively or on a simulated chip
+    #[cfg(feature = "solver")]
+    Solve(solve::Arguments),
+    /// Run a set of experiments and plot the results
+    #[cfg(feature = "myriad")]
+    Study(study::Arguments),
+}
+
+impl Command {
+    pub fn run(self) -> anyhow::Result<ExitCode> {
+        match self {
+            Self::Demo => demo::run(),
+            #[cfg(feature = "epiphany")]
+            Self::Host(arguments) => host::run(arguments),
+            #[cfg(feature = "epiphany")]
+            Self::Sdk(arguments) => sdk::run(arguments),
+            #[cfg(feature = "epu")]
+            Self::Filter(arguments) => filter::run(arguments),
+            #[cfg(feature = "network")]
+            Self::Infer(arguments) => infer::run(arguments),
+            #[cfg(feature = "solver")]
+            Self::Solve(arguments) => solve::run(arguments),
+            #[cfg(feature = "myriad")]
+            Self::Study(arguments) => study::run(arguments),
+        }
+    }
+}

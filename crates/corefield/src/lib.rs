@@ -1,0 +1,14 @@
+//! A fast, deterministic simulator and SDK for many-core chips with scratchpads and DMA.
+//!
+//! This crate gathers the parts under one name. Each sits behind a Cargo feature, all on by
+//! default, so a program that needs one chip need not build the others.
+
+#[cfg(feature = "epiphany")]
+pub use corefield_epiphany as epiphany;
+#[cfg(feature = "epu")]
+pub use corefield_epu as epu;
+pub use corefield_fabric::{Chip, Machine, Record, RunOptions, launch};
+#[cfg(feature = "myriad")]
+pub use corefield_myriad as myriad;
+#[cfg(feature = "solver")]
+pub use corefield_refine as refine;

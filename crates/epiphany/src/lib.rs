@@ -1,0 +1,1 @@
+//! Instruction-level simulator of the Adapteva Epiphany.

@@ -1,0 +1,1 @@
+//! Simulator and kernel library for the quadric EPU.

@@ -1,0 +1,18 @@
+//! What every corefield chip shares: machine files, run options and the run record.
+//!
+//! This crate knows no chip. A chip reads its parameters from a [`Machine`], runs, and describes
+//! the run in a [`Record`].
+
+mod launch;
+mod machine;
+mod options;
+mod output;
+mod record;
+mod text;
+
+pub use launch::{BoxedError, Chip, launch, report_error};
+pub use machine::{Machine, MachineError};
+pub use options::RunOptions;
+pub use output::{OutputError, write_file};
+pub use record::{Finding, Record, SolveSummary, Wall};
+pub use text::decode_text;

@@ -1,0 +1,47 @@
+//! The options that mean the same on every command.
+
+use std::{num::NonZeroUsize, path::PathBuf, thread};
+
+use crate::{Machine, MachineError, OutputError, Record};
+
+/// The common command-line options. Flatten them into a `clap` parser.
+#[derive(Clone, Debug, Default, clap::Args)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// A built-in machine (see `corefield machines`) or a machine file
+    #[arg(long, value_name = "NAME|FILE")]
+    pub machine: Option<String>,
+    /// Change one parameter of the machine
+    #[arg(long, value_name = "KEY=VALUE")]
+    pub set: Vec<String>,
+    /// Most host threads to use; results do not depend on it [default: all]
+    #[arg(long, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// Stop with an error after this many simulated cycles
+    #[arg(long, value_name = "N")]
+    pub max_cycles: Option<u64>,
+    /// Write the run record, as JSON
+    #[arg(long, value_name = "FILE.json")]
+    pub record: Option<PathBuf>,
+}
+
+impl RunOptions {
+    /// The machine that `--machine` names, or else `default`, with every `--set` applied.
+    pub fn load_machine(&self, default: &str) -> Result<Machine, MachineError> {
+        let mut machine = Machine::load(self.machine.as_deref().unwrap_or(default))?;
+        for setting in &self.set {
+            machine.set(setting)?;
+        }
+        Ok(machine)
+    }
+
+    /// The number of host threads to use.
+    pub fn thread_count(&self) -> usize {
+        self.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
+    }
+
+    /// Writes `record` if `--record` asked for it.
+    pub fn save_record(&self, record: &Record) -> Result<(), OutputError> {
+        self.record.as_deref().map_or(Ok(()), |path| record.save(path))
+    }
+}

@@ -1,0 +1,1 @@
+//! Runs e-hal host programs against a simulated Parallella board.

@@ -1,0 +1,1 @@
+//! Simulator of the Movidius Myriad 1 and 2.

@@ -1,0 +1,1 @@
+//! Runs ONNX networks on the simulated EPU.

@@ -1,0 +1,1 @@
+//! Solver back ends for the simulated chips.

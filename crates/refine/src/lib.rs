@@ -1,0 +1,1 @@
+//! Mixed-precision solver for symmetric positive definite systems.

@@ -1,0 +1,1 @@
+//! Builds and locates the Epiphany cross compiler and its libraries.
