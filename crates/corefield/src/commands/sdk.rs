@@ -1,10 +1,71 @@
 //! `corefield sdk`.
 
-use std::process::ExitCode;
+use std::{
+    env,
+    io::{self, Write},
+    num::NonZeroUsize,
+    os::unix::ffi::OsStrExt,
+    path::PathBuf,
+    process::ExitCode,
+};
+
+use corefield_sdk::{EnvironmentOptions, InstallOptions, Sdk};
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    #[command(subcommand)]
+    action: Action,
+}
 
-pub fn run(_: Arguments) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`corefield sdk` is not implemented")
+#[derive(clap::Subcommand)]
+enum Action {
+    /// Build the compiler and libraries into the cache folder, or into $COREFIELD_SDK
+    Install {
+        /// A folder that holds the tarballs of binutils 2.40, GCC 12.2.0 and newlib 3.3.0
+        #[arg(long, value_name = "DIR")]
+        sources: Option<PathBuf>,
+        /// Compilations to run at once [default: one for each processor]
+        #[arg(long, value_name = "N")]
+        jobs: Option<NonZeroUsize>,
+    },
+    /// Print shell exports; use as: eval "$(corefield sdk env)"
+    Env {
+        /// Make e-gcc behave as it did up to eSDK 2015.1: C names start with `_`, and C is gnu89
+        #[arg(long)]
+        underscore: bool,
+        /// Leave arm-linux-gnueabihf-gcc alone; otherwise that name builds for this machine
+        #[arg(long)]
+        real_arm_compiler: bool,
+    },
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    match arguments.action {
+        Action::Install { sources, jobs } => {
+            let mut options = InstallOptions::default();
+            (options.sources, options.jobs) = (sources, jobs);
+            let sdk = Sdk::install(&options)?;
+            let root = sdk.root().display();
+            print(format!("The SDK is in {root}\nUse it with: eval \"$(corefield sdk env)\"\n"))
+        }
+        Action::Env { underscore, real_arm_compiler } => {
+            let mut options = EnvironmentOptions::default();
+            (options.underscore, options.real_arm_compiler) = (underscore, real_arm_compiler);
+            let mut script = Vec::new();
+            for (name, value) in Sdk::locate()?.environment(&env::current_exe()?, &options) {
+                let pieces: Vec<_> = value.as_bytes().split(|&byte| byte == b'\'').collect();
+                write!(script, "export {name}='")?;
+                script.extend(pieces.join(&br"'\''"[..]));
+                script.extend(b"'\n");
+            }
+            print(script)
+        }
+    }
+}
+
+fn print(text: impl AsRef<[u8]>) -> anyhow::Result<ExitCode> {
+    match io::stdout().write_all(text.as_ref()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
 }

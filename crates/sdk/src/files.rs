@@ -1,0 +1,71 @@
+//! Small helpers for files and commands.
+
+use std::{
+    env,
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::{Command, Stdio},
+};
+
+use crate::{
+    Result,
+    error::{Context, Kind},
+};
+
+/// Keeps other processes from changing the SDK until the file is dropped.
+pub(crate) fn lock(root: &Path) -> Result<File> {
+    let path = root.join("lock");
+    let file = File::create(&path).at("create", &path)?;
+    file.lock().at("lock", &path)?;
+    Ok(file)
+}
+
+/// Makes `folder` exist and be empty.
+pub(crate) fn fresh_folder(folder: PathBuf) -> Result<PathBuf> {
+    if folder.exists() {
+        fs::remove_dir_all(&folder).at("remove", &folder)?;
+    }
+    fs::create_dir_all(&folder).at("create", &folder)?;
+    Ok(folder)
+}
+
+/// GCC's makefiles do not quote paths.
+pub(crate) fn check_usable_by_make(root: &Path) -> Result<()> {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "/._-+@".contains(letter);
+    match root.to_string_lossy().chars().find(|&letter| !is_plain(letter)) {
+        Some(letter) => Err(Kind::AwkwardPath(root.to_owned(), letter).into()),
+        None => Ok(()),
+    }
+}
+
+/// Runs `command`, whose output is shown only if it fails.
+pub(crate) fn run_quietly(command: &mut Command) -> Result<()> {
+    let output = command.stdin(Stdio::null()).output().at("run", command.get_program())?;
+    if output.status.success() {
+        return Ok(());
+    }
+    let what = command.get_program().display().to_string();
+    Err(Kind::Command { what, output: last_lines(&output.stderr) }.into())
+}
+
+/// The end of a log, indented.
+pub(crate) fn last_lines(log: &[u8]) -> String {
+    let log = String::from_utf8_lossy(log);
+    let lines: Vec<_> = log.lines().map(|line| format!("    {line:.300}")).collect();
+    lines[lines.len().saturating_sub(15)..].join("\n")
+}
+
+/// The first program of that name on the path, not counting the stand-ins under `root`.
+pub(crate) fn find_program(name: &str, root: &Path) -> Option<PathBuf> {
+    env::split_paths(&env::var_os("PATH")?)
+        .filter(|folder| !folder.starts_with(root) && !folder.ends_with("tools/stand-ins"))
+        .map(|folder| folder.join(name))
+        .find(|path| path.is_file())
+}
+
+/// Tells the user why there will be a wait.
+pub(crate) fn note(message: &str) {
+    // A closed standard error is no reason to stop building.
+    let _ = writeln!(io::stderr(), "{message}");
+}

@@ -1,0 +1,77 @@
+//! Builds all that lies around the compiler, by running `sdk/Makefile`.
+
+use std::{
+    fs,
+    num::NonZeroUsize,
+    path::{Path, PathBuf},
+    process::Command,
+    thread,
+};
+
+use crate::{Result, embedded, error::Context, files};
+
+/// Its first line says what the libraries were built from and where, its second with which of the
+/// optional compilers.
+fn stamp(root: &Path) -> PathBuf {
+    root.join("tools/libraries-built-from")
+}
+
+fn identity(root: &Path) -> String {
+    format!("{} {}\n", embedded::FINGERPRINT, root.display())
+}
+
+fn stamp_starts_with(root: &Path, text: &str) -> bool {
+    fs::read_to_string(stamp(root)).is_ok_and(|stamp| stamp.starts_with(text))
+}
+
+pub(crate) fn mark_stale(root: &Path) -> Result<()> {
+    fs::write(stamp(root), "").at("write", stamp(root))
+}
+
+/// Rebuilds the libraries if their sources have changed or the SDK has moved.
+pub(crate) fn refresh(root: &Path) -> Result<()> {
+    if stamp_starts_with(root, &identity(root)) { Ok(()) } else { install(root) }
+}
+
+/// Also rebuilds them if a compiler for another kind of host has come or gone.
+pub(crate) fn install(root: &Path) -> Result<()> {
+    files::check_usable_by_make(root)?;
+    let _lock = files::lock(root)?;
+    let compilers = optional_compilers(root);
+    let expected = format!("{}{}\n", identity(root), compilers.join(" "));
+    if stamp_starts_with(root, &expected) {
+        return Ok(());
+    }
+    files::note(&format!("Building the SDK's libraries in {}", root.display()));
+    mark_stale(root)?;
+    let folder = files::fresh_folder(root.join("build-libraries"))?;
+    embedded::extract(&folder)?;
+    let jobs = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+    let mut make = Command::new("make");
+    make.current_dir(&folder).env_remove("MAKEFLAGS").env_remove("MFLAGS");
+    make.arg(format!("-j{jobs}")).arg(format!("ROOT={}", root.display())).args(compilers);
+    files::run_quietly(&mut make)?;
+    fs::remove_dir_all(&folder).at("remove", &folder)?;
+    fs::write(stamp(root), expected).at("write", stamp(root))
+}
+
+/// Make variables that name the compilers for 32-bit hosts, where they have a C library.
+fn optional_compilers(root: &Path) -> Vec<String> {
+    let works = |compiler: &Path, flags: &[&str]| {
+        let mut command = Command::new(compiler);
+        command.args(flags).args(["-shared", "-xc", "/dev/null", "-include", "stdio.h"]);
+        let probe = root.join("probe.so");
+        let linked = files::run_quietly(command.arg("-o").arg(&probe)).is_ok();
+        linked && fs::remove_file(probe).is_ok()
+    };
+    let mut variables = Vec::new();
+    if works(Path::new("gcc"), &["-m32"]) {
+        variables.push("I386_CC=gcc -m32".to_owned());
+    }
+    if let Some(compiler) = files::find_program("arm-linux-gnueabihf-gcc", root)
+        && works(&compiler, &[])
+    {
+        variables.push(format!("ARM_CC={}", compiler.display()));
+    }
+    variables
+}

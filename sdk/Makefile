@@ -1,0 +1,10 @@
+# Builds the SDK's libraries, linker scripts and tools into ROOT, which already holds the compiler.
+# corefield embeds this folder, and runs this file in a fresh copy of it whenever it has changed.
+
+GNU := $(ROOT)/tools/e-gnu
+WARNINGS := -Wall -Wextra
+
+.PHONY: all
+all: device
+
+include device.mk

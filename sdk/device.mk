@@ -1,0 +1,72 @@
+# What programs for the cores build against.
+
+E := $(GNU)/bin/epiphany-elf-
+E_LIB := $(GNU)/epiphany-elf/lib
+E_INCLUDE := $(GNU)/epiphany-elf/include
+GCC_LIB := $(wildcard $(GNU)/lib/gcc/epiphany-elf/*.*)
+
+# Vectors lie at small addresses, and r40 to r43 stay free for -m1reg, as in the C library.
+E_FLAGS := -O2 $(WARNINGS) -fno-delete-null-pointer-checks --param=min-pagesize=0 \
+    -ffixed-r40 -ffixed-r41 -ffixed-r42 -ffixed-r43
+
+.PHONY: device device-headers device-libraries underscore boards tool-names
+device: underscore boards tool-names
+
+device-headers:
+	rm -f $(GCC_LIB)/specs
+	$(E)gcc -dumpspecs | cat - runtime/specs >specs
+	mv specs $(GCC_LIB)/specs
+	cp common/*.h e-lib/include/*.h $(E_INCLUDE)
+	cp runtime/epiphany_config.h $(E_INCLUDE)/machine
+	ln -sf e-lib.h $(E_INCLUDE)/e_lib.h
+	ln -sfn include $(GNU)/epiphany-elf/sys-include
+
+# Each `#ifdef L_name` block of a source file becomes one archive member, so that a program links
+# only what it calls.
+members = $(patsubst %,%.o,$(shell sed -n 's/^.ifdef L_//p' $(1)))
+define member_rule
+$(call members,$(1)): %.o: $(1) | device-headers
+	$(E)gcc $(E_FLAGS) -DL_$$* -c $(1) -o $$@
+endef
+$(foreach source,$(wildcard runtime/*.c e-lib/src/*.c),$(eval $(call member_rule,$(source))))
+
+libepiphany.a: $(call members,runtime/*.c)
+	$(E)ar rcs $@ $^
+libe-lib.a: $(call members,e-lib/src/*.c)
+	$(E)ar rcs $@ $^
+
+device-libraries: libepiphany.a libe-lib.a
+	cp $^ $(E_LIB)
+	$(E)gcc -DOTHER_STACK=___stack -c runtime/crt0.S -o $(E_LIB)/crt0.o
+
+# A second copy of every library, which -fleading-underscore selects (see runtime/specs).
+underscore: device-libraries
+	for folder in $(E_LIB) $(GCC_LIB); do \
+	    mkdir -p $$folder/underscore; \
+	    for file in $$folder/*.[ao]; do \
+	        $(E)objcopy --prefix-symbols=_ $$file $$folder/underscore/$${file##*/} || exit; \
+	    done; \
+	done
+	$(E)gcc -fleading-underscore -DOTHER_STACK=__stack -c runtime/crt0.S \
+	    -o $(E_LIB)/underscore/crt0.o
+	install -D tools/gcc-underscore $(GNU)/bin-underscore/e-gcc
+	ln -sf e-gcc $(GNU)/bin-underscore/epiphany-elf-gcc
+
+# $(call board,FOLDER,CORES,SIDE)
+define board
+	mkdir -p $(ROOT)/bsps/$(1)
+	cp bsp/parallella$(2).hdf $(ROOT)/bsps/$(1)/platform.hdf
+	for script in internal fast legacy; do \
+	    $(E)cpp -P -C -undef -DSIDE=$(3) -D$$(echo $$script | tr a-z A-Z) bsp/script.ldf.in \
+	        -o $(ROOT)/bsps/$(1)/$$script.ldf || exit; \
+	done
+endef
+
+boards: device-headers
+	$(call board,parallella_E16G3_1GB,16,4)
+	$(call board,parallella64,64,8)
+	test -e $(ROOT)/bsps/current || ln -s parallella_E16G3_1GB $(ROOT)/bsps/current
+
+tool-names:
+	cd $(GNU)/bin && for tool in epiphany-elf-*; do ln -sf $$tool e-$${tool#epiphany-elf-}; done
+	ln -sfn e-gnu $(GNU).$$(uname -m)
