@@ -1,0 +1,161 @@
+//! The right-hand sides that are refined together.
+
+use super::{
+    errors::{Errors, Gauge},
+    vector::larger,
+};
+use crate::{
+    Error, ScaledMatrix, Step, StepKind, backward_error_limit, native,
+    scaled::{exponent, times_power_of_two},
+};
+
+/// Scaled right-hand sides, solutions and residuals, column by column.
+///
+/// The columns still being refined come first, so that they form one block for the back end.
+pub struct Batch {
+    n: usize,
+    pub b: Vec<f64>,
+    pub y: Vec<f64>,
+    pub r: Vec<f64>,
+    /// The last conjugate-gradient directions p; empty until they are needed.
+    pub directions: Vec<f64>,
+    /// −A p for each of those directions.
+    pub images: Vec<f64>,
+    pub columns: Vec<Column>,
+    pub active: usize,
+    pub history: Vec<Step>,
+    /// The relative size at which corrections in doubled precision stopped shrinking, if they did.
+    pub stalled: Option<f64>,
+}
+
+pub struct Column {
+    /// Its place among the right-hand sides of this batch.
+    index: usize,
+    /// S b was divided by 2 to this power.
+    power: i32,
+    pub errors: Errors,
+}
+
+impl Batch {
+    pub fn new(a: &ScaledMatrix, right_hand_sides: &[f64]) -> Self {
+        let n = a.order();
+        let mut b = Vec::with_capacity(right_hand_sides.len());
+        let mut columns = Vec::new();
+        for (index, column) in right_hand_sides.chunks(n).enumerate() {
+            // S b itself might overflow, so exponents are added as integers.
+            let entries = column.iter().zip(&a.scales).map(|(&b, &scale)| (b, exponent(scale)));
+            let nonzero = entries.clone().filter(|&(b, _)| b != 0.0);
+            let power = nonzero.map(|(b, scale)| exponent(b) + scale).max().unwrap_or(0);
+            b.extend(entries.map(|(b, scale)| times_power_of_two(b, scale - power)));
+            columns.push(Column { index, power, errors: Errors::default() });
+        }
+        Self {
+            n,
+            y: vec![0.0; b.len()],
+            r: vec![0.0; b.len()],
+            b,
+            directions: Vec::new(),
+            images: Vec::new(),
+            active: columns.len(),
+            columns,
+            history: Vec::new(),
+            stalled: None,
+        }
+    }
+
+    /// The number of values in all columns.
+    pub fn len(&self) -> usize {
+        self.b.len()
+    }
+
+    /// The number of values in the active columns.
+    pub fn active_len(&self) -> usize {
+        self.active * self.n
+    }
+
+    /// Sets every solution to zero and makes every column active.
+    pub fn restart(&mut self) {
+        self.y.fill(0.0);
+        self.r.copy_from_slice(&self.b);
+        self.active = self.columns.len();
+        self.stalled = None;
+    }
+
+    /// Computes the errors of the active columns from their residuals.
+    pub fn measure(&mut self, gauge: &Gauge) {
+        let vectors = self.y.chunks(self.n).zip(self.r.chunks(self.n));
+        for (column, (y, r)) in self.columns[..self.active].iter_mut().zip(vectors) {
+            column.errors = gauge.measure(y, r);
+        }
+    }
+
+    pub fn record(&mut self, kind: StepKind) {
+        self.history.push(Step { kind, backward_error: self.worst_error() });
+    }
+
+    /// The largest normwise error of any column.
+    pub fn worst_error(&self) -> f64 {
+        self.columns.iter().map(|column| column.errors.normwise).fold(0.0, larger)
+    }
+
+    /// The largest row-wise error of an active column.
+    pub fn worst_active_error(&self) -> f64 {
+        self.columns[..self.active].iter().map(|column| column.errors.rowwise).fold(0.0, larger)
+    }
+
+    /// Stops refining the columns whose errors pass `test`.
+    pub fn retire(&mut self, test: impl Fn(Errors) -> bool) {
+        for index in (0..self.active).rev() {
+            if test(self.columns[index].errors) {
+                self.active -= 1;
+                self.swap(index, self.active);
+            }
+        }
+    }
+
+    fn swap(&mut self, first: usize, second: usize) {
+        self.columns.swap(first, second);
+        let n = self.n;
+        for block in [&mut self.b, &mut self.y, &mut self.r, &mut self.directions, &mut self.images]
+        {
+            if first < second && block.len() > second * n {
+                let (front, back) = block.split_at_mut(second * n);
+                front[first * n..][..n].swap_with_slice(&mut back[..n]);
+            }
+        }
+    }
+
+    /// Writes the solutions in the caller's units and order. `first_column` is for messages.
+    pub fn unscale(
+        &mut self,
+        a: &ScaledMatrix,
+        gauge: &Gauge,
+        x: &mut [f64],
+        first_column: usize,
+    ) -> Result<(), Error> {
+        let (n, limit) = (self.n, backward_error_limit(self.n));
+        let vectors = self.y.chunks_mut(n).zip(self.b.chunks(n)).zip(self.r.chunks_mut(n));
+        for (column, ((y, b), r)) in self.columns.iter_mut().zip(vectors) {
+            let x = &mut x[column.index * n..][..n];
+            let mut first_rounded = None;
+            for (row, ((x, y), &scale)) in x.iter_mut().zip(&mut *y).zip(&a.scales).enumerate() {
+                let power = exponent(scale) + column.power;
+                *x = times_power_of_two(*y, power);
+                if !x.is_normal() && *y != 0.0 {
+                    *y = times_power_of_two(*x, -power);
+                    first_rounded.get_or_insert(row);
+                }
+            }
+            // Where x overflowed or underflowed it is no longer the solution that passed.
+            if let Some(row) = first_rounded.filter(|_| column.errors.normwise <= limit) {
+                native::doubled_residual(a, y, b, r);
+                column.errors = gauge.measure(y, r);
+                if column.errors.normwise.is_nan() || column.errors.normwise > limit {
+                    let row = x.iter().position(|x| x.is_infinite()).unwrap_or(row);
+                    return Err(Error::OutOfRange { row, column: first_column + column.index });
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,199 @@
+//! The condition estimate.
+//!
+//! One round of Hager's method gives a lower bound on the 1-norm of an inverse in three solves.
+//! Those travel as extra columns with the solves that refinement makes anyway.
+//!
+//! That describes the factor, which is the matrix only to within the factor's precision: a singular
+//! matrix often has an fp32 factor with a condition number near 10⁷. A large estimate from a
+//! low-precision factor is therefore verified against the matrix itself.
+
+use super::{
+    Stop,
+    errors::{Gauge, solution_weights},
+    machine::Machine,
+    vector::{add_multiple, dot, larger, largest, normalise},
+};
+use crate::{Condition, Error, Fallback, ScaledMatrix};
+
+const SOLVES: usize = 3;
+/// An estimate is verified once it reaches this fraction of 1 / roundoff.
+const TRUSTED_FRACTION: f64 = 1.0 / 64.0;
+
+/// Estimates for one factor. The default estimates nothing.
+#[derive(Debug, Default)]
+pub struct Estimator {
+    /// For the scaled matrix and then, if its scales differ, for the unscaled one.
+    probes: Vec<Probe>,
+    solves_left: usize,
+    trust: Trust,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Trust {
+    #[default]
+    IfEstimateIsSmall,
+    /// The factor is of a shifted matrix.
+    None,
+    Verified,
+}
+
+/// Estimates the 1-norm of W H⁻¹ W, for the scaled matrix H and a diagonal W.
+#[derive(Debug)]
+struct Probe {
+    weights: Vec<f64>,
+    /// The next vector to apply it to.
+    vector: Vec<f64>,
+    norm: f64,
+}
+
+impl Estimator {
+    pub fn new(a: &ScaledMatrix) -> Self {
+        let n = a.order();
+        // All positive, as is best for an inverse with no negative entries, yet uneven, so as not
+        // to be orthogonal to the oscillating vectors that other inverses favour.
+        let start: Vec<f64> = (0..n).map(|index| 0.55 + 0.45 * scatter(index)).collect();
+        let probe = |weights| Probe { weights, vector: start.clone(), norm: 0.0 };
+        let mut probes = vec![probe(vec![1.0; n])];
+        if a.weights.iter().any(|&weight| weight != 1.0) {
+            probes.push(probe(solution_weights(a)));
+        }
+        Self { probes, solves_left: SOLVES, trust: Trust::default() }
+    }
+
+    pub fn distrust_factor(&mut self) {
+        self.trust = Trust::None;
+    }
+
+    /// Solves for `columns`, and advances the estimate in the same pass over the factor.
+    pub fn solve_along_with(
+        &mut self,
+        machine: &mut Machine,
+        columns: &mut [f64],
+    ) -> Result<(), Error> {
+        if self.solves_left == 0 {
+            return machine.solve(columns);
+        }
+        let mut block = Vec::with_capacity(columns.len() + self.probes.len() * machine.order());
+        block.extend_from_slice(columns);
+        for probe in &self.probes {
+            block.extend(probe.vector.iter().zip(&probe.weights).map(|(v, weight)| v * weight));
+        }
+        machine.solve(&mut block)?;
+        let (solved, images) = block.split_at_mut(columns.len());
+        columns.copy_from_slice(solved);
+        self.solves_left -= 1;
+        for (probe, image) in self.probes.iter_mut().zip(images.chunks_mut(machine.order())) {
+            probe.advance(image, self.solves_left);
+        }
+        machine.charge_vector_work(images.len(), 4)
+    }
+
+    /// Makes whichever solves refinement did not.
+    pub fn finish(&mut self, machine: &mut Machine) -> Result<(), Error> {
+        while self.solves_left > 0 {
+            self.solve_along_with(machine, &mut [])?;
+        }
+        Ok(())
+    }
+
+    pub fn condition(&self, gauge: &Gauge) -> Option<Condition> {
+        // `min` also turns the NaN of an overflow into the largest number.
+        Some(Condition {
+            scaled: (gauge.scaled_norm * self.probes.first()?.norm).min(f64::MAX),
+            unscaled: (gauge.norm * self.probes.last()?.norm / gauge.spread / gauge.spread)
+                .min(f64::MAX),
+        })
+    }
+
+    /// Checks a large estimate from a low-precision factor, and corrects it.
+    pub fn verify(
+        &mut self,
+        machine: &mut Machine,
+        gauge: &Gauge,
+        budget: usize,
+    ) -> Result<(), Stop> {
+        let Some(condition) = self.condition(gauge) else { return Ok(()) };
+        let is_small = condition.scaled * machine.roundoff() < TRUSTED_FRACTION;
+        if self.trust == Trust::Verified || (self.trust == Trust::IfEstimateIsSmall && is_small) {
+            return Ok(());
+        }
+        let growth = growth_of_true_inverse(machine, budget)?;
+        for probe in &mut self.probes {
+            probe.norm *= growth;
+        }
+        self.trust = Trust::Verified;
+        Ok(())
+    }
+}
+
+impl Probe {
+    /// Takes H⁻¹ W times the last vector, and chooses the next one.
+    fn advance(&mut self, image: &mut [f64], solves_left: usize) {
+        let sum_of_magnitudes = |values: &[f64]| values.iter().map(|v| v.abs()).sum::<f64>();
+        for (value, weight) in image.iter_mut().zip(&self.weights) {
+            *value *= weight;
+        }
+        // The operator is symmetric, so its 1-norm and its ∞-norm are the same number.
+        let peak = largest(image);
+        self.norm = larger(self.norm, peak / largest(&self.vector));
+        self.norm = larger(self.norm, sum_of_magnitudes(image) / sum_of_magnitudes(&self.vector));
+        if solves_left > 1 {
+            for (next, value) in self.vector.iter_mut().zip(image) {
+                *next = 1.0_f64.copysign(*value);
+            }
+        } else {
+            self.vector.fill(0.0);
+            self.vector[image.iter().position(|value| value.abs() == peak).unwrap_or(0)] = 1.0;
+        }
+    }
+}
+
+/// Solves for a scattered right-hand side by conjugate gradients, and returns how much larger the
+/// solution is than the factor alone makes it.
+///
+/// No residual can be shorter than the part of that vector which lies along a null vector, and a
+/// part along a negative eigenvector cannot be removed without meeting negative curvature. Success
+/// is therefore strong evidence, though not proof, that the matrix is positive definite.
+fn growth_of_true_inverse(machine: &mut Machine, budget: usize) -> Result<f64, Stop> {
+    /// The part along any one direction is about 0.5, and under this with a chance near 10⁻⁴.
+    const GOAL: f64 = 1e-4;
+    let n = machine.order();
+    let mut residual: Vec<f64> = (n..2 * n).map(scatter).collect();
+    let [mut solution, mut direction, mut image] = [(); 3].map(|()| vec![0.0; n]);
+    let mut size_from_factor = None;
+    for _ in 0..=budget {
+        let mut fresh = residual.clone();
+        machine.solve(&mut fresh)?;
+        if size_from_factor.is_some() {
+            let overlap = dot(&fresh, &image) / dot(&direction, &image);
+            add_multiple(&mut fresh, -overlap, &direction);
+        }
+        let size_from_factor = *size_from_factor.get_or_insert_with(|| largest(&fresh));
+        if !largest(&fresh).is_finite() {
+            return Err(Fallback::NotFinite.into());
+        }
+        direction = fresh;
+        normalise(&mut direction);
+        machine.negated_product(&direction, &mut image)?;
+        machine.charge_vector_work(n, 9)?;
+        let curvature = -dot(&direction, &image);
+        if curvature <= 0.0 {
+            break;
+        }
+        let length = dot(&direction, &residual) / curvature;
+        add_multiple(&mut solution, length, &direction);
+        add_multiple(&mut residual, length, &image);
+        if dot(&residual, &residual) <= GOAL * GOAL {
+            return Ok(largest(&solution) / size_from_factor);
+        }
+    }
+    Err(Fallback::NearlySingular.into())
+}
+
+/// A fixed pseudo-random value in [-1, 1) for each index (the SplitMix64 finaliser).
+fn scatter(index: usize) -> f64 {
+    let mut bits = (index as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+    bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
+    bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);
+    f64::from((bits >> 32) as i32) / 2_147_483_648.0
+}

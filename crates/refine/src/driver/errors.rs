@@ -1,0 +1,79 @@
+//! Backward errors of a solution of the scaled system.
+
+use super::vector::{larger, largest, largest_weighted};
+use crate::ScaledMatrix;
+
+/// Two backward errors of one column. Either is NaN or infinite if the solution is not finite.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Errors {
+    /// ‖r‖∞ / (‖A‖∞ ‖x‖∞) in the caller's units, which is what `dsposv` tests.
+    pub normwise: f64,
+    /// The largest |rᵢ| / (‖row i‖₁ ‖x‖∞), in the caller's units and in the scaled ones. It is never
+    /// below `normwise`, and it sees the small rows that `normwise` is blind to.
+    pub rowwise: f64,
+}
+
+/// The norms of the matrix, arranged so that no choice of units makes them overflow.
+#[derive(Debug)]
+pub struct Gauge {
+    /// Turns a scaled residual into the caller's units, up to a constant.
+    residual_weights: Vec<f64>,
+    /// Turns a scaled solution into the caller's units, up to a constant.
+    pub solution_weights: Vec<f64>,
+    /// The smallest scale over the largest, which is what those two constants leave behind.
+    pub spread: f64,
+    /// ‖A‖∞, up to the square of the first constant.
+    pub norm: f64,
+    pub scaled_norm: f64,
+    inverse_row_sums: Vec<f64>,
+    inverse_weighted_row_sums: Vec<f64>,
+}
+
+impl Gauge {
+    pub fn new(a: &ScaledMatrix) -> Self {
+        let sums = a.row_sums();
+        let inverses = |sums: &[f64]| sums.iter().map(|sum| sum.recip().min(f64::MAX)).collect();
+        Self {
+            residual_weights: a.weights.clone(),
+            solution_weights: solution_weights(a),
+            spread: a.weights.iter().copied().fold(1.0, f64::min),
+            norm: largest_weighted(&sums.weighted, &a.weights),
+            scaled_norm: largest(&sums.plain),
+            inverse_row_sums: inverses(&sums.plain),
+            inverse_weighted_row_sums: inverses(&sums.weighted),
+        }
+    }
+
+    /// The errors of the scaled solution `y`, whose scaled residual is `r`.
+    pub fn measure(&self, y: &[f64], r: &[f64]) -> Errors {
+        let size = largest_weighted(y, &self.solution_weights);
+        let relative = |weights| ratio(largest_weighted(r, weights), size) * self.spread;
+        let scaled = ratio(largest_weighted(r, &self.inverse_row_sums), largest(y));
+        let normwise = relative(&self.residual_weights) / self.norm;
+        let rowwise = larger(relative(&self.inverse_weighted_row_sums), scaled);
+        Errors { normwise, rowwise: larger(rowwise, normwise) }
+    }
+
+    /// The size of the correction `d` beside `y`, in whichever units make it larger.
+    pub fn relative_change(&self, y: &[f64], d: &[f64]) -> f64 {
+        let unscaled = |values| largest_weighted(values, &self.solution_weights);
+        larger(ratio(unscaled(d), unscaled(y)), ratio(largest(d), largest(y)))
+    }
+}
+
+/// The diagonal of S, divided by its largest entry.
+pub fn solution_weights(a: &ScaledMatrix) -> Vec<f64> {
+    let largest = largest(&a.scales);
+    a.scales.iter().map(|scale| scale / largest).collect()
+}
+
+/// `error / size`, where no error in nothing is 0 and an infinite size excuses nothing.
+fn ratio(error: f64, size: f64) -> f64 {
+    if !size.is_finite() {
+        f64::NAN
+    } else if error == 0.0 {
+        0.0
+    } else {
+        error / size
+    }
+}

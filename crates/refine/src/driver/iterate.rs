@@ -1,0 +1,266 @@
+//! The iterations: plain corrections, conjugate gradients, and corrections in doubled precision.
+//!
+//! Every step ends with a true residual, so a solution is only ever accepted on an error that was
+//! computed for it. Every test is written so that NaN fails it.
+
+use super::{
+    Stop,
+    batch::Batch,
+    condition::Estimator,
+    errors::Gauge,
+    machine::Machine,
+    vector::{add_multiple, dot, larger, normalise},
+};
+use crate::{Error, Fallback, ROUNDOFF, StepKind, backward_error_limit};
+
+/// Plain corrections that shrink the error by less than this give way to conjugate gradients.
+const SLOW_RATE: f64 = 0.05;
+/// Conjugate gradients are erratic at first; their rate is judged only after this many steps.
+const STEPS_BEFORE_JUDGING: usize = 10;
+/// The fp64 factor gets this many corrections to pass the row-wise test as well as the normwise.
+const FP64_ROWWISE_STEPS: usize = 3;
+const FP64_STEPS: usize = 30;
+/// Enough to gain all of fp64's digits at the slowest rate accepted, which is one bit a step.
+const FORWARD_STEPS: usize = 60;
+
+/// One attempt at a batch, with one factor.
+pub struct Refinement<'a> {
+    pub machine: Machine<'a>,
+    pub estimator: &'a mut Estimator,
+    pub gauge: &'a Gauge,
+    pub batch: &'a mut Batch,
+    /// The most corrections that a low-precision factor may make.
+    pub budget: usize,
+}
+
+/// How residuals are formed, and so how far they can be believed.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Sums {
+    Fp64,
+    Doubled,
+}
+
+impl Refinement<'_> {
+    /// Plain corrections until `dsposv`'s test passes or the budget is spent.
+    pub fn textbook(&mut self) -> Result<(), Error> {
+        let limit = self.limit();
+        self.batch.restart();
+        for step in 0..=self.budget {
+            if self.batch.active == 0 || (step > 0 && !self.batch.worst_error().is_finite()) {
+                break;
+            }
+            self.correct()?;
+            self.measure(Sums::Fp64)?;
+            self.batch.record(if step == 0 { StepKind::Solve } else { StepKind::Correction });
+            self.batch.retire(|errors| errors.normwise <= limit);
+        }
+        Ok(())
+    }
+
+    /// Solves the batch and completes the condition estimate.
+    pub fn run(&mut self, low_precision: bool, forward_accuracy: bool) -> Result<(), Stop> {
+        self.batch.restart();
+        if self.batch.active > 0 {
+            self.correct()?;
+            let mut sums = if self.fp64_sums_can_pass() { Sums::Fp64 } else { Sums::Doubled };
+            let kind = if low_precision { StepKind::Solve } else { StepKind::Fp64Solve };
+            self.finish_step(kind, &mut sums, f64::INFINITY)?;
+            self.converge(low_precision, sums)?;
+        }
+        self.estimator.finish(&mut self.machine)?;
+        if low_precision {
+            self.estimator.verify(&mut self.machine, self.gauge, self.budget)?;
+        }
+        if forward_accuracy && !self.batch.columns.is_empty() {
+            self.reduce_forward_error(low_precision)?;
+        }
+        Ok(())
+    }
+
+    fn limit(&self) -> f64 {
+        backward_error_limit(self.machine.order())
+    }
+
+    /// How far rounding in an fp64 residual can move a backward error.
+    fn noise(&self) -> f64 {
+        (self.limit() / 4.0).max(6.0 * ROUNDOFF)
+    }
+
+    /// Whether the limit leaves room for that noise; for a small matrix it does not.
+    fn fp64_sums_can_pass(&self) -> bool {
+        self.limit() - self.noise() >= 3.0 * ROUNDOFF
+    }
+
+    /// The computed error that shows the true error to be within the limit.
+    fn threshold(&self, sums: Sums) -> f64 {
+        self.limit() - if sums == Sums::Fp64 { self.noise() } else { 0.0 }
+    }
+
+    fn converge(&mut self, low_precision: bool, sums: Sums) -> Result<(), Stop> {
+        if low_precision {
+            self.converge_from_low(sums)
+        } else {
+            Ok(self.converge_from_fp64(sums)?)
+        }
+    }
+
+    fn converge_from_low(&mut self, mut sums: Sums) -> Result<(), Stop> {
+        let mut steps = 0;
+        let mut previous = f64::INFINITY;
+        while let Some(error) = self.remaining_error(steps)? {
+            if error > SLOW_RATE * previous {
+                return self.conjugate_gradients(sums, steps);
+            }
+            self.correct()?;
+            self.finish_step(StepKind::Correction, &mut sums, error)?;
+            (previous, steps) = (error, steps + 1);
+        }
+        Ok(())
+    }
+
+    fn conjugate_gradients(&mut self, mut sums: Sums, steps_before: usize) -> Result<(), Stop> {
+        let initial = self.batch.worst_active_error();
+        let (mut steps, mut best) = (0, initial);
+        while let Some(error) = self.remaining_error(steps_before + steps)? {
+            best = best.min(error);
+            let gain_per_step = (initial / best).ln() / steps as f64;
+            let gain_needed = (best / self.limit()).ln();
+            // Convergence tends to speed up, so the forecast gets twice the steps that remain.
+            let steps_allowed = 2.0 * (self.budget - steps_before - steps) as f64;
+            if steps >= STEPS_BEFORE_JUDGING && gain_per_step * steps_allowed < gain_needed {
+                return Err(Fallback::TooSlow.into());
+            }
+            self.conjugate_step(steps == 0)?;
+            self.finish_step(StepKind::ConjugateGradient, &mut sums, error)?;
+            steps += 1;
+        }
+        Ok(())
+    }
+
+    /// The worst error still to be removed, or `None` if every column has passed.
+    fn remaining_error(&self, steps: usize) -> Result<Option<f64>, Fallback> {
+        match self.batch.worst_active_error() {
+            _ if self.batch.active == 0 => Ok(None),
+            error if !error.is_finite() => Err(Fallback::NotFinite),
+            _ if steps >= self.budget => Err(Fallback::TooSlow),
+            error => Ok(Some(error)),
+        }
+    }
+
+    fn converge_from_fp64(&mut self, mut sums: Sums) -> Result<(), Error> {
+        for steps in 0..=FP64_STEPS {
+            if steps >= FP64_ROWWISE_STEPS {
+                let threshold = self.threshold(sums);
+                self.batch.retire(|errors| errors.normwise <= threshold);
+                sums = Sums::Doubled;
+            }
+            if self.batch.active == 0 {
+                return Ok(());
+            }
+            let error = self.batch.worst_active_error();
+            self.correct()?;
+            self.finish_step(StepKind::Correction, &mut sums, error)?;
+        }
+        if self.batch.active == 0 {
+            return Ok(());
+        }
+        Err(Error::NotConverged { backward_error: self.batch.worst_error(), limit: self.limit() })
+    }
+
+    /// Corrects from residuals in doubled precision until the solution stops changing.
+    fn reduce_forward_error(&mut self, low_precision: bool) -> Result<(), Stop> {
+        self.batch.active = self.batch.columns.len();
+        self.measure(Sums::Doubled)?;
+        let mut previous = f64::INFINITY;
+        for steps in 1.. {
+            self.correct()?;
+            let n = self.machine.order();
+            let columns = self.batch.y.chunks(n).zip(self.batch.r.chunks(n));
+            let change = columns.map(|(y, d)| self.gauge.relative_change(y, d)).fold(0.0, larger);
+            self.measure(Sums::Doubled)?;
+            self.batch.record(StepKind::DoubledCorrection);
+            if change <= 2.0 * ROUNDOFF {
+                break;
+            }
+            let allowed = if low_precision { self.budget } else { FORWARD_STEPS };
+            if !(change <= previous / 2.0 && steps < allowed) {
+                if low_precision {
+                    return Err(Fallback::TooSlow.into());
+                }
+                self.batch.stalled = Some(change);
+                break;
+            }
+            previous = change;
+        }
+        let limit = self.limit();
+        self.batch.retire(|errors| errors.rowwise <= limit);
+        self.converge(low_precision, Sums::Doubled)
+    }
+
+    /// Measures, records and retires after a step that began with the error `before`.
+    fn finish_step(&mut self, kind: StepKind, sums: &mut Sums, before: f64) -> Result<(), Error> {
+        self.measure(*sums)?;
+        let error = self.batch.worst_active_error();
+        let lost_in_noise = error > self.threshold(*sums) && error <= self.limit() + self.noise();
+        if *sums == Sums::Fp64 && lost_in_noise && error > before / 2.0 {
+            *sums = Sums::Doubled;
+            self.measure(*sums)?;
+        }
+        self.batch.record(kind);
+        let threshold = self.threshold(*sums);
+        self.batch.retire(|errors| errors.rowwise <= threshold);
+        Ok(())
+    }
+
+    /// Forms the residuals of the active columns, and their errors.
+    fn measure(&mut self, sums: Sums) -> Result<(), Error> {
+        let length = self.batch.active_len();
+        let Batch { y, b, r, .. } = &mut *self.batch;
+        let (y, b, r) = (&y[..length], &b[..length], &mut r[..length]);
+        match sums {
+            Sums::Fp64 => self.machine.residual(y, b, r)?,
+            Sums::Doubled => self.machine.doubled_residual(y, b, r)?,
+        }
+        self.batch.measure(self.gauge);
+        self.machine.charge_vector_work(length, 5)
+    }
+
+    /// Replaces the active residuals by corrections, and adds those to the solutions.
+    fn correct(&mut self) -> Result<(), Error> {
+        let length = self.batch.active_len();
+        let corrections = &mut self.batch.r[..length];
+        self.estimator.solve_along_with(&mut self.machine, corrections)?;
+        add_multiple(&mut self.batch.y[..length], 1.0, corrections);
+        self.machine.charge_vector_work(length, 1)
+    }
+
+    /// One step of conjugate gradients in the flexible form, which tolerates a preconditioner that
+    /// rounding makes slightly different each time.
+    fn conjugate_step(&mut self, first: bool) -> Result<(), Stop> {
+        let (n, length) = (self.machine.order(), self.batch.active_len());
+        let Batch { y, r, directions, images, .. } = &mut *self.batch;
+        let mut fresh = r[..length].to_vec();
+        self.estimator.solve_along_with(&mut self.machine, &mut fresh)?;
+        if !first {
+            let old = directions.chunks(n).zip(images.chunks(n));
+            for (fresh, (direction, image)) in fresh.chunks_mut(n).zip(old) {
+                add_multiple(fresh, -dot(fresh, image) / dot(direction, image), direction);
+            }
+        }
+        for direction in fresh.chunks_mut(n) {
+            normalise(direction);
+        }
+        *directions = fresh;
+        images.resize(length, 0.0);
+        self.machine.negated_product(directions, images)?;
+        let new = directions.chunks(n).zip(images.chunks(n));
+        for ((y, r), (direction, image)) in y.chunks_mut(n).zip(r.chunks(n)).zip(new) {
+            let curvature = -dot(direction, image);
+            if curvature <= 0.0 {
+                return Err(Fallback::NearlySingular.into());
+            }
+            add_multiple(y, dot(direction, r) / curvature, direction);
+        }
+        Ok(self.machine.charge_vector_work(length, 7)?)
+    }
+}

@@ -1,0 +1,64 @@
+//! Sends each operation to the back end, or does it on the host and charges the back end.
+
+use super::vector::{normalise, scale_by_power_of_two};
+use crate::{Backend, Error, Native, ScaledMatrix, Work, native};
+
+pub struct Machine<'a> {
+    a: &'a ScaledMatrix<'a>,
+    backend: &'a mut dyn Backend,
+    host_factor: Option<&'a mut Native>,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(
+        a: &'a ScaledMatrix<'a>,
+        backend: &'a mut dyn Backend,
+        host_factor: Option<&'a mut Native>,
+    ) -> Self {
+        Self { a, backend, host_factor }
+    }
+
+    pub fn order(&self) -> usize {
+        self.a.order()
+    }
+
+    /// The unit roundoff of the low-precision factor.
+    pub fn roundoff(&self) -> f64 {
+        self.backend.roundoff()
+    }
+
+    /// Solves with the factor, for columns of any magnitude.
+    pub fn solve(&mut self, columns: &mut [f64]) -> Result<(), Error> {
+        let n = self.order();
+        let powers: Vec<i32> = columns.chunks_mut(n).map(normalise).collect();
+        match &mut self.host_factor {
+            Some(factor) => {
+                factor.solve(columns)?;
+                self.backend.charge(Work::solve(n, powers.len()))?;
+            }
+            None => self.backend.solve(columns)?,
+        }
+        for (column, power) in columns.chunks_mut(n).zip(powers) {
+            scale_by_power_of_two(column, power);
+        }
+        self.charge_vector_work(columns.len(), 2)
+    }
+
+    pub fn residual(&mut self, y: &[f64], b: &[f64], r: &mut [f64]) -> Result<(), Error> {
+        Ok(self.backend.residual(self.a, y, b, r)?)
+    }
+
+    pub fn doubled_residual(&mut self, y: &[f64], b: &[f64], r: &mut [f64]) -> Result<(), Error> {
+        native::doubled_residual(self.a, y, b, r);
+        Ok(self.backend.charge(Work::doubled_residual(self.order(), y.len() / self.order()))?)
+    }
+
+    /// Sets `images` to −A times `directions`, which have been through [`normalise`].
+    pub fn negated_product(&mut self, directions: &[f64], images: &mut [f64]) -> Result<(), Error> {
+        self.residual(directions, &vec![0.0; directions.len()], images)
+    }
+
+    pub fn charge_vector_work(&mut self, length: usize, passes: usize) -> Result<(), Error> {
+        Ok(self.backend.charge(Work::vector(length, passes))?)
+    }
+}

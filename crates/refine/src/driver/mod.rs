@@ -1,0 +1,277 @@
+//! The one driver: scale, factor, refine, and fall back, over any [`Backend`].
+//!
+//! With S from [`ScaledMatrix`] and a power of two σ for each right-hand side, everything below
+//! this module works on (S A S) y = σ S b, and x = S y / σ. All of these scalings are exact.
+
+mod batch;
+mod condition;
+mod errors;
+mod iterate;
+mod machine;
+mod vector;
+
+use batch::Batch;
+use condition::Estimator;
+use errors::Gauge;
+use iterate::Refinement;
+use machine::Machine;
+
+use crate::{
+    Accuracy, Backend, Error, Fallback, Kernel, Method, Native, Operand, Options, Path, Pivots,
+    Progress, ProgressCallback, ROUNDOFF, ScaledMatrix, Solution, Symmetric, Warning, Work,
+    backward_error_limit,
+    native::{self, Host},
+};
+
+/// The corrections that `dsposv` allows.
+const LAPACK_ITERATIONS: usize = 30;
+/// A shifted factor needs many steps, so it is tried only where the fallback costs this many.
+const STEPS_TO_AFFORD_A_SHIFT: usize = 150;
+/// The shifts to try in turn, in units of the back end's roundoff.
+const SHIFTS: [f64; 2] = [4.0, 64.0];
+
+/// A factored matrix, without the back end that holds the factor.
+#[derive(Debug)]
+pub(crate) struct Driver<'a> {
+    a: ScaledMatrix<'a>,
+    options: Options,
+    path: Path,
+    /// The fp64 factor, when the back end cannot hold one.
+    host_factor: Option<Native>,
+    /// Belongs to the factor now held.
+    estimator: Estimator,
+    /// Why no factor is held, after a fallback that failed.
+    lost_factor: Option<Fallback>,
+}
+
+impl<'a> Driver<'a> {
+    /// The number of right-hand sides in `b`, if they are whole and finite.
+    pub fn check_right_hand_sides(n: usize, b: &[f64]) -> Result<usize, Error> {
+        if !b.len().is_multiple_of(n) {
+            return Err(Error::RightHandShape { n, length: b.len() });
+        }
+        if let Some(at) = b.iter().position(|value| !value.is_finite()) {
+            let operand = Operand::RightHandSide;
+            return Err(Error::NotFinite { operand, row: at % n, column: at / n, value: b[at] });
+        }
+        Ok(b.len().checked_div(n).unwrap_or(0))
+    }
+
+    pub fn on_host(
+        backend: &mut Native,
+        a: Symmetric<'a>,
+        columns: usize,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let mut driver = Self::new(a, options, Kernel::fastest())?;
+        if options.method == Method::Auto && native::fp64_is_quicker(a.order(), columns) {
+            driver.path = Path::Fp64Quicker;
+        }
+        driver.factor(backend)?;
+        Ok(driver)
+    }
+
+    pub fn on_backend(
+        backend: &mut dyn Backend,
+        a: Symmetric<'a>,
+        options: &Options,
+    ) -> Result<Self, Error> {
+        let mut driver = Self::new(a, options, Kernel::Portable)?;
+        driver.a.check_finite()?;
+        backend.charge(Work::scale(a.order()))?;
+        if options.method == Method::Auto {
+            driver.options.method = Method::Mixed;
+        }
+        driver.factor(backend)?;
+        Ok(driver)
+    }
+
+    fn new(a: Symmetric<'a>, options: &Options, default: Kernel) -> Result<Self, Error> {
+        let a = ScaledMatrix::new(a, Host::new(options, default)?);
+        if a.unscaled.needs_symmetry_check() {
+            native::check_symmetry(&a, options.symmetry_tolerance)?;
+        }
+        Ok(Self {
+            a,
+            options: options.clone(),
+            path: if options.method == Method::Fp64 { Path::Fp64Requested } else { Path::Mixed },
+            host_factor: None,
+            estimator: Estimator::default(),
+            lost_factor: None,
+        })
+    }
+
+    pub fn path(&self) -> Path {
+        self.path
+    }
+
+    fn factor(&mut self, backend: &mut dyn Backend) -> Result<(), Error> {
+        let n = self.a.order();
+        if n == 0 {
+            return Ok(());
+        }
+        if self.path != Path::Mixed {
+            return self.factor_in_fp64(backend);
+        }
+        let pivots = backend.factor(&self.a, 0.0)?;
+        self.a.check_finite()?;
+        self.restart_estimator();
+        let Pivots::FailedAt(pivot) = pivots else { return Ok(()) };
+        if self.options.method == Method::Plain {
+            return Err(Error::BrokeDown { pivot });
+        }
+        // Only the condition estimate can vouch for a matrix whose factor needed a shift.
+        if self.options.estimate_condition && backend.fallback_cost(n, 1) >= STEPS_TO_AFFORD_A_SHIFT
+        {
+            for shift in SHIFTS {
+                if backend.factor(&self.a, shift * backend.roundoff())? == Pivots::Positive {
+                    self.estimator.distrust_factor();
+                    return Ok(());
+                }
+            }
+        }
+        self.fall_back(backend, Fallback::BrokeDown { pivot })
+    }
+
+    fn fall_back(&mut self, backend: &mut dyn Backend, reason: Fallback) -> Result<(), Error> {
+        self.path = Path::FellBack(reason);
+        self.lost_factor = Some(reason);
+        self.factor_in_fp64(backend)?;
+        self.lost_factor = None;
+        Ok(())
+    }
+
+    fn factor_in_fp64(&mut self, backend: &mut dyn Backend) -> Result<(), Error> {
+        let pivots = if backend.promote() {
+            backend.factor(&self.a, 0.0)?
+        } else {
+            let factor = self.host_factor.insert(Native::new());
+            factor.promote();
+            let pivots = factor.factor(&self.a, 0.0)?;
+            backend.charge(Work::factor(self.a.order()))?;
+            pivots
+        };
+        self.a.check_finite()?;
+        self.restart_estimator();
+        match pivots {
+            Pivots::Positive => Ok(()),
+            Pivots::FailedAt(pivot) => Err(Error::NotPositiveDefinite { pivot }),
+        }
+    }
+
+    fn restart_estimator(&mut self) {
+        if self.options.estimate_condition && self.options.method != Method::Plain {
+            self.estimator = Estimator::new(&self.a);
+        }
+    }
+
+    pub fn solve(&mut self, backend: &mut dyn Backend, b: &[f64]) -> Result<Solution, Error> {
+        let n = self.a.order();
+        let columns = Self::check_right_hand_sides(n, b)?;
+        let mut solution = Solution {
+            x: native::zeroed_vector(b.len())?,
+            backward_error: 0.0,
+            converged: true,
+            condition: None,
+            history: Vec::new(),
+            path: self.path,
+            warnings: Vec::new(),
+        };
+        if n == 0 {
+            return Ok(solution);
+        }
+        if let Some(reason) = self.lost_factor {
+            self.fall_back(backend, reason)?;
+        }
+        let gauge = Gauge::new(&self.a);
+        let budget = self.budget(backend, columns);
+        let mut stalled_change: Option<f64> = None;
+        // No right-hand side is still one batch, which gives the condition estimate.
+        for first in (0..columns.max(1)).step_by(batch_width(n)) {
+            let span = first * n..columns.min(first + batch_width(n)) * n;
+            let mut batch = Batch::new(&self.a, &b[span.clone()]);
+            while let Err(reason) = self.refine(backend, &gauge, &mut batch, budget)? {
+                self.fall_back(backend, reason)?;
+            }
+            let fraction = span.end as f64 / b.len().max(1) as f64;
+            batch.unscale(&self.a, &gauge, &mut solution.x[span], first)?;
+            backend.charge(Work::vector(batch.len(), 2))?;
+            solution.backward_error = vector::larger(solution.backward_error, batch.worst_error());
+            stalled_change = stalled_change.into_iter().chain(batch.stalled).reduce(f64::max);
+            if batch.history.len() > solution.history.len() {
+                solution.history = batch.history;
+            }
+            ProgressCallback::report(self.options.progress.as_ref(), Progress::Solving(fraction));
+        }
+        solution.path = self.path;
+        solution.converged = solution.backward_error <= backward_error_limit(n);
+        solution.condition = self.estimator.condition(&gauge);
+        let singular = solution.condition.filter(|condition| condition.scaled * ROUNDOFF >= 0.05);
+        let warnings = [
+            (!solution.converged).then_some(Warning::LimitMissed),
+            singular.map(|condition| Warning::NoTrustworthyDigit { condition: condition.scaled }),
+            stalled_change.map(|change| Warning::ForwardErrorStalled { change }),
+        ];
+        solution.warnings.extend(warnings.into_iter().flatten());
+        Ok(solution)
+    }
+
+    /// How many corrections the low-precision factor may make.
+    fn budget(&self, backend: &dyn Backend, columns: usize) -> usize {
+        let cost = backend.fallback_cost(self.a.order(), columns);
+        self.options.max_iterations.unwrap_or(match self.options.method {
+            Method::Plain => LAPACK_ITERATIONS,
+            Method::Mixed => cost.max(LAPACK_ITERATIONS),
+            // The fallback has solves and residuals of its own to pay for.
+            Method::Auto | Method::Fp64 => cost + 4,
+        })
+    }
+
+    /// Solves `batch` from the start with the factor now held, or says why fp64 is needed.
+    fn refine(
+        &mut self,
+        backend: &mut dyn Backend,
+        gauge: &Gauge,
+        batch: &mut Batch,
+        budget: usize,
+    ) -> Result<Result<(), Fallback>, Error> {
+        let low_precision = self.path == Path::Mixed;
+        let machine = Machine::new(&self.a, backend, self.host_factor.as_mut());
+        let mut refinement =
+            Refinement { machine, estimator: &mut self.estimator, gauge, batch, budget };
+        if self.options.method == Method::Plain {
+            return refinement.textbook().map(Ok);
+        }
+        let outcome = refinement.run(low_precision, self.options.accuracy == Accuracy::Forward);
+        match outcome {
+            Ok(()) => Ok(Ok(())),
+            Err(Stop::NeedsFp64(reason)) => Ok(Err(reason)),
+            Err(Stop::Failed(error)) => Err(error),
+        }
+    }
+}
+
+/// Why work with the present factor ended early.
+enum Stop {
+    /// Never raised once the factor is fp64.
+    NeedsFp64(Fallback),
+    Failed(Error),
+}
+
+impl From<Error> for Stop {
+    fn from(error: Error) -> Self {
+        Self::Failed(error)
+    }
+}
+
+impl From<Fallback> for Stop {
+    fn from(reason: Fallback) -> Self {
+        Self::NeedsFp64(reason)
+    }
+}
+
+/// How many right-hand sides are refined together: enough for matrix products to run at speed, and
+/// few enough that the workspace stays small beside a large matrix.
+fn batch_width(n: usize) -> usize {
+    (n / 32).max((1 << 15) / n).next_multiple_of(96)
+}

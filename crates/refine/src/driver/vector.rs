@@ -1,0 +1,45 @@
+//! The driver's work on single vectors. Every maximum here lets NaN win, unlike `f64::max`.
+
+use crate::scaled::{exponent, times_power_of_two};
+
+/// The larger of two magnitudes, or NaN if either is.
+#[inline]
+pub fn larger(a: f64, b: f64) -> f64 {
+    // Magnitudes order as their bits do, with NaN above infinity.
+    f64::from_bits(a.abs().to_bits().max(b.abs().to_bits()))
+}
+
+pub fn largest(values: &[f64]) -> f64 {
+    values.iter().copied().fold(0.0, larger)
+}
+
+/// The largest magnitude among `values[i] * weights[i]`.
+pub fn largest_weighted(values: &[f64], weights: &[f64]) -> f64 {
+    values.iter().zip(weights).map(|(value, weight)| value * weight).fold(0.0, larger)
+}
+
+pub fn dot(a: &[f64], b: &[f64]) -> f64 {
+    a.iter().zip(b).map(|(a, b)| a * b).sum()
+}
+
+/// Adds `factor` times `term` to `sum`.
+pub fn add_multiple(sum: &mut [f64], factor: f64, term: &[f64]) {
+    for (sum, term) in sum.iter_mut().zip(term) {
+        *sum += factor * term;
+    }
+}
+
+/// Divides by the power of two that brings the largest magnitude into [1, 2), and returns that
+/// power.
+pub fn normalise(values: &mut [f64]) -> i32 {
+    let largest = largest(values);
+    let power = if largest > 0.0 && largest.is_finite() { exponent(largest) } else { 0 };
+    scale_by_power_of_two(values, -power);
+    power
+}
+
+pub fn scale_by_power_of_two(values: &mut [f64], power: i32) {
+    for value in values {
+        *value = times_power_of_two(*value, power);
+    }
+}

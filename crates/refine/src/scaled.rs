@@ -1,0 +1,127 @@
+//! The matrix scaled to a diagonal near 1, and the powers of two that do it.
+
+use std::sync::OnceLock;
+
+use crate::{
+    Error, Symmetric,
+    native::{self, Host},
+};
+
+/// The matrix as a [`Backend`](crate::Backend) sees it: S A S, where S is diagonal and holds powers
+/// of two.
+///
+/// The scaling is exact. For a positive definite matrix it puts the diagonal in [1/2, 2), so that
+/// every entry is less than 2 in magnitude.
+#[derive(Debug)]
+pub struct ScaledMatrix<'a> {
+    pub(crate) unscaled: Symmetric<'a>,
+    /// The diagonal of S.
+    pub(crate) scales: Vec<f64>,
+    /// The diagonal of S⁻¹, divided by its largest entry so that no norm of A overflows.
+    pub(crate) weights: Vec<f64>,
+    pub(crate) host: Host,
+    /// The host's factorisation fills this as it reads the matrix, which saves a pass.
+    pub(crate) row_sums: OnceLock<RowSums>,
+}
+
+/// Sums of magnitudes along each row of S A S.
+#[derive(Debug)]
+pub(crate) struct RowSums {
+    pub plain: Vec<f64>,
+    /// With each column multiplied by its weight.
+    pub weighted: Vec<f64>,
+}
+
+impl<'a> ScaledMatrix<'a> {
+    pub(crate) fn new(unscaled: Symmetric<'a>, host: Host) -> Self {
+        let scale = |index| match unscaled.get(index, index) {
+            // The factorisation will refuse this entry, unless an earlier pivot fails first.
+            diagonal if diagonal == 0.0 || !diagonal.is_finite() => 1.0,
+            diagonal => power_of_two(-(exponent(diagonal) + 1).div_euclid(2)),
+        };
+        let scales: Vec<f64> = (0..unscaled.order()).map(scale).collect();
+        let smallest = scales.iter().copied().fold(f64::INFINITY, f64::min);
+        let weights = scales.iter().map(|scale| smallest / scale).collect();
+        Self { unscaled, scales, weights, host, row_sums: OnceLock::new() }
+    }
+
+    /// The number of rows, and of columns.
+    pub fn order(&self) -> usize {
+        self.unscaled.order()
+    }
+
+    /// An entry, from either side of the diagonal.
+    ///
+    /// # Panics
+    /// If `row` or `column` is not less than the order.
+    #[inline]
+    pub fn get(&self, row: usize, column: usize) -> f64 {
+        self.unscaled.get(row, column) * self.scales[row] * self.scales[column]
+    }
+
+    /// Sets `r` to `b` minus this matrix times `x`, on the host, with blocked fp64 sums.
+    ///
+    /// # Panics
+    /// Unless the three slices hold the same number of whole columns.
+    pub fn residual(&self, x: &[f64], b: &[f64], r: &mut [f64]) {
+        assert!(x.len() == b.len() && x.len() == r.len() && x.len().is_multiple_of(self.order()));
+        native::residual(self, x, b, r);
+    }
+
+    pub(crate) fn row_sums(&self) -> &RowSums {
+        self.row_sums.get_or_init(|| native::row_sums(self))
+    }
+
+    /// Refuses an entry that is not finite. Once the row sums exist, this costs almost nothing.
+    pub(crate) fn check_finite(&self) -> Result<(), Error> {
+        if self.row_sums().plain.iter().all(|sum| sum.is_finite()) {
+            return Ok(());
+        }
+        self.unscaled.check_finite()
+    }
+}
+
+/// ⌊log₂ |value|⌋, for a finite value that is not zero.
+#[inline]
+pub(crate) fn exponent(value: f64) -> i32 {
+    let bits = value.abs().to_bits();
+    match (bits >> 52) as i32 {
+        0 => -1011 - bits.leading_zeros() as i32,
+        biased => biased - 1023,
+    }
+}
+
+/// 2 to a power from -1022 to 1023.
+#[inline]
+pub(crate) fn power_of_two(power: i32) -> f64 {
+    debug_assert!((-1022..=1023).contains(&power));
+    f64::from_bits(((power + 1023) as u64) << 52)
+}
+
+/// `value` times 2 to any power.
+#[inline]
+pub(crate) fn times_power_of_two(mut value: f64, mut power: i32) -> f64 {
+    while power.abs() > 1000 {
+        let part = 1000 * power.signum();
+        // The remainder goes first, so that only the last product can round.
+        let first = if power.abs() > 2000 { part } else { power - part };
+        value *= power_of_two(first);
+        power -= first;
+    }
+    value * power_of_two(power)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn exponents_and_powers_cover_the_whole_range() {
+        for (value, expected) in [(1.0, 0), (-0.75, -1), (f64::MAX, 1023), (5e-324, -1074)] {
+            assert_eq!(exponent(value), expected);
+        }
+        assert_eq!(times_power_of_two(5e-324, 2097), 2.0_f64.powi(1023));
+        assert_eq!(times_power_of_two(2.0_f64.powi(1023), -2097), 5e-324);
+        assert_eq!(times_power_of_two(1.0, 1024), f64::INFINITY);
+    }
+}
