@@ -1,0 +1,264 @@
+//! The chip as the host sees it: buffers to fill, programs to run, and an account of both.
+
+use std::{
+    marker::PhantomData,
+    mem,
+    ops::Range,
+    panic::{self, AssertUnwindSafe, Location},
+    rc::Rc,
+};
+
+use bytemuck::Pod;
+use corefield_fabric::{BoxedError, Chip, Finding, Machine, MachineError, Record, RunOptions};
+use serde_json::json;
+
+use crate::{
+    Buffer, CoreUsage, Fault, FaultKind, Leon, Sink, Source, Usage,
+    config::Config,
+    engine::{Engine, Hardware, Program, Shared, Stream},
+    memory::Arena,
+};
+
+/// A simulated Myriad.
+///
+/// What the host does between runs (allocating, filling and reading buffers) takes no simulated
+/// time. Memory and the cycle count carry over from one run to the next.
+pub struct Myriad {
+    name: String,
+    config: Config,
+    hardware: Hardware,
+    ddr: Arena,
+    cycles: u64,
+    faults: Vec<Fault>,
+}
+
+impl Myriad {
+    /// The chip that `machine` describes.
+    pub fn new(machine: &Machine) -> Result<Self, MachineError> {
+        let config = Config::read(machine)?;
+        let mut chip = Self {
+            name: machine.name().to_owned(),
+            config,
+            hardware: Hardware::default(),
+            ddr: Arena::ddr(&config),
+            cycles: 0,
+            faults: Vec::new(),
+        };
+        chip.hardware.memory.grow(config.cmx.bytes());
+        chip.reset();
+        Ok(chip)
+    }
+
+    /// The built-in machine of that name, or the one in the file at that path.
+    pub fn load(name_or_path: &str) -> Result<Self, MachineError> {
+        Self::new(&Machine::load(name_or_path)?)
+    }
+
+    /// Frees every buffer and stream, and sets the cycle count and the usage to zero.
+    pub fn reset(&mut self) {
+        let config = &self.config;
+        self.hardware.slices = (0..config.cmx.slices).map(|at| Arena::slice(config, at)).collect();
+        self.hardware.streams.get_mut().clear();
+        *self.hardware.usage.get_mut() = Usage::new(config);
+        self.ddr = Arena::ddr(config);
+        self.cycles = 0;
+        self.faults.clear();
+    }
+
+    /// Makes a run fail once the cycle count passes `limit`.
+    pub fn set_max_cycles(&mut self, limit: Option<u64>) {
+        self.config.max_cycles = limit.unwrap_or(u64::MAX);
+    }
+
+    /// The number of SHAVEs.
+    pub fn shave_count(&self) -> usize {
+        self.config.shaves
+    }
+
+    /// The bytes free in each slice of CMX. Slice `i` is SHAVE `i`'s own.
+    pub fn cmx_free_bytes(&self) -> Vec<usize> {
+        self.hardware.slices.iter().map(Arena::free_bytes).collect()
+    }
+
+    /// Takes `len` zeroed elements of DDR.
+    #[track_caller]
+    pub fn ddr<T: Pod>(&mut self, len: usize) -> Result<Buffer<T>, Fault> {
+        let taken = self.ddr.take(len);
+        self.prepare(taken)
+    }
+
+    /// Takes room in DDR and fills it with `data`.
+    #[track_caller]
+    pub fn ddr_from<T: Pod>(&mut self, data: &[T]) -> Result<Buffer<T>, Fault> {
+        let buffer = self.ddr(data.len())?;
+        self.write(buffer, data);
+        Ok(buffer)
+    }
+
+    /// Takes `len` zeroed elements of a CMX slice, for all cores to share.
+    #[track_caller]
+    pub fn cmx<T: Pod>(&mut self, slice: usize, len: usize) -> Result<Buffer<T>, Fault> {
+        let Some(arena) = self.hardware.slices.get_mut(slice) else {
+            let message = format!("there is no slice {slice}: CMX has {}", self.config.cmx.slices);
+            return self.note(Err(Fault::at(FaultKind::Misuse, Location::caller(), message)));
+        };
+        let taken = arena.take(len);
+        self.hardware.usage.get_mut().note_cmx(slice, arena.used_bytes());
+        self.prepare(taken)
+    }
+
+    fn prepare<T>(
+        &mut self,
+        taken: Result<(Buffer<T>, Range<usize>), Fault>,
+    ) -> Result<Buffer<T>, Fault> {
+        let (buffer, Range { start, end }) = self.note(taken)?;
+        let memory = &mut self.hardware.memory;
+        memory.zero(start..end.min(memory.len()));
+        memory.grow(end);
+        Ok(buffer)
+    }
+
+    /// Keeps a fault for the run record.
+    fn note<R>(&mut self, outcome: Result<R, Fault>) -> Result<R, Fault> {
+        outcome.inspect_err(|fault| self.faults.push(fault.clone()))
+    }
+
+    /// Fills the start of `buffer` with `data`.
+    ///
+    /// # Panics
+    ///
+    /// If `data` is longer than the buffer.
+    #[track_caller]
+    pub fn write<T: Pod>(&mut self, buffer: Buffer<T>, data: &[T]) {
+        let address = buffer.slice(..data.len()).address;
+        self.hardware.memory.write(address, bytemuck::cast_slice(data));
+    }
+
+    /// The contents of `buffer`.
+    pub fn read<T: Pod>(&self, buffer: Buffer<T>) -> Vec<T> {
+        let mut data = vec![T::zeroed(); buffer.len];
+        self.hardware.memory.read(buffer.address, bytemuck::cast_slice_mut(&mut data));
+        data
+    }
+
+    /// Attaches a peripheral that will deliver `data`.
+    pub fn source<T: Pod>(&mut self, data: &[T]) -> Source<T> {
+        Source { stream: self.attach(bytemuck::cast_slice(data).to_vec()), element: PhantomData }
+    }
+
+    /// Attaches a peripheral that keeps what DMA writes to it.
+    pub fn sink<T: Pod>(&mut self) -> Sink<T> {
+        Sink { stream: self.attach(Vec::new()), element: PhantomData }
+    }
+
+    fn attach(&mut self, bytes: Vec<u8>) -> usize {
+        let streams = self.hardware.streams.get_mut();
+        streams.push(Stream { bytes, claimed: 0 });
+        streams.len() - 1
+    }
+
+    /// Takes all that `sink` has received.
+    pub fn drain<T: Pod>(&mut self, sink: Sink<T>) -> Vec<T> {
+        let bytes = mem::take(&mut self.hardware.streams.get_mut()[sink.stream]).bytes;
+        bytes.chunks_exact(size_of::<T>()).map(bytemuck::pod_read_unaligned).collect()
+    }
+
+    /// Runs `main` on LEON 0, until it and every task and transfer that it started have ended.
+    ///
+    /// A fault unwinds the task that caused it, so the program must not be built with
+    /// `panic = "abort"`.
+    pub fn run<R>(&mut self, main: impl AsyncFnOnce(&mut Leon) -> R) -> Result<R, Fault> {
+        let mut result = None;
+        self.execute(Box::new(|shared| Program {
+            id: 0,
+            future: Box::pin(async { result = Some(main(&mut Leon::new(shared, 0)).await) }),
+        }))?;
+        Ok(result.expect("a run without a fault has finished its main program"))
+    }
+
+    /// Lends the hardware to the tasks for one run.
+    fn execute<'a>(
+        &mut self,
+        main: Box<dyn FnOnce(Rc<Shared>) -> Program<'a> + 'a>,
+    ) -> Result<(), Fault> {
+        let shared = Rc::new(Shared::new(self.config, mem::take(&mut self.hardware), self.cycles));
+        let run = || Engine::new(&shared).run(main(Rc::clone(&shared)));
+        let outcome = panic::catch_unwind(AssertUnwindSafe(run));
+        // Tasks that were never started hold references to `shared`.
+        drop(shared.steps.take());
+        let shared = Rc::into_inner(shared).expect("no task outlives its run");
+        (self.hardware, self.cycles) = (shared.hardware, shared.time.get());
+        self.note(outcome.unwrap_or_else(|payload| panic::resume_unwind(payload)))
+    }
+
+    /// The cycles that all runs have taken.
+    pub fn cycles(&self) -> u64 {
+        self.cycles
+    }
+
+    /// The clock rate, in hertz.
+    pub fn clock_hz(&self) -> f64 {
+        self.config.clock_hz
+    }
+
+    /// The simulated time that all runs have taken.
+    pub fn seconds(&self) -> f64 {
+        self.cycles as f64 / self.config.clock_hz
+    }
+
+    /// Simulated time multiplied by the vendor's headline power. It is derived, not modelled.
+    pub fn joules(&self) -> f64 {
+        self.seconds() * self.config.watts
+    }
+
+    /// What each core and the DMA engines have done.
+    pub fn usage(&self) -> Usage {
+        self.hardware.usage.borrow().clone()
+    }
+}
+
+impl Chip for Myriad {
+    const DEFAULT_MACHINE: &'static str = "myriad1";
+
+    fn build(machine: &Machine, options: &RunOptions) -> Result<Self, BoxedError> {
+        let mut chip = Self::new(machine)?;
+        chip.set_max_cycles(options.max_cycles);
+        Ok(chip)
+    }
+
+    fn fill_record(&self, record: &mut Record) {
+        record.cycles = Some(self.cycles);
+        let finding = |fault: &Fault| Finding::new(fault.kind().name(), fault);
+        record.findings.extend(self.faults.iter().map(finding));
+        let mut section = json!(self.usage());
+        section["seconds"] = json!(self.seconds());
+        section["derived_joules"] = json!(self.joules());
+        record.sections.insert("myriad".to_owned(), section);
+    }
+
+    fn summary(&self) -> String {
+        let usage = self.usage();
+        let share = |cores: &[CoreUsage], count: fn(&CoreUsage) -> u64| {
+            let available = (self.cycles as f64 * cores.len() as f64).max(1.0);
+            100.0 * cores.iter().map(count).sum::<u64>() as f64 / available
+        };
+        let a_nanosecond = |count: u64| count as f64 / (self.seconds() * 1e9).max(1.0);
+        format!(
+            "{}: {} cycles, {:.3} ms at {} MHz\n\
+             SHAVEs: {:.1} % busy, {:.1} % held up by memory ports, {:.2} GFLOPS\n\
+             LEON: {:.1} % busy\n\
+             DMA: {} bytes in {} descriptors; DDR traffic {:.0} MB/s\n",
+            self.name,
+            self.cycles,
+            self.seconds() * 1e3,
+            self.config.clock_hz / 1e6,
+            share(&usage.shaves, |core| core.busy_cycles),
+            share(&usage.shaves, |core| core.contention_cycles),
+            a_nanosecond(usage.shaves.iter().map(|core| core.flops).sum()),
+            share(&usage.leons, |core| core.busy_cycles),
+            usage.dma_bytes,
+            usage.dma_descriptors,
+            a_nanosecond(usage.ddr_bytes) * 1e3,
+        )
+    }
+}

@@ -1,0 +1,183 @@
+//! The parameters of one chip, read from its machine and checked.
+
+use std::fmt::{self, Display};
+
+use corefield_fabric::{Machine, MachineError};
+
+/// Tiles are counted in a table indexed by one byte.
+pub(crate) const MAX_TILES: usize = 256;
+const MAX_DELAY: u64 = 1_000_000;
+
+/// One processor of the chip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum CoreId {
+    Leon(usize),
+    Shave(usize),
+}
+
+impl Display for CoreId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Leon(index) => write!(f, "LEON {index}"),
+            Self::Shave(index) => write!(f, "SHAVE {index}"),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct ShaveTiming {
+    pub float: u64,
+    pub divide: u64,
+    pub integer: u64,
+    pub moves: u64,
+    pub branch: u64,
+    pub fused: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LeonTiming {
+    pub memory: u64,
+    pub float: u64,
+    pub divide: u64,
+    pub task_start: u64,
+    pub task_collect: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct CmxLayout {
+    pub slices: usize,
+    pub slice_bytes: usize,
+    pub code_bytes: usize,
+    /// An address shifted right by this is its tile.
+    pub tile_shift: u32,
+    pub tile_bytes_per_cycle: f64,
+    pub own_latency: u64,
+    pub other_latency: u64,
+}
+
+impl CmxLayout {
+    pub fn bytes(&self) -> usize {
+        self.slices * self.slice_bytes
+    }
+
+    pub fn tiles(&self) -> usize {
+        self.bytes() >> self.tile_shift
+    }
+
+    fn read(machine: &Machine, shaves: usize) -> Result<Self, MachineError> {
+        let slices = machine.integer("cmx.slices", 1..=MAX_TILES)?;
+        if slices < shaves {
+            let why = format!("each of the {shaves} SHAVEs (`shave.count`) needs a slice");
+            return Err(machine.invalid("cmx.slices", why));
+        }
+        let slice_kib: usize = machine.integer("cmx.slice_kib", 1..=4096)?;
+        let tile_kib: usize = machine.integer("cmx.tile_kib", 1..=4096)?;
+        if !tile_kib.is_power_of_two() || !slice_kib.is_multiple_of(tile_kib) {
+            let why = format!("it must be a power of two that divides a slice of {slice_kib} KiB");
+            return Err(machine.invalid("cmx.tile_kib", why));
+        }
+        if slices * slice_kib / tile_kib > MAX_TILES {
+            return Err(machine.invalid("cmx.tile_kib", "CMX may have 256 tiles at most"));
+        }
+        Ok(Self {
+            slices,
+            slice_bytes: slice_kib << 10,
+            code_bytes: machine.integer("cmx.code_kib", 0..=slice_kib - 1)? << 10,
+            tile_shift: tile_kib.ilog2() + 10,
+            tile_bytes_per_cycle: machine.number("cmx.tile_bytes_per_cycle", 0.01..=1024.0)?,
+            own_latency: machine.integer("cmx.own_slice_cycles", 1..=MAX_DELAY)?,
+            other_latency: machine.integer("cmx.other_slice_cycles", 1..=MAX_DELAY)?,
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct DmaTiming {
+    pub engines: usize,
+    pub bytes_per_cycle: usize,
+    pub bus_bytes: usize,
+    pub issue: u64,
+    pub setup: u64,
+    pub link: u64,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Config {
+    pub clock_hz: f64,
+    pub watts: f64,
+    pub shaves: usize,
+    pub leons: usize,
+    pub shave: ShaveTiming,
+    pub leon: LeonTiming,
+    pub cmx: CmxLayout,
+    pub dma: DmaTiming,
+    pub ddr_bytes: usize,
+    pub ddr_bytes_per_cycle: f64,
+    pub ddr_latency: u64,
+    pub stream_bytes_per_cycle: f64,
+    pub mutexes: usize,
+    pub mailbox_depth: usize,
+    pub sync_cycles: u64,
+    pub max_cycles: u64,
+}
+
+impl Config {
+    pub fn read(machine: &Machine) -> Result<Self, MachineError> {
+        machine.expect_family("myriad")?;
+        let cycles = |key| machine.integer(key, 1..=MAX_DELAY);
+        let delay = |key| machine.integer(key, 0..=MAX_DELAY);
+        let clock_mhz = machine.number("clock_mhz", 1.0..=1e5)?;
+        let shaves = machine.integer("shave.count", 1..=64)?;
+        Ok(Self {
+            clock_hz: clock_mhz * 1e6,
+            watts: machine.number("power_watts", 1e-6..=1e4)?,
+            shaves,
+            leons: machine.integer("leon.count", 1..=8)?,
+            shave: ShaveTiming {
+                float: cycles("shave.float_cycles")?,
+                divide: cycles("shave.divide_cycles")?,
+                integer: cycles("shave.integer_cycles")?,
+                moves: cycles("shave.move_cycles")?,
+                branch: delay("shave.branch_cycles")?,
+                fused: machine.boolean("shave.fused_multiply_add")?,
+            },
+            leon: LeonTiming {
+                memory: machine.integer("leon.memory_cycles", 1..=1000)?,
+                float: machine.integer("leon.float_cycles", 1..=1000)?,
+                divide: cycles("leon.divide_cycles")?,
+                task_start: delay("leon.task_start_cycles")?,
+                task_collect: delay("leon.task_collect_cycles")?,
+            },
+            cmx: CmxLayout::read(machine, shaves)?,
+            dma: DmaTiming {
+                engines: machine.integer("dma.engines", 1..=64)?,
+                bytes_per_cycle: machine.integer("dma.bytes_per_cycle", 1..=1024)?,
+                bus_bytes: machine.integer("dma.bus_bytes_per_cycle", 1..=1024)?,
+                issue: cycles("dma.issue_cycles")?,
+                setup: delay("dma.setup_cycles")?,
+                link: delay("dma.link_cycles")?,
+            },
+            ddr_bytes: machine.integer::<usize>("ddr.size_mib", 1..=2048)? << 20,
+            ddr_bytes_per_cycle: machine.number("ddr.megabytes_per_second", 1.0..=1e7)? / clock_mhz,
+            ddr_latency: delay("ddr.latency_cycles")?,
+            stream_bytes_per_cycle: machine.number("stream.bytes_per_cycle", 1e-3..=1024.0)?,
+            mutexes: machine.integer("sync.mutexes", 0..=65536)?,
+            mailbox_depth: machine.integer("sync.mailbox_depth", 1..=65536)?,
+            sync_cycles: cycles("sync.cycles")?,
+            max_cycles: u64::MAX,
+        })
+    }
+
+    /// Every core, in the order of [`Config::position`].
+    pub fn cores(&self) -> impl Iterator<Item = CoreId> + use<> {
+        (0..self.leons).map(CoreId::Leon).chain((0..self.shaves).map(CoreId::Shave))
+    }
+
+    /// Where `core` stands in tables that list the LEONs and then the SHAVEs.
+    pub fn position(&self, core: CoreId) -> usize {
+        match core {
+            CoreId::Leon(index) => index,
+            CoreId::Shave(index) => self.leons + index,
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! What can go wrong in a program, and how a task is stopped when it does.
+
+use std::{
+    cell::Cell,
+    error::Error,
+    fmt::{self, Display},
+    panic::{self, AssertUnwindSafe, Location},
+};
+
+/// A line of the kernel's source.
+pub(crate) type Line = &'static Location<'static>;
+
+/// The kinds of [`Fault`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FaultKind {
+    /// An allocation does not fit its CMX slice.
+    CmxOverflow,
+    /// An allocation does not fit DDR.
+    DdrOverflow,
+    /// A load, a store or a slice passes the end of its buffer.
+    OutOfBounds,
+    /// A DMA descriptor passes the end of a buffer or of a source.
+    DmaOutOfBounds,
+    /// Every unfinished task waits for something that cannot happen.
+    Deadlock,
+    /// The run passed its cycle limit, or a task never let the others run.
+    Limit,
+    /// The program asked for something that the chip does not have or allow.
+    Misuse,
+}
+
+impl FaultKind {
+    /// The word that stands for this kind in a run record.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::CmxOverflow => "cmx-overflow",
+            Self::DdrOverflow => "ddr-overflow",
+            Self::OutOfBounds => "out-of-bounds",
+            Self::DmaOutOfBounds => "dma-out-of-bounds",
+            Self::Deadlock => "deadlock",
+            Self::Limit => "limit",
+            Self::Misuse => "misuse",
+        }
+    }
+}
+
+/// An error in the simulated program. Its text names the core, the cycle and the source line.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Fault {
+    kind: FaultKind,
+    message: String,
+}
+
+thread_local! {
+    /// Whether [`catch`] is on this thread's stack.
+    static CATCHING: Cell<bool> = const { Cell::new(false) };
+}
+
+impl Fault {
+    pub(crate) fn new(kind: FaultKind, message: impl Display) -> Self {
+        Self { kind, message: message.to_string() }
+    }
+
+    /// A fault of the kernel's statement at `line`.
+    pub(crate) fn at(kind: FaultKind, line: Line, message: impl Display) -> Self {
+        Self::new(kind, format_args!("{message}\n  at {line}"))
+    }
+
+    /// Names the core and the time.
+    pub(crate) fn on(self, core: impl Display, cycle: u64) -> Self {
+        Self::new(self.kind, format_args!("{core}, cycle {cycle}: {}", self.message))
+    }
+
+    /// What went wrong.
+    pub fn kind(&self) -> FaultKind {
+        self.kind
+    }
+
+    /// Ends the running task. Unwinding spares kernels a `?` after every load.
+    pub(crate) fn raise(self) -> ! {
+        assert!(CATCHING.get(), "{self}");
+        panic::resume_unwind(Box::new(self))
+    }
+}
+
+/// Stops the running task with a fault at the caller's line.
+#[cold]
+#[inline(never)]
+#[track_caller]
+pub(crate) fn raise(kind: FaultKind, message: fmt::Arguments<'_>) -> ! {
+    Fault::at(kind, Location::caller(), message).raise()
+}
+
+/// Runs `work`, turning a raised fault into an error. Any other panic goes on.
+pub(crate) fn catch<R>(work: impl FnOnce() -> R) -> Result<R, Fault> {
+    let outer = CATCHING.replace(true);
+    let outcome = panic::catch_unwind(AssertUnwindSafe(work));
+    CATCHING.set(outer);
+    outcome.map_err(|payload| match payload.downcast() {
+        Ok(fault) => *fault,
+        Err(other) => panic::resume_unwind(other),
+    })
+}
+
+impl Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// Shows the message as it is, so that `unwrap` prints something readable.
+impl fmt::Debug for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: {}", self.kind.name(), self.message)
+    }
+}
+
+impl Error for Fault {}

@@ -1,0 +1,251 @@
+//! The LEON control core: fp64, and the starting of tasks.
+
+use std::{
+    cell::Cell,
+    marker::PhantomData,
+    ops::{Deref, DerefMut},
+    panic::Location,
+    rc::Rc,
+};
+
+use bytemuck::Pod;
+
+use crate::{
+    Buffer, Mailbox, Mutex, Operations, Processor, Shave,
+    config::{CoreId, LeonTiming},
+    engine::{Program, Shared, Step, Wait},
+    fault::{Fault, FaultKind, raise},
+    sync::Message,
+};
+
+/// A task's view of a LEON: a scalar core that does one operation at a time, reaches both CMX and
+/// DDR, and alone has fp64.
+///
+/// Only what goes through its methods takes simulated time.
+pub struct Leon {
+    processor: Processor,
+    timing: LeonTiming,
+    operations: Operations,
+}
+
+/// A task that has been started, and that will give an `R`.
+pub struct Task<R> {
+    id: usize,
+    core: CoreId,
+    result: Rc<Cell<Option<R>>>,
+}
+
+impl Leon {
+    pub(crate) fn new(shared: Rc<Shared>, index: usize) -> Self {
+        Self {
+            timing: shared.config.leon,
+            processor: Processor::new(shared, CoreId::Leon(index)),
+            operations: Operations::default(),
+        }
+    }
+
+    /// The number of LEONs on the chip.
+    pub fn leon_count(&self) -> usize {
+        self.shared.config.leons
+    }
+
+    /// Starts `body` on a SHAVE. If that SHAVE is busy, the task takes its turn after the others.
+    #[track_caller]
+    pub fn spawn<R: 'static>(
+        &mut self,
+        shave: usize,
+        body: impl AsyncFnOnce(&mut Shave) -> R + 'static,
+    ) -> Task<R> {
+        let shared = Rc::clone(&self.shared);
+        let work = async move { body(&mut Shave::new(shared, shave)).await };
+        self.launch(CoreId::Shave(shave), shave < self.shave_count(), work)
+    }
+
+    /// Starts `body` on another LEON. The program itself runs on LEON 0.
+    #[track_caller]
+    pub fn spawn_leon<R: 'static>(
+        &mut self,
+        leon: usize,
+        body: impl AsyncFnOnce(&mut Self) -> R + 'static,
+    ) -> Task<R> {
+        let shared = Rc::clone(&self.shared);
+        let work = async move { body(&mut Self::new(shared, leon)).await };
+        self.launch(CoreId::Leon(leon), leon < self.leon_count(), work)
+    }
+
+    #[track_caller]
+    fn launch<R: 'static>(
+        &mut self,
+        core: CoreId,
+        exists: bool,
+        work: impl Future<Output = R> + 'static,
+    ) -> Task<R> {
+        if !exists {
+            let (leons, shaves) = (self.leon_count(), self.shave_count());
+            raise(
+                FaultKind::Misuse,
+                format_args!(
+                    "there is no {core}: the chip has {shaves} SHAVEs and {leons} LEON(s)"
+                ),
+            );
+        }
+        let result = Rc::new(Cell::new(None));
+        let slot = Rc::clone(&result);
+        let id = self.shared.tasks.replace(self.shared.tasks.get() + 1);
+        let future = Box::pin(async move { slot.set(Some(work.await)) });
+        self.processor.clock += self.timing.task_start;
+        self.post(Step::Spawn(core, Program { id, future }), Location::caller());
+        Task { id, core, result }
+    }
+
+    /// Waits for a task to end, and gives its result. A run also waits for tasks never joined.
+    #[track_caller]
+    pub fn join<R>(&mut self, task: Task<R>) -> impl Future<Output = R> {
+        let line = Location::caller();
+        async move {
+            self.block(Wait::Task(task.id, task.core), line).await;
+            self.processor.clock += self.timing.task_collect;
+            let stale = || Fault::at(FaultKind::Misuse, line, "the task is of another run").raise();
+            task.result.take().unwrap_or_else(stale)
+        }
+    }
+
+    /// Claims one of the chip's mutexes for this run.
+    #[track_caller]
+    pub fn mutex(&mut self) -> Mutex {
+        let index = self.shared.mutexes.replace(self.shared.mutexes.get() + 1);
+        if index >= self.shared.config.mutexes {
+            let limit = self.shared.config.mutexes;
+            raise(
+                FaultKind::Misuse,
+                format_args!("all {limit} mutexes (`sync.mutexes`) are taken"),
+            );
+        }
+        Mutex(index)
+    }
+
+    /// Makes an empty mailbox for this run.
+    pub fn mailbox<T: Pod>(&mut self) -> Mailbox<T> {
+        const { assert!(size_of::<T>() <= size_of::<Message>(), "a message is 16 bytes at most") };
+        let index = self.shared.mailboxes.replace(self.shared.mailboxes.get() + 1);
+        Mailbox { index, message: PhantomData }
+    }
+
+    /// Loads one element from CMX or DDR.
+    #[inline(always)]
+    #[track_caller]
+    pub fn load<T: Pod>(&mut self, buffer: Buffer<T>, index: usize) -> T {
+        let mut value = T::zeroed();
+        let address = buffer.address_of("load", index, 1);
+        self.processor.clock += self.timing.memory * size_of::<T>().div_ceil(8) as u64;
+        self.processor.read::<false>(address, bytemuck::bytes_of_mut(&mut value));
+        value
+    }
+
+    /// Stores one element in CMX or DDR.
+    #[inline(always)]
+    #[track_caller]
+    pub fn store<T: Pod>(&mut self, buffer: Buffer<T>, index: usize, value: T) {
+        let address = buffer.address_of("store", index, 1);
+        self.processor.clock += self.timing.memory * size_of::<T>().div_ceil(8) as u64;
+        self.processor.write::<false>(address, bytemuck::bytes_of(&value));
+    }
+
+    /// Accounts for `count` integer operations, such as book-keeping done in plain Rust.
+    #[inline]
+    #[track_caller]
+    pub fn integer_ops(&mut self, count: u32) {
+        self.processor.clock += u64::from(count);
+        self.operations.integer += u64::from(count);
+        self.check_deadline();
+    }
+
+    #[inline(always)]
+    fn float<T>(&mut self, cycles: u64, result: T) -> T {
+        self.processor.clock += cycles;
+        self.operations.scalar += 1;
+        result
+    }
+
+    /// `a + b`.
+    #[inline(always)]
+    pub fn add(&mut self, a: f64, b: f64) -> f64 {
+        self.float(self.timing.float, a + b)
+    }
+
+    /// `a - b`.
+    #[inline(always)]
+    pub fn sub(&mut self, a: f64, b: f64) -> f64 {
+        self.float(self.timing.float, a - b)
+    }
+
+    /// `a * b`.
+    #[inline(always)]
+    pub fn mul(&mut self, a: f64, b: f64) -> f64 {
+        self.float(self.timing.float, a * b)
+    }
+
+    /// `a / b`.
+    #[inline(always)]
+    pub fn div(&mut self, a: f64, b: f64) -> f64 {
+        self.float(self.timing.divide, a / b)
+    }
+
+    /// The square root.
+    #[inline(always)]
+    pub fn sqrt(&mut self, a: f64) -> f64 {
+        self.float(self.timing.divide, a.sqrt())
+    }
+
+    /// The magnitude. Clearing the sign bit is one integer operation.
+    #[inline(always)]
+    #[track_caller]
+    pub fn abs(&mut self, a: f64) -> f64 {
+        self.integer_ops(1);
+        a.abs()
+    }
+
+    /// The greater of two values, or NaN if either is NaN.
+    #[inline(always)]
+    pub fn max(&mut self, a: f64, b: f64) -> f64 {
+        self.float(self.timing.float, if a > b || a.is_nan() { a } else { b })
+    }
+
+    /// Rounds to fp32.
+    #[inline(always)]
+    pub fn narrow(&mut self, a: f64) -> f32 {
+        self.float(self.timing.float, a as f32)
+    }
+
+    /// Widens to fp64.
+    #[inline(always)]
+    pub fn widen(&mut self, a: f32) -> f64 {
+        self.float(self.timing.float, f64::from(a))
+    }
+}
+
+impl Drop for Leon {
+    fn drop(&mut self) {
+        let mut usage = self.shared.hardware.usage.borrow_mut();
+        let usage = usage.core(self.id);
+        usage.operations.scalar += self.operations.scalar;
+        usage.operations.integer += self.operations.integer;
+        usage.flops += self.operations.scalar;
+    }
+}
+
+impl Deref for Leon {
+    type Target = Processor;
+
+    #[inline(always)]
+    fn deref(&self) -> &Processor {
+        &self.processor
+    }
+}
+
+impl DerefMut for Leon {
+    #[inline(always)]
+    fn deref_mut(&mut self) -> &mut Processor {
+        &mut self.processor
+    }
+}

@@ -1,0 +1,301 @@
+//! What LEONs and SHAVEs have in common: a clock, a way into memory, DMA and synchronisation.
+//!
+//! A task runs ahead of the rest of the chip, on a clock of its own, until it awaits. What it did
+//! reaches the engine as [`Step`]s: stretches of work with the traffic they caused, and the events
+//! between them. Every load and store passes through [`Processor::read`] or [`Processor::write`],
+//! and every event through [`Processor::post`].
+
+use std::{future::poll_fn, mem, panic::Location, rc::Rc, task::Poll};
+
+use bytemuck::Pod;
+
+use crate::{
+    Mailbox, Mutex, Region, Ticket, Transfer,
+    config::{CoreId, MAX_TILES},
+    engine::{Demands, Resource, Shared, Step, Wait},
+    fault::{FaultKind, Line, raise},
+    sync::Message,
+};
+
+/// A task that runs this long without awaiting is taken to be polling memory for ever.
+const MAX_CYCLES_BETWEEN_AWAITS: u64 = 1 << 30;
+const MAX_STEPS_BETWEEN_AWAITS: usize = 1 << 19;
+/// A tile's port is 64 bits wide, and a narrower access takes all of it.
+const PORT_BYTES: usize = 8;
+
+/// The abilities that a [`Leon`](crate::Leon) and a [`Shave`](crate::Shave) share. Both
+/// dereference to it.
+pub struct Processor {
+    pub(crate) shared: Rc<Shared>,
+    pub(crate) id: CoreId,
+    /// The task's own clock. It leaves out waits and contention.
+    pub(crate) clock: u64,
+    /// The clock's reading at the last step that was posted.
+    posted: u64,
+    /// The clock's reading when the task last resumed.
+    resumed: u64,
+    /// The task is stopped if its clock passes this.
+    deadline: u64,
+    memory: *mut u8,
+    /// The addresses below this are the ones that this core can load from.
+    reach: usize,
+    cmx_bytes: usize,
+    tile_shift: u32,
+    /// 64-bit words asked of each CMX tile since the last step.
+    tile_traffic: [u32; MAX_TILES],
+    ddr_traffic: u64,
+    pub(crate) accesses: u64,
+}
+
+impl Processor {
+    pub(crate) fn new(shared: Rc<Shared>, id: CoreId) -> Self {
+        let cmx = shared.config.cmx;
+        let memory = &shared.hardware.memory;
+        assert!(memory.len() >= cmx.bytes());
+        let mut processor = Self {
+            id,
+            clock: 0,
+            posted: 0,
+            resumed: 0,
+            deadline: 0,
+            memory: memory.as_ptr(),
+            reach: if matches!(id, CoreId::Leon(_)) { memory.len() } else { cmx.bytes() },
+            cmx_bytes: cmx.bytes(),
+            tile_shift: cmx.tile_shift,
+            tile_traffic: [0; MAX_TILES],
+            ddr_traffic: 0,
+            accesses: 0,
+            shared,
+        };
+        processor.resume();
+        processor
+    }
+
+    /// Which LEON or SHAVE this is, from 0.
+    pub fn index(&self) -> usize {
+        let (CoreId::Leon(index) | CoreId::Shave(index)) = self.id;
+        index
+    }
+
+    /// The number of SHAVEs on the chip.
+    pub fn shave_count(&self) -> usize {
+        self.shared.config.shaves
+    }
+
+    /// Hands `transfer` to the DMA engines and goes on. Transfers that are under way together may
+    /// end in any order; link descriptors to order them.
+    #[track_caller]
+    pub fn start(&mut self, transfer: Transfer) -> Ticket {
+        self.clock += self.shared.config.dma.issue * transfer.descriptors.len() as u64;
+        let ticket = self.shared.transfers.replace(self.shared.transfers.get() + 1);
+        self.post(Step::Start { ticket, transfer: Box::new(transfer) }, Location::caller());
+        Ticket(ticket)
+    }
+
+    /// Waits until a transfer has ended.
+    #[track_caller]
+    pub fn wait(&mut self, ticket: Ticket) -> impl Future<Output = ()> {
+        self.block(Wait::Transfer(ticket.0), Location::caller())
+    }
+
+    /// Starts a transfer of one descriptor and waits for it.
+    #[track_caller]
+    pub fn copy<T: Pod>(
+        &mut self,
+        from: impl Into<Region<T>>,
+        to: impl Into<Region<T>>,
+    ) -> impl Future<Output = ()> {
+        let ticket = self.start(Transfer::new(from, to));
+        self.wait(ticket)
+    }
+
+    /// Waits until this core holds `mutex`.
+    #[track_caller]
+    pub fn lock(&mut self, mutex: Mutex) -> impl Future<Output = ()> {
+        self.clock += self.shared.config.sync_cycles;
+        self.block(Wait::Lock(mutex.0), Location::caller())
+    }
+
+    /// Releases `mutex`, which this core must hold.
+    #[track_caller]
+    pub fn unlock(&mut self, mutex: Mutex) {
+        self.clock += self.shared.config.sync_cycles;
+        self.post(Step::Unlock(mutex.0, Location::caller()), Location::caller());
+    }
+
+    /// Puts `message` in `mailbox`, waiting while it is full.
+    #[track_caller]
+    pub fn send<T: Pod>(&mut self, mailbox: Mailbox<T>, message: T) -> impl Future<Output = ()> {
+        let mut bytes = Message::default();
+        bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&message));
+        self.clock += self.shared.config.sync_cycles;
+        self.block(Wait::Send(mailbox.index, bytes), Location::caller())
+    }
+
+    /// Takes the oldest message from `mailbox`, waiting while it is empty.
+    #[track_caller]
+    pub fn receive<T: Pod>(&mut self, mailbox: Mailbox<T>) -> impl Future<Output = T> {
+        let line = Location::caller();
+        async move {
+            self.block(Wait::Receive(mailbox.index), line).await;
+            self.clock += self.shared.config.sync_cycles;
+            bytemuck::pod_read_unaligned(&self.shared.delivery.get()[..size_of::<T>()])
+        }
+    }
+
+    /// Spends `cycles` (one at least) and lets the other cores catch up. A loop that polls memory
+    /// must await this, or it never sees what others write.
+    #[track_caller]
+    pub fn pause(&mut self, cycles: u32) -> impl Future<Output = ()> {
+        self.clock += u64::from(cycles.max(1));
+        self.block(Wait::Nothing, Location::caller())
+    }
+
+    /// The chip's cycle count once this core's work so far has been done.
+    #[track_caller]
+    pub fn now(&mut self) -> impl Future<Output = u64> {
+        let line = Location::caller();
+        async move {
+            self.clock += 1;
+            self.block(Wait::Nothing, line).await;
+            self.shared.time.get()
+        }
+    }
+
+    /// Suspends the task until the engine has played all its steps and `wait` is over.
+    pub(crate) async fn block(&mut self, wait: Wait, line: Line) {
+        self.post(Step::Wait(wait, line), line);
+        let mut suspended = false;
+        poll_fn(
+            |_| if mem::replace(&mut suspended, true) { Poll::Ready(()) } else { Poll::Pending },
+        )
+        .await;
+        self.resume();
+    }
+
+    fn resume(&mut self) {
+        let allowed = self.shared.config.max_cycles.saturating_sub(self.shared.time.get());
+        self.resumed = self.clock;
+        self.deadline = self.clock + allowed.min(MAX_CYCLES_BETWEEN_AWAITS);
+    }
+
+    /// Tells the engine of the work done since the last step, and then of `step`.
+    pub(crate) fn post(&mut self, step: Step, line: Line) {
+        self.post_work();
+        let mut steps = self.shared.steps.borrow_mut();
+        steps.push(step);
+        if steps.len() > MAX_STEPS_BETWEEN_AWAITS {
+            drop(steps);
+            let message = "the task keeps starting transfers or tasks and never waits for one";
+            crate::Fault::at(FaultKind::Limit, line, message).raise();
+        }
+    }
+
+    fn post_work(&mut self) {
+        let cycles = self.clock - mem::replace(&mut self.posted, self.clock);
+        if cycles == 0 {
+            return;
+        }
+        let mut demands = Demands::new();
+        let tiles = &mut self.tile_traffic[..self.cmx_bytes >> self.tile_shift];
+        // Most tiles are untouched, and a group of them is ruled out in one vector operation.
+        for (group, words) in tiles.chunks_mut(16).enumerate() {
+            if words.iter().fold(0, |any, &count| any | count) == 0 {
+                continue;
+            }
+            for (tile, count) in (group * 16..).zip(words).filter(|(_, count)| **count != 0) {
+                let bytes = f64::from(mem::take(count)) * PORT_BYTES as f64;
+                demands.push((Resource::tile(tile), bytes));
+            }
+        }
+        if self.ddr_traffic != 0 {
+            self.shared.hardware.usage.borrow_mut().ddr_bytes += self.ddr_traffic;
+            demands.push((Resource::DDR, mem::take(&mut self.ddr_traffic) as f64));
+        }
+        self.shared.steps.borrow_mut().push(Step::Work { cycles, demands });
+    }
+
+    /// Stops the task if it has run past `--max-cycles`, or for too long without awaiting.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn check_deadline(&self) {
+        if self.clock > self.deadline {
+            overdue(self.clock - self.resumed, self.shared.config.max_cycles);
+        }
+    }
+
+    /// Loads `out.len()` bytes.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn read<const CMX_ONLY: bool>(&mut self, address: usize, out: &mut [u8]) {
+        let from = self.access::<CMX_ONLY>(address, out.len());
+        // SAFETY: `access` checked the range, and `out` cannot lie in the chip's memory.
+        unsafe { from.copy_to_nonoverlapping(out.as_mut_ptr(), out.len()) }
+    }
+
+    /// Stores `data`.
+    #[inline(always)]
+    #[track_caller]
+    pub(crate) fn write<const CMX_ONLY: bool>(&mut self, address: usize, data: &[u8]) {
+        let to = self.access::<CMX_ONLY>(address, data.len());
+        // SAFETY: `access` checked the range, and `data` cannot lie in the chip's memory.
+        unsafe { to.copy_from_nonoverlapping(data.as_ptr(), data.len()) }
+    }
+
+    /// Checks and counts one access, and gives a pointer that is valid for `bytes`.
+    #[inline(always)]
+    #[track_caller]
+    fn access<const CMX_ONLY: bool>(&mut self, address: usize, bytes: usize) -> *mut u8 {
+        // A buffer's addresses are below 2^32, so the sum cannot wrap.
+        if address.wrapping_add(bytes) > self.reach {
+            out_of_reach(CMX_ONLY);
+        }
+        self.check_deadline();
+        self.accesses = self.accesses.wrapping_add(1);
+        if CMX_ONLY || address < self.cmx_bytes {
+            let tile = address.wrapping_shr(self.tile_shift) % MAX_TILES;
+            let words = bytes.div_ceil(PORT_BYTES) as u32;
+            self.tile_traffic[tile] = self.tile_traffic[tile].wrapping_add(words);
+        } else {
+            self.ddr_traffic += bytes as u64;
+        }
+        // `shared` keeps the memory alive and at one size, which is at least `reach`.
+        self.memory.wrapping_add(address)
+    }
+}
+
+/// Posts the task's last stretch of work, whether it ended or faulted.
+impl Drop for Processor {
+    fn drop(&mut self) {
+        self.post_work();
+        self.shared.hardware.usage.borrow_mut().core(self.id).operations.load_store +=
+            self.accesses;
+    }
+}
+
+#[cold]
+#[inline(never)]
+#[track_caller]
+fn out_of_reach(on_shave: bool) -> ! {
+    let problem = match on_shave {
+        true => "a SHAVE loads and stores in CMX only; bring this buffer from DDR by DMA",
+        false => "the buffer does not belong to this chip",
+    };
+    raise(FaultKind::Misuse, format_args!("{problem}"))
+}
+
+#[cold]
+#[inline(never)]
+#[track_caller]
+fn overdue(cycles_since_await: u64, max_cycles: u64) -> ! {
+    if cycles_since_await <= MAX_CYCLES_BETWEEN_AWAITS {
+        raise(FaultKind::Limit, format_args!("the run passed --max-cycles {max_cycles}"));
+    }
+    raise(
+        FaultKind::Limit,
+        format_args!(
+            "the task ran {MAX_CYCLES_BETWEEN_AWAITS} cycles without awaiting; a loop that polls \
+             memory, or one this long, must await `pause`"
+        ),
+    )
+}

@@ -1,0 +1,115 @@
+//! Values in a SHAVE's registers.
+
+use std::marker::PhantomData;
+
+use half::f16;
+use wide::f32x4;
+
+use crate::Lane;
+
+/// `N` lanes of `T` in a register, 128 bits at most. One lane is a scalar.
+///
+/// The value remembers the cycle in which it is ready, so an operation that uses it too soon
+/// waits. Only [`Shave::read`](crate::Shave::read) shows the lanes to Rust code.
+#[derive(Clone, Copy, Debug)]
+pub struct Reg<T, const N: usize> {
+    /// The lanes, packed from the low end whatever their type. The bits above them mean nothing.
+    pub(crate) bits: f32x4,
+    pub(crate) ready: u64,
+    lane: PhantomData<T>,
+}
+
+/// A scalar `f32`.
+pub type F32 = Reg<f32, 1>;
+/// A vector of `f32`.
+pub type F32x4 = Reg<f32, 4>;
+/// A vector of `f16`.
+pub type F16x8 = Reg<f16, 8>;
+/// A vector of `i32`.
+pub type I32x4 = Reg<i32, 4>;
+/// A vector of `i16`.
+pub type I16x8 = Reg<i16, 8>;
+/// A vector of `u8`.
+pub type U8x16 = Reg<u8, 16>;
+
+/// The outcome of a comparison, for each lane.
+#[derive(Clone, Copy, Debug)]
+pub struct Mask<const N: usize> {
+    pub(crate) lanes: [bool; N],
+    pub(crate) ready: u64,
+}
+
+impl<T: Lane, const N: usize> Reg<T, N> {
+    pub(crate) const BYTES: usize = {
+        assert!(N > 0 && N * size_of::<T>() <= 16, "a SHAVE register holds 1 to 16 bytes");
+        N * size_of::<T>()
+    };
+
+    /// A constant in every lane. Constants cost nothing.
+    #[inline(always)]
+    pub fn splat(value: T) -> Self {
+        Self::from_lanes([value; N], 0)
+    }
+
+    /// One lane, repeated `M` times. This is an operand swizzle, and costs nothing.
+    ///
+    /// # Panics
+    ///
+    /// If `lane` is not below `N`.
+    #[inline(always)]
+    #[track_caller]
+    pub fn broadcast<const M: usize>(self, lane: usize) -> Reg<T, M> {
+        assert!(lane < N, "the register has no such lane");
+        if T::IS_F32 {
+            return Reg::from_bits(f32x4::splat(self.bits.to_array()[lane]), self.ready);
+        }
+        Reg::from_lanes([self.lanes()[lane]; M], self.ready)
+    }
+
+    /// The same bits as lanes of another type, at no cost.
+    #[inline(always)]
+    pub fn reinterpret<U: Lane, const M: usize>(self) -> Reg<U, M> {
+        const { assert!(Self::BYTES == Reg::<U, M>::BYTES, "the sizes must match") };
+        Reg::from_bits(self.bits, self.ready)
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_bits(bits: f32x4, ready: u64) -> Self {
+        let _ = Self::BYTES;
+        Self { bits, ready, lane: PhantomData }
+    }
+
+    #[inline(always)]
+    pub(crate) fn from_lanes(lanes: [T; N], ready: u64) -> Self {
+        let mut bits = f32x4::ZERO;
+        bytemuck::bytes_of_mut(&mut bits)[..Self::BYTES]
+            .copy_from_slice(bytemuck::cast_slice(&lanes));
+        Self::from_bits(bits, ready)
+    }
+
+    #[inline(always)]
+    pub(crate) fn lanes(self) -> [T; N] {
+        let mut lanes = [T::zeroed(); N];
+        bytemuck::cast_slice_mut(&mut lanes)
+            .copy_from_slice(&bytemuck::bytes_of(&self.bits)[..Self::BYTES]);
+        lanes
+    }
+
+    /// Applies `operation` to each pair of lanes.
+    #[inline(always)]
+    pub(crate) fn zip(self, other: Self, ready: u64, operation: impl Fn(T, T) -> T) -> Self {
+        let (mut lanes, others) = (self.lanes(), other.lanes());
+        for (lane, other) in lanes.iter_mut().zip(others) {
+            *lane = operation(*lane, other);
+        }
+        Self::from_lanes(lanes, ready)
+    }
+}
+
+/// A constant with the given lanes.
+impl<T: Lane, const N: usize> From<[T; N]> for Reg<T, N> {
+    #[inline(always)]
+    fn from(lanes: [T; N]) -> Self {
+        Self::from_lanes(lanes, 0)
+    }
+}
