@@ -43,6 +43,14 @@ impl Fault {
         Self { line: None, cause: cause.into() }
     }
 
+    pub fn at(line: usize, cause: impl Into<String>) -> Self {
+        Self { line: Some(line), cause: cause.into() }
+    }
+
+    pub fn on_line(self, line: usize) -> Self {
+        Self { line: Some(line), ..self }
+    }
+
     pub fn in_file(self, path: &Path) -> ReadError {
         ReadError { path: path.to_owned(), fault: self }
     }
@@ -50,6 +58,19 @@ impl Fault {
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        Self::new(format!("cannot be read: {error}"))
+        // Reads never ask for an exact length, so only gzip raises these kinds.
+        Self::new(match error.kind() {
+            io::ErrorKind::UnexpectedEof => "the gzip data is cut short".to_owned(),
+            io::ErrorKind::InvalidInput => format!("the gzip data is damaged: {error}"),
+            _ => format!("cannot be read: {error}"),
+        })
+    }
+}
+
+/// A piece of a file, quoted, escaped and cut short for a message.
+pub(crate) fn excerpt(text: &str) -> String {
+    match text.char_indices().nth(40) {
+        Some((end, _)) => format!("{:?}...", &text[..end]),
+        None => format!("{text:?}"),
     }
 }

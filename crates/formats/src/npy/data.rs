@@ -151,7 +151,7 @@ fn fortran_offsets(shape: &[usize], count: usize) -> impl Iterator<Item = usize>
     })
 }
 
-fn write_values<T: Element>(out: &mut dyn Write, values: &[T]) -> io::Result<()> {
+pub(super) fn write_values<T: Element>(out: &mut dyn Write, values: &[T]) -> io::Result<()> {
     let mut bytes = Vec::new();
     values.chunks(1 << 13).try_for_each(|chunk| {
         bytes.clear();
@@ -171,7 +171,7 @@ fn half_to_f64(bits: u16) -> f64 {
     if bits >> 15 == 1 { -magnitude } else { magnitude }
 }
 
-trait Element: Copy {
+pub(super) trait Element: Copy {
     fn decode(bytes: &[u8], big_endian: bool, values: &mut Vec<Self>);
     /// Appends `values`, little-endian.
     fn encode(values: &[Self], bytes: &mut Vec<u8>);

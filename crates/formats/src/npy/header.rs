@@ -5,7 +5,7 @@ use std::io::{self, Read, Write};
 use super::{Data, element_count};
 use crate::error::Fault;
 
-const MAGIC: &[u8] = b"\x93NUMPY";
+pub(crate) const MAGIC: &[u8] = b"\x93NUMPY";
 const MAX_HEADER_BYTES: usize = 1 << 20;
 /// NumPy's own limit.
 const MAX_RANK: usize = 64;

@@ -16,6 +16,7 @@
 
 mod data;
 mod header;
+pub(crate) mod matrix;
 
 use std::{
     io::{self, Read, Write},
@@ -25,7 +26,8 @@ use std::{
 use corefield_fabric::{OutputError, write_file};
 
 pub use data::Data;
-pub(crate) use header::Header;
+use header::Header;
+pub(crate) use header::MAGIC;
 
 use crate::{ReadError, error::Fault, source};
 

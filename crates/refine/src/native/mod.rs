@@ -13,6 +13,14 @@ pub enum Kernel {
 }
 
 impl Kernel {
+    /// Every set.
+    pub const ALL: &[Self] = &[Self::Portable];
+
+    /// The name in lower case.
+    pub fn name(self) -> &'static str {
+        "portable"
+    }
+
     /// The fastest kernels that this processor can run.
     pub fn fastest() -> Self {
         Self::Portable

@@ -1,0 +1,148 @@
+//! The options of `corefield solve`.
+
+use std::path::PathBuf;
+
+use anyhow::bail;
+use clap::{
+    ValueEnum,
+    builder::{PossibleValuesParser, TypedValueParser},
+};
+use corefield_fabric::RunOptions;
+use corefield_refine::{self as refine, Kernel, Options};
+
+use super::NATIVE;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// The matrix: Matrix Market, .npy or CSV, gzipped or not
+    #[arg(value_name = "A")]
+    pub(super) matrix: PathBuf,
+    /// The right-hand sides, one a column [default: A times a vector of ones]
+    #[arg(value_name = "B")]
+    pub(super) right_hand_side: Option<PathBuf>,
+    /// Write the solution to a .mtx, .npy or .csv file; add .gz to compress [default: print it]
+    #[arg(short, long, value_name = "X")]
+    pub(super) output: Option<PathBuf>,
+    /// Which precisions and iterations to use
+    #[arg(long, value_enum, default_value_t = Method::Auto)]
+    method: Method,
+    /// Which error to drive to the limit of fp64
+    #[arg(long, value_enum, default_value_t = Accuracy::Backward)]
+    accuracy: Accuracy,
+    /// Use one triangle of A and ignore the other [default: check that they agree]
+    #[arg(long, value_enum)]
+    triangle: Option<Triangle>,
+    /// How far a(i,j) and a(j,i) may differ, as a fraction of sqrt(a(i,i) a(j,j)) [default: 1e-12]
+    #[arg(long, value_name = "FRACTION", value_parser = tolerance, conflicts_with = "triangle")]
+    symmetry_tolerance: Option<f64>,
+    /// Most corrections with the low-precision factor [default: as many as cost one fp64 solve]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16))]
+    max_iterations: Option<u16>,
+    /// Read every comma in a CSV file as a decimal mark
+    #[arg(long)]
+    pub(super) decimal_comma: bool,
+    /// List the backward error after every step
+    #[arg(long)]
+    pub(super) history: bool,
+    /// The host's SIMD kernels [default: the fastest that it can run]
+    #[arg(long, value_name = "NAME", value_parser = kernel_parser())]
+    kernel: Option<Kernel>,
+    #[cfg(feature = "myriad")]
+    #[command(flatten)]
+    pub(super) chip: super::chip::ChipArguments,
+    #[command(flatten)]
+    pub(super) run: RunOptions,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Method {
+    /// The mixed path, unless plain fp64 is quicker on the host
+    Auto,
+    /// Factor in fp32 and refine, at every size; fall back only if that fails
+    Mixed,
+    /// Factor in fp64
+    Fp64,
+    /// Textbook refinement, for study: no conjugate gradients and no fallback
+    Plain,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, ValueEnum)]
+enum Accuracy {
+    /// The residual is as small as LAPACK's dsposv demands
+    Backward,
+    /// The solution is right to its last digits, by residuals in doubled precision
+    Forward,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Triangle {
+    Lower,
+    Upper,
+}
+
+fn tolerance(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|value| (0.0..1.0).contains(value)).ok_or("must be from 0 to below 1")
+}
+
+fn kernel_parser() -> impl TypedValueParser<Value = Kernel> {
+    PossibleValuesParser::new(Kernel::ALL.iter().map(|kernel| kernel.name())).try_map(|name| {
+        Kernel::ALL.iter().copied().find(|kernel| kernel.name() == name).ok_or("unknown kernel")
+    })
+}
+
+impl Arguments {
+    pub(super) fn is_native(&self) -> bool {
+        self.run.machine.as_deref().is_none_or(|machine| machine == NATIVE)
+    }
+
+    /// Refuses options that this run would otherwise ignore.
+    pub(super) fn check_machine_options(&self) -> anyhow::Result<()> {
+        if self.method == Method::Plain && self.accuracy == Accuracy::Forward {
+            bail!("--method plain forms no doubled residuals, which --accuracy forward needs");
+        }
+        if !self.is_native() {
+            if cfg!(not(feature = "myriad")) {
+                bail!("this build solves only on the machine `{NATIVE}`");
+            }
+            // A mistyped name should not wait for a large file to be read.
+            self.run.load_machine(NATIVE)?;
+            return Ok(());
+        }
+        let for_chips = [
+            (!self.run.set.is_empty()).then_some("--set"),
+            self.run.max_cycles.map(|_| "--max-cycles"),
+            #[cfg(feature = "myriad")]
+            self.chip.first_given(),
+        ];
+        match for_chips.into_iter().flatten().next() {
+            Some(option) => bail!("{option} needs a simulated chip; name one with --machine"),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn triangle(&self) -> Option<refine::Triangle> {
+        self.triangle.map(|triangle| match triangle {
+            Triangle::Lower => refine::Triangle::Lower,
+            Triangle::Upper => refine::Triangle::Upper,
+        })
+    }
+
+    pub(super) fn solver_options(&self) -> Options {
+        let mut options = Options::default();
+        options.method = match self.method {
+            Method::Auto => refine::Method::Auto,
+            Method::Mixed => refine::Method::Mixed,
+            Method::Fp64 => refine::Method::Fp64,
+            Method::Plain => refine::Method::Plain,
+        };
+        options.accuracy = match self.accuracy {
+            Accuracy::Backward => refine::Accuracy::Backward,
+            Accuracy::Forward => refine::Accuracy::Forward,
+        };
+        options.symmetry_tolerance = self.symmetry_tolerance.unwrap_or(options.symmetry_tolerance);
+        options.max_iterations = self.max_iterations.map(usize::from);
+        options.threads = self.run.threads;
+        options.kernel = self.kernel;
+        options
+    }
+}

@@ -1,0 +1,99 @@
+//! The lines of a text file, one at a time, however the file was saved.
+
+use std::io::{BufRead, Cursor, Read};
+
+use corefield_fabric::decode_text;
+
+use crate::{
+    error::Fault,
+    source::{self, Source},
+};
+
+/// Room for a row of ten million numbers.
+const MAX_LINE_BYTES: usize = 1 << 28;
+/// UTF-16 is decoded whole.
+const MAX_UTF16_BYTES: usize = 1 << 30;
+
+/// Reads UTF-8, or UTF-16 with a byte-order mark, with LF, CRLF or CR line ends.
+pub(crate) struct Lines<'a> {
+    source: Source<'a>,
+    text: String,
+    number: usize,
+    after_carriage_return: bool,
+    repeat: bool,
+}
+
+impl<'a> Lines<'a> {
+    pub fn new(source: Source<'a>) -> Result<Self, Fault> {
+        let (start, mut source) = source::peek(source, 2)?;
+        if let [0xFF, 0xFE] | [0xFE, 0xFF] = start[..] {
+            let mut bytes = Vec::new();
+            if source.take(MAX_UTF16_BYTES as u64).read_to_end(&mut bytes)? == MAX_UTF16_BYTES {
+                return Err(Fault::new("UTF-16 text is limited to 1 GiB; save it as UTF-8"));
+            }
+            source = Box::new(Cursor::new(decode_text(&bytes)));
+        }
+        let text = String::new();
+        Ok(Self { source, text, number: 0, after_carriage_return: false, repeat: false })
+    }
+
+    /// The number and the text of the next line that is not blank.
+    pub fn next(&mut self) -> Result<Option<(usize, &str)>, Fault> {
+        if !std::mem::take(&mut self.repeat) {
+            loop {
+                if !self.read_line()? {
+                    return Ok(None);
+                }
+                if !self.content().trim_start().is_empty() {
+                    break;
+                }
+            }
+        }
+        Ok(Some((self.number, self.content())))
+    }
+
+    /// Makes [`Self::next`] give its last line again.
+    pub fn put_back(&mut self) {
+        self.repeat = true;
+    }
+
+    /// The number of the last line read.
+    pub fn number(&self) -> usize {
+        self.number
+    }
+
+    /// The line without a byte-order mark, or the end-of-file character of DOS.
+    fn content(&self) -> &str {
+        self.text.trim_start_matches('\u{FEFF}').trim_end_matches('\u{1A}')
+    }
+
+    fn read_line(&mut self) -> Result<bool, Fault> {
+        let mut bytes = std::mem::take(&mut self.text).into_bytes();
+        bytes.clear();
+        loop {
+            let buffer = self.source.fill_buf()?;
+            if buffer.is_empty() && bytes.is_empty() {
+                return Ok(false);
+            }
+            if std::mem::take(&mut self.after_carriage_return) && buffer.starts_with(b"\n") {
+                self.source.consume(1);
+                continue;
+            }
+            let end = memchr::memchr2(b'\n', b'\r', buffer);
+            let length = end.unwrap_or(buffer.len());
+            bytes.extend_from_slice(&buffer[..length]);
+            self.after_carriage_return = end.is_some_and(|end| buffer[end] == b'\r');
+            self.source.consume(length + usize::from(end.is_some()));
+            if bytes.len() > MAX_LINE_BYTES {
+                return Err(Fault::at(self.number + 1, "the line is longer than 256 MiB"));
+            }
+            if end.is_some() || length == 0 {
+                break;
+            }
+        }
+        self.number += 1;
+        self.text = String::from_utf8(bytes)
+            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        Ok(true)
+    }
+}
