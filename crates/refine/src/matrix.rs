@@ -68,6 +68,7 @@ impl<'a> Symmetric<'a> {
         }
     }
 
+    #[inline]
     pub(crate) fn in_use(&self) -> Triangle {
         self.named.unwrap_or(Triangle::Lower)
     }
@@ -82,8 +83,18 @@ impl<'a> Symmetric<'a> {
         &self.values[column * self.stride..][..self.n]
     }
 
+    pub(crate) fn stride(&self) -> usize {
+        self.stride
+    }
+
+    /// The address of a stored entry, from which all later ones can be reached.
+    #[inline]
+    pub(crate) fn address(&self, row: usize, column: usize) -> *const f64 {
+        self.values[column * self.stride + row..].as_ptr()
+    }
+
     /// The rows of `column` that lie in the triangle in use.
-    pub(crate) fn rows_in_use(&self, column: usize) -> Range<usize> {
+    fn rows_in_use(&self, column: usize) -> Range<usize> {
         match self.in_use() {
             Triangle::Lower => column..self.n,
             Triangle::Upper => 0..column + 1,

@@ -18,7 +18,8 @@ pub struct Options {
     /// Whether to estimate the condition number. Without the estimate there is no warning for a
     /// singular matrix. [`Method::Plain`] never makes one.
     pub estimate_condition: bool,
-    /// How far a(i,j) and a(j,i) may differ, as a fraction of √(a(i,i) · a(j,j)).
+    /// How far a(i,j) and a(j,i) may differ, as a fraction of √(a(i,i) · a(j,j)) rounded to a
+    /// nearby power of two.
     pub symmetry_tolerance: f64,
     /// The most threads to use; by default, one for each core. Results do not depend on it.
     pub threads: Option<NonZeroUsize>,

@@ -19,21 +19,27 @@ pub struct ScaledMatrix<'a> {
     pub(crate) scales: Vec<f64>,
     /// The diagonal of S⁻¹, divided by its largest entry so that no norm of A overflows.
     pub(crate) weights: Vec<f64>,
+    /// The smallest scale over the largest.
+    pub(crate) spread: f64,
     pub(crate) host: Host,
+    pub(crate) symmetry_tolerance: f64,
     /// The host's factorisation fills this as it reads the matrix, which saves a pass.
-    pub(crate) row_sums: OnceLock<RowSums>,
+    pub(crate) survey: OnceLock<Survey>,
 }
 
-/// Sums of magnitudes along each row of S A S.
+/// What one pass over S A S shows.
 #[derive(Debug)]
-pub(crate) struct RowSums {
+pub(crate) struct Survey {
+    /// The sum of magnitudes along each row.
     pub plain: Vec<f64>,
-    /// With each column multiplied by its weight.
+    /// The same, with each column multiplied by its weight.
     pub weighted: Vec<f64>,
+    /// Whether the triangles had to agree, and some pair of entries does not.
+    pub asymmetric: bool,
 }
 
 impl<'a> ScaledMatrix<'a> {
-    pub(crate) fn new(unscaled: Symmetric<'a>, host: Host) -> Self {
+    pub(crate) fn new(unscaled: Symmetric<'a>, host: Host, symmetry_tolerance: f64) -> Self {
         let scale = |index| match unscaled.get(index, index) {
             // The factorisation will refuse this entry, unless an earlier pivot fails first.
             diagonal if diagonal == 0.0 || !diagonal.is_finite() => 1.0,
@@ -41,8 +47,19 @@ impl<'a> ScaledMatrix<'a> {
         };
         let scales: Vec<f64> = (0..unscaled.order()).map(scale).collect();
         let smallest = scales.iter().copied().fold(f64::INFINITY, f64::min);
-        let weights = scales.iter().map(|scale| smallest / scale).collect();
-        Self { unscaled, scales, weights, host, row_sums: OnceLock::new() }
+        let weights: Vec<f64> = scales.iter().map(|scale| smallest / scale).collect();
+        let spread = weights.iter().copied().fold(1.0, f64::min);
+        // `max` turns NaN into zero too.
+        let symmetry_tolerance = symmetry_tolerance.max(0.0);
+        Self {
+            unscaled,
+            scales,
+            weights,
+            spread,
+            host,
+            symmetry_tolerance,
+            survey: OnceLock::new(),
+        }
     }
 
     /// The number of rows, and of columns.
@@ -68,16 +85,34 @@ impl<'a> ScaledMatrix<'a> {
         native::residual(self, x, b, r);
     }
 
-    pub(crate) fn row_sums(&self) -> &RowSums {
-        self.row_sums.get_or_init(|| native::row_sums(self))
+    pub(crate) fn survey(&self) -> &Survey {
+        self.survey.get_or_init(|| native::survey(self))
     }
 
-    /// Refuses an entry that is not finite. Once the row sums exist, this costs almost nothing.
-    pub(crate) fn check_finite(&self) -> Result<(), Error> {
-        if self.row_sums().plain.iter().all(|sum| sum.is_finite()) {
+    /// Refuses a matrix that is not finite or not symmetric. Once the survey exists, this costs
+    /// almost nothing for one that is.
+    pub(crate) fn check(&self) -> Result<(), Error> {
+        let survey = self.survey();
+        if survey.asymmetric || survey.plain.iter().any(|sum| !sum.is_finite()) {
+            self.unscaled.check_finite()?;
+        }
+        if !survey.asymmetric {
             return Ok(());
         }
-        self.unscaled.check_finite()
+        for column in 0..self.order() {
+            for (row, &lower) in self.unscaled.column(column).iter().enumerate().skip(column) {
+                let upper = self.unscaled.column(row)[column];
+                let gap = |first: usize, second: usize| {
+                    (lower - upper).abs() * self.scales[first] * self.scales[second]
+                };
+                // The survey multiplies in either order, and may round differently if it underflows.
+                let gap = gap(row, column).max(gap(column, row));
+                if gap > 0.0 && gap >= self.symmetry_tolerance {
+                    return Err(Error::NotSymmetric { row, column, lower, upper });
+                }
+            }
+        }
+        Ok(())
     }
 }
 

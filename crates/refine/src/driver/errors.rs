@@ -31,12 +31,12 @@ pub struct Gauge {
 
 impl Gauge {
     pub fn new(a: &ScaledMatrix) -> Self {
-        let sums = a.row_sums();
+        let sums = a.survey();
         let inverses = |sums: &[f64]| sums.iter().map(|sum| sum.recip().min(f64::MAX)).collect();
         Self {
             residual_weights: a.weights.clone(),
             solution_weights: solution_weights(a),
-            spread: a.weights.iter().copied().fold(1.0, f64::min),
+            spread: a.spread,
             norm: largest_weighted(&sums.weighted, &a.weights),
             scaled_norm: largest(&sums.plain),
             inverse_row_sums: inverses(&sums.plain),

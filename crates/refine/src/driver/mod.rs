@@ -77,7 +77,7 @@ impl<'a> Driver<'a> {
         options: &Options,
     ) -> Result<Self, Error> {
         let mut driver = Self::new(a, options, Kernel::Portable)?;
-        driver.a.check_finite()?;
+        driver.a.check()?;
         backend.charge(Work::scale(a.order()))?;
         if options.method == Method::Auto {
             driver.options.method = Method::Mixed;
@@ -87,12 +87,8 @@ impl<'a> Driver<'a> {
     }
 
     fn new(a: Symmetric<'a>, options: &Options, default: Kernel) -> Result<Self, Error> {
-        let a = ScaledMatrix::new(a, Host::new(options, default)?);
-        if a.unscaled.needs_symmetry_check() {
-            native::check_symmetry(&a, options.symmetry_tolerance)?;
-        }
         Ok(Self {
-            a,
+            a: ScaledMatrix::new(a, Host::new(options, default)?, options.symmetry_tolerance),
             options: options.clone(),
             path: if options.method == Method::Fp64 { Path::Fp64Requested } else { Path::Mixed },
             host_factor: None,
@@ -114,7 +110,7 @@ impl<'a> Driver<'a> {
             return self.factor_in_fp64(backend);
         }
         let pivots = backend.factor(&self.a, 0.0)?;
-        self.a.check_finite()?;
+        self.a.check()?;
         self.restart_estimator();
         let Pivots::FailedAt(pivot) = pivots else { return Ok(()) };
         if self.options.method == Method::Plain {
@@ -151,7 +147,7 @@ impl<'a> Driver<'a> {
             backend.charge(Work::factor(self.a.order()))?;
             pivots
         };
-        self.a.check_finite()?;
+        self.a.check()?;
         self.restart_estimator();
         match pivots {
             Pivots::Positive => Ok(()),

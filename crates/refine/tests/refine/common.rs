@@ -1,6 +1,6 @@
 //! Test matrices, and a judge of backward errors that shares no code with the solver.
 
-use corefield_refine::{Method, Options, Symmetric};
+use corefield_refine::{Kernel, Method, Options, Solution, Symmetric};
 
 /// A dense matrix, column by column.
 #[derive(Clone)]
@@ -35,6 +35,28 @@ impl Dense {
         Self::from_fn(n, |i, j| 1.0 / (i + j + 1) as f64)
     }
 
+    /// Eigenvalues spread geometrically from 1 to `1 / condition`, mixed by three reflections.
+    pub fn with_condition(n: usize, condition: f64, seed: u64) -> Self {
+        let eigenvalue = |i| condition.powf(-(i as f64) / (n - 1) as f64);
+        let mut a = Self::from_fn(n, |i, j| if i == j { eigenvalue(i * 7919 % n) } else { 0.0 });
+        for round in 0..3 {
+            let mut v = random_values(n, seed + round);
+            let length = exact_dot(&v, &v, 0.0).sqrt();
+            v.iter_mut().for_each(|v| *v /= length);
+            let w = a.times(&v);
+            let along = exact_dot(&v, &w, 0.0);
+            a = Self::from_fn(n, |i, j| {
+                a.values[j * n + i] - 2.0 * (v[i] * w[j] + w[i] * v[j]) + 4.0 * along * v[i] * v[j]
+            });
+        }
+        a
+    }
+
+    /// The second-difference matrix, whose inverse is known in closed form.
+    pub fn second_difference(n: usize) -> Self {
+        Self::from_fn(n, |i, j| [2.0, -1.0, 0.0][(i - j).min(2)])
+    }
+
     pub fn view(&self) -> Symmetric<'_> {
         Symmetric::new(&self.values, self.n).unwrap()
     }
@@ -55,10 +77,22 @@ impl Dense {
         }))
     }
 
+    /// Solves, and checks the solution and the backward error that it claims.
     #[track_caller]
-    pub fn assert_solved(&self, x: &[f64], b: &[f64]) {
+    pub fn solve(&self, b: &[f64], options: &Options) -> Solution {
+        let solution = corefield_refine::solve(self.view(), b, options).unwrap();
+        let error = self.assert_solved(&solution.x, b);
+        let slack = (self.n as f64).sqrt().max(24.0) / 2_f64.powi(55);
+        let claimed = solution.backward_error;
+        assert!((claimed - error).abs() <= slack, "n = {}: {claimed:e} for {error:e}", self.n);
+        solution
+    }
+
+    #[track_caller]
+    pub fn assert_solved(&self, x: &[f64], b: &[f64]) -> f64 {
         let (error, limit) = (self.backward_error(x, b), (self.n as f64).sqrt() / 2_f64.powi(53));
         assert!(error <= limit, "n = {}: backward error {error:e} is over {limit:e}", self.n);
+        error
     }
 }
 
@@ -88,4 +122,18 @@ pub fn with_method(method: Method) -> Options {
     let mut options = Options::default();
     options.method = method;
     options
+}
+
+/// `method` on each set of kernels that this processor can run.
+pub fn on_every_kernel(method: Method) -> impl Iterator<Item = Options> {
+    Kernel::ALL.iter().filter(|kernel| kernel.is_available()).map(move |&kernel| {
+        let mut options = with_method(method);
+        options.kernel = Some(kernel);
+        options
+    })
+}
+
+/// The largest error in `x`, relative to the largest entry of `expected`.
+pub fn forward_error(x: &[f64], expected: &[f64]) -> f64 {
+    largest(x.iter().zip(expected).map(|(x, e)| x - e)) / largest(expected.iter().copied())
 }

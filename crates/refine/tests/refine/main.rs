@@ -2,3 +2,7 @@
 
 mod backends;
 mod common;
+mod hard_inputs;
+mod kernels;
+mod paths;
+mod refusals;

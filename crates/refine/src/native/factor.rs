@@ -1,0 +1,310 @@
+//! The tiled Cholesky factorisation.
+//!
+//! One task makes one tile of L from start to finish: it packs the tile of A, subtracts the products
+//! of the tiles to its left, and solves with the diagonal tile above it. It waits for each of those
+//! only when it gets there, so later columns start while a diagonal tile is still being factored.
+
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use super::{
+    block::{Elimination, Lookahead, Rows},
+    simd::{Isa, Job, MAX_GROUP, Real, STRIP_VECTORS, Vector, unroll},
+    strips::Strips,
+    survey::{MAX_TILE, Sink, Surveyor},
+    team::{Finished, Tickets},
+};
+use crate::{Error, Progress, ProgressCallback, ScaledMatrix, Triangle};
+
+/// Published in place of a count of tiles, to release every thread that waits.
+const ABANDONED: usize = usize::MAX;
+
+/// The factor, or the first pivot that is not positive.
+///
+/// Asymmetry also ends the work early, as a failure at pivot 0: the caller checks the survey first.
+pub fn factor<T: Real>(a: &ScaledMatrix, shift: f64) -> Result<Result<Strips<T>, usize>, Error> {
+    let l = Strips::new(a.order(), a.host.strip_height::<T>())?;
+    let surveyor = Surveyor::new(a);
+    let tiling = surveyor.tiling;
+    let job = Factorisation {
+        a,
+        shift,
+        l,
+        surveyor,
+        tickets: Tickets::new(tiling.count()),
+        rows: (0..tiling.side()).map(|_| Finished::default()).collect(),
+        failed_pivot: AtomicUsize::new(usize::MAX),
+    };
+    a.host.run(tiling.side() / 2, &job);
+    Ok(match job.failed_pivot.into_inner() {
+        usize::MAX => {
+            a.survey.get_or_init(|| job.surveyor.finish());
+            Ok(job.l)
+        }
+        pivot => Err(pivot),
+    })
+}
+
+struct Factorisation<'a, T> {
+    a: &'a ScaledMatrix<'a>,
+    shift: f64,
+    l: Strips<T>,
+    surveyor: Surveyor<'a>,
+    tickets: Tickets,
+    /// How many tiles are final in each row of tiles.
+    rows: Vec<Finished>,
+    failed_pivot: AtomicUsize,
+}
+
+/// The factorisation has failed, in this task or in another.
+struct Abandoned;
+
+impl<T: Real> Job for Factorisation<'_, T> {
+    #[inline(always)]
+    fn run<I: Isa>(&self) {
+        assert_eq!(self.l.height, T::Vector::<I>::HEIGHT);
+        let tiling = self.surveyor.tiling;
+        while let Some(ticket) = self.tickets.take() {
+            let (row, column) = tiling.place(ticket);
+            // SAFETY: each ticket is one tile, and goes to one thread.
+            if unsafe { self.make_tile::<I, T::Vector<I>>(row, column) }.is_err() {
+                return;
+            }
+            self.rows[row].publish(column + 1);
+            if row == column {
+                // The work in a column of tiles is its height times the width to its left.
+                let part = tiling.span(column).end as f64 / tiling.n as f64;
+                let fraction = part * part * (3.0 - 2.0 * part);
+                ProgressCallback::report(
+                    self.a.host.progress.as_ref(),
+                    Progress::Factoring(fraction),
+                );
+            }
+        }
+    }
+}
+
+impl<T: Real> Factorisation<'_, T> {
+    /// # Safety
+    /// The tile must belong to this thread.
+    #[inline(always)]
+    unsafe fn make_tile<I: Isa, V: Vector<Real = T>>(
+        &self,
+        row: usize,
+        column: usize,
+    ) -> Result<(), Abandoned> {
+        let tiling = self.surveyor.tiling;
+        let strips_of = |span: Range<usize>| span.start / V::HEIGHT..span.end.div_ceil(V::HEIGHT);
+        let (strips, columns) = (strips_of(tiling.span(row)), tiling.span(column));
+        let mut packer = Packer::<V> {
+            l: &self.l,
+            strips: strips.clone(),
+            width: columns.len(),
+            transposing: self.a.unscaled.in_use() == Triangle::Upper,
+        };
+        // SAFETY: the tile is this thread's.
+        unsafe {
+            packer.pad(&columns);
+            self.surveyor.read_tile::<I::F64>((row, column), self.shift, &mut packer);
+        }
+        if self.surveyor.found_asymmetry() {
+            return Err(self.abandon(0));
+        }
+
+        let above = strips_of(columns.clone());
+        for left in 0..column {
+            self.wait_for(row, left + 1)?;
+            self.wait_for(column, left + 1)?;
+            let depth = tiling.span(left);
+            for (group, first) in columns.clone().step_by(V::GROUP).enumerate() {
+                let step = Elimination::<T, false> {
+                    l: &self.l,
+                    column: first,
+                    depth: depth.clone(),
+                    finish: None,
+                };
+                for strip in strips.start.max(first / V::HEIGHT)..strips.end {
+                    // Groups take turns to fetch the two tiles of the next product.
+                    let fetched =
+                        if group % 2 == 0 { strip } else { strip - strips.start + above.start };
+                    let start = self.l.column(fetched, depth.end + (group - group % 2) * V::GROUP);
+                    let lookahead = Lookahead::new(start, 2 * V::GROUP * V::HEIGHT, tiling.size);
+                    // SAFETY: the tile is packed, and the two tiles to the left have been waited for.
+                    unsafe { step.apply(self.rows_from::<V>(strip, first), lookahead) }
+                }
+            }
+        }
+
+        if row != column {
+            self.wait_for(column, column + 1)?;
+        }
+        for first in columns.clone().step_by(V::GROUP) {
+            let mut below = strips.clone();
+            let depth = columns.start..first;
+            if row == column {
+                below.start = first / V::HEIGHT + 1;
+                // SAFETY: the tile is this thread's, and its columns before `first` are final.
+                unsafe { self.factor_diagonal_strip::<V>(depth.clone())? }
+            }
+            let finish = Some(T::TINY_IN_FACTOR);
+            let step = Elimination::<T, false> { l: &self.l, column: first, depth, finish };
+            for strip in below {
+                // SAFETY: the diagonal tile is final as far as this group, and visible.
+                unsafe { step.apply(self.rows_from::<V>(strip, first), Lookahead::idle()) }
+            }
+        }
+        if row == column {
+            // SAFETY: these blocks are in this thread's tile.
+            strips.for_each(|strip| unsafe { self.mirror_diagonal_block(strip) });
+        }
+        Ok(())
+    }
+
+    /// The vectors of `strip` that hold rows from `first` to the order, rounded up to a group.
+    #[inline(always)]
+    fn rows_from<V: Vector<Real = T>>(&self, strip: usize, first: usize) -> Rows<V> {
+        let top = strip * V::HEIGHT;
+        let skipped = first.saturating_sub(top) / V::LANES;
+        let end = (self.l.n.next_multiple_of(V::GROUP) - top).div_ceil(V::LANES).min(STRIP_VECTORS);
+        Rows {
+            start: self.l.column(strip, 0).wrapping_add(skipped * V::LANES),
+            vectors: end - skipped,
+        }
+    }
+
+    /// Finishes the group of columns after `depth`, in the strip that holds its pivots.
+    ///
+    /// Lanes above the diagonal compute values that nothing reads.
+    #[inline(always)]
+    unsafe fn factor_diagonal_strip<V: Vector<Real = T>>(
+        &self,
+        depth: Range<usize>,
+    ) -> Result<(), Abandoned> {
+        let first = depth.end;
+        let rows = self.rows_from::<V>(first / V::HEIGHT, first);
+        let corner = self.l.entry(V::HEIGHT, first, first);
+        let mut block = [[T::ZERO; MAX_GROUP]; MAX_GROUP];
+        let mut step = Elimination::<T, false> { l: &self.l, column: first, depth, finish: None };
+        // SAFETY: the caller vouches for the tile, which holds all of these addresses.
+        unsafe {
+            step.apply(rows, Lookahead::idle());
+            unroll!(j in V::GROUP => {
+                block[j].as_mut_ptr().copy_from_nonoverlapping(corner.add(j * V::HEIGHT), V::GROUP);
+            });
+            for j in 0..V::GROUP {
+                let pivot = block[j][j];
+                if pivot.partial_cmp(&T::ZERO).is_none_or(|order| order.is_le()) {
+                    return Err(self.abandon(first + j));
+                }
+                let reciprocal = T::ONE / pivot.sqrt();
+                self.l.reciprocal(first + j).write(reciprocal);
+                let mut column = block[j];
+                for entry in &mut column {
+                    *entry = (*entry * reciprocal).flush(T::TINY_IN_FACTOR);
+                }
+                for k in j + 1..V::GROUP {
+                    for (entry, &factor) in block[k].iter_mut().zip(&column) {
+                        *entry = *entry - factor * column[k];
+                    }
+                }
+                block[j] = column;
+            }
+            let write_block = || {
+                for (j, column) in block[..V::GROUP].iter().enumerate() {
+                    corner.add(j * V::HEIGHT).copy_from_nonoverlapping(column.as_ptr(), V::GROUP);
+                }
+            };
+            // The rows below share vectors with the block, so solving for them overwrites it.
+            write_block();
+            (step.depth, step.finish) = (first..first, Some(T::TINY_IN_FACTOR));
+            step.apply(rows, Lookahead::idle());
+            write_block();
+        }
+        Ok(())
+    }
+
+    unsafe fn mirror_diagonal_block(&self, strip: usize) {
+        let height = self.l.height;
+        let block = self.l.column(strip, strip * height);
+        for column in 1..height.min(self.l.n - strip * height) {
+            for row in 0..column {
+                // SAFETY: both entries are in the block, for which the caller vouches.
+                unsafe { *block.add(column * height + row) = *block.add(row * height + column) }
+            }
+        }
+    }
+
+    /// Waits until `count` tiles of a row are final.
+    fn wait_for(&self, row: usize, count: usize) -> Result<(), Abandoned> {
+        if self.rows[row].wait_for(count) == ABANDONED { Err(Abandoned) } else { Ok(()) }
+    }
+
+    #[cold]
+    fn abandon(&self, pivot: usize) -> Abandoned {
+        self.failed_pivot.fetch_min(pivot, Ordering::Relaxed);
+        self.rows.iter().for_each(|row| row.publish(ABANDONED));
+        Abandoned
+    }
+}
+
+/// Rounds one tile into the strips that it crosses. It is made only for a tile that its thread owns.
+struct Packer<'a, V: Vector> {
+    l: &'a Strips<V::Real>,
+    strips: Range<usize>,
+    width: usize,
+    /// Whether a stored column is a row of the tile.
+    transposing: bool,
+}
+
+impl<V: Vector> Packer<'_, V> {
+    /// Writes what no stored column covers: the identity, past the order of the matrix.
+    #[inline(always)]
+    unsafe fn pad(&self, columns: &Range<usize>) {
+        let (n, last) = (self.l.n, self.strips.end - 1);
+        let end = self.strips.end * V::HEIGHT;
+        if end <= n {
+            return;
+        }
+        let last_column = if columns.end == n { end } else { columns.end };
+        // SAFETY: these are the tile's own columns of its last strip.
+        unsafe {
+            self.l
+                .column(last, columns.start)
+                .write_bytes(0, (last_column - columns.start) * V::HEIGHT);
+            for index in columns.end..last_column {
+                self.l.entry(V::HEIGHT, index, index).write(V::Real::ONE);
+            }
+        }
+    }
+
+    #[inline(always)]
+    fn round(value: f64) -> V::Real {
+        V::Real::from_f64(value.flush(V::Real::TINY_IN_FACTOR.to_f64()))
+    }
+}
+
+impl<V: Vector> Sink for Packer<'_, V> {
+    #[inline(always)]
+    fn take(&mut self, stored_column: usize, first: usize, values: &[f64; MAX_TILE]) {
+        if self.transposing {
+            let row = self.l.entry(V::HEIGHT, stored_column, first);
+            let strip_end = (stored_column + 1).next_multiple_of(V::HEIGHT);
+            let width = (strip_end - first).min(self.width);
+            for (column, &value) in values[..width].iter().enumerate() {
+                // SAFETY: the entry is in this tile, and not past the end of its strip.
+                unsafe { row.add(column * V::HEIGHT).write(Self::round(value)) }
+            }
+            return;
+        }
+        for strip in self.strips.start.max(stored_column / V::HEIGHT)..self.strips.end {
+            let column = self.l.column(strip, stored_column);
+            for (row, &value) in values[strip * V::HEIGHT - first..][..V::HEIGHT].iter().enumerate()
+            {
+                // SAFETY: the column is in this tile, and the strip reaches it.
+                unsafe { column.add(row).write(Self::round(value)) }
+            }
+        }
+    }
+}

@@ -1,0 +1,244 @@
+//! The one pass that reads the matrix for a factorisation: it scales each tile, sums its rows and
+//! checks its symmetry.
+
+use std::{
+    ops::Range,
+    sync::atomic::{AtomicBool, Ordering},
+};
+
+use super::{
+    buffer::Workspace,
+    simd::{Isa, Job, MAX_GROUP, WideVector, prefetch, unroll},
+    team::Tickets,
+};
+use crate::{ScaledMatrix, Triangle, scaled::Survey};
+
+/// The longest side of a tile.
+pub const MAX_TILE: usize = 192;
+/// How many columns ahead of the one being read are prefetched.
+const COLUMNS_AHEAD: usize = 8;
+
+/// Square tiles on and below the diagonal, numbered down each column of tiles in turn.
+#[derive(Clone, Copy)]
+pub struct Tiling {
+    pub n: usize,
+    pub size: usize,
+}
+
+impl Tiling {
+    /// Small matrices get small tiles, so that there are enough to share among threads.
+    pub fn new(n: usize) -> Self {
+        Self { n, size: if (MAX_TILE + 1..1200).contains(&n) { MAX_TILE / 2 } else { MAX_TILE } }
+    }
+
+    /// The tiles along one side.
+    pub fn side(self) -> usize {
+        self.n.div_ceil(self.size)
+    }
+
+    pub fn count(self) -> usize {
+        self.side() * (self.side() + 1) / 2
+    }
+
+    /// The row and column of a numbered tile.
+    pub fn place(self, number: usize) -> (usize, usize) {
+        let from_end = self.count() - 1 - number;
+        let columns_after = ((8 * from_end + 1).isqrt() - 1) / 2;
+        let rows_after = from_end - columns_after * (columns_after + 1) / 2;
+        (self.side() - 1 - rows_after, self.side() - 1 - columns_after)
+    }
+
+    /// The indices that a row or column of tiles covers.
+    #[inline(always)]
+    pub fn span(self, index: usize) -> Range<usize> {
+        index * self.size..self.n.min((index + 1) * self.size)
+    }
+}
+
+/// Takes the scaled entries of a tile.
+pub trait Sink {
+    /// `values` are part of a stored column, from row `first` on, with zeros outside the triangle.
+    fn take(&mut self, stored_column: usize, first: usize, values: &[f64; MAX_TILE]);
+}
+
+impl Sink for () {
+    #[inline(always)]
+    fn take(&mut self, _: usize, _: usize, _: &[f64; MAX_TILE]) {}
+}
+
+/// The findings of tiles that are read in any order, by any thread.
+pub struct Surveyor<'a> {
+    a: &'a ScaledMatrix<'a>,
+    pub tiling: Tiling,
+    /// For each column of tiles, its share of every plain row sum, then of every weighted one.
+    shares: Workspace<f64>,
+    asymmetric: AtomicBool,
+}
+
+/// A tile's worth of values, aligned for vectors.
+#[repr(align(64))]
+struct Line([f64; MAX_TILE]);
+
+impl Line {
+    #[inline(always)]
+    fn padded(values: &[f64]) -> Self {
+        let mut line = Self([0.0; MAX_TILE]);
+        line.0[..values.len()].copy_from_slice(values);
+        line
+    }
+}
+
+impl<'a> Surveyor<'a> {
+    pub fn new(a: &'a ScaledMatrix<'a>) -> Self {
+        let tiling = Tiling::new(a.order());
+        let shares = Workspace::new(2 * tiling.side() * a.order());
+        Self { a, tiling, shares, asymmetric: AtomicBool::new(false) }
+    }
+
+    pub fn found_asymmetry(&self) -> bool {
+        self.asymmetric.load(Ordering::Relaxed)
+    }
+
+    /// Reads one tile into `sink`, with its diagonal multiplied by `1 + shift`.
+    ///
+    /// # Safety
+    /// No other thread may be reading the same tile.
+    #[inline(always)]
+    pub unsafe fn read_tile<V: WideVector>(
+        &self,
+        (tile_row, tile_column): (usize, usize),
+        shift: f64,
+        sink: &mut impl Sink,
+    ) {
+        let (a, matrix) = (self.a, self.a.unscaled);
+        // Stored columns are contiguous. Each is one run `along` the tile.
+        let (along_tile, across_tile) = match matrix.in_use() {
+            Triangle::Lower => (tile_row, tile_column),
+            Triangle::Upper => (tile_column, tile_row),
+        };
+        let (along, across) = (self.tiling.span(along_tile), self.tiling.span(across_tile));
+        let scales = Line::padded(&a.scales[along.clone()]);
+        let weights = Line::padded(&a.weights[along.clone()]);
+        let [mut scaled, mut plain, mut weighted] = [const { Line([0.0; MAX_TILE]) }; 3];
+        let [mut plain_across, mut weighted_across] = [const { Line([0.0; MAX_TILE]) }; 2];
+
+        for (offset, column) in across.clone().enumerate() {
+            let run = &matrix.column(column)[along.clone()];
+            let ahead = run.as_ptr().wrapping_add(COLUMNS_AHEAD * matrix.stride());
+            let (scale, weight) = (V::splat(a.scales[column]), V::splat(a.weights[column]));
+            let (mut plain_run, mut weighted_run) = (V::zero(), V::zero());
+            let wanted = match matrix.in_use() {
+                _ if tile_row != tile_column => 0..run.len(),
+                Triangle::Lower => offset + 1..run.len(),
+                Triangle::Upper => 0..offset,
+            };
+            let mut at = wanted.start - wanted.start % V::LANES;
+            while at < wanted.end.min(MAX_TILE - V::LANES + 1) {
+                prefetch(ahead.wrapping_add(at));
+                let entries = V::load_part(run, at, &wanted).mul(scale).mul(V::load(&scales.0, at));
+                entries.store(&mut scaled.0, at);
+                let sizes = entries.abs();
+                plain_run = plain_run.add(sizes);
+                weighted_run = weighted_run.add_product(sizes, V::load(&weights.0, at));
+                V::load(&plain.0, at).add(sizes).store(&mut plain.0, at);
+                V::load(&weighted.0, at).add_product(sizes, weight).store(&mut weighted.0, at);
+                at += V::LANES;
+            }
+            prefetch(ahead.wrapping_add(run.len() - 1));
+            (plain_across.0[offset], weighted_across.0[offset]) =
+                (plain_run.total(), weighted_run.total());
+            if tile_row == tile_column {
+                let diagonal = a.get(column, column);
+                plain_across.0[offset] += diagonal.abs();
+                weighted_across.0[offset] += diagonal.abs() * a.weights[column];
+                scaled.0[offset] = diagonal * (1.0 + shift);
+            }
+            sink.take(column, along.start, &scaled.0);
+            if tile_row == tile_column {
+                scaled.0[offset] = 0.0;
+            }
+        }
+
+        for (tile, rows, sums) in [
+            (across_tile, along, [&plain, &weighted]),
+            (along_tile, across, [&plain_across, &weighted_across]),
+        ] {
+            for (kind, sums) in sums.into_iter().enumerate() {
+                let offset = (2 * tile + kind) * a.order() + rows.start;
+                // SAFETY: only this tile and its mirror image, which are one task, have these shares.
+                let shares = unsafe { self.shares.part(offset, rows.len()) };
+                for (share, sum) in shares.iter_mut().zip(&sums.0) {
+                    *share += sum;
+                }
+            }
+        }
+        if matrix.needs_symmetry_check() && !self.is_symmetric::<V>(tile_row, tile_column) {
+            self.asymmetric.store(true, Ordering::Relaxed);
+        }
+    }
+
+    /// Compares a tile, which is in the cache by now, with its mirror image. NaN fails.
+    #[inline(always)]
+    fn is_symmetric<V: WideVector>(&self, tile_row: usize, tile_column: usize) -> bool {
+        let (a, matrix) = (self.a, self.a.unscaled);
+        let (rows, columns) = (self.tiling.span(tile_row), self.tiling.span(tile_column));
+        let tolerance = V::splat(a.symmetry_tolerance);
+        let mut excess = V::zero();
+        for row in rows.clone().step_by(V::LANES) {
+            let row_scales = V::load_part(&a.scales, row, &rows);
+            for column in (columns.start..columns.end.min(row + 1)).step_by(V::LANES) {
+                let mut mirror = [V::zero(); MAX_GROUP];
+                unroll!(lane in V::LANES => {
+                    if row + lane < rows.end {
+                        let stored = matrix.column(row + lane);
+                        prefetch(stored.as_ptr().wrapping_add(V::LANES * matrix.stride() + column));
+                        mirror[lane] = V::load_part(stored, column, &columns);
+                    }
+                });
+                V::transpose(&mut mirror);
+                unroll!(lane in V::LANES => {
+                    if column + lane < columns.end {
+                        let own = V::load_part(matrix.column(column + lane), row, &rows);
+                        let scale = V::splat(a.scales[column + lane]);
+                        let gap = own.sub(mirror[lane]).abs().mul(scale).mul(row_scales);
+                        excess = excess.add(gap.flush(tolerance));
+                    }
+                });
+            }
+        }
+        excess.total() == 0.0
+    }
+
+    /// The findings, once every tile has been read.
+    pub fn finish(mut self) -> Survey {
+        let (n, asymmetric) = (self.a.order(), self.found_asymmetry());
+        let mut sums = vec![0.0; 2 * n];
+        for shares in self.shares.values().chunks(2 * n.max(1)) {
+            for (sum, share) in sums.iter_mut().zip(shares) {
+                *sum += share;
+            }
+        }
+        let weighted = sums.split_off(n);
+        Survey { plain: sums, weighted, asymmetric }
+    }
+}
+
+/// Surveys a matrix without factoring it.
+pub fn survey(a: &ScaledMatrix) -> Survey {
+    struct Everything<'a>(Surveyor<'a>, Tickets);
+    impl Job for Everything<'_> {
+        #[inline(always)]
+        fn run<I: Isa>(&self) {
+            let Self(surveyor, tickets) = self;
+            while let Some(ticket) = tickets.take() {
+                // SAFETY: each ticket is one tile, and goes to one thread.
+                unsafe { surveyor.read_tile::<I::F64>(surveyor.tiling.place(ticket), 0.0, &mut ()) }
+            }
+        }
+    }
+    let surveyor = Surveyor::new(a);
+    let tickets = Tickets::new(surveyor.tiling.count());
+    let job = Everything(surveyor, tickets);
+    a.host.run(a.order() / 500, &job);
+    job.0.finish()
+}
