@@ -1,0 +1,147 @@
+//! The chip as a whole: building it, its modes and its counts.
+
+use std::{cell::Cell, panic::Location, rc::Rc};
+
+use corefield_fabric::{BoxedError, Chip, Finding, Machine, Record, RunOptions};
+
+use crate::{Activity, Config, Event, HostVectors, Profile, Result, error::Site, model::State};
+
+/// A simulated EPU.
+pub struct Epu {
+    pub(crate) state: Rc<State>,
+    /// Peak register words and OCM bytes from before the last [`Epu::reset_peaks`].
+    earlier_peaks: Cell<(usize, usize)>,
+}
+
+impl Epu {
+    /// Builds the chip that `machine` describes.
+    pub fn new(machine: &Machine, options: &RunOptions) -> Result<Self> {
+        let state = State::new(Config::read(machine)?, options.thread_count(), options.max_cycles);
+        Ok(Self { state: Rc::new(state), earlier_peaks: Cell::default() })
+    }
+
+    /// Builds a built-in machine, such as `q16`, or the one in a file, with default options.
+    pub fn open(name_or_path: &str) -> Result<Self> {
+        Self::new(&Machine::load(name_or_path)?, &RunOptions::default())
+    }
+
+    /// The chip's parameters.
+    #[inline]
+    pub fn config(&self) -> &Config {
+        &self.state.config
+    }
+
+    /// Words of each register file that no value holds.
+    pub fn free_register_words(&self) -> usize {
+        self.config().register_words - self.state.registers.borrow().used()
+    }
+
+    /// The counts so far. Transfers still under way have added their bytes but no waiting time.
+    pub fn profile(&self) -> Profile {
+        let mut profile = self.state.counts.borrow().clone();
+        profile.peak_register_words = self.state.registers.borrow().peak;
+        profile.peak_ocm_bytes = self.state.ocm.borrow().peak;
+        profile
+    }
+
+    /// Makes later profiles give the peak occupancy from now on. The run record keeps the whole
+    /// run's.
+    pub fn reset_peaks(&self) {
+        let whole = self.whole_profile();
+        self.earlier_peaks.set((whole.peak_register_words, whole.peak_ocm_bytes));
+        let (mut registers, mut ocm) =
+            (self.state.registers.borrow_mut(), self.state.ocm.borrow_mut());
+        registers.peak = registers.used();
+        ocm.peak = ocm.used();
+    }
+
+    fn whole_profile(&self) -> Profile {
+        let (mut profile, (words, bytes)) = (self.profile(), self.earlier_peaks.get());
+        profile.peak_register_words = profile.peak_register_words.max(words);
+        profile.peak_ocm_bytes = profile.peak_ocm_bytes.max(bytes);
+        profile
+    }
+
+    /// Waits for every transfer to end, and gives the counts so far or the fault that stopped the
+    /// chip. More work may follow.
+    #[track_caller]
+    pub fn finish(&self) -> Result<Profile> {
+        self.state.wait(self.state.quiet.get(), Location::caller());
+        self.state.check().map(|()| self.profile())
+    }
+
+    /// Leaves tensor data out from now on, or brings it back. The counts stay the same.
+    ///
+    /// Values are still computed where they come only from constants, coordinates and tensors
+    /// marked [`steering`](crate::Tensor::steering). Using any other value as an address, or in
+    /// [`Mask::any`](crate::Mask::any), is an error.
+    pub fn set_cycles_only(&self, cycles_only: bool) {
+        self.state.cycles_only.set(cycles_only);
+    }
+
+    /// Whether tensor data is being left out.
+    pub fn cycles_only(&self) -> bool {
+        self.state.cycles_only.get()
+    }
+
+    /// Keeps the simulator to the host's instructions up to `most`, and says which it will use.
+    /// Results do not depend on it.
+    pub fn limit_host_vectors(&self, most: HostVectors) -> HostVectors {
+        self.state.host.limit_vectors(most)
+    }
+
+    /// Calls `observer` with every later [`Event`]. It must not use the chip.
+    pub fn observe(&self, observer: impl FnMut(&Event) + 'static) {
+        self.state.add_observer(Box::new(observer));
+    }
+
+    /// Names the kernel that runs until the result is dropped. Faults inside it also give the line
+    /// that called it, if the kernel is `#[track_caller]`.
+    #[track_caller]
+    pub fn scope(&self, name: &'static str) -> Scope<'_> {
+        let (state, site) = (&*self.state, Location::caller());
+        state.scopes.borrow_mut().push((name, site));
+        state.emit(state.now()..state.now(), site, || Activity::Enter(name));
+        Scope { state, name, site }
+    }
+}
+
+/// A running kernel. See [`Epu::scope`].
+#[must_use = "the scope ends when this is dropped"]
+pub struct Scope<'a> {
+    state: &'a State,
+    name: &'static str,
+    site: Site,
+}
+
+impl Drop for Scope<'_> {
+    fn drop(&mut self) {
+        let Self { state, name, site } = *self;
+        state.scopes.borrow_mut().pop();
+        state.emit(state.now()..state.now(), site, || Activity::Leave(name));
+    }
+}
+
+impl Chip for Epu {
+    const DEFAULT_MACHINE: &'static str = "q16";
+
+    fn build(machine: &Machine, options: &RunOptions) -> Result<Self, BoxedError> {
+        Ok(Self::new(machine, options)?)
+    }
+
+    fn fill_record(&self, record: &mut Record) {
+        if let Err(fault) = self.finish() {
+            record.findings.push(Finding::new(fault.kind().name(), fault));
+        }
+        let profile = self.whole_profile();
+        record.cycles = Some(profile.cycles());
+        record.sections.insert("epu".to_owned(), profile.to_json());
+    }
+
+    fn summary(&self) -> String {
+        match self.finish() {
+            Ok(_) => format!("{}: {}", self.config().name, self.whole_profile()),
+            Err(fault) => format!("{} stopped: {fault}", self.config().name),
+        }
+    }
+}

@@ -1,0 +1,125 @@
+//! What can go wrong in a kernel.
+
+use std::{fmt, panic::Location, sync::Arc};
+
+use corefield_fabric::MachineError;
+
+/// A line of a kernel's source.
+pub(crate) type Site = &'static Location<'static>;
+
+/// The result of an EPU operation.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// The kinds of [`Error`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The machine could not be read, or is not an EPU.
+    Machine,
+    /// Shapes or parameters that do not fit together.
+    Argument,
+    /// The register files are full.
+    OutOfRegisters,
+    /// On-chip memory is full.
+    OutOfOcm,
+    /// A core read a border value that was never fetched.
+    UnfetchedBorder,
+    /// A core read from the broadcast bus more than was staged.
+    EmptyBus,
+    /// An OCM tensor was read before anything was written to it.
+    Uninitialised,
+    /// A computed address lies outside its tensor or array.
+    OutOfBounds,
+    /// A value was needed that a cycles-only run left out.
+    DataLeftOut,
+    /// The run passed `--max-cycles`.
+    CycleLimit,
+}
+
+impl ErrorKind {
+    /// The word that stands for this kind in a run record.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Machine => "machine",
+            Self::Argument => "argument",
+            Self::OutOfRegisters => "out_of_registers",
+            Self::OutOfOcm => "out_of_ocm",
+            Self::UnfetchedBorder => "unfetched_border",
+            Self::EmptyBus => "empty_bus",
+            Self::Uninitialised => "uninitialised",
+            Self::OutOfBounds => "out_of_bounds",
+            Self::DataLeftOut => "data_left_out",
+            Self::CycleLimit => "cycle_limit",
+        }
+    }
+}
+
+/// A fault in a kernel. Its text starts with the source line at fault.
+#[derive(Clone)]
+pub struct Error {
+    kind: ErrorKind,
+    message: Arc<str>,
+}
+
+impl Error {
+    #[cold]
+    pub(crate) fn at(site: Site, kind: ErrorKind, problem: impl fmt::Display) -> Self {
+        Self { kind, message: format!("{}:{}: {problem}", site.file(), site.line()).into() }
+    }
+
+    /// Refuses an argument, naming the caller's source line. For use in kernels.
+    #[cold]
+    #[track_caller]
+    pub fn argument(problem: impl fmt::Display) -> Self {
+        Self::at(Location::caller(), ErrorKind::Argument, problem)
+    }
+
+    /// What kind of fault this is.
+    pub fn kind(&self) -> ErrorKind {
+        self.kind
+    }
+}
+
+impl From<MachineError> for Error {
+    fn from(error: MachineError) -> Self {
+        Self { kind: ErrorKind::Machine, message: error.to_string().into() }
+    }
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+/// The message itself, since that is what `unwrap` and `main` print.
+impl fmt::Debug for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+/// Lists who holds a resource, largest first, with the holdings of one source line added up.
+pub(crate) fn list_holders(holders: impl Iterator<Item = (Site, usize)>, unit: &str) -> String {
+    const MOST_LINES: usize = 8;
+    let mut lines = std::collections::BTreeMap::<(&str, u32), (usize, usize)>::new();
+    for (site, amount) in holders {
+        let (total, count) = lines.entry((site.file(), site.line())).or_default();
+        *total += amount;
+        *count += 1;
+    }
+    let mut lines: Vec<_> = lines.into_iter().collect();
+    lines.sort_by_key(|&(_, (total, _))| std::cmp::Reverse(total));
+    let mut text = String::new();
+    for ((file, line), (total, count)) in lines.iter().take(MOST_LINES) {
+        let times = if *count > 1 { format!(" ({count} allocations)") } else { String::new() };
+        text += &format!("\n  {total:>9} {unit} held by {file}:{line}{times}");
+    }
+    if let Some(rest) = lines.get(MOST_LINES..).filter(|rest| !rest.is_empty()) {
+        let total: usize = rest.iter().map(|(_, (total, _))| total).sum();
+        text += &format!("\n  {total:>9} {unit} held by {} other lines", rest.len());
+    }
+    text
+}

@@ -1,0 +1,188 @@
+//! The broadcast bus: a queue from OCM to the broadcast register of every core.
+
+use std::{collections::VecDeque, panic::Location, rc::Rc};
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use crate::{
+    Class, Element, Epu, Error, ErrorKind, Ocm, Result, Route, Run, Var,
+    element::{Kind, with_kind},
+    error::Site,
+    host::{self, Lanes, copy_strided},
+    memory::Handle,
+    model::{Stamp, State},
+    value::{Layout, Register},
+};
+
+#[derive(Default)]
+pub(crate) struct Bus {
+    pub(super) queue: VecDeque<Staged>,
+    /// The line that staged the last data, for when a kernel asks for more.
+    last_stage: Option<Site>,
+}
+
+/// Rows on the bus. They go out a group at a time, one row to each partition.
+pub(super) struct Staged {
+    pub kind: Kind,
+    pub run: Run,
+    /// The rows, [`Self::pitch`] words apart and padded with zeros.
+    pub data: Option<Lanes>,
+    pub ready: Stamp,
+    pub site: Site,
+    /// The first row of the present group, and how many of its elements have gone.
+    pub row: usize,
+    pub element: usize,
+}
+
+impl Staged {
+    pub fn pitch(&self) -> usize {
+        (self.run.len * self.kind.bytes()).div_ceil(4)
+    }
+
+    pub fn origin(&self) -> String {
+        format!("{}:{}", self.site.file(), self.site.line())
+    }
+}
+
+impl Bus {
+    /// Moves on by `rows` rows.
+    pub(super) fn advance(&mut self, rows: usize, state: &State) {
+        let finished = self.queue.pop_front_if(|staged| {
+            (staged.row, staged.element) = (staged.row + rows, 0);
+            staged.row >= staged.run.rows
+        });
+        if let Some(data) = finished.and_then(|staged| staged.data) {
+            state.host.return_scratch(data);
+        }
+    }
+
+    pub(super) fn front(&mut self, state: &State, site: Site) -> Result<&mut Staged> {
+        state.check()?;
+        self.queue.front_mut().ok_or_else(|| {
+            let why = match self.last_stage {
+                Some(last) => {
+                    format!("all that {}:{} staged has been taken", last.file(), last.line())
+                }
+                None => "nothing has been staged; call `stage` first".to_owned(),
+            };
+            state.fail(site, ErrorKind::EmptyBus, format!("the broadcast bus is empty: {why}"))
+        })
+    }
+}
+
+impl Epu {
+    /// Queues all elements of `source` on the broadcast bus, for every core.
+    #[track_caller]
+    pub fn stage<T: Element>(&self, source: &Ocm<T>) -> Result<()> {
+        self.stage_run(source, Run::new(0..source.len()))
+    }
+
+    /// Queues the rows of `run` on the broadcast bus. Partitions receive their rows side by side;
+    /// one that is left without a row in the last group receives zeros.
+    #[track_caller]
+    pub fn stage_run<T: Element>(&self, source: &Ocm<T>, run: Run) -> Result<()> {
+        self.state.stage(&source.handle, run, Location::caller())
+    }
+
+    /// Takes the next element from the broadcast bus, like `qBroadcast`.
+    #[track_caller]
+    pub fn pop<T: Element>(&self) -> Result<Var<T>> {
+        self.state.pop(T::KIND, Location::caller()).map(Var::new)
+    }
+}
+
+impl State {
+    /// When the bus can start to deliver data from `ocm` that is staged now.
+    fn bus_ready(&self, ocm: &Handle, bytes: usize, site: Site) -> Stamp {
+        let mut ready = ocm.placement().filled();
+        let start = ready.at.max(self.now());
+        ready.at = start + self.config.broadcast_start_cycles;
+        self.count_traffic(Route::Broadcast, bytes, 0);
+        self.emit_transfer(Route::Broadcast, ocm, bytes, start..ready.at, site);
+        ready
+    }
+
+    /// The cycles that the bus takes to give each core `bytes`, which it is counted busy for.
+    pub(super) fn use_bus(&self, bytes: usize, times: usize) -> u64 {
+        let cycles = (bytes.div_ceil(self.config.broadcast_bytes_per_cycle) * times) as u64;
+        self.count_traffic(Route::Broadcast, 0, cycles);
+        cycles
+    }
+
+    /// Charges for sending a whole tensor to every core, and says whether its data is there.
+    pub(crate) fn broadcast_whole(&self, ocm: &Handle, site: Site) -> Result<bool> {
+        let known = ocm.begin_read(self, site)?;
+        let bytes = ocm.view.len() * ocm.kind.bytes();
+        self.wait(self.bus_ready(ocm, bytes, site), site);
+        self.charge(Class::DataOcm, self.use_bus(bytes, 1), site);
+        Ok(known)
+    }
+
+    fn stage(&self, ocm: &Handle, run: Run, site: Site) -> Result<()> {
+        const MOST_ELEMENTS: usize = 1 << 30;
+        run.check_within(ocm, &self.config, site)?;
+        let known = ocm.begin_read(self, site)?;
+        let bytes = match run.rows.saturating_mul(run.len) {
+            0 => return Ok(()),
+            elements @ ..=MOST_ELEMENTS => elements * ocm.kind.bytes(),
+            _ => {
+                let problem = format!("{run:?} stages over {MOST_ELEMENTS} elements");
+                return Err(Error::at(site, ErrorKind::Argument, problem));
+            }
+        };
+        let ready = self.bus_ready(ocm, bytes, site);
+        let mut staged =
+            Staged { kind: ocm.kind, run, data: None, ready, site, row: 0, element: 0 };
+        if known {
+            let (pitch, memory) = (staged.pitch(), ocm.bytes());
+            let mut data = self.host.take_scratch(run.rows * pitch);
+            (1..=run.rows).for_each(|rows| data[rows * pitch - 1] = 0);
+            with_kind!(ocm.kind, T => {
+                let (to, from): (&mut [T], &[T]) = (cast_slice_mut(&mut data), cast_slice(&memory));
+                run.segments(ocm, pitch * 4 / size_of::<T>(), |segment| {
+                    let (to, from) = (&mut to[segment.at..][..segment.len], &from[segment.offset..]);
+                    copy_strided(to, from, segment.stride);
+                });
+            });
+            staged.data = Some(data);
+        }
+        let mut bus = self.bus.borrow_mut();
+        bus.queue.push_back(staged);
+        bus.last_stage = Some(site);
+        Ok(())
+    }
+
+    fn pop(self: &Rc<Self>, kind: Kind, site: Site) -> Result<Register> {
+        let mut bus = self.bus.borrow_mut();
+        let staged = bus.front(self, site)?;
+        if staged.kind != kind {
+            let (next, origin) = (staged.kind, staged.origin());
+            let (next, kind) =
+                (format!("{next:?}").to_lowercase(), format!("{kind:?}").to_lowercase());
+            let problem =
+                format!("the next element on the bus, staged at {origin}, is {next}, not {kind}");
+            return Err(self.fail(site, ErrorKind::Argument, problem));
+        }
+        let Run { len, rows, partitions, .. } = staged.run;
+        self.wait(staged.ready, site);
+        let layout = if partitions == 1 { Layout::Uniform } else { Layout::Array };
+        let mut register = Register::new(self, layout, staged.data.is_some(), site);
+        self.charge(Class::DataOcm, self.use_bus(kind.bytes(), 1), site);
+        self.count_moves(2, 0);
+        if let (Some(lanes), Some(data)) = (&mut register.lanes, &staged.data) {
+            let cores = layout.len(self) / partitions;
+            for (row, lanes) in (staged.row..).zip(lanes.chunks_mut(cores).take(partitions)) {
+                let element = || {
+                    let words = &data[row * staged.pitch()..];
+                    with_kind!(kind, T => cast_slice::<i32, T>(words)[staged.element].to_bits())
+                };
+                host::fill(self.host.vectors(), lanes, if row < rows { element() } else { 0 });
+            }
+        }
+        staged.element += 1;
+        if staged.element == len {
+            bus.advance(partitions, self);
+        }
+        self.check().map(|()| register)
+    }
+}

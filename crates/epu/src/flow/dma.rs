@@ -1,0 +1,130 @@
+//! Transfers between DDR and OCM.
+
+use std::panic::Location;
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use crate::{
+    Ddr, Element, Epu, Error, ErrorKind, Ocm, Result, Route,
+    element::with_kind,
+    error::Site,
+    host::copy_strided,
+    memory::{Contents, Handle, View},
+    model::{Stamp, State, Transfer},
+};
+
+impl Epu {
+    /// Allocates a tensor in OCM and starts to fill it from `source`. Returns at once; whatever
+    /// first uses the tensor waits for it, so calling this early is a prefetch.
+    #[track_caller]
+    pub fn load<T: Element>(&self, source: &Ddr<T>) -> Result<Ocm<T>> {
+        let target = self.allocate(source.shape())?;
+        self.copy_in(source, &target)?;
+        Ok(target)
+    }
+
+    /// Starts to copy an OCM tensor to a new one in DDR.
+    #[track_caller]
+    pub fn store<T: Element>(&self, source: &Ocm<T>) -> Result<Ddr<T>> {
+        let target = Ddr::zeros(source.shape())?;
+        self.copy_out(source, &target)?;
+        Ok(target)
+    }
+
+    /// Starts a copy from DDR to OCM, between views of one shape, like `memCpy`.
+    #[track_caller]
+    pub fn copy_in<T: Element>(&self, source: &Ddr<T>, target: &Ocm<T>) -> Result<()> {
+        self.state.dma(Route::DdrToOcm, &source.handle, &target.handle, Location::caller())
+    }
+
+    /// Starts a copy from OCM to DDR, between views of one shape.
+    #[track_caller]
+    pub fn copy_out<T: Element>(&self, source: &Ocm<T>, target: &Ddr<T>) -> Result<()> {
+        self.state.dma(Route::OcmToDdr, &source.handle, &target.handle, Location::caller())
+    }
+}
+
+impl State {
+    fn dma(&self, route: Route, source: &Handle, target: &Handle, site: Site) -> Result<()> {
+        let (mut from, mut to) = (source.view, target.view);
+        if from.shape != to.shape {
+            let problem =
+                format!("cannot copy {:?} to {:?}: the shapes differ", from.shape, to.shape);
+            return Err(Error::at(site, ErrorKind::Argument, problem));
+        }
+        // An axis that both sides repeat is moved once.
+        for axis in 0..4 {
+            if from.strides[axis] == 0 && to.strides[axis] == 0 {
+                let size = from.shape[axis].min(1);
+                (from.shape[axis], to.shape[axis]) = (size, size);
+            }
+        }
+        let (ocm, ddr, known) = if route == Route::DdrToOcm {
+            target.check_owner(self, site)?;
+            let wanted = !self.cycles_only.get() || source.storage.steering.get();
+            (target, from, wanted && source.storage.contents.get() == Contents::Known)
+        } else {
+            (source, to, source.begin_read(self, site)?)
+        };
+        if ddr.len() == 0 {
+            return Ok(());
+        }
+        let order = ddr.memory_order();
+        let bytes = ddr.len() * ocm.kind.bytes();
+        let cycles = self.dma_cycles(ddr.permuted(order).merged(), ocm.kind.bytes());
+        self.schedule(
+            Transfer { route, ocm, bytes, cycles, latency: 0, after: Stamp::default() },
+            site,
+        );
+
+        if known {
+            let (source, mut memory) = (source.bytes(), target.bytes_mut());
+            with_kind!(ocm.kind, T => {
+                let (source, memory) = (cast_slice(&source), cast_slice_mut(&mut memory));
+                copy::<T>(source, from.permuted(order), memory, to.permuted(order));
+            });
+        }
+        target.note_write(known);
+        if known && target.is_whole() {
+            target.storage.contents.set(Contents::Known);
+        }
+        if known && self.cycles_only.get() {
+            target.storage.steering.set(true);
+        }
+        Ok(())
+    }
+
+    /// Each unbroken stretch of DDR takes a whole number of the link's beats.
+    fn dma_cycles(&self, ddr: View, element_bytes: usize) -> u64 {
+        let config = &self.config;
+        let (row_len, gap) = (ddr.shape[3], ddr.strides[3] * element_bytes);
+        let row_bytes = (row_len - 1) * gap.min(config.ddr_bytes_per_cycle).max(element_bytes);
+        let beats = (row_bytes + element_bytes).div_ceil(config.ddr_bytes_per_cycle);
+        let beats = beats * (ddr.len() / row_len);
+        config.ddr_latency_cycles + (beats as f64 / config.ddr_efficiency).ceil() as u64
+    }
+}
+
+fn copy<T: Copy>(source: &[T], mut from: View, target: &mut [T], mut to: View) {
+    // Fold outer axes into the rows for as long as both sides go on evenly.
+    for axis in (0..3).rev() {
+        let even = |view: &View| view.strides[axis] == view.strides[3] * view.shape[3];
+        if !(from.shape[axis] == 1 || (even(&from) && even(&to))) {
+            break;
+        }
+        for view in [&mut from, &mut to] {
+            view.shape[3] *= std::mem::replace(&mut view.shape[axis], 1);
+        }
+    }
+    let (len, mut index) = (from.shape[3], [0; 4]);
+    for _ in 0..from.len() / len {
+        let (source, target) =
+            (&source[from.offset_of(index)..], &mut target[to.offset_of(index)..]);
+        match (from.strides[3], to.strides[3]) {
+            (1, 1) => target[..len].copy_from_slice(&source[..len]),
+            (stride, 1) => copy_strided(&mut target[..len], source, stride),
+            (from, to) => (0..len).for_each(|at| target[at * to] = source[at * from]),
+        }
+        from.next_row(&mut index);
+    }
+}

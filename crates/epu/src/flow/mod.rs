@@ -1,0 +1,72 @@
+//! Every way that data moves between the memories and the cores.
+
+mod broadcast;
+mod dma;
+mod mac;
+mod random;
+mod run;
+mod tile;
+mod window;
+
+use std::rc::Rc;
+
+pub(crate) use broadcast::Bus;
+pub use run::Run;
+pub use tile::{Edge, Flow, Order, Tile};
+pub use window::{Patches, Window};
+
+use crate::{
+    Result, Route,
+    error::Site,
+    memory::Handle,
+    model::{Stamp, State, Transfer},
+    value::{Layout, Register},
+};
+
+/// The size of a flow.
+#[derive(Clone, Copy)]
+struct Load {
+    /// Rows of words that cross the edge of the array.
+    rows: usize,
+    /// Elements read from OCM, or written to it.
+    elements: usize,
+}
+
+impl State {
+    fn schedule_flow(&self, route: Route, ocm: &Handle, load: Load, site: Site) -> Stamp {
+        let transfer = Transfer {
+            route,
+            ocm,
+            bytes: load.elements * ocm.kind.bytes(),
+            cycles: load.rows as u64 * self.config.row_cycles,
+            latency: self.config.flow_start_cycles,
+            after: Stamp::default(),
+        };
+        self.schedule(transfer, site)
+    }
+
+    /// Starts a flow into a new register word, whose lanes the caller fills.
+    fn flow_in(
+        self: &Rc<Self>,
+        ocm: &Handle,
+        layout: Layout,
+        load: Load,
+        site: Site,
+    ) -> Result<Register> {
+        let mut register = Register::new(self, layout, ocm.begin_read(self, site)?, site);
+        self.check()?;
+        register.ready = self.schedule_flow(Route::OcmToArray, ocm, load, site);
+        self.count_moves(0, 1);
+        Ok(register)
+    }
+
+    /// Starts a flow out of `value`, and says whether the value is there for the caller to store.
+    fn flow_out(&self, ocm: &Handle, value: &Register, load: Load, site: Site) -> Result<bool> {
+        ocm.check_owner(self, site)?;
+        let known = value.known_to(self, site);
+        self.wait(value.ready, site);
+        self.drain_word(self.schedule_flow(Route::ArrayToOcm, ocm, load, site), site);
+        self.count_moves(0, 1);
+        self.check().map(|()| known)
+    }
+}

@@ -1,0 +1,111 @@
+//! Random access: each core names an element of an OCM tensor, and the banks take turns.
+
+use std::{panic::Location, rc::Rc};
+
+use bytemuck::{cast_slice, cast_slice_mut};
+
+use crate::{
+    Element, Epu, Ocm, Result, Route, Var,
+    element::with_kind,
+    error::Site,
+    memory::Handle,
+    model::{Stamp, State, Transfer},
+    value::{Layout, Register},
+};
+
+impl Epu {
+    /// Gives each active core the element of `source` at its `index`, counted in row-major order.
+    /// Inactive cores receive zero. Requests that meet at a bank take a cycle each.
+    #[track_caller]
+    pub fn gather<T: Element>(&self, source: &Ocm<T>, index: &Var) -> Result<Var<T>> {
+        self.state.gather(&source.handle, &index.register, Location::caller()).map(Var::new)
+    }
+
+    /// Stores each active core's `value` at its `index` in `target`. Where cores name the same
+    /// element, the last in reading order wins.
+    #[track_caller]
+    pub fn scatter<T: Element>(&self, target: &Ocm<T>, index: &Var, value: &Var<T>) -> Result<()> {
+        self.state.scatter(&target.handle, &index.register, &value.register, Location::caller())
+    }
+}
+
+impl State {
+    /// Each active core, with the storage offset that it names.
+    fn requests(&self, ocm: &Handle, index: &Register, site: Site) -> Result<Vec<(usize, usize)>> {
+        self.wait(index.ready, site);
+        let (view, len) = (ocm.view.merged(), ocm.view.len());
+        let indices = index.in_array(self, site).ok_or_else(|| self.left_out("address", site))?;
+        let requests = self.with_active(site, |active| {
+            let mut requests = Vec::with_capacity(self.config.cores());
+            for core in
+                (0..self.config.cores()).filter(|&core| active.is_none_or(|on| on[core] != 0))
+            {
+                match usize::try_from(indices[core]) {
+                    Ok(at) if at < len => requests.push((core, view.offset_of(view.index_of(at)))),
+                    _ => return Err(self.out_of_bounds(core, indices[core], len, "tensor", site)),
+                }
+            }
+            Ok(requests)
+        });
+        requests.ok_or_else(|| self.left_out("access's predicate", site))?
+    }
+
+    fn schedule_random(
+        &self,
+        route: Route,
+        ocm: &Handle,
+        requests: &[(usize, usize)],
+        site: Site,
+    ) -> Stamp {
+        let (config, size) = (&self.config, ocm.kind.bytes());
+        let (base, mut queues) = (ocm.placement().addresses.start, vec![0; config.banks]);
+        for &(_, offset) in requests {
+            // OCM addresses fit in 32 bits, where division is quicker.
+            queues[(((base + offset * size) / 4) as u32 % config.banks as u32) as usize] += 1;
+        }
+        let longest = queues.into_iter().max().unwrap_or(0);
+        let transfer = Transfer {
+            route,
+            ocm,
+            bytes: requests.len() * size,
+            cycles: (config.size as u64 * config.row_cycles).max(longest),
+            latency: config.random_start_cycles,
+            after: Stamp::default(),
+        };
+        self.count_moves(1, 1);
+        self.schedule(transfer, site)
+    }
+
+    fn gather(self: &Rc<Self>, ocm: &Handle, index: &Register, site: Site) -> Result<Register> {
+        let known = ocm.begin_read(self, site)?;
+        let requests = self.requests(ocm, index, site)?;
+        let mut register = Register::new(self, Layout::Array, known, site);
+        register.ready = self.schedule_random(Route::OcmToArray, ocm, &requests, site);
+        if let Some(lanes) = &mut register.lanes {
+            lanes.fill(0);
+            let memory = ocm.bytes();
+            with_kind!(ocm.kind, T => {
+                let memory: &[T] = cast_slice(&memory);
+                requests.iter().for_each(|&(core, offset)| lanes[core] = memory[offset].to_bits());
+            });
+        }
+        self.check().map(|()| register)
+    }
+
+    fn scatter(&self, ocm: &Handle, index: &Register, value: &Register, site: Site) -> Result<()> {
+        ocm.check_owner(self, site)?;
+        let requests = self.requests(ocm, index, site)?;
+        self.wait(value.ready, site);
+        self.drain_word(self.schedule_random(Route::ArrayToOcm, ocm, &requests, site), site);
+        let lanes = value.in_array(self, site);
+        ocm.note_write(lanes.is_some());
+        if let Some(lanes) = lanes {
+            let mut memory = ocm.bytes_mut();
+            with_kind!(ocm.kind, T => {
+                let memory: &mut [T] = cast_slice_mut(&mut memory);
+                requests.iter().for_each(|&(core, offset)| memory[offset] = T::from_bits(lanes[core]));
+            });
+        }
+        self.check()
+    }
+}

@@ -1,0 +1,153 @@
+//! Flows of runs: consecutive elements of a view, one to a core, so that no shape leaves cores idle.
+
+use std::{ops::Range, panic::Location, rc::Rc};
+
+use super::Load;
+use crate::{
+    Config, Element, Epu, Error, ErrorKind, Ocm, Result, Var,
+    error::Site,
+    host,
+    memory::{Handle, Segment},
+    model::State,
+    value::{Layout, Register},
+};
+
+/// Rows of consecutive elements of a tensor, counted in row-major order.
+///
+/// The array may be split into equal bands of rows called partitions. Row `i` of the run belongs to
+/// partition `i % partitions`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Run {
+    pub(super) first: usize,
+    pub(super) len: usize,
+    pub(super) rows: usize,
+    pitch: usize,
+    pub(super) partitions: usize,
+}
+
+impl Run {
+    /// One row, of the elements at `places`, for the whole array.
+    pub fn new(places: Range<usize>) -> Self {
+        Self { first: places.start, len: places.len(), rows: 1, pitch: 0, partitions: 1 }
+    }
+
+    /// Makes it `count` such rows, each starting `pitch` elements after the one before.
+    pub fn rows(self, count: usize, pitch: usize) -> Self {
+        Self { rows: count, pitch, ..self }
+    }
+
+    /// Deals the rows among this many partitions. See [`Config::partition_counts`].
+    pub fn partitions(self, partitions: usize) -> Self {
+        Self { partitions, ..self }
+    }
+
+    /// The elements of the first row.
+    pub fn places(&self) -> Range<usize> {
+        self.first..self.first + self.len
+    }
+
+    pub(super) fn check_within(&self, ocm: &Handle, config: &Config, site: Site) -> Result<()> {
+        check_partitions(self.partitions, config, site)?;
+        let last_row = self.rows.saturating_sub(1).saturating_mul(self.pitch);
+        if last_row.saturating_add(self.places().end) > ocm.view.len() {
+            let problem = format!("{self:?} goes past the end of {:?}", ocm.view.shape);
+            return Err(Error::at(site, ErrorKind::Argument, problem));
+        }
+        Ok(())
+    }
+
+    /// Checks that it has at most an element for each core, and gives the size of its flow.
+    fn load(&self, ocm: &Handle, config: &Config, site: Site) -> Result<Load> {
+        self.check_within(ocm, config, site)?;
+        let cores = config.cores() / self.partitions;
+        if self.rows > self.partitions || self.len > cores {
+            let problem = format!("{self:?} has more than a row of {cores} for each partition");
+            return Err(Error::at(site, ErrorKind::Argument, problem));
+        }
+        Ok(Load {
+            rows: self.rows * self.len.div_ceil(config.size),
+            elements: self.rows * self.len,
+        })
+    }
+
+    /// Visits the run's elements, where row `i` starts at `i * row_len` in the sequence.
+    #[inline]
+    pub(super) fn segments(&self, ocm: &Handle, row_len: usize, mut visit: impl FnMut(Segment)) {
+        let view = ocm.view.merged();
+        for row in 0..self.rows {
+            let first = self.first + row * self.pitch;
+            view.segments(first..first + self.len, |segment| {
+                visit(Segment { at: row * row_len + segment.at, ..segment });
+            });
+        }
+    }
+}
+
+pub(super) fn check_partitions(count: usize, config: &Config, site: Site) -> Result<()> {
+    if config.can_partition(count) {
+        return Ok(());
+    }
+    let counts: Vec<usize> = config.partition_counts().collect();
+    let problem = format!("this array splits into {counts:?} partitions, not {count}");
+    Err(Error::at(site, ErrorKind::Argument, problem))
+}
+
+impl Epu {
+    /// The runs that cover `len` elements, each with one for every core but perhaps the last.
+    pub fn runs(&self, len: usize) -> impl ExactSizeIterator<Item = Run> + use<> {
+        let cores = self.config().cores();
+        (0..len).step_by(cores).map(move |first| Run::new(first..len.min(first + cores)))
+    }
+
+    /// Starts a flow that gives element `i` of each row of `run` to core `i` of that row's
+    /// partition. Cores left over receive `fill`.
+    #[track_caller]
+    pub fn fetch_run<T: Element>(&self, source: &Ocm<T>, run: Run, fill: T) -> Result<Var<T>> {
+        self.state.fetch_run(&source.handle, run, fill.to_bits(), Location::caller()).map(Var::new)
+    }
+
+    /// Starts the opposite flow, from the active cores.
+    #[track_caller]
+    pub fn write_run<T: Element>(&self, target: &Ocm<T>, run: Run, value: &Var<T>) -> Result<()> {
+        self.state.write_run(&target.handle, run, &value.register, Location::caller())
+    }
+}
+
+impl State {
+    fn fetch_run(
+        self: &Rc<Self>,
+        ocm: &Handle,
+        run: Run,
+        fill: i32,
+        site: Site,
+    ) -> Result<Register> {
+        let load = run.load(ocm, &self.config, site)?;
+        let mut register = self.flow_in(ocm, Layout::Array, load, site)?;
+        if let Some(lanes) = &mut register.lanes {
+            let (vectors, memory, cores) = (self.host.vectors(), ocm.bytes(), self.config.cores());
+            if load.elements < cores {
+                host::fill(vectors, &mut lanes[..cores], fill);
+            }
+            run.segments(ocm, cores / run.partitions, |segment| {
+                host::widen(vectors, ocm.kind, &mut lanes[segment.at..], &memory, &segment.into());
+            });
+        }
+        Ok(register)
+    }
+
+    fn write_run(&self, ocm: &Handle, run: Run, value: &Register, site: Site) -> Result<()> {
+        self.flow_out(ocm, value, run.load(ocm, &self.config, site)?, site)?;
+        let stored = value.in_array(self, site).and_then(|lanes| {
+            self.with_active(site, |mask| {
+                let (vectors, memory) = (self.host.vectors(), &mut ocm.bytes_mut());
+                run.segments(ocm, self.config.cores() / run.partitions, |segment| {
+                    let (lanes, mask) =
+                        (&lanes[segment.at..], mask.map(|mask| &mask[segment.at..]));
+                    host::narrow(vectors, ocm.kind, memory, lanes, mask, &segment.into());
+                });
+            })
+        });
+        ocm.note_write(stored.is_some());
+        Ok(())
+    }
+}

@@ -1,0 +1,128 @@
+//! Picture filters, of size 3, 5 or 7, on each channel of 8-bit pictures.
+
+use super::{Neighbourhood, stencil, stencil::line};
+use crate::{Edge, Epu, Error, Result, Side, Tensor, Var};
+
+const ACROSS: [Side; 2] = [Side::West, Side::East];
+const DOWN: [Side; 2] = [Side::North, Side::South];
+
+#[track_caller]
+fn radius_of(size: usize) -> Result<usize> {
+    match size {
+        3 | 5 | 7 => Ok(size / 2),
+        _ => Err(Error::argument(format!("a filter's size is 3, 5 or 7, not {size}"))),
+    }
+}
+
+fn weighted_sum<'a>(values: impl Iterator<Item = &'a Var>, taps: &[i32]) -> Var {
+    let mut terms = values.zip(taps).filter(|&(_, &tap)| tap != 0);
+    let [(first, &a), (second, &b)] =
+        [(); 2].map(|()| terms.next().expect("a filter has two taps"));
+    let add = |sum: &Var, value: &Var, tap: i32| match tap {
+        1 => sum + value,
+        -1 => sum - value,
+        _ => sum + value * tap,
+    };
+    let start = match (a, b) {
+        (1, _) => add(first, second, b),
+        (_, 1) => add(second, first, a),
+        _ => add(&(first * a), second, b),
+    };
+    terms.fold(start, |sum, (value, &tap)| add(&sum, value, tap))
+}
+
+/// Applies separable filters, each given as its taps across and its taps down.
+fn separable<const K: usize>(
+    epu: &Epu,
+    around: Neighbourhood<u8>,
+    filters: [[&[i32]; 2]; K],
+) -> Result<[Var; K]> {
+    let size = filters[0][0].len();
+    let reach = [size / 2; 2];
+    if size / 2 <= epu.config().border {
+        let row = line(around.centre().widen(), ACROSS, reach);
+        return Ok(filters.map(|[across, down]| {
+            weighted_sum(line(weighted_sum(row.iter(), across), DOWN, reach).iter(), down)
+        }));
+    }
+    let window: Vec<Var> = around.window()?.into_iter().map(Var::widen).collect();
+    Ok(filters.map(|[across, down]| {
+        let rows: Vec<Var> =
+            window.chunks(size).map(|row| weighted_sum(row.iter(), across)).collect();
+        weighted_sum(rows.iter(), down)
+    }))
+}
+
+/// Blurs with the taps of OpenCV's `GaussianBlur` for this size, rounding halves up. The picture
+/// is mirrored at its edges.
+#[track_caller]
+pub fn gaussian(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize) -> Result<()> {
+    const TAPS: [&[i32]; 3] = [&[1, 2, 1], &[1, 4, 6, 4, 1], &[2, 7, 14, 18, 14, 7, 2]];
+    let radius = radius_of(size)?;
+    let (taps, shift) = (TAPS[radius - 1], 4 * radius as i32);
+    stencil(epu, input, output, radius, Edge::Mirror, |around| {
+        let [sum] = separable(epu, around, [[taps, taps]])?;
+        Ok(((sum + (1 << (shift - 1))) >> shift).cast())
+    })
+}
+
+/// The length of the Sobel gradient, rounded down and saturated. Sizes 5 and 7 first divide each
+/// part by 16 and 256, rounding down, so that a ramp gives the same at every size. The picture is
+/// mirrored at its edges.
+#[track_caller]
+pub fn sobel(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize) -> Result<()> {
+    const SMOOTH: [&[i32]; 3] = [&[1, 2, 1], &[1, 4, 6, 4, 1], &[1, 6, 15, 20, 15, 6, 1]];
+    const SLOPE: [&[i32]; 3] = [&[-1, 0, 1], &[-1, -2, 0, 2, 1], &[-1, -4, -5, 0, 5, 4, 1]];
+    let radius = radius_of(size)?;
+    let (smooth, slope, shift) = (SMOOTH[radius - 1], SLOPE[radius - 1], 4 * (radius as i32 - 1));
+    stencil(epu, input, output, radius, Edge::Mirror, |around| {
+        let gradient = separable(epu, around, [[slope, smooth], [smooth, slope]])?;
+        let [x, y] = gradient.map(|part| if shift > 0 { part >> shift } else { part });
+        Ok((&x * &x + &y * &y).sqrt().saturate())
+    })
+}
+
+/// The median of each window. The picture's outermost pixels are repeated at its edges.
+#[track_caller]
+pub fn median(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize) -> Result<()> {
+    let radius = radius_of(size)?;
+    stencil(epu, input, output, radius, Edge::Replicate, |around| {
+        if radius == 1 && epu.config().border >= 1 {
+            return Ok(median_of_nine(&around.centre()));
+        }
+        Ok(median_of(around.window()?))
+    })
+}
+
+fn middle(a: &Var<u8>, b: &Var<u8>, c: &Var<u8>) -> Var<u8> {
+    a.min(b).max(a.max(b).min(c))
+}
+
+/// Each core sorts its own column of three, and shares it with the cores on either side.
+fn median_of_nine(centre: &Var<u8>) -> Var<u8> {
+    let (north, south) = (centre.north(), centre.south());
+    let (less, more) = (north.min(&south), north.max(&south));
+    let (low, mid, high) = (less.min(centre), less.max(more.min(centre)), more.max(centre));
+    let highest_low = low.max(low.west()).max(low.east());
+    let lowest_high = high.min(high.west()).min(high.east());
+    middle(&highest_low, &middle(&mid.west(), &mid, &mid.east()), &lowest_high)
+}
+
+/// Forgetful selection: of any group larger than half the values and one, neither the least nor the
+/// greatest is the median, so both can be dropped and another value taken in.
+fn median_of(mut group: Vec<Var<u8>>) -> Var<u8> {
+    let mut waiting = group.split_off(group.len() / 2 + 2);
+    while group.len() > 1 {
+        let last = group.len() - 1;
+        let mut order = |a: usize, b: usize| {
+            (group[a], group[b]) = (group[a].min(&group[b]), group[a].max(&group[b]));
+        };
+        (0..last.div_ceil(2)).for_each(|low| order(low, last - low));
+        (1..=last / 2).for_each(|low| order(0, low));
+        (last.div_ceil(2)..last).for_each(|high| order(high, last));
+        group.pop();
+        group.swap_remove(0);
+        group.extend(waiting.pop());
+    }
+    group.swap_remove(0)
+}

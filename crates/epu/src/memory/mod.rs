@@ -1,0 +1,12 @@
+//! Tensors, and the two memories that hold them.
+
+mod ocm;
+mod storage;
+mod tensor;
+mod view;
+
+pub(crate) use ocm::Allocator;
+pub(crate) use storage::{Contents, Handle};
+pub use tensor::{Anywhere, Ddr, InDdr, InOcm, Ocm, Tensor};
+pub use view::{Region, Shape};
+pub(crate) use view::{Segment, View};

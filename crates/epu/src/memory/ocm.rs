@@ -1,0 +1,144 @@
+//! The allocator of on-chip memory: first fit, freed in any order.
+
+use std::{cell::Cell, ops::Range, panic::Location, rc::Rc};
+
+use super::{Handle, View, storage::Buffer, tensor::checked_len};
+use crate::{
+    Activity, Element, Epu, ErrorKind, Ocm, Result, Shape,
+    element::Kind,
+    error::{Site, list_holders},
+    model::{Stamp, State},
+};
+
+/// Tensors start on a word.
+const ALIGNMENT: usize = 4;
+
+pub(crate) struct Allocator {
+    capacity: usize,
+    pub peak: usize,
+    /// In order of address.
+    blocks: Vec<(Range<usize>, Site)>,
+    /// Freed memory that a transfer is still using, and until when.
+    in_flight: Vec<(Range<usize>, Stamp)>,
+}
+
+impl Allocator {
+    pub fn new(capacity: usize) -> Self {
+        let capacity = capacity - capacity % ALIGNMENT;
+        Self { capacity, peak: 0, blocks: Vec::new(), in_flight: Vec::new() }
+    }
+
+    pub fn used(&self) -> usize {
+        self.blocks.iter().map(|(addresses, _)| addresses.len()).sum()
+    }
+
+    /// The free space before each block, and after the last.
+    fn gaps(&self) -> impl Iterator<Item = Range<usize>> {
+        let starts = [0].into_iter().chain(self.blocks.iter().map(|(block, _)| block.end));
+        let ends = self.blocks.iter().map(|(block, _)| block.start).chain([self.capacity]);
+        starts.zip(ends).map(|(start, end)| start..end)
+    }
+
+    fn largest_gap(&self) -> usize {
+        self.gaps().map(|gap| gap.len()).max().unwrap_or(0)
+    }
+
+    /// Gives the addresses, and the time until which their last holder is still using them.
+    fn take(&mut self, bytes: usize, now: u64, site: Site) -> Option<(Range<usize>, Stamp)> {
+        let (index, gap) = self.gaps().enumerate().find(|(_, gap)| gap.len() >= bytes)?;
+        let addresses = gap.start..gap.start + bytes;
+        self.blocks.insert(index, (addresses.clone(), site));
+        self.peak = self.peak.max(self.used());
+        self.in_flight.retain(|(_, until)| until.at > now);
+        let busy = (self.in_flight.iter())
+            .filter(|(freed, _)| freed.start < addresses.end && addresses.start < freed.end)
+            .fold(Stamp::default(), |busy, &(_, until)| busy.later(until));
+        Some((addresses, busy))
+    }
+
+    fn describe_shortage(&self, bytes: usize, shape: Shape, kind: Kind) -> String {
+        let (free, largest) = (self.capacity - self.used(), self.largest_gap());
+        let split = if largest < free {
+            format!(", at most {largest} in one piece")
+        } else {
+            String::new()
+        };
+        let holders = self.blocks.iter().map(|(addresses, site)| (*site, addresses.len()));
+        format!(
+            "out of OCM: asked for {bytes} bytes ({shape:?} of {}), and {free} of {} are free\
+             {split}{}",
+            format!("{kind:?}").to_lowercase(),
+            self.capacity,
+            list_holders(holders, "bytes"),
+        )
+    }
+}
+
+/// A tensor's place in OCM, and when the transfers that touch it will end.
+pub(crate) struct Placement {
+    pub state: Rc<State>,
+    pub addresses: Range<usize>,
+    pub site: Site,
+    /// The last write by each engine.
+    pub written: [Cell<Stamp>; 3],
+    pub read: Cell<Stamp>,
+}
+
+impl Placement {
+    /// When all data written so far will have arrived.
+    pub fn filled(&self) -> Stamp {
+        self.written.iter().fold(Stamp::default(), |last, written| last.later(written.get()))
+    }
+}
+
+impl Drop for Placement {
+    fn drop(&mut self) {
+        let (state, addresses) = (&self.state, &self.addresses);
+        let mut allocator = state.ocm.borrow_mut();
+        allocator.blocks.retain(|(block, _)| block != addresses);
+        allocator.in_flight.push((addresses.clone(), self.filled().later(self.read.get())));
+        drop(allocator);
+        state.emit(state.now()..state.now(), self.site, || Activity::Free(addresses.clone()));
+    }
+}
+
+impl Epu {
+    /// Makes an empty tensor in OCM. It is freed when the last view of it is dropped.
+    #[track_caller]
+    pub fn allocate<T: Element>(&self, shape: Shape) -> Result<Ocm<T>> {
+        self.allocate_handle(shape, T::KIND).map(Ocm::from_handle)
+    }
+
+    #[track_caller]
+    fn allocate_handle(&self, shape: Shape, kind: Kind) -> Result<Handle> {
+        let (state, site) = (&self.state, Location::caller());
+        state.check()?;
+        let len = checked_len(shape)?;
+        let bytes = (len * kind.bytes()).max(1).next_multiple_of(ALIGNMENT);
+        let taken = state.ocm.borrow_mut().take(bytes, state.now(), site);
+        let Some((addresses, busy)) = taken else {
+            let problem = state.ocm.borrow().describe_shortage(bytes, shape, kind);
+            return Err(state.fail(site, ErrorKind::OutOfOcm, problem));
+        };
+        state.emit(state.now()..state.now(), site, || Activity::Allocate(addresses.clone()));
+        let placement = Placement {
+            state: Rc::clone(state),
+            addresses,
+            site,
+            written: Default::default(),
+            read: Cell::new(busy),
+        };
+        Ok(Handle::new(Buffer::zeros(kind, len), View::dense(shape), kind, Some(placement)))
+    }
+
+    /// Bytes of OCM that no tensor holds.
+    pub fn free_ocm(&self) -> usize {
+        let allocator = self.state.ocm.borrow();
+        allocator.capacity - allocator.used()
+    }
+
+    /// The size in bytes of the largest tensor that [`allocate`](Self::allocate) could make now.
+    pub fn largest_free_ocm(&self) -> usize {
+        self.state.ocm.borrow().largest_gap()
+    }
+}

@@ -1,0 +1,252 @@
+//! The chip's state and its clock.
+//!
+//! Data moves when an operation is issued; only time is deferred. Each transfer is given to an
+//! in-order engine and stamped with the cycle at which it ends, and whatever next needs that data,
+//! or its memory, waits for the stamp.
+
+mod config;
+mod event;
+mod profile;
+mod registers;
+
+use std::{
+    cell::{Cell, RefCell},
+    fmt::Display,
+    ops::Range,
+};
+
+pub use config::Config;
+pub use event::{Activity, Event};
+pub use profile::{Class, Profile, Route};
+
+use crate::{
+    Error, ErrorKind, Result,
+    error::Site,
+    flow::Bus,
+    host::Host,
+    memory::{Allocator, Handle},
+    value::Register,
+};
+
+/// When something will be ready.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Stamp {
+    pub at: u64,
+    /// Until this cycle it is DDR that holds it up. Never after `at`.
+    pub external: u64,
+}
+
+impl Stamp {
+    pub fn later(self, other: Self) -> Self {
+        Self { at: self.at.max(other.at), external: self.external.max(other.external) }
+    }
+}
+
+/// The three transfer engines that run beside the array.
+#[derive(Clone, Copy)]
+enum Engine {
+    External,
+    Inflow,
+    Outflow,
+}
+
+/// A transfer to schedule.
+pub(crate) struct Transfer<'a> {
+    pub route: Route,
+    /// The end of it that is in OCM.
+    pub ocm: &'a Handle,
+    pub bytes: usize,
+    /// How long it occupies its engine.
+    pub cycles: u64,
+    /// How much later than that its last data arrives.
+    pub latency: u64,
+    /// What else it must wait for.
+    pub after: Stamp,
+}
+
+type Observer = Box<dyn FnMut(&Event)>;
+
+pub(crate) struct State {
+    pub config: Config,
+    pub host: Host,
+    pub cycles_only: Cell<bool>,
+    pub counts: RefCell<Profile>,
+    pub registers: RefCell<registers::RegisterFile>,
+    pub ocm: RefCell<Allocator>,
+    pub bus: RefCell<Bus>,
+    /// The masks of the enclosing predicated blocks, each already combined with those outside it.
+    pub masks: RefCell<Vec<Register>>,
+    /// The named kernels that are running, outermost first.
+    pub scopes: RefCell<Vec<(&'static str, Site)>>,
+    now: Cell<u64>,
+    max_cycles: u64,
+    /// When each engine can start another transfer.
+    engines: [Cell<Stamp>; 3],
+    /// When every transfer issued so far will have ended.
+    pub quiet: Cell<Stamp>,
+    fault: std::cell::OnceCell<Error>,
+    observed: Cell<bool>,
+    observers: RefCell<Vec<Observer>>,
+}
+
+impl State {
+    pub fn new(config: Config, threads: usize, max_cycles: Option<u64>) -> Self {
+        let mut counts = Profile::new(&config);
+        counts.cycles[Class::Compute as usize] = config.pipeline_fill_cycles;
+        Self {
+            host: Host::new(config.span() * config.span(), threads),
+            cycles_only: Cell::new(false),
+            counts: RefCell::new(counts),
+            registers: RefCell::default(),
+            ocm: RefCell::new(Allocator::new(config.ocm_bytes)),
+            bus: RefCell::default(),
+            masks: RefCell::default(),
+            scopes: RefCell::default(),
+            now: Cell::new(config.pipeline_fill_cycles),
+            max_cycles: max_cycles.unwrap_or(u64::MAX),
+            engines: Default::default(),
+            quiet: Cell::default(),
+            fault: Default::default(),
+            observed: Cell::new(false),
+            observers: RefCell::default(),
+            config,
+        }
+    }
+
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.now.get()
+    }
+
+    /// Advances the array's clock. Nothing else does, so the classes add up to the total.
+    #[inline]
+    pub fn charge(&self, class: Class, cycles: u64, site: Site) {
+        let end = self.now() + cycles;
+        self.now.set(end);
+        self.counts.borrow_mut().cycles[class as usize] += cycles;
+        if end > self.max_cycles || self.observed.get() {
+            self.report_charge(class, end - cycles..end, site);
+        }
+    }
+
+    #[cold]
+    fn report_charge(&self, class: Class, cycles: Range<u64>, site: Site) {
+        if cycles.end > self.max_cycles && !self.failed() {
+            let problem = format!("the run passed --max-cycles {}", self.max_cycles);
+            self.fail(site, ErrorKind::CycleLimit, problem);
+        }
+        if !cycles.is_empty() {
+            self.emit(cycles, site, || Activity::Array(class));
+        }
+    }
+
+    /// Stalls the array until `stamp`.
+    #[inline]
+    pub fn wait(&self, stamp: Stamp, site: Site) {
+        if stamp.at > self.now() {
+            self.stall(stamp, site);
+        }
+    }
+
+    fn stall(&self, stamp: Stamp, site: Site) {
+        self.charge(Class::DataExternal, stamp.external.saturating_sub(self.now()), site);
+        self.charge(Class::DataOcm, stamp.at - self.now(), site);
+    }
+
+    /// Counts words that each core moves through its working registers and its register file.
+    #[inline]
+    pub fn count_moves(&self, register: usize, local: usize) {
+        let moves = &mut self.counts.borrow_mut().moves;
+        moves[0] += register as u64;
+        moves[1] += local as u64;
+    }
+
+    pub fn count_traffic(&self, route: Route, bytes: usize, busy: u64) {
+        let mut counts = self.counts.borrow_mut();
+        counts.bytes[route as usize] += bytes as u64;
+        counts.busy[route as usize] += busy;
+    }
+
+    /// Queues a transfer on its engine, behind all that it depends on, and says when it ends.
+    pub fn schedule(&self, transfer: Transfer, site: Site) -> Stamp {
+        let Transfer { route, ocm, bytes, cycles, latency, after } = transfer;
+        let (engine, writes_ocm) = match route {
+            Route::DdrToOcm => (Engine::External, true),
+            Route::OcmToDdr => (Engine::External, false),
+            Route::ArrayToOcm => (Engine::Outflow, true),
+            _ => (Engine::Inflow, false),
+        };
+        let placement = ocm.placement();
+        // An engine keeps its own transfers in order, so a write waits only for other engines'.
+        let mut start = after.later(self.engines[engine as usize].get());
+        for (other, written) in placement.written.iter().enumerate() {
+            if !(writes_ocm && other == engine as usize) {
+                start = start.later(written.get());
+            }
+        }
+        if writes_ocm {
+            start = start.later(placement.read.get());
+        }
+        start.at = start.at.max(self.now());
+        let stamp = |at| match engine {
+            Engine::External => Stamp { at, external: at },
+            _ => Stamp { at, external: start.external },
+        };
+        self.engines[engine as usize].set(stamp(start.at + cycles));
+        let end = stamp(start.at + cycles + latency);
+        let access = if writes_ocm { &placement.written[engine as usize] } else { &placement.read };
+        access.set(access.get().later(end));
+        self.quiet.set(self.quiet.get().later(end));
+        self.count_traffic(route, bytes, cycles);
+        self.emit_transfer(route, ocm, bytes, start.at..end.at, site);
+        end
+    }
+
+    pub fn emit_transfer(
+        &self,
+        route: Route,
+        ocm: &Handle,
+        bytes: usize,
+        cycles: Range<u64>,
+        site: Site,
+    ) {
+        let bytes = bytes as u64;
+        self.emit(cycles, site, || Activity::Transfer { route, bytes, ocm: ocm.addresses() });
+    }
+
+    #[inline]
+    pub fn emit(&self, cycles: Range<u64>, site: Site, activity: impl FnOnce() -> Activity) {
+        if self.observed.get() {
+            let event = Event { activity: activity(), cycles, site };
+            self.observers.borrow_mut().iter_mut().for_each(|observer| observer(&event));
+        }
+    }
+
+    pub fn add_observer(&self, observer: Observer) {
+        self.observers.borrow_mut().push(observer);
+        self.observed.set(true);
+    }
+
+    /// Stops the chip, unless it has stopped already, and gives the fault that stopped it.
+    #[cold]
+    pub fn fail(&self, site: Site, kind: ErrorKind, problem: impl Display) -> Error {
+        let describe = || {
+            let mut text = problem.to_string();
+            for (name, caller) in self.scopes.borrow().iter().rev() {
+                text += &format!("\n  in {name}, called at {}:{}", caller.file(), caller.line());
+            }
+            Error::at(site, kind, text)
+        };
+        self.fault.get_or_init(describe).clone()
+    }
+
+    #[inline]
+    pub fn failed(&self) -> bool {
+        self.fault.get().is_some()
+    }
+
+    #[inline]
+    pub fn check(&self) -> Result<()> {
+        self.fault.get().map_or(Ok(()), |fault| Err(fault.clone()))
+    }
+}

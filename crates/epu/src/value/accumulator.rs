@@ -1,0 +1,149 @@
+//! Sums of products, in one word or two.
+
+use std::panic::Location;
+
+use super::{Cost, Operand, Register, Source, Var};
+use crate::{
+    Class, Element, Epu, Integer, Rounding,
+    error::Site,
+    host::{self, Binary, Ternary, WideStep},
+};
+
+/// A wrapping sum in every core, of 32 bits or of 64. Only active cores add to it.
+pub struct Accumulator {
+    pub(crate) low: Register,
+    pub(crate) high: Option<Register>,
+}
+
+impl Epu {
+    /// A 32-bit accumulator at zero: wide enough for 8-bit MACs.
+    #[track_caller]
+    pub fn accumulator(&self) -> Accumulator {
+        Accumulator { low: self.splat(0).register, high: None }
+    }
+
+    /// A 64-bit accumulator at zero, in two register words.
+    #[track_caller]
+    pub fn wide_accumulator(&self) -> Accumulator {
+        Accumulator { low: self.splat(0).register, high: Some(self.splat(0).register) }
+    }
+}
+
+impl Accumulator {
+    /// Adds `a * b`. Factors of 8 or 16 bits take one cycle of the MAC units; 32-bit ones use the ALU.
+    /// For a run of them at the full rate, see [`Epu::mac`].
+    #[track_caller]
+    pub fn mac<T: Integer>(&mut self, a: &Var<T>, b: impl Operand<T>) {
+        let site = Location::caller();
+        let (operands, bytes) = ([a.source(), b.source()], T::KIND.bytes());
+        if bytes == 4 {
+            return self.add_product(operands, self.alu_cost(), site);
+        }
+        self.add_product(operands, Cost::Included, site);
+        let state = &self.low.state;
+        state.charge(Class::Mac, 1, site);
+        state.count_moves(3, 0);
+        state.counts.borrow_mut().macs[bytes - 1] += state.config.cores() as u64;
+    }
+
+    /// Adds `value`.
+    #[track_caller]
+    pub fn add(&mut self, value: impl Operand<i32>) {
+        self.add_product(
+            [value.source(), Source::Immediate(1)],
+            self.alu_cost(),
+            Location::caller(),
+        );
+    }
+
+    /// Adds the 64-bit number with these two words. A 32-bit accumulator takes only `low`.
+    #[track_caller]
+    pub fn add_words(&mut self, low: impl Operand<i32>, high: impl Operand<i32>) {
+        match self.high {
+            Some(_) => {
+                let operands = [low.source(), high.source()];
+                self.step(WideStep::Words, operands, Cost::WideAlu, Location::caller());
+            }
+            None => self.add(low),
+        }
+    }
+
+    /// `self * multiplier / 2^shift` with an exact product, rounded once and saturated to 32 bits.
+    /// `shift` is clamped to 0..=62, or to 0..=94 for a 64-bit accumulator.
+    #[track_caller]
+    pub fn mul_shift(
+        &self,
+        multiplier: impl Operand<i32>,
+        shift: impl Operand<i32>,
+        rounding: Rounding,
+    ) -> Var {
+        self.scale([multiplier.source(), shift.source()], rounding, Location::caller())
+    }
+
+    /// The low 32 bits. Free.
+    pub fn into_low(self) -> Var {
+        Var::new(self.low)
+    }
+
+    /// The low 32 bits and the high.
+    #[track_caller]
+    pub fn into_words(self) -> (Var, Var) {
+        let site = Location::caller();
+        let sign = || self.low.binary(Binary::ShiftRight, Source::Immediate(31), Cost::Alu, site);
+        let high = self.high.unwrap_or_else(sign);
+        (Var::new(self.low), Var::new(high))
+    }
+
+    pub(crate) fn words(&mut self) -> impl Iterator<Item = &mut Register> {
+        std::iter::once(&mut self.low).chain(&mut self.high)
+    }
+
+    fn alu_cost(&self) -> Cost {
+        if self.high.is_some() { Cost::WideAlu } else { Cost::Alu }
+    }
+
+    fn scale(&self, [multiplier, shift]: [Source; 2], rounding: Rounding, site: Site) -> Var {
+        Var::new(match &self.high {
+            None => self.low.ternary(Ternary::MultiplyShift(rounding), [multiplier, shift], site),
+            Some(high) => {
+                let sources =
+                    [Source::Register(&self.low), Source::Register(high), multiplier, shift];
+                self.low.state.compute(sources, Cost::WideAlu, site, |out, operands| {
+                    host::wide_scale(rounding, out, operands);
+                })
+            }
+        })
+    }
+
+    fn add_product(&mut self, [a, b]: [Source; 2], cost: Cost, site: Site) {
+        if self.high.is_some() {
+            return self.step(WideStep::Product, [a, b], cost, site);
+        }
+        let (state, vectors) = (&self.low.state, self.low.state.host.vectors());
+        let sum =
+            state.compute([Source::Register(&self.low), a, b], cost, site, |out, operands| {
+                host::ternary(vectors, Ternary::MultiplyAdd, out, operands);
+            });
+        self.low.update(sum, site);
+    }
+
+    fn step(&mut self, step: WideStep, [a, b]: [Source; 2], cost: Cost, site: Site) {
+        let Self { low, high: Some(high) } = self else { return };
+        let vectors = low.state.host.vectors();
+        let [new_low, new_high] = [(0, cost), (32, Cost::Included)].map(|(first_bit, cost)| {
+            let sources = [Source::Register(low), Source::Register(high), a, b];
+            low.state.compute(sources, cost, site, |out, operands| {
+                host::wide_step(vectors, step, first_bit, out, operands);
+            })
+        });
+        low.update(new_low, site);
+        high.update(new_high, site);
+    }
+}
+
+/// A 32-bit accumulator that starts from this value's stored integer. Free.
+impl<T: Element> From<Var<T>> for Accumulator {
+    fn from(value: Var<T>) -> Self {
+        Self { low: value.register, high: None }
+    }
+}

@@ -1,0 +1,19 @@
+//! Values in the register files: one lane for each core.
+
+mod accumulator;
+mod arithmetic;
+mod functions;
+mod local;
+mod mask;
+mod neighbours;
+mod print;
+mod register;
+mod var;
+
+pub use accumulator::Accumulator;
+pub(crate) use local::Words;
+pub use local::{LocalArray, Table};
+pub use mask::Mask;
+pub use neighbours::{Neighbours, Side};
+pub(crate) use register::{Cost, Layout, Register, Source};
+pub use var::{Operand, Var};
