@@ -1,0 +1,125 @@
+//! The Netpbm formats: PBM, PGM and PPM, plain and binary.
+
+use std::io::{self, Write};
+
+use crate::{Outcome, Picture, check_size, to_byte};
+
+struct Scanner<'a> {
+    bytes: &'a [u8],
+    at: usize,
+}
+
+impl Scanner<'_> {
+    fn skip_while(&mut self, skip: impl Fn(u8) -> bool) {
+        self.at += self.bytes[self.at..].iter().take_while(|&&byte| skip(byte)).count();
+    }
+
+    fn skip_comment(&mut self) -> bool {
+        let found = self.bytes.get(self.at) == Some(&b'#');
+        self.skip_while(|byte| found && !matches!(byte, b'\n' | b'\r'));
+        found
+    }
+
+    /// The next number, of at most `digits` digits, which must be within `range`.
+    fn number(
+        &mut self,
+        what: &str,
+        digits: usize,
+        range: std::ops::RangeInclusive<u32>,
+    ) -> Outcome<u32> {
+        self.skip_while(|byte| byte.is_ascii_whitespace());
+        while self.skip_comment() {
+            self.skip_while(|byte| byte.is_ascii_whitespace());
+        }
+        let rest = &self.bytes[self.at..];
+        let word = rest
+            .iter()
+            .take(digits)
+            .take_while(|&&byte| !byte.is_ascii_whitespace() && byte != b'#');
+        let word = String::from_utf8_lossy(&rest[..word.count()]);
+        if let Some(number) = word.parse().ok().filter(|number| range.contains(number)) {
+            self.at += word.len();
+            return Ok(number);
+        }
+        let line = 1 + self.bytes[..self.at].iter().filter(|&&byte| byte == b'\n').count();
+        let found =
+            if word.is_empty() { "the end of the file".to_owned() } else { format!("{word:?}") };
+        Err(format!(
+            "line {line}: expected {what} from {} to {}, found {found}",
+            range.start(),
+            range.end()
+        ))
+    }
+}
+
+pub(crate) fn decode(bytes: &[u8]) -> Outcome<Picture> {
+    const LONGEST_NUMBER: usize = 24;
+    let text;
+    let (kind, bytes) = match bytes {
+        [b'P', kind, ..] => (kind - b'0', bytes),
+        _ => {
+            text = corefield_fabric::decode_text(bytes);
+            match text.as_bytes() {
+                bytes @ [b'P', kind @ b'1'..=b'3', ..] => (kind - b'0', bytes),
+                _ => return Err("this is not a PNG, JPEG or PNM picture".to_owned()),
+            }
+        }
+    };
+    let (bitmap, channels) = (kind % 3 == 1, if kind % 3 == 0 { 3 } else { 1 });
+    let mut scanner = Scanner { bytes, at: 2 };
+    let width = scanner.number("a width", LONGEST_NUMBER, 1..=u32::MAX)? as usize;
+    let height = scanner.number("a height", LONGEST_NUMBER, 1..=u32::MAX)? as usize;
+    check_size(width, height)?;
+    let most =
+        if bitmap { 1 } else { scanner.number("a largest value", LONGEST_NUMBER, 1..=0xFFFF)? };
+    let count = width * height * channels;
+    // In a bitmap, 1 is black.
+    let convert = |sample: u32| to_byte(if bitmap { 1 - sample } else { sample }, most);
+    let pixels = if kind <= 3 {
+        let digits = if bitmap { 1 } else { LONGEST_NUMBER };
+        (0..count).map(|_| scanner.number("a sample", digits, 0..=most).map(convert)).collect()
+    } else {
+        let row_bytes = if bitmap {
+            width.div_ceil(8)
+        } else {
+            width * channels * (1 + usize::from(most > 255))
+        };
+        let raster = raster(scanner, row_bytes * height)?;
+        let checked = |sample: u32| {
+            let too_large =
+                || format!("a sample is {sample}, above the header's largest value, {most}");
+            if sample <= most { Ok(convert(sample)) } else { Err(too_large()) }
+        };
+        let bit =
+            |at: usize| raster[at / width * row_bytes + at % width / 8] >> (7 - at % width % 8) & 1;
+        match most {
+            _ if bitmap => Ok((0..count).map(|at| convert(bit(at).into())).collect()),
+            255 => Ok(raster.to_vec()),
+            ..255 => raster.iter().map(|&sample| checked(sample.into())).collect(),
+            _ => raster
+                .as_chunks()
+                .0
+                .iter()
+                .map(|&pair| checked(u16::from_be_bytes(pair).into()))
+                .collect(),
+        }
+    }?;
+    Ok(Picture { width, height, channels, pixels })
+}
+
+/// The `len` bytes after a binary file's header.
+fn raster(mut scanner: Scanner<'_>, len: usize) -> Outcome<&[u8]> {
+    scanner.skip_comment();
+    let rest = &scanner.bytes[scanner.at..];
+    // One blank ends the header, but Windows programs write a line end of two.
+    let blanks = if rest.starts_with(b"\r\n") && rest.len() >= len + 2 { 2 } else { 1 };
+    let found = rest.len().saturating_sub(blanks);
+    rest.get(blanks..blanks + len)
+        .ok_or_else(|| format!("the file is cut short: it has {found} bytes of pixels, not {len}"))
+}
+
+pub(crate) fn encode(picture: &Picture, out: &mut dyn Write) -> io::Result<()> {
+    let kind = if picture.colours() == 1 { 5 } else { 6 };
+    writeln!(out, "P{kind}\n{} {}\n255", picture.width, picture.height)?;
+    out.write_all(&picture.opaque_pixels())
+}
