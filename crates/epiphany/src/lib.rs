@@ -1,1 +1,31 @@
-//! Instruction-level simulator of the Adapteva Epiphany.
+//! An instruction-level simulator of the Adapteva Epiphany, with cycle counts.
+//!
+//! ```
+//! use corefield_epiphany::{Board, BoardOptions, Program};
+//! use corefield_fabric::Machine;
+//!
+//! let program = Program::assemble("answer.s", "mov r0, #42 \n trap 3")?;
+//! let mut board = Board::new(&Machine::load("e16")?, &BoardOptions::default())?;
+//! let core = board.layout().group(0, 0, 1, 1)?;
+//! board.load(&program, core, core)?;
+//! board.start(core);
+//! assert_eq!(board.run(None)?, 42);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+
+mod asm;
+mod chip;
+mod cpu;
+mod engine;
+mod error;
+mod isa;
+mod layout;
+mod memory;
+mod program;
+mod system;
+
+pub use chip::{Activity, Board, BoardOptions, CoreState, EngineKind};
+pub use error::Error;
+pub use isa::{Disassembly, disassemble};
+pub use layout::{Group, Layout};
+pub use program::Program;

@@ -1,0 +1,69 @@
+//! An assembler for GNU syntax, which also links: one source file becomes a program.
+//!
+//! [`reader`] expands macros and hands each statement to the [`Assembler`], which fills sections
+//! with fragments whose size may depend on addresses. [`link`] then settles those and applies the
+//! fixups.
+
+mod directives;
+mod expression;
+mod instruction;
+mod link;
+mod macros;
+mod reader;
+mod scanner;
+mod sections;
+mod symbols;
+
+use std::{fmt, path::Path, sync::Arc};
+
+use sections::Section;
+use symbols::Symbols;
+
+use crate::{Error, program::Image};
+
+/// What is wrong with a statement; the caller knows where it stands.
+type Outcome<T = ()> = Result<T, String>;
+
+/// A line of source.
+#[derive(Clone, Debug)]
+pub(crate) struct Location {
+    file: Arc<str>,
+    line: u32,
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}:{}", self.file, self.line)
+    }
+}
+
+struct Assembler {
+    symbols: Symbols,
+    sections: Vec<Section>,
+    current: usize,
+    previous: usize,
+    /// The sections to return to with `.popsection`.
+    pushed: Vec<usize>,
+    /// The bytes emitted so far, which are limited.
+    emitted: u64,
+    location: Location,
+}
+
+/// Assembles `source`. It may include files from under `folder`.
+pub(crate) fn assemble(name: &str, source: &str, folder: Option<&Path>) -> Result<Image, Error> {
+    let mut assembler = Assembler {
+        symbols: Symbols::default(),
+        sections: vec![Section::new(".text", None)],
+        current: 0,
+        previous: 0,
+        pushed: Vec::new(),
+        emitted: 0,
+        location: Location { file: name.into(), line: 1 },
+    };
+    reader::read(&mut assembler, name, source, folder)?;
+    let image = link::link(name, assembler)?;
+    if image.segments.is_empty() {
+        return Err(Error::input(name, "it holds no instructions or data"));
+    }
+    Ok(image)
+}

@@ -1,0 +1,102 @@
+//! What a transaction does when it arrives.
+
+use super::{
+    Board,
+    mesh::Network,
+    node::{Halt, State},
+    transaction::{Data, Tag, Transaction},
+};
+use crate::{
+    cpu::{pipeline::Pipeline, registers::interrupt, timers::Event},
+    engine::interpreter::finish_load,
+    layout::Place,
+};
+
+/// The factor by which a core's window shrinks when it has overtaken a transaction.
+const WINDOW_SHRINK: u64 = 64;
+
+impl Board {
+    pub(super) fn deliver(&mut self, node: usize, time: u64, transaction: Transaction) {
+        // Bulk data is not waited for by the cycle, so it may be late without harm.
+        let bulk = matches!(
+            transaction,
+            Transaction::Write { tag: Tag::Dma, .. } | Transaction::Copy { .. }
+        );
+        if !bulk && self.nodes[node].core.cpu.cycle > time {
+            self.nodes[node].window = self.parameters.window.div_ceil(WINDOW_SHRINK);
+        }
+        match transaction {
+            Transaction::Write { place, data, tag } => {
+                self.write_place(place, data.bytes());
+                match tag {
+                    Tag::Store | Tag::Dma => {}
+                    Tag::Message => self.interrupt(node, interrupt::MESSAGE),
+                    Tag::LastOfChannel(channel) => self.last_reply_arrived(node, channel.into()),
+                }
+            }
+            Transaction::Load { place, size, from, test_set } => {
+                let value = self.load_place(place, size, test_set);
+                let passage = self.mesh.send(Network::Write, node, from, time, 1);
+                self.post(from, passage.arrival, Transaction::Reply(value));
+            }
+            Transaction::Copy { place, size, items, to, tag } => {
+                let mut data = Data::zeros(size, items);
+                self.read_place(place, data.bytes_mut());
+                self.send_write(node, time, to, data, tag);
+            }
+            Transaction::Reply(value) => {
+                if let State::Waiting { rd, size, since } = self.nodes[node].state {
+                    self.nodes[node].state = State::Ready;
+                    finish_load(&mut self.nodes[node].core.cpu, rd, size, value);
+                    self.stall(node, since, time, Some(Event::ExternalLoadStall));
+                }
+            }
+            Transaction::Interrupt(interrupts) => self.interrupt(node, interrupts),
+            Transaction::Halt => {
+                self.catch_up(node);
+                self.nodes[node].halt.get_or_insert(Halt::Debug);
+            }
+        }
+    }
+
+    /// Loads an item of a node; with `test_set`, also stores that if the item is zero.
+    pub(super) fn load_place(&mut self, place: Place, size: u8, test_set: Option<u32>) -> u64 {
+        let mut data = Data::zeros(size, 1);
+        self.read_place(place, data.bytes_mut());
+        if let Some(value) = test_set.filter(|_| data.value() == 0) {
+            self.write_place(place, &value.to_le_bytes());
+        }
+        data.value()
+    }
+
+    /// Holds a core up from cycle `since` to cycle `until`.
+    pub(super) fn stall(&mut self, node: usize, since: u64, until: u64, event: Option<Event>) {
+        let node = &mut self.nodes[node];
+        if until > since {
+            let cpu = &mut node.core.cpu;
+            (cpu.cycle, cpu.pipeline) = (cpu.cycle.max(until), Pipeline::default());
+            node.last_active = cpu.cycle;
+            event.inspect(|&event| cpu.count(event, until - since));
+        }
+    }
+
+    /// Latches `interrupts` at a core.
+    pub(super) fn interrupt(&mut self, node: usize, mut interrupts: u32) {
+        self.catch_up(node);
+        if interrupts & interrupt::SYNC != 0 {
+            let target = &mut self.nodes[node];
+            if target.program.is_none() && target.core.view.local.load(0, 4) == 0 {
+                interrupts &= !interrupt::SYNC;
+                let id = target.core.cpu.id;
+                self.warn("no-program", id, |board| {
+                    format!("{} was started, but holds no program", board.layout.core_name(id))
+                });
+            } else if matches!(target.halt, Some(Halt::Exited(_))) {
+                // Hosts start a finished program again without resetting its core.
+                target.halt = None;
+                target.core.cpu.reset();
+            }
+        }
+        self.nodes[node].core.cpu.ilat |= interrupts & interrupt::ALL;
+    }
+}

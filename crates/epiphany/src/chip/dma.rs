@@ -1,0 +1,310 @@
+//! The two DMA channels of each node.
+
+use super::{
+    Board, NEVER,
+    mesh::Network,
+    transaction::{Data, MAX_BURST, Tag, Transaction},
+};
+use crate::{
+    Error,
+    cpu::registers::interrupt,
+    layout::{Place, globalise},
+};
+
+/// A channel's registers, in the order of their addresses.
+const CONFIG: usize = 0;
+const STRIDE: usize = 1;
+const COUNT: usize = 2;
+const SOURCE: usize = 3;
+const DESTINATION: usize = 4;
+const AUTO0: usize = 5;
+const AUTO1: usize = 6;
+const STATUS: usize = 7;
+
+/// Bits of DMAxCONFIG.
+const ENABLE: u32 = 1;
+const MASTER: u32 = 1 << 1;
+const CHAIN: u32 = 1 << 2;
+const STARTUP: u32 = 1 << 3;
+const INTERRUPT: u32 = 1 << 4;
+const MESSAGE: u32 = 1 << 10;
+/// The first of four bits that shift a stride left by 16.
+const SHIFTS: u32 = 12;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Idle,
+    FetchingDescriptor,
+    Moving,
+    /// A slave, waiting for its next item.
+    Listening,
+    AwaitingReply,
+    /// The last item is on its way out.
+    Ending,
+}
+
+pub(super) struct Channel {
+    registers: [u32; 7],
+    outer_stride: u32,
+    row_items: u32,
+    /// The address of the present descriptor.
+    descriptor: u32,
+    phase: Phase,
+    /// When the channel next acts by itself.
+    pub time: u64,
+}
+
+impl Default for Channel {
+    fn default() -> Self {
+        Self {
+            registers: [0; _],
+            outer_stride: 0,
+            row_items: 0,
+            descriptor: 0,
+            phase: Phase::Idle,
+            time: NEVER,
+        }
+    }
+}
+
+impl Channel {
+    /// Reads the register `offset` bytes into the channel's block.
+    pub fn read(&self, offset: u32) -> u32 {
+        let state = match self.phase {
+            Phase::Idle => 0,
+            Phase::FetchingDescriptor | Phase::Moving | Phase::Ending => 5,
+            Phase::Listening => 6,
+            Phase::AwaitingReply => 10,
+        };
+        self.registers.get(offset as usize / 4).copied().unwrap_or(self.descriptor << 16 | state)
+    }
+
+    /// Whether the core must keep in step with the channel, so as to be interrupted on time.
+    pub fn will_interrupt(&self) -> bool {
+        self.has(INTERRUPT | CHAIN | STARTUP)
+    }
+
+    fn has(&self, bits: u32) -> bool {
+        self.registers[CONFIG] & bits != 0
+    }
+
+    fn size(&self) -> u8 {
+        1 << (self.registers[CONFIG] >> 5 & 3)
+    }
+
+    fn enter(&mut self, phase: Phase, time: u64) {
+        (self.phase, self.time) = (phase, time);
+    }
+
+    /// Starts on the registers as they stand.
+    fn begin(&mut self, time: u64) {
+        self.row_items = self.registers[COUNT] & 0xFFFF;
+        match () {
+            () if !self.has(ENABLE) => self.enter(Phase::Idle, NEVER),
+            () if self.row_items == 0 => self.enter(Phase::Ending, time),
+            () if self.has(MASTER) => self.enter(Phase::Moving, time),
+            () => self.enter(Phase::Listening, NEVER),
+        }
+    }
+
+    /// The inner or outer strides of the source and the destination.
+    fn strides(&self, outer: bool) -> [u32; 2] {
+        let both = if outer { self.outer_stride } else { self.registers[STRIDE] };
+        [0, 1].map(|side| {
+            let shifted = self.has(1 << (SHIFTS + 2 * u32::from(outer) + side));
+            ((both >> (16 * side)) as i16 as u32) << if shifted { 16 } else { 0 }
+        })
+    }
+
+    /// Steps the addresses and counts past one item. Returns whether it was the last.
+    fn step(&mut self) -> bool {
+        let (inner, outer) = (self.registers[COUNT] & 0xFFFF, self.registers[COUNT] >> 16);
+        let (row_ends, last) = (inner <= 1, inner <= 1 && outer <= 1);
+        for (register, stride) in [SOURCE, DESTINATION].into_iter().zip(self.strides(row_ends)) {
+            self.registers[register] = self.registers[register].wrapping_add(stride);
+        }
+        self.registers[COUNT] = match () {
+            () if last => 0,
+            () if row_ends => (outer - 1) << 16 | self.row_items,
+            () => self.registers[COUNT] - 1,
+        };
+        last
+    }
+
+    /// The present source or destination, without the low bits that the hardware ignores.
+    fn address(&self, register: usize) -> u32 {
+        self.registers[register] & !(u32::from(self.size()) - 1)
+    }
+}
+
+impl Board {
+    /// Writes the register `offset` bytes into a channel's block.
+    pub(super) fn write_dma(&mut self, node: usize, channel: usize, offset: u32, value: u32) {
+        let (now, id) = (self.now, self.nodes[node].core.cpu.id);
+        let (register, dma) = (offset as usize / 4, &mut self.nodes[node].dma[channel]);
+        if register == STATUS {
+            return;
+        }
+        dma.registers[register] = value;
+        if register == CONFIG {
+            let restarted = dma.phase != Phase::Idle && dma.has(STARTUP | ENABLE);
+            match dma.has(STARTUP) {
+                true => dma.enter(Phase::FetchingDescriptor, now + self.parameters.dma_descriptor),
+                false => dma.begin(now + 1),
+            }
+            if restarted {
+                let name = self.layout.core_name(id);
+                self.warn("dma-busy", channel as u32, |_| {
+                    format!("{name}: DMA channel {channel} was started while it was busy")
+                });
+            }
+        } else if register == AUTO0 && dma.phase == Phase::Listening {
+            let data =
+                Data::item(dma.size(), u64::from(dma.registers[AUTO1]) << 32 | u64::from(value));
+            let to = globalise(dma.address(DESTINATION), id);
+            let last = dma.step();
+            let sent = self.send_write(node, now, to, data, Tag::Dma);
+            if sent.is_none() {
+                let error = self.dma_fault(node, channel, "writes to", to);
+                self.warn("unmapped", to, |_| error.to_string());
+            } else if last {
+                let landed = now + self.mesh.quiet_write(node, node) + 1;
+                self.nodes[node].dma[channel].enter(Phase::Ending, landed);
+            }
+        }
+    }
+
+    /// Does what is due on a channel.
+    pub(super) fn step_dma(&mut self, node: usize, channel: usize) -> Result<(), Error> {
+        match self.nodes[node].dma[channel].phase {
+            Phase::FetchingDescriptor => return self.fetch_descriptor(node, channel),
+            Phase::Moving => return self.move_items(node, channel),
+            _ => self.end_descriptor(node, channel),
+        }
+        Ok(())
+    }
+
+    pub(super) fn last_reply_arrived(&mut self, node: usize, channel: usize) {
+        if self.nodes[node].dma[channel].phase == Phase::AwaitingReply {
+            self.end_descriptor(node, channel);
+        }
+    }
+
+    fn fetch_descriptor(&mut self, node: usize, channel: usize) -> Result<(), Error> {
+        let this = &mut self.nodes[node];
+        let (dma, local) = (&mut this.dma[channel], &this.core.view.local);
+        let address = dma.registers[CONFIG] >> 16;
+        if !local.contains(address, 24) {
+            return Err(self.dma_fault(node, channel, "reads its descriptor from", address));
+        }
+        let [config, stride, count, outer_stride, source, destination] =
+            std::array::from_fn(|word| local.load(address + 4 * word as u32, 4) as u32);
+        dma.registers[..AUTO0].copy_from_slice(&[
+            config & !STARTUP,
+            stride,
+            count,
+            source,
+            destination,
+        ]);
+        (dma.outer_stride, dma.descriptor) = (outer_stride, address);
+        dma.begin(self.now);
+        Ok(())
+    }
+
+    fn end_descriptor(&mut self, node: usize, channel: usize) {
+        let dma = &mut self.nodes[node].dma[channel];
+        match dma.has(CHAIN) {
+            true => dma.enter(Phase::FetchingDescriptor, self.now + self.parameters.dma_descriptor),
+            false => dma.enter(Phase::Idle, NEVER),
+        }
+        if dma.has(INTERRUPT) {
+            self.interrupt(node, interrupt::DMA0 << channel);
+        }
+    }
+
+    /// Moves one item, or a burst of them where both sides are consecutive.
+    fn move_items(&mut self, node: usize, channel: usize) -> Result<(), Error> {
+        let (now, id) = (self.now, self.nodes[node].core.cpu.id);
+        let dma = &mut self.nodes[node].dma[channel];
+        let (size, source) = (dma.size(), dma.address(SOURCE));
+        let (from, to) = (globalise(source, id), globalise(dma.address(DESTINATION), id));
+        let places = |items: u32| {
+            let len = (items * u32::from(size)) as usize;
+            (self.layout.place(from, len), self.layout.place(to, len))
+        };
+        let burst = (dma.registers[COUNT] & 0xFFFF)
+            .min(MAX_BURST)
+            .min(self.parameters.window as u32)
+            .max(1);
+        let is_memory =
+            |place: Option<Place>| matches!(place, Some(Place::Sram { .. } | Place::External));
+        let (burst_from, burst_to) = places(burst);
+        let bursts = dma.strides(false) == [u32::from(size); 2]
+            && is_memory(burst_from)
+            && is_memory(burst_to);
+        let items = if bursts { burst } else { 1 };
+        let (place, target) = match places(items) {
+            (Some(place), Some(target)) => (place, target),
+            (None, _) => return Err(self.dma_fault(node, channel, "reads from", source)),
+            (_, None) => return Err(self.dma_fault(node, channel, "writes to", to)),
+        };
+        let last = (0..items).fold(false, |_, _| dma.step());
+        let tag = match to >> 20 == id {
+            _ if !(last && dma.has(MESSAGE)) => Tag::Dma,
+            true => Tag::LastOfChannel(channel as u8),
+            false => Tag::Message,
+        };
+
+        let (mut data, items) = (Data::zeros(size, items as u8), u64::from(items));
+        let paced = now + items * self.parameters.dma_item;
+        // A burst is sent back to back, timed so that its last item leaves when it really would.
+        let burst_start = paced - items;
+        let sent = match (place, target) {
+            (Place::External, Place::External) => {
+                self.external.read(from, data.bytes_mut());
+                self.mesh.read_external(node, node, now, items);
+                self.send_write(node, now, to, data, tag)
+            }
+            (
+                Place::External,
+                Place::Sram { node: other, .. } | Place::Register { node: other, .. },
+            ) => {
+                self.external.read(from, data.bytes_mut());
+                let passage = self.mesh.read_external(node, other, now, items);
+                self.post(other, passage.arrival, Transaction::Write { place: target, data, tag });
+                Some(passage.sent)
+            }
+            _ if source >> 20 == 0 => {
+                self.read_place(place, data.bytes_mut());
+                self.send_write(node, burst_start, to, data, tag)
+            }
+            (Place::Sram { node: other, .. } | Place::Register { node: other, .. }, _) => {
+                let passage = self.mesh.send(Network::Read, node, other, now, items);
+                self.post(
+                    other,
+                    passage.arrival,
+                    Transaction::Copy { place, size, items: data.items, to, tag },
+                );
+                Some(passage.sent)
+            }
+        };
+        let next = sent.unwrap_or(now).max(paced);
+        let dma = &mut self.nodes[node].dma[channel];
+        match tag {
+            Tag::LastOfChannel(_) => dma.enter(Phase::AwaitingReply, NEVER),
+            _ => dma.enter(if last { Phase::Ending } else { Phase::Moving }, next),
+        }
+        Ok(())
+    }
+
+    /// Stops a channel that has met an unmapped address.
+    fn dma_fault(&mut self, node: usize, channel: usize, action: &str, address: u32) -> Error {
+        self.nodes[node].dma[channel].enter(Phase::Idle, NEVER);
+        let (core, what) =
+            (self.layout.core_name(self.nodes[node].core.cpu.id), self.layout.describe(address));
+        let message = format!(
+            "{core}: DMA channel {channel} {action} unmapped address {address:#010x}, which is {what}"
+        );
+        Error::new("unmapped", message)
+    }
+}

@@ -1,0 +1,161 @@
+//! Pipeline timing: dual issue, interlocks and the branch penalty.
+//!
+//! The interpreter steps a [`Pipeline`] as it runs. The JIT steps the same one as it translates,
+//! which is why the two agree on every cycle.
+
+use crate::isa::{Instruction, Op, Unit};
+
+/// The machine's pipeline parameters.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timing {
+    pub dual_issue: bool,
+    /// Cycles lost after a taken branch.
+    pub branch_penalty: u32,
+    /// Cycles lost after a byte or halfword load.
+    pub narrow_load_stall: u32,
+    /// Cycles from an FPU instruction to a user of its result, when truncating; 1 to 7.
+    /// Rounding to nearest takes one more.
+    pub fpu_latency: u32,
+}
+
+/// What may happen next to the instruction that issued last.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+enum Slot {
+    #[default]
+    Closed,
+    OpenToFpu,
+    OpenToInteger,
+    /// A branch was taken, so the fetch buffer holds only the target's line.
+    Refilling,
+}
+
+const OCCUPIED: u8 = 0x80;
+const PAIR: u8 = 0x40;
+
+/// The results still on their way, relative to the cycle in which an instruction last issued.
+///
+/// Each field is a queue of bytes that moves down one place a cycle. Byte `k` names the register
+/// (or the pair) that the slowest kind of user can read `k + 1` cycles later.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) struct Pipeline {
+    fpu: u64,
+    loads: u32,
+    integer: u16,
+    slot: Slot,
+}
+
+/// When an instruction issued.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Issue {
+    /// Cycles after the instruction before: 0 for a dual issue, and more than 1 for a stall.
+    pub delay: u32,
+    /// Cycles for which it then held up the pipeline.
+    pub hold: u32,
+}
+
+impl Issue {
+    pub fn cycles(self) -> u32 {
+        self.delay + self.hold
+    }
+}
+
+/// Cycles until none of `registers` is in `queue`.
+#[inline]
+fn wait(mut queue: u64, registers: u64) -> u32 {
+    while queue != 0 {
+        let place = queue.ilog2() / 8;
+        let entry = (queue >> (8 * place)) as u8;
+        let named: u64 = if entry & PAIR == 0 { 1 } else { 3 };
+        if named << (entry & 63) & registers != 0 {
+            return place + 1;
+        }
+        queue &= !(0xFF << (8 * place));
+    }
+    0
+}
+
+impl Pipeline {
+    /// Issues `insn`, which lies at `pc`.
+    #[inline]
+    pub fn issue(&mut self, insn: &Instruction, pc: u32, truncate: bool, timing: &Timing) -> Issue {
+        let pairs = timing.dual_issue
+            && matches!(
+                (self.slot, insn.unit),
+                (Slot::OpenToFpu, Unit::Fpu) | (Slot::OpenToInteger, Unit::Integer | Unit::Memory)
+            );
+        let straddles = self.slot == Slot::Refilling && insn.len == 4 && pc % 8 == 6;
+        let delay = self.interlock(insn).max(u32::from(!pairs) + u32::from(straddles));
+        self.advance(delay);
+        self.slot = match insn.unit {
+            _ if delay == 0 => Slot::Closed,
+            Unit::Fpu => Slot::OpenToInteger,
+            Unit::Integer | Unit::Memory => Slot::OpenToFpu,
+            Unit::Control => Slot::Closed,
+        };
+        let mut hold = 0;
+        match insn.op {
+            Op::Fpu(_) => {
+                let place = 8 * (timing.fpu_latency - u32::from(truncate));
+                self.fpu = self.fpu & !(0xFF << place) | u64::from(OCCUPIED | insn.rd) << place;
+            }
+            Op::Load(access) | Op::Store(access) => {
+                if access.post_modify {
+                    self.integer |= u16::from(OCCUPIED | insn.rn) << 8;
+                }
+                if matches!(insn.op, Op::Load(_)) {
+                    let pair = if access.size == 8 { PAIR } else { 0 };
+                    self.loads |= u32::from(OCCUPIED | pair | insn.rd) << 16;
+                    hold = if access.size < 4 { timing.narrow_load_stall } else { 0 };
+                }
+            }
+            _ if insn.writes != 0 => {
+                self.integer |= u16::from(OCCUPIED | insn.writes.trailing_zeros() as u8) << 8;
+            }
+            _ => {}
+        }
+        if hold > 0 {
+            self.advance(hold);
+            self.slot = Slot::Closed;
+        }
+        if self.slot == Slot::Closed {
+            // Nothing can issue before the next cycle, so forget what is ready by then. States
+            // that behave alike then compare equal.
+            (self.fpu, self.loads, self.integer) =
+                (self.fpu & !0xFF, self.loads & !0xFF, self.integer & !0xFF);
+        }
+        Issue { delay, hold }
+    }
+
+    /// Cycles until the operands of `insn` are ready and its results may be written.
+    #[inline]
+    fn interlock(&self, insn: &Instruction) -> u32 {
+        let (used, stored) = (insn.reads | insn.writes, insn.stored_registers());
+        // The FPU reads its operands a cycle earlier than the rest of the pipeline does.
+        let late = u32::from(insn.unit != Unit::Fpu);
+        let early =
+            wait(self.loads.into(), used | stored).max(wait(self.integer.into(), used | stored));
+        let mut delay = early.saturating_sub(late);
+        if self.fpu != 0 {
+            let tested = if insn.condition().tests_fpu_flags() { u64::MAX } else { 0 };
+            delay = delay
+                .max(wait(self.fpu, used | tested))
+                .max(wait(self.fpu, stored).saturating_sub(1));
+        }
+        delay
+    }
+
+    /// Takes a branch or an interrupt, and returns the cycles lost.
+    pub fn redirect(&mut self, timing: &Timing) -> u32 {
+        self.advance(timing.branch_penalty);
+        *self = Self { fpu: self.fpu & !0xFF, loads: 0, integer: 0, slot: Slot::Refilling };
+        timing.branch_penalty
+    }
+
+    #[inline]
+    fn advance(&mut self, cycles: u32) {
+        let bits = 8 * cycles;
+        self.fpu = self.fpu.unbounded_shr(bits);
+        self.loads = self.loads.unbounded_shr(bits);
+        self.integer = self.integer.unbounded_shr(bits);
+    }
+}

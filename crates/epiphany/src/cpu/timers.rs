@@ -1,0 +1,76 @@
+//! The two event timers.
+
+use super::{
+    Cpu,
+    registers::{interrupt, status},
+};
+
+/// What a timer can count, numbered as in CONFIG.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Event {
+    Clock = 1,
+    Idle = 2,
+    IntegerInstruction = 4,
+    FpuInstruction = 5,
+    DualIssue = 6,
+    LoadStall = 7,
+    RegisterStall = 8,
+    ExternalFetchStall = 12,
+    ExternalLoadStall = 13,
+}
+
+/// The bits of CONFIG of which one is set when a timer counts more than the passing of time.
+const COUNTS_EVENTS: u32 = 0xCC0;
+
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Timers {
+    /// The counts as they stood at cycle `as_of`.
+    pub counts: [u32; 2],
+    as_of: u64,
+}
+
+impl Cpu {
+    fn timer_counts(&self, timer: usize, event: Event) -> bool {
+        self.config >> (4 + 4 * timer) & 15 == event as u32
+    }
+
+    /// Whether a timer needs to see every instruction.
+    pub fn timers_watch_instructions(&self) -> bool {
+        self.config & COUNTS_EVENTS != 0
+    }
+
+    /// Counts down the timers that are set to `event`.
+    pub fn count(&mut self, event: Event, times: u64) {
+        for timer in 0..2 {
+            let count = u64::from(self.timers.counts[timer]);
+            if count != 0 && self.timer_counts(timer, event) {
+                self.timers.counts[timer] = count.saturating_sub(times) as u32;
+                if times >= count {
+                    self.ilat |= interrupt::TIMER0 << timer;
+                }
+            }
+        }
+    }
+
+    /// Brings the timers up to the present. Call it before ACTIVE or CONFIG changes.
+    pub fn update_timers(&mut self) {
+        let elapsed = self.cycle - std::mem::replace(&mut self.timers.as_of, self.cycle);
+        self.count(Event::Clock, elapsed);
+        if self.status & status::ACTIVE == 0 {
+            self.count(Event::Idle, elapsed);
+        }
+    }
+
+    /// The cycle at which one of the timers whose interrupts are in `interrupts` next runs out.
+    pub fn timer_deadline(&self, interrupts: u32) -> u64 {
+        let idle = self.status & status::ACTIVE == 0;
+        let running = |&timer: &usize| {
+            self.timers.counts[timer] != 0
+                && interrupts & interrupt::TIMER0 << timer != 0
+                && (self.timer_counts(timer, Event::Clock)
+                    || idle && self.timer_counts(timer, Event::Idle))
+        };
+        let deadlines = (0..2).filter(running).map(|timer| u64::from(self.timers.counts[timer]));
+        deadlines.min().map_or(u64::MAX, |left| self.timers.as_of + left)
+    }
+}
