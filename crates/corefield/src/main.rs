@@ -2,7 +2,7 @@
 
 mod commands;
 
-use std::process::ExitCode;
+use std::{io, process::ExitCode};
 
 use clap::Parser;
 
@@ -15,5 +15,11 @@ struct Arguments {
 }
 
 fn main() -> ExitCode {
-    Arguments::parse().command.run().unwrap_or_else(corefield_fabric::report_error)
+    Arguments::parse().command.run().unwrap_or_else(|error| {
+        match error.downcast_ref::<io::Error>() {
+            // Whoever read the output has seen enough. This is the status of a process that SIGPIPE ends.
+            Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => ExitCode::from(141),
+            _ => corefield_fabric::report_error(error),
+        }
+    })
 }

@@ -1,12 +1,19 @@
 //! The subcommands, one module each.
 
+#[cfg(feature = "epiphany")]
+mod asm;
 mod demo;
+#[cfg(feature = "epiphany")]
+mod disasm;
 #[cfg(feature = "epu")]
 mod filter;
 #[cfg(feature = "epiphany")]
 mod host;
 #[cfg(feature = "network")]
 mod infer;
+mod machines;
+#[cfg(feature = "epiphany")]
+mod run;
 #[cfg(feature = "epiphany")]
 mod sdk;
 #[cfg(feature = "solver")]
@@ -20,6 +27,9 @@ use std::process::ExitCode;
 pub enum Command {
     /// Run one workload on each chip; needs nothing installed
     Demo,
+    /// Run Epiphany programs
+    #[cfg(feature = "epiphany")]
+    Run(run::Arguments),
     /// Run an e-hal host program against a simulated Parallella board
     #[cfg(feature = "epiphany")]
     Host(host::Arguments),
@@ -38,12 +48,27 @@ pub enum Command {
     /// Run a set of experiments and plot the results
     #[cfg(feature = "myriad")]
     Study(study::Arguments),
+    /// Assemble and link one file of Epiphany assembly
+    #[cfg(feature = "epiphany")]
+    Asm(asm::Arguments),
+    /// Disassemble an Epiphany program
+    #[cfg(feature = "epiphany")]
+    Disasm(disasm::Arguments),
+    /// List the built-in machines, or show the map and parameters of one
+    Machines(machines::Arguments),
 }
 
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
             Self::Demo => demo::run(),
+            #[cfg(feature = "epiphany")]
+            Self::Run(arguments) => run::run(arguments),
+            #[cfg(feature = "epiphany")]
+            Self::Asm(arguments) => asm::run(arguments),
+            #[cfg(feature = "epiphany")]
+            Self::Disasm(arguments) => disasm::run(arguments),
+            Self::Machines(arguments) => machines::run(arguments),
             #[cfg(feature = "epiphany")]
             Self::Host(arguments) => host::run(arguments),
             #[cfg(feature = "epiphany")]

@@ -1,0 +1,30 @@
+//! `corefield asm`: assembles and links one file.
+
+use std::{path::PathBuf, process::ExitCode};
+
+use corefield_epiphany::Program;
+use corefield_fabric::write_file;
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    /// Epiphany assembly in GNU syntax
+    #[arg(value_name = "FILE.s")]
+    source: PathBuf,
+    /// The executable: S-records if its name ends in .srec, and otherwise ELF
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+pub fn run(Arguments { source, output }: Arguments) -> anyhow::Result<ExitCode> {
+    let program = Program::open(&source)?;
+    anyhow::ensure!(
+        output.canonicalize().ok() != source.canonicalize().ok(),
+        "{} is the source; choose another name for the output",
+        output.display()
+    );
+    let is_srec =
+        output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("srec"));
+    let bytes = if is_srec { program.to_srec().into_bytes() } else { program.to_elf() };
+    write_file(&output, |out| out.write_all(&bytes))?;
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,82 @@
+//! Turns a file that the user names into a program, with the SDK where it is C.
+
+use std::{fs, path::Path, process::Output};
+
+use anyhow::{Context, bail};
+use corefield_epiphany::Program;
+use corefield_sdk::Sdk;
+
+/// Opens or compiles `path`. C is linked for `flat` memory, or else for a Parallella.
+pub fn open(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Program> {
+    let name = path.display().to_string();
+    match path.extension().and_then(|extension| extension.to_str()) {
+        Some("c") => Ok(Program::from_bytes(&name, compile(path, flat, cflags)?)?),
+        Some("S") if uses_preprocessor(path) => {
+            let output = gcc(&Sdk::locate()?, path, &["-E", "-P"], cflags, &[])?;
+            Ok(Program::assemble(&name, &String::from_utf8_lossy(&succeeded(path, output)?))?)
+        }
+        _ => Ok(Program::open(path)?),
+    }
+}
+
+fn uses_preprocessor(path: &Path) -> bool {
+    let text = String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
+    text.lines().any(|line| {
+        ["#include", "#define", "#if"].iter().any(|start| line.trim_start().starts_with(start))
+    })
+}
+
+fn compile(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Vec<u8>> {
+    fs::metadata(path).with_context(|| path.display().to_string())?;
+    let (sdk, folder) = (Sdk::locate()?, tempfile::tempdir()?);
+    let executable = folder.path().join("program.elf");
+    let link = |script: Option<&str>| {
+        let script = script.map(|name| sdk.linker_script(name));
+        let mut paths = vec![Path::new("-o"), &executable];
+        paths.extend(script.iter().flat_map(|script| [Path::new("-T"), script]));
+        gcc(&sdk, path, &["-O2", "-g"], cflags, &paths)
+    };
+    let mut output = link((!flat).then_some("internal"))?;
+    if !flat && String::from_utf8_lossy(&output.stderr).contains("overflowed") {
+        eprintln!(
+            "note: {} does not fit in a core's memory, so the C library goes in external memory, \
+             where it is slow and all cores share it (fast.ldf)",
+            path.display()
+        );
+        output = link(Some("fast"))?;
+    }
+    succeeded(path, output)?;
+    Ok(fs::read(executable)?)
+}
+
+fn gcc(
+    sdk: &Sdk,
+    source: &Path,
+    flags: &[&str],
+    cflags: &str,
+    paths: &[&Path],
+) -> anyhow::Result<Output> {
+    // A name that starts with a dash must not pass for an option.
+    let source = if !source.to_string_lossy().starts_with(['-', '@']) {
+        source.to_owned()
+    } else {
+        Path::new(".").join(source)
+    };
+    let mut command = sdk.tool("gcc");
+    command
+        .args(flags)
+        .arg(source)
+        .args(cflags.split_whitespace())
+        .args(paths)
+        .args(["-le-lib", "-lm"]);
+    command.output().context("cannot run the SDK's compiler")
+}
+
+/// Passes on the compiler's messages, and returns its output.
+fn succeeded(path: &Path, output: Output) -> anyhow::Result<Vec<u8>> {
+    eprint!("{}", String::from_utf8_lossy(&output.stderr));
+    if !output.status.success() {
+        bail!("{} does not compile", path.display());
+    }
+    Ok(output.stdout)
+}
