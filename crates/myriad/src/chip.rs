@@ -191,6 +191,27 @@ impl Myriad {
         self.note(outcome.unwrap_or_else(|payload| panic::resume_unwind(payload)))
     }
 
+    /// Moves the clock on by what LEON 0 would take over fp64 work that the host did in its place:
+    /// `simple` adds and multiplies, `divides` divisions and roots, and `words` loads and stores.
+    pub fn charge_leon(&mut self, simple: u64, divides: u64, words: u64) -> Result<(), Fault> {
+        let timing = self.config.leon;
+        let cycles = [(simple, timing.float), (divides, timing.divide), (words, timing.memory)]
+            .iter()
+            .fold(0_u64, |sum, &(count, each)| sum.saturating_add(count.saturating_mul(each)));
+        if cycles > self.config.max_cycles.saturating_sub(self.cycles) {
+            self.cycles = self.cycles.max(self.config.max_cycles);
+            let message = format!("the run passed --max-cycles {}", self.config.max_cycles);
+            return self.note(Err(Fault::new(FaultKind::Limit, message)));
+        }
+        self.cycles += cycles;
+        let leon = &mut self.hardware.usage.get_mut().leons[0];
+        leon.busy_cycles += cycles;
+        leon.flops += simple + divides;
+        leon.operations.scalar += simple + divides;
+        leon.operations.load_store += words;
+        Ok(())
+    }
+
     /// The cycles that all runs have taken.
     pub fn cycles(&self) -> u64 {
         self.cycles
