@@ -1,10 +1,135 @@
 //! `corefield infer`.
 
-use std::process::ExitCode;
+use std::{
+    fmt::Write as _,
+    fs,
+    io::{self, Write as _},
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Instant,
+};
+
+use anyhow::Context;
+use corefield_epu::Epu;
+use corefield_fabric::{Chip, Record, RunOptions};
+use corefield_formats::npy::{self, Array};
+use corefield_network::{Event, Model, Settings, infer, operators};
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+
+/// The classes shown for an output that is one row of scores.
+const TOP_CLASSES: usize = 5;
+/// File systems take names of 255 bytes.
+const LONGEST_STEM: usize = 200;
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    /// The ONNX file
+    #[arg(value_name = "MODEL.onnx", required_unless_present = "list_ops")]
+    model: Option<PathBuf>,
+    /// A .npy file or a picture for an input [default: seeded random data]
+    #[arg(long, value_name = "NAME=FILE")]
+    input: Vec<String>,
+    /// Write each output to DIR/<output name>.npy
+    #[arg(long, value_name = "DIR", conflicts_with = "cycles_only")]
+    output: Option<PathBuf>,
+    /// Print the supported operators
+    #[arg(long, exclusive = true)]
+    list_ops: bool,
+    #[command(flatten)]
+    settings: Settings,
+    #[command(flatten)]
+    options: RunOptions,
+}
 
-pub fn run(_: Arguments) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`corefield infer` is not implemented")
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let Arguments { model: Some(path), input, output, settings, options, .. } = arguments else {
+        let groups = operators().into_iter().map(|(heading, names)| format!("{heading}\n  {}\n", names.join("\n  ")));
+        return print(&groups.collect::<Vec<_>>().join("\n"));
+    };
+    let started = Instant::now();
+    let machine = options.load_machine(Epu::DEFAULT_MACHINE)?;
+    let epu = Epu::new(&machine, &options)?;
+    let model = Model::load(&path)?;
+    let inputs = model.read_inputs(&input, &settings)?;
+    if let Some(folder) = output.as_deref().filter(|folder| folder.exists()) {
+        anyhow::ensure!(folder.is_dir(), "--output {} is not a folder", folder.display());
+    }
+
+    let mut record = Record::new(machine.name());
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}")?;
+    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
+    let show = |stage: &'static str, done: usize, total: usize| {
+        bar.set_message(stage);
+        bar.set_length(total as u64);
+        bar.set_position(done as u64);
+    };
+    let outcome = infer(&epu, &model, inputs, &settings, |event| match event {
+        Event::Calibrating { done, total } => show("calibrating", done, total),
+        Event::Running { done, total } => show("running layers", done, total),
+        Event::Warning(finding) => {
+            // With standard error closed, the record still has it.
+            let _ = bar.suspend(|| writeln!(io::stderr(), "warning: {}", finding.message));
+            record.findings.push(finding.clone());
+        }
+        _ => {}
+    });
+    drop(bar);
+
+    epu.fill_record(&mut record);
+    let inference = match outcome {
+        // A run that the chip stopped, at a limit say, still leaves its record.
+        Err(error) if epu.finish().is_err() => {
+            record.wall.seconds = started.elapsed().as_secs_f64();
+            options.save_record(&record)?;
+            return Err(error.into());
+        }
+        outcome => outcome?,
+    };
+    let mut text = inference.report.to_string();
+    let mut stems = Vec::new();
+    for (name, array) in &inference.outputs {
+        write!(text, "output `{}`: {}", name.escape_debug(), describe(array))?;
+        if let Some(folder) = &output {
+            write!(text, " -> {}", save(folder, name, array, &mut stems)?.display())?;
+        }
+        text.push('\n');
+    }
+    record.sections.insert("network".to_owned(), inference.report.to_json());
+    record.wall.seconds = started.elapsed().as_secs_f64();
+    options.save_record(&record)?;
+    print(&text)
+}
+
+fn print(text: &str) -> anyhow::Result<ExitCode> {
+    match io::stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+/// The type and the shape, and for a single row the positions of its highest values.
+fn describe(array: &Array) -> String {
+    let (shape, data) = (array.shape(), array.data());
+    let mut text = format!("{} {shape:?}", data.type_name());
+    if shape.len() > 1 && shape[1] == data.len() && data.len() > TOP_CLASSES {
+        let mut ranked: Vec<(usize, f64)> = data.to_f64().into_iter().enumerate().collect();
+        ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
+        let best = ranked[..TOP_CLASSES].iter().map(|(class, score)| format!("{class} ({score:.3})"));
+        text += &format!(", highest at {}", best.collect::<Vec<_>>().join(", "));
+    }
+    text
+}
+
+/// Writes an output inside `folder`, whatever its name holds, and under a name not yet `taken`.
+fn save(folder: &Path, name: &str, array: &Array, taken: &mut Vec<String>) -> anyhow::Result<PathBuf> {
+    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+    let mut stem = name.replace(|c: char| matches!(c, '/' | '\\') || c.is_control(), "_");
+    stem.truncate(stem.floor_char_boundary(LONGEST_STEM));
+    while taken.contains(&stem) {
+        stem.push('_');
+    }
+    let path = folder.join(format!("{stem}.npy"));
+    npy::write(&path, array)?;
+    taken.push(stem);
+    Ok(path)
 }

@@ -1,0 +1,164 @@
+//! Measuring the range of every real tensor on sample inputs.
+
+use std::collections::HashMap;
+
+use crate::{
+    graph::{Graph, Id, Key, Operation, Primitive},
+    reference,
+    tensor::Tensor,
+    view::View,
+};
+
+/// A softmax input this far below its row's peak has a share under 2^-28.
+const SOFTMAX_REACH: f64 = 20.0;
+/// A softmax row whose peak is lower than this is taken to be wholly masked.
+const MASKED: f32 = -1e3;
+
+/// What was seen of one tensor. Its range always takes in zero.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Range {
+    low: f64,
+    high: f64,
+    energy: f64,
+    nonzero: f64,
+    /// For a tensor that only a softmax reads: the least value that mattered.
+    floor: Option<f64>,
+}
+
+impl Range {
+    pub fn of(values: &[f32]) -> Self {
+        const LANES: usize = 16;
+        let (mut low, mut high) = ([0.0_f32; LANES], [0.0_f32; LANES]);
+        let (mut energy, mut nonzero) = ([0.0_f64; LANES], [0_u32; LANES]);
+        let (whole, rest) = values.as_chunks::<LANES>();
+        let mut last = [0.0; LANES];
+        last[..rest.len()].copy_from_slice(rest);
+        for chunk in whole.iter().chain([&last]) {
+            for lane in 0..LANES {
+                let value = if chunk[lane].is_finite() { chunk[lane] } else { 0.0 };
+                low[lane] = if value < low[lane] { value } else { low[lane] };
+                high[lane] = if value > high[lane] { value } else { high[lane] };
+                energy[lane] += f64::from(value) * f64::from(value);
+                nonzero[lane] += u32::from(value != 0.0);
+            }
+        }
+        Self {
+            low: low.into_iter().fold(0.0, f32::min).into(),
+            high: high.into_iter().fold(0.0, f32::max).into(),
+            energy: energy.iter().sum(),
+            nonzero: nonzero.iter().sum::<u32>().into(),
+            floor: None,
+        }
+    }
+
+    fn absorb(&mut self, other: Self) {
+        self.include(other.low);
+        self.include(other.high);
+        self.energy += other.energy;
+        self.nonzero += other.nonzero;
+    }
+
+    fn include(&mut self, value: f64) {
+        let value = value.clamp(f32::MIN.into(), f32::MAX.into());
+        (self.low, self.high) = (self.low.min(value), self.high.max(value));
+    }
+
+    /// The least and the greatest value to make room for.
+    pub fn limits(&self) -> (f64, f64) {
+        (self.floor.map_or(self.low, |floor| floor.min(0.0)), self.high)
+    }
+
+    pub fn magnitude(&self) -> f64 {
+        let (low, high) = self.limits();
+        high.max(-low)
+    }
+
+    /// Whether values below [`Self::limits`] were found not to matter.
+    pub fn is_floored(&self) -> bool {
+        self.floor.is_some()
+    }
+
+    /// The energy of the values, and of the error that rounding them to `step` would add.
+    pub fn signal_and_noise(&self, step: f64) -> (f64, f64) {
+        (self.energy, self.nonzero * step * step / 12.0)
+    }
+}
+
+/// The ranges of a model's tensors, over every sample shown so far.
+#[derive(Default)]
+pub(crate) struct Calibration {
+    ranges: HashMap<Key, Range>,
+}
+
+impl Calibration {
+    pub fn range(&self, key: Key) -> Option<&Range> {
+        self.ranges.get(&key)
+    }
+
+    /// Runs `graph` in floating point on one sample, and widens the ranges to take it in.
+    /// `observe` sees each result too.
+    pub fn add(
+        &mut self,
+        graph: &Graph,
+        inputs: &[Tensor],
+        mut observe: impl FnMut(Id, &Tensor),
+    ) -> Result<(), (usize, String)> {
+        let logits = softmax_inputs(graph);
+        let mut record = |id: Id, tensor: &Tensor| {
+            observe(id, tensor);
+            let (values, range) = (tensor.floats(), self.ranges.entry(graph.values[id].key).or_default());
+            range.absorb(Range::of(&values));
+            let floors = logits.get(&id).and_then(|&dims| floor(&values, dims));
+            range.floor = range.floor.into_iter().chain(floors).reduce(f64::min);
+        };
+        graph.inputs.iter().zip(inputs).for_each(|((_, id), tensor)| record(*id, tensor));
+        reference::run(graph, inputs, |id, result| record(id, result))?;
+        self.allow_for_masks(graph);
+        Ok(())
+    }
+
+    /// A mask that is all ones in every sample may have zeros in a later input, so whatever is
+    /// made from a mask gets room for both.
+    fn allow_for_masks(&mut self, graph: &Graph) {
+        let mut flags: HashMap<Id, [f64; 2]> = HashMap::new();
+        for Operation { primitive, inputs, output, clamp, .. } in &graph.operations {
+            let scalar = |position: usize| graph.constant(inputs[position])?.only();
+            let given = flags.get(&inputs[0]).copied();
+            let possible = match primitive {
+                Primitive::Cast => Some([0.0, 1.0]),
+                Primitive::Affine => given.zip(scalar(1).zip(scalar(2))).map(|(flags, (gain, offset))| {
+                    flags.map(|flag| clamp.apply(flag * gain + offset))
+                }),
+                Primitive::Where => Some([1, 2].map(|branch| scalar(branch).unwrap_or(0.0))),
+                _ => given.filter(|_| primitive.selects()),
+            };
+            if let Some(possible) = possible {
+                let range = self.ranges.entry(graph.values[*output].key).or_default();
+                possible.into_iter().for_each(|value| range.include(value));
+                flags.insert(*output, possible);
+            }
+        }
+    }
+}
+
+/// The values that only a softmax reads, each with the softmax's `[outer, axis, inner]`.
+fn softmax_inputs(graph: &Graph) -> HashMap<Id, [usize; 3]> {
+    let uses = graph.use_counts();
+    let mut found = HashMap::new();
+    for operation in graph.operations.iter().rev().filter(|operation| uses[operation.inputs[0]] == 1) {
+        let dims = match operation.primitive {
+            Primitive::Softmax(dims) => Some(dims),
+            Primitive::Reshape => found.get(&operation.output).copied(),
+            _ => None,
+        };
+        found.extend(dims.map(|dims| (operation.inputs[0], dims)));
+    }
+    found
+}
+
+fn floor(logits: &[f32], dims: [usize; 3]) -> Option<f64> {
+    let rows = View::dense(&dims).permute(&[0, 2, 1]).read(logits);
+    let peaks = rows.chunks(dims[1]).map(|row| row.iter().copied().fold(f32::MIN, f32::max));
+    let lowest = peaks.filter(|&peak| peak > MASKED).reduce(f32::min)?;
+    Some(f64::from(lowest) - SOFTMAX_REACH)
+}

@@ -1,0 +1,69 @@
+//! Matrix products.
+
+use super::{builder::Builder, call::Call};
+use crate::{
+    error::{Checked, require},
+    graph::{Binary, Id, MatMul, Primitive},
+    tensor::{DType, Tensor, element_count},
+    view::broadcast_shape,
+};
+
+pub(super) fn matmul(b: &mut Builder, call: &Call) -> Checked<Id> {
+    let (left, right) = (b.real(call.input(0)?)?, b.real(call.input(1)?)?);
+    product(b, left, right, false, b.dtype(left))
+}
+
+/// NumPy's `matmul`, with a result of type `dtype`. If `transposed`, the last two axes of `right`
+/// are read the other way round.
+pub(super) fn product(
+    b: &mut Builder,
+    mut left: Id,
+    mut right: Id,
+    transposed: bool,
+    dtype: DType,
+) -> Checked<Id> {
+    let (left_shape, right_shape) = (b.shape(left), b.shape(right));
+    let refusal = || format!("cannot multiply {left_shape:?} by {right_shape:?}");
+    let (left_stack, rows, depth) = match left_shape[..] {
+        [] => return Err(refusal()),
+        [depth] => (&[][..], None, depth),
+        [ref stack @ .., rows, depth] => (stack, Some(rows), depth),
+    };
+    let (right_stack, right_depth, columns) = match right_shape[..] {
+        [] => return Err(refusal()),
+        [depth] => (&[][..], depth, None),
+        [ref stack @ .., columns, depth] if transposed => (stack, depth, Some(columns)),
+        [ref stack @ .., depth, columns] => (stack, depth, Some(columns)),
+    };
+    let stack = broadcast_shape(left_stack, right_stack).filter(|_| depth == right_depth);
+    let stack = stack.ok_or_else(refusal)?;
+    let shape: Vec<usize> = stack.iter().copied().chain(rows).chain(columns).collect();
+    element_count(&shape)?;
+    let (mut batch, mut rows, columns) = (stack.iter().product(), rows.unwrap_or(1), columns.unwrap_or(1));
+    if right_stack.iter().all(|&size| size == 1) {
+        (batch, rows) = (1, batch * rows);
+    } else {
+        left = b.expand(left, &[&stack[..], &[rows, depth]].concat())?;
+        right = b.expand(right, &[&stack[..], &right_shape[right_stack.len()..]].concat())?;
+    }
+    let bias = b.constant(Tensor::float(&[columns], vec![0.0; columns]));
+    let primitive = Primitive::MatMul(MatMul { batch, rows, depth, columns, transposed });
+    b.emit(primitive, &[left, right, bias], dtype, &shape)
+}
+
+pub(super) fn gemm(b: &mut Builder, call: &Call) -> Checked<Id> {
+    let (mut left, right) = (b.real(call.input(0)?)?, b.real(call.input(1)?)?);
+    require!(b.rank(left) == 2 && b.rank(right) == 2, "its first two inputs must be matrices");
+    if call.flag("transA") {
+        left = b.transpose(left, &[1, 0])?;
+    }
+    let product = product(b, left, right, call.flag("transB"), b.dtype(left))?;
+    let times = |b: &mut Builder, x: Id, name: &str| match call.float(name, 1.0) {
+        1.0 => Ok(x),
+        factor => b.with(Binary::Mul, x, factor),
+    };
+    let product = times(b, product, "alpha")?;
+    let Some(addend) = call.optional(2) else { return Ok(product) };
+    let addend = times(b, addend, "beta")?;
+    b.binary(Binary::Add, product, addend)
+}

@@ -1,0 +1,121 @@
+//! Merges an elementwise step into the step before it, so that the tensor between them never
+//! leaves the cores. The arithmetic, with its rounding, stays as it was.
+
+use crate::{
+    format::Storage,
+    fuse::join_nodes,
+    plan::{Access, Buffer, BufferId, Layer, Map, Plan, Step},
+    program::{Opcode, Program, Term},
+    view::View,
+};
+
+/// The most register words that the tables of a merged program may take.
+const MAP_WORDS: usize = 768;
+/// The same after a product, whose accumulators and patches need the rest.
+const EPILOGUE_WORDS: usize = 256;
+/// The most inputs of a merged map, each of which holds a word while it is fetched ahead.
+const MOST_INPUTS: usize = 12;
+
+pub(super) fn merge(plan: &mut Plan) {
+    let mut readers = vec![0; plan.buffers.len()];
+    let results = plan.outputs.iter().flatten().map(|stored| stored.buffer);
+    plan.steps().flat_map(Step::reads).chain(results).for_each(|buffer| readers[buffer] += 1);
+
+    let mut merged: Vec<Layer> = Vec::new();
+    for mut layer in std::mem::take(&mut plan.layers) {
+        let mut steps: Vec<Step> = Vec::new();
+        let mut joins_previous = false;
+        for step in std::mem::take(&mut layer.steps) {
+            let may_cross = steps.is_empty();
+            let previous = steps.last_mut().or_else(|| merged.last_mut()?.steps.last_mut());
+            if previous.is_some_and(|previous| absorb(previous, &step, &plan.buffers, &readers)) {
+                joins_previous |= may_cross;
+            } else {
+                steps.push(step);
+            }
+        }
+        match merged.last_mut() {
+            Some(previous) if joins_previous => {
+                previous.nodes = join_nodes(&previous.nodes, &layer.nodes);
+                previous.steps.append(&mut steps);
+                (previous.value, previous.stored) = (layer.value, layer.stored);
+            }
+            _ => merged.push(Layer { steps, ..layer }),
+        }
+    }
+    plan.layers = merged;
+}
+
+/// Makes `earlier` do the work of `later` too, if it can.
+fn absorb(earlier: &mut Step, later: &Step, buffers: &[Buffer], readers: &[usize]) -> bool {
+    let Step::Map(Map { inputs, taps: None, program: next, output }) = later else { return false };
+    let is_whole = |access: &Access| {
+        access.view.is_contiguous() && access.view.len() == buffers[access.buffer].length
+    };
+    let between = earlier.writes();
+    let (handed, others): (Vec<&Access>, Vec<&Access>) = inputs.iter().partition(|i| i.buffer == between);
+    if handed.len() != readers[between] || !handed.iter().copied().chain([output]).all(is_whole) {
+        return false;
+    }
+    // Inputs other than the one handed over are numbered on from `first`.
+    let append = |program: &mut Program, first: usize| {
+        let others_before = |input: usize| inputs[..input].iter().filter(|i| i.buffer != between).count();
+        wrap(program, buffers[between].storage);
+        program.then(next, |input| (inputs[input].buffer != between).then(|| first + others_before(input)));
+    };
+    match earlier {
+        _ if handed.is_empty() => false,
+        Step::Product(product) => {
+            let residuals: Vec<BufferId> = product.residual.into_iter().chain(others.iter().map(|o| o.buffer)).collect();
+            let fits = product.program.table_words() + next.table_words() <= EPILOGUE_WORDS;
+            if !fits || residuals.len() > 1 || !others.iter().copied().all(is_whole) {
+                return false;
+            }
+            append(&mut product.program, 1);
+            (product.residual, product.output) = (residuals.first().copied(), output.buffer);
+            true
+        }
+        Step::Map(map) => {
+            let dims = map.output.view.dims.clone();
+            let reshaped = |access: &&Access| {
+                reshaped(&access.view, &dims).map(|view| Access { buffer: access.buffer, view })
+            };
+            let fits = is_whole(&map.output) && map.inputs.len() + others.len() <= MOST_INPUTS && map.program.table_words() + next.table_words() <= MAP_WORDS;
+            let Some(others) = others.iter().map(reshaped).collect::<Option<Vec<_>>>().filter(|_| fits) else {
+                return false;
+            };
+            append(&mut map.program, map.inputs.len());
+            map.inputs.extend(others);
+            map.output = Access::dense(output.buffer, &dims);
+            true
+        }
+        Step::Gather(_) => false,
+    }
+}
+
+/// Storing an integer result wraps it, so the merged program must wrap it too.
+fn wrap(program: &mut Program, storage: Storage) {
+    if program.wraps && storage != Storage::I32 {
+        let spare = Term::Number(32 - storage.bits() as i32);
+        let raised = program.apply(Opcode::ShiftLeft, program.result, spare);
+        program.result = program.apply(Opcode::ShiftRight, raised, spare);
+    }
+}
+
+/// The same elements in the same order under `dims`, if a strided view can name them.
+fn reshaped(view: &View, dims: &[usize]) -> Option<View> {
+    let View { offset, dims: mut sizes, strides: mut steps } = view.simplified();
+    let mut strides = vec![0; dims.len()];
+    for (stride, &size) in strides.iter_mut().zip(dims).rev().filter(|(_, size)| **size > 1) {
+        let (left, step) = (sizes.last_mut()?, steps.last_mut()?);
+        if !left.is_multiple_of(size) {
+            return None;
+        }
+        (*stride, *left, *step) = (*step, *left / size, *step * size as isize);
+        if *left == 1 {
+            sizes.pop();
+            steps.pop();
+        }
+    }
+    Some(View { offset, dims: dims.to_vec(), strides })
+}

@@ -1,0 +1,148 @@
+//! Lane programs: the 32-bit integer instructions that each core runs on its element.
+
+/// An operand: an immediate, or the result of an earlier instruction.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Term {
+    Number(i32),
+    Result(usize),
+}
+
+impl From<i32> for Term {
+    fn from(number: i32) -> Self {
+        Self::Number(number)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Opcode {
+    /// This core's element of the step's input with that number.
+    Load(usize),
+    /// The entry of the table with that number.
+    Lookup(usize),
+    Abs,
+    Clamp(i32, i32),
+    LeadingZeros,
+    /// The square root, rounded down, with that many fraction bits in operand and result.
+    Sqrt(u32),
+    /// The exponential, likewise.
+    Exp(u32),
+    Add,
+    Sub,
+    Mul,
+    /// The quotient with that many fraction bits, rounded toward zero and saturated.
+    Div(u32),
+    Min,
+    Max,
+    ShiftLeft,
+    ShiftRight,
+    /// The 64-bit product, shifted right, rounded half to even, and saturated.
+    MulShift(u32),
+    /// The third operand if the first is less than the second, and otherwise the fourth.
+    IfLess,
+    /// The third operand if the first equals the second, and otherwise the fourth.
+    IfEqual,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Instruction {
+    pub opcode: Opcode,
+    pub operands: Vec<Term>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Program {
+    pub instructions: Vec<Instruction>,
+    /// Held in each core's register file, and of at most 256 words each.
+    pub tables: Vec<Vec<i32>>,
+    pub result: Term,
+    /// Whether the result may be out of its buffer's range, and relies on the store to wrap it.
+    pub wraps: bool,
+}
+
+impl Default for Program {
+    fn default() -> Self {
+        Self { instructions: Vec::new(), tables: Vec::new(), result: Term::Number(0), wraps: false }
+    }
+}
+
+impl Program {
+    /// The program that gives its first input.
+    pub fn identity() -> Self {
+        Self::of(|_, x| x)
+    }
+
+    /// The program that `write` makes of its first input.
+    pub fn of(write: impl FnOnce(&mut Self, Term) -> Term) -> Self {
+        let mut program = Self::default();
+        let first = program.load(0);
+        program.result = write(&mut program, first);
+        program
+    }
+
+    pub fn load(&mut self, input: usize) -> Term {
+        self.push(Opcode::Load(input), &[])
+    }
+
+    pub fn is_identity(&self) -> bool {
+        self.instructions.len() == 1 && self.result == Term::Result(0)
+    }
+
+    pub fn push(&mut self, opcode: Opcode, operands: &[Term]) -> Term {
+        self.instructions.push(Instruction { opcode, operands: operands.to_vec() });
+        Term::Result(self.instructions.len() - 1)
+    }
+
+    /// A two-operand instruction, left out where it would change nothing.
+    pub fn apply(&mut self, opcode: Opcode, a: impl Into<Term>, b: impl Into<Term>) -> Term {
+        use Opcode::{Add, Max, Min, Mul, MulShift, ShiftLeft, ShiftRight, Sub};
+        match (opcode, a.into(), b.into()) {
+            (Add | Sub | ShiftLeft | ShiftRight, a, Term::Number(0))
+            | (Mul, a, Term::Number(1))
+            | (Min, a, Term::Number(i32::MAX))
+            | (Max, a, Term::Number(i32::MIN)) => a,
+            (MulShift(shift), a, Term::Number(factor)) if i64::from(factor) == 1 << shift => a,
+            (Add | Mul | Min | Max | MulShift(_), a @ Term::Number(_), b @ Term::Result(_)) => {
+                self.apply(opcode, b, a)
+            }
+            (_, a, b) => self.push(opcode, &[a, b]),
+        }
+    }
+
+    pub fn clamp(&mut self, x: Term, low: i32, high: i32) -> Term {
+        if (low, high) == (i32::MIN, i32::MAX) { x } else { self.push(Opcode::Clamp(low, high), &[x]) }
+    }
+
+    /// Adds a table, and gives the opcode that reads it.
+    pub fn table(&mut self, entries: Vec<i32>) -> Opcode {
+        self.tables.push(entries);
+        Opcode::Lookup(self.tables.len() - 1)
+    }
+
+    /// The register-file words that its tables take.
+    pub fn table_words(&self) -> usize {
+        self.tables.iter().map(Vec::len).sum()
+    }
+
+    /// Goes on with `next`, whose inputs become those that `renumber` gives; where it gives none,
+    /// they become this program's result.
+    pub fn then(&mut self, next: &Self, renumber: impl Fn(usize) -> Option<usize>) {
+        let mut results: Vec<Term> = Vec::new();
+        let translate = |results: &[Term], term: Term| match term {
+            Term::Result(index) => results[index],
+            number => number,
+        };
+        for Instruction { opcode, operands } in &next.instructions {
+            let operands: Vec<Term> = operands.iter().map(|&term| translate(&results, term)).collect();
+            results.push(match *opcode {
+                Opcode::Load(input) => match renumber(input) {
+                    Some(input) => self.load(input),
+                    None => self.result,
+                },
+                Opcode::Lookup(table) => self.push(Opcode::Lookup(self.tables.len() + table), &operands),
+                opcode => self.push(opcode, &operands),
+            });
+        }
+        self.tables.extend(next.tables.iter().cloned());
+        (self.result, self.wraps) = (translate(&results, next.result), next.wraps);
+    }
+}

@@ -1,0 +1,55 @@
+//! Elementwise primitives, with broadcasting.
+
+use std::borrow::Cow;
+
+use crate::{
+    error::{Checked, require},
+    graph::{Binary, Value},
+    tensor::{Data, Tensor},
+    view::View,
+};
+
+fn spread<'a, T: Copy>(values: Cow<'a, [T]>, from: &[usize], to: &[usize]) -> Cow<'a, [T]> {
+    if from == to { values } else { View::broadcast(from, to).read(&values).into() }
+}
+
+fn pairs<T: Copy, U>(a: &[T], b: &[T], combine: impl Fn(T, T) -> U) -> Vec<U> {
+    a.iter().zip(b).map(|(&a, &b)| combine(a, b)).collect()
+}
+
+pub(super) fn binary(operator: Binary, a: &Tensor, b: &Tensor, output: &Value) -> Checked<Tensor> {
+    let shape = &output.shape;
+    let integers = |values| Ok(Tensor::integer(output.dtype, shape, values));
+    if a.dtype.is_float() {
+        let (a, b) = (spread(a.floats(), &a.shape, shape), spread(b.floats(), &b.shape, shape));
+        let values = match operator {
+            Binary::Add => pairs(&a, &b, |a, b| a + b),
+            Binary::Sub => pairs(&a, &b, |a, b| a - b),
+            Binary::Mul => pairs(&a, &b, |a, b| a * b),
+            Binary::Div => pairs(&a, &b, |a, b| a / b),
+            Binary::Min => pairs(&a, &b, f32::min),
+            Binary::Max => pairs(&a, &b, f32::max),
+            Binary::Equal => return integers(pairs(&a, &b, |a, b| (a == b).into())),
+            Binary::Less => return integers(pairs(&a, &b, |a, b| (a < b).into())),
+        };
+        return Ok(Tensor::new(output.dtype, shape, Data::Float(values)));
+    }
+    let (a, b) = (spread(a.ints(), &a.shape, shape), spread(b.ints(), &b.shape, shape));
+    require!(operator != Binary::Div || !b.contains(&0), "it divides an integer by zero");
+    let combine: fn(i64, i64) -> i64 = match operator {
+        Binary::Add => i64::wrapping_add,
+        Binary::Sub => i64::wrapping_sub,
+        Binary::Mul => i64::wrapping_mul,
+        Binary::Div => i64::wrapping_div,
+        Binary::Min => i64::min,
+        Binary::Max => i64::max,
+        Binary::Equal => |a, b| (a == b).into(),
+        Binary::Less => |a, b| (a < b).into(),
+    };
+    integers(pairs(&a, &b, combine))
+}
+
+pub(crate) fn affine(x: &Tensor, gain: &Tensor, offset: &Tensor, shape: &[usize]) -> Vec<f32> {
+    let [x, gain, offset] = [x, gain, offset].map(|t| spread(t.floats(), &t.shape, shape));
+    (x.iter().zip(&*gain).zip(&*offset)).map(|((x, gain), offset)| x * gain + offset).collect()
+}

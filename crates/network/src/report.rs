@@ -1,0 +1,178 @@
+//! The per-layer report, for the terminal and for the run record.
+
+use std::fmt;
+
+use corefield_epu::{Class, Config, Profile, Route};
+use serde_json::{Value, json};
+
+use crate::{graph::Graph, onnx::Model, plan::Layer, run::Outcome};
+
+const NAME_WIDTH: usize = 26;
+const OPERATORS_WIDTH: usize = 22;
+
+/// What each layer of one inference did. It displays as a table.
+#[derive(Clone, Debug)]
+pub struct Report {
+    machine: String,
+    clock_mhz: f64,
+    rows: Vec<Row>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Row {
+    /// The names and operators of the ONNX nodes that the layer stands for.
+    nodes: Vec<(String, String)>,
+    shape: Vec<usize>,
+    output_bits: u32,
+    /// The mapping, and the bits of the data and the weights.
+    product: Option<(String, [u32; 2])>,
+    stays_on_chip: bool,
+    profile: Profile,
+    error: Option<f64>,
+}
+
+impl Row {
+    pub fn new(model: &Model, graph: &Graph, layer: &Layer, outcome: Outcome, error: Option<f64>) -> Self {
+        let describe = |&node: &usize| (model.nodes[node].name.clone(), model.nodes[node].operator.clone());
+        Self {
+            nodes: layer.nodes.iter().map(describe).collect(),
+            shape: graph.values[layer.value].shape.clone(),
+            output_bits: layer.stored.format.storage.bits(),
+            product: outcome.product.map(|(mapping, types)| (mapping.to_string(), types.map(|t| t.bits()))),
+            stays_on_chip: outcome.stays_on_chip,
+            profile: outcome.profile,
+            error,
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        let own = json!({
+            "name": self.nodes[0].0,
+            "nodes": self.nodes.iter().map(|(name, _)| name).collect::<Vec<_>>(),
+            "operators": self.nodes.iter().map(|(_, operator)| operator).collect::<Vec<_>>(),
+            "output_shape": self.shape,
+            "output_bits": self.output_bits,
+            "output_memory": if self.stays_on_chip { "ocm" } else { "ddr" },
+            "mapping": self.product.as_ref().map(|(mapping, _)| mapping),
+            "mac_bits": self.product.as_ref().map(|(_, bits)| bits),
+            "total_cycles": self.profile.cycles(),
+            "limit": limit(&self.profile),
+            "error": self.error,
+        });
+        let fields = [own, self.profile.to_json()].into_iter().flat_map(|object| match object {
+            Value::Object(fields) => fields,
+            _ => serde_json::Map::new(),
+        });
+        Value::Object(fields.collect())
+    }
+
+    fn cells(&self) -> Vec<String> {
+        let short = |(_, operator): &(String, String)| {
+            operator.trim_start_matches("com.microsoft.").replace("Normalization", "Norm")
+        };
+        let operators = self.nodes.iter().map(short).collect::<Vec<_>>().join("+");
+        let shape = self.shape.iter().map(usize::to_string).collect::<Vec<_>>().join("x");
+        let (mapping, bits) = match &self.product {
+            Some((mapping, [data, weights])) => (mapping.clone(), format!("{data}x{weights}")),
+            None => (String::new(), self.output_bits.to_string()),
+        };
+        let mut cells = vec![shorten(&self.nodes[0].0, NAME_WIDTH), shorten(&operators, OPERATORS_WIDTH), shape];
+        cells.extend([bits, mapping.replace(' ', "")]);
+        cells.extend(count_cells(&self.profile));
+        cells.extend(self.error.map(|error| format!("{:.2}", 100.0 * error)));
+        cells
+    }
+}
+
+/// The resource that the most cycles went to.
+fn limit(profile: &Profile) -> &'static str {
+    let sum = |classes: &[Class]| classes.iter().map(|&class| profile.cycles_in(class)).sum::<u64>();
+    let shares = [
+        ("ddr", sum(&[Class::DataExternal])),
+        ("ocm", sum(&[Class::DataOcm])),
+        ("alu", sum(&[Class::Compute, Class::Predication, Class::DataArray])),
+        ("mac", sum(&[Class::Mac])),
+    ];
+    let most = shares.into_iter().filter(|&(_, cycles)| cycles > 0).max_by_key(|&(_, cycles)| cycles);
+    most.map_or("none", |(name, _)| name)
+}
+
+const HEADINGS: [&str; 17] = [
+    "layer", "operators", "output", "bits", "mapping", "cycles", "mac", "compute", "pred", "array",
+    "ocm", "ext", "util%", "DDR kB", "OCM kB", "limit", "err%",
+];
+/// The columns up to here hold text, and are aligned to the left.
+const TEXT_COLUMNS: usize = 5;
+
+fn count_cells(profile: &Profile) -> Vec<String> {
+    use Class::{Compute, DataArray, DataExternal, DataOcm, Mac, Predication};
+    let kilobytes = |routes: &[Route]| routes.iter().map(|&route| profile.bytes(route)).sum::<u64>().div_ceil(1000);
+    let classes = [Mac, Compute, Predication, DataArray, DataOcm, DataExternal];
+    let mut cells = vec![profile.cycles().to_string()];
+    cells.extend(classes.map(|class| profile.cycles_in(class).to_string()));
+    cells.push(if profile.macs() > 0 { format!("{:.1}", 100.0 * profile.mac_utilisation()) } else { String::new() });
+    cells.push(kilobytes(&[Route::DdrToOcm, Route::OcmToDdr]).to_string());
+    cells.push(kilobytes(&[Route::OcmToArray, Route::ArrayToOcm, Route::Broadcast]).to_string());
+    cells.push(limit(profile).to_owned());
+    cells
+}
+
+/// `text` in at most `width` characters, cut in the middle, where names tell least.
+fn shorten(text: &str, width: usize) -> String {
+    let characters: Vec<char> = text.chars().collect();
+    if characters.len() <= width {
+        return text.to_owned();
+    }
+    let (head, tail) = (&characters[..width / 3], &characters[characters.len() - (width - width / 3 - 1)..]);
+    head.iter().chain(&['~']).chain(tail).collect()
+}
+
+impl Report {
+    pub(crate) fn new(config: &Config, rows: Vec<Row>) -> Self {
+        Self { machine: config.name.clone(), clock_mhz: config.clock_mhz, rows }
+    }
+
+    /// The counts of the whole inference.
+    pub fn total(&self) -> Profile {
+        self.rows.iter().fold(Profile::default(), |total, row| total + row.profile.clone())
+    }
+
+    /// The report as it stands under `network` in a run record.
+    pub fn to_json(&self) -> Value {
+        let seconds = self.total().seconds();
+        json!({
+            "latency_seconds": seconds,
+            "inferences_per_second": (seconds > 0.0).then(|| seconds.recip()),
+            "layers": self.rows.iter().map(Row::to_json).collect::<Vec<_>>(),
+        })
+    }
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.rows.is_empty() {
+            return writeln!(f, "{}: the model has no work for the array", self.machine);
+        }
+        let total = self.total();
+        let has_errors = self.rows.iter().any(|row| row.error.is_some());
+        let headings = HEADINGS[..HEADINGS.len() - usize::from(!has_errors)].iter().map(|&text| text.to_owned());
+        let mut lines: Vec<Vec<String>> = vec![headings.collect()];
+        lines.extend(self.rows.iter().map(Row::cells));
+        let mut last = vec![String::new(); TEXT_COLUMNS];
+        last[0].push_str("total");
+        lines.push(last.into_iter().chain(count_cells(&total)).collect());
+
+        let width = |column: usize| lines.iter().flat_map(|line| line.get(column)).map(|cell| cell.chars().count()).max();
+        let widths: Vec<usize> = (0..HEADINGS.len()).filter_map(width).collect();
+        for line in &lines {
+            let pad = |(column, (cell, &width)): (usize, (&String, &usize))| {
+                if column < TEXT_COLUMNS { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
+            };
+            let cells: Vec<String> = line.iter().zip(&widths).enumerate().map(pad).collect();
+            writeln!(f, "{}", cells.join(" ").trim_end())?;
+        }
+        let (seconds, cycles) = (total.seconds(), total.cycles());
+        write!(f, "\n{}: {cycles} cycles, {:.3} ms at {} MHz, ", self.machine, seconds * 1e3, self.clock_mhz)?;
+        writeln!(f, "{:.1} inferences a second", seconds.recip())
+    }
+}

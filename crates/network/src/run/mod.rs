@@ -1,0 +1,154 @@
+//! Running a plan on the EPU, through its public interface alone.
+
+mod blocks;
+mod lanes;
+mod map;
+mod memory;
+mod placement;
+mod product;
+
+use corefield_epu::{Epu, Error, Profile, Result, kernels::Mapping};
+use memory::Held;
+use placement::Placement;
+use product::Operands;
+
+use crate::{
+    format::{Storage, Words},
+    plan::{Access, Gather, Layer, Plan, Product, Step},
+    program::Program,
+    reference::positions,
+    view::View,
+};
+
+/// What one layer did.
+#[derive(Default)]
+pub(crate) struct Outcome {
+    /// Prefetched weights count for the layer that uses them.
+    pub profile: Profile,
+    /// The layout of its product, with the types of the data and the weights.
+    pub product: Option<(Mapping, [Storage; 2])>,
+    pub stays_on_chip: bool,
+}
+
+pub(crate) struct Finished {
+    pub layers: Vec<Outcome>,
+    /// For each of the plan's outputs; none for a constant, or in a cycles-only run.
+    pub outputs: Vec<Option<Words>>,
+}
+
+/// The fault that ended a run, and the layer in hand.
+pub(crate) struct Stopped {
+    pub layer: Option<usize>,
+    pub fault: Error,
+}
+
+/// Runs `plan`, which gives up its buffers. After each layer, `observe` gets its number and, if
+/// `inspect` is set, its result.
+pub(crate) fn run(
+    epu: &Epu,
+    plan: &mut Plan,
+    inspect: bool,
+    mut observe: impl FnMut(usize, &Layer, Option<Words>),
+) -> std::result::Result<Finished, Stopped> {
+    let outside = |fault: Error| Stopped { layer: None, fault };
+    let placement = Placement::new(epu, plan).map_err(outside)?;
+    let layers = plan.layers.iter().map(|_| Outcome::default()).collect();
+    // A new chip has already been charged for filling its pipeline; the first layer takes that on.
+    let earlier = Some(epu.profile()).filter(|profile| profile.peak_register_words() > 0);
+    let mut runner = Runner { epu, placement, layers, counted: earlier.unwrap_or_default(), step: 0 };
+    for (index, layer) in plan.layers.iter().enumerate() {
+        let is_last = index + 1 == plan.layers.len();
+        let result = runner.layer(index, layer, is_last, inspect);
+        observe(index, layer, result.map_err(|fault| Stopped { layer: Some(index), fault })?);
+    }
+    let mut outputs = Vec::new();
+    for output in &plan.outputs {
+        let held = output.filter(|_| !epu.cycles_only()).map(|output| runner.placement.get(output.buffer));
+        outputs.push(held.map(|held| held.peek()).transpose().map_err(outside)?);
+    }
+    Ok(Finished { layers: runner.layers, outputs })
+}
+
+struct Runner<'a> {
+    epu: &'a Epu,
+    placement: Placement<'a>,
+    layers: Vec<Outcome>,
+    /// The part of the chip's profile that some layer already has.
+    counted: Profile,
+    step: usize,
+}
+
+impl Runner<'_> {
+    fn layer(&mut self, index: usize, layer: &Layer, is_last: bool, inspect: bool) -> Result<Option<Words>> {
+        self.epu.reset_peaks();
+        let mut result = None;
+        for step in &layer.steps {
+            self.placement.prepare(self.step)?;
+            for (owner, transfers) in self.placement.prefetch(self.step)? {
+                self.credit(owner, transfers);
+            }
+            match step {
+                Step::Map(map) => {
+                    let operand = |access: &Access| (self.placement.get(access.buffer), access.view.clone());
+                    let inputs = map.inputs.iter().map(operand).collect();
+                    map::map(self.epu, inputs, map.taps.as_ref(), &map.program, operand(&map.output))?;
+                }
+                Step::Product(product) => self.layers[index].product = Some(self.product(product)?),
+                Step::Gather(gather) => self.gather(gather)?,
+            }
+            if step.writes() == layer.stored.buffer {
+                result = Some(self.placement.get(step.writes()));
+            }
+            self.placement.release(self.step);
+            self.step += 1;
+        }
+        let so_far = if is_last { self.epu.finish()? } else { self.epu.profile() };
+        self.credit(index, so_far - self.counted.clone());
+        self.layers[index].stays_on_chip = result.as_ref().is_some_and(Held::is_on_chip);
+        result.filter(|_| inspect).map(|held| held.peek()).transpose()
+    }
+
+    fn credit(&mut self, layer: usize, counts: Profile) {
+        self.counted = self.counted.clone() + counts.clone();
+        self.layers[layer].profile = std::mem::take(&mut self.layers[layer].profile) + counts;
+    }
+
+    fn product(&self, step: &Product) -> Result<(Mapping, [Storage; 2])> {
+        let (epu, placement) = (self.epu, &self.placement);
+        let [data, weights, parameters, output] =
+            [step.data, step.weights, step.parameters, step.output].map(|buffer| placement.get(buffer));
+        let types = [data.storage(), weights.storage()];
+        let mut operands = Operands { data, weights, parameters, residual: None, output };
+        match step.residual.map(|buffer| placement.get(buffer)) {
+            Some(residual) if !residual.is_on_chip() && !placement.has_room(residual.bytes()) => {
+                // An epilogue can fetch only from OCM, so the rest of the work becomes a map.
+                let sums = Held::new(epu, Storage::I32, residual.len(), false)?;
+                let output = std::mem::replace(&mut operands.output, sums.clone());
+                let mapping = product::product(epu, step, &Program::identity(), &operands)?;
+                let whole = View::dense(&[sums.len()]);
+                let inputs = vec![(sums, whole.clone()), (residual, whole.clone())];
+                map::map(epu, inputs, None, &step.program, (output, whole))?;
+                return Ok((mapping, types));
+            }
+            Some(residual) if !residual.is_on_chip() => operands.residual = Some(residual.load(epu)?),
+            residual => operands.residual = residual,
+        }
+        Ok((product::product(epu, step, &step.program, &operands)?, types))
+    }
+
+    /// The control program reads the indices, and starts a copy for each.
+    fn gather(&self, step: &Gather) -> Result<()> {
+        if !self.placement.is_given(step.indices.buffer) {
+            self.epu.finish()?;
+        }
+        let codes = self.placement.get(step.indices.buffer).peek()?;
+        let indices = codes.map(|code| i64::from(code) - i64::from(step.indices.format.zero));
+        let rows = positions(&indices, step.dims[1]).map_err(Error::argument)?;
+        let (data, output) = (self.placement.get(step.data), self.placement.get(step.output));
+        let (places, copy) = (View::dense(&[step.dims[0], rows.len(), step.dims[2]]), Program::identity());
+        rows.iter().enumerate().try_for_each(|(place, &row)| {
+            let source = (data.clone(), View::dense(&step.dims).slice(1, row, 1, 1));
+            map::map(self.epu, vec![source], None, &copy, (output.clone(), places.clone().slice(1, place, 1, 1)))
+        })
+    }
+}

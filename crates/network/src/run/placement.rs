@@ -1,0 +1,155 @@
+//! Where each buffer lies while the plan runs: results stay in OCM if they fit, and weights are
+//! fetched as many layers ahead as there is room for.
+
+use corefield_epu::{Epu, Profile, Result};
+
+use super::memory::Held;
+use crate::plan::{Buffer, BufferId, Plan, Step};
+
+/// Constants of up to this size are fetched whole even when their step must wait for them.
+const SMALL_BYTES: usize = 16 << 10;
+
+/// What one step reads and writes.
+struct Uses {
+    layer: usize,
+    reads: Vec<BufferId>,
+    writes: BufferId,
+    /// A gather's table, of which only a few rows are read.
+    sparse: Option<BufferId>,
+}
+
+pub(super) struct Placement<'a> {
+    epu: &'a Epu,
+    buffers: Vec<Buffer>,
+    held: Vec<Option<Held>>,
+    steps: Vec<Uses>,
+    /// For each buffer, the last step that uses it; none for the network's outputs.
+    last_uses: Vec<Option<usize>>,
+    /// For each buffer, whether the host filled it.
+    given: Vec<bool>,
+    /// The first step whose constants have not been considered for prefetching.
+    horizon: usize,
+}
+
+impl<'a> Placement<'a> {
+    /// Takes the plan's buffers, and puts those that have contents in DDR.
+    pub fn new(epu: &'a Epu, plan: &mut Plan) -> Result<Self> {
+        let mut buffers = std::mem::take(&mut plan.buffers);
+        let mut steps = Vec::new();
+        let mut steers = vec![false; buffers.len()];
+        for (layer, step) in (0..).zip(&plan.layers).flat_map(|(n, layer)| layer.steps.iter().map(move |s| (n, s))) {
+            let mut sparse = None;
+            if let Step::Gather(gather) = step {
+                (steers[gather.indices.buffer], sparse) = (true, Some(gather.data));
+            }
+            steps.push(Uses { layer, reads: step.reads(), writes: step.writes(), sparse });
+        }
+        let mut last_uses = vec![None; buffers.len()];
+        for (index, step) in steps.iter().enumerate().rev() {
+            for &buffer in step.reads.iter().chain([&step.writes]) {
+                last_uses[buffer].get_or_insert(index);
+                steers[buffer] |= steers[step.writes];
+            }
+        }
+        plan.outputs.iter().flatten().for_each(|stored| last_uses[stored.buffer] = None);
+        let given = buffers.iter().map(|buffer| buffer.contents.is_some()).collect();
+        let upload = |(buffer, steers): (&mut Buffer, bool)| {
+            buffer.contents.take().map(|words| Held::from_words(words, steers)).transpose()
+        };
+        let held = buffers.iter_mut().zip(steers).map(upload).collect::<Result<_>>()?;
+        Ok(Self { epu, buffers, held, steps, last_uses, given, horizon: 0 })
+    }
+
+    /// A buffer that is alive.
+    pub fn get(&self, buffer: BufferId) -> Held {
+        self.held[buffer].clone().expect("a step uses only buffers that have been filled and not freed")
+    }
+
+    pub fn is_given(&self, buffer: BufferId) -> bool {
+        self.given[buffer]
+    }
+
+    fn bytes(&self, buffer: BufferId) -> usize {
+        self.buffers[buffer].length * self.buffers[buffer].storage.bytes()
+    }
+
+    /// Whether `bytes` of OCM can be taken, with enough left for kernels to stage their blocks.
+    pub fn has_room(&self, bytes: usize) -> bool {
+        bytes + self.epu.config().ocm_bytes / 8 <= self.epu.largest_free_ocm()
+    }
+
+    fn is_in_ddr(&self, buffer: BufferId) -> bool {
+        self.held[buffer].as_ref().is_some_and(|held| !held.is_on_chip())
+    }
+
+    /// The host-filled buffers that a step reads whole, and that are still only in DDR.
+    fn wanted(&self, step: usize) -> Vec<BufferId> {
+        let Uses { reads, sparse, .. } = &self.steps[step];
+        let is_wanted = |&buffer: &BufferId| self.given[buffer] && self.is_in_ddr(buffer) && *sparse != Some(buffer);
+        reads.iter().copied().filter(is_wanted).collect()
+    }
+
+    fn load(&mut self, buffer: BufferId) -> Result<()> {
+        if self.is_in_ddr(buffer) {
+            self.held[buffer] = Some(self.get(buffer).load(self.epu)?);
+        }
+        Ok(())
+    }
+
+    /// Makes room for the result of `step`, and fetches its small constants.
+    pub fn prepare(&mut self, step: usize) -> Result<()> {
+        let output = self.steps[step].writes;
+        if self.held[output].is_none() {
+            let Buffer { storage, length, .. } = self.buffers[output];
+            let stays = self.last_uses[output].is_some() && self.has_room(self.bytes(output));
+            self.held[output] = Some(Held::new(self.epu, storage, length, stays)?);
+        }
+        for buffer in self.wanted(step) {
+            if self.bytes(buffer) <= SMALL_BYTES && self.has_room(self.bytes(buffer)) {
+                self.load(buffer)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Starts to fetch the constants of the steps after `step`, and says what was started for
+    /// which layer.
+    ///
+    /// The link to DDR serves its requests in order, so nothing is queued in front of a step that
+    /// needs the link itself.
+    pub fn prefetch(&mut self, step: usize) -> Result<Vec<(usize, Profile)>> {
+        let mut started = Vec::new();
+        let mut results = 0;
+        self.horizon = self.horizon.max(step + 1);
+        for next in step + 1..self.steps.len() {
+            let Uses { reads, writes, .. } = &self.steps[next - 1];
+            let leaves_chip = self.last_uses[*writes].is_none() || self.is_in_ddr(*writes);
+            let is_too_large = self.held[*writes].is_none() && !self.has_room(self.bytes(*writes));
+            if leaves_chip || is_too_large || reads.iter().any(|&buffer| self.is_in_ddr(buffer)) {
+                break;
+            }
+            // Results have first claim on OCM, and several are alive at once.
+            results = results.max(3 * self.bytes(self.steps[next].writes));
+            if next < self.horizon {
+                continue;
+            }
+            let wanted = self.wanted(next);
+            if !self.has_room(results + wanted.iter().map(|&buffer| self.bytes(buffer) + 8).sum::<usize>()) {
+                break;
+            }
+            let before = self.epu.profile();
+            wanted.into_iter().try_for_each(|buffer| self.load(buffer))?;
+            started.push((self.steps[next].layer, self.epu.profile() - before));
+            self.horizon = next + 1;
+        }
+        Ok(started)
+    }
+
+    /// Frees the buffers that no step after `step` uses.
+    pub fn release(&mut self, step: usize) {
+        let Uses { reads, writes, .. } = &self.steps[step];
+        for &buffer in reads.iter().chain([writes]).filter(|&&buffer| self.last_uses[buffer] == Some(step)) {
+            self.held[buffer] = None;
+        }
+    }
+}
