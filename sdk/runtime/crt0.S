@@ -31,6 +31,26 @@
 .Lnot_linked\@:
         .endm
 
+/* Calls each function of a table, going up (step 1) or down (step -1). The compiler's default script
+   gathers constructors in these tables, and the eSDK's scripts leave them to _init. */
+        .macro  call_each from, to, step
+        .weak   \from, \to
+        address r7, \from
+        address r8, \to
+        b.s     .Lany_left\@
+.Lnext\@:
+        .if     \step > 0
+        ldr     r3, [r7], #1
+        .else
+        sub     r7, r7, #4
+        ldr     r3, [r7]
+        .endif
+        jalr    r3
+.Lany_left\@:
+        sub     r0, r7, r8
+        bne.s   .Lnext\@
+        .endm
+
         .macro  function name
         .type   \name, %function
 \name:
@@ -104,6 +124,7 @@ __loader_args_ptr:
         rti
 .Lrun:
         call    C_NAME(_init)
+        call_each __init_array_start, __init_array_end, 1
         mov     r0, r4
         mov     r1, r5
         mov     r2, r6
@@ -117,6 +138,7 @@ __loader_args_ptr:
         mov     r4, r0
         mov     r1, #0
         call_if_linked C_NAME(__call_exitprocs)
+        call_each __fini_array_end, __fini_array_start, -1
         call    C_NAME(_fini)
         call_if_linked C_NAME(_cleanup)
         mov     r0, r4
