@@ -5,6 +5,6 @@ GNU := $(ROOT)/tools/e-gnu
 WARNINGS := -Wall -Wextra
 
 .PHONY: all
-all: device
+all: device host
 
-include device.mk
+include device.mk host.mk

@@ -1,1 +1,69 @@
 //! Runs e-hal host programs against a simulated Parallella board.
+//!
+//! The host program is a process of its own, linked with the SDK's thin e-hal library. It maps the
+//! board's memory, and sends each call over a socket to the simulator in this process. Simulated
+//! time passes only during its calls and sleeps, so a run repeats exactly. A host that goes through
+//! a mapped pointer makes no calls: once it has done so, the cores run freely.
+
+mod account;
+mod board;
+mod calls;
+mod error;
+mod hdf;
+mod pace;
+mod pointers;
+mod program;
+mod protocol;
+mod regions;
+mod session;
+mod socket;
+
+use std::{ffi::OsString, os::fd::OwnedFd, path::Path, process::ExitCode};
+
+use corefield_epiphany::BoardOptions;
+use corefield_fabric::RunOptions;
+use corefield_sdk::Sdk;
+
+pub use error::HostError;
+
+use program::HostProgram;
+use session::Session;
+use socket::Socket;
+
+/// The board that host programs will find.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct HostOptions {
+    /// Without a machine here, the first host's HDF file chooses one.
+    pub run: RunOptions,
+    /// How the chip is simulated.
+    pub board: BoardOptions,
+}
+
+impl HostOptions {
+    /// Options made of these two parts.
+    pub fn new(run: RunOptions, board: BoardOptions) -> Self {
+        Self { run, board }
+    }
+}
+
+/// Runs `command`, a program and its arguments, and returns its exit status.
+///
+/// It and every program that it starts share one board. `corefield` is the path of the command
+/// line, for the SDK's tools. From here on this process leaves Ctrl-C to the host program.
+pub fn run(
+    command: &[OsString],
+    corefield: &Path,
+    options: &HostOptions,
+) -> Result<ExitCode, HostError> {
+    let sdk = Sdk::locate()?;
+    let (listener, name) = Socket::listen()?;
+    let session = Session::new(listener, options)?;
+    session.serve(Some(HostProgram::start(command, &sdk, corefield, &name)?))
+}
+
+/// Serves a host program that was started directly, and that has made `listener` for the purpose.
+/// Returns when that program ends.
+pub fn serve(listener: OwnedFd, options: &HostOptions) -> Result<ExitCode, HostError> {
+    Session::new(Socket::from(listener), options)?.serve(None)
+}

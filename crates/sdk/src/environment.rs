@@ -3,10 +3,13 @@
 use std::{
     env,
     ffi::OsString,
+    fs,
+    os::unix::fs::symlink,
     path::{Path, PathBuf},
+    process,
 };
 
-use crate::Sdk;
+use crate::{Result, Sdk, error::Context};
 
 /// Which generation of tools the environment offers.
 #[derive(Clone, Debug, Default)]
@@ -16,6 +19,18 @@ pub struct EnvironmentOptions {
     pub underscore: bool,
     /// Leave `arm-linux-gnueabihf-gcc` alone, where otherwise it would build for this machine.
     pub real_arm_compiler: bool,
+}
+
+impl EnvironmentOptions {
+    /// The options with which this process's own environment was made, or else the defaults.
+    pub fn inherited() -> Self {
+        let path = env::var_os("PATH").unwrap_or_default();
+        let holds = |folder| env::split_paths(&path).any(|entry| entry.ends_with(folder));
+        Self {
+            underscore: holds("tools/e-gnu/bin-underscore"),
+            real_arm_compiler: holds("tools/host/bin") && !holds("tools/stand-ins"),
+        }
+    }
 }
 
 impl Sdk {
@@ -34,13 +49,24 @@ impl Sdk {
             ("tools/stand-ins", !options.real_arm_compiler),
         ];
         let programs = programs.iter().filter(|(_, wanted)| *wanted).map(|(folder, _)| *folder);
+        let libraries = ["tools/host/lib/native", "tools/host/lib"];
         vec![
             ("COREFIELD", corefield.into()),
             ("EPIPHANY_HOME", self.root.clone().into()),
             ("EPIPHANY_HDF", self.root.join("bsps/current/platform.hdf").into()),
             ("PATH", self.prepend(programs, env::var_os("PATH"))),
-            ("LD_LIBRARY_PATH", self.prepend(["tools/host/lib"], env::var_os("LD_LIBRARY_PATH"))),
+            ("LD_LIBRARY_PATH", self.prepend(libraries, env::var_os("LD_LIBRARY_PATH"))),
         ]
+    }
+
+    /// Makes `corefield` the simulator for hosts that are started without [`Sdk::environment`].
+    pub fn set_default_simulator(&self, corefield: &Path) -> Result<()> {
+        let link = self.root.join("tools/host/libexec/corefield");
+        if fs::read_link(&link).is_ok_and(|target| target == corefield) {
+            return Ok(());
+        }
+        let draft = link.with_extension(process::id().to_string());
+        symlink(corefield, &draft).and_then(|()| fs::rename(&draft, &link)).at("create", &link)
     }
 
     /// A search path that starts with `folders` of the SDK, and holds no others of its.

@@ -45,6 +45,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             let mut options = InstallOptions::default();
             (options.sources, options.jobs) = (sources, jobs);
             let sdk = Sdk::install(&options)?;
+            sdk.set_default_simulator(&env::current_exe()?)?;
             let root = sdk.root().display();
             print(format!("The SDK is in {root}\nUse it with: eval \"$(corefield sdk env)\"\n"))
         }

@@ -1,0 +1,212 @@
+//! The chip model, as a host sees it through the board's FPGA.
+
+use std::{collections::BTreeMap, fs::File, os::unix::fs::MetadataExt, path::Path};
+
+use corefield_epiphany::{Activity, Board, CoreState, Group, Layout, Program};
+use corefield_fabric::Machine;
+
+use crate::{
+    HostError, HostOptions,
+    error::Failure,
+    hdf::Platform,
+    pointers::SharedFile,
+    protocol::{Rectangle, words},
+};
+
+const ILATST: u32 = 0xf042c;
+const RESETCORE: u32 = 0xf070c;
+const MAX_FPGA_REGISTER: u32 = 0xfc;
+
+/// `e_platformtype_t`, in order.
+const PLATFORM_NAMES: [&str; 8] = [
+    "GENERIC",
+    "EMEK301",
+    "EMEK401",
+    "ZEDBOARD1601",
+    "ZEDBOARD6401",
+    "PARALLELLA1601",
+    "PARALLELLA6401",
+    "PARALLELLASIM",
+];
+
+fn refused(error: impl ToString) -> Failure {
+    Failure::Refused(error.to_string())
+}
+
+pub(crate) struct Parallella {
+    pub chip: Board,
+    pub file: SharedFile,
+    /// No core can run until the host acts.
+    pub is_still: bool,
+    is_e64: bool,
+    max_cycles: Option<u64>,
+    fpga_registers: BTreeMap<u32, u32>,
+}
+
+impl Parallella {
+    pub fn new(machine: &Machine, options: &HostOptions) -> Result<Self, HostError> {
+        let mut board_options = options.board.clone();
+        board_options.shared_memory = true;
+        let chip = Board::new(machine, &board_options).map_err(HostError::plain)?;
+        let memory = chip.memory_fd().expect("shared memory was asked for");
+        let metadata = File::from(memory.try_clone_to_owned()?).metadata()?;
+        if metadata.len() > i32::MAX as u64 {
+            let name = machine.name();
+            return Err(HostError::plain(format!("{name} has more memory than a host can map")));
+        }
+        Ok(Self {
+            file: SharedFile { inode: metadata.ino(), size: metadata.len() },
+            is_still: true,
+            is_e64: machine.integer("generation", 3..=4).map_err(HostError::plain)? == 4,
+            max_cycles: options.run.max_cycles,
+            fpga_registers: BTreeMap::new(),
+            chip,
+        })
+    }
+
+    /// The built-in machine that is nearest to `platform`, changed to match it.
+    pub fn machine_for(platform: &Platform, options: &HostOptions) -> Result<Machine, String> {
+        let Rectangle { first_core, rows, cols } = platform.cores;
+        let mut settings = vec![
+            format!("grid.first_core={first_core}"),
+            format!("grid.rows={rows}"),
+            format!("grid.cols={cols}"),
+        ];
+        settings.extend(platform.device_base.map(|base| format!("external.base={base}")));
+        settings.extend(platform.size.map(|size| format!("external.bytes={size}")));
+        let mut run = options.run.clone();
+        run.set.splice(..0, settings);
+        run.load_machine(if platform.is_e64 { "e64" } else { "e16" })
+            .map_err(|error| error.to_string())
+    }
+
+    /// Whether `machine` has this board's cores and memory.
+    pub fn has_map_of(&self, machine: &Machine) -> Result<bool, String> {
+        let (ours, theirs) =
+            (self.chip.layout(), Layout::new(machine).map_err(|error| error.to_string())?);
+        Ok(ours.name() == theirs.name()
+            && ours.chip() == theirs.chip()
+            && ours.external() == theirs.external())
+    }
+
+    pub fn name_core(&self, core: u32) -> String {
+        let (row, col) = self.chip.layout().chip().position(core).unwrap_or_default();
+        format!("core {core:#05x} ({row},{col})")
+    }
+
+    pub fn cores(&self) -> Rectangle {
+        let chip = self.chip.layout().chip();
+        Rectangle { first_core: chip.first_core(), rows: chip.rows(), cols: chip.cols() }
+    }
+
+    /// Its address and size.
+    pub fn external_memory(&self) -> (u32, u32) {
+        let range = self.chip.layout().external();
+        (range.start, range.end - range.start)
+    }
+
+    /// The library's `struct board`. `platform` supplies only what the model does not know.
+    pub fn describe(&self, platform: Option<&Platform>) -> Vec<u8> {
+        let cores = self.cores();
+        let (external_base, external_size) = self.external_memory();
+        let offset = |address| self.chip.memory_offset(address).unwrap_or_default() as u32;
+        let first_offset = offset(cores.first_core << 20);
+        let stride = cores.cores().nth(1).map_or(0, |second| offset(second << 20) - first_offset);
+        let (side, usual_name) =
+            if self.is_e64 { (8, "PARALLELLA6401") } else { (4, "PARALLELLA1601") };
+        let is_tiled = cores.rows.is_multiple_of(side) && cores.cols.is_multiple_of(side);
+        let name = platform.map_or(usual_name, |platform| &platform.version);
+        let mut description = words(&[
+            cores.row(),
+            cores.col(),
+            cores.rows,
+            cores.cols,
+            self.is_e64.into(),
+            if is_tiled { side } else { cores.rows },
+            if is_tiled { side } else { cores.cols },
+            PLATFORM_NAMES.iter().position(|known| *known == name).unwrap_or(0) as u32,
+            self.file.size as u32,
+            first_offset,
+            stride,
+            self.chip.layout().local_bytes(),
+            offset(external_base),
+            external_base,
+            external_size,
+            platform.and_then(|platform| platform.host_base).unwrap_or(external_base),
+        ]);
+        description.extend(name.bytes().take(31).chain([0; 32]).take(32));
+        description
+    }
+
+    pub fn cycles_in(&self, nanoseconds: u64) -> u64 {
+        (nanoseconds as f64 * self.chip.clock_mhz() / 1000.0) as u64
+    }
+
+    pub fn advance(&mut self, cycles: u64) -> Result<(), HostError> {
+        let room =
+            self.max_cycles.map_or(u64::MAX, |limit| limit.saturating_sub(self.chip.cycles()));
+        let activity = self.chip.advance(cycles.min(room)).map_err(HostError::plain)?;
+        self.is_still = activity == Activity::Quiet;
+        if cycles <= room {
+            return Ok(());
+        }
+        let (limit, cores) = (self.chip.cycles(), self.chip.describe_cores());
+        let message =
+            format!("still running at the limit of {limit} cycles (--max-cycles)\n{cores}");
+        Err(HostError::new("cycle-limit", message.trim_end()))
+    }
+
+    pub fn read(&mut self, address: u32, size: u32) -> Result<Vec<u8>, Failure> {
+        let mut bytes = vec![0; size as usize];
+        self.chip.read(address, &mut bytes).map_err(refused)?;
+        Ok(bytes)
+    }
+
+    pub fn write(&mut self, address: u32, bytes: &[u8]) -> Result<(), Failure> {
+        self.chip.write(address, bytes).map_err(refused)
+    }
+
+    /// The core that this write would start, if it is such a write.
+    pub fn core_started_by(&self, address: u32, bytes: &[u8]) -> Option<u32> {
+        let core = address >> 20;
+        let is_start = address & 0xfffff == ILATST && bytes.first()? & 1 == 1;
+        (is_start && self.cores().holds(core)).then_some(core)
+    }
+
+    /// Zeroed memory has no branch at the reset vector.
+    pub fn holds_program(&mut self, core: u32) -> Result<bool, Failure> {
+        Ok(self.read(core << 20, 4)? != [0; 4])
+    }
+
+    pub fn has_exited(&self, core: u32) -> bool {
+        matches!(self.chip.core_state(core), Some(CoreState::Exited(_)))
+    }
+
+    pub fn reset_core(&mut self, core: u32) -> Result<(), Failure> {
+        let address = core.wrapping_shl(20) | RESETCORE;
+        self.write(address, &words(&[1]))?;
+        self.write(address, &words(&[0]))
+    }
+
+    pub fn load(&mut self, path: &Path, cores: Rectangle, group: Rectangle) -> Result<(), Failure> {
+        let (cores, group) = (self.group(cores)?, self.group(group)?);
+        let program = Program::open(path).map_err(|error| refused(format!("e_load: {error}")))?;
+        self.chip.load(&program, cores, group).map_err(|error| refused(format!("e_load: {error}")))
+    }
+
+    fn group(&self, cores: Rectangle) -> Result<Group, Failure> {
+        let chip = self.cores();
+        if !chip.encloses(cores) {
+            return Err(refused("e_load: the group lies outside the chip"));
+        }
+        let (row, col) = (cores.row() - chip.row(), cores.col() - chip.col());
+        self.chip.layout().group(row, col, cores.rows, cores.cols).map_err(refused)
+    }
+
+    pub fn fpga_register(&mut self, register: u32) -> Result<&mut u32, Failure> {
+        if register > MAX_FPGA_REGISTER {
+            return Err(refused(format!("the FPGA has no register {register:#x}")));
+        }
+        Ok(self.fpga_registers.entry(register).or_default())
+    }
+}

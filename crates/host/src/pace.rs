@@ -1,0 +1,49 @@
+//! How much simulated time the host's calls take.
+//!
+//! These figures are assumed: they are of the order of a Parallella's, and matter only to hosts that
+//! race with the cores. None depends on the wall clock, so every run charges the same.
+
+use std::collections::HashMap;
+
+/// Any one access or other small call.
+pub(crate) const CALL_MICROSECONDS: u64 = 1;
+/// Resetting, clearing and loading one core.
+pub(crate) const LOAD_MICROSECONDS: u64 = 100;
+/// From the end of one host program to the first call of the next.
+pub(crate) const PROCESS_START_MICROSECONDS: u64 = 10_000;
+
+const MAX_POLL_MICROSECONDS: u64 = 1000;
+const MAX_POLLED_ADDRESSES: usize = 1 << 14;
+
+/// Counts the reads of each address since the host last did anything else.
+///
+/// A round trip to the host costs the simulator as much as thousands of instructions. So the n-th
+/// read of one address takes n² times as long as the first, up to a limit: a tight loop then costs
+/// few round trips, and still sees a change soon, compared with how long it has waited.
+#[derive(Default)]
+pub(crate) struct Polls {
+    reads: HashMap<u32, u64>,
+}
+
+impl Polls {
+    /// Counts a read, and returns how often that address has now been read.
+    pub fn count(&mut self, address: u32) -> u64 {
+        if self.reads.len() == MAX_POLLED_ADDRESSES {
+            self.forget();
+        }
+        let reads = self.reads.entry(address).or_default();
+        *reads += 1;
+        *reads
+    }
+
+    pub fn forget(&mut self) {
+        // Clearing a large table takes time even when it is empty.
+        if !self.reads.is_empty() {
+            self.reads = HashMap::new();
+        }
+    }
+
+    pub fn microseconds(reads: u64) -> u64 {
+        (CALL_MICROSECONDS * reads.saturating_mul(reads)).min(MAX_POLL_MICROSECONDS)
+    }
+}

@@ -1,0 +1,214 @@
+//! The packets of the host library. `sdk/e-hal/src/protocol.h` is the other side.
+//!
+//! Every host is little-endian, and every field is 32 bits wide.
+
+pub(crate) const VERSION: u32 = 1;
+pub(crate) const MAX_PAYLOAD: usize = 4096;
+const REQUEST_WORDS: usize = 12;
+pub(crate) const MAX_PACKET: usize = 4 * REQUEST_WORDS + MAX_PAYLOAD;
+
+/// Cores of the board, in absolute coordinates.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Rectangle {
+    pub first_core: u32,
+    pub rows: u32,
+    pub cols: u32,
+}
+
+impl Rectangle {
+    pub fn row(self) -> u32 {
+        self.first_core / 64
+    }
+
+    pub fn col(self) -> u32 {
+        self.first_core % 64
+    }
+
+    pub fn holds(self, core: u32) -> bool {
+        (core / 64).wrapping_sub(self.row()) < self.rows
+            && (core % 64).wrapping_sub(self.col()) < self.cols
+    }
+
+    pub fn encloses(self, inner: Self) -> bool {
+        self.holds(inner.first_core)
+            && (1..=self.row() + self.rows - inner.row()).contains(&inner.rows)
+            && (1..=self.col() + self.cols - inner.col()).contains(&inner.cols)
+    }
+
+    /// The ids of its cores, in row-major order.
+    pub fn cores(self) -> impl Iterator<Item = u32> {
+        (0..self.rows * self.cols)
+            .map(move |n| self.first_core + n / self.cols * 64 + n % self.cols)
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Call<'a> {
+    /// `e_init`. The reply describes the board, and carries its memory and a lifeline.
+    Hello {
+        version: u32,
+        hdf_path: &'a [u8],
+    },
+    /// The program is exiting.
+    Goodbye,
+    Read {
+        address: u32,
+        size: u32,
+    },
+    Write {
+        address: u32,
+        bytes: &'a [u8],
+    },
+    /// Nothing but the time of a long copy, which reads from that address unless it is zero.
+    CatchUp {
+        read_address: u32,
+    },
+    Sleep {
+        seconds: u32,
+        nanoseconds: u32,
+    },
+    Load {
+        cores: Rectangle,
+        group: Rectangle,
+        path: &'a [u8],
+    },
+    ResetSystem,
+    ResetCore {
+        core: u32,
+    },
+    AllocateRegion {
+        name: &'a [u8],
+        size: u32,
+    },
+    AttachRegion {
+        name: &'a [u8],
+    },
+    ReleaseRegion {
+        name: &'a [u8],
+    },
+    PrepareRegionTable,
+    ReadFpga {
+        register: u32,
+    },
+    WriteFpga {
+        register: u32,
+        value: u32,
+    },
+    /// A message that the library has printed.
+    Report {
+        is_error: bool,
+        text: &'a [u8],
+    },
+}
+
+/// A call, and what the host did since its last.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Request<'a> {
+    pub call: Call<'a>,
+    /// The library has copied into the shared memory.
+    pub wrote_memory: bool,
+    /// Without a page fault, the program cannot have used a mapped pointer for the first time.
+    pub had_page_fault: bool,
+    /// The program has threads, or has forked.
+    pub has_company: bool,
+    /// Long copies through the shared memory, and how many of their bytes crossed the link.
+    pub copies: u32,
+    pub on_chip_bytes: u32,
+}
+
+impl<'a> Request<'a> {
+    pub fn decode(packet: &'a [u8]) -> Option<Self> {
+        let (header, payload) = packet.split_at_checked(4 * REQUEST_WORDS)?;
+        let word = |index: usize| u32::from_le_bytes(header.as_chunks().0[index]);
+        let argument = |index: usize| word(4 + index);
+        let rectangle = |index| Rectangle {
+            first_core: argument(index),
+            rows: argument(index + 1),
+            cols: argument(index + 2),
+        };
+        let call = match word(0) {
+            0 => Call::Hello { version: argument(0), hdf_path: payload },
+            1 => Call::Goodbye,
+            2 if argument(1) as usize <= MAX_PAYLOAD => {
+                Call::Read { address: argument(0), size: argument(1) }
+            }
+            3 => Call::Write { address: argument(0), bytes: payload },
+            4 => Call::CatchUp { read_address: argument(0) },
+            5 => Call::Sleep { seconds: argument(0), nanoseconds: argument(1) },
+            6 => Call::Load { cores: rectangle(0), group: rectangle(3), path: payload },
+            7 => Call::ResetSystem,
+            8 => Call::ResetCore { core: argument(0) },
+            9 => Call::AllocateRegion { name: payload, size: argument(0) },
+            10 => Call::AttachRegion { name: payload },
+            11 => Call::ReleaseRegion { name: payload },
+            12 => Call::PrepareRegionTable,
+            13 => Call::ReadFpga { register: argument(0) },
+            14 => Call::WriteFpga { register: argument(0), value: argument(1) },
+            15 => Call::Report { is_error: argument(0) != 0, text: payload },
+            _ => return None,
+        };
+        Some(Self {
+            call,
+            wrote_memory: word(1) & 1 != 0,
+            had_page_fault: word(1) & 2 != 0,
+            has_company: word(1) & 4 != 0,
+            copies: word(2),
+            on_chip_bytes: word(3),
+        })
+    }
+}
+
+#[derive(Debug, Default)]
+pub(crate) struct Reply {
+    /// Zero, one of the two constants, or a value for `errno`.
+    pub status: i32,
+    /// No core can run until the host acts, so the library need not report long copies at once.
+    pub board_is_still: bool,
+    /// The sleep should also last its full length by the wall clock.
+    pub sleep_for_real: bool,
+    pub payload: Vec<u8>,
+}
+
+impl Reply {
+    /// The payload is the message.
+    pub const REFUSED: i32 = -1;
+    /// The run is over, and the simulator has said why.
+    pub const STOPPED: i32 = -2;
+
+    pub fn encode(&self) -> Vec<u8> {
+        let flags = u32::from(self.board_is_still) | u32::from(self.sleep_for_real) << 1;
+        let mut packet = words(&[self.status.cast_unsigned(), flags]);
+        packet.extend(self.payload.iter().take(MAX_PAYLOAD));
+        packet
+    }
+}
+
+pub(crate) fn words(values: &[u32]) -> Vec<u8> {
+    values.iter().flat_map(|value| value.to_le_bytes()).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn malformed_requests_are_not_decoded() {
+        let read = |size| words(&[2, 0, 0, 0, 0x8080_0000, size, 0, 0, 0, 0, 0, 0]);
+        assert!(Request::decode(&read(4)).is_some());
+        assert!(Request::decode(&read(4)[..47]).is_none());
+        assert!(Request::decode(&read(u32::MAX)).is_none());
+        assert!(Request::decode(&words(&[99; 12])).is_none());
+    }
+
+    #[test]
+    fn a_rectangle_encloses_only_what_fits() {
+        let rectangle = |first_core, rows, cols| Rectangle { first_core, rows, cols };
+        let chip = rectangle(0x808, 4, 4);
+        assert!(chip.encloses(chip) && chip.encloses(rectangle(0x8cb, 1, 1)));
+        for (first_core, rows, cols) in
+            [(0x807, 1, 1), (0x809, 1, 4), (0x848, 4, 1), (0x808, 0, 1), (0x808, u32::MAX, 1)]
+        {
+            assert!(!chip.encloses(rectangle(first_core, rows, cols)));
+        }
+    }
+}

@@ -1,0 +1,281 @@
+/* The line to the simulator. Simulated time passes only while the simulator serves a call, so
+   between calls the shared memory is at rest. */
+
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <unistd.h>
+#if __has_include(<sys/single_threaded.h>)
+#include <sys/single_threaded.h>
+#else
+#define __libc_single_threaded true
+#endif
+
+#include "internal.h"
+
+/* Sent by the kernel when the simulator ends. Programs have no other use for it. */
+#define SIMULATOR_GONE SIGPWR
+
+/* A program that loops on a failing call should not flood the terminal. */
+#define MAX_MESSAGES 40
+
+/* The simulator hears at least this often from a program that only copies. */
+#define MAX_UNREPORTED_COPIES 4096
+
+struct board corefield_board;
+
+static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static int simulator = -1;
+static int lifeline = -1; /* a pipe whose other end the simulator holds */
+static bool is_mapped, has_forked, is_in_call, is_stopping;
+
+static bool board_is_still; /* as of the last reply */
+static struct request unreported; /* flags and counts for the next request */
+static long page_faults;
+
+static _Noreturn void stop(bool explain)
+{
+    static const char message[] = "error: the simulator has ended, so the host program stops\n";
+    is_stopping = true;
+    if (explain && write(STDERR_FILENO, message, sizeof message - 1) < 0)
+        explain = false;
+    /* Not strictly safe in a signal handler, but the output shows how far the program came. */
+    fflush(stdout);
+    _exit(EXIT_FAILURE);
+}
+
+static void on_simulator_gone(int signal)
+{
+    (void)signal;
+    /* A call that is under way finds out for itself, and may learn more. */
+    if (!is_stopping && !is_in_call)
+        stop(true);
+}
+
+/* A program that polls through a pointer makes no call that could tell it. */
+static void watch_lifeline(int pipe)
+{
+    struct sigaction action = {.sa_handler = on_simulator_gone, .sa_flags = SA_RESTART};
+    sigaction(SIMULATOR_GONE, &action, NULL);
+    lifeline = pipe;
+    fcntl(lifeline, F_SETOWN, getpid());
+    fcntl(lifeline, F_SETSIG, SIMULATOR_GONE);
+    fcntl(lifeline, F_SETFL, O_ASYNC);
+}
+
+static void show(const char *severity, const char *text, size_t length)
+{
+    static unsigned shown;
+    if (shown < MAX_MESSAGES)
+        fprintf(stderr, "%s: %.*s\n", severity, (int)length, text);
+    else if (shown == MAX_MESSAGES)
+        fputs("note: further messages from e-hal are left out\n", stderr);
+    shown += shown <= MAX_MESSAGES;
+}
+
+/* The first use of a mapped pointer causes a page fault, so until there has been one the simulator
+   need not look for such a use. */
+static uint32_t request_flags(void)
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    bool has_faulted = usage.ru_minflt + usage.ru_majflt != page_faults;
+    page_faults = usage.ru_minflt + usage.ru_majflt;
+    return unreported.flags | (has_faulted ? HAD_PAGE_FAULT : 0) |
+           (has_forked || !__libc_single_threaded ? HAS_COMPANY : 0);
+}
+
+/* Sends the request and awaits the reply, with two file descriptors if `fds` is given. */
+static bool exchange(struct call *call, int fds[2])
+{
+    call->request.flags = request_flags();
+    call->request.copies = unreported.copies;
+    call->request.on_chip_bytes = unreported.on_chip_bytes;
+    unreported = (struct request){0};
+
+    char payload[MAX_PAYLOAD];
+    struct iovec out[] = {{&call->request, sizeof call->request},
+                          {(void *)call->payload, call->payload_size}};
+    struct iovec in[] = {{&call->reply, sizeof call->reply}, {payload, sizeof payload}};
+    union {
+        struct cmsghdr header;
+        char bytes[CMSG_SPACE(2 * sizeof(int))];
+    } control = {0};
+    struct msghdr request = {.msg_iov = out, .msg_iovlen = 2};
+    struct msghdr reply = {.msg_iov = in, .msg_iovlen = 2};
+    if (fds != NULL) {
+        reply.msg_control = &control;
+        reply.msg_controllen = sizeof control;
+    }
+
+    int saved_errno = errno;
+    ssize_t size;
+    is_in_call = true;
+    while ((size = sendmsg(simulator, &request, MSG_NOSIGNAL)) < 0 && errno == EINTR)
+        continue;
+    while (size >= 0 && (size = recvmsg(simulator, &reply, MSG_CMSG_CLOEXEC)) < 0 && errno == EINTR)
+        size = 0;
+    if (size < (ssize_t)sizeof call->reply || call->reply.status == STOPPED)
+        stop(size < (ssize_t)sizeof call->reply);
+    is_in_call = false;
+    errno = call->reply.status > 0 ? call->reply.status : saved_errno;
+
+    size_t payload_size = size - sizeof call->reply;
+    board_is_still = call->reply.flags & BOARD_IS_STILL;
+    if (call->reply.status == REFUSED)
+        show("error", payload, payload_size);
+    if (call->reply.status != DONE)
+        return false;
+    if (call->result != NULL && payload_size == call->result_size)
+        memcpy(call->result, payload, payload_size);
+    if (fds != NULL)
+        memcpy(fds, CMSG_DATA(&control.header), 2 * sizeof(int));
+    return true;
+}
+
+static void disconnect(void)
+{
+    close(lifeline);
+    close(simulator);
+    simulator = lifeline = -1;
+    board_is_still = false;
+}
+
+static void before_fork(void)
+{
+    pthread_mutex_lock(&lock);
+    has_forked = true;
+    /* The child may use pointers without ever making a call of its own. */
+    if (corefield_is_connected())
+        corefield_call(&(struct call){.request = {.operation = CATCH_UP}});
+}
+
+static void after_fork_in_parent(void)
+{
+    pthread_mutex_unlock(&lock);
+}
+
+/* The child keeps the mappings, and makes a connection of its own if it needs one. */
+static void after_fork_in_child(void)
+{
+    lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    disconnect();
+}
+
+static bool greet(const char *hdf)
+{
+    char path[PATH_MAX] = "";
+    if (hdf != NULL && realpath(hdf, path) == NULL) {
+        corefield_error("e_init: cannot read %s: %s", hdf, strerror(errno));
+        return false;
+    }
+    if (simulator < 0 && (simulator = corefield_open_socket()) < 0)
+        return false;
+    struct call call = {.request = {HELLO, .arguments = {PROTOCOL_VERSION}},
+                        .payload = path,
+                        .payload_size = strlen(path),
+                        .result = &corefield_board,
+                        .result_size = sizeof corefield_board};
+    int fds[2];
+    if (!exchange(&call, fds))
+        return false;
+    if (lifeline < 0)
+        watch_lifeline(fds[1]);
+    else
+        close(fds[1]);
+    if (!is_mapped && (is_mapped = corefield_map(fds[0]) && corefield_map_registers()))
+        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    close(fds[0]);
+    return is_mapped;
+}
+
+bool corefield_connect(const char *hdf)
+{
+    pthread_mutex_lock(&lock);
+    bool is_connected = greet(hdf);
+    pthread_mutex_unlock(&lock);
+    return is_connected;
+}
+
+bool corefield_is_connected(void)
+{
+    return lifeline >= 0;
+}
+
+bool corefield_call(struct call *call)
+{
+    pthread_mutex_lock(&lock);
+    bool is_done = false;
+    /* A signal handler may interrupt a call, and cannot make another on the same socket. */
+    if (is_in_call)
+        errno = EBUSY;
+    else
+        is_done = (corefield_is_connected() || greet(NULL)) && exchange(call, NULL);
+    pthread_mutex_unlock(&lock);
+    return is_done;
+}
+
+void corefield_note_copy(uint32_t address, size_t size, bool is_write)
+{
+    pthread_mutex_lock(&lock);
+    /* While no core can run, the simulator can be told later, and the copy costs just a memcpy. */
+    bool can_wait = board_is_still && (is_write || !(unreported.flags & WROTE_MEMORY));
+    unreported.flags |= is_write ? WROTE_MEMORY : 0;
+    unreported.on_chip_bytes += is_external(address) ? 0 : size;
+    if (++unreported.copies == MAX_UNREPORTED_COPIES || !can_wait)
+        corefield_call(&(struct call){.request = {CATCH_UP, .arguments = {is_write ? 0 : address}}});
+    pthread_mutex_unlock(&lock);
+}
+
+static void report(bool is_error, const char *format, va_list arguments)
+{
+    char text[MAX_PAYLOAD];
+    vsnprintf(text, sizeof text, format, arguments);
+    show(is_error ? "error" : "warning", text, strlen(text));
+    if (corefield_is_connected())
+        corefield_call(&(struct call){.request = {REPORT, .arguments = {is_error}},
+                                      .payload = text,
+                                      .payload_size = strlen(text)});
+}
+
+int corefield_error(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    report(true, format, arguments);
+    va_end(arguments);
+    return E_ERR;
+}
+
+void corefield_warning(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    report(false, format, arguments);
+    va_end(arguments);
+}
+
+/* Waits until the simulator hangs up, by when one that this program started has saved its record. */
+__attribute__((destructor)) static void say_goodbye(void)
+{
+    if (simulator < 0 || pthread_mutex_trylock(&lock) != 0)
+        return;
+    if (!is_in_call) {
+        fflush(stdout);
+        is_stopping = true;
+        exchange(&(struct call){.request = {.operation = GOODBYE}}, NULL);
+        char nothing;
+        while (read(simulator, &nothing, 1) < 0 && errno == EINTR)
+            continue;
+        disconnect();
+    }
+    pthread_mutex_unlock(&lock);
+}

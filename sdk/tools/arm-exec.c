@@ -1,0 +1,81 @@
+/* Preloaded into the shells and scripts that `corefield host` runs, so that they can start an ARM
+   binary by its name on a system whose kernel does not know the format. */
+
+#include <dlfcn.h>
+#include <elf.h>
+#include <fcntl.h>
+#include <stdbool.h>
+#include <string.h>
+#include <unistd.h>
+
+#define SELF SDK_ROOT "/tools/host/libexec/arm-exec.so"
+#define RUN_ARM SDK_ROOT "/tools/host/libexec/run-arm"
+
+enum kind { ARM_BINARY, SCRIPT_OR_SYSTEM_TOOL, OTHER };
+
+static enum kind kind_of(const char *path)
+{
+    Elf32_Ehdr header = {0};
+    int fd = access(path, X_OK) == 0 ? open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK) : -1;
+    bool is_read = fd >= 0 && read(fd, &header, sizeof header) > 0;
+    close(fd);
+    if (!is_read || memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
+        return SCRIPT_OR_SYSTEM_TOOL;
+    if (header.e_machine == EM_ARM)
+        return ARM_BINARY;
+    bool is_system_tool = strncmp(path, "/bin/", 5) == 0 || strncmp(path, "/usr/bin/", 9) == 0;
+    return is_system_tool ? SCRIPT_OR_SYSTEM_TOOL : OTHER;
+}
+
+static size_t length_of(char *const list[])
+{
+    size_t length = 0;
+    while (list != NULL && list[length] != NULL)
+        length++;
+    return length;
+}
+
+static int (*system_execve)(const char *, char *const[], char *const[]);
+static int (*system_execvpe)(const char *, char *const[], char *const[]);
+
+/* Looked up early, because a shell may call execve between vfork and exec. */
+__attribute__((constructor)) static void find_system_functions(void)
+{
+    system_execve = dlsym(RTLD_NEXT, "execve");
+    system_execvpe = dlsym(RTLD_NEXT, "execvpe");
+}
+
+int execve(const char *path, char *const arguments[], char *const environment[])
+{
+    enum kind kind = kind_of(path);
+    if (kind == SCRIPT_OR_SYSTEM_TOOL)
+        return system_execve(path, arguments, environment);
+
+    /* The user's own programs run without this library, which may not suit them. */
+    char *kept[length_of(environment) + 1], **next = kept;
+    for (size_t i = 0; i < length_of(environment); i++)
+        if (strcmp(environment[i], "LD_PRELOAD=" SELF) != 0)
+            *next++ = environment[i];
+    *next = NULL;
+    if (kind == OTHER || arguments[0] == NULL)
+        return system_execve(path, arguments, kept);
+
+    size_t count = length_of(arguments);
+    char *wrapped[count + 2];
+    wrapped[0] = RUN_ARM;
+    wrapped[1] = (char *)path;
+    memcpy(wrapped + 2, arguments + 1, count * sizeof *wrapped);
+    return system_execve(RUN_ARM, wrapped, kept);
+}
+
+int execv(const char *path, char *const arguments[])
+{
+    return execve(path, arguments, environ);
+}
+
+int execvp(const char *name, char *const arguments[])
+{
+    if (strchr(name, '/') != NULL && kind_of(name) != SCRIPT_OR_SYSTEM_TOOL)
+        return execve(name, arguments, environ);
+    return system_execvpe(name, arguments, environ);
+}
