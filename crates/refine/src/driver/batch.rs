@@ -1,6 +1,7 @@
 //! The right-hand sides that are refined together.
 
 use super::{
+    conjugate::Search,
     errors::{Errors, Gauge},
     vector::larger,
 };
@@ -17,10 +18,8 @@ pub struct Batch {
     pub b: Vec<f64>,
     pub y: Vec<f64>,
     pub r: Vec<f64>,
-    /// The last conjugate-gradient directions p; empty until they are needed.
-    pub directions: Vec<f64>,
-    /// −A p for each of those directions.
-    pub images: Vec<f64>,
+    /// Empty until conjugate gradients are needed.
+    pub search: Search,
     pub columns: Vec<Column>,
     pub active: usize,
     pub history: Vec<Step>,
@@ -54,8 +53,7 @@ impl Batch {
             y: vec![0.0; b.len()],
             r: vec![0.0; b.len()],
             b,
-            directions: Vec::new(),
-            images: Vec::new(),
+            search: Search::default(),
             active: columns.len(),
             columns,
             history: Vec::new(),
@@ -78,7 +76,7 @@ impl Batch {
         self.y.fill(0.0);
         self.r.copy_from_slice(&self.b);
         self.active = self.columns.len();
-        self.stalled = None;
+        (self.search, self.stalled) = Default::default();
     }
 
     /// Computes the errors of the active columns from their residuals.
@@ -116,8 +114,8 @@ impl Batch {
     fn swap(&mut self, first: usize, second: usize) {
         self.columns.swap(first, second);
         let n = self.n;
-        for block in [&mut self.b, &mut self.y, &mut self.r, &mut self.directions, &mut self.images]
-        {
+        let Search { residuals, directions, images } = &mut self.search;
+        for block in [&mut self.b, &mut self.y, &mut self.r, residuals, directions, images] {
             if first < second && block.len() > second * n {
                 let (front, back) = block.split_at_mut(second * n);
                 front[first * n..][..n].swap_with_slice(&mut back[..n]);

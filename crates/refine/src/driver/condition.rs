@@ -9,9 +9,10 @@
 
 use super::{
     Stop,
+    conjugate::Search,
     errors::{Gauge, solution_weights},
     machine::Machine,
-    vector::{add_multiple, dot, larger, largest, normalise},
+    vector::{dot, larger, largest},
 };
 use crate::{Condition, Error, Fallback, ScaledMatrix};
 
@@ -158,32 +159,15 @@ fn growth_of_true_inverse(machine: &mut Machine, budget: usize) -> Result<f64, S
     /// The part along any one direction is about 0.5, and under this with a chance near 10⁻⁴.
     const GOAL: f64 = 1e-4;
     let n = machine.order();
-    let mut residual: Vec<f64> = (n..2 * n).map(scatter).collect();
-    let [mut solution, mut direction, mut image] = [(); 3].map(|()| vec![0.0; n]);
+    let mut search = Search::new(&(n..2 * n).map(scatter).collect::<Vec<_>>());
+    let mut solution = vec![0.0; n];
     let mut size_from_factor = None;
     for _ in 0..=budget {
-        let mut fresh = residual.clone();
+        let mut fresh = search.residuals.clone();
         machine.solve(&mut fresh)?;
-        if size_from_factor.is_some() {
-            let overlap = dot(&fresh, &image) / dot(&direction, &image);
-            add_multiple(&mut fresh, -overlap, &direction);
-        }
         let size_from_factor = *size_from_factor.get_or_insert_with(|| largest(&fresh));
-        if !largest(&fresh).is_finite() {
-            return Err(Fallback::NotFinite.into());
-        }
-        direction = fresh;
-        normalise(&mut direction);
-        machine.negated_product(&direction, &mut image)?;
-        machine.charge_vector_work(n, 9)?;
-        let curvature = -dot(&direction, &image);
-        if curvature <= 0.0 {
-            break;
-        }
-        let length = dot(&direction, &residual) / curvature;
-        add_multiple(&mut solution, length, &direction);
-        add_multiple(&mut residual, length, &image);
-        if dot(&residual, &residual) <= GOAL * GOAL {
+        search.step(machine, fresh, &mut solution)?;
+        if dot(&search.residuals, &search.residuals) <= GOAL * GOAL {
             return Ok(largest(&solution) / size_from_factor);
         }
     }

@@ -7,9 +7,10 @@ use super::{
     Stop,
     batch::Batch,
     condition::Estimator,
+    conjugate::Search,
     errors::Gauge,
     machine::Machine,
-    vector::{add_multiple, dot, larger, normalise},
+    vector::{add_multiple, larger},
 };
 use crate::{Error, Fallback, ROUNDOFF, StepKind, backward_error_limit};
 
@@ -121,6 +122,7 @@ impl Refinement<'_> {
     fn conjugate_gradients(&mut self, mut sums: Sums, steps_before: usize) -> Result<(), Stop> {
         let initial = self.batch.worst_active_error();
         let (mut steps, mut best) = (0, initial);
+        self.batch.search = Search::new(&self.batch.r[..self.batch.active_len()]);
         while let Some(error) = self.remaining_error(steps_before + steps)? {
             best = best.min(error);
             let gain_per_step = (initial / best).ln() / steps as f64;
@@ -130,7 +132,7 @@ impl Refinement<'_> {
             if steps >= STEPS_BEFORE_JUDGING && gain_per_step * steps_allowed < gain_needed {
                 return Err(Fallback::TooSlow.into());
             }
-            self.conjugate_step(steps == 0)?;
+            self.conjugate_step()?;
             self.finish_step(StepKind::ConjugateGradient, &mut sums, error)?;
             steps += 1;
         }
@@ -234,33 +236,21 @@ impl Refinement<'_> {
         self.machine.charge_vector_work(length, 1)
     }
 
-    /// One step of conjugate gradients in the flexible form, which tolerates a preconditioner that
-    /// rounding makes slightly different each time.
-    fn conjugate_step(&mut self, first: bool) -> Result<(), Stop> {
+    fn conjugate_step(&mut self) -> Result<(), Stop> {
         let (n, length) = (self.machine.order(), self.batch.active_len());
-        let Batch { y, r, directions, images, .. } = &mut *self.batch;
-        let mut fresh = r[..length].to_vec();
+        let Batch { y, r, search, columns, .. } = &mut *self.batch;
+        // A recurrence that has fallen well below the true residual has nothing more to give.
+        for (start, column) in (0..length).step_by(n).zip(columns) {
+            let span = start..start + n;
+            let believed = self.gauge.measure(&y[span.clone()], &search.residuals[span.clone()]);
+            if believed.rowwise < column.errors.rowwise / 4.0 {
+                search.residuals[span.clone()].copy_from_slice(&r[span.clone()]);
+                search.images[span].fill(0.0);
+            }
+        }
+        self.machine.charge_vector_work(length, 5)?;
+        let mut fresh = search.residuals[..length].to_vec();
         self.estimator.solve_along_with(&mut self.machine, &mut fresh)?;
-        if !first {
-            let old = directions.chunks(n).zip(images.chunks(n));
-            for (fresh, (direction, image)) in fresh.chunks_mut(n).zip(old) {
-                add_multiple(fresh, -dot(fresh, image) / dot(direction, image), direction);
-            }
-        }
-        for direction in fresh.chunks_mut(n) {
-            normalise(direction);
-        }
-        *directions = fresh;
-        images.resize(length, 0.0);
-        self.machine.negated_product(directions, images)?;
-        let new = directions.chunks(n).zip(images.chunks(n));
-        for ((y, r), (direction, image)) in y.chunks_mut(n).zip(r.chunks(n)).zip(new) {
-            let curvature = -dot(direction, image);
-            if curvature <= 0.0 {
-                return Err(Fallback::NearlySingular.into());
-            }
-            add_multiple(y, dot(direction, r) / curvature, direction);
-        }
-        Ok(self.machine.charge_vector_work(length, 7)?)
+        search.step(&mut self.machine, fresh, &mut y[..length])
     }
 }

@@ -5,6 +5,7 @@
 
 mod batch;
 mod condition;
+mod conjugate;
 mod errors;
 mod iterate;
 mod machine;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    simd::{MAX_GROUP, Vector, prefetch, unroll},
+    simd::{MAX_GROUP, Real, Vector, prefetch, unroll},
     strips::Strips,
 };
 
@@ -29,6 +29,12 @@ impl Lookahead {
     pub fn idle() -> Self {
         static CACHED: u8 = 0;
         Self { next: &raw const CACHED, step: 0 }
+    }
+
+    #[inline(always)]
+    fn advance(&mut self) {
+        prefetch(self.next);
+        self.next = self.next.wrapping_add(self.step);
     }
 }
 
@@ -64,9 +70,19 @@ impl<V: Vector, const M: usize> Block<V, M> {
         depth: usize,
         mut lookahead: Lookahead,
     ) {
+        // With 16 registers, unrolling tempts the compiler to overlap steps and spill the block.
+        if V::GROUP <= 4 {
+            for step in 0..depth {
+                if step % UNROLL == 0 {
+                    lookahead.advance();
+                }
+                // SAFETY: the loop makes `depth` steps.
+                unsafe { self.step(&mut a, &mut b) }
+            }
+            return;
+        }
         for _ in 0..depth / UNROLL {
-            prefetch(lookahead.next);
-            lookahead.next = lookahead.next.wrapping_add(lookahead.step);
+            lookahead.advance();
             // SAFETY: the two loops make `depth` steps in all.
             unroll!(_step in UNROLL => { unsafe { self.step(&mut a, &mut b) } });
         }
@@ -174,7 +190,7 @@ pub struct Elimination<'a, T, const BACKWARD: bool> {
     pub finish: Option<T>,
 }
 
-impl<T: super::simd::Real, const BACKWARD: bool> Elimination<'_, T, BACKWARD> {
+impl<T: Real, const BACKWARD: bool> Elimination<'_, T, BACKWARD> {
     /// # Safety
     /// The group's columns of `rows` must be written and belong to this thread. Their columns in
     /// `depth`, and the entries of L that are used, must be final and visible to it.

@@ -1,8 +1,9 @@
 //! The tiled Cholesky factorisation.
 //!
-//! One task makes one tile of L from start to finish: it packs the tile of A, subtracts the products
-//! of the tiles to its left, and solves with the diagonal tile above it. It waits for each of those
-//! only when it gets there, so later columns start while a diagonal tile is still being factored.
+//! One task makes one tile of L from start to finish: it subtracts the products of the tiles to its
+//! left from zero, adds the tile of A, and solves with the diagonal tile above it. It waits for each
+//! tile only when it gets there, so later columns start while a diagonal tile is being factored.
+//! A comes last so that the many small products do not each round against its larger entries.
 
 use std::{
     ops::Range,
@@ -11,12 +12,13 @@ use std::{
 
 use super::{
     block::{Elimination, Lookahead, Rows},
+    pack::Packer,
     simd::{Isa, Job, MAX_GROUP, Real, STRIP_VECTORS, Vector, unroll},
     strips::Strips,
-    survey::{MAX_TILE, Sink, Surveyor},
+    survey::Surveyor,
     team::{Finished, Tickets},
 };
-use crate::{Error, Progress, ProgressCallback, ScaledMatrix, Triangle};
+use crate::{Error, Progress, ProgressCallback, ScaledMatrix};
 
 /// Published in place of a count of tiles, to release every thread that waits.
 const ABANDONED: usize = usize::MAX;
@@ -96,45 +98,20 @@ impl<T: Real> Factorisation<'_, T> {
         column: usize,
     ) -> Result<(), Abandoned> {
         let tiling = self.surveyor.tiling;
-        let strips_of = |span: Range<usize>| span.start / V::HEIGHT..span.end.div_ceil(V::HEIGHT);
-        let (strips, columns) = (strips_of(tiling.span(row)), tiling.span(column));
-        let mut packer = Packer::<V> {
-            l: &self.l,
-            strips: strips.clone(),
-            width: columns.len(),
-            transposing: self.a.unscaled.in_use() == Triangle::Upper,
-        };
+        let (strips, columns) = (strips_of::<V>(tiling.span(row)), tiling.span(column));
+        let triangle = self.a.unscaled.in_use();
         // SAFETY: the tile is this thread's.
-        unsafe {
-            packer.pad(&columns);
-            self.surveyor.read_tile::<I::F64>((row, column), self.shift, &mut packer);
-        }
-        if self.surveyor.found_asymmetry() {
-            return Err(self.abandon(0));
-        }
-
-        let above = strips_of(columns.clone());
+        let mut packer = unsafe { Packer::<V>::new(&self.l, strips.clone(), &columns, triangle) };
         for left in 0..column {
             self.wait_for(row, left + 1)?;
             self.wait_for(column, left + 1)?;
-            let depth = tiling.span(left);
-            for (group, first) in columns.clone().step_by(V::GROUP).enumerate() {
-                let step = Elimination::<T, false> {
-                    l: &self.l,
-                    column: first,
-                    depth: depth.clone(),
-                    finish: None,
-                };
-                for strip in strips.start.max(first / V::HEIGHT)..strips.end {
-                    // Groups take turns to fetch the two tiles of the next product.
-                    let fetched =
-                        if group % 2 == 0 { strip } else { strip - strips.start + above.start };
-                    let start = self.l.column(fetched, depth.end + (group - group % 2) * V::GROUP);
-                    let lookahead = Lookahead::new(start, 2 * V::GROUP * V::HEIGHT, tiling.size);
-                    // SAFETY: the tile is packed, and the two tiles to the left have been waited for.
-                    unsafe { step.apply(self.rows_from::<V>(strip, first), lookahead) }
-                }
-            }
+            // SAFETY: the tile is cleared, and the two to its left have been waited for.
+            unsafe { self.subtract_product::<V>(row, column, left) }
+        }
+        // SAFETY: the tile is this thread's.
+        unsafe { self.surveyor.read_tile::<I::F64>((row, column), self.shift, &mut packer) }
+        if self.surveyor.found_asymmetry() {
+            return Err(self.abandon(0));
         }
 
         if row != column {
@@ -160,6 +137,31 @@ impl<T: Real> Factorisation<'_, T> {
             strips.for_each(|strip| unsafe { self.mirror_diagonal_block(strip) });
         }
         Ok(())
+    }
+
+    /// Subtracts from a tile the product of two finished tiles in the column `left`.
+    #[inline(always)]
+    unsafe fn subtract_product<V: Vector<Real = T>>(&self, row: usize, column: usize, left: usize) {
+        let tiling = self.surveyor.tiling;
+        let (rows, columns, depth) = (tiling.span(row), tiling.span(column), tiling.span(left));
+        let (strips, above) = (strips_of::<V>(rows), strips_of::<V>(columns.clone()));
+        for (group, first) in columns.step_by(V::GROUP).enumerate() {
+            let step = Elimination::<T, false> {
+                l: &self.l,
+                column: first,
+                depth: depth.clone(),
+                finish: None,
+            };
+            for strip in strips.start.max(first / V::HEIGHT)..strips.end {
+                // Groups take turns to fetch the two tiles of the next product.
+                let fetched =
+                    if group % 2 == 0 { strip } else { strip - strips.start + above.start };
+                let start = self.l.column(fetched, depth.end + (group - group % 2) * V::GROUP);
+                let lookahead = Lookahead::new(start, 2 * V::GROUP * V::HEIGHT, tiling.size);
+                // SAFETY: the caller vouches for all three tiles.
+                unsafe { step.apply(self.rows_from::<V>(strip, first), lookahead) }
+            }
+        }
     }
 
     /// The vectors of `strip` that hold rows from `first` to the order, rounded up to a group.
@@ -249,62 +251,8 @@ impl<T: Real> Factorisation<'_, T> {
     }
 }
 
-/// Rounds one tile into the strips that it crosses. It is made only for a tile that its thread owns.
-struct Packer<'a, V: Vector> {
-    l: &'a Strips<V::Real>,
-    strips: Range<usize>,
-    width: usize,
-    /// Whether a stored column is a row of the tile.
-    transposing: bool,
-}
-
-impl<V: Vector> Packer<'_, V> {
-    /// Writes what no stored column covers: the identity, past the order of the matrix.
-    #[inline(always)]
-    unsafe fn pad(&self, columns: &Range<usize>) {
-        let (n, last) = (self.l.n, self.strips.end - 1);
-        let end = self.strips.end * V::HEIGHT;
-        if end <= n {
-            return;
-        }
-        let last_column = if columns.end == n { end } else { columns.end };
-        // SAFETY: these are the tile's own columns of its last strip.
-        unsafe {
-            self.l
-                .column(last, columns.start)
-                .write_bytes(0, (last_column - columns.start) * V::HEIGHT);
-            for index in columns.end..last_column {
-                self.l.entry(V::HEIGHT, index, index).write(V::Real::ONE);
-            }
-        }
-    }
-
-    #[inline(always)]
-    fn round(value: f64) -> V::Real {
-        V::Real::from_f64(value.flush(V::Real::TINY_IN_FACTOR.to_f64()))
-    }
-}
-
-impl<V: Vector> Sink for Packer<'_, V> {
-    #[inline(always)]
-    fn take(&mut self, stored_column: usize, first: usize, values: &[f64; MAX_TILE]) {
-        if self.transposing {
-            let row = self.l.entry(V::HEIGHT, stored_column, first);
-            let strip_end = (stored_column + 1).next_multiple_of(V::HEIGHT);
-            let width = (strip_end - first).min(self.width);
-            for (column, &value) in values[..width].iter().enumerate() {
-                // SAFETY: the entry is in this tile, and not past the end of its strip.
-                unsafe { row.add(column * V::HEIGHT).write(Self::round(value)) }
-            }
-            return;
-        }
-        for strip in self.strips.start.max(stored_column / V::HEIGHT)..self.strips.end {
-            let column = self.l.column(strip, stored_column);
-            for (row, &value) in values[strip * V::HEIGHT - first..][..V::HEIGHT].iter().enumerate()
-            {
-                // SAFETY: the column is in this tile, and the strip reaches it.
-                unsafe { column.add(row).write(Self::round(value)) }
-            }
-        }
-    }
+/// The strips that hold these rows.
+#[inline(always)]
+fn strips_of<V: Vector>(rows: Range<usize>) -> Range<usize> {
+    rows.start / V::HEIGHT..rows.end.div_ceil(V::HEIGHT)
 }

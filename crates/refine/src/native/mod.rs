@@ -4,6 +4,7 @@ mod block;
 mod buffer;
 mod factor;
 mod kernel;
+mod pack;
 mod panel;
 mod residual_few;
 mod residual_many;
@@ -75,14 +76,14 @@ impl Backend for Native {
 
     /// Fitted to timings: steps are bound by memory for a few columns, and by arithmetic for many.
     fn fallback_cost(&self, n: usize, columns: usize) -> usize {
-        n / (60 + 15 * columns)
+        n / (100 + 15 * columns)
     }
 }
 
 /// Whether an fp64 factorisation beats the mixed path on a well-conditioned system. Fitted to
 /// timings: fp32 saves half of the factorisation, and pays two more steps for every column.
 pub(crate) fn fp64_is_quicker(n: usize, columns: usize) -> bool {
-    n < 200 + 36 * columns
+    n < 160 + 36 * columns
 }
 
 fn solve<T: Real>(host: &Host, l: &Strips<T>, columns: &mut [f64]) {

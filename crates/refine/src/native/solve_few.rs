@@ -78,7 +78,13 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
             let products = if backward { self.below(strip) } else { self.left_of(strip) };
             self.0.finished.wait_for(ticket);
             // SAFETY: all earlier tasks are done, and later ones wait before they read this piece.
-            unsafe { self.solve_diagonal_block(strip, products, backward) }
+            unsafe {
+                if backward {
+                    self.solve_diagonal_block::<true>(strip, &products)
+                } else {
+                    self.solve_diagonal_block::<false>(strip, &products)
+                }
+            }
             self.0.finished.publish(ticket + 1);
         }
     }
@@ -100,7 +106,7 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
                 // SAFETY: L is final, and so is the solution in the pieces just waited for.
                 unsafe {
                     unroll!(i in STRIP_VECTORS => {
-                        prefetch(column.wrapping_add(16 * V::HEIGHT + i * V::LANES));
+                        prefetch(column.wrapping_add(48 * V::HEIGHT + i * V::LANES));
                         let entries = V::read(column.add(i * V::LANES));
                         unroll!(r in R => {
                             sums[r][i] = sums[r][i].add_product(entries, V::splat(*self.x(r, k)));
@@ -156,37 +162,42 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
     /// The block holds L and Lᵀ, so whole columns serve both ways. Lanes that are already solved go
     /// on being updated, but nothing reads them.
     #[inline(always)]
-    unsafe fn solve_diagonal_block(
+    unsafe fn solve_diagonal_block<const BACKWARD: bool>(
         &self,
         strip: usize,
-        products: Piece<V::Real, R>,
-        backward: bool,
+        products: &Piece<V::Real, R>,
     ) {
         let (l, top) = (self.0.l, strip * V::HEIGHT);
-        let mut rest = products;
-        let width = V::HEIGHT.min(l.n - top);
+        let tiny = V::splat(V::Real::TINY_IN_SOLUTION);
+        let mut rest = [[V::zero(); STRIP_VECTORS]; R];
         // SAFETY: L is final, and the caller vouches for this piece of the solution.
         unsafe {
             unroll!(r in R => {
                 unroll!(i in STRIP_VECTORS => {
                     let at = i * V::LANES;
-                    V::read(self.x(r, top + at)).sub(V::load(&rest.0[r], at)).store(&mut rest.0[r], at);
+                    rest[r][i] = V::read(self.x(r, top + at)).sub(V::load(&products.0[r], at));
                 });
             });
-            for turn in 0..width {
-                let k = if backward { width - 1 - turn } else { turn };
-                let (column, reciprocal) = (l.column(strip, top + k), *l.reciprocal(top + k));
-                unroll!(r in R => {
-                    let solved = (rest.0[r][k] * reciprocal).flush(V::Real::TINY_IN_SOLUTION);
-                    self.x(r, top + k).write(solved);
-                    unroll!(i in STRIP_VECTORS => {
-                        let at = i * V::LANES;
-                        V::load(&rest.0[r], at)
-                            .sub_product(V::read(column.add(at)), V::splat(solved))
-                            .store(&mut rest.0[r], at);
+            unroll!(turn in STRIP_VECTORS => {
+                let own = if BACKWARD { STRIP_VECTORS - 1 - turn } else { turn };
+                let first = top + own * V::LANES;
+                let lanes = V::LANES.min(l.n.saturating_sub(first));
+                for turn in 0..lanes {
+                    let lane = if BACKWARD { lanes - 1 - turn } else { turn };
+                    let column = l.column(strip, first + lane);
+                    let reciprocal = V::splat(*l.reciprocal(first + lane));
+                    unroll!(r in R => {
+                        let solved = rest[r][own].spread(lane).mul(reciprocal).flush(tiny);
+                        self.x(r, first + lane).write(solved.first());
+                        unroll!(i in STRIP_VECTORS => {
+                            if if BACKWARD { i <= own } else { i >= own } {
+                                let entries = V::read(column.add(i * V::LANES));
+                                rest[r][i] = rest[r][i].sub_product(entries, solved);
+                            }
+                        });
                     });
-                });
-            }
+                }
+            });
         }
     }
 }

@@ -132,17 +132,22 @@ impl<'a> Surveyor<'a> {
                 Triangle::Lower => offset + 1..run.len(),
                 Triangle::Upper => 0..offset,
             };
-            let mut at = wanted.start - wanted.start % V::LANES;
-            while at < wanted.end.min(MAX_TILE - V::LANES + 1) {
+            let whole = wanted.start.next_multiple_of(V::LANES)..wanted.end / V::LANES * V::LANES;
+            for vector in wanted.start / V::LANES..wanted.end.min(MAX_TILE).div_ceil(V::LANES) {
+                let at = vector * V::LANES;
                 prefetch(ahead.wrapping_add(at));
-                let entries = V::load_part(run, at, &wanted).mul(scale).mul(V::load(&scales.0, at));
+                let stored = if whole.contains(&at) {
+                    V::load(run, at)
+                } else {
+                    V::load_part(run, at, &wanted)
+                };
+                let entries = stored.mul(scale).mul(V::load(&scales.0, at));
                 entries.store(&mut scaled.0, at);
                 let sizes = entries.abs();
                 plain_run = plain_run.add(sizes);
                 weighted_run = weighted_run.add_product(sizes, V::load(&weights.0, at));
                 V::load(&plain.0, at).add(sizes).store(&mut plain.0, at);
                 V::load(&weighted.0, at).add_product(sizes, weight).store(&mut weighted.0, at);
-                at += V::LANES;
             }
             prefetch(ahead.wrapping_add(run.len() - 1));
             (plain_across.0[offset], weighted_across.0[offset]) =
@@ -184,26 +189,41 @@ impl<'a> Surveyor<'a> {
         let (rows, columns) = (self.tiling.span(tile_row), self.tiling.span(tile_column));
         let tolerance = V::splat(a.symmetry_tolerance);
         let mut excess = V::zero();
+        let stride = matrix.stride();
         for row in rows.clone().step_by(V::LANES) {
             let row_scales = V::load_part(&a.scales, row, &rows);
             for column in (columns.start..columns.end.min(row + 1)).step_by(V::LANES) {
-                let mut mirror = [V::zero(); MAX_GROUP];
-                unroll!(lane in V::LANES => {
-                    if row + lane < rows.end {
-                        let stored = matrix.column(row + lane);
-                        prefetch(stored.as_ptr().wrapping_add(V::LANES * matrix.stride() + column));
-                        mirror[lane] = V::load_part(stored, column, &columns);
-                    }
-                });
+                let [mut own, mut mirror] = [[V::zero(); MAX_GROUP]; 2];
+                let mut column_scales = [0.0; MAX_GROUP];
+                if row + V::LANES <= rows.end {
+                    let (below, above) = (matrix.address(row, column), matrix.address(column, row));
+                    unroll!(lane in V::LANES => {
+                        prefetch(above.wrapping_add((lane + V::LANES) * stride));
+                        // SAFETY: both blocks are inside the matrix, since `column <= row`.
+                        unsafe {
+                            own[lane] = V::read(below.add(lane * stride));
+                            mirror[lane] = V::read(above.add(lane * stride));
+                        }
+                    });
+                    column_scales[..V::LANES].copy_from_slice(&a.scales[column..][..V::LANES]);
+                } else {
+                    unroll!(lane in V::LANES => {
+                        if column + lane < columns.end {
+                            own[lane] = V::load_part(matrix.column(column + lane), row, &rows);
+                            column_scales[lane] = a.scales[column + lane];
+                        }
+                        if row + lane < rows.end {
+                            mirror[lane] = V::load_part(matrix.column(row + lane), column, &columns);
+                        }
+                    });
+                }
                 V::transpose(&mut mirror);
+                let mut block_excess = V::zero();
                 unroll!(lane in V::LANES => {
-                    if column + lane < columns.end {
-                        let own = V::load_part(matrix.column(column + lane), row, &rows);
-                        let scale = V::splat(a.scales[column + lane]);
-                        let gap = own.sub(mirror[lane]).abs().mul(scale).mul(row_scales);
-                        excess = excess.add(gap.flush(tolerance));
-                    }
+                    let gap = own[lane].sub(mirror[lane]).abs().mul(V::splat(column_scales[lane]));
+                    block_excess = block_excess.add(gap.mul(row_scales).flush(tolerance));
                 });
+                excess = excess.add(block_excess);
             }
         }
         excess.total() == 0.0

@@ -5,4 +5,5 @@ mod common;
 mod hard_inputs;
 mod kernels;
 mod paths;
+mod real_matrices;
 mod refusals;

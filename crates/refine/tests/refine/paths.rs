@@ -99,3 +99,31 @@ fn the_condition_estimate_is_near_the_known_value() {
     options.estimate_condition = false;
     assert_eq!(diagonal.solve(&[1.0; 50], &options).condition, None);
 }
+
+#[test]
+fn diffusion_with_a_conductive_island_stays_on_the_mixed_path() {
+    // Rounding in the residual, magnified by the island's one tiny eigenvalue, is the danger here.
+    let side = 16;
+    let inside = |cell: usize| [cell % side, cell / side].iter().all(|at| (4..12).contains(at));
+    let mut finished_by_gradients = 0;
+    for contrast in [3.3e5, 1.1e6, 3.3e6, 5.7e6] {
+        let link = |i: usize, j: usize| match i.abs_diff(j) {
+            gap if gap != side && (gap != 1 || i / side != j / side) => 0.0,
+            _ if inside(i) && inside(j) => contrast,
+            _ => 0.3,
+        };
+        let total = |i| (0..side * side).map(|j| link(i, j)).sum::<f64>().max(1.2);
+        let a = Dense::from_fn(side * side, |i, j| if i == j { total(i) } else { -link(i, j) });
+        let b = [a.times(&vec![1.0; a.n]), random_values(a.n, 1)].concat();
+        for options in on_every_kernel(Method::Mixed) {
+            let solution = a.solve(&b, &options);
+            // This near to 1 / roundoff, whether fp32 can factor at all is luck.
+            if !matches!(solution.path, Path::FellBack(Fallback::BrokeDown { .. })) {
+                assert!(solution.path == Path::Mixed && solution.iterations() < 16, "{solution:?}");
+                let last = solution.history.last().unwrap();
+                finished_by_gradients += usize::from(last.kind == StepKind::ConjugateGradient);
+            }
+        }
+    }
+    assert!(finished_by_gradients >= 2);
+}

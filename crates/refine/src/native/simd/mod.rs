@@ -130,6 +130,9 @@ pub trait Vector: Copy {
     fn abs(self) -> Self;
     /// Zero in the lanes whose magnitude is below `tiny`. NaN is kept.
     fn flush(self, tiny: Self) -> Self;
+    /// One lane, in every lane.
+    fn spread(self, lane: usize) -> Self;
+    fn first(self) -> Self::Real;
     /// The sum of the lanes.
     fn total(self) -> Self::Real;
 

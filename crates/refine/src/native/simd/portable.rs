@@ -74,6 +74,16 @@ impl<T: Real, const N: usize> Vector for Lanes<T, N> {
     }
 
     #[inline(always)]
+    fn spread(self, lane: usize) -> Self {
+        Self::splat(self.0[lane])
+    }
+
+    #[inline(always)]
+    fn first(self) -> T {
+        self.0[0]
+    }
+
+    #[inline(always)]
     fn total(self) -> T {
         self.0.into_iter().fold(T::ZERO, |total, lane| total + lane)
     }

@@ -52,6 +52,10 @@ impl Vector for F32x16 {
             let kept = _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(self.abs().0, tiny.0);
             Self(_mm512_maskz_mov_ps(kept, self.0))
         }
+        fn spread(self, lane: usize) -> Self {
+            Self(_mm512_permutexvar_ps(_mm512_set1_epi32(lane as i32), self.0))
+        }
+        fn first(self) -> f32 { _mm512_cvtss_f32(self.0) }
         fn total(self) -> f32 { _mm512_reduce_add_ps(self.0) }
     }
 }
@@ -80,6 +84,10 @@ impl Vector for F64x8 {
             let kept = _mm512_cmp_pd_mask::<_CMP_NLT_UQ>(self.abs().0, tiny.0);
             Self(_mm512_maskz_mov_pd(kept, self.0))
         }
+        fn spread(self, lane: usize) -> Self {
+            Self(_mm512_permutexvar_pd(_mm512_set1_epi64(lane as i64), self.0))
+        }
+        fn first(self) -> f64 { _mm512_cvtsd_f64(self.0) }
         fn total(self) -> f64 { _mm512_reduce_add_pd(self.0) }
     }
 }
@@ -133,6 +141,10 @@ impl Vector for F32x8 {
         fn flush(self, tiny: Self) -> Self {
             Self(_mm256_and_ps(_mm256_cmp_ps::<_CMP_NLT_UQ>(self.abs().0, tiny.0), self.0))
         }
+        fn spread(self, lane: usize) -> Self {
+            Self(_mm256_permutevar8x32_ps(self.0, _mm256_set1_epi32(lane as i32)))
+        }
+        fn first(self) -> f32 { _mm256_cvtss_f32(self.0) }
         fn total(self) -> f32 {
             let four = _mm_add_ps(_mm256_castps256_ps128(self.0), _mm256_extractf128_ps::<1>(self.0));
             let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
@@ -164,6 +176,12 @@ impl Vector for F64x4 {
         fn flush(self, tiny: Self) -> Self {
             Self(_mm256_and_pd(_mm256_cmp_pd::<_CMP_NLT_UQ>(self.abs().0, tiny.0), self.0))
         }
+        fn spread(self, lane: usize) -> Self {
+            let low = 2 * lane as i64;
+            let halves = _mm256_set1_epi64x((low + 1) << 32 | low);
+            Self(_mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(self.0), halves)))
+        }
+        fn first(self) -> f64 { _mm256_cvtsd_f64(self.0) }
         fn total(self) -> f64 {
             let two = _mm_add_pd(_mm256_castpd256_pd128(self.0), _mm256_extractf128_pd::<1>(self.0));
             _mm_cvtsd_f64(_mm_add_sd(two, _mm_unpackhi_pd(two, two)))
