@@ -118,6 +118,10 @@ impl Marks {
         }
     }
 
+    pub fn any(&self) -> bool {
+        self.point.is_some() || self.comma.is_some()
+    }
+
     /// Whether the file has decimal commas.
     pub fn finish(self) -> Result<bool, Fault> {
         match (self.comma, self.point) {

@@ -1,5 +1,7 @@
 //! Collecting the rows of a table, and telling its labels from its data.
 
+use std::ops::RangeInclusive;
+
 use super::cells::{self, Marks};
 use crate::{
     Matrix, ReadOptions, Reading, Shape,
@@ -9,13 +11,14 @@ use crate::{
 };
 
 /// Headings that mark a first column of row numbers.
-const INDEX_HEADINGS: [&str; 8] = ["", "i", "id", "idx", "index", "n", "row", "unnamed: 0"];
+const INDEX_HEADINGS: [&str; 9] = ["", "i", "id", "idx", "index", "n", "node", "row", "unnamed: 0"];
+const REMEDY: &str = "ask for decimal commas (--decimal-comma)";
 
 pub struct Table {
-    first_line: usize,
+    separator: u8,
     header: Option<Header>,
-    /// Whether the first row, though taken for data, reads 0, 1, 2 like pandas' column numbers.
-    first_row_counts: bool,
+    /// The first row of numbers, if it might be the numbers of the columns instead.
+    doubtful: Option<Doubtful>,
     /// Row by row, with NaN for a label in the first column.
     values: Vec<f64>,
     rows: usize,
@@ -26,11 +29,18 @@ pub struct Table {
     halves: Halves,
 }
 
+enum Doubtful {
+    /// It reads 0, 1, 2, as pandas numbers columns. It is held among the rows.
+    Counting { line: usize },
+    /// It starts with an empty cell or a word. It is a header if that is the corner of row labels.
+    Cornered { line: usize, cells: Vec<String> },
+}
+
 struct Header {
+    /// With any titles above it.
+    lines: RangeInclusive<usize>,
     corner: String,
     width: usize,
-    /// Whether the headings are column numbers.
-    numbered: bool,
 }
 
 #[derive(Default)]
@@ -50,33 +60,65 @@ struct Halves {
 }
 
 impl Table {
-    pub fn new(
-        line: usize,
-        first: &[&str],
-        separator: u8,
-        options: &ReadOptions,
-    ) -> Result<Self, Fault> {
-        let is_text = |cell: &&str| cells::parse(cell) == Err(Refusal::NotANumber);
-        let mut table = Self {
-            first_line: line,
+    pub fn new(separator: u8, options: &ReadOptions) -> Self {
+        Self {
+            separator,
             header: None,
-            first_row_counts: counts_from(0, first),
+            doubtful: None,
             values: Vec::new(),
             rows: 0,
-            width: (0, line),
+            width: (0, 0),
             first_column: FirstColumn::default(),
             marks: Marks::new(separator == b';' || options.decimal_comma),
             halves: Halves { possible: separator == b',', telltale: None },
-        };
-        let Some((corner, rest)) = first.split_first() else { return Ok(table) };
-        let numbered = corner.is_empty() && (counts_from(0, rest) || counts_from(1, rest));
-        if numbered || first.iter().all(is_text) {
-            let corner = corner.to_lowercase();
-            table.header = Some(Header { corner, width: first.len(), numbered });
-        } else {
-            table.push(line, first)?;
         }
-        Ok(table)
+    }
+
+    pub fn set_header(&mut self, lines: RangeInclusive<usize>, cells: &[&str]) {
+        let corner = cells.first().map_or_else(String::new, |corner| corner.to_lowercase());
+        self.header = Some(Header { lines, corner, width: cells.len() });
+    }
+
+    /// Adds the first row that has a number in it.
+    pub fn push_first(&mut self, line: usize, row: &[&str]) -> Result<(), Fault> {
+        if row.len() > 1 && cells::parse(row[0]) == Err(Refusal::NotANumber) {
+            let cells = row.iter().map(|&cell| cell.to_owned()).collect();
+            self.doubtful = Some(Doubtful::Cornered { line, cells });
+            return Ok(());
+        }
+        if counts_from(0, row) {
+            self.doubtful = Some(Doubtful::Counting { line });
+        }
+        self.push(line, row)
+    }
+
+    /// Decides, now that the other rows are known, whether a first row with a corner is a header.
+    fn settle_cornered(&mut self, line: usize, row: &[&str], shape: Shape) -> Result<(), Fault> {
+        let has_labels = self.first_column.labels == self.rows;
+        let has_numbers = self.first_column.row_numbers.contains(&self.rows);
+        let numbers_columns = counts_from(0, &row[1..]) || counts_from(1, &row[1..]);
+        let fills_shape = match shape {
+            Shape::Square => self.width.0 == self.rows + 1,
+            Shape::Rows(rows) => self.rows == rows,
+            Shape::Any => row[0].is_empty(),
+        };
+        // A symmetric matrix with a bad first entry looks much like a table with numbered rows and
+        // columns, so nothing less than counting will do, and one number is not counting.
+        let is_corner = INDEX_HEADINGS.contains(&row[0].to_lowercase().as_str());
+        let names_columns = (has_labels && (row[0].is_empty() || numbers_columns))
+            || (has_numbers && numbers_columns && is_corner && self.rows > 1);
+        if fills_shape && names_columns && self.rows > 0 {
+            let first = self.header.as_ref().map_or(line, |titles| *titles.lines.start());
+            self.header =
+                Some(Header { lines: first..=line, corner: String::new(), width: row.len() });
+            return Ok(());
+        }
+        // Its own fault, if it has one, comes before those of later lines.
+        let later_fault = self.first_column.first_label.take();
+        self.push(line, row)?;
+        self.first_column.first_label = self.first_column.first_label.take().or(later_fault);
+        self.values.rotate_right(row.len());
+        Ok(())
     }
 
     pub fn push(&mut self, line: usize, row: &[&str]) -> Result<(), Fault> {
@@ -88,8 +130,11 @@ impl Table {
         }
         let (width, width_line) = self.width;
         if row.len() != width {
-            let count = row.len();
-            let cause = format!("the row has {count} cells, but line {width_line} has {width}");
+            let mut cause =
+                format!("the row has {}, but line {width_line} has {width}", cell_count(row.len()));
+            if self.halves.possible || (width, row.len()) == (1, 2) {
+                cause += &format!("; if this is one column, {REMEDY}");
+            }
             return Err(Fault::at(line, cause));
         }
         memory::grow(&mut self.values, width).map_err(|fault| fault.on_line(line))?;
@@ -121,6 +166,11 @@ impl Table {
     }
 
     pub fn finish(mut self, shape: Shape) -> Result<Reading, Fault> {
+        let doubtful = self.doubtful.take();
+        if let Some(Doubtful::Cornered { line, cells }) = &doubtful {
+            let row: Vec<&str> = cells.iter().map(String::as_str).collect();
+            self.settle_cornered(*line, &row, shape)?;
+        }
         let (mut rows, mut columns) = (self.rows, self.width.0);
         if rows == 0 {
             return Err(Fault::new("the file holds no numbers"));
@@ -133,22 +183,26 @@ impl Table {
             columns -= 1;
             notes.push("column 1 was taken for row labels".to_owned());
         }
+        // A lone 0 above other integers is too likely to be data.
+        let stands_out = columns > 1 || self.marks.any();
         let one_row_too_many = match shape {
             Shape::Square => rows == columns + 1,
+            Shape::Rows(expected) if rows == expected => false,
             Shape::Rows(expected) => rows - 1 == expected || (rows, columns) == (2, expected),
             Shape::Any => false,
         };
-        let has_column_numbers = self.header.is_none()
-            && self.first_row_counts
-            && one_row_too_many
-            && shape != Shape::Rows(rows);
-        if has_column_numbers {
+        let mut skipped = self.header.take().map(|header| header.lines);
+        if let Some(Doubtful::Counting { line }) =
+            doubtful.filter(|_| one_row_too_many && stands_out && !has_index)
+        {
             self.values.drain(..columns);
             rows -= 1;
+            skipped = Some(skipped.map_or(line, |titles| *titles.start())..=line);
         }
-        if has_column_numbers || self.header.is_some() {
-            notes.push(format!("line {} was taken for a header", self.first_line));
-        }
+        notes.extend(skipped.map(|lines| match lines.into_inner() {
+            (first, last) if first == last => format!("line {first} was taken for a header"),
+            (first, last) => format!("lines {first} to {last} were taken for titles and a header"),
+        }));
         if self.halves.possible && !has_index && !(shape == Shape::Square && rows == 2) {
             notes.push(self.halves.judge()?);
         }
@@ -167,12 +221,9 @@ impl Table {
         // R leaves out the corner, and pandas leaves it empty.
         let lacks_corner = self.header.as_ref().is_some_and(|header| header.width + 1 == columns);
         if let Some(header) = &self.header {
-            if header.numbered && !labelled && !numbered {
-                return Err(Fault::at(self.first_line, "column 1: the cell is empty"));
-            }
             let fits = header.width == columns || (lacks_corner && (labelled || numbered));
-            // A title or a heading with spaces in it says nothing about the columns.
-            if !fits && header.width > 1 && columns > 1 {
+            // A lone title, or words split at blanks, say nothing about the columns.
+            if !fits && header.width > 1 && columns > 1 && self.separator != b' ' {
                 let width = header.width;
                 let cause = format!("the row has {columns} cells, but the header has {width}");
                 return Err(Fault::at(width_line, cause));
@@ -214,7 +265,6 @@ impl Halves {
 
     /// A note for a table that is only ambiguous, or a refusal for one that looks misread.
     fn judge(&self) -> Result<String, Fault> {
-        const REMEDY: &str = "ask for decimal commas (--decimal-comma)";
         match &self.telltale {
             None => Ok(format!("read as two columns of integers; if it is one column, {REMEDY}")),
             Some((line, text)) => Err(Fault::at(
@@ -223,6 +273,10 @@ impl Halves {
             )),
         }
     }
+}
+
+fn cell_count(count: usize) -> String {
+    format!("{count} cell{}", if count == 1 { "" } else { "s" })
 }
 
 /// Whether `cells` are the integers from `start` upwards.

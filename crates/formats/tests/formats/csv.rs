@@ -37,7 +37,6 @@ fn every_way_to_save_a_matrix_reads_alike() {
         "0,1\n4.5,-1\n2,3000\n",
         "0,4.5,-1\n1,2,3000\n",
         ",a,b\na,4.5,-1\nb,2,3000\n",
-        ",101,205\n101,4.5,-1\n205,2,3000\n",
         "node,1,2\n1,4.5,-1\n2,2,3000\n",
         "a,4.5,-1\nb,2,3000\n",
         "\"\",\"V1\",\"V2\"\n\"1\",4.5,-1\n\"2\",2,3000\n",
@@ -51,6 +50,7 @@ fn every_way_to_save_a_matrix_reads_alike() {
 fn every_way_to_save_a_column_reads_alike() {
     for text in [
         "0.5\n1\n2\n",
+        "b\n-\n0.5\n1\n2\n",
         "b\n0.5\n1\n2\n",
         "load in kN\n0.5\n1\n2\n",
         "0\n0.5\n1\n2\n",
@@ -110,6 +110,10 @@ fn bad_tables_are_refused_with_the_line_and_the_cause() {
         ("1,2,3\n4,,6\n", "line 2: column 2: the cell is empty"),
         ("1,2\n,4\n", "line 2: column 1: the cell is empty"),
         (",1\n2,4\n", "line 1: column 1: the cell is empty"),
+        (",1\n1,3\n", "line 1: column 1: the cell is empty"),
+        (",-1,0\n-1,2,-1\n0,-1,2\n", "line 1: column 1: the cell is empty"),
+        ("NA,1,2\n1,5,0\n2,0,9\n", "line 1: column 1: \"NA\" is not a number"),
+        ("NA\n1\n", "line 1: column 1: \"NA\" is not a number"),
         (",7\n2,4\n", "line 1: column 1: the cell is empty"),
         ("1,x\n3,4\n", "line 1: column 2: \"x\" is not a number"),
         ("1.O,2\n3,4\n", "line 1: column 1: \"1.O\" is not a number"),

@@ -92,7 +92,7 @@ fn other_formats_and_damaged_gzip_are_refused_by_name() {
 #[test]
 fn damaged_files_give_a_matrix_or_a_message_and_never_a_panic() {
     let mut random = fastrand::Rng::with_seed(2);
-    let mut samples = vec![
+    let mut samples = [
         b"%%MatrixMarket matrix coordinate real symmetric\n2 2 2\n1 1 4\n2 1 1\n".to_vec(),
         b"%%MatrixMarket matrix array real symmetric\n2 2\n4\n1\n3\n".to_vec(),
         b"sep=;\n;0;1\n0;\"4,5\";1\n1;1;3\n".to_vec(),

@@ -1,9 +1,13 @@
 //! The readers and writers, through their public interface.
 
+mod csv;
+mod files;
+mod market;
 mod npy;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
+use corefield_formats::{Matrix, ReadOptions, Reading, Shape, read_matrix_from};
 use tempfile::TempDir;
 
 /// A file with these contents, in a folder that lasts as long as the first value.
@@ -12,4 +16,16 @@ fn saved(name: &str, contents: impl AsRef<[u8]>) -> (TempDir, PathBuf) {
     let path = folder.path().join(name);
     std::fs::write(&path, contents).unwrap();
     (folder, path)
+}
+
+fn read_as(name: &str, contents: impl AsRef<[u8]>, shape: Shape) -> Result<Reading, String> {
+    let mut options = ReadOptions::default();
+    options.shape = shape;
+    read_matrix_from(&mut contents.as_ref(), Path::new(name), &options).map_err(|e| e.to_string())
+}
+
+/// A matrix written row by row.
+fn matrix<const COLUMNS: usize>(rows: &[[f64; COLUMNS]]) -> Matrix {
+    let values = (0..COLUMNS).flat_map(|column| rows.iter().map(move |row| row[column])).collect();
+    Matrix::new(rows.len(), COLUMNS, values).unwrap()
 }

@@ -1,16 +1,19 @@
 //! `.npy` files, built by hand from NumPy's description of the format.
 
-use corefield_formats::npy::{self, Array, Data};
+use corefield_formats::{
+    Matrix, Shape,
+    npy::{self, Array, Data},
+};
 
-use crate::saved;
+use crate::{matrix, read_as, saved};
 
-pub fn file(version: u8, dictionary: &str, data: &[u8]) -> Vec<u8> {
+fn file(version: u8, dictionary: &str, data: &[u8]) -> Vec<u8> {
     let length = (dictionary.len() as u32).to_le_bytes();
     let field = &length[..if version == 1 { 2 } else { 4 }];
     [b"\x93NUMPY", &[version, 0][..], field, dictionary.as_bytes(), data].concat()
 }
 
-pub fn simple(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
+fn simple(descr: &str, shape: &str, data: &[u8]) -> Vec<u8> {
     file(1, &format!("{{'descr': {descr}, 'fortran_order': False, 'shape': {shape}, }}\n"), data)
 }
 
@@ -97,4 +100,23 @@ fn no_prefix_of_a_file_is_accepted() {
     let whole = simple("'<f4'", "(2, 1)", &[0; 8]);
     assert!(read(&whole).is_ok());
     assert!((0..whole.len()).all(|length| read(&whole[..length]).is_err()));
+}
+
+#[test]
+fn a_matrix_honours_its_order_and_must_have_one_or_two_axes() {
+    let read = |bytes| read_as("a.npy", bytes, Shape::Any).map(|reading| reading.matrix);
+    let (stored, fortran) =
+        ([1, 2, 3, 4, 5, 6], "{'descr':'u1','fortran_order':True,'shape':(3,2)}");
+    assert_eq!(read(file(1, fortran, &stored)), Ok(matrix(&[[1., 4.], [2., 5.], [3., 6.]])));
+    assert_eq!(
+        read(simple("'u1'", "(3, 2,)", &stored)),
+        Ok(matrix(&[[1., 2.], [3., 4.], [5., 6.]]))
+    );
+    assert_eq!(read(simple("'u1'", "(2, 1)", &stored[..2])), Ok(matrix(&[[1.], [2.]])));
+    assert_eq!(read(simple("'u1'", "(2,)", &stored[..2])), Ok(Matrix::vector(vec![1., 2.])));
+    for (shape, cause) in
+        [("()", "0-D"), ("(1, 2, 3)", "3-D"), ("(3000000, 3000000)", "too large for memory")]
+    {
+        assert!(read(simple("'u1'", shape, &stored)).unwrap_err().contains(cause));
+    }
 }
