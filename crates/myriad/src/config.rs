@@ -4,6 +4,8 @@ use std::fmt::{self, Display};
 
 use corefield_fabric::{Machine, MachineError};
 
+use crate::shave::Fuser;
+
 /// Tiles are counted in a table indexed by one byte.
 pub(crate) const MAX_TILES: usize = 256;
 const MAX_DELAY: u64 = 1_000_000;
@@ -31,7 +33,14 @@ pub(crate) struct ShaveTiming {
     pub integer: u64,
     pub moves: u64,
     pub branch: u64,
-    pub fused: bool,
+    /// Present if an fp32 multiply-add rounds once.
+    pub fuser: Option<Fuser>,
+}
+
+fn read_fuser(machine: &Machine) -> Result<Option<Fuser>, MachineError> {
+    const KEY: &str = "shave.fused_multiply_add";
+    let unavailable = || machine.invalid(KEY, "that needs a host with FMA instructions");
+    machine.boolean(KEY)?.then(|| Fuser::detect().ok_or_else(unavailable)).transpose()
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -139,7 +148,7 @@ impl Config {
                 integer: cycles("shave.integer_cycles")?,
                 moves: cycles("shave.move_cycles")?,
                 branch: delay("shave.branch_cycles")?,
-                fused: machine.boolean("shave.fused_multiply_add")?,
+                fuser: read_fuser(machine)?,
             },
             leon: LeonTiming {
                 memory: machine.integer("leon.memory_cycles", 1..=1000)?,

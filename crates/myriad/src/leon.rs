@@ -135,11 +135,9 @@ impl Leon {
     #[inline(always)]
     #[track_caller]
     pub fn load<T: Pod>(&mut self, buffer: Buffer<T>, index: usize) -> T {
-        let mut value = T::zeroed();
         let address = buffer.address_of("load", index, 1);
         self.processor.clock += self.timing.memory * size_of::<T>().div_ceil(8) as u64;
-        self.processor.read::<false>(address, bytemuck::bytes_of_mut(&mut value));
-        value
+        self.processor.read::<T, false>(address)
     }
 
     /// Stores one element in CMX or DDR.
@@ -148,7 +146,7 @@ impl Leon {
     pub fn store<T: Pod>(&mut self, buffer: Buffer<T>, index: usize, value: T) {
         let address = buffer.address_of("store", index, 1);
         self.processor.clock += self.timing.memory * size_of::<T>().div_ceil(8) as u64;
-        self.processor.write::<false>(address, bytemuck::bytes_of(&value));
+        self.processor.write::<T, false>(address, value);
     }
 
     /// Accounts for `count` integer operations, such as book-keeping done in plain Rust.

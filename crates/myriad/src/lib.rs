@@ -55,3 +55,7 @@ pub use register::{F16x8, F32, F32x4, I16x8, I32x4, Mask, Reg, U8x16};
 pub use shave::Shave;
 pub use sync::{Mailbox, Mutex};
 pub use usage::{CoreUsage, Operations, Usage};
+
+#[cfg(doctest)]
+#[doc = include_str!("../../../docs/myriad-tutorial.md")]
+struct Tutorial;

@@ -23,6 +23,10 @@ const MAX_STEPS_BETWEEN_AWAITS: usize = 1 << 19;
 /// A tile's port is 64 bits wide, and a narrower access takes all of it.
 const PORT_BYTES: usize = 8;
 
+/// Unlike `read_unaligned`, going through this adds no checks to builds with debug assertions.
+#[repr(C, packed)]
+struct Unaligned<T>(T);
+
 /// The abilities that a [`Leon`](crate::Leon) and a [`Shave`](crate::Shave) share. Both
 /// dereference to it.
 pub struct Processor {
@@ -224,22 +228,22 @@ impl Processor {
         }
     }
 
-    /// Loads `out.len()` bytes.
+    /// Loads a value.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn read<const CMX_ONLY: bool>(&mut self, address: usize, out: &mut [u8]) {
-        let from = self.access::<CMX_ONLY>(address, out.len());
-        // SAFETY: `access` checked the range, and `out` cannot lie in the chip's memory.
-        unsafe { from.copy_to_nonoverlapping(out.as_mut_ptr(), out.len()) }
+    pub(crate) fn read<T: Pod, const CMX_ONLY: bool>(&mut self, address: usize) -> T {
+        let from = self.access::<CMX_ONLY>(address, size_of::<T>()).cast::<Unaligned<T>>();
+        // SAFETY: `access` checked the range, and any bytes make a valid `T`.
+        unsafe { (*from).0 }
     }
 
-    /// Stores `data`.
+    /// Stores a value.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn write<const CMX_ONLY: bool>(&mut self, address: usize, data: &[u8]) {
-        let to = self.access::<CMX_ONLY>(address, data.len());
-        // SAFETY: `access` checked the range, and `data` cannot lie in the chip's memory.
-        unsafe { to.copy_from_nonoverlapping(data.as_ptr(), data.len()) }
+    pub(crate) fn write<T: Pod, const CMX_ONLY: bool>(&mut self, address: usize, value: T) {
+        let to = self.access::<CMX_ONLY>(address, size_of::<T>()).cast::<Unaligned<T>>();
+        // SAFETY: `access` checked the range, and the memory is made of cells on this thread.
+        unsafe { (*to).0 = value }
     }
 
     /// Checks and counts one access, and gives a pointer that is valid for `bytes`.

@@ -19,6 +19,13 @@ pub struct Reg<T, const N: usize> {
     lane: PhantomData<T>,
 }
 
+/// A register's bits, seen as lanes. Checked casts would dominate builds with debug assertions.
+#[repr(C)]
+union Overlay<T: Copy, const N: usize> {
+    bits: f32x4,
+    lanes: [T; N],
+}
+
 /// A scalar `f32`.
 pub type F32 = Reg<f32, 1>;
 /// A vector of `f32`.
@@ -81,18 +88,16 @@ impl<T: Lane, const N: usize> Reg<T, N> {
 
     #[inline(always)]
     pub(crate) fn from_lanes(lanes: [T; N], ready: u64) -> Self {
-        let mut bits = f32x4::ZERO;
-        bytemuck::bytes_of_mut(&mut bits)[..Self::BYTES]
-            .copy_from_slice(bytemuck::cast_slice(&lanes));
-        Self::from_bits(bits, ready)
+        let mut both = Overlay { bits: f32x4::ZERO };
+        both.lanes = lanes;
+        // SAFETY: every byte was written, and any bytes make a valid vector.
+        Self::from_bits(unsafe { both.bits }, ready)
     }
 
     #[inline(always)]
     pub(crate) fn lanes(self) -> [T; N] {
-        let mut lanes = [T::zeroed(); N];
-        bytemuck::cast_slice_mut(&mut lanes)
-            .copy_from_slice(&bytemuck::bytes_of(&self.bits)[..Self::BYTES]);
-        lanes
+        // SAFETY: `BYTES` shows that the lanes lie within the vector, and any bytes make valid lanes.
+        unsafe { Overlay { bits: self.bits }.lanes }
     }
 
     /// Applies `operation` to each pair of lanes.

@@ -2,8 +2,6 @@
 
 use std::array;
 
-use wide::f32x4;
-
 use super::{Shave, Unit};
 use crate::{FloatLane, IntegerLane, Lane, Mask, Reg};
 
@@ -65,9 +63,9 @@ impl Shave {
         b: Reg<T, N>,
     ) -> Reg<T, N> {
         let ready = self.compute::<T, N>(2, a.ready.max(b.ready).max(sum.ready));
-        match (T::IS_F32, self.timing.fused) {
-            (true, false) => Reg::from_bits(sum.bits + a.bits * b.bits, ready),
-            (true, true) => Reg::from_bits(fused(sum.bits, a.bits, b.bits), ready),
+        match (T::IS_F32, self.timing.fuser) {
+            (true, None) => Reg::from_bits(sum.bits + a.bits * b.bits, ready),
+            (true, Some(host)) => Reg::from_bits(host.add_product(sum.bits, a.bits, b.bits), ready),
             (false, _) => sum.zip(a.zip(b, ready, T::times), ready, T::plus),
         }
     }
@@ -81,9 +79,11 @@ impl Shave {
         b: Reg<T, N>,
     ) -> Reg<T, N> {
         let ready = self.compute::<T, N>(2, a.ready.max(b.ready).max(sum.ready));
-        match (T::IS_F32, self.timing.fused) {
-            (true, false) => Reg::from_bits(sum.bits - a.bits * b.bits, ready),
-            (true, true) => Reg::from_bits(fused(sum.bits, a.bits * -1.0, b.bits), ready),
+        match (T::IS_F32, self.timing.fuser) {
+            (true, None) => Reg::from_bits(sum.bits - a.bits * b.bits, ready),
+            (true, Some(host)) => {
+                Reg::from_bits(host.add_product(sum.bits, a.bits * -1.0, b.bits), ready)
+            }
             (false, _) => sum.zip(a.zip(b, ready, T::times), ready, T::minus),
         }
     }
@@ -213,12 +213,4 @@ fn unit_for<T: Lane, const N: usize>() -> Unit {
         (1, false) => Unit::Integer,
         _ => Unit::Vector,
     }
-}
-
-/// `sum + a * b` with one rounding. No built-in machine fuses, so it stays out of the hot loops.
-#[cold]
-#[inline(never)]
-fn fused(sum: f32x4, a: f32x4, b: f32x4) -> f32x4 {
-    let (sum, a, b) = (sum.to_array(), a.to_array(), b.to_array());
-    f32x4::new(array::from_fn(|lane| a[lane].mul_add(b[lane], sum[lane])))
 }

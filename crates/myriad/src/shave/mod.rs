@@ -8,6 +8,7 @@
 //! do not would double the cost of an operation.
 
 mod arithmetic;
+mod fused;
 
 use std::{
     ops::{Deref, DerefMut},
@@ -15,7 +16,7 @@ use std::{
 };
 
 use bytemuck::Pod;
-use wide::f32x4;
+pub(crate) use fused::Fuser;
 
 use crate::{
     Buffer, Lane, Processor, Reg,
@@ -96,7 +97,7 @@ impl Shave {
     /// Whether an fp32 multiply-add rounds once (`shave.fused_multiply_add`).
     #[inline(always)]
     pub fn is_fused(&self) -> bool {
-        self.timing.fused
+        self.timing.fuser.is_some()
     }
 
     /// Loads `N` elements from `index` on. The buffer may be in any slice of CMX.
@@ -104,12 +105,10 @@ impl Shave {
     #[track_caller]
     pub fn load<T: Lane, const N: usize>(&mut self, buffer: Buffer<T>, index: usize) -> Reg<T, N> {
         let address = buffer.address_of("load", index, N);
-        let mut bits = f32x4::ZERO;
-        let bytes = &mut bytemuck::bytes_of_mut(&mut bits)[..Reg::<T, N>::BYTES];
-        self.processor.read::<true>(address, bytes);
+        let lanes = self.processor.read::<[T; N], true>(address);
         let is_own = address.wrapping_sub(self.slice_start) < self.slice_bytes;
         let latency = if is_own { self.own_latency } else { self.other_latency };
-        Reg::from_bits(bits, self.issue_load_store(Reg::<T, N>::BYTES, 0).wrapping_add(latency))
+        Reg::from_lanes(lanes, self.issue_load_store(Reg::<T, N>::BYTES, 0).wrapping_add(latency))
     }
 
     /// Stores the lanes of `value` from `index` on.
@@ -122,8 +121,7 @@ impl Shave {
         value: Reg<T, N>,
     ) {
         let address = buffer.address_of("store", index, N);
-        let bytes = &bytemuck::bytes_of(&value.bits)[..Reg::<T, N>::BYTES];
-        self.processor.write::<true>(address, bytes);
+        self.processor.write::<[T; N], true>(address, value.lanes());
         self.issue_load_store(Reg::<T, N>::BYTES, value.ready);
     }
 
