@@ -1,10 +1,100 @@
 //! `corefield study`.
 
-use std::process::ExitCode;
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+    time::Instant,
+};
+
+use anyhow::{Context, anyhow, ensure};
+use corefield_fabric::{Record, RunOptions, write_file};
+use corefield_formats::{ReadOptions, Reading, Shape, read_matrix};
+use corefield_offload::study::{self, NamedMatrix, Settings};
+use indicatif::{ProgressBar, ProgressFinish};
+use serde_json::json;
+
+const PROGRESS_STEPS: u64 = 1000;
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    #[command(subcommand)]
+    study: Study,
+}
 
-pub fn run(_: Arguments) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`corefield study` is not implemented")
+#[derive(clap::Subcommand)]
+enum Study {
+    /// Repeat Szydzik's experiments on fp32-to-fp64 refinement, on the simulated Myriad
+    Refinement(Refinement),
+}
+
+#[derive(clap::Args)]
+struct Refinement {
+    /// Real-life matrices to solve beside the built-in one: Matrix Market, .npy or CSV
+    #[arg(value_name = "MATRIX")]
+    matrices: Vec<PathBuf>,
+    /// The folder for index.html and the CSV files
+    #[arg(short, long, value_name = "DIR", default_value = "refinement-study")]
+    output: PathBuf,
+    /// The number of random systems
+    #[arg(long, value_name = "N", default_value_t = Settings::default().systems)]
+    systems: usize,
+    /// The seed of the random systems
+    #[arg(long, value_name = "N", default_value_t = Settings::default().seed)]
+    seed: u64,
+    #[command(flatten)]
+    run: RunOptions,
+}
+
+pub fn run(
+    Arguments { study: Study::Refinement(arguments) }: Arguments,
+) -> anyhow::Result<ExitCode> {
+    let started = Instant::now();
+    let Refinement { matrices, output, systems, seed, run } = arguments;
+    let machine = run.load_machine("myriad1")?;
+    let mut settings = Settings::default();
+    (settings.systems, settings.seed) = (systems, seed);
+    (settings.threads, settings.max_cycles) = (run.thread_count(), run.max_cycles);
+    settings.matrices = matrices.iter().map(|path| read(path)).collect::<Result<_, _>>()?;
+    let is_new = !output.exists();
+    fs::create_dir_all(&output)
+        .with_context(|| format!("cannot make the folder {}", output.display()))?;
+
+    let bar = ProgressBar::new(PROGRESS_STEPS).with_finish(ProgressFinish::AndClear);
+    let show = |fraction: f64| bar.set_position((fraction * PROGRESS_STEPS as f64) as u64);
+    let outcome = study::run(&machine, &settings, &show);
+    drop(bar);
+    if outcome.is_err() && is_new {
+        // The folder is still empty, and the study's own error is the one to report.
+        drop(fs::remove_dir(&output));
+    }
+    let study = outcome.map_err(|error| anyhow!("{error}"))?;
+    for (name, text) in study.files() {
+        write_file(&output.join(name), |out| out.write_all(text.as_bytes()))?;
+    }
+
+    let mut record = Record::new(machine.name());
+    let section = json!({ "systems": systems, "seed": seed, "findings": study.findings() });
+    record.sections.insert("study".to_owned(), section);
+    record.wall.seconds = started.elapsed().as_secs_f64();
+    run.save_record(&record)?;
+    let page = output.join("index.html");
+    match writeln!(io::stdout(), "{}\nPlots and data: {}", study.summary(), page.display()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
+        _ => Ok(ExitCode::SUCCESS),
+    }
+}
+
+fn read(path: &Path) -> anyhow::Result<NamedMatrix> {
+    let mut options = ReadOptions::default();
+    options.shape = Shape::Square;
+    let Reading { matrix, notes, .. } = read_matrix(path, &options)?;
+    for note in notes {
+        // There is nowhere left to report a failure of standard error.
+        drop(writeln!(io::stderr(), "note: {}: {note}", path.display()));
+    }
+    let (name, rows, columns) = (path.display().to_string(), matrix.rows(), matrix.columns());
+    ensure!(rows == columns, "{name}: the matrix is {rows} x {columns}, and must be square");
+    Ok(NamedMatrix::new(name, rows, matrix.into_values()))
 }

@@ -1,0 +1,212 @@
+//! The driver's calls, each turned into one or more runs of the chip.
+//!
+//! The driver's vectors stand for the LEON's own, so copying them in and out takes no time.
+
+use std::rc::Rc;
+
+use corefield_myriad::{Buffer, Fault, Leon, Myriad};
+use corefield_refine::{Backend, BackendError, Pivots, ScaledMatrix, Task, Work};
+
+use super::{
+    Account, Phases, Plan, Residual,
+    float_float::Terms,
+    fp64::{self, System},
+    graph::Sweep,
+    scheduler::Scheduler,
+    tiles::Tiles,
+};
+
+/// Picks the phase that some cycles belong to.
+type Phase = fn(&mut Phases) -> &mut u64;
+
+/// A back end for one matrix.
+pub(super) struct MyriadBackend<'a> {
+    chip: &'a mut Myriad,
+    plan: Plan,
+    account: Account,
+    system: Option<System>,
+    factor: Option<Factor>,
+    terms: Option<Terms>,
+    is_promoted: bool,
+    /// Whether the first residual has been asked for.
+    is_refining: bool,
+}
+
+#[derive(Clone)]
+enum Factor {
+    Fp32(Rc<Tiles>),
+    Fp64(Buffer<f64>),
+}
+
+impl<'a> MyriadBackend<'a> {
+    pub fn new(chip: &'a mut Myriad, plan: Plan) -> Self {
+        Self {
+            chip,
+            plan,
+            account: Account::default(),
+            system: None,
+            factor: None,
+            terms: None,
+            is_promoted: false,
+            is_refining: false,
+        }
+    }
+
+    pub fn into_account(self) -> Account {
+        self.account
+    }
+
+    fn run<R>(&mut self, phase: Phase, main: impl AsyncFnOnce(&mut Leon) -> R) -> Result<R, Fault> {
+        let before = self.chip.cycles();
+        let result = self.chip.run(main)?;
+        *phase(&mut self.account.phases) += self.chip.cycles() - before;
+        Ok(result)
+    }
+
+    /// `phase` during refinement; before it, everything belongs to the first solve.
+    fn once_refining(&self, phase: Phase) -> Phase {
+        if self.is_refining { phase } else { |phases| &mut phases.first_solve }
+    }
+
+    /// The matrix in DDR, which is put there on the first call.
+    fn system(&mut self, a: &ScaledMatrix) -> Result<System, Fault> {
+        if let Some(system) = self.system {
+            return Ok(system);
+        }
+        let (chip, order) = (&mut *self.chip, a.order());
+        let (x, b, r) = (chip.ddr(order)?, chip.ddr(order)?, chip.ddr(order)?);
+        let system = System { order, a: chip.ddr(order * order)?, x, b, r };
+        let mut entries = Vec::with_capacity(order);
+        for column in 0..order {
+            entries.clear();
+            entries.extend((0..order).map(|row| a.get(row, column)));
+            chip.write(system.a.slice(column * order..), &entries);
+        }
+        Ok(*self.system.insert(system))
+    }
+
+    /// Runs the tile tasks of `sweeps`, and gives the pivot if one failed.
+    fn sweep(
+        &mut self,
+        phase: Phase,
+        tiles: Rc<Tiles>,
+        sweeps: &[Sweep],
+    ) -> Result<Option<usize>, Fault> {
+        let plan = self.plan;
+        let (failure, tasks) = self.run(phase, async |leon| {
+            let mut scheduler = Scheduler::new(leon, tiles, plan);
+            let mut failure = None;
+            for &sweep in sweeps {
+                failure = scheduler.run(leon, sweep).await;
+            }
+            (failure, scheduler.dismiss(leon).await)
+        })?;
+        self.account.tasks += tasks;
+        Ok(failure)
+    }
+}
+
+impl Backend for MyriadBackend<'_> {
+    fn factor(&mut self, a: &ScaledMatrix, shift: f64) -> Result<Pivots, BackendError> {
+        let (system, n) = (self.system(a)?, a.order());
+        let failure = if self.is_promoted {
+            let l = self.chip.ddr(n * (n + 1) / 2)?;
+            self.factor = Some(Factor::Fp64(l));
+            let factor = async |leon: &mut Leon| fp64::factor(leon, system, l).await;
+            self.run(|phases| &mut phases.fallback, factor)?
+        } else {
+            let tiles = match self.factor.take() {
+                Some(Factor::Fp32(tiles)) => tiles,
+                _ => Rc::new(Tiles::allocate(self.chip, &self.plan, n)?),
+            };
+            (self.account.tile, self.account.streamed) = (tiles.side, tiles.streamed);
+            self.factor = Some(Factor::Fp32(Rc::clone(&tiles)));
+            let round =
+                async |leon: &mut Leon| fp64::round_matrix(leon, system, &tiles, shift).await;
+            self.run(|phases| &mut phases.prepare, round)?;
+            self.sweep(|phases| &mut phases.factor, tiles, &[Sweep::Factor])?
+        };
+        Ok(failure.map_or(Pivots::Positive, Pivots::FailedAt))
+    }
+
+    fn solve(&mut self, columns: &mut [f64]) -> Result<(), BackendError> {
+        let (Some(System { order, r, .. }), Some(factor)) = (self.system, self.factor.clone())
+        else {
+            return Err("a solve was asked for before a factorisation".into());
+        };
+        let on_leon = self.once_refining(|phases| &mut phases.vectors);
+        let on_shaves = self.once_refining(|phases| &mut phases.corrections);
+        for column in columns.chunks_mut(order) {
+            self.chip.write(r, column);
+            match &factor {
+                Factor::Fp32(tiles) => {
+                    self.run(on_leon, async |leon| fp64::round_vector(leon, r, tiles.vector))?;
+                    let sweeps = [Sweep::Forward, Sweep::Backward];
+                    self.sweep(on_shaves, Rc::clone(tiles), &sweeps)?;
+                    self.run(on_leon, async |leon| fp64::widen_vector(leon, tiles.vector, r))?;
+                }
+                &Factor::Fp64(l) => {
+                    let solve = async |leon: &mut Leon| fp64::solve(leon, l, r).await;
+                    self.run(|phases| &mut phases.fallback, solve)?;
+                }
+            }
+            column.copy_from_slice(&self.chip.read(r));
+        }
+        Ok(())
+    }
+
+    fn residual(
+        &mut self,
+        a: &ScaledMatrix,
+        x: &[f64],
+        b: &[f64],
+        r: &mut [f64],
+    ) -> Result<(), BackendError> {
+        let (system, n) = (self.system(a)?, a.order());
+        self.is_refining = true;
+        // After a fallback x may be beyond fp32's range.
+        let on_shaves = self.plan.residual == Residual::FloatFloat && !self.is_promoted;
+        let on_leon: Phase = |phases| &mut phases.leon_residual;
+        for ((x, b), r) in x.chunks(n).zip(b.chunks(n)).zip(r.chunks_mut(n)) {
+            self.chip.write(system.x, x);
+            self.chip.write(system.b, b);
+            if on_shaves {
+                let terms = self.terms.map_or_else(|| Terms::allocate(self.chip, n), Ok)?;
+                let (terms, tier) = (*self.terms.insert(terms), self.plan.tier);
+                self.run(on_leon, async |leon| terms.cut(leon, system))?;
+                let multiply = async |leon: &mut Leon| terms.multiply(leon, system, tier).await;
+                self.run(|phases| &mut phases.shave_residual, multiply)?;
+                self.run(on_leon, async |leon| terms.subtract(leon, system))?;
+            } else {
+                self.run(on_leon, async |leon| fp64::residual(leon, system).await)?;
+            }
+            r.copy_from_slice(&self.chip.read(system.r));
+        }
+        Ok(())
+    }
+
+    fn promote(&mut self) -> bool {
+        self.is_promoted = true;
+        true
+    }
+
+    fn charge(&mut self, work: Work) -> Result<(), BackendError> {
+        let before = self.chip.cycles();
+        self.chip.charge_leon(work.multiplies + work.adds, work.divides, work.words)?;
+        let phase: Phase = match work.task {
+            Task::Scale => |phases| &mut phases.prepare,
+            _ => self.once_refining(|phases| &mut phases.vectors),
+        };
+        let cycles = self.chip.cycles() - before;
+        *phase(&mut self.account.phases) += cycles;
+        self.account.priced_cycles += cycles;
+        Ok(())
+    }
+
+    /// The fallback takes the LEON n³/6 multiply-adds. A step takes it 2n², or about an eighth of
+    /// that time with the residuals on the SHAVEs.
+    fn fallback_cost(&self, n: usize, columns: usize) -> usize {
+        let speed_up = if self.plan.residual == Residual::FloatFloat { 8 } else { 1 };
+        speed_up * n / (13 * columns.max(1))
+    }
+}

@@ -1,0 +1,180 @@
+//! What the LEON does in fp64: conversions, residuals, and the fallback factorisation.
+
+use std::ops::Range;
+
+use corefield_myriad::{Buffer, Leon};
+
+use super::tiles::Tiles;
+
+/// Sums of up to this many terms go left to right, and longer ones in halves.
+const SHORT_SUM: usize = 16;
+/// Below this order a second LEON saves less than it costs to start.
+const ORDER_FOR_TWO_LEONS: usize = 16;
+/// A long loop lets the rest of the chip catch up after this many rows.
+const ROWS_BETWEEN_PAUSES: usize = 32;
+
+/// The scaled system in DDR.
+#[derive(Clone, Copy)]
+pub(super) struct System {
+    pub order: usize,
+    /// Both triangles, so that rows and columns are alike.
+    pub a: Buffer<f64>,
+    pub x: Buffer<f64>,
+    pub b: Buffer<f64>,
+    /// The residual, and the vector that a solve overwrites.
+    pub r: Buffer<f64>,
+}
+
+impl System {
+    fn row(&self, row: usize) -> Buffer<f64> {
+        self.a.slice(row * self.order..(row + 1) * self.order)
+    }
+}
+
+async fn pause_sometimes(leon: &mut Leon, row: usize) {
+    if (row + 1).is_multiple_of(ROWS_BETWEEN_PAUSES) {
+        leon.pause(1).await;
+    }
+}
+
+/// Rounds the lower triangle to fp32 tiles, with the diagonal multiplied by `1 + shift`.
+pub(super) async fn round_matrix(leon: &mut Leon, system: System, tiles: &Tiles, shift: f64) {
+    let (n, side) = (system.order, tiles.side);
+    for column in 0..n.next_multiple_of(4) {
+        // The vector tiers also read what lies above the diagonal within a corner of 4 by 4.
+        let top = column - column % 4;
+        for tile_row in column / side..tiles.count {
+            let tile = tiles.buffer(tile_row, column / side).slice(column % side * side..);
+            let first = tile_row * side;
+            for row in top.max(first)..first + tiles.extent(tile_row).next_multiple_of(4) {
+                let mut value = f32::from(row == column);
+                if (column..n).contains(&row) {
+                    let mut entry = leon.load(system.a, column * n + row);
+                    if row == column {
+                        entry = leon.mul(entry, 1.0 + shift);
+                    }
+                    value = leon.narrow(entry);
+                }
+                leon.store(tile, row - first, value);
+            }
+        }
+        pause_sometimes(leon, column).await;
+    }
+}
+
+/// Rounds `from` into `to`, whose padding becomes zero.
+pub(super) fn round_vector(leon: &mut Leon, from: Buffer<f64>, to: Buffer<f32>) {
+    for at in 0..from.len() {
+        let value = leon.load(from, at);
+        let value = leon.narrow(value);
+        leon.store(to, at, value);
+    }
+    (from.len()..to.len()).for_each(|at| leon.store(to, at, 0.0));
+}
+
+pub(super) fn widen_vector(leon: &mut Leon, from: Buffer<f32>, to: Buffer<f64>) {
+    for at in 0..to.len() {
+        let value = leon.load(from, at);
+        let value = leon.widen(value);
+        leon.store(to, at, value);
+    }
+}
+
+/// `r = b - a x`, with the rows shared among the LEONs.
+pub(super) async fn residual(leon: &mut Leon, system: System) {
+    let leons = if system.order < ORDER_FOR_TWO_LEONS { 1 } else { leon.leon_count() };
+    let share = |index: usize| system.order * index / leons..system.order * (index + 1) / leons;
+    let mut helpers = Vec::new();
+    for index in 1..leons {
+        let rows = share(index);
+        helpers.push(leon.spawn_leon(index, async move |leon| {
+            residual_rows(leon, system, rows).await;
+        }));
+    }
+    residual_rows(leon, system, share(0)).await;
+    for helper in helpers {
+        leon.join(helper).await;
+    }
+}
+
+async fn residual_rows(leon: &mut Leon, system: System, rows: Range<usize>) {
+    for row in rows {
+        let b = leon.load(system.b, row);
+        let product = dot(leon, system.row(row), system.x, 0..system.order);
+        let r = leon.sub(b, product);
+        leon.store(system.r, row, r);
+        pause_sometimes(leon, row).await;
+    }
+}
+
+fn dot(leon: &mut Leon, a: Buffer<f64>, b: Buffer<f64>, range: Range<usize>) -> f64 {
+    if range.len() > SHORT_SUM {
+        let middle = range.start + (range.len() / 2).next_multiple_of(SHORT_SUM);
+        let first = dot(leon, a, b, range.start..middle);
+        let second = dot(leon, a, b, middle..range.end);
+        return leon.add(first, second);
+    }
+    let mut sum = 0.0;
+    for at in range {
+        let (a, b) = (leon.load(a, at), leon.load(b, at));
+        let product = leon.mul(a, b);
+        sum = leon.add(sum, product);
+    }
+    sum
+}
+
+/// A row of a lower triangle that is packed row by row.
+fn packed_row(l: Buffer<f64>, row: usize) -> Buffer<f64> {
+    l.slice(row * (row + 1) / 2..).slice(..=row)
+}
+
+/// Writes the Cholesky factor of A to `l`, packed, or gives the pivot that failed.
+pub(super) async fn factor(leon: &mut Leon, system: System, l: Buffer<f64>) -> Option<usize> {
+    for row in 0..system.order {
+        let own = packed_row(l, row);
+        for column in 0..=row {
+            let other = packed_row(l, column);
+            let entry = leon.load(system.row(row), column);
+            let known = dot(leon, own, other, 0..column);
+            let rest = leon.sub(entry, known);
+            let value = if column < row {
+                let pivot = leon.load(other, column);
+                leon.div(rest, pivot)
+            } else if rest > 0.0 {
+                leon.sqrt(rest)
+            } else {
+                return Some(row);
+            };
+            leon.store(own, column, value);
+            pause_sometimes(leon, column).await;
+        }
+    }
+    None
+}
+
+/// Overwrites `x` with `(L Lᵀ)⁻¹ x`.
+pub(super) async fn solve(leon: &mut Leon, l: Buffer<f64>, x: Buffer<f64>) {
+    let divide = |leon: &mut Leon, row: usize, value: f64| {
+        let pivot = leon.load(packed_row(l, row), row);
+        let solved = leon.div(value, pivot);
+        leon.store(x, row, solved);
+        solved
+    };
+    for row in 0..x.len() {
+        let (value, known) = (leon.load(x, row), dot(leon, packed_row(l, row), x, 0..row));
+        let rest = leon.sub(value, known);
+        divide(leon, row, rest);
+        pause_sometimes(leon, row).await;
+    }
+    for row in (0..x.len()).rev() {
+        let (value, own) = (leon.load(x, row), packed_row(l, row));
+        let solved = divide(leon, row, value);
+        for column in 0..row {
+            let (value, entry) = (leon.load(x, column), leon.load(own, column));
+            let product = leon.mul(entry, solved);
+            let rest = leon.sub(value, product);
+            leon.store(x, column, rest);
+        }
+        pause_sometimes(leon, row).await;
+    }
+}

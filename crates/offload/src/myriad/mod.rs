@@ -1,0 +1,90 @@
+//! The solver on a Myriad: fp32 tile tasks on the SHAVEs, and the scheduler and all fp64 on the LEON.
+
+mod backend;
+mod float_float;
+mod fp64;
+mod gemv;
+mod graph;
+mod plan;
+mod scheduler;
+mod tiles;
+mod triangular;
+mod worker;
+
+use corefield_myriad::Myriad;
+use corefield_refine::{Error, Options, Solution, Symmetric, solve_with};
+pub use plan::{Plan, PlanError, Residual, Split};
+use serde::Serialize;
+
+/// Solves A X = B on `chip`, which is reset first and afterwards holds the cycles and the usage.
+///
+/// A [`PlanError`] or a [`Fault`](corefield_myriad::Fault) comes back as [`Error::Backend`].
+pub fn solve(
+    chip: &mut Myriad,
+    plan: &Plan,
+    a: Symmetric<'_>,
+    b: &[f64],
+    options: &Options,
+) -> Result<(Solution, Account), Error> {
+    plan.check(chip).map_err(|error| Error::Backend(error.into()))?;
+    chip.reset();
+    let mut backend = backend::MyriadBackend::new(chip, *plan);
+    let solution = solve_with(&mut backend, a, b, options)?;
+    Ok((solution, backend.into_account()))
+}
+
+/// How a solve used the chip.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Account {
+    /// The side of a tile.
+    pub tile: usize,
+    /// Whether the factor was too large for CMX, and so was streamed from DDR.
+    pub streamed: bool,
+    /// The tile tasks that the LEON handed out.
+    pub tasks: u64,
+    /// Where the cycles went.
+    pub phases: Phases,
+    /// The cycles, among those, of work that the driver did on the host and that was priced at the
+    /// LEON's rates: the scaling and norms of A, and the arithmetic on whole vectors.
+    pub priced_cycles: u64,
+}
+
+/// The cycles of a solve, by what was being done. They add up to the whole.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Phases {
+    /// The LEON scales A, takes its norms and rounds it to fp32.
+    pub prepare: u64,
+    /// SPOTRF on the SHAVEs.
+    pub factor: u64,
+    /// The first SPOTRS, with the LEON's work on its vectors.
+    pub first_solve: u64,
+    /// Refinement: residuals on the LEON, or its part in those on the SHAVEs.
+    pub leon_residual: u64,
+    /// Refinement: float-float residuals on the SHAVEs.
+    pub shave_residual: u64,
+    /// Refinement: every later SPOTRS, those of the condition estimate included.
+    pub corrections: u64,
+    /// Refinement: the LEON's conversions, norms and updates of vectors.
+    pub vectors: u64,
+    /// The fp64 factorisation and its solves, on the LEON.
+    pub fallback: u64,
+}
+
+impl Phases {
+    /// The whole solve.
+    pub fn total(&self) -> u64 {
+        self.prepare + self.factor + self.first_solve + self.refinement() + self.fallback
+    }
+
+    /// Everything from the first residual on, apart from a fallback.
+    pub fn refinement(&self) -> u64 {
+        self.refinement_on_leon() + self.shave_residual + self.corrections
+    }
+
+    /// The part of refinement in which the LEON does fp64 and the SHAVEs are idle.
+    pub fn refinement_on_leon(&self) -> u64 {
+        self.leon_residual + self.vectors
+    }
+}

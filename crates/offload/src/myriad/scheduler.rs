@@ -1,0 +1,174 @@
+//! The scheduler, which runs on the LEON and hands tile tasks to SHAVEs through mailboxes.
+//!
+//! A task is handed out as soon as its inputs are final and a SHAVE of its group is idle. An update
+//! task takes all the updates of its chain that are ready by then. The tables are plain Rust, and
+//! each look at one is counted as integer operations.
+
+use std::{cmp::Reverse, collections::BinaryHeap, rc::Rc};
+
+use corefield_myriad::{Leon, Mailbox, Task};
+
+use super::{
+    Plan,
+    graph::Sweep,
+    tiles::Tiles,
+    worker::{self, Order, OrderMessage, Report, ReportMessage},
+};
+
+/// Integer operations for one look at a chain or a SHAVE, and for one push or pop of a queue.
+const LOOK_OPS: u32 = 4;
+const QUEUE_OPS: u32 = 12;
+
+const TRIANGULAR: usize = 0;
+const UPDATE: usize = 1;
+
+#[derive(Clone, Copy, Default)]
+struct Chain {
+    /// Updates handed out so far.
+    issued: usize,
+    /// Updates whose inputs are final.
+    available: usize,
+    /// Whether it is in a queue or on a SHAVE.
+    is_active: bool,
+    is_finished: bool,
+}
+
+struct Worker {
+    /// Its mailbox and task, once it has been needed.
+    started: Option<(Mailbox<OrderMessage>, Task<()>)>,
+    order: Option<Order>,
+    /// Whether it takes tasks of each group.
+    serves: [bool; 2],
+}
+
+pub(super) struct Scheduler {
+    tiles: Rc<Tiles>,
+    plan: Plan,
+    workers: Vec<Worker>,
+    reports: Mailbox<ReportMessage>,
+    chains: Vec<Chain>,
+    /// The chains that have a task ready, for each group.
+    ready: [BinaryHeap<Reverse<usize>>; 2],
+    tasks: u64,
+}
+
+impl Scheduler {
+    pub fn new(leon: &mut Leon, tiles: Rc<Tiles>, plan: Plan) -> Self {
+        let shaves = plan.split.map_or(leon.shave_count(), |split| split.shaves());
+        let worker = |shave| {
+            let is_triangular = plan.split.map(|split| shave < split.triangular());
+            let serves = is_triangular.map_or([true, true], |first| [first, !first]);
+            Worker { started: None, order: None, serves }
+        };
+        Self {
+            tiles,
+            plan,
+            workers: (0..shaves).map(worker).collect(),
+            reports: leon.mailbox(),
+            chains: Vec::new(),
+            ready: Default::default(),
+            tasks: 0,
+        }
+    }
+
+    /// Runs every task of `sweep`, and gives the pivot if one failed.
+    pub async fn run(&mut self, leon: &mut Leon, sweep: Sweep) -> Option<usize> {
+        self.chains.clear();
+        self.chains.resize(sweep.chains(&self.tiles), Chain::default());
+        leon.integer_ops(self.chains.len() as u32);
+        self.examine(leon, sweep, 0);
+        let (mut running, mut failure) = (0, None);
+        let mut dependents = Vec::new();
+        loop {
+            while let Some((shave, order)) = self.next_order(leon, sweep, failure.is_some()) {
+                let mailbox = self.mailbox_of(leon, shave);
+                leon.send(mailbox, order.encode()).await;
+                running += 1;
+            }
+            if running == 0 {
+                return failure;
+            }
+            let report = Report::decode(leon.receive(self.reports).await);
+            let order = self.workers[report.shave].order.take().expect("only a busy SHAVE reports");
+            running -= 1;
+            failure = failure.or(report.failed_pivot);
+            self.chains[order.chain].is_active = false;
+            if !order.updates.is_empty() {
+                self.examine(leon, sweep, order.chain);
+                continue;
+            }
+            self.chains[order.chain].is_finished = true;
+            sweep.dependents(&self.tiles, order.chain, &mut dependents);
+            dependents.iter().for_each(|&chain| self.examine(leon, sweep, chain));
+        }
+    }
+
+    /// Ends the SHAVEs' loops, and gives the number of tasks that they ran.
+    pub async fn dismiss(self, leon: &mut Leon) -> u64 {
+        let started: Vec<_> =
+            self.workers.into_iter().filter_map(|worker| worker.started).collect();
+        for &(mailbox, _) in &started {
+            leon.send(mailbox, worker::STOP).await;
+        }
+        for (_, task) in started {
+            leon.join(task).await;
+        }
+        self.tasks
+    }
+
+    /// Notes which updates of a chain have become possible, and queues it if it can go on.
+    fn examine(&mut self, leon: &mut Leon, sweep: Sweep, number: usize) {
+        let (tiles, mut chain) = (&*self.tiles, self.chains[number]);
+        let is_finished = |other: usize| self.chains[other].is_finished;
+        let updates = sweep.updates(tiles, number);
+        leon.integer_ops(LOOK_OPS);
+        while chain.available < updates
+            && sweep.update_needs(tiles, number, chain.available).into_iter().all(is_finished)
+        {
+            leon.integer_ops(LOOK_OPS);
+            chain.available += 1;
+        }
+        let can_finish =
+            chain.issued == updates && sweep.finish_needs(tiles, number).is_none_or(is_finished);
+        if !chain.is_active && !chain.is_finished && (can_finish || chain.issued < chain.available)
+        {
+            leon.integer_ops(QUEUE_OPS);
+            self.ready[if can_finish { TRIANGULAR } else { UPDATE }].push(Reverse(number));
+            chain.is_active = true;
+        }
+        self.chains[number] = chain;
+    }
+
+    /// Pairs the most urgent task that an idle SHAVE can take with that SHAVE.
+    fn next_order(&mut self, leon: &mut Leon, sweep: Sweep, halt: bool) -> Option<(usize, Order)> {
+        let candidate = |group: usize| {
+            let &Reverse(chain) = self.ready[group].peek().filter(|_| !halt)?;
+            let is_free = |worker: &Worker| worker.order.is_none() && worker.serves[group];
+            Some((chain, group, self.workers.iter().position(is_free)?))
+        };
+        leon.integer_ops(2 * LOOK_OPS);
+        let (number, group, shave) =
+            [TRIANGULAR, UPDATE].into_iter().filter_map(candidate).min()?;
+        leon.integer_ops(QUEUE_OPS);
+        self.ready[group].pop();
+        let chain = &mut self.chains[number];
+        let order = Order { sweep, chain: number, updates: chain.issued..chain.available };
+        chain.issued = chain.available;
+        self.workers[shave].order = Some(order.clone());
+        self.tasks += 1;
+        Some((shave, order))
+    }
+
+    /// A SHAVE is started when it is first needed, since that takes the LEON's time.
+    fn mailbox_of(&mut self, leon: &mut Leon, shave: usize) -> Mailbox<OrderMessage> {
+        let start = || {
+            let (tiles, tier, reports) = (Rc::clone(&self.tiles), self.plan.tier, self.reports);
+            let orders = leon.mailbox();
+            let task = leon.spawn(shave, async move |shave| {
+                worker::serve(shave, &tiles, tier, orders, reports).await;
+            });
+            (orders, task)
+        };
+        self.workers[shave].started.get_or_insert_with(start).0
+    }
+}
