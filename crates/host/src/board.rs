@@ -41,6 +41,8 @@ pub(crate) struct Parallella {
     is_e64: bool,
     max_cycles: Option<u64>,
     fpga_registers: BTreeMap<u32, u32>,
+    /// For each core that has not started, a byte that the host has set there.
+    early_writes: BTreeMap<u32, u32>,
 }
 
 impl Parallella {
@@ -60,6 +62,7 @@ impl Parallella {
             is_e64: machine.integer("generation", 3..=4).map_err(HostError::plain)? == 4,
             max_cycles: options.run.max_cycles,
             fpga_registers: BTreeMap::new(),
+            early_writes: BTreeMap::new(),
             chip,
         })
     }
@@ -166,6 +169,31 @@ impl Parallella {
         self.chip.write(address, bytes).map_err(refused)
     }
 
+    /// Remembers data that the host gives to a core before starting it.
+    pub fn note_write(&mut self, address: u32, bytes: &[u8]) {
+        let core = address >> 20;
+        if self.core_started_by(address, bytes).is_some() {
+            self.early_writes.remove(&core);
+        } else if self.chip.core_state(core) == Some(CoreState::Idle)
+            && self.chip.memory_offset(address).is_some()
+            && let Some(index) = bytes.iter().position(|&byte| byte != 0)
+        {
+            self.early_writes.insert(core, address + index as u32);
+        }
+    }
+
+    /// The address of such data on `cores`, if a load has just cleared it.
+    pub fn take_lost_write(&mut self, cores: Rectangle) -> Option<u32> {
+        let written: Vec<_> =
+            cores.cores().filter_map(|core| self.early_writes.remove(&core)).collect();
+        written.into_iter().find(|&address| self.read(address, 1).is_ok_and(|byte| byte == [0]))
+    }
+
+    pub fn reset(&mut self) {
+        self.chip.reset();
+        self.early_writes.clear();
+    }
+
     /// The core that this write would start, if it is such a write.
     pub fn core_started_by(&self, address: u32, bytes: &[u8]) -> Option<u32> {
         let core = address >> 20;
@@ -182,7 +210,18 @@ impl Parallella {
         matches!(self.chip.core_state(core), Some(CoreState::Exited(_)))
     }
 
+    /// Whether a write to memory might set a core going.
+    pub fn has_waiting_core(&self) -> bool {
+        !self.cores().cores().all(|core| {
+            matches!(
+                self.chip.core_state(core),
+                Some(CoreState::Idle | CoreState::Halted | CoreState::Exited(_))
+            )
+        })
+    }
+
     pub fn reset_core(&mut self, core: u32) -> Result<(), Failure> {
+        self.early_writes.remove(&core);
         let address = core.wrapping_shl(20) | RESETCORE;
         self.write(address, &words(&[1]))?;
         self.write(address, &words(&[0]))

@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsStr,
+    mem,
     os::unix::ffi::OsStrExt,
     path::Path,
     time::{Duration, Instant},
@@ -16,7 +17,7 @@ use crate::{
     error::Failure,
     hdf::Platform,
     pace::{self, Polls},
-    protocol::{self, Call, Reply, Request, words},
+    protocol::{self, Call, Rectangle, Reply, Request, words},
     regions::Table,
     socket::Socket,
 };
@@ -104,10 +105,12 @@ impl<'a> Service<'a> {
             self.polls.forget();
             self.wait = Wait::default();
         }
-        // The link moves about a byte in each cycle.
-        let copying = self.cycles_in(u64::from(request.copies) * pace::CALL_MICROSECONDS);
         if request.copies > 0 {
-            self.advance(copying + u64::from(request.on_chip_bytes))?;
+            let [in_cores, external] = request.copied_bytes;
+            let time = u64::from(request.copies) * pace::CALL_MICROSECONDS
+                + pace::transfer_microseconds(false, in_cores)
+                + pace::transfer_microseconds(true, external);
+            self.advance(self.cycles_in(time))?;
         }
 
         let mut reply = Reply::default();
@@ -120,6 +123,7 @@ impl<'a> Service<'a> {
         }
         outcome?;
         reply.board_is_still = self.board.is_still && !caller.has_company;
+        reply.board_is_deaf = reply.board_is_still && !self.board.has_waiting_core();
         Ok(reply)
     }
 
@@ -132,14 +136,17 @@ impl<'a> Service<'a> {
             Call::Goodbye | Call::CatchUp { read_address: 0 } => {}
             Call::CatchUp { read_address } => self.poll(read_address, caller)?,
             Call::Read { address, size } => {
+                self.transfer(address, size)?;
                 self.poll(address, caller)?;
                 reply.payload = self.board.read(address, size)?;
             }
             Call::Write { address, bytes } => {
-                if let Some(core) = board.core_started_by(address, bytes) {
+                self.transfer(address, bytes.len() as u32)?;
+                if let Some(core) = self.board.core_started_by(address, bytes) {
                     self.prepare_start(core)?;
                 }
                 self.board.write(address, bytes)?;
+                self.board.note_write(address, bytes);
             }
             Call::Sleep { seconds, nanoseconds } => {
                 let length =
@@ -147,17 +154,10 @@ impl<'a> Service<'a> {
                 reply.sleep_for_real = self.sleep(length, caller)?;
             }
             Call::Load { cores, group, path } => {
-                board.load(Path::new(OsStr::from_bytes(path)), cores, group)?;
-                if !std::mem::replace(&mut self.has_been_reset, true) {
-                    let text = "the host loads a program without calling e_reset_system first; \
-                                on a board, the chip may still be as the last program left it";
-                    self.account.warn("no-reset", text);
-                }
-                let count = u64::from(cores.rows * cores.cols);
-                self.advance(self.cycles_in(count * pace::LOAD_MICROSECONDS))?;
+                self.load(Path::new(OsStr::from_bytes(path)), cores, group)?;
             }
             Call::ResetSystem => {
-                board.chip.reset();
+                board.reset();
                 self.has_been_reset = true;
             }
             Call::ResetCore { core } => {
@@ -226,6 +226,25 @@ impl<'a> Service<'a> {
         Ok(self.board.describe(platform.as_ref()))
     }
 
+    fn load(&mut self, path: &Path, cores: Rectangle, group: Rectangle) -> Result<(), Failure> {
+        self.board.load(path, cores, group)?;
+        if !mem::replace(&mut self.has_been_reset, true) {
+            let text = "the host loads a program without calling e_reset_system first; \
+                        on a board, the chip may still be as the last program left it";
+            self.account.warn("no-reset", text);
+        }
+        if let Some(address) = self.board.take_lost_write(cores) {
+            let text = format!(
+                "loading an ELF file has cleared what the host wrote at {:#x} in a core, as it \
+                 does since eSDK 2016.3; write after loading",
+                address & 0xfffff
+            );
+            self.account.warn("lost-write", &text);
+        }
+        let count = u64::from(cores.rows * cores.cols);
+        Ok(self.advance(self.cycles_in(count * pace::LOAD_MICROSECONDS))?)
+    }
+
     fn prepare_start(&mut self, core: u32) -> Result<(), Failure> {
         let name = self.board.name_core(core);
         if !self.board.holds_program(core)? {
@@ -237,9 +256,16 @@ impl<'a> Service<'a> {
             let text = "the host starts a core whose program has ended, without resetting it; \
                         the program runs again with its variables as it left them";
             self.account.warn("no-reset", text);
-            self.board.reset_core(core)?;
         }
         Ok(())
+    }
+
+    fn transfer(&mut self, address: u32, size: u32) -> Result<(), HostError> {
+        let is_external = self.board.chip.layout().external().contains(&address);
+        match pace::transfer_microseconds(is_external, size) {
+            0 => Ok(()),
+            time => self.advance(self.cycles_in(time)),
+        }
     }
 
     /// Lets the time of a read pass, and watches for a host that waits in vain.

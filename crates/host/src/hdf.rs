@@ -37,7 +37,7 @@ impl Platform {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(format!("{name} is over 1 MiB, too long for an HDF file"));
         }
-        Self::parse(&decode_text(&bytes)).map_err(|problem| format!("{name}{problem}"))
+        Self::parse(&decode_text(&bytes)).map_err(|problem| format!("{name}{}", problem.replace(char::is_control, "?")))
     }
 
     /// An error starts with a colon, and with the line's number if it has one.
@@ -107,7 +107,7 @@ impl Description {
             "EMEM_EPI_BASE" => segment?.device_base = Some(address()?),
             "EMEM_SIZE" => segment?.size = Some(address()?),
             "EMEM_TYPE" | "ESYS_REGS_BASE" => {}
-            _ => return Err(format!("unknown key {:.60}", key.escape_debug().to_string())),
+            _ => return Err(format!("unknown key {key:.40}")),
         }
         Ok(())
     }

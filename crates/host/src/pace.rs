@@ -1,16 +1,23 @@
 //! How much simulated time the host's calls take.
 //!
-//! These figures are assumed: they are of the order of a Parallella's, and matter only to hosts that
-//! race with the cores. None depends on the wall clock, so every run charges the same.
+//! Hosts race with the cores, and were written for the outcome on a Parallella, so calls take about
+//! as long as they do there. Nothing depends on the wall clock, so every run charges the same.
 
 use std::collections::HashMap;
 
-/// Any one access or other small call.
+/// Any one call. Assumed.
 pub(crate) const CALL_MICROSECONDS: u64 = 1;
-/// Resetting, clearing and loading one core.
-pub(crate) const LOAD_MICROSECONDS: u64 = 100;
-/// From the end of one host program to the first call of the next.
+/// Resetting, clearing and loading one core. Fitted to the cycle count that the vendor's mutex
+/// example of 2014 expects, most of which is the loading of 15 cores.
+pub(crate) const LOAD_MICROSECONDS: u64 = 1500;
+/// From the end of one host program to the first call of the next. Assumed.
 pub(crate) const PROCESS_START_MICROSECONDS: u64 = 10_000;
+
+/// The time to move `bytes`, beyond that of the call. The vendor's bandwidth test gives these rates
+/// for writes; reads are assumed to match.
+pub(crate) fn transfer_microseconds(is_external: bool, bytes: u32) -> u64 {
+    u64::from(bytes) / if is_external { 101 } else { 15 }
+}
 
 const MAX_POLL_MICROSECONDS: u64 = 1000;
 const MAX_POLLED_ADDRESSES: usize = 1 << 14;

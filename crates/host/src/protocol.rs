@@ -4,7 +4,7 @@
 
 pub(crate) const VERSION: u32 = 1;
 pub(crate) const MAX_PAYLOAD: usize = 4096;
-const REQUEST_WORDS: usize = 12;
+const REQUEST_WORDS: usize = 13;
 pub(crate) const MAX_PACKET: usize = 4 * REQUEST_WORDS + MAX_PAYLOAD;
 
 /// Cores of the board, in absolute coordinates.
@@ -59,7 +59,7 @@ pub(crate) enum Call<'a> {
         address: u32,
         bytes: &'a [u8],
     },
-    /// Nothing but the time of a long copy, which reads from that address unless it is zero.
+    /// Nothing but the time of a copy, which reads from that address unless it is zero.
     CatchUp {
         read_address: u32,
     },
@@ -111,16 +111,16 @@ pub(crate) struct Request<'a> {
     pub had_page_fault: bool,
     /// The program has threads, or has forked.
     pub has_company: bool,
-    /// Long copies through the shared memory, and how many of their bytes crossed the link.
+    /// Copies through the shared memory, and their bytes: in cores, and in external memory.
     pub copies: u32,
-    pub on_chip_bytes: u32,
+    pub copied_bytes: [u32; 2],
 }
 
 impl<'a> Request<'a> {
     pub fn decode(packet: &'a [u8]) -> Option<Self> {
         let (header, payload) = packet.split_at_checked(4 * REQUEST_WORDS)?;
         let word = |index: usize| u32::from_le_bytes(header.as_chunks().0[index]);
-        let argument = |index: usize| word(4 + index);
+        let argument = |index: usize| word(5 + index);
         let rectangle = |index| Rectangle {
             first_core: argument(index),
             rows: argument(index + 1),
@@ -153,7 +153,7 @@ impl<'a> Request<'a> {
             had_page_fault: word(1) & 2 != 0,
             has_company: word(1) & 4 != 0,
             copies: word(2),
-            on_chip_bytes: word(3),
+            copied_bytes: [word(3), word(4)],
         })
     }
 }
@@ -162,8 +162,10 @@ impl<'a> Request<'a> {
 pub(crate) struct Reply {
     /// Zero, one of the two constants, or a value for `errno`.
     pub status: i32,
-    /// No core can run until the host acts, so the library need not report long copies at once.
+    /// No core can run until the host acts, so the library need not report copies at once.
     pub board_is_still: bool,
+    /// Nor does any core wait for memory to change.
+    pub board_is_deaf: bool,
     /// The sleep should also last its full length by the wall clock.
     pub sleep_for_real: bool,
     pub payload: Vec<u8>,
@@ -176,7 +178,9 @@ impl Reply {
     pub const STOPPED: i32 = -2;
 
     pub fn encode(&self) -> Vec<u8> {
-        let flags = u32::from(self.board_is_still) | u32::from(self.sleep_for_real) << 1;
+        let flags = u32::from(self.board_is_still)
+            | u32::from(self.sleep_for_real) << 1
+            | u32::from(self.board_is_deaf) << 2;
         let mut packet = words(&[self.status.cast_unsigned(), flags]);
         packet.extend(self.payload.iter().take(MAX_PAYLOAD));
         packet
@@ -193,11 +197,11 @@ mod tests {
 
     #[test]
     fn malformed_requests_are_not_decoded() {
-        let read = |size| words(&[2, 0, 0, 0, 0x8080_0000, size, 0, 0, 0, 0, 0, 0]);
+        let read = |size| words(&[2, 0, 0, 0, 0, 0x8080_0000, size, 0, 0, 0, 0, 0, 0]);
         assert!(Request::decode(&read(4)).is_some());
-        assert!(Request::decode(&read(4)[..47]).is_none());
+        assert!(Request::decode(&read(4)[..51]).is_none());
         assert!(Request::decode(&read(u32::MAX)).is_none());
-        assert!(Request::decode(&words(&[99; 12])).is_none());
+        assert!(Request::decode(&words(&[99; 13])).is_none());
     }
 
     #[test]

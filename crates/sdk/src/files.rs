@@ -17,7 +17,10 @@ use crate::{
 pub(crate) fn lock(root: &Path) -> Result<File> {
     let path = root.join("lock");
     let file = File::create(&path).at("create", &path)?;
-    file.lock().at("lock", &path)?;
+    if file.try_lock().is_err() {
+        note(&format!("Waiting for another corefield to finish its work in {}", root.display()));
+        file.lock().at("lock", &path)?;
+    }
     Ok(file)
 }
 

@@ -30,6 +30,9 @@
 /* The simulator hears at least this often from a program that only copies. */
 #define MAX_UNREPORTED_COPIES 4096
 
+/* After this many, a program is taken to be sweeping through memory a word at a time. */
+#define SWEEP_TRANSFERS 64
+
 struct board corefield_board;
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
@@ -37,7 +40,8 @@ static int simulator = -1;
 static int lifeline = -1; /* a pipe whose other end the simulator holds */
 static bool is_mapped, has_forked, is_in_call, is_stopping;
 
-static bool board_is_still; /* as of the last reply */
+static uint32_t board_state; /* the last reply's flags */
+static unsigned transfers_in_a_row; /* beside a still board, with no other call between */
 static struct request unreported; /* flags and counts for the next request */
 static long page_faults;
 
@@ -98,7 +102,7 @@ static bool exchange(struct call *call, int fds[2])
 {
     call->request.flags = request_flags();
     call->request.copies = unreported.copies;
-    call->request.on_chip_bytes = unreported.on_chip_bytes;
+    memcpy(call->request.copied_bytes, unreported.copied_bytes, sizeof unreported.copied_bytes);
     unreported = (struct request){0};
 
     char payload[MAX_PAYLOAD];
@@ -129,7 +133,10 @@ static bool exchange(struct call *call, int fds[2])
     errno = call->reply.status > 0 ? call->reply.status : saved_errno;
 
     size_t payload_size = size - sizeof call->reply;
-    board_is_still = call->reply.flags & BOARD_IS_STILL;
+    uint32_t operation = call->request.operation;
+    bool is_transfer = operation == READ || operation == WRITE || operation == CATCH_UP;
+    board_state = call->reply.flags;
+    transfers_in_a_row = is_transfer && board_state & BOARD_IS_STILL ? transfers_in_a_row + 1 : 0;
     if (call->reply.status == REFUSED)
         show("error", payload, payload_size);
     if (call->reply.status != DONE)
@@ -146,7 +153,7 @@ static void disconnect(void)
     close(lifeline);
     close(simulator);
     simulator = lifeline = -1;
-    board_is_still = false;
+    board_state = 0;
 }
 
 static void before_fork(void)
@@ -223,14 +230,33 @@ bool corefield_call(struct call *call)
     return is_done;
 }
 
+/* Whether no core can have changed memory since the last reply. */
+static bool is_memory_current(void)
+{
+    return board_state & (unreported.flags & WROTE_MEMORY ? BOARD_IS_DEAF : BOARD_IS_STILL);
+}
+
+bool corefield_should_copy(uint32_t address, size_t size, bool is_write)
+{
+    if (size > MAX_INLINE_TRANSFER)
+        return true;
+    pthread_mutex_lock(&lock);
+    bool is_memory = is_external(address) || (address & 0xfffff) < corefield_board.core_size;
+    /* A short write may be a signal, which a waiting core must see before the next one. */
+    bool can_wait = is_write ? board_state & BOARD_IS_DEAF : is_memory_current();
+    bool should_copy = is_memory && can_wait && transfers_in_a_row >= SWEEP_TRANSFERS;
+    pthread_mutex_unlock(&lock);
+    return should_copy;
+}
+
 void corefield_note_copy(uint32_t address, size_t size, bool is_write)
 {
     pthread_mutex_lock(&lock);
     /* While no core can run, the simulator can be told later, and the copy costs just a memcpy. */
-    bool can_wait = board_is_still && (is_write || !(unreported.flags & WROTE_MEMORY));
+    bool can_wait = is_write ? board_state & BOARD_IS_STILL : is_memory_current();
     unreported.flags |= is_write ? WROTE_MEMORY : 0;
-    unreported.on_chip_bytes += is_external(address) ? 0 : size;
-    if (++unreported.copies == MAX_UNREPORTED_COPIES || !can_wait)
+    uint32_t bytes = unreported.copied_bytes[is_external(address)] += size;
+    if (++unreported.copies == MAX_UNREPORTED_COPIES || bytes > INT32_MAX || !can_wait)
         corefield_call(&(struct call){.request = {CATCH_UP, .arguments = {is_write ? 0 : address}}});
     pthread_mutex_unlock(&lock);
 }

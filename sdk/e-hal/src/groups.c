@@ -10,6 +10,7 @@
 
 #define GROUP_CONFIG_ADDRESS 0x28
 #define EMEM_CONFIG_ADDRESS 0x50
+#define HEAD_START_NANOSECONDS 100000
 
 /* The `core` table of a rectangle. Each is made once and kept, so a program that opens groups and
    never closes them does not grow, and one that closes a group twice does no harm. */
@@ -228,7 +229,12 @@ static int load(const char *function, const char *file, e_epiphany_t *group, uns
     };
     if (!corefield_call(&call))
         return E_ERR;
-    return start ? for_each(e_start, group, row, col, rows, cols) : E_OK;
+    if (!start)
+        return E_OK;
+    int result = for_each(e_start, group, row, col, rows, cols);
+    /* On a board the loader now tidies up, and hosts count on the cores' head start. */
+    corefield_call(&(struct call){.request = {SLEEP, .arguments = {0, HEAD_START_NANOSECONDS}}});
+    return result;
 }
 
 int e_load(const char *file, e_epiphany_t *group, unsigned row, unsigned col, e_bool_t start)

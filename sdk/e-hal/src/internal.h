@@ -37,6 +37,9 @@ bool corefield_is_connected(void);
 /* Makes the call. False if it was refused: then errno is set or a message has been printed. */
 bool corefield_call(struct call *call);
 
+/* Whether a transfer is better made through shared memory than by a call. */
+bool corefield_should_copy(uint32_t address, size_t size, bool is_write);
+
 /* Accounts for a copy through shared memory: before a read, or after a write. */
 void corefield_note_copy(uint32_t address, size_t size, bool is_write);
 

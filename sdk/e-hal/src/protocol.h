@@ -39,6 +39,7 @@ enum request_flag {
 enum reply_flag {
     BOARD_IS_STILL = 1,
     SLEEP_FOR_REAL = 2,
+    BOARD_IS_DEAF = 4,
 };
 
 /* A status is one of these, or else a value for errno. */
@@ -48,7 +49,7 @@ struct request {
     uint32_t operation;
     uint32_t flags;
     uint32_t copies; /* made through shared memory since the last request */
-    uint32_t on_chip_bytes; /* how much of those crossed the link */
+    uint32_t copied_bytes[2]; /* in the cores, and in external memory */
     uint32_t arguments[8];
 };
 

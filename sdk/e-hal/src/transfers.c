@@ -9,7 +9,7 @@
 
 bool corefield_read(uint32_t address, void *to, size_t size)
 {
-    if (size <= MAX_INLINE_TRANSFER)
+    if (!corefield_should_copy(address, size, false))
         return corefield_call(&(struct call){.request = {READ, .arguments = {address, size}},
                                              .result = to,
                                              .result_size = size});
@@ -20,7 +20,7 @@ bool corefield_read(uint32_t address, void *to, size_t size)
 
 bool corefield_write(uint32_t address, const void *from, size_t size)
 {
-    if (size <= MAX_INLINE_TRANSFER) {
+    if (!corefield_should_copy(address, size, true)) {
         /* Copied here, so that a bad pointer faults in the program and not in the kernel. */
         char bytes[MAX_INLINE_TRANSFER];
         memcpy(bytes, from, size);
@@ -42,9 +42,14 @@ static uint32_t in_core(const char *function, const e_epiphany_t *group, unsigne
     uint32_t memory_size = corefield_board.core_size;
     if (core == 0)
         return 0;
-    if (place - REGISTERS_BASE < REGISTERS_SIZE && place % 4 == 0)
+    if (place - REGISTERS_BASE < REGISTERS_SIZE) {
+        static bool has_warned;
+        if (place % 4 != 0 && !has_warned)
+            corefield_warning("%s: 0x%x is in the middle of a register", function, place);
+        has_warned |= place % 4 != 0;
+        place -= place % 4;
         *size = 4;
-    else if (place >= memory_size) {
+    } else if (place >= memory_size) {
         corefield_error("%s: address 0x%x is neither in a core's memory (0 to 0x%x) nor a "
                         "register%s", function, place, memory_size - 1,
                         place >> 20 ? "; pass a local address, not a global one" : "");
