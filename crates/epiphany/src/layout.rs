@@ -115,7 +115,9 @@ impl Layout {
                 id % 64,
                 id << 20
             );
-            return refuse("grid.cols", why);
+            let keys =
+                ["grid.first_core", "grid.cols", "grid.rows", "external.base", "external.bytes"];
+            return refuse(machine.latest_of(&keys), why);
         }
         let flat = machine.boolean("external.flat")?;
         if flat && chip.rows * chip.cols > 1 {

@@ -109,10 +109,6 @@ impl Assembler {
             }
         }
         scanner.expect_end()?;
-        // GNU as repeats the operand of a unary FPU instruction in the unused field.
-        if matches!(form.op, Op::Fpu(op) if !op.is_binary()) {
-            operands.push((Field::Rm, operands[1].1.clone()));
-        }
         let mut encoded = Encoded { word: form.bits, pending: None };
         for (field, operand) in operands {
             match operand.number() {

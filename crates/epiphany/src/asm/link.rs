@@ -366,12 +366,17 @@ impl Linker {
                 );
                 data.extend(bytes.map_err(|problem| Error::input(location, problem))?);
             }
-            Tail::Align { fill, .. } => {
-                let pattern = fill.as_deref().unwrap_or(if section.is_code { &NOP } else { &[0] });
-                data.extend(
-                    std::iter::repeat_n(0, len % pattern.len())
-                        .chain(pattern.repeat(len / pattern.len())),
-                );
+            Tail::Align { fill: Some(pattern), .. } => {
+                data.resize(data.len() + len % pattern.len(), 0);
+                data.extend(pattern.repeat(len / pattern.len()));
+            }
+            // As in GNU as, code gets one NOP to reach a word boundary, and zeros from there on.
+            Tail::Align { fill: None, .. } => {
+                let start = data.len();
+                data.resize(start + len, 0);
+                if section.is_code && len & 2 != 0 {
+                    data[start + len % 2..][..2].copy_from_slice(&NOP);
+                }
             }
             Tail::Origin { offset, .. }
                 if self.offset_in(index, offset).is_ok_and(|offset| offset < data.len() as i64) =>

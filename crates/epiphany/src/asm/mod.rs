@@ -61,6 +61,7 @@ pub(crate) fn assemble(name: &str, source: &str, folder: Option<&Path>) -> Resul
         location: Location { file: name.into(), line: 1 },
     };
     reader::read(&mut assembler, name, source, folder)?;
+    assembler.pad_sections();
     let image = link::link(name, assembler)?;
     if image.segments.is_empty() {
         return Err(Error::input(name, "it holds no instructions or data"));

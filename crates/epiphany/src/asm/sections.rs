@@ -136,6 +136,18 @@ impl Assembler {
         fragment.fixups.push(Fixup { offset: fragment.bytes.len() as u32, patch, value, location });
     }
 
+    /// Ends each section on its own alignment, as GNU as does.
+    pub(super) fn pad_sections(&mut self) {
+        for index in 0..self.sections.len() {
+            self.current = index;
+            self.end_fragment(Tail::Align {
+                boundary: self.sections[index].alignment,
+                fill: None,
+                most: u32::MAX,
+            });
+        }
+    }
+
     pub(super) fn end_fragment(&mut self, tail: Tail) {
         self.fragment().tail = Some((tail, self.location.clone()));
         self.sections[self.current].fragments.push(Fragment::default());

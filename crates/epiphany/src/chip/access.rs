@@ -78,6 +78,9 @@ impl Board {
         self.catch_up(node);
         if matches!(place, Place::Sram { .. }) {
             self.write_sram(node, offset, bytes);
+        } else if bytes.len() == 4 && DMA_AUTO0.contains(&offset) {
+            // A word fills both halves of the mesh's data lines, and this register takes both.
+            self.write_place(place, &bytes.repeat(2));
         } else {
             // The upper word first, so that a doubleword is whole when AUTO0 sets off the DMA.
             for (index, part) in bytes.chunks(4).enumerate().rev() {

@@ -115,7 +115,7 @@ impl Board {
             if let Some(entry) = this.program.as_ref().map(Program::entry)
                 && this.core.cpu.ilat & this.core.cpu.open_interrupts() & interrupt::SYNC != 0
             {
-                this.core.cpu.take_interrupt(&self.engine.timing);
+                this.core.cpu.take_interrupt(&self.engine.rules.timing);
                 this.core.cpu.pc = entry;
             }
             self.reschedule(node);

@@ -32,6 +32,8 @@ pub(super) struct Spin {
     instructions: u64,
     /// Whether it uses the mesh. Its traffic is left out while it is parked.
     remote: bool,
+    /// The backward branch that closes it.
+    branch: Option<u32>,
     /// The last address that it reads and does not itself write, if it reads any memory.
     pub polled: Option<u32>,
 }
@@ -62,6 +64,32 @@ impl Prober {
             *self = Self { effort: 0, interval: (2 * interval).min(MAX_INTERVAL) };
         }
         due
+    }
+}
+
+/// Finds the branch that closes a loop: the longest backward one in the outermost routine.
+#[derive(Default)]
+struct Branches {
+    /// Returns less calls.
+    height: i32,
+    /// The height, length and address of the best so far.
+    best: Option<(i32, u32, u32)>,
+}
+
+impl Branches {
+    fn note(&mut self, op: Op, from: u32, to: u32) {
+        match op {
+            Op::BranchAndLink | Op::JumpAndLink => self.height -= 1,
+            Op::Jump => self.height += 1,
+            Op::Branch(_) if to <= from => {
+                self.best = self.best.max(Some((self.height, from - to, from)))
+            }
+            _ => {}
+        }
+    }
+
+    fn outermost(&self) -> Option<u32> {
+        self.best.map(|(.., address)| address)
     }
 }
 
@@ -119,8 +147,10 @@ impl Board {
     pub(super) fn try_to_park(&mut self, node: usize) -> bool {
         let this = &mut self.nodes[node];
         let thorough = this.prober.take_due();
-        let worth_trying = thorough || matches!(this.state, State::Polling);
-        if !worth_trying || !this.core.cpu.is_active() || this.core.cpu.timers_watch_instructions()
+        let known_to_poll = matches!(this.state, State::Polling);
+        if !(thorough || known_to_poll)
+            || !this.core.cpu.is_active()
+            || this.core.cpu.timers_watch_instructions()
         {
             return false;
         }
@@ -145,6 +175,11 @@ impl Board {
         if thorough {
             self.nodes[node].prober = Prober::default();
         }
+        if let Some(branch) = spin.branch.filter(|_| !spin.remote && !known_to_poll)
+            && self.engine.learn_poll(branch, &self.nodes[node].core.view)
+        {
+            self.nodes.iter_mut().for_each(|node| node.core.code.forget(branch, &node.core.view));
+        }
         true
     }
 
@@ -154,7 +189,7 @@ impl Board {
         let core = &nodes[node].core;
         let (mut cpu, mut fetched, mut laps) = (core.cpu.clone(), core.view.fetched, 0);
         let mut memory = Trial { view: &core.view, lines: Vec::new(), polled: None };
-        let mut remote = false;
+        let (mut remote, mut branches) = (false, Branches::default());
         // The value of an item beyond the core, and the cycles that reading it takes.
         let mut read_far = |address: u32, len: u8| {
             let address = globalise(address, core.cpu.id);
@@ -175,7 +210,7 @@ impl Board {
             let flow = match core.view.fetch_through(&fetched, cpu.pc) {
                 Err(address) => Flow::Request(Request::Fetch(address)),
                 Ok(word) => {
-                    let insn = engine.decoder.decode(word);
+                    let insn = engine.rules.decoder.decode(word);
                     let special = matches!(insn.op, Op::MoveFromSpecial | Op::MoveToSpecial);
                     let timeless = matches!(
                         insn.imm,
@@ -184,7 +219,13 @@ impl Board {
                     if insn.op == Op::Idle || special && !timeless {
                         return None;
                     }
-                    interpreter::execute(&mut cpu, insn, &mut memory, &engine.timing)
+                    let pc = cpu.pc;
+                    let flow =
+                        interpreter::execute(&mut cpu, insn, &mut memory, &engine.rules.timing);
+                    if flow == Flow::Taken {
+                        branches.note(insn.op, pc, cpu.pc);
+                    }
+                    flow
                 }
             };
             if let Flow::Request(request) = flow {
@@ -222,7 +263,13 @@ impl Board {
                 if cpu.repeats(&core.cpu) && memory.changed_nothing() {
                     let (cycles, instructions) =
                         (cpu.cycle - core.cpu.cycle, cpu.instructions - core.cpu.instructions);
-                    return Some(Spin { cycles, instructions, remote, polled: memory.polled });
+                    return Some(Spin {
+                        cycles,
+                        instructions,
+                        remote,
+                        branch: branches.outermost(),
+                        polled: memory.polled,
+                    });
                 }
                 // A routine that the loop calls may pass here a few times in one turn.
                 laps += 1;

@@ -27,6 +27,9 @@ pub(crate) struct Timers {
     /// The counts as they stood at cycle `as_of`.
     pub counts: [u32; 2],
     as_of: u64,
+    /// For translated code, which reads a timer as `floor + (cycles it has left & ticking)`.
+    pub floor: [u32; 2],
+    pub ticking: [u32; 2],
 }
 
 impl Cpu {
@@ -58,6 +61,18 @@ impl Cpu {
         self.count(Event::Clock, elapsed);
         if self.status & status::ACTIVE == 0 {
             self.count(Event::Idle, elapsed);
+        }
+    }
+
+    /// Lets translated code read the timers during the next `cycles`, in which none may run out.
+    pub fn expose_timers(&mut self, cycles: u32) {
+        self.update_timers();
+        for timer in 0..2 {
+            let count = self.timers.counts[timer];
+            let ticking =
+                if count != 0 && self.timer_counts(timer, Event::Clock) { u32::MAX } else { 0 };
+            (self.timers.floor[timer], self.timers.ticking[timer]) =
+                (count - (cycles & ticking), ticking);
         }
     }
 

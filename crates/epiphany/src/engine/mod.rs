@@ -10,6 +10,7 @@ pub(crate) use decoder::Decoder;
 use interpreter::{Flow, Request};
 pub(crate) use jit::Installed;
 use jit::Jit;
+use poll::Polls;
 pub(crate) use view::{FetchBuffer, View};
 
 use crate::{
@@ -55,17 +56,41 @@ impl Core {
     }
 }
 
-/// What all cores share in order to run: decoded instructions and translated code.
-pub(crate) struct Engine {
+/// How both engines read code.
+pub(crate) struct Rules {
     pub timing: Timing,
     pub decoder: Decoder,
+    polls: Polls,
+}
+
+impl Rules {
+    #[inline]
+    fn closes_poll_loop(&mut self, head: u32, branch: u32, view: &View) -> bool {
+        self.polls.closes_loop(head, branch, view, &mut self.decoder)
+    }
+}
+
+/// What all cores share in order to run.
+pub(crate) struct Engine {
+    pub rules: Rules,
     jit: Option<Jit>,
 }
 
 impl Engine {
     /// An engine that translates code once it has run `jit_threshold` times, or only interprets.
     pub fn new(timing: Timing, jit_threshold: Option<u32>) -> Self {
-        Self { timing, decoder: Decoder::new(), jit: jit_threshold.map(Jit::new) }
+        let rules = Rules { timing, decoder: Decoder::new(), polls: Polls::default() };
+        Self { rules, jit: jit_threshold.map(Jit::new) }
+    }
+
+    /// From now on, cores yield when they take the branch at `branch` in `view`. Returns whether
+    /// that is news; then every core must [`Installed::forget`] the branch.
+    pub fn learn_poll(&mut self, branch: u32, view: &View) -> bool {
+        let new = self.rules.polls.learn(branch, view);
+        if let Some(jit) = self.jit.as_mut().filter(|_| new) {
+            jit.forget(branch);
+        }
+        new
     }
 
     /// Instructions executed by translated code.
@@ -92,17 +117,18 @@ impl Engine {
     fn run_between_timers(&mut self, core: &mut Core, limit: u64) -> Option<Stop> {
         while core.cpu.cycle < limit {
             if core.takes_interrupt() {
-                core.cpu.take_interrupt(&self.timing);
+                core.cpu.take_interrupt(&self.rules.timing);
                 return None;
             }
             let pc = core.cpu.pc;
             let insn = match core.view.fetch(pc) {
-                Ok(word) => self.decoder.decode(word),
+                Ok(word) => self.rules.decoder.decode(word),
                 Err(address) => {
                     return Some(Stop::Request { pc, request: Request::Fetch(address) });
                 }
             };
-            let flow = interpreter::execute(&mut core.cpu, insn, &mut core.view, &self.timing);
+            let flow =
+                interpreter::execute(&mut core.cpu, insn, &mut core.view, &self.rules.timing);
             let op = insn.op;
             if let Some(jit) = &mut self.jit {
                 jit.profile.observe(op, pc, &core.cpu);
@@ -114,7 +140,7 @@ impl Engine {
                 Flow::Taken => {
                     core.view.fetched = FetchBuffer::default();
                     if matches!(op, Op::Branch(_))
-                        && poll::is_poll_loop(core.cpu.pc, pc, &core.view, &mut self.decoder)
+                        && self.rules.closes_poll_loop(core.cpu.pc, pc, &core.view)
                     {
                         return Some(Stop::Polling);
                     }
@@ -126,7 +152,7 @@ impl Engine {
                 Flow::Looped => {}
             }
             if let Some(jit) = &mut self.jit {
-                jit.run(core, limit, &mut self.decoder, &self.timing);
+                jit.run(core, limit, &mut self.rules);
             }
         }
         None

@@ -74,9 +74,13 @@ fn build() -> Vec<Form> {
             add(name, "D,[N],M",  op(true,  true),  &[(0x0000_007F, v | 0x5)]);
             add(name, "D,[N,SM]", op(true,  false), &[(0x006F_007F, v | 0x9)]);
             add(name, "D,[N],SM", op(true,  true),  &[(0x006F_007F, v | 0xD)]);
-            add(name, "D,[N,TO]", op(false, false), &[(0x0200_007F, v | 0xC)]);
             add(name, "D,[N],TO", op(false, true),  &[(0x0200_007F, v | 0x0200_000C)]);
-            add(name, "D,[N]",    op(false, false), &[(0x03FF_03FF, v | 0xC)]);
+            // objdump leaves a zero offset out of a 32-bit store, but not out of a load.
+            let mut plain = [("D,[N,TO]", 0x0200_007F), ("D,[N]", 0x03FF_03FF)];
+            plain.rotate_left(store as usize);
+            for (syntax, mask) in plain {
+                add(name, syntax, op(false, false), &[(mask, v | 0xC)]);
+            }
         }
     }
     add("testset", "D,[N,SM]", Op::TestSet, &[(0x006F_007F, 0x0020_0049)]);

@@ -39,6 +39,8 @@ pub struct Machine {
     family: String,
     description: String,
     parameters: Vec<Parameter>,
+    /// The keys that were given new values, in that order.
+    changed: Vec<String>,
 }
 
 impl Machine {
@@ -84,6 +86,7 @@ impl Machine {
                 family,
                 description: String::new(),
                 parameters: file.parameters,
+                changed: Vec::new(),
             },
             (None, _) => {
                 let problem = "a machine file starts from another, as in `extends = \"e16\"`";
@@ -107,6 +110,7 @@ impl Machine {
             let hint = suggest(&new.key, keys.chain(file::HEADER_KEYS));
             return Err(MachineError::new(new.place, format!("unknown key `{}`{hint}", new.key)));
         };
+        self.changed.push(new.key.clone());
         self.parameters[index] = new;
         Ok(())
     }
@@ -187,6 +191,12 @@ impl Machine {
             }
             Err(missing) => missing,
         }
+    }
+
+    /// Of `keys`, whose values do not go together, the one to blame: that which was set last.
+    pub fn latest_of<'a>(&self, keys: &[&'a str]) -> &'a str {
+        let when = |key: &&str| self.changed.iter().rposition(|changed| changed == key);
+        keys.iter().copied().max_by_key(when).unwrap_or_default()
     }
 
     fn within<T: PartialOrd + Display>(

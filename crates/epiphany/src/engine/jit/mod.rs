@@ -18,8 +18,8 @@ use profile::Profile;
 use region::{EntryKey, Region};
 use rustc_hash::FxHashMap;
 
-use super::{Core, Decoder, View};
-use crate::{cpu::pipeline::Timing, memory::mark};
+use super::{Core, Rules, View};
+use crate::memory::mark;
 
 /// Translations kept for one address, of different programs or versions of one.
 const MAX_VERSIONS: usize = 32;
@@ -44,15 +44,19 @@ impl Installed {
         }
     }
 
-    /// Drops the regions whose code has been overwritten.
+    /// Drops the regions that hold the instruction at `pc`.
+    pub fn forget(&mut self, pc: u32, view: &View) {
+        self.retain(view, |region| !region.contains(pc));
+    }
+
     #[cold]
-    fn revalidate(&mut self, view: &View) {
-        if self.regions.iter().all(|region| region.matches(view)) {
+    fn retain(&mut self, view: &View, keep: impl Fn(&Region) -> bool) {
+        if self.regions.iter().all(|region| keep(region)) {
             return;
         }
         let old = std::mem::take(self);
         old.regions.iter().for_each(|region| region.set_marks(view, mark::CODE, false));
-        for region in old.regions.iter().filter(|region| region.matches(view)) {
+        for region in old.regions.iter().filter(|region| keep(region)) {
             self.install(region, view);
         }
     }
@@ -83,18 +87,25 @@ impl Jit {
         Self { profile, instructions: 0, threshold, sites, compiler: OnceCell::new() }
     }
 
+    /// Drops the translations that hold the instruction at `pc`.
+    pub fn forget(&mut self, pc: u32) {
+        self.sites
+            .values_mut()
+            .for_each(|site| site.versions.retain(|region| !region.contains(pc)));
+    }
+
     /// Runs translated code from `core`'s pc for as long as there is any, short of `limit`.
-    pub fn run(&mut self, core: &mut Core, limit: u64, decoder: &mut Decoder, timing: &Timing) {
+    pub fn run(&mut self, core: &mut Core, limit: u64, rules: &mut Rules) {
         if core.cpu.interrupt_due() || core.cpu.timers_watch_instructions() {
             return;
         }
         if std::mem::take(&mut core.view.code_changed) {
-            core.code.revalidate(&core.view);
+            core.code.retain(&core.view, |region| region.matches(&core.view));
         }
         loop {
             let key = EntryKey::of(&core.cpu);
             let Some((region, entry)) = core.code.entries.get(&key) else {
-                if self.find_or_translate(key, core, decoder, timing) {
+                if self.find_or_translate(key, core, rules) {
                     continue;
                 }
                 return;
@@ -105,7 +116,7 @@ impl Jit {
             if let Leave::Unforeseen { branch } = leave {
                 let region = Rc::clone(region);
                 self.profile.record_edge(branch, core.cpu.pc);
-                self.grow(&region, core, decoder, timing);
+                self.grow(&region, core, rules);
             }
             if leave == Leave::ToInterpreter || core.cpu.instructions == before {
                 return;
@@ -114,13 +125,7 @@ impl Jit {
     }
 
     /// Installs a translation for `key`: another core's, or a new one if the code is hot.
-    fn find_or_translate(
-        &mut self,
-        key: EntryKey,
-        core: &mut Core,
-        decoder: &mut Decoder,
-        timing: &Timing,
-    ) -> bool {
+    fn find_or_translate(&mut self, key: EntryKey, core: &mut Core, rules: &mut Rules) -> bool {
         if core.view.near_code(key.pc).is_none() {
             return false;
         }
@@ -138,18 +143,18 @@ impl Jit {
             return false;
         }
         site.heat = 0;
-        self.translate(core, decoder, timing, false).is_some()
+        self.translate(core, rules, false).is_some()
     }
 
     /// Notes that `region` left by a path that it lacks, and replaces it once that has cost about
     /// as much time as translating again would.
-    fn grow(&mut self, region: &Region, core: &mut Core, decoder: &mut Decoder, timing: &Timing) {
+    fn grow(&mut self, region: &Region, core: &mut Core, rules: &mut Rules) {
         if let Some(better) = region.replacement().filter(|better| better.matches(&core.view))
             && !core.code.regions.iter().any(|known| Rc::ptr_eq(known, &better))
         {
             core.code.install(&better, &core.view);
         } else if region.count_miss(self.threshold)
-            && let Some(better) = self.translate(core, decoder, timing, true)
+            && let Some(better) = self.translate(core, rules, true)
         {
             region.replace_with(&better);
         }
@@ -157,19 +162,12 @@ impl Jit {
 
     /// Translates the hot code that `core` can reach from where it stands. Unless it is to
     /// `merge` them, the region ends where others begin.
-    fn translate(
-        &mut self,
-        core: &mut Core,
-        decoder: &mut Decoder,
-        timing: &Timing,
-        merge: bool,
-    ) -> Option<Rc<Region>> {
+    fn translate(&mut self, core: &mut Core, rules: &mut Rules, merge: bool) -> Option<Rc<Region>> {
         let installed = &core.code.entries;
         let planner = Planner {
             view: &core.view,
             profile: &self.profile,
-            decoder,
-            timing,
+            rules,
             min_count: if merge { 1 } else { (self.threshold / 128).max(1) },
             max_weight: self.threshold,
             is_taken_over: &|key| !merge && installed.contains_key(key),

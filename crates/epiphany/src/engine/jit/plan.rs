@@ -14,10 +14,10 @@ use super::{
 };
 use crate::{
     cpu::{
-        pipeline::{Pipeline, Timing},
+        pipeline::Pipeline,
         registers::{self, config},
     },
-    engine::{Decoder, View, poll},
+    engine::{Rules, View, poll},
     isa::{self, Condition, Instruction, Op},
     memory::Ram,
 };
@@ -82,6 +82,8 @@ pub(super) enum Control {
 pub(super) struct Step {
     pub insn: Instruction,
     pub before: Point,
+    /// The cycles from the trace's head until it has issued.
+    pub issued: u32,
     /// The FPU mode that an FPU instruction is translated for.
     pub mode: u32,
     /// Where to go if CONFIG holds another mode; `None` if the trace has checked it already.
@@ -89,6 +91,16 @@ pub(super) struct Step {
     pub control: Control,
     /// Where to go if this is the end of a hardware loop that goes round.
     pub loop_back: Option<Edge>,
+}
+
+impl Step {
+    /// The timer that it reads.
+    pub fn timer(&self) -> Option<usize> {
+        let timers = [registers::CTIMER0, registers::CTIMER1];
+        timers
+            .iter()
+            .position(|&timer| self.insn.op == Op::MoveFromSpecial && self.insn.imm == timer)
+    }
 }
 
 pub(super) struct Trace {
@@ -161,8 +173,7 @@ impl Edge {
 pub(super) struct Planner<'a> {
     pub view: &'a View,
     pub profile: &'a Profile,
-    pub decoder: &'a mut Decoder,
-    pub timing: &'a Timing,
+    pub rules: &'a mut Rules,
     /// Edges seen fewer times are left out.
     pub min_count: u32,
     /// Counts stop growing once code is translated, so higher ones mean no more than this.
@@ -185,7 +196,7 @@ impl Planner<'_> {
         let mut scope = Scope { ram, hardware_loop: root.hardware_loop, source: BTreeMap::new() };
         let (mut traces, mut heads, mut entries) = (Vec::new(), FxHashMap::default(), Vec::new());
         let mut drained = Pipeline::default();
-        drained.redirect(self.timing);
+        drained.redirect(&self.rules.timing);
 
         let mut wanted = vec![Head { pc: root.pc, pipeline: root.pipeline, attempt: 0 }];
         let mut queue = BinaryHeap::from([(self.max_weight, std::cmp::Reverse(0))]);
@@ -218,7 +229,13 @@ impl Planner<'_> {
         }
         let instructions =
             scope.source.iter().map(|(&pc, &word)| (pc, isa::length(word) as u8, word));
-        let source = Source { memory: (ram.base, ram.size), instructions: instructions.collect() };
+        let reads_timers =
+            traces.iter().flat_map(|trace: &Trace| &trace.steps).any(|step| step.timer().is_some());
+        let source = Source {
+            reads_timers,
+            memory: (ram.base, ram.size),
+            instructions: instructions.collect(),
+        };
         let mut plan = Plan { traces, entries, source, heads };
         plan.find_horizons();
         (!plan.traces.is_empty()).then_some(plan)
@@ -260,8 +277,10 @@ impl Planner<'_> {
                 known_mode = None;
             }
 
-            at.cycles +=
-                at.pipeline.issue(&insn, pc, mode & config::TRUNCATE != 0, self.timing).cycles();
+            at.cycles += at
+                .pipeline
+                .issue(&insn, pc, mode & config::TRUNCATE != 0, &self.rules.timing)
+                .cycles();
             at.instructions += 1;
             at.pc = pc.wrapping_add(insn.len.into());
             let control = self.control(&insn, pc, at, scope);
@@ -279,7 +298,15 @@ impl Planner<'_> {
                         leave: Leave::Onward,
                     }
                 });
-            steps.push(Step { insn, before, mode, wrong_mode, control, loop_back });
+            steps.push(Step {
+                insn,
+                before,
+                issued: at.cycles,
+                mode,
+                wrong_mode,
+                control,
+                loop_back,
+            });
             if always {
                 break None;
             }
@@ -299,7 +326,7 @@ impl Planner<'_> {
         let inside = pc.is_multiple_of(2) && scope.ram.contains(pc, 4);
         let word = isa::crop(inside.then(|| scope.ram.load(pc, 4))? as u32);
         scope.source.insert(pc, word);
-        Some(*self.decoder.decode(word))
+        Some(*self.rules.decoder.decode(word))
     }
 
     fn control(
@@ -309,7 +336,7 @@ impl Planner<'_> {
         mut taken: Point,
         scope: &mut Scope,
     ) -> Control {
-        taken.cycles += taken.pipeline.redirect(self.timing);
+        taken.cycles += taken.pipeline.redirect(&self.rules.timing);
         match insn.op {
             Op::Branch(_) | Op::BranchAndLink => {
                 let target = pc.wrapping_add(insn.imm);
@@ -344,7 +371,7 @@ impl Planner<'_> {
         {
             pc = pc.wrapping_add(insn.len.into());
         }
-        poll::is_poll_loop(head, branch, self.view, self.decoder)
+        self.rules.closes_poll_loop(head, branch, self.view)
     }
 
     /// The edge from the branch or jump at `branch` to `to`.
@@ -362,13 +389,13 @@ impl Planner<'_> {
 }
 
 fn is_translatable(insn: &Instruction) -> bool {
-    use registers::{CONFIG, COREID, STATUS};
+    use registers::{CONFIG, COREID, CTIMER0, CTIMER1, STATUS};
     match insn.op {
         Op::Branch(_) | Op::BranchAndLink | Op::Jump | Op::JumpAndLink => true,
         Op::Load(_) | Op::Store(_) | Op::MoveImmediate | Op::MoveTop | Op::Move(_) => true,
         Op::Alu(_) | Op::AluImmediate(_) | Op::Fpu(_) | Op::Gie | Op::Gid | Op::Nop => true,
         Op::MoveToSpecial => matches!(insn.imm, CONFIG | STATUS),
-        Op::MoveFromSpecial => matches!(insn.imm, CONFIG | STATUS | COREID),
+        Op::MoveFromSpecial => matches!(insn.imm, CONFIG | STATUS | COREID | CTIMER0 | CTIMER1),
         _ => false,
     }
 }

@@ -52,8 +52,9 @@ pub(super) struct Exit {
 pub(super) struct Source {
     /// The base and size of the memory that holds it: the only one that the region accesses.
     pub memory: (u32, u32),
-    /// Each instruction's address, length and encoding.
+    /// Each instruction's address, length and encoding, in order of address.
     pub instructions: Vec<(u32, u8, u32)>,
+    pub reads_timers: bool,
 }
 
 pub(super) struct Region {
@@ -85,6 +86,10 @@ impl Region {
         self.source.instructions.iter().all(|&(pc, len, word)| ram.load(pc, len) as u32 == word)
     }
 
+    pub fn contains(&self, pc: u32) -> bool {
+        self.source.instructions.binary_search_by_key(&pc, |&(address, ..)| address).is_ok()
+    }
+
     pub fn set_marks(&self, view: &View, mark: u8, on: bool) {
         let ram = self.memory(view);
         for &(pc, len, _) in &self.source.instructions {
@@ -98,6 +103,9 @@ impl Region {
         let slice = limit.saturating_sub(cpu.cycle).min(MAX_SLICE);
         if slice <= self.entries[entry].horizon.into() {
             return Leave::ToInterpreter;
+        }
+        if self.source.reads_timers {
+            cpu.expose_timers(slice as u32);
         }
         let mut counter = (slice << CYCLE_SHIFT) as i64;
         // SAFETY: the mapping holds a function of this type. It accesses the fields of `cpu`,

@@ -198,7 +198,7 @@ impl<'a> Emitter<'a> {
             Op::Alu(op) | Op::AluImmediate(op) => self.alu(insn, op),
             Op::Fpu(op) => self.fpu(step, op),
             Op::MoveToSpecial => self.move_to_special(insn),
-            Op::MoveFromSpecial => self.move_from_special(insn),
+            Op::MoveFromSpecial => self.move_from_special(step),
             Op::Gie | Op::Gid => self.enable_interrupts(insn.op == Op::Gie),
             Op::Nop => {}
             _ => self.transfer_control(step),

@@ -1,4 +1,4 @@
-//! Flags, conditions, and the special registers that compiled C uses around a multiply.
+//! Flags, conditions, and the special registers that hot code uses: around a multiply, or to wait.
 
 use std::mem::offset_of;
 
@@ -8,13 +8,14 @@ use cranelift_codegen::ir::{
     types::{I8, I32, I64},
 };
 
-use super::Emitter;
+use super::{Emitter, Step};
 use crate::{
     cpu::{
         Cpu,
         flags::{self, Source},
         registers::{self, config, status},
     },
+    engine::jit::region::CYCLE_SHIFT,
     isa::{Condition, Instruction},
 };
 
@@ -148,13 +149,26 @@ impl Emitter<'_> {
         self.union(&parts)
     }
 
-    pub(super) fn move_from_special(&mut self, insn: &Instruction) {
+    pub(super) fn move_from_special(&mut self, step: &Step) {
+        let insn = &step.insn;
         let value = match insn.imm {
+            _ if let Some(timer) = step.timer() => self.read_timer(timer, step.issued),
             registers::CONFIG => self.field(I32, CONFIG),
             registers::COREID => self.field(I32, offset_of!(Cpu, id)),
             _ => self.read_status(),
         };
         self.set(insn.rd, value);
+    }
+
+    fn read_timer(&mut self, timer: usize, elapsed: u32) -> Value {
+        let counter = self.b.use_var(self.counter);
+        let at_head = self.b.ins().ushr_imm_u(counter, i64::from(CYCLE_SHIFT));
+        let at_head = self.b.ins().ireduce(I32, at_head);
+        let left = self.b.ins().iadd_imm_s(at_head, -i64::from(elapsed));
+        let ticking = self.field(I32, offset_of!(Cpu, timers.ticking) + 4 * timer);
+        let floor = self.field(I32, offset_of!(Cpu, timers.floor) + 4 * timer);
+        let to_come = self.b.ins().band(left, ticking);
+        self.b.ins().iadd(floor, to_come)
     }
 
     fn read_status(&mut self) -> Value {
