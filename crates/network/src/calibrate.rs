@@ -106,7 +106,8 @@ impl Calibration {
         let logits = softmax_inputs(graph);
         let mut record = |id: Id, tensor: &Tensor| {
             observe(id, tensor);
-            let (values, range) = (tensor.floats(), self.ranges.entry(graph.values[id].key).or_default());
+            let (values, range) =
+                (tensor.floats(), self.ranges.entry(graph.values[id].key).or_default());
             range.absorb(Range::of(&values));
             let floors = logits.get(&id).and_then(|&dims| floor(&values, dims));
             range.floor = range.floor.into_iter().chain(floors).reduce(f64::min);
@@ -126,9 +127,11 @@ impl Calibration {
             let given = flags.get(&inputs[0]).copied();
             let possible = match primitive {
                 Primitive::Cast => Some([0.0, 1.0]),
-                Primitive::Affine => given.zip(scalar(1).zip(scalar(2))).map(|(flags, (gain, offset))| {
-                    flags.map(|flag| clamp.apply(flag * gain + offset))
-                }),
+                Primitive::Affine => {
+                    given.zip(scalar(1).zip(scalar(2))).map(|(flags, (gain, offset))| {
+                        flags.map(|flag| clamp.apply(flag * gain + offset))
+                    })
+                }
                 Primitive::Where => Some([1, 2].map(|branch| scalar(branch).unwrap_or(0.0))),
                 _ => given.filter(|_| primitive.selects()),
             };
@@ -145,7 +148,9 @@ impl Calibration {
 fn softmax_inputs(graph: &Graph) -> HashMap<Id, [usize; 3]> {
     let uses = graph.use_counts();
     let mut found = HashMap::new();
-    for operation in graph.operations.iter().rev().filter(|operation| uses[operation.inputs[0]] == 1) {
+    for operation in
+        graph.operations.iter().rev().filter(|operation| uses[operation.inputs[0]] == 1)
+    {
         let dims = match operation.primitive {
             Primitive::Softmax(dims) => Some(dims),
             Primitive::Reshape => found.get(&operation.output).copied(),

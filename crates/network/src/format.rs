@@ -144,7 +144,11 @@ impl Format {
             let values = tensor.ints();
             let codes = values.iter().map(|value| value.saturating_add(self.zero.into()));
             let outlier = codes.clone().find(|&code| code < low.into() || code > high.into());
-            require!(outlier.is_none(), "{} does not fit the EPU's 32-bit integers", outlier.unwrap_or(0));
+            require!(
+                outlier.is_none(),
+                "{} does not fit the EPU's 32-bit integers",
+                outlier.unwrap_or(0)
+            );
             return Ok(Words::collect(self.storage, codes.map(|code| code as i32)));
         }
         let (values, scale) = (tensor.floats(), self.scale as f32);
@@ -185,7 +189,10 @@ fn round_up(value: f64) -> f64 {
 /// A positive or negative ratio as a 32-bit multiplier and a right shift.
 pub(crate) fn multiplier(ratio: f64) -> (i32, u32) {
     let shift = 30_i32.saturating_sub(libm::ilogb(ratio)).clamp(0, 62);
-    (libm::ldexp(ratio, shift).round().clamp(-f64::from(i32::MAX), i32::MAX.into()) as i32, shift as u32)
+    (
+        libm::ldexp(ratio, shift).round().clamp(-f64::from(i32::MAX), i32::MAX.into()) as i32,
+        shift as u32,
+    )
 }
 
 #[cfg(test)]
@@ -196,7 +203,8 @@ mod tests {
     fn encoding_follows_the_example_in_the_quantize_linear_specification() {
         let format = Format::integer(DType::U8).dequantised(2.0, 128);
         let values = Tensor::float(&[6], vec![0.0, 2.0, 3.0, 1000.0, -254.0, -1000.0]);
-        let codes = Format::integer(DType::U8).decode(&format.encode(&values).unwrap(), DType::U8, &[6]);
+        let codes =
+            Format::integer(DType::U8).decode(&format.encode(&values).unwrap(), DType::U8, &[6]);
         assert_eq!(*codes.ints(), [128, 129, 130, 255, 1, 0]);
     }
 

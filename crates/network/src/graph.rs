@@ -125,8 +125,13 @@ pub(crate) enum Primitive {
     /// The elements that a view selects.
     View(View),
     /// The input written at a view's positions in an output that is otherwise `fill`.
-    Place { view: View, fill: f64 },
-    Concat { axis: usize },
+    Place {
+        view: View,
+        fill: f64,
+    },
+    Concat {
+        axis: usize,
+    },
     /// Inputs: data, indices.
     Gather([usize; 3]),
     Cast,
@@ -137,18 +142,35 @@ pub(crate) enum Primitive {
     /// Inputs: `x` and the constants `a` and `b` of `x * a + b`.
     Affine,
     /// A fold along the axis, times `factor`.
-    Reduce { fold: Fold, dims: [usize; 3], factor: f64 },
+    Reduce {
+        fold: Fold,
+        dims: [usize; 3],
+        factor: f64,
+    },
     /// A fold over windows of the last axes. A sum's second input holds each position's factor.
-    Pool { fold: Fold, slides: Vec<Slide> },
+    Pool {
+        fold: Fold,
+        slides: Vec<Slide>,
+    },
     /// Inputs: data, constant weights, constant bias.
     Conv(Conv),
     /// Inputs: left, right, and a constant bias for each column.
     MatMul(MatMul),
     Softmax([usize; 3]),
     /// Rows of `length` elements, less their mean if `centred`, over their root mean square.
-    Normalise { length: usize, centred: bool, epsilon: f64 },
-    Quantise { scale: f32, zero: i64 },
-    Dequantise { scale: f32, zero: i64 },
+    Normalise {
+        length: usize,
+        centred: bool,
+        epsilon: f64,
+    },
+    Quantise {
+        scale: f32,
+        zero: i64,
+    },
+    Dequantise {
+        scale: f32,
+        zero: i64,
+    },
 }
 
 impl Primitive {

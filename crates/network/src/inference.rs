@@ -69,8 +69,12 @@ pub fn infer(
     let samples = samples.transpose().map_err(Error::new)?;
     let network = session.build(&inputs)?;
     if !network.parameters.is_empty() {
-        let names: Vec<String> = network.parameters.iter().map(|name| format!("`{}`", printable(name))).collect();
-        let text = format!("read while planning, as weights, scales or shapes: input {}", names.join(", "));
+        let names: Vec<String> =
+            network.parameters.iter().map(|name| format!("`{}`", printable(name))).collect();
+        let text = format!(
+            "read while planning, as weights, scales or shapes: input {}",
+            names.join(", ")
+        );
         session.warn("parameter_input", &text);
     }
     let (plan, calibration) = session.plan(&network, &inputs, samples.as_deref())?;
@@ -115,9 +119,14 @@ impl Session<'_> {
             return self.model.bind(given, self.settings).map_err(Error::new);
         }
         let inputs = self.model.random_inputs(self.settings)?;
-        let describe = |(name, x): (&String, &Tensor)| format!("`{}` {} {:?}", printable(name), x.dtype, x.shape);
+        let describe = |(name, x): (&String, &Tensor)| {
+            format!("`{}` {} {:?}", printable(name), x.dtype, x.shape)
+        };
         let list = inputs.iter().map(describe).collect::<Vec<_>>().join(", ");
-        self.warn("random_input", &format!("no input was given, so seeded random data is used for {list}"));
+        self.warn(
+            "random_input",
+            &format!("no input was given, so seeded random data is used for {list}"),
+        );
         Ok(inputs)
     }
 
@@ -141,7 +150,10 @@ impl Session<'_> {
             match lower(graph, &ordered, calibration.as_ref(), tolerance) {
                 Ok(plan) => {
                     if samples.is_some() && calibration.is_none() {
-                        self.warn("calibration_unused", "the model fixes every number format, so --calibrate is not used");
+                        self.warn(
+                            "calibration_unused",
+                            "the model fixes every number format, so --calibrate is not used",
+                        );
                     }
                     return Ok((plan, calibration));
                 }
@@ -150,7 +162,9 @@ impl Session<'_> {
                     let problem = "the calibration samples do not reach every tensor; give some the input's shapes";
                     return Err(Error::at(self.model.path.display(), problem));
                 }
-                Err(Refusal::Unfit { node: Some(node), problem }) => return Err(self.model.error_at(node, problem)),
+                Err(Refusal::Unfit { node: Some(node), problem }) => {
+                    return Err(self.model.error_at(node, problem));
+                }
                 Err(Refusal::Unfit { node: None, problem }) => return Err(Error::new(problem)),
             }
             calibration = Some(match samples {
@@ -160,7 +174,11 @@ impl Session<'_> {
         }
     }
 
-    fn calibrate_on_input(&mut self, graph: &Graph, inputs: &[Tensor]) -> Result<Calibration, Error> {
+    fn calibrate_on_input(
+        &mut self,
+        graph: &Graph,
+        inputs: &[Tensor],
+    ) -> Result<Calibration, Error> {
         self.warn(
             "self_calibration",
             "the model has float tensors and no --calibrate was given, so it is calibrated on the \
@@ -173,18 +191,34 @@ impl Session<'_> {
                 self.expected.insert(id, result.clone());
             }
         };
-        calibration.add(graph, inputs, keep).map_err(|(node, problem)| self.model.error_at(node, problem))?;
+        calibration
+            .add(graph, inputs, keep)
+            .map_err(|(node, problem)| self.model.error_at(node, problem))?;
         Ok(calibration)
     }
 
-    fn calibrate(&mut self, network: &Imported, inputs: &Tensors, samples: &[Sample]) -> Result<Calibration, Error> {
+    fn calibrate(
+        &mut self,
+        network: &Imported,
+        inputs: &Tensors,
+        samples: &[Sample],
+    ) -> Result<Calibration, Error> {
         let mut calibration = Calibration::default();
         for (done, sample) in samples.iter().enumerate() {
             (self.notify)(Event::Calibrating { done, total: samples.len() });
-            let in_sample = |error: Error| Error::at(format!("calibrating on {}", sample.path.display()), error);
-            let tensors = sample.read(self.model, inputs, &network.parameters, self.settings).map_err(Error::new)?;
-            let alike = |(name, x): (&String, &Tensor)| inputs.get(name).is_some_and(|own| own.shape == x.shape);
-            let rebuilt = (!tensors.iter().all(alike)).then(|| self.build(&tensors)).transpose().map_err(in_sample)?;
+            let in_sample = |error: Error| {
+                Error::at(format!("calibrating on {}", sample.path.display()), error)
+            };
+            let tensors = sample
+                .read(self.model, inputs, &network.parameters, self.settings)
+                .map_err(Error::new)?;
+            let alike = |(name, x): (&String, &Tensor)| {
+                inputs.get(name).is_some_and(|own| own.shape == x.shape)
+            };
+            let rebuilt = (!tensors.iter().all(alike))
+                .then(|| self.build(&tensors))
+                .transpose()
+                .map_err(in_sample)?;
             let graph = &rebuilt.as_ref().unwrap_or(network).graph;
             calibration
                 .add(graph, &in_order(graph, &tensors), |_, _| {})
@@ -206,7 +240,8 @@ impl Session<'_> {
         let finished = run::run(epu, &mut plan, inspect, |index, layer: &Layer, words| {
             let format = layer.stored.format;
             let range = calibration.and_then(|all| all.range(graph.values[layer.value].key));
-            let floor = range.filter(|range| range.is_floored()).map_or(f64::MIN, |range| range.limits().0);
+            let floor =
+                range.filter(|range| range.is_floored()).map_or(f64::MIN, |range| range.limits().0);
             errors.push(words.zip(self.expected.remove(&layer.value)).map(|(words, expected)| {
                 relative_error(&words.map(|code| format.value(code)), &expected.floats(), floor)
             }));
@@ -218,10 +253,15 @@ impl Session<'_> {
         })?;
 
         let mut outputs = Vec::new();
-        for (((name, id), stored), words) in graph.outputs.iter().zip(&plan.outputs).zip(finished.outputs) {
+        for (((name, id), stored), words) in
+            graph.outputs.iter().zip(&plan.outputs).zip(finished.outputs)
+        {
             let value = &graph.values[*id];
-            let computed = stored.zip(words).map(|(x, words)| x.format.decode(&words, value.dtype, &value.shape));
-            let tensor = computed.or_else(|| value.constant.clone()).filter(|_| !self.settings.cycles_only);
+            let computed = stored
+                .zip(words)
+                .map(|(x, words)| x.format.decode(&words, value.dtype, &value.shape));
+            let tensor =
+                computed.or_else(|| value.constant.clone()).filter(|_| !self.settings.cycles_only);
             outputs.extend(tensor.map(|tensor| (name.clone(), to_array(&tensor))));
         }
         let rows = (plan.layers.iter().zip(finished.layers).zip(errors))

@@ -109,7 +109,11 @@ impl Program {
     }
 
     pub fn clamp(&mut self, x: Term, low: i32, high: i32) -> Term {
-        if (low, high) == (i32::MIN, i32::MAX) { x } else { self.push(Opcode::Clamp(low, high), &[x]) }
+        if (low, high) == (i32::MIN, i32::MAX) {
+            x
+        } else {
+            self.push(Opcode::Clamp(low, high), &[x])
+        }
     }
 
     /// Adds a table, and gives the opcode that reads it.
@@ -132,13 +136,16 @@ impl Program {
             number => number,
         };
         for Instruction { opcode, operands } in &next.instructions {
-            let operands: Vec<Term> = operands.iter().map(|&term| translate(&results, term)).collect();
+            let operands: Vec<Term> =
+                operands.iter().map(|&term| translate(&results, term)).collect();
             results.push(match *opcode {
                 Opcode::Load(input) => match renumber(input) {
                     Some(input) => self.load(input),
                     None => self.result,
                 },
-                Opcode::Lookup(table) => self.push(Opcode::Lookup(self.tables.len() + table), &operands),
+                Opcode::Lookup(table) => {
+                    self.push(Opcode::Lookup(self.tables.len() + table), &operands)
+                }
                 opcode => self.push(opcode, &operands),
             });
         }

@@ -32,13 +32,22 @@ pub(crate) struct Row {
 }
 
 impl Row {
-    pub fn new(model: &Model, graph: &Graph, layer: &Layer, outcome: Outcome, error: Option<f64>) -> Self {
-        let describe = |&node: &usize| (model.nodes[node].name.clone(), model.nodes[node].operator.clone());
+    pub fn new(
+        model: &Model,
+        graph: &Graph,
+        layer: &Layer,
+        outcome: Outcome,
+        error: Option<f64>,
+    ) -> Self {
+        let describe =
+            |&node: &usize| (model.nodes[node].name.clone(), model.nodes[node].operator.clone());
         Self {
             nodes: layer.nodes.iter().map(describe).collect(),
             shape: graph.values[layer.value].shape.clone(),
             output_bits: layer.stored.format.storage.bits(),
-            product: outcome.product.map(|(mapping, types)| (mapping.to_string(), types.map(|t| t.bits()))),
+            product: outcome
+                .product
+                .map(|(mapping, types)| (mapping.to_string(), types.map(|t| t.bits()))),
             stays_on_chip: outcome.stays_on_chip,
             profile: outcome.profile,
             error,
@@ -76,7 +85,11 @@ impl Row {
             Some((mapping, [data, weights])) => (mapping.clone(), format!("{data}x{weights}")),
             None => (String::new(), self.output_bits.to_string()),
         };
-        let mut cells = vec![shorten(&self.nodes[0].0, NAME_WIDTH), shorten(&operators, OPERATORS_WIDTH), shape];
+        let mut cells = vec![
+            shorten(&self.nodes[0].0, NAME_WIDTH),
+            shorten(&operators, OPERATORS_WIDTH),
+            shape,
+        ];
         cells.extend([bits, mapping.replace(' ', "")]);
         cells.extend(count_cells(&self.profile));
         cells.extend(self.error.map(|error| format!("{:.2}", 100.0 * error)));
@@ -86,31 +99,54 @@ impl Row {
 
 /// The resource that the most cycles went to.
 fn limit(profile: &Profile) -> &'static str {
-    let sum = |classes: &[Class]| classes.iter().map(|&class| profile.cycles_in(class)).sum::<u64>();
+    let sum =
+        |classes: &[Class]| classes.iter().map(|&class| profile.cycles_in(class)).sum::<u64>();
     let shares = [
         ("ddr", sum(&[Class::DataExternal])),
         ("ocm", sum(&[Class::DataOcm])),
         ("alu", sum(&[Class::Compute, Class::Predication, Class::DataArray])),
         ("mac", sum(&[Class::Mac])),
     ];
-    let most = shares.into_iter().filter(|&(_, cycles)| cycles > 0).max_by_key(|&(_, cycles)| cycles);
+    let most =
+        shares.into_iter().filter(|&(_, cycles)| cycles > 0).max_by_key(|&(_, cycles)| cycles);
     most.map_or("none", |(name, _)| name)
 }
 
 const HEADINGS: [&str; 17] = [
-    "layer", "operators", "output", "bits", "mapping", "cycles", "mac", "compute", "pred", "array",
-    "ocm", "ext", "util%", "DDR kB", "OCM kB", "limit", "err%",
+    "layer",
+    "operators",
+    "output",
+    "bits",
+    "mapping",
+    "cycles",
+    "mac",
+    "compute",
+    "pred",
+    "array",
+    "ocm",
+    "ext",
+    "util%",
+    "DDR kB",
+    "OCM kB",
+    "limit",
+    "err%",
 ];
 /// The columns up to here hold text, and are aligned to the left.
 const TEXT_COLUMNS: usize = 5;
 
 fn count_cells(profile: &Profile) -> Vec<String> {
     use Class::{Compute, DataArray, DataExternal, DataOcm, Mac, Predication};
-    let kilobytes = |routes: &[Route]| routes.iter().map(|&route| profile.bytes(route)).sum::<u64>().div_ceil(1000);
+    let kilobytes = |routes: &[Route]| {
+        routes.iter().map(|&route| profile.bytes(route)).sum::<u64>().div_ceil(1000)
+    };
     let classes = [Mac, Compute, Predication, DataArray, DataOcm, DataExternal];
     let mut cells = vec![profile.cycles().to_string()];
     cells.extend(classes.map(|class| profile.cycles_in(class).to_string()));
-    cells.push(if profile.macs() > 0 { format!("{:.1}", 100.0 * profile.mac_utilisation()) } else { String::new() });
+    cells.push(if profile.macs() > 0 {
+        format!("{:.1}", 100.0 * profile.mac_utilisation())
+    } else {
+        String::new()
+    });
     cells.push(kilobytes(&[Route::DdrToOcm, Route::OcmToDdr]).to_string());
     cells.push(kilobytes(&[Route::OcmToArray, Route::ArrayToOcm, Route::Broadcast]).to_string());
     cells.push(limit(profile).to_owned());
@@ -123,7 +159,8 @@ fn shorten(text: &str, width: usize) -> String {
     if characters.len() <= width {
         return text.to_owned();
     }
-    let (head, tail) = (&characters[..width / 3], &characters[characters.len() - (width - width / 3 - 1)..]);
+    let (head, tail) =
+        (&characters[..width / 3], &characters[characters.len() - (width - width / 3 - 1)..]);
     head.iter().chain(&['~']).chain(tail).collect()
 }
 
@@ -155,24 +192,38 @@ impl fmt::Display for Report {
         }
         let total = self.total();
         let has_errors = self.rows.iter().any(|row| row.error.is_some());
-        let headings = HEADINGS[..HEADINGS.len() - usize::from(!has_errors)].iter().map(|&text| text.to_owned());
+        let headings = HEADINGS[..HEADINGS.len() - usize::from(!has_errors)]
+            .iter()
+            .map(|&text| text.to_owned());
         let mut lines: Vec<Vec<String>> = vec![headings.collect()];
         lines.extend(self.rows.iter().map(Row::cells));
         let mut last = vec![String::new(); TEXT_COLUMNS];
         last[0].push_str("total");
         lines.push(last.into_iter().chain(count_cells(&total)).collect());
 
-        let width = |column: usize| lines.iter().flat_map(|line| line.get(column)).map(|cell| cell.chars().count()).max();
+        let width = |column: usize| {
+            lines.iter().flat_map(|line| line.get(column)).map(|cell| cell.chars().count()).max()
+        };
         let widths: Vec<usize> = (0..HEADINGS.len()).filter_map(width).collect();
         for line in &lines {
             let pad = |(column, (cell, &width)): (usize, (&String, &usize))| {
-                if column < TEXT_COLUMNS { format!("{cell:<width$}") } else { format!("{cell:>width$}") }
+                if column < TEXT_COLUMNS {
+                    format!("{cell:<width$}")
+                } else {
+                    format!("{cell:>width$}")
+                }
             };
             let cells: Vec<String> = line.iter().zip(&widths).enumerate().map(pad).collect();
             writeln!(f, "{}", cells.join(" ").trim_end())?;
         }
         let (seconds, cycles) = (total.seconds(), total.cycles());
-        write!(f, "\n{}: {cycles} cycles, {:.3} ms at {} MHz, ", self.machine, seconds * 1e3, self.clock_mhz)?;
+        write!(
+            f,
+            "\n{}: {cycles} cycles, {:.3} ms at {} MHz, ",
+            self.machine,
+            seconds * 1e3,
+            self.clock_mhz
+        )?;
         writeln!(f, "{:.1} inferences a second", seconds.recip())
     }
 }

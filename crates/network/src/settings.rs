@@ -81,6 +81,7 @@ fn percentage(text: &str) -> Result<f64, &'static str> {
 }
 
 fn dimension(text: &str) -> Result<(String, usize), &'static str> {
-    let parts = text.rsplit_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
+    let parts =
+        text.rsplit_once('=').and_then(|(name, size)| Some((name.to_owned(), size.parse().ok()?)));
     parts.filter(|&(_, size)| size > 0).ok_or("expected NAME=SIZE, with a size of at least 1")
 }

@@ -243,8 +243,9 @@ impl Scaled {
         if channels == 1 {
             return Some(view.len());
         }
-        let is_channels =
-            |&axis: &usize| view.dims[axis] == channels && view.strides[axis] == self.inner as isize;
+        let is_channels = |&axis: &usize| {
+            view.dims[axis] == channels && view.strides[axis] == self.inner as isize
+        };
         let axis = (0..view.dims.len()).find(is_channels)?;
         let is_rearrangement = view.len() == self.codes.len() && !view.strides.contains(&0);
         is_rearrangement.then(|| view.dims[axis + 1..].iter().product())

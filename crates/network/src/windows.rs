@@ -19,7 +19,8 @@ impl Windows {
     /// The windows over `length` elements, whose last axes are those of `slides`.
     pub fn new(length: usize, slides: &[Slide]) -> Self {
         let planes = length / slides.iter().map(|slide| slide.input).product::<usize>();
-        let shape: Vec<usize> = [planes].into_iter().chain(slides.iter().map(Slide::padded)).collect();
+        let shape: Vec<usize> =
+            [planes].into_iter().chain(slides.iter().map(Slide::padded)).collect();
         let padded = View::dense(&shape);
         let (mut interior, mut corners) = (padded.clone(), padded.clone());
         let mut taps = padded.clone().slice(0, 0, 1, 1);

@@ -43,7 +43,9 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let Arguments { model: Some(path), input, output, settings, options, .. } = arguments else {
-        let groups = operators().into_iter().map(|(heading, names)| format!("{heading}\n  {}\n", names.join("\n  ")));
+        let groups = operators()
+            .into_iter()
+            .map(|(heading, names)| format!("{heading}\n  {}\n", names.join("\n  ")));
         return print(&groups.collect::<Vec<_>>().join("\n"));
     };
     let started = Instant::now();
@@ -114,14 +116,20 @@ fn describe(array: &Array) -> String {
     if shape.len() > 1 && shape[1] == data.len() && data.len() > TOP_CLASSES {
         let mut ranked: Vec<(usize, f64)> = data.to_f64().into_iter().enumerate().collect();
         ranked.sort_by(|a, b| b.1.total_cmp(&a.1));
-        let best = ranked[..TOP_CLASSES].iter().map(|(class, score)| format!("{class} ({score:.3})"));
+        let best =
+            ranked[..TOP_CLASSES].iter().map(|(class, score)| format!("{class} ({score:.3})"));
         text += &format!(", highest at {}", best.collect::<Vec<_>>().join(", "));
     }
     text
 }
 
 /// Writes an output inside `folder`, whatever its name holds, and under a name not yet `taken`.
-fn save(folder: &Path, name: &str, array: &Array, taken: &mut Vec<String>) -> anyhow::Result<PathBuf> {
+fn save(
+    folder: &Path,
+    name: &str,
+    array: &Array,
+    taken: &mut Vec<String>,
+) -> anyhow::Result<PathBuf> {
     fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
     let mut stem = name.replace(|c: char| matches!(c, '/' | '\\') || c.is_control(), "_");
     stem.truncate(stem.floor_char_boundary(LONGEST_STEM));

@@ -28,17 +28,20 @@ pub(super) fn recognise(graph: &mut Graph) {
         if let Some((x, gain, offset, clamp)) = as_affine(graph, &graph.operations[index]) {
             let inputs = vec![x, graph.add_constant(gain), graph.add_constant(offset)];
             let operation = &mut graph.operations[index];
-            (operation.primitive, operation.inputs, operation.clamp) = (Primitive::Affine, inputs, clamp);
+            (operation.primitive, operation.inputs, operation.clamp) =
+                (Primitive::Affine, inputs, clamp);
         }
     }
 }
 
 fn as_affine(graph: &Graph, operation: &Operation) -> Option<(Id, Tensor, Tensor, Clamp)> {
-    let (&Primitive::Binary(operator), &[a, b]) = (&operation.primitive, &operation.inputs[..]) else {
+    let (&Primitive::Binary(operator), &[a, b]) = (&operation.primitive, &operation.inputs[..])
+    else {
         return None;
     };
     let constant_first = graph.constant(a).is_some();
-    let (x, constant) = if constant_first { (b, graph.constant(a)?) } else { (a, graph.constant(b)?) };
+    let (x, constant) =
+        if constant_first { (b, graph.constant(a)?) } else { (a, graph.constant(b)?) };
     let output = &graph.values[operation.output];
     if !output.dtype.is_float() || output.shape != graph.values[x].shape {
         return None;
@@ -127,5 +130,6 @@ fn folded(graph: &Graph, earlier: &Operation, later: &Operation) -> Option<Vec<(
 fn along(constant: &Tensor, shape: &[usize], axis: usize) -> Option<Tensor> {
     let stride = View::broadcast(&constant.shape, shape).strides[axis];
     let view = View { offset: 0, dims: vec![shape[axis]], strides: vec![stride] };
-    (constant.len() == 1 || stride != 0 && constant.len() == shape[axis]).then(|| constant.viewed(&view))
+    (constant.len() == 1 || stride != 0 && constant.len() == shape[axis])
+        .then(|| constant.viewed(&view))
 }

@@ -25,11 +25,14 @@ pub(super) fn merge(graph: &mut Graph) {
     let mut chains: Vec<Option<Chain>> = graph.values.iter().map(|_| None).collect();
     for index in 0..graph.operations.len() {
         let mut chain_of = |id: Id| {
-            let absorbed = chains[id].take().filter(|c| uses[id] == 1 && c.operations < MOST_OPERATIONS);
+            let absorbed =
+                chains[id].take().filter(|c| uses[id] == 1 && c.operations < MOST_OPERATIONS);
             let (curve, nodes) = (Arc::new(|x| x), Vec::new());
             absorbed.unwrap_or(Chain { root: id, curve, bends: false, operations: 0, nodes })
         };
-        let Some(mut chain) = extend(graph, &graph.operations[index], &mut chain_of) else { continue };
+        let Some(mut chain) = extend(graph, &graph.operations[index], &mut chain_of) else {
+            continue;
+        };
         let operation = &mut graph.operations[index];
         chain.operations += 1;
         chain.nodes = join_nodes(&chain.nodes, &operation.nodes);
@@ -42,7 +45,11 @@ pub(super) fn merge(graph: &mut Graph) {
     }
 }
 
-fn extend(graph: &Graph, operation: &Operation, chain_of: &mut dyn FnMut(Id) -> Chain) -> Option<Chain> {
+fn extend(
+    graph: &Graph,
+    operation: &Operation,
+    chain_of: &mut dyn FnMut(Id) -> Chain,
+) -> Option<Chain> {
     let Operation { primitive, inputs, clamp, .. } = operation;
     if !graph.values[operation.output].dtype.is_float() {
         return None;

@@ -28,7 +28,8 @@ struct Matcher<'a> {
 impl<'a> Matcher<'a> {
     /// The inputs of the operation that makes `id`, if `fits` accepts its primitive.
     fn made_by(&mut self, id: Id, fits: impl Fn(&Primitive) -> bool) -> Option<&'a [Id]> {
-        let Operation { primitive, inputs, nodes, .. } = &self.graph.operations[self.producers[id]?];
+        let Operation { primitive, inputs, nodes, .. } =
+            &self.graph.operations[self.producers[id]?];
         fits(primitive).then(|| {
             self.nodes = join_nodes(&self.nodes, nodes);
             &inputs[..]
@@ -36,7 +37,8 @@ impl<'a> Matcher<'a> {
     }
 
     fn binary(&mut self, id: Id, operator: Binary) -> Option<(Id, Id)> {
-        let fits = |primitive: &Primitive| matches!(primitive, Primitive::Binary(o) if *o == operator);
+        let fits =
+            |primitive: &Primitive| matches!(primitive, Primitive::Binary(o) if *o == operator);
         self.made_by(id, fits).map(|inputs| (inputs[0], inputs[1]))
     }
 

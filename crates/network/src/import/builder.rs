@@ -39,7 +39,12 @@ impl Builder {
         let id = self.graph.values.len();
         let (dtype, shape) = (tensor.dtype, tensor.shape.clone());
         let constant = (tensor.len() == 0).then(|| tensor.clone());
-        self.graph.values.push(Value { dtype, shape, constant, key: (usize::MAX, self.given.len()) });
+        self.graph.values.push(Value {
+            dtype,
+            shape,
+            constant,
+            key: (usize::MAX, self.given.len()),
+        });
         if tensor.len() > 0 {
             self.graph.inputs.push((name.to_owned(), id));
         }
@@ -105,7 +110,10 @@ impl Builder {
         let is_shape_arithmetic = self.dtype(id) == DType::I64 && self.len(id) <= 16;
         let only_converts = matches!(
             primitive,
-            Primitive::Reshape | Primitive::View(_) | Primitive::Cast | Primitive::Dequantise { .. }
+            Primitive::Reshape
+                | Primitive::View(_)
+                | Primitive::Cast
+                | Primitive::Dequantise { .. }
         );
         let is_small = |&input: &Id| self.len(input) <= 16;
         if depth == 0 || !(only_converts || is_shape_arithmetic && inputs.iter().all(is_small)) {
@@ -146,7 +154,13 @@ impl Builder {
         self.graph.values.push(value);
         self.producers.insert(output, self.graph.operations.len());
         let (inputs, nodes) = (inputs.to_vec(), vec![self.node]);
-        self.graph.operations.push(Operation { primitive, inputs, output, clamp: Clamp::NONE, nodes });
+        self.graph.operations.push(Operation {
+            primitive,
+            inputs,
+            output,
+            clamp: Clamp::NONE,
+            nodes,
+        });
         Ok(output)
     }
 

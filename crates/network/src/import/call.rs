@@ -101,7 +101,10 @@ pub(super) fn axes(list: &[i64], rank: usize) -> Checked<Vec<usize>> {
 /// Sizes from a model: none negative, and none so large that a few products overflow.
 pub(super) fn sizes(list: &[i64], what: &str) -> Checked<Vec<usize>> {
     let sensible = 0..=crate::tensor::MAX_ELEMENTS as i64;
-    require!(list.iter().all(|size| sensible.contains(size)), "its {what} {list:?} is out of range");
+    require!(
+        list.iter().all(|size| sensible.contains(size)),
+        "its {what} {list:?} is out of range"
+    );
     Ok(list.iter().map(|&size| size as usize).collect())
 }
 

@@ -59,7 +59,13 @@ pub(super) fn conv_giving(b: &mut Builder, call: &Call, dtype: DType) -> Checked
     convolve(b, x, filters, &slides, dtype)
 }
 
-fn convolve(b: &mut Builder, x: Id, filters: Filters, slides: &[Slide], dtype: DType) -> Checked<Id> {
+fn convolve(
+    b: &mut Builder,
+    x: Id,
+    filters: Filters,
+    slides: &[Slide],
+    dtype: DType,
+) -> Checked<Id> {
     let shape = b.shape(x);
     let (batch, channels, count) = (shape[0], shape[1], filters.bias.len());
     let result = output_shape(batch, count, slides);
@@ -128,7 +134,9 @@ pub(super) fn conv_transpose(b: &mut Builder, call: &Call) -> Checked<Id> {
     let (groups, taps) = (filters.groups, own[2..].iter().product());
     let by_group = View::dense(&[groups, own[0] / groups, own[1], taps]);
     let tiles = |(slide, margins): &(Slide, [i64; 2])| {
-        slide.stride == slide.kernel && slide.dilation == 1 && *margins == [slide.kernel as i64 - 1; 2]
+        slide.stride == slide.kernel
+            && slide.dilation == 1
+            && *margins == [slide.kernel as i64 - 1; 2]
     };
     if slides.iter().all(tiles) {
         filters.weights = filters.weights.viewed(&by_group.permute(&[0, 2, 3, 1]));
@@ -148,7 +156,12 @@ pub(super) fn conv_transpose(b: &mut Builder, call: &Call) -> Checked<Id> {
         view = view.slice(axis, 0, slide.input, slide.stride as isize);
         crops.push(margins.map(|margin| margin.min(0)));
         let input = (spread[axis] as i64 + crops[axis][0] + crops[axis][1]).max(0) as usize;
-        dense_slides.push(Slide { input, stride: 1, pad_before: margins[0].max(0) as usize, ..slide });
+        dense_slides.push(Slide {
+            input,
+            stride: 1,
+            pad_before: margins[0].max(0) as usize,
+            ..slide
+        });
     }
     let padded = dense_slides.iter().map(Slide::padded);
     element_count(&shape[..2].iter().copied().chain(padded).collect::<Vec<_>>())?;
@@ -161,7 +174,11 @@ pub(super) fn conv_transpose(b: &mut Builder, call: &Call) -> Checked<Id> {
 }
 
 /// For each axis, the sizes, and the margins around the spread-out input.
-fn transposed_slides(call: &Call, inputs: &[usize], kernel: &[usize]) -> Checked<Vec<(Slide, [i64; 2])>> {
+fn transposed_slides(
+    call: &Call,
+    inputs: &[usize],
+    kernel: &[usize],
+) -> Checked<Vec<(Slide, [i64; 2])>> {
     let rank = inputs.len();
     let strides = per_axis(call, "strides", rank, 1)?;
     let dilations = per_axis(call, "dilations", rank, 1)?;
@@ -187,19 +204,29 @@ fn transposed_slides(call: &Call, inputs: &[usize], kernel: &[usize]) -> Checked
         };
         let after = output + before - ((input - 1) * stride + 1) as i64;
         let output = positive(output, "output size")?;
-        Ok((Slide { input, output, kernel, stride, dilation, pad_before: 0 }, [reach - before, after]))
+        Ok((
+            Slide { input, output, kernel, stride, dilation, pad_before: 0 },
+            [reach - before, after],
+        ))
     };
     (0..rank).map(slide_along).collect()
 }
 
 /// A transposed convolution whose blocks do not overlap: a pointwise convolution makes each
 /// block's elements as channels, and a view interleaves them. No product is spent on a zero.
-fn upsample_by_blocks(b: &mut Builder, x: Id, mut filters: Filters, block: &[usize]) -> Checked<Id> {
+fn upsample_by_blocks(
+    b: &mut Builder,
+    x: Id,
+    mut filters: Filters,
+    block: &[usize],
+) -> Checked<Id> {
     let (shape, count, taps) = (b.shape(x), filters.bias.len(), block.iter().product::<usize>());
     let (rank, pixels) = (block.len(), shape[2..].iter().product());
     filters.weights = filters.weights.reshaped(&[count * taps, shape[1] / filters.groups, 1]);
-    filters.bias =
-        filters.bias.viewed(&View::broadcast(&[count, 1], &[count, taps])).reshaped(&[count * taps]);
+    filters.bias = filters
+        .bias
+        .viewed(&View::broadcast(&[count, 1], &[count, taps]))
+        .reshaped(&[count * taps]);
     let flat = b.reshape(x, &[shape[0], shape[1], pixels])?;
     let blocks = convolve(b, flat, filters, &[pointwise(pixels)], b.dtype(x))?;
     let order: Vec<usize> =

@@ -78,7 +78,8 @@ pub(super) fn modulo(b: &mut Builder, call: &Call) -> Checked<Id> {
     // Without `fmod` the result takes the divisor's sign.
     let signs = [b.with(Binary::Less, rest, 0.0)?, b.with(Binary::Less, divisor, 0.0)?];
     let (agree, exact) = (b.binary(Binary::Equal, signs[0], signs[1])?, b.not(rest)?);
-    let (keep, shifted) = (b.binary(Binary::Max, agree, exact)?, b.binary(Binary::Add, rest, divisor)?);
+    let (keep, shifted) =
+        (b.binary(Binary::Max, agree, exact)?, b.binary(Binary::Add, rest, divisor)?);
     b.select(keep, rest, shifted)
 }
 

@@ -39,7 +39,8 @@ pub(super) fn product(
     let stack = stack.ok_or_else(refusal)?;
     let shape: Vec<usize> = stack.iter().copied().chain(rows).chain(columns).collect();
     element_count(&shape)?;
-    let (mut batch, mut rows, columns) = (stack.iter().product(), rows.unwrap_or(1), columns.unwrap_or(1));
+    let (mut batch, mut rows, columns) =
+        (stack.iter().product(), rows.unwrap_or(1), columns.unwrap_or(1));
     if right_stack.iter().all(|&size| size == 1) {
         (batch, rows) = (1, batch * rows);
     } else {

@@ -23,9 +23,9 @@ pub use table::operators;
 
 use crate::{
     Error,
-    inputs::Tensors,
     error::{Checked, printable, require},
     graph::{Graph, Id},
+    inputs::Tensors,
     onnx::Model,
 };
 

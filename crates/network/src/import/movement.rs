@@ -32,7 +32,8 @@ pub(super) fn flatten(b: &mut Builder, call: &Call) -> Checked<Id> {
     let x = call.input(0)?;
     let shape = b.shape(x);
     let at_end = call.int("axis", 1) == shape.len() as i64;
-    let (front, back) = shape.split_at(if at_end { shape.len() } else { call.axis(1, shape.len())? });
+    let (front, back) =
+        shape.split_at(if at_end { shape.len() } else { call.axis(1, shape.len())? });
     b.reshape(x, &[front.iter().product(), back.iter().product()])
 }
 
@@ -170,7 +171,9 @@ pub(super) fn depth_to_space(b: &mut Builder, call: &Call) -> Checked<Id> {
     let depth = channels / (block * block);
     require!(depth > 0 && depth * block * block == channels, "{block}x{block} blocks do not fit");
     let view = match call.text("mode", "DCR") {
-        "CRD" => View::dense(&[batch, depth, block, block, rows, columns]).permute(&[0, 1, 4, 2, 5, 3]),
+        "CRD" => {
+            View::dense(&[batch, depth, block, block, rows, columns]).permute(&[0, 1, 4, 2, 5, 3])
+        }
         _ => View::dense(&[batch, block, block, depth, rows, columns]).permute(&[0, 3, 4, 1, 5, 2]),
     };
     b.view(x, view, &[batch, depth, rows * block, columns * block])
@@ -184,7 +187,11 @@ pub(super) fn space_to_depth(b: &mut Builder, call: &Call) -> Checked<Id> {
     require!(fits(rows) && fits(columns), "{block}x{block} blocks do not fit");
     let (rows, columns) = (rows / block, columns / block);
     let blocks = View::dense(&[batch, channels, rows, block, columns, block]);
-    b.view(x, blocks.permute(&[0, 3, 5, 1, 2, 4]), &[batch, channels * block * block, rows, columns])
+    b.view(
+        x,
+        blocks.permute(&[0, 3, 5, 1, 2, 4]),
+        &[batch, channels * block * block, rows, columns],
+    )
 }
 
 pub(super) fn pad(b: &mut Builder, call: &Call) -> Checked<Id> {

@@ -15,7 +15,8 @@ use crate::{
 fn softmax_dims(b: &Builder, call: &Call) -> Checked<(Id, [usize; 3])> {
     let x = b.real(call.input(0)?)?;
     let (shape, flattens) = (b.shape(x), call.opset < 13);
-    let [outer, length, inner] = around(&shape, call.axis(if flattens { 1 } else { -1 }, shape.len())?);
+    let [outer, length, inner] =
+        around(&shape, call.axis(if flattens { 1 } else { -1 }, shape.len())?);
     Ok((x, if flattens { [outer, length * inner, 1] } else { [outer, length, inner] }))
 }
 
@@ -130,7 +131,8 @@ pub(super) fn batch(b: &mut Builder, call: &Call) -> Checked<Vec<Id>> {
     let mut results = vec![scale_and_shift(b, x, gain, Some(offset))?];
     let momentum = call.float("momentum", 0.9);
     for (old, new) in stored.into_iter().zip([mean, variance]).filter(|_| training) {
-        let (old, new) = (b.with(Binary::Mul, old, momentum)?, b.with(Binary::Mul, new, 1.0 - momentum)?);
+        let (old, new) =
+            (b.with(Binary::Mul, old, momentum)?, b.with(Binary::Mul, new, 1.0 - momentum)?);
         let running = b.binary(Binary::Add, old, new)?;
         results.push(b.reshape(running, &[b.len(running)])?);
     }
@@ -155,7 +157,10 @@ pub(super) fn local_response(b: &mut Builder, call: &Call) -> Checked<Id> {
     };
     let squares = b.binary(Binary::Mul, x, x)?;
     let factor = b.number(x, 1.0 / kernel as f64);
-    let pool = Primitive::Pool { fold: Fold::Sum, slides: vec![slide(channels, kernel), slide(pixels, 1)] };
+    let pool = Primitive::Pool {
+        fold: Fold::Sum,
+        slides: vec![slide(channels, kernel), slide(pixels, 1)],
+    };
     let energy = b.emit(pool, &[squares, factor], b.dtype(x), &shape)?;
     let gain = b.curve(energy, move |energy| libm::pow(bias + alpha * energy.max(0.0), -beta))?;
     b.binary(Binary::Mul, x, gain)

@@ -13,7 +13,12 @@ use crate::{
 };
 
 /// An attribute with `count` sizes, each `default` if it is absent.
-pub(super) fn per_axis(call: &Call, name: &str, count: usize, default: usize) -> Checked<Vec<usize>> {
+pub(super) fn per_axis(
+    call: &Call,
+    name: &str,
+    count: usize,
+    default: usize,
+) -> Checked<Vec<usize>> {
     let Some(attribute) = call.attribute(name) else { return Ok(vec![default; count]) };
     let list = sizes(&attribute.ints, &format!("`{name}`"))?;
     require!(list.len() == count, "its `{name}` {list:?} must have {count} entries");
@@ -29,7 +34,11 @@ pub(super) fn spatial(shape: &[usize]) -> Checked<&[usize]> {
 }
 
 /// How `kernel` slides over `shape`, with the padding declared after each axis.
-pub(super) fn slides(call: &Call, shape: &[usize], kernel: &[usize]) -> Checked<Vec<(Slide, usize)>> {
+pub(super) fn slides(
+    call: &Call,
+    shape: &[usize],
+    kernel: &[usize],
+) -> Checked<Vec<(Slide, usize)>> {
     let inputs = spatial(shape)?;
     let rank = inputs.len();
     require!(
@@ -52,9 +61,10 @@ pub(super) fn slides(call: &Call, shape: &[usize], kernel: &[usize]) -> Checked<
             other => return Err(format!("its `auto_pad` `{other}` is unknown")),
         };
         let rounding = if call.flag("ceil_mode") { stride - 1 } else { 0 };
-        let room = (pad_before + input + after + rounding).checked_sub(extent).ok_or_else(|| {
-            format!("its window of {extent} is larger than the padded input {shape:?}")
-        })?;
+        let room =
+            (pad_before + input + after + rounding).checked_sub(extent).ok_or_else(|| {
+                format!("its window of {extent} is larger than the padded input {shape:?}")
+            })?;
         let mut output = room / stride + 1;
         if rounding > 0 && output > 1 && (output - 1) * stride >= pad_before + input {
             output -= 1;
@@ -110,8 +120,10 @@ fn positions_of_maxima(b: &mut Builder, call: &Call, slides: &[Slide], pooled: I
     let mut found = b.filled(DType::I64, &result, -1.0)?;
     for offset in offsets.into_iter().rev() {
         let tap = View { offset, ..windows.corners.clone() };
-        let (value, number) = (b.view(values, tap.clone(), &result)?, b.view(numbers, tap, &result)?);
-        let (is_most, outside) = (b.binary(Binary::Equal, value, pooled)?, b.with(Binary::Less, number, 0.0)?);
+        let (value, number) =
+            (b.view(values, tap.clone(), &result)?, b.view(numbers, tap, &result)?);
+        let (is_most, outside) =
+            (b.binary(Binary::Equal, value, pooled)?, b.with(Binary::Less, number, 0.0)?);
         let inside = b.not(outside)?;
         let wins = b.binary(Binary::Min, is_most, inside)?;
         found = b.select(wins, number, found)?;
@@ -127,7 +139,8 @@ pub(super) fn average_pool(b: &mut Builder, call: &Call) -> Checked<Id> {
     let mut factors = vec![1.0];
     for (slide, after) in slides.iter().zip(declared_after) {
         let end = slide.pad_before + slide.input;
-        let counted = if call.flag("count_include_pad") { 0..end + after } else { slide.pad_before..end };
+        let counted =
+            if call.flag("count_include_pad") { 0..end + after } else { slide.pad_before..end };
         let share = |position: usize| {
             let taps_below = |limit: usize| {
                 let reach = limit.saturating_sub(position * slide.stride);

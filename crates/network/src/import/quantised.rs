@@ -37,7 +37,8 @@ impl Grid {
     /// The scales and as many zero points, if they are known before the run and not in blocks.
     fn known(&self, b: &mut Builder) -> Option<(Vec<f32>, Vec<i64>)> {
         let scales = b.try_known(self.scale).filter(|_| self.block == 0)?.floats().into_owned();
-        let zeros = self.zero.map_or(Some(vec![0]), |zero| Some(b.try_known(zero)?.ints().into()))?;
+        let zeros =
+            self.zero.map_or(Some(vec![0]), |zero| Some(b.try_known(zero)?.ints().into()))?;
         match (scales.len(), zeros.len()) {
             (1, count) => Some((scales.repeat(count), zeros)),
             (count, 1) => Some((scales, zeros.repeat(count))),
@@ -53,8 +54,15 @@ impl Grid {
         }
         let axis = call::axis(self.axis, shape.len())?;
         if self.block > 0 {
-            require!(b.rank(parameter) == shape.len(), "its blocked scale must have its input's rank");
-            return b.pick(parameter, axis, (0..shape[axis] as i64).map(|i| i / self.block).collect());
+            require!(
+                b.rank(parameter) == shape.len(),
+                "its blocked scale must have its input's rank"
+            );
+            return b.pick(
+                parameter,
+                axis,
+                (0..shape[axis] as i64).map(|i| i / self.block).collect(),
+            );
         }
         if b.rank(parameter) > 1 {
             return Ok(parameter);
@@ -74,7 +82,10 @@ fn dequantise(b: &mut Builder, x: Id, grid: Grid) -> Checked<Id> {
     let shape = b.shape(x);
     if let Some((scales, zeros)) = grid.known(b) {
         require!(scales.iter().all(|scale| scale.is_finite()), "its scale is not finite");
-        require!(zeros.iter().all(|z| b.dtype(x).range().contains(z)), "its zero point is out of range");
+        require!(
+            zeros.iter().all(|z| b.dtype(x).range().contains(z)),
+            "its zero point is out of range"
+        );
         if let ([scale], [zero]) = (&scales[..], &zeros[..])
             && *scale > 0.0
         {
@@ -164,9 +175,14 @@ pub(super) fn dynamic_quantize_linear(b: &mut Builder, call: &Call) -> Checked<V
 
 /// An integer operand less its zero point, which lies along `axis` if there are several.
 fn centred(b: &mut Builder, x: Id, zero: Option<Id>, axis: i64) -> Checked<Id> {
-    require!(matches!(b.dtype(x), DType::I8 | DType::U8), "it needs 8-bit integers, not {}", b.dtype(x));
+    require!(
+        matches!(b.dtype(x), DType::I8 | DType::U8),
+        "it needs 8-bit integers, not {}",
+        b.dtype(x)
+    );
     let grid = Grid { scale: b.constant(Tensor::scalar(DType::F32, 1.0)), zero, axis, block: 0 };
-    let is_free = grid.known(b).is_some_and(|(scales, _)| scales.len() == 1 || b.graph.constant(x).is_some());
+    let is_free =
+        grid.known(b).is_some_and(|(scales, _)| scales.len() == 1 || b.graph.constant(x).is_some());
     let Some(zero) = zero.filter(|_| !is_free) else { return dequantise(b, x, grid) };
     let zero = grid.spread(b, zero, x)?;
     let (x, zero) = (b.cast(x, DType::I16)?, b.cast(zero, DType::I16)?);
@@ -216,7 +232,8 @@ fn result(b: &mut Builder, call: &Call, real: Id, index: usize, like: usize) -> 
 /// A 32-bit bias, whose scale is the product of those at inputs 1 and 4.
 fn bias(b: &mut Builder, call: &Call, index: usize) -> Checked<Option<Id>> {
     let Some(codes) = call.optional(index) else { return Ok(None) };
-    let mut real = |id: Id| b.known(id, "bias or scale").map(|tensor| b.constant(tensor.cast(DType::F32)));
+    let mut real =
+        |id: Id| b.known(id, "bias or scale").map(|tensor| b.constant(tensor.cast(DType::F32)));
     let [codes, first, second] = [real(codes)?, real(call.input(1)?)?, real(call.input(4)?)?];
     let scale = b.binary(Binary::Mul, first, second)?;
     b.binary(Binary::Mul, codes, scale).map(Some)
@@ -237,7 +254,8 @@ pub(super) fn matmul(b: &mut Builder, call: &Call) -> Checked<Id> {
 }
 
 pub(super) fn gemm(b: &mut Builder, call: &Call) -> Checked<Id> {
-    let (left, right) = (operand(b, call, 0, 0)?, operand(b, call, 3, 1 - call.int("transB", 0).min(1))?);
+    let (left, right) =
+        (operand(b, call, 0, 0)?, operand(b, call, 3, 1 - call.int("transB", 0).min(1))?);
     let alpha = call.float("alpha", 1.0);
     let addend = bias(b, call, 6)?.map(|bias| b.with(Binary::Mul, bias, alpha)).transpose()?;
     let real = matrices::gemm(b, &call.on(&[Some(left), Some(right), addend]))?;

@@ -101,7 +101,8 @@ fn by_sizes(call: &Call, shape: &[usize], axes: &[usize], asked: &[i64]) -> Chec
     };
     if let Some(scale) = common {
         for stretch in &mut stretches {
-            (stretch.scale, stretch.output) = (scale, (scale * stretch.input as f64).round() as usize);
+            (stretch.scale, stretch.output) =
+                (scale, (scale * stretch.input as f64).round() as usize);
         }
     }
     Ok(stretches)
@@ -116,14 +117,18 @@ impl Stretch {
             let centred = (x + 0.5) / scale - 0.5;
             Ok(match coordinates {
                 "half_pixel" => centred,
-                "half_pixel_symmetric" => centred + input / 2.0 * (1.0 - self.output as f64 / length),
+                "half_pixel_symmetric" => {
+                    centred + input / 2.0 * (1.0 - self.output as f64 / length)
+                }
                 "pytorch_half_pixel" | "align_corners" if single => 0.0,
                 "pytorch_half_pixel" => centred,
                 "align_corners" => x * (input - 1.0) / (length - 1.0),
                 "asymmetric" => x / scale,
                 "tf_half_pixel_for_nn" => (x + 0.5) / scale,
                 "tf_crop_and_resize" if single => (start + end) / 2.0 * (input - 1.0),
-                "tf_crop_and_resize" => (start + x * (end - start) / (length - 1.0)) * (input - 1.0),
+                "tf_crop_and_resize" => {
+                    (start + x * (end - start) / (length - 1.0)) * (input - 1.0)
+                }
                 other => return Err(format!("its coordinate mode `{other}` is unknown")),
             })
         };
@@ -191,7 +196,8 @@ fn blend_pairs(b: &mut Builder, x: Id, stretch: &Stretch, sources: &[f64]) -> Ch
         b.pick(x, stretch.axis, sources.iter().map(position).collect())
     };
     let (before, after) = (neighbour(0)?, neighbour(1)?);
-    let shares = along(b, x, stretch, sources.iter().map(|source| (source - source.floor()) as f32));
+    let shares =
+        along(b, x, stretch, sources.iter().map(|source| (source - source.floor()) as f32));
     let rise = b.binary(Binary::Sub, after, before)?;
     let part = b.binary(Binary::Mul, rise, shares)?;
     b.binary(Binary::Add, before, part)
@@ -214,7 +220,8 @@ fn weights(call: &Call, stretch: &Stretch, sources: &[f64]) -> Checked<Tensor> {
         let source = source.clamp(-reach, last as f64 + reach);
         for tap in (source - reach).floor() as i64..=(source + reach).ceil() as i64 {
             if (0..=last).contains(&tap) || !call.flag("exclude_outside") {
-                row[tap.clamp(0, last) as usize] += filter((tap as f64 - source).abs() * squeeze) as f32;
+                row[tap.clamp(0, last) as usize] +=
+                    filter((tap as f64 - source).abs() * squeeze) as f32;
             }
         }
         let total: f32 = row.iter().sum();

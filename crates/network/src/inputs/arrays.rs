@@ -24,14 +24,18 @@ pub(crate) fn to_tensor(array: Array) -> Checked<Tensor> {
         npy::Data::I32(values) => (DType::I32, widen(&values)),
         npy::Data::U32(values) => (DType::U32, widen(&values)),
         npy::Data::I64(values) => (DType::I64, Data::Int(values)),
-        npy::Data::U64(values) => {
-            (DType::U64, Data::Int(values.iter().map(|&v| v.try_into().unwrap_or(i64::MAX)).collect()))
-        }
-        npy::Data::F16(bits) => {
-            (DType::F16, Data::Float(bits.iter().map(|&bits| f16::from_bits(bits).to_f32()).collect()))
-        }
+        npy::Data::U64(values) => (
+            DType::U64,
+            Data::Int(values.iter().map(|&v| v.try_into().unwrap_or(i64::MAX)).collect()),
+        ),
+        npy::Data::F16(bits) => (
+            DType::F16,
+            Data::Float(bits.iter().map(|&bits| f16::from_bits(bits).to_f32()).collect()),
+        ),
         npy::Data::F32(values) => (DType::F32, Data::Float(values)),
-        npy::Data::F64(values) => (DType::F64, Data::Float(values.iter().map(|&v| v as f32).collect())),
+        npy::Data::F64(values) => {
+            (DType::F64, Data::Float(values.iter().map(|&v| v as f32).collect()))
+        }
         other => return Err(format!("{} arrays are not supported", other.type_name())),
     };
     Ok(Tensor::new(dtype, &shape, data))
@@ -45,7 +49,9 @@ pub(crate) fn to_array(tensor: &Tensor) -> Array {
         };
     }
     let data = match tensor.dtype {
-        DType::F16 => npy::Data::F16(tensor.floats().iter().map(|&v| f16::from_f32(v).to_bits()).collect()),
+        DType::F16 => {
+            npy::Data::F16(tensor.floats().iter().map(|&v| f16::from_f32(v).to_bits()).collect())
+        }
         DType::F32 => npy::Data::F32(tensor.floats().into_owned()),
         DType::F64 => npy::Data::F64(tensor.floats().iter().map(|&value| value.into()).collect()),
         DType::Bool => npy::Data::Bool(tensor.ints().iter().map(|&value| value != 0).collect()),

@@ -44,7 +44,10 @@ impl Model {
             let (input, path) = self.split_argument(argument).map_err(Error::new)?;
             let array = self.read_file(input, Path::new(path), settings).map_err(Error::new)?;
             if arrays.insert(input.name.clone(), array).is_some() {
-                return Err(Error::new(format!("input `{}` is given twice", printable(&input.name))));
+                return Err(Error::new(format!(
+                    "input `{}` is given twice",
+                    printable(&input.name)
+                )));
             }
         }
         Ok(arrays)
@@ -52,12 +55,17 @@ impl Model {
 
     /// Both names and paths may hold `=`, so the model's own names are tried first.
     fn split_argument<'a>(&self, argument: &'a str) -> Checked<(&Input, &'a str)> {
-        let named = |input| Some((input, argument.strip_prefix(&(input as &Input).name)?.strip_prefix('=')?));
-        if let Some(found) = self.inputs.iter().filter_map(named).min_by_key(|(_, path)| path.len()) {
+        let named = |input| {
+            Some((input, argument.strip_prefix(&(input as &Input).name)?.strip_prefix('=')?))
+        };
+        if let Some(found) = self.inputs.iter().filter_map(named).min_by_key(|(_, path)| path.len())
+        {
             return Ok(found);
         }
         match (argument.split_once('='), self.only_input()) {
-            (Some((name, path)), _) if !Path::new(argument).exists() => Ok((self.input_named(name)?, path)),
+            (Some((name, path)), _) if !Path::new(argument).exists() => {
+                Ok((self.input_named(name)?, path))
+            }
             (_, Some(input)) => Ok((input, argument)),
             _ => Err(format!("`--input {argument}` must be NAME=FILE; {}", self.expected())),
         }
@@ -86,7 +94,13 @@ pub(crate) struct Sample {
 impl Sample {
     /// Reads the sample. Inputs that have a default, or that are `parameters`, are taken from
     /// `actual` unless the sample has them.
-    pub fn read(&self, model: &Model, actual: &Tensors, parameters: &[String], settings: &Settings) -> Checked<Tensors> {
+    pub fn read(
+        &self,
+        model: &Model,
+        actual: &Tensors,
+        parameters: &[String],
+        settings: &Settings,
+    ) -> Checked<Tensors> {
         let mut arrays = BTreeMap::new();
         for (name, tensor) in actual {
             if parameters.contains(name) || model.initializers.contains_key(name) {
@@ -96,7 +110,9 @@ impl Sample {
         for (name, path) in &self.files {
             arrays.insert(name.clone(), model.read_file(model.input_named(name)?, path, settings)?);
         }
-        model.bind(arrays, settings).map_err(|problem| format!("{}: {problem}", self.path.display()))
+        model
+            .bind(arrays, settings)
+            .map_err(|problem| format!("{}: {problem}", self.path.display()))
     }
 }
 
@@ -105,7 +121,8 @@ fn entries(folder: &Path) -> Checked<Vec<PathBuf>> {
     let unreadable = |cause| format!("cannot read the folder {}: {cause}", folder.display());
     let entries = fs::read_dir(folder).map_err(unreadable)?.collect::<Result<Vec<_>, _>>();
     let visible = |entry: &&fs::DirEntry| !entry.file_name().to_string_lossy().starts_with('.');
-    let mut paths: Vec<PathBuf> = entries.map_err(unreadable)?.iter().filter(visible).map(|e| e.path()).collect();
+    let mut paths: Vec<PathBuf> =
+        entries.map_err(unreadable)?.iter().filter(visible).map(|e| e.path()).collect();
     paths.sort();
     Ok(paths)
 }
@@ -121,7 +138,8 @@ pub(crate) fn samples(model: &Model, folder: &Path) -> Checked<Vec<Sample>> {
     for (path, paths) in groups {
         let files = paths.into_iter().filter_map(|path| Some((input_stem(&path)?, path)));
         if let Some(input) = model.only_input() {
-            let sample = |path: PathBuf| Sample { files: vec![(input.name.clone(), path.clone())], path };
+            let sample =
+                |path: PathBuf| Sample { files: vec![(input.name.clone(), path.clone())], path };
             samples.extend(files.map(|(_, path)| sample(path)));
             continue;
         }

@@ -30,7 +30,10 @@ impl Model {
     fn expected(&self) -> String {
         let describe = |input: &Input| format!("`{}` ({input})", printable(&input.name));
         let inputs: Vec<String> = self.required_inputs().map(describe).collect();
-        format!("the model takes {}", if inputs.is_empty() { "none".into() } else { inputs.join(", ") })
+        format!(
+            "the model takes {}",
+            if inputs.is_empty() { "none".into() } else { inputs.join(", ") }
+        )
     }
 
     fn input_named(&self, name: &str) -> Checked<&Input> {
@@ -45,20 +48,36 @@ impl Model {
             let is_known = dims.clone().any(|dim| *dim == Dim::Symbolic(name.clone()));
             require!(is_known, "no input has a dimension `{name}`; {}", self.expected());
         }
-        Ok(settings.dims.iter().map(|(name, size)| (name.clone(), (*size, "--dim".into()))).collect())
+        Ok(settings
+            .dims
+            .iter()
+            .map(|(name, size)| (name.clone(), (*size, "--dim".into())))
+            .collect())
     }
 
     /// Checks `arrays` against what the model declares.
-    pub(crate) fn bind(&self, arrays: BTreeMap<String, Array>, settings: &Settings) -> Checked<Tensors> {
+    pub(crate) fn bind(
+        &self,
+        arrays: BTreeMap<String, Array>,
+        settings: &Settings,
+    ) -> Checked<Tensors> {
         let (mut tensors, mut bindings) = (Tensors::new(), self.bindings(settings)?);
         for (name, array) in arrays {
             let input = self.input_named(&name)?;
-            let tensor = arrays::to_tensor(array).and_then(|tensor| check(input, tensor, &mut bindings));
-            let tensor = tensor.map_err(|problem| format!("input `{}`: {problem}", printable(&name)))?;
+            let tensor =
+                arrays::to_tensor(array).and_then(|tensor| check(input, tensor, &mut bindings));
+            let tensor =
+                tensor.map_err(|problem| format!("input `{}`: {problem}", printable(&name)))?;
             tensors.insert(name, tensor);
         }
-        if let Some(missing) = self.required_inputs().find(|input| !tensors.contains_key(&input.name)) {
-            return Err(format!("input `{}` is missing; {}", printable(&missing.name), self.expected()));
+        if let Some(missing) =
+            self.required_inputs().find(|input| !tensors.contains_key(&input.name))
+        {
+            return Err(format!(
+                "input `{}` is missing; {}",
+                printable(&missing.name),
+                self.expected()
+            ));
         }
         Ok(tensors)
     }
@@ -68,15 +87,25 @@ impl Model {
         let mut random = fastrand::Rng::with_seed(RANDOM_SEED);
         let bindings = self.bindings(settings).map_err(Error::new)?;
         let mut make = |input: &Input| -> Checked<Tensor> {
-            let dims = input.dims.as_ref().ok_or("the model gives no shape for it, so give it a file")?;
-            let shape: Vec<usize> = dims.iter().map(|dim| declared_size(dim, &bindings).unwrap_or(1)).collect();
+            let dims =
+                input.dims.as_ref().ok_or("the model gives no shape for it, so give it a file")?;
+            let shape: Vec<usize> =
+                dims.iter().map(|dim| declared_size(dim, &bindings).unwrap_or(1)).collect();
             let each = 0..element_count(&shape)?;
             // Wider integers are usually indices or masks, for which 0 and 1 are always valid.
-            let range = if matches!(input.dtype, DType::I8 | DType::U8) { input.dtype.range() } else { 0..=1 };
+            let range = if matches!(input.dtype, DType::I8 | DType::U8) {
+                input.dtype.range()
+            } else {
+                0..=1
+            };
             Ok(if input.dtype.is_float() {
                 Tensor::float(&shape, each.map(|_| random.f32()).collect()).cast(input.dtype)
             } else {
-                Tensor::integer(input.dtype, &shape, each.map(|_| random.i64(range.clone())).collect())
+                Tensor::integer(
+                    input.dtype,
+                    &shape,
+                    each.map(|_| random.i64(range.clone())).collect(),
+                )
             })
         };
         let named = |input: &Input| match make(input) {
@@ -95,7 +124,8 @@ fn declared_size(dim: &Dim, bindings: &Bindings) -> Option<usize> {
 }
 
 fn check(input: &Input, mut tensor: Tensor, bindings: &mut Bindings) -> Checked<Tensor> {
-    let mismatch = format!("the model expects {input}, but this is {} {:?}", tensor.dtype, tensor.shape);
+    let mismatch =
+        format!("the model expects {input}, but this is {} {:?}", tensor.dtype, tensor.shape);
     if matches!((input.dtype, tensor.dtype), (DType::I4, DType::I8) | (DType::U4, DType::U8)) {
         let fits = tensor.ints().iter().all(|value| input.dtype.range().contains(value));
         require!(fits, "{mismatch} with values beyond 4 bits");
@@ -112,7 +142,11 @@ fn check(input: &Input, mut tensor: Tensor, bindings: &mut Bindings) -> Checked<
                 Dim::Symbolic(name) => {
                     let own = || (size, format!("input `{}`", printable(&input.name)));
                     let (bound, by) = bindings.entry(name.clone()).or_insert_with(own);
-                    require!(*bound == size, "{mismatch}, and {by} makes {} {bound}", printable(name));
+                    require!(
+                        *bound == size,
+                        "{mismatch}, and {by} makes {} {bound}",
+                        printable(name)
+                    );
                 }
             }
         }

@@ -28,11 +28,15 @@ impl<'a> Lowering<'a> {
         let value = &self.graph.values[id];
         match value.constant.as_ref().and_then(|constant| constant.only()) {
             Some(number) if value.dtype.is_float() => Ok(Real::number(number)),
-            Some(number) => Ok(Real { term: (number as i32).into(), scale: 1.0, reach: number.abs() }),
+            Some(number) => {
+                Ok(Real { term: (number as i32).into(), scale: 1.0, reach: number.abs() })
+            }
             None => {
                 let Stored { buffer, format } = self.stored(id)?;
                 let code = draft.program.load(draft.inputs.len());
-                draft.inputs.push(Access { buffer, view: View::broadcast(&value.shape, draft.shape) });
+                draft
+                    .inputs
+                    .push(Access { buffer, view: View::broadcast(&value.shape, draft.shape) });
                 Ok(draft.program.real(code, format))
             }
         }
@@ -40,22 +44,41 @@ impl<'a> Lowering<'a> {
 
     fn finish(&mut self, mut draft: Draft, code: Term, format: Format) -> Lowered<Stored> {
         draft.program.result = code;
-        Ok(Stored { buffer: self.map(draft.inputs, draft.program, draft.shape, format.storage), format })
+        Ok(Stored {
+            buffer: self.map(draft.inputs, draft.program, draft.shape, format.storage),
+            format,
+        })
     }
 
-    fn finish_real(&mut self, mut draft: Draft, x: Real, format: Format, clamp: Clamp) -> Lowered<Stored> {
+    fn finish_real(
+        &mut self,
+        mut draft: Draft,
+        x: Real,
+        format: Format,
+        clamp: Clamp,
+    ) -> Lowered<Stored> {
         let code = draft.program.encode(x, format, clamp);
         self.finish(draft, code, format)
     }
 
     /// Stores an integer result, which wraps around as ONNX's integers do.
-    fn finish_integer(&mut self, mut draft: Draft, number: Term, format: Format) -> Lowered<Stored> {
+    fn finish_integer(
+        &mut self,
+        mut draft: Draft,
+        number: Term,
+        format: Format,
+    ) -> Lowered<Stored> {
         let code = draft.program.apply(Opcode::Add, number, format.zero);
         draft.program.wraps = true;
         self.finish(draft, code, format)
     }
 
-    pub(super) fn quantise(&mut self, operation: &Operation, scale: f32, zero: i64) -> Lowered<Stored> {
+    pub(super) fn quantise(
+        &mut self,
+        operation: &Operation,
+        scale: f32,
+        zero: i64,
+    ) -> Lowered<Stored> {
         let (x, dtype) = (operation.inputs[0], self.graph.values[operation.output].dtype);
         let format = Format::integer(dtype);
         let grid = format.dequantised(scale, zero);
@@ -71,7 +94,8 @@ impl<'a> Lowering<'a> {
 
     pub(super) fn cast(&mut self, operation: &Operation) -> Lowered<Stored> {
         let source = self.stored(operation.inputs[0])?;
-        let [from, to] = [operation.inputs[0], operation.output].map(|id| self.graph.values[id].dtype);
+        let [from, to] =
+            [operation.inputs[0], operation.output].map(|id| self.graph.values[id].dtype);
         let format = Format::integer(to);
         if to.is_float() || source.format == format && format.storage == Storage::I32 {
             return Ok(source);
@@ -120,13 +144,15 @@ impl<'a> Lowering<'a> {
                 if is_real {
                     // A constant's scale is its own size, and says nothing of the steps needed.
                     let varying = [a, b].into_iter().filter(|x| matches!(x.term, Term::Result(_)));
-                    (a, b) = program.align(a, b, varying.fold(f64::MAX, |step, x| step.min(x.scale)));
+                    (a, b) =
+                        program.align(a, b, varying.fold(f64::MAX, |step, x| step.min(x.scale)));
                 }
                 let truth = program.push(opcode, &[a.term, b.term, 1.into(), 0.into()]);
                 return self.finish(draft, truth, format);
             }
             Binary::Div if !is_real => {
-                let divisor = program.push(Opcode::IfEqual, &[b.term, 0.into(), i32::MAX.into(), b.term]);
+                let divisor =
+                    program.push(Opcode::IfEqual, &[b.term, 0.into(), i32::MAX.into(), b.term]);
                 let quotient = program.apply(opcode, a.term, divisor);
                 return self.finish_integer(draft, quotient, format);
             }
@@ -156,7 +182,8 @@ impl<'a> Lowering<'a> {
     pub(super) fn affine(&mut self, operation: &Operation) -> Lowered<Stored> {
         let scalar = |position: usize| self.graph.constant(operation.inputs[position])?.only();
         let only_scales = scalar(2) == Some(0.0) && operation.clamp == Clamp::NONE;
-        if let Some(gain) = scalar(1).filter(|&gain| only_scales && gain > 0.0 && gain.is_finite()) {
+        if let Some(gain) = scalar(1).filter(|&gain| only_scales && gain > 0.0 && gain.is_finite())
+        {
             let Stored { buffer, format } = self.stored(operation.inputs[0])?;
             return Ok(Stored { buffer, format: Format { scale: format.scale * gain, ..format } });
         }
@@ -170,7 +197,8 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn curve(&mut self, operation: &Operation, curve: &Curve) -> Lowered<Stored> {
-        let (x, format) = (self.stored_narrow(operation.inputs[0])?, self.format(operation.output)?);
+        let (x, format) =
+            (self.stored_narrow(operation.inputs[0])?, self.format(operation.output)?);
         let shape = &self.graph.values[operation.output].shape;
         let program = Program::of(|program, code| program.curve(curve, code, x.format, format));
         let buffer = self.map(vec![Access::dense(x.buffer, shape)], program, shape, format.storage);

@@ -36,9 +36,14 @@ impl Reduction {
     }
 
     /// A sum of real numbers of at most 16 bits. `finish` turns it into a result.
-    pub fn real_sum(x: Stored, dims: [usize; 3], finish: impl FnOnce(&mut Program, Real) -> Term) -> Self {
+    pub fn real_sum(
+        x: Stored,
+        dims: [usize; 3],
+        finish: impl FnOnce(&mut Program, Real) -> Term,
+    ) -> Self {
         let count = dims[1];
-        let shift = (count.next_power_of_two().ilog2() + x.format.storage.bits()).saturating_sub(31);
+        let shift =
+            (count.next_power_of_two().ilog2() + x.format.storage.bits()).saturating_sub(31);
         let finish = Program::of(|program, codes| {
             let sum = program.real_sum(codes, x.format, count, shift);
             finish(program, sum)
@@ -68,7 +73,8 @@ impl Reduction {
     fn pass(&self, first: usize, count: usize, program: Program, output: Access) -> Step {
         let parts = output.view.dims[1];
         let inputs = self.inputs(View::dense(&self.dims).slice(1, first, parts, 1));
-        let offsets = View { offset: 0, dims: vec![count], strides: vec![(parts * self.dims[2]) as isize] };
+        let offsets =
+            View { offset: 0, dims: vec![count], strides: vec![(parts * self.dims[2]) as isize] };
         let taps = Some(Taps { fold: self.fold, offsets, each: self.each.clone() });
         Step::Map(Map { inputs, taps, program, output })
     }
@@ -78,7 +84,11 @@ impl Program {
     /// The real number that a sum of `count` codes stands for, after a shift to the right.
     fn real_sum(&mut self, codes: Term, format: Format, count: usize, shift: u32) -> Real {
         let (count, factor) = (count as f64, f64::from(1 << shift));
-        let term = self.apply(Opcode::Sub, codes, (f64::from(format.zero) * count / factor).round() as i32);
+        let term = self.apply(
+            Opcode::Sub,
+            codes,
+            (f64::from(format.zero) * count / factor).round() as i32,
+        );
         Real { term, scale: format.scale * factor, reach: format.reach() * count / factor }
     }
 }
@@ -95,14 +105,23 @@ impl Lowering<'_> {
         let (count, rest) = (length / parts, length % parts);
         let dims = [outer, parts + rest, inner];
         let source = self.buffer(Storage::I32, dims.iter().product());
-        let shifted = Program::of(|program, sum| program.apply(Opcode::MulShift(reduction.shift), sum, 1));
-        for (first, count, place, places) in [(0, count, 0, parts), (length - rest, 1, parts, rest)] {
+        let shifted =
+            Program::of(|program, sum| program.apply(Opcode::MulShift(reduction.shift), sum, 1));
+        for (first, count, place, places) in [(0, count, 0, parts), (length - rest, 1, parts, rest)]
+        {
             if places > 0 {
-                let output = Access { buffer: source, view: View::dense(&dims).slice(1, place, places, 1) };
+                let output =
+                    Access { buffer: source, view: View::dense(&dims).slice(1, place, places, 1) };
                 self.steps.push(reduction.pass(first, count, shifted.clone(), output));
             }
         }
-        self.run_reduction(Reduction { source, dims, each: Program::identity(), shift: 0, ..reduction })
+        self.run_reduction(Reduction {
+            source,
+            dims,
+            each: Program::identity(),
+            shift: 0,
+            ..reduction
+        })
     }
 
     pub(super) fn reduce(
@@ -115,7 +134,9 @@ impl Lowering<'_> {
         let x = operation.inputs[0];
         let (reduction, format) = if fold == Fold::Sum && self.graph.values[x].dtype.is_float() {
             let format = self.format(operation.output)?;
-            let finish = |program: &mut Program, sum: Real| program.encode(sum.times(factor), format, Clamp::NONE);
+            let finish = |program: &mut Program, sum: Real| {
+                program.encode(sum.times(factor), format, Clamp::NONE)
+            };
             (Reduction::real_sum(self.stored_narrow(x)?, dims, finish), format)
         } else {
             let Stored { buffer, format } = self.stored(x)?;
@@ -126,10 +147,18 @@ impl Lowering<'_> {
             let finish = Program { wraps: fold == Fold::Sum, ..finish };
             (Reduction { finish, ..Reduction::new(fold, buffer, dims) }, format)
         };
-        Ok(Stored { buffer: self.run_reduction(Reduction { storage: format.storage, ..reduction }), format })
+        Ok(Stored {
+            buffer: self.run_reduction(Reduction { storage: format.storage, ..reduction }),
+            format,
+        })
     }
 
-    pub(super) fn pool(&mut self, operation: &Operation, fold: Fold, slides: &[Slide]) -> Lowered<Stored> {
+    pub(super) fn pool(
+        &mut self,
+        operation: &Operation,
+        fold: Fold,
+        slides: &[Slide],
+    ) -> Lowered<Stored> {
         let id = operation.inputs[0];
         let x = if fold == Fold::Sum { self.stored_narrow(id)? } else { self.stored(id)? };
         let windows = Windows::new(self.graph.values[id].len(), slides);
@@ -158,7 +187,12 @@ impl Lowering<'_> {
         }
         let buffer = self.buffer(format.storage, shape.iter().product());
         let taps = Some(Taps { fold, offsets: windows.taps, each: Program::identity() });
-        self.steps.push(Step::Map(Map { inputs, taps, program, output: Access::dense(buffer, &shape) }));
+        self.steps.push(Step::Map(Map {
+            inputs,
+            taps,
+            program,
+            output: Access::dense(buffer, &shape),
+        }));
         Ok(Stored { buffer, format })
     }
 

@@ -53,20 +53,25 @@ fn absorb(earlier: &mut Step, later: &Step, buffers: &[Buffer], readers: &[usize
         access.view.is_contiguous() && access.view.len() == buffers[access.buffer].length
     };
     let between = earlier.writes();
-    let (handed, others): (Vec<&Access>, Vec<&Access>) = inputs.iter().partition(|i| i.buffer == between);
+    let (handed, others): (Vec<&Access>, Vec<&Access>) =
+        inputs.iter().partition(|i| i.buffer == between);
     if handed.len() != readers[between] || !handed.iter().copied().chain([output]).all(is_whole) {
         return false;
     }
     // Inputs other than the one handed over are numbered on from `first`.
     let append = |program: &mut Program, first: usize| {
-        let others_before = |input: usize| inputs[..input].iter().filter(|i| i.buffer != between).count();
+        let others_before =
+            |input: usize| inputs[..input].iter().filter(|i| i.buffer != between).count();
         wrap(program, buffers[between].storage);
-        program.then(next, |input| (inputs[input].buffer != between).then(|| first + others_before(input)));
+        program.then(next, |input| {
+            (inputs[input].buffer != between).then(|| first + others_before(input))
+        });
     };
     match earlier {
         _ if handed.is_empty() => false,
         Step::Product(product) => {
-            let residuals: Vec<BufferId> = product.residual.into_iter().chain(others.iter().map(|o| o.buffer)).collect();
+            let residuals: Vec<BufferId> =
+                product.residual.into_iter().chain(others.iter().map(|o| o.buffer)).collect();
             let fits = product.program.table_words() + next.table_words() <= EPILOGUE_WORDS;
             if !fits || residuals.len() > 1 || !others.iter().copied().all(is_whole) {
                 return false;
@@ -80,8 +85,12 @@ fn absorb(earlier: &mut Step, later: &Step, buffers: &[Buffer], readers: &[usize
             let reshaped = |access: &&Access| {
                 reshaped(&access.view, &dims).map(|view| Access { buffer: access.buffer, view })
             };
-            let fits = is_whole(&map.output) && map.inputs.len() + others.len() <= MOST_INPUTS && map.program.table_words() + next.table_words() <= MAP_WORDS;
-            let Some(others) = others.iter().map(reshaped).collect::<Option<Vec<_>>>().filter(|_| fits) else {
+            let fits = is_whole(&map.output)
+                && map.inputs.len() + others.len() <= MOST_INPUTS
+                && map.program.table_words() + next.table_words() <= MAP_WORDS;
+            let Some(others) =
+                others.iter().map(reshaped).collect::<Option<Vec<_>>>().filter(|_| fits)
+            else {
                 return false;
             };
             append(&mut map.program, map.inputs.len());

@@ -73,13 +73,16 @@ pub(crate) fn lower(
     };
     for ((name, id), tensor) in graph.inputs.iter().zip(inputs) {
         let format = lowering.format(*id)?;
-        let words = format.encode(tensor).map_err(|why| format!("input `{}`: {why}", printable(name)))?;
+        let words =
+            format.encode(tensor).map_err(|why| format!("input `{}`: {why}", printable(name)))?;
         lowering.stored[*id] = Some(Stored { buffer: lowering.upload(words), format });
     }
     let mut layers: Vec<Layer> = Vec::new();
     for operation in &graph.operations {
         let stored = lowering.operation(operation).map_err(|refusal| match refusal {
-            Refusal::Unfit { problem, .. } => Refusal::Unfit { node: Some(operation.nodes[0]), problem },
+            Refusal::Unfit { problem, .. } => {
+                Refusal::Unfit { node: Some(operation.nodes[0]), problem }
+            }
             other => other,
         })?;
         lowering.stored[operation.output] = Some(stored);
@@ -94,7 +97,8 @@ pub(crate) fn lower(
             _ => layers.push(Layer { nodes: operation.nodes.clone(), steps, value, stored }),
         }
     }
-    let computed = |&(_, id): &(String, Id)| lowering.stored[id].filter(|_| graph.constant(id).is_none());
+    let computed =
+        |&(_, id): &(String, Id)| lowering.stored[id].filter(|_| graph.constant(id).is_none());
     let outputs = graph.outputs.iter().map(computed).collect();
     let mut plan = Plan { buffers: lowering.buffers, layers, outputs };
     merge::merge(&mut plan);
@@ -155,15 +159,23 @@ impl Lowering<'_> {
         if let Some(stored) = self.stored[id] {
             return Ok(stored);
         }
-        let tensor = self.graph.constant(id).ok_or("it reads a value that nothing makes".to_owned())?;
+        let tensor =
+            self.graph.constant(id).ok_or("it reads a value that nothing makes".to_owned())?;
         let stored = match tensor.scaled() {
             Some(scaled) if scaled.scales.len() == 1 => {
                 let codes = self.upload_as(&scaled.codes, Format::integer(scaled.codes.dtype))?;
-                Stored { format: codes.format.dequantised(scaled.scales[0], scaled.zeros[0]), ..codes }
+                Stored {
+                    format: codes.format.dequantised(scaled.scales[0], scaled.zeros[0]),
+                    ..codes
+                }
             }
-            _ if !tensor.dtype.is_float() => self.upload_as(tensor, Format::integer(tensor.dtype))?,
+            _ if !tensor.dtype.is_float() => {
+                self.upload_as(tensor, Format::integer(tensor.dtype))?
+            }
             _ if tensor.len() > SMALL_CONSTANT => self.upload_as(tensor, exact_16_bits(tensor))?,
-            _ => self.upload_as(tensor, Format::fixed_point(Storage::I32, 24, magnitude(tensor)))?,
+            _ => {
+                self.upload_as(tensor, Format::fixed_point(Storage::I32, 24, magnitude(tensor)))?
+            }
         };
         self.stored[id] = Some(stored);
         Ok(stored)
@@ -180,7 +192,8 @@ impl Lowering<'_> {
         } else {
             let (source, shape) = (self.stored(id)?, &self.graph.values[id].shape);
             let program = Program::of(|program, code| program.convert(code, source.format, format));
-            let buffer = self.map(vec![Access::dense(source.buffer, shape)], program, shape, format.storage);
+            let buffer =
+                self.map(vec![Access::dense(source.buffer, shape)], program, shape, format.storage);
             Stored { buffer, format }
         };
         self.converted.entry(id).or_default().push(copy);
@@ -195,13 +208,21 @@ impl Lowering<'_> {
         }
         let format = match self.graph.constant(id) {
             Some(constant) => exact_16_bits(constant),
-            None => Format::sixteen_bits(self.precision.range(id).ok_or(Refusal::NeedsCalibration)?),
+            None => {
+                Format::sixteen_bits(self.precision.range(id).ok_or(Refusal::NeedsCalibration)?)
+            }
         };
         self.stored_as(id, format)
     }
 
     /// Adds a map that fills a new buffer.
-    fn map(&mut self, inputs: Vec<Access>, program: Program, shape: &[usize], storage: Storage) -> BufferId {
+    fn map(
+        &mut self,
+        inputs: Vec<Access>,
+        program: Program,
+        shape: &[usize],
+        storage: Storage,
+    ) -> BufferId {
         let buffer = self.buffer(storage, shape.iter().product());
         self.map_into(inputs, program, Access::dense(buffer, shape));
         buffer

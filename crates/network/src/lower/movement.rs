@@ -43,23 +43,36 @@ impl Lowering<'_> {
     pub(super) fn view(&mut self, x: Id, view: &View) -> Lowered<Stored> {
         let Stored { buffer, format } = self.stored(x)?;
         let source = vec![Access { buffer, view: view.clone() }];
-        Ok(Stored { buffer: self.map(source, Program::identity(), &view.dims, format.storage), format })
+        Ok(Stored {
+            buffer: self.map(source, Program::identity(), &view.dims, format.storage),
+            format,
+        })
     }
 
     /// Writes all of `source` at the positions of `target`, in the format of `result`.
     pub(super) fn copy_into(&mut self, source: Stored, result: Stored, target: View) {
-        let program = Program::of(|program, code| program.convert(code, source.format, result.format));
+        let program =
+            Program::of(|program, code| program.convert(code, source.format, result.format));
         let inputs = vec![Access::dense(source.buffer, &target.dims)];
         self.map_into(inputs, program, Access { buffer: result.buffer, view: target });
     }
 
     pub(super) fn fill(&mut self, target: Access, code: i32) {
         if target.view.len() > 0 {
-            self.map_into(Vec::new(), Program { result: code.into(), ..Program::default() }, target);
+            self.map_into(
+                Vec::new(),
+                Program { result: code.into(), ..Program::default() },
+                target,
+            );
         }
     }
 
-    pub(super) fn place(&mut self, operation: &Operation, view: &View, fill: f64) -> Lowered<Stored> {
+    pub(super) fn place(
+        &mut self,
+        operation: &Operation,
+        view: &View,
+        fill: f64,
+    ) -> Lowered<Stored> {
         let source = self.stored(operation.inputs[0])?;
         let format = if fill == 0.0 { source.format } else { self.format(operation.output)? };
         let length = self.graph.values[operation.output].len();
@@ -99,7 +112,10 @@ impl Lowering<'_> {
         let (period, cover) = covers.min_by_key(|(_, cover)| cover.len()).unwrap_or_default();
         let places = View::dense(&[dims[0], positions.len(), dims[2]]);
         for Stretch { from, step, to, count } in cover {
-            let source = Access { buffer: data.buffer, view: View::dense(&dims).slice(1, from, count, step) };
+            let source = Access {
+                buffer: data.buffer,
+                view: View::dense(&dims).slice(1, from, count, step),
+            };
             let view = places.clone().slice(1, to, count, period as isize);
             self.map_into(vec![source], Program::identity(), Access { buffer: output, view });
         }

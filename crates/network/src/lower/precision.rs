@@ -99,6 +99,7 @@ fn delicate_values(graph: &Graph) -> Vec<bool> {
 /// Whether a curve is nowhere much steeper than 1, like the usual activations.
 fn is_gentle(curve: &Curve) -> bool {
     const STEP: f64 = 1.0 / 8.0;
-    let rise = |position: i32| curve(f64::from(position + 1) * STEP) - curve(f64::from(position) * STEP);
+    let rise =
+        |position: i32| curve(f64::from(position + 1) * STEP) - curve(f64::from(position) * STEP);
     (-64..64).all(|position| rise(position).abs() < 2.0 * STEP)
 }

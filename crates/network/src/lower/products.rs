@@ -35,12 +35,14 @@ impl Lowering<'_> {
     }
 
     pub(super) fn matmul(&mut self, operation: &Operation, product: MatMul) -> Lowered<Stored> {
-        let (left, right, geometry) = (operation.inputs[0], operation.inputs[1], Geometry::MatMul(product));
+        let (left, right, geometry) =
+            (operation.inputs[0], operation.inputs[1], Geometry::MatMul(product));
         if let Some(weights) = self.graph.constant(right).filter(|_| product.batch == 1) {
             self.format(operation.output)?;
             // Each column's weights are stored together, which is the order that the bus takes.
             let by_column = View::dense(&[product.depth, product.columns]).permute(&[1, 0]);
-            let weights = if product.transposed { weights.clone() } else { weights.viewed(&by_column) };
+            let weights =
+                if product.transposed { weights.clone() } else { weights.viewed(&by_column) };
             let geometry = Geometry::MatMul(MatMul { transposed: true, ..product });
             return self.with_constant_weights(operation, geometry, &weights, product.depth);
         }
@@ -53,11 +55,19 @@ impl Lowering<'_> {
             data = self.centred_16_bits(left)?;
         }
         let bias = self.constant_input(operation, 2)?.floats();
-        if bias.iter().any(|&bias| f64::from(bias).abs() > NARROW_ROOM * data.format.scale * weights.format.scale) {
+        if bias.iter().any(|&bias| {
+            f64::from(bias).abs() > NARROW_ROOM * data.format.scale * weights.format.scale
+        }) {
             data = self.centred_16_bits(left)?;
         }
-        let (scales, zeros) = (vec![weights.format.scale; product.columns], vec![0; product.columns]);
-        self.product(operation, geometry, data, Factors { buffer: weights.buffer, scales, zeros, sums: None })
+        let (scales, zeros) =
+            (vec![weights.format.scale; product.columns], vec![0; product.columns]);
+        self.product(
+            operation,
+            geometry,
+            data,
+            Factors { buffer: weights.buffer, scales, zeros, sums: None },
+        )
     }
 
     /// A value in 16 bits with a zero of 0.
@@ -77,29 +87,37 @@ impl Lowering<'_> {
         // Asking first spares the work on the weights when calibration is still to come.
         self.format(operation.output)?;
         let x = operation.inputs[0];
-        let bias: Vec<f64> = self.constant_input(operation, 2)?.floats().iter().map(|b| b.abs().into()).collect();
+        let bias: Vec<f64> =
+            self.constant_input(operation, 2)?.floats().iter().map(|b| b.abs().into()).collect();
         let mut data = self.stored_narrow(x)?;
         let is_shallow = depth as f64 * 255.0 * 128.0 <= NARROW_ROOM;
         let weights = if let Some(weights) = Weights::as_given(tensor, depth) {
             let room = |scale: &f64| NARROW_ROOM * data.format.scale * scale.abs();
-            let bias_fits = bias.iter().zip(&weights.scales).all(|(&bias, scale)| bias <= room(scale));
+            let bias_fits =
+                bias.iter().zip(&weights.scales).all(|(&bias, scale)| bias <= room(scale));
             if data.format.storage == Storage::I8 && !(is_shallow && bias_fits) {
                 data = self.centred_16_bits(x)?;
             }
             weights
         } else {
             let values = tensor.floats();
-            let survey = Survey::of(&values, depth).filter(|_| bias.iter().all(|bias| bias.is_finite()));
+            let survey =
+                Survey::of(&values, depth).filter(|_| bias.iter().all(|bias| bias.is_finite()));
             let survey = survey.ok_or("its weights are not all finite".to_owned())?;
-            let bytes_do = tensor.scaled().is_none() && self.precision.tolerates(survey.signal_and_noise());
-            let narrower = self.precision.range(x).and_then(|range| self.precision.eight_bits(range));
+            let bytes_do =
+                tensor.scaled().is_none() && self.precision.tolerates(survey.signal_and_noise());
+            let narrower =
+                self.precision.range(x).and_then(|range| self.precision.eight_bits(range));
             data = match (data.format.storage, narrower) {
                 (Storage::I8, _) if !(bytes_do && is_shallow) => self.centred_16_bits(x)?,
-                (Storage::I16, Some(format)) if bytes_do && is_shallow => self.stored_as(x, format)?,
+                (Storage::I16, Some(format)) if bytes_do && is_shallow => {
+                    self.stored_as(x, format)?
+                }
                 _ => data,
             };
             let room = if data.format.storage == Storage::I8 { NARROW_ROOM } else { WIDE_ROOM };
-            let floors: Vec<f64> = bias.iter().map(|bias| bias / (room * data.format.scale)).collect();
+            let floors: Vec<f64> =
+                bias.iter().map(|bias| bias / (room * data.format.scale)).collect();
             survey.quantise(if bytes_do { Storage::I8 } else { Storage::I16 }, &floors)
         };
         let sums = (data.format.zero != 0).then(|| weights.sums(depth));
@@ -122,7 +140,8 @@ impl Lowering<'_> {
         let mut parameters = Vec::new();
         for (channel, &bias) in self.constant_input(operation, 2)?.floats().iter().enumerate() {
             let step = data.format.scale * factors.scales[channel];
-            let from_zero = factors.sums.as_ref().map_or(0, |sums| sums[channel] * i64::from(data.format.zero));
+            let from_zero =
+                factors.sums.as_ref().map_or(0, |sums| sums[channel] * i64::from(data.format.zero));
             let bias = ((f64::from(bias) / step).round() as i64).wrapping_sub(from_zero);
             let (factor, shift) = multiplier(step / format.scale);
             parameters.extend([bias as i32, factor, shift as i32]);

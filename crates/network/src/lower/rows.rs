@@ -29,11 +29,17 @@ impl Lowering<'_> {
     ) -> BufferId {
         let view = View::broadcast(&[dims[0], 1, dims[2]], &dims);
         let rows = rows.iter().map(|&buffer| Access { buffer, view: view.clone() });
-        self.map([Access::dense(elements, &dims)].into_iter().chain(rows).collect(), program, &dims, storage)
+        self.map(
+            [Access::dense(elements, &dims)].into_iter().chain(rows).collect(),
+            program,
+            &dims,
+            storage,
+        )
     }
 
     pub(super) fn softmax(&mut self, operation: &Operation, dims: [usize; 3]) -> Lowered<Stored> {
-        let (x, format) = (self.stored_narrow(operation.inputs[0])?, self.format(operation.output)?);
+        let (x, format) =
+            (self.stored_narrow(operation.inputs[0])?, self.format(operation.output)?);
         let peaks = self.run_reduction(Reduction::new(Fold::Max, x.buffer, dims));
 
         // As many fraction bits as leave room for the row's sum.
@@ -48,13 +54,18 @@ impl Lowering<'_> {
         let powers = self.map_rows(x.buffer, &[peaks], dims, exponential, Storage::I32);
 
         let finish = Program::of(|program, sum| program.apply(Opcode::Div(30), 1 << bits, sum));
-        let inverses = self.run_reduction(Reduction { finish, ..Reduction::new(Fold::Sum, powers, dims) });
+        let inverses =
+            self.run_reduction(Reduction { finish, ..Reduction::new(Fold::Sum, powers, dims) });
         let share = Program::of(|program, power| {
             let inverse = program.load(1);
-            let (term, one) = (program.apply(Opcode::MulShift(bits), power, inverse), f64::from(1 << 30));
+            let (term, one) =
+                (program.apply(Opcode::MulShift(bits), power, inverse), f64::from(1 << 30));
             program.encode(Real { term, scale: 1.0 / one, reach: 2.0 * one }, format, Clamp::NONE)
         });
-        Ok(Stored { buffer: self.map_rows(powers, &[inverses], dims, share, format.storage), format })
+        Ok(Stored {
+            buffer: self.map_rows(powers, &[inverses], dims, share, format.storage),
+            format,
+        })
     }
 
     pub(super) fn normalise(
@@ -64,7 +75,8 @@ impl Lowering<'_> {
         centred: bool,
         epsilon: f64,
     ) -> Lowered<Stored> {
-        let (x, format) = (self.stored_narrow(operation.inputs[0])?, self.format(operation.output)?);
+        let (x, format) =
+            (self.stored_narrow(operation.inputs[0])?, self.format(operation.output)?);
         let dims = [self.graph.values[operation.output].len() / length, length, 1];
         let fine = libm::ldexp(x.format.scale, -MEAN_BITS);
         // Epsilon counts as one more deviation, so that it is scaled along with the others.
@@ -77,7 +89,8 @@ impl Lowering<'_> {
             })));
         }
         let (shift_input, inverse_input) = (rows.len() + 1, rows.len() + 2);
-        let deviation = |program: &mut Program, code: Term| deviation(program, code, x.format, centred);
+        let deviation =
+            |program: &mut Program, code: Term| deviation(program, code, x.format, centred);
         let raised = |program: &mut Program, number: Term| {
             let shift = program.load(shift_input);
             program.apply(Opcode::ShiftLeft, number, shift)
@@ -121,7 +134,11 @@ impl Lowering<'_> {
             let deviation = deviation(program, code);
             let (raised, inverse) = (raised(program, deviation), program.load(inverse_input));
             let term = program.apply(Opcode::MulShift(31), raised, inverse);
-            program.encode(Real { term, scale: 1.0 / 65536.0, reach: i32::MAX.into() }, format, Clamp::NONE)
+            program.encode(
+                Real { term, scale: 1.0 / 65536.0, reach: i32::MAX.into() },
+                format,
+                Clamp::NONE,
+            )
         });
         Ok(Stored { buffer: self.map_rows(x.buffer, &rows, dims, unit, format.storage), format })
     }

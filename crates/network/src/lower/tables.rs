@@ -78,7 +78,8 @@ impl Program {
             let start = self.push(starts, &[candidate]);
             piece = self.push(Opcode::IfLess, &[position, start, piece, candidate]);
         }
-        let [start, height, slope] = [starts, heights, slopes].map(|table| self.push(table, &[piece]));
+        let [start, height, slope] =
+            [starts, heights, slopes].map(|table| self.push(table, &[piece]));
         let along = self.apply(Opcode::Sub, position, start);
         let rise = self.apply(Opcode::MulShift(SLOPE_BITS), along, slope);
         let sum = self.apply(Opcode::Add, height, rise);

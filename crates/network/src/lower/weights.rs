@@ -26,7 +26,9 @@ impl Weights {
         let format = Format::integer(scaled.codes.dtype);
         let codes = match &*scaled.codes.data {
             Data::Signed(codes) => Words::I8(codes.clone()),
-            Data::Unsigned(codes) => Words::I8(codes.iter().map(|&code| (code ^ 0x80) as i8).collect()),
+            Data::Unsigned(codes) => {
+                Words::I8(codes.iter().map(|&code| (code ^ 0x80) as i8).collect())
+            }
             _ => format.encode(&scaled.codes).ok()?,
         };
         let channels = || (0..channels).map(|channel| channel % count);
@@ -41,7 +43,8 @@ impl Weights {
     pub fn sums(&self, depth: usize) -> Vec<i64> {
         fn of<T: Copy + Into<i32>>(codes: &[T], depth: usize) -> Vec<i64> {
             // Short sums in 32 bits vectorise several times as well.
-            let short = |part: &[T]| i64::from(part.iter().fold(0_i32, |a, &b| a.wrapping_add(b.into())));
+            let short =
+                |part: &[T]| i64::from(part.iter().fold(0_i32, |a, &b| a.wrapping_add(b.into())));
             codes.chunks(depth).map(|channel| channel.chunks(1 << 15).map(short).sum()).collect()
         }
         let sums = match &self.codes {
@@ -49,7 +52,10 @@ impl Weights {
             Words::I16(codes) => of(codes, depth),
             Words::I32(codes) => of(codes, depth),
         };
-        sums.iter().zip(&self.zeros).map(|(sum, &zero)| sum - depth as i64 * i64::from(zero)).collect()
+        sums.iter()
+            .zip(&self.zeros)
+            .map(|(sum, &zero)| sum - depth as i64 * i64::from(zero))
+            .collect()
     }
 }
 
@@ -66,7 +72,8 @@ impl<'a> Survey<'a> {
     pub fn of(values: &'a [f32], depth: usize) -> Option<Self> {
         // Without its sign, a float's bits order as its size does, with NaN last.
         let peak = |channel: &[f32]| {
-            let bits = channel.iter().fold(0, |peak, value| peak.max(value.to_bits() as i32 & i32::MAX));
+            let bits =
+                channel.iter().fold(0, |peak, value| peak.max(value.to_bits() as i32 & i32::MAX));
             f64::from(f32::from_bits(bits as u32))
         };
         let peaks: Vec<f64> = values.chunks(depth).map(peak).collect();
@@ -86,7 +93,9 @@ impl<'a> Survey<'a> {
         let scale = |(peak, floor): (&f64, &f64)| (peak / f64::from(most)).max(*floor).max(1e-36);
         let scales: Vec<f64> = self.peaks.iter().zip(floors).map(scale).collect();
         let codes = match storage {
-            Storage::I8 => Words::I8(self.steps(&scales, |steps| nearest(steps, -most, most) as i8)),
+            Storage::I8 => {
+                Words::I8(self.steps(&scales, |steps| nearest(steps, -most, most) as i8))
+            }
             _ => Words::I16(self.steps(&scales, |steps| nearest(steps, -most, most) as i16)),
         };
         Weights { codes, zeros: vec![0; scales.len()], scales }

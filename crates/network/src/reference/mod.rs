@@ -74,10 +74,13 @@ pub(crate) fn evaluate(
             let spread = |tensor: &Tensor| tensor.viewed(&View::broadcast(&tensor.shape, shape));
             let [condition, yes, no] = [x, inputs[1], inputs[2]].map(spread);
             let (yes, no) = (elements(&yes), elements(&no));
-            let pick = |(index, &truth): (usize, &i64)| if truth != 0 { yes[index] } else { no[index] };
+            let pick =
+                |(index, &truth): (usize, &i64)| if truth != 0 { yes[index] } else { no[index] };
             condition.ints().iter().enumerate().map(pick).collect()
         }),
-        Primitive::Curve(curve) => real(x.floats().iter().map(|&x| curve(x.into()) as f32).collect()),
+        Primitive::Curve(curve) => {
+            real(x.floats().iter().map(|&x| curve(x.into()) as f32).collect())
+        }
         Primitive::Affine => real(elementwise::affine(x, inputs[1], inputs[2], shape)),
         &Primitive::Reduce { fold, dims, factor } => {
             reductions::reduce(fold, x, dims, factor, output)
@@ -109,9 +112,10 @@ pub(crate) fn evaluate(
 pub(crate) fn positions(indices: &[i64], length: usize) -> Checked<Vec<usize>> {
     let position = |&index: &i64| {
         let from_start = if index < 0 { index + length as i64 } else { index };
-        usize::try_from(from_start).ok().filter(|&position| position < length).ok_or_else(|| {
-            format!("the index {index} is outside an axis of {length} elements")
-        })
+        usize::try_from(from_start)
+            .ok()
+            .filter(|&position| position < length)
+            .ok_or_else(|| format!("the index {index} is outside an axis of {length} elements"))
     };
     indices.iter().map(position).collect()
 }

@@ -24,7 +24,11 @@ pub(super) fn largest(views: &[View]) -> Vec<usize> {
 }
 
 /// A block size at which `bytes` is within `budget`, or else a single element.
-pub(super) fn fitting(views: &[View], budget: usize, bytes: impl Fn(&[View]) -> usize) -> Vec<usize> {
+pub(super) fn fitting(
+    views: &[View],
+    budget: usize,
+    bytes: impl Fn(&[View]) -> usize,
+) -> Vec<usize> {
     let mut size = largest(views);
     let origin = vec![0; size.len()];
     while bytes(&block_at(views, &origin, &size)) > budget {
@@ -50,7 +54,8 @@ fn block_at(views: &[View], start: &[usize], size: &[usize]) -> Vec<View> {
 
 /// The blocks of that size which cover the views.
 pub(super) fn cover(views: &[View], size: &[usize]) -> impl Iterator<Item = Vec<View>> {
-    let counts: Vec<usize> = views[0].dims.iter().zip(size).map(|(dim, &size)| dim.div_ceil(size)).collect();
+    let counts: Vec<usize> =
+        views[0].dims.iter().zip(size).map(|(dim, &size)| dim.div_ceil(size)).collect();
     (0..counts.iter().product()).map(move |mut number: usize| {
         let mut start = vec![0; size.len()];
         for axis in (0..size.len()).rev() {
@@ -95,7 +100,12 @@ fn distinct(view: &View) -> View {
 }
 
 /// A block of `buffer` in OCM, once for each tap. Any transfers are only started.
-pub(super) fn bring(epu: &Epu, buffer: &Held, view: &View, taps: Option<&View>) -> Result<Vec<OnChip>> {
+pub(super) fn bring(
+    epu: &Epu,
+    buffer: &Held,
+    view: &View,
+    taps: Option<&View>,
+) -> Result<Vec<OnChip>> {
     let mut starts = Vec::new();
     taps.unwrap_or(&View::dense(&[1])).for_each(|distance| starts.push(view.offset + distance));
     let (mut source, mut strides) = (buffer.clone(), view.strides.clone());

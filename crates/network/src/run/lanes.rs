@@ -49,8 +49,10 @@ impl Frame<'_> {
 impl<'a> Loaded<'a> {
     pub fn new(epu: &'a Epu, program: &'a Program) -> Result<Self> {
         let mut last_uses = vec![0; program.instructions.len()];
-        let operands = (program.instructions.iter().enumerate())
-            .flat_map(|(reader, instruction)| instruction.operands.iter().map(move |&term| (reader, term)));
+        let operands =
+            (program.instructions.iter().enumerate()).flat_map(|(reader, instruction)| {
+                instruction.operands.iter().map(move |&term| (reader, term))
+            });
         for (reader, term) in operands.chain([(usize::MAX, program.result)]) {
             if let Term::Result(index) = term {
                 last_uses[index] = reader;
@@ -106,7 +108,8 @@ impl<'a> Loaded<'a> {
             };
         }
         let choose = |mask: corefield_epu::Mask| {
-            with_operand!(frame, operands[2], |yes| with_operand!(frame, operands[3], |no| mask.select(yes, no)))
+            with_operand!(frame, operands[2], |yes| with_operand!(frame, operands[3], |no| mask
+                .select(yes, no)))
         };
         Some(match *opcode {
             Opcode::Load(_) => return None,
@@ -124,7 +127,9 @@ impl<'a> Loaded<'a> {
             Opcode::Max => with_second!(|b| a.max(b)),
             Opcode::ShiftLeft => with_second!(|b| a << b),
             Opcode::ShiftRight => with_second!(|b| a >> b),
-            Opcode::MulShift(shift) => with_second!(|b| a.mul_shift(b, shift as i32, Rounding::HalfEven)),
+            Opcode::MulShift(shift) => {
+                with_second!(|b| a.mul_shift(b, shift as i32, Rounding::HalfEven))
+            }
             Opcode::IfLess => choose(with_second!(|b| a.lt(b))),
             Opcode::IfEqual => choose(with_second!(|b| a.eq(b))),
         })

@@ -12,12 +12,7 @@ use super::{
     lanes::Loaded,
     memory::{Held, OnChip},
 };
-use crate::{
-    graph::Fold,
-    plan::Taps,
-    program::Program,
-    view::View,
-};
+use crate::{graph::Fold, plan::Taps, program::Program, view::View};
 
 /// The OCM that one block of a map with operands in DDR aims to take.
 const BLOCK_BYTES: usize = 128 << 10;
@@ -55,12 +50,14 @@ pub(super) fn map(
         });
     }
 
-    let fold = taps.map(|taps| Loaded::new(epu, &taps.each).map(|each| (taps.fold, each))).transpose()?;
+    let fold =
+        taps.map(|taps| Loaded::new(epu, &taps.each).map(|each| (taps.fold, each))).transpose()?;
     let mut kernel = Kernel { epu, program: Loaded::new(epu, program)?, fold };
     let offsets = |operand: usize| taps.filter(|_| operand == 0).map(|taps| &taps.offsets);
     let staged_bytes = |block: &[View]| -> usize {
         let in_ddr = (0..=last).filter(|&operand| !buffers[operand].is_on_chip());
-        let elements = |operand: usize| Staging::choose(&block[operand], offsets(operand)).elements();
+        let elements =
+            |operand: usize| Staging::choose(&block[operand], offsets(operand)).elements();
         in_ddr.map(|operand| elements(operand) * buffers[operand].storage().bytes() + 8).sum()
     };
     // Three blocks may be alive at once: one arriving, one in use and one leaving.
@@ -68,7 +65,12 @@ pub(super) fn map(
     let request = |block: &Vec<View>| {
         let mut sources = Vec::new();
         for operand in 0..last {
-            sources.extend(blocks::bring(epu, &buffers[operand], &block[operand], offsets(operand))?);
+            sources.extend(blocks::bring(
+                epu,
+                &buffers[operand],
+                &block[operand],
+                offsets(operand),
+            )?);
         }
         Ok(sources)
     };
@@ -79,17 +81,26 @@ pub(super) fn map(
         }
         let staged = Held::new(epu, target.storage(), target.len(), true)?;
         let staged = staged.view(&View::dense(&block[last].dims))?;
-        staged.on_chip().map_or(Ok(()), |on_chip| kernel.run(&sources, last, &on_chip, target.len()))?;
+        staged
+            .on_chip()
+            .map_or(Ok(()), |on_chip| kernel.run(&sources, last, &on_chip, target.len()))?;
         staged.transfer_to(epu, &target).map(drop)
     })
 }
 
 impl Kernel<'_> {
     /// `sources` holds each tap of the first input, and then the other inputs.
-    fn run(&mut self, sources: &[OnChip], inputs: usize, target: &OnChip, length: usize) -> Result<()> {
+    fn run(
+        &mut self,
+        sources: &[OnChip],
+        inputs: usize,
+        target: &OnChip,
+        length: usize,
+    ) -> Result<()> {
         let epu = self.epu;
         let (taps, others) = sources.split_at(sources.len() - inputs.saturating_sub(1));
-        let mut wanted = epu.runs(length).flat_map(|run| others.iter().chain(taps).map(move |s| (s, run)));
+        let mut wanted =
+            epu.runs(length).flat_map(|run| others.iter().chain(taps).map(move |s| (s, run)));
         // Flows are started ahead of their use, so that they run beside the arithmetic.
         let mut arriving: VecDeque<Var> = VecDeque::new();
         let mut next = || -> Result<Option<Var>> {

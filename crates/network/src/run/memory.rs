@@ -62,7 +62,11 @@ impl Held {
     pub fn new(epu: &Epu, storage: Storage, length: usize, on_chip: bool) -> Result<Self> {
         fn make<T: Element>(epu: &Epu, length: usize, on_chip: bool) -> Result<Tensor<T>> {
             let shape = flat(length);
-            Ok(if on_chip { epu.allocate(shape)?.anywhere() } else { Ddr::zeros(shape)?.anywhere() })
+            Ok(if on_chip {
+                epu.allocate(shape)?.anywhere()
+            } else {
+                Ddr::zeros(shape)?.anywhere()
+            })
         }
         Ok(match storage {
             Storage::I8 => Self::I8(make(epu, length, on_chip)?),

@@ -55,7 +55,8 @@ pub(crate) fn run(
     let layers = plan.layers.iter().map(|_| Outcome::default()).collect();
     // A new chip has already been charged for filling its pipeline; the first layer takes that on.
     let earlier = Some(epu.profile()).filter(|profile| profile.peak_register_words() > 0);
-    let mut runner = Runner { epu, placement, layers, counted: earlier.unwrap_or_default(), step: 0 };
+    let mut runner =
+        Runner { epu, placement, layers, counted: earlier.unwrap_or_default(), step: 0 };
     for (index, layer) in plan.layers.iter().enumerate() {
         let is_last = index + 1 == plan.layers.len();
         let result = runner.layer(index, layer, is_last, inspect);
@@ -63,7 +64,8 @@ pub(crate) fn run(
     }
     let mut outputs = Vec::new();
     for output in &plan.outputs {
-        let held = output.filter(|_| !epu.cycles_only()).map(|output| runner.placement.get(output.buffer));
+        let held =
+            output.filter(|_| !epu.cycles_only()).map(|output| runner.placement.get(output.buffer));
         outputs.push(held.map(|held| held.peek()).transpose().map_err(outside)?);
     }
     Ok(Finished { layers: runner.layers, outputs })
@@ -79,7 +81,13 @@ struct Runner<'a> {
 }
 
 impl Runner<'_> {
-    fn layer(&mut self, index: usize, layer: &Layer, is_last: bool, inspect: bool) -> Result<Option<Words>> {
+    fn layer(
+        &mut self,
+        index: usize,
+        layer: &Layer,
+        is_last: bool,
+        inspect: bool,
+    ) -> Result<Option<Words>> {
         self.epu.reset_peaks();
         let mut result = None;
         for step in &layer.steps {
@@ -89,9 +97,16 @@ impl Runner<'_> {
             }
             match step {
                 Step::Map(map) => {
-                    let operand = |access: &Access| (self.placement.get(access.buffer), access.view.clone());
+                    let operand =
+                        |access: &Access| (self.placement.get(access.buffer), access.view.clone());
                     let inputs = map.inputs.iter().map(operand).collect();
-                    map::map(self.epu, inputs, map.taps.as_ref(), &map.program, operand(&map.output))?;
+                    map::map(
+                        self.epu,
+                        inputs,
+                        map.taps.as_ref(),
+                        &map.program,
+                        operand(&map.output),
+                    )?;
                 }
                 Step::Product(product) => self.layers[index].product = Some(self.product(product)?),
                 Step::Gather(gather) => self.gather(gather)?,
@@ -116,7 +131,8 @@ impl Runner<'_> {
     fn product(&self, step: &Product) -> Result<(Mapping, [Storage; 2])> {
         let (epu, placement) = (self.epu, &self.placement);
         let [data, weights, parameters, output] =
-            [step.data, step.weights, step.parameters, step.output].map(|buffer| placement.get(buffer));
+            [step.data, step.weights, step.parameters, step.output]
+                .map(|buffer| placement.get(buffer));
         let types = [data.storage(), weights.storage()];
         let mut operands = Operands { data, weights, parameters, residual: None, output };
         match step.residual.map(|buffer| placement.get(buffer)) {
@@ -130,7 +146,9 @@ impl Runner<'_> {
                 map::map(epu, inputs, None, &step.program, (output, whole))?;
                 return Ok((mapping, types));
             }
-            Some(residual) if !residual.is_on_chip() => operands.residual = Some(residual.load(epu)?),
+            Some(residual) if !residual.is_on_chip() => {
+                operands.residual = Some(residual.load(epu)?)
+            }
             residual => operands.residual = residual,
         }
         Ok((product::product(epu, step, &step.program, &operands)?, types))
@@ -145,10 +163,17 @@ impl Runner<'_> {
         let indices = codes.map(|code| i64::from(code) - i64::from(step.indices.format.zero));
         let rows = positions(&indices, step.dims[1]).map_err(Error::argument)?;
         let (data, output) = (self.placement.get(step.data), self.placement.get(step.output));
-        let (places, copy) = (View::dense(&[step.dims[0], rows.len(), step.dims[2]]), Program::identity());
+        let (places, copy) =
+            (View::dense(&[step.dims[0], rows.len(), step.dims[2]]), Program::identity());
         rows.iter().enumerate().try_for_each(|(place, &row)| {
             let source = (data.clone(), View::dense(&step.dims).slice(1, row, 1, 1));
-            map::map(self.epu, vec![source], None, &copy, (output.clone(), places.clone().slice(1, place, 1, 1)))
+            map::map(
+                self.epu,
+                vec![source],
+                None,
+                &copy,
+                (output.clone(), places.clone().slice(1, place, 1, 1)),
+            )
         })
     }
 }

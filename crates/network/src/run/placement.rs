@@ -37,7 +37,9 @@ impl<'a> Placement<'a> {
         let mut buffers = std::mem::take(&mut plan.buffers);
         let mut steps = Vec::new();
         let mut steers = vec![false; buffers.len()];
-        for (layer, step) in (0..).zip(&plan.layers).flat_map(|(n, layer)| layer.steps.iter().map(move |s| (n, s))) {
+        for (layer, step) in
+            (0..).zip(&plan.layers).flat_map(|(n, layer)| layer.steps.iter().map(move |s| (n, s)))
+        {
             let mut sparse = None;
             if let Step::Gather(gather) = step {
                 (steers[gather.indices.buffer], sparse) = (true, Some(gather.data));
@@ -62,7 +64,9 @@ impl<'a> Placement<'a> {
 
     /// A buffer that is alive.
     pub fn get(&self, buffer: BufferId) -> Held {
-        self.held[buffer].clone().expect("a step uses only buffers that have been filled and not freed")
+        self.held[buffer]
+            .clone()
+            .expect("a step uses only buffers that have been filled and not freed")
     }
 
     pub fn is_given(&self, buffer: BufferId) -> bool {
@@ -85,7 +89,9 @@ impl<'a> Placement<'a> {
     /// The host-filled buffers that a step reads whole, and that are still only in DDR.
     fn wanted(&self, step: usize) -> Vec<BufferId> {
         let Uses { reads, sparse, .. } = &self.steps[step];
-        let is_wanted = |&buffer: &BufferId| self.given[buffer] && self.is_in_ddr(buffer) && *sparse != Some(buffer);
+        let is_wanted = |&buffer: &BufferId| {
+            self.given[buffer] && self.is_in_ddr(buffer) && *sparse != Some(buffer)
+        };
         reads.iter().copied().filter(is_wanted).collect()
     }
 
@@ -134,7 +140,9 @@ impl<'a> Placement<'a> {
                 continue;
             }
             let wanted = self.wanted(next);
-            if !self.has_room(results + wanted.iter().map(|&buffer| self.bytes(buffer) + 8).sum::<usize>()) {
+            if !self.has_room(
+                results + wanted.iter().map(|&buffer| self.bytes(buffer) + 8).sum::<usize>(),
+            ) {
                 break;
             }
             let before = self.epu.profile();
@@ -148,7 +156,9 @@ impl<'a> Placement<'a> {
     /// Frees the buffers that no step after `step` uses.
     pub fn release(&mut self, step: usize) {
         let Uses { reads, writes, .. } = &self.steps[step];
-        for &buffer in reads.iter().chain([writes]).filter(|&&buffer| self.last_uses[buffer] == Some(step)) {
+        for &buffer in
+            reads.iter().chain([writes]).filter(|&&buffer| self.last_uses[buffer] == Some(step))
+        {
             self.held[buffer] = None;
         }
     }

@@ -38,14 +38,21 @@ fn output_shape(geometry: Geometry) -> Shape {
 }
 
 /// Runs `step` with `program` in place of its own.
-pub(super) fn product(epu: &Epu, step: &Product, program: &Program, operands: &Operands) -> Result<Mapping> {
+pub(super) fn product(
+    epu: &Epu,
+    step: &Product,
+    program: &Program,
+    operands: &Operands,
+) -> Result<Mapping> {
     let shape = output_shape(step.geometry);
-    let residual = operands.residual.as_ref().map(|held| held.view(&View::dense(&shape))).transpose()?;
+    let residual =
+        operands.residual.as_ref().map(|held| held.view(&View::dense(&shape))).transpose()?;
     let residual = residual.and_then(|held| held.on_chip());
     let wide = matches!(operands.data, Held::I16(_));
     let mut program = Loaded::new(epu, program)?;
     let mut epilogue = |Sums { mut total, parameters, patch_sum, place, .. }: Sums| {
-        let fetch = |residual: &OnChip| typed!(residual, OnChip, |ocm| place.fetch(ocm).map(Var::widen));
+        let fetch =
+            |residual: &OnChip| typed!(residual, OnChip, |ocm| place.fetch(ocm).map(Var::widen));
         let addend = residual.as_ref().map(fetch).transpose()?;
         if wide {
             total.add_words(&parameters[0], &parameters[3]);
@@ -63,7 +70,8 @@ pub(super) fn product(epu: &Epu, step: &Product, program: &Program, operands: &O
     let Held::I32(parameters) = &operands.parameters else { return Err(unexpected_types()) };
     let count = 3 + usize::from(wide) + usize::from(step.has_weight_zero);
     let parameters = parameters.reshape([1, 1, parameters.len() / count, count])?;
-    let products = Products::new().parameters(&parameters).patch_sums(step.has_weight_zero).wide(wide);
+    let products =
+        Products::new().parameters(&parameters).patch_sums(step.has_weight_zero).wide(wide);
     let epilogue: &mut Epilogue = &mut epilogue;
     typed!(&operands.output, Held, |output| {
         let job = Job { epu, step, products, output: output.reshape(shape)? };
@@ -102,7 +110,10 @@ impl<O: Element> Job<'_, O> {
                 let window = Window::new(size)
                     .stride(slides.map(|slide| slide.stride))
                     .dilation(slides.map(|slide| slide.dilation))
-                    .padding(slides.map(|slide| slide.pad_before), slides.map(|slide| slide.pad_after()));
+                    .padding(
+                        slides.map(|slide| slide.pad_before),
+                        slides.map(|slide| slide.pad_after()),
+                    );
                 let convolution = Convolution::new(window)
                     .groups(groups)
                     .padding_value(A::from_bits(step.padding))
@@ -120,7 +131,14 @@ impl<O: Element> Job<'_, O> {
                 } else {
                     weights.reshape([1, batch, depth, columns])?
                 };
-                matmul(epu, &data.reshape([1, batch, rows, depth])?, &weights, &output, &products, store)
+                matmul(
+                    epu,
+                    &data.reshape([1, batch, rows, depth])?,
+                    &weights,
+                    &output,
+                    &products,
+                    store,
+                )
             }
         }
     }
