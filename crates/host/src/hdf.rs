@@ -37,7 +37,8 @@ impl Platform {
         if bytes.len() as u64 > MAX_BYTES {
             return Err(format!("{name} is over 1 MiB, too long for an HDF file"));
         }
-        Self::parse(&decode_text(&bytes)).map_err(|problem| format!("{name}{}", problem.replace(char::is_control, "?")))
+        Self::parse(&decode_text(&bytes))
+            .map_err(|problem| format!("{name}{}", problem.replace(char::is_control, "?")))
     }
 
     /// An error starts with a colon, and with the line's number if it has one.

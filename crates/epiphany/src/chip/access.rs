@@ -2,6 +2,7 @@
 
 use super::{
     Board,
+    monitors::MONITOR_BITS,
     node::{Halt, State},
 };
 use crate::{Error, cpu::registers::*, layout::Place, memory::mark};
@@ -136,6 +137,10 @@ impl Board {
             }
             RESETCORE | DEBUGSTATUS => {}
             MEMPROTECT => target.protect(value),
+            MESHCONFIG if value & MONITOR_BITS != 0 => {
+                target.registers.insert(offset, value);
+                self.mesh.crossings.get_or_insert_default();
+            }
             _ if target.core.cpu.write_register(offset, value) => {}
             _ => _ = target.registers.insert(offset, value),
         }

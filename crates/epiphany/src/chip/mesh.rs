@@ -4,13 +4,14 @@
 //! it is sent. It waits where a link is booked already, so transactions on one route stay in
 //! order, and its sender is held back once the wait is more than the queues on the way absorb.
 
+use std::cmp::Ordering::{Equal, Greater, Less};
+
 use corefield_fabric::{Machine, MachineError};
 
 use crate::Group;
 
 /// Bookings are kept in fractions of a cycle, because a hop takes one and a half.
 const TICKS: u64 = 16;
-/// East, west, south, north, and into the node.
 const PORTS: usize = 5;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,7 +31,29 @@ pub(super) struct Passage {
     pub arrival: u64,
 }
 
+/// Writes passing through one router, for its monitors.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Crossing {
+    pub node: usize,
+    pub from: Side,
+    pub items: u64,
+    /// Cycles for which they waited there.
+    pub waited: u64,
+}
+
+/// A side of a router.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Side {
+    West,
+    East,
+    North,
+    South,
+    Core,
+}
+
 pub(super) struct Mesh {
+    /// Once a program has set up a monitor, the crossings that have not been counted yet.
+    pub crossings: Option<Vec<Crossing>>,
     cols: usize,
     /// For each network, node and port, the tick from which the link is free.
     free: [Vec<u64>; 3],
@@ -57,6 +80,7 @@ impl Mesh {
     pub fn new(machine: &Machine, chip: Group) -> Result<Self, MachineError> {
         let cycles = |key: &str| machine.integer(key, 1..=100_000);
         Ok(Self {
+            crossings: None,
             cols: chip.cols() as usize,
             free: std::array::from_fn(|_| vec![0; PORTS * chip.cores().count()]),
             hop: (machine.number("mesh.hop", 0.0..=1000.0)? * TICKS as f64).round() as u64,
@@ -102,24 +126,34 @@ impl Mesh {
             Network::Write | Network::OffChip => (1, self.write_latency),
         };
         let (cols, free) = (self.cols, &mut self.free[network as usize]);
-        let (mut node, mut col, mut tick, mut hops) = (from, from % cols, time * TICKS, 0);
-        let last_col = to % cols;
+        let mut crossings = self.crossings.as_mut().filter(|_| network == Network::Write);
+        let (mut node, mut col, last_col) = (from, from % cols, to % cols);
+        let (mut tick, mut hops, mut side) = (time * TICKS, 0, Side::Core);
         loop {
-            let (port, next) = match () {
-                () if col < last_col => (0, node + 1),
-                () if col > last_col => (1, node - 1),
-                () if node < to => (2, node + cols),
-                () if node > to => (3, node - cols),
-                () => (4, node),
+            // The next router, and the side on which it is entered.
+            let (next, port) = match (col.cmp(&last_col), node.cmp(&to)) {
+                (Less, _) => (node + 1, Side::West),
+                (Greater, _) => (node - 1, Side::East),
+                (_, Less) => (node + cols, Side::North),
+                (_, Greater) => (node - cols, Side::South),
+                (_, Equal) => (node, Side::Core),
             };
-            let link = &mut free[PORTS * node + port];
+            let link = &mut free[PORTS * node + port as usize];
+            if let Some(crossings) = &mut crossings {
+                crossings.push(Crossing {
+                    node,
+                    from: side,
+                    items,
+                    waited: link.saturating_sub(tick) / TICKS,
+                });
+            }
             tick = tick.max(*link);
             *link = tick + items * interval * TICKS;
-            if next == node {
+            if port == Side::Core {
                 break;
             }
-            col = if port < 2 { col + next - node } else { col };
-            (node, tick, hops) = (next, tick + self.hop, hops + 1);
+            col = if col == last_col { col } else { col + next - node };
+            (node, tick, hops, side) = (next, tick + self.hop, hops + 1, port);
         }
         let last_item = (items - 1) * interval;
         let waited = (tick - hops * self.hop) / TICKS - time;

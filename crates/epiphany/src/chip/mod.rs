@@ -12,6 +12,7 @@ mod delivery;
 mod dma;
 mod loader;
 mod mesh;
+mod monitors;
 mod node;
 mod options;
 mod report;

@@ -51,6 +51,7 @@ impl Board {
             }
             self.now = self.now.max(time);
             let outcome = self.turn(node, time, end);
+            self.update_monitors();
             self.reschedule(node);
             outcome.inspect_err(|error| self.findings.push(error.to_finding()))?;
         }

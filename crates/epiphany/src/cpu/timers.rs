@@ -17,6 +17,8 @@ pub(crate) enum Event {
     RegisterStall = 8,
     ExternalFetchStall = 12,
     ExternalLoadStall = 13,
+    MeshMonitor0 = 14,
+    MeshMonitor1 = 15,
 }
 
 /// The bits of CONFIG of which one is set when a timer counts more than the passing of time.
@@ -40,6 +42,7 @@ impl Cpu {
     /// Whether a timer needs to see every instruction.
     pub fn timers_watch_instructions(&self) -> bool {
         self.config & COUNTS_EVENTS != 0
+            && [4, 8].iter().any(|shift| (4..14).contains(&(self.config >> shift & 15)))
     }
 
     /// Counts down the timers that are set to `event`.

@@ -153,6 +153,18 @@ fn senders_share_a_link_and_are_held_back() {
 }
 
 #[test]
+fn a_monitor_counts_the_writes_that_enter_on_its_side() {
+    // The middle core counts what comes from the west on timer 0, and from the east on timer 1.
+    let mut run = Run::cores(
+        3,
+        "mov r1, 1000 ` movts ctimer0, r1 ` movts ctimer1, r1 ` mov r1, 0xCD0 ` movts meshconfig, r1
+         mov r1, 0xFE0 ` movts config, r1 ` on_core 0x808, 1f
+         li r1, 0x80A04000 ` .rept 7 ` str r1, [r1] ` .endr ` 1: exit",
+    );
+    assert_eq!([0x809F_0438, 0x809F_043C].map(|timer| 1000 - run.word(timer)), [7, 0]);
+}
+
+#[test]
 fn the_host_halts_resumes_resets_and_wakes_a_core() {
     let program = assemble(
         "li r1, 0x8E000000 ` 1: ldr r2, [r1] ` sub r2, r2, 0 ` beq 1b ` .balignw 8, 0x01a2 ` 2: add r16, r16, 1 ` b 2b",
