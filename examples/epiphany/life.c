@@ -11,7 +11,9 @@
 #include <unistd.h>
 
 #define SIDE 128
+#ifndef GENERATIONS
 #define GENERATIONS 100
+#endif
 
 #ifdef __epiphany__
 #include <e-lib.h>

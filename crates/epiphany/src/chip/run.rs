@@ -1,10 +1,15 @@
 //! Advancing simulated time.
 
 use super::{Board, agenda::END_OF_TIME, node::State};
-use crate::{Error, engine::Stop};
+use crate::{
+    Error,
+    engine::{Limits, Stop},
+};
 
 /// The most cycles that a core runs in one turn, even when it is alone.
 const MAX_TURN: u64 = 1 << 20;
+/// A window of at least this many cycles ends at the next backward jump, and not on the cycle.
+const MIN_SOFT_WINDOW: u64 = 64;
 
 /// Whether a board has anything left to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -91,8 +96,16 @@ impl Board {
         let window_end = self.agenda.first_except(node).max(start).saturating_add(this.window);
         let interrupting = this.dma.iter().filter(|channel| channel.will_interrupt());
         let limit = interrupting.map(|channel| channel.time).fold(this.inbox_time(), u64::min);
-        let limit = limit.min(window_end).min(end).min(start + MAX_TURN);
-        self.execute(node, limit);
+        let hard = limit.min(end).min(start + MAX_TURN);
+        let exact = self.parameters.window < MIN_SOFT_WINDOW;
+        self.execute(
+            node,
+            if exact {
+                Limits::exactly(hard.min(window_end))
+            } else {
+                Limits { hard, soft: window_end }
+            },
+        );
         let this = &mut self.nodes[node];
         this.prober.count_turn(this.core.cpu.cycle - start);
         if this.core.cpu.cycle >= window_end {
@@ -100,11 +113,11 @@ impl Board {
         }
     }
 
-    /// Runs a core on its own memory, until `limit` at most.
-    pub(super) fn execute(&mut self, node: usize, limit: u64) {
+    /// Runs a core on its own memory.
+    pub(super) fn execute(&mut self, node: usize, limits: Limits) {
         let this = &mut self.nodes[node];
         let start = this.core.cpu.cycle;
-        let stop = self.engine.run(&mut this.core, limit);
+        let stop = self.engine.run(&mut this.core, limits);
         if this.core.cpu.cycle > start {
             this.last_active = this.core.cpu.cycle;
         }

@@ -8,7 +8,7 @@ use super::{Board, node::State};
 use crate::{
     cpu::{pipeline::Pipeline, registers},
     engine::{
-        FetchBuffer, View,
+        FetchBuffer, Limits, View,
         interpreter::{self, Flow, NearMemory, Request},
     },
     isa::Op,
@@ -300,7 +300,7 @@ impl Board {
             && self.nodes[node].core.cpu.is_active()
             && matches!(self.nodes[node].state, State::Ready | State::Polling)
         {
-            self.execute(node, self.now);
+            self.execute(node, Limits::exactly(self.now));
         }
     }
 

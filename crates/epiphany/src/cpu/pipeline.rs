@@ -76,7 +76,7 @@ fn wait(mut queue: u64, registers: u64) -> u32 {
 
 impl Pipeline {
     /// Issues `insn`, which lies at `pc`.
-    #[inline]
+    #[inline(always)]
     pub fn issue(&mut self, insn: &Instruction, pc: u32, truncate: bool, timing: &Timing) -> Issue {
         let pairs = timing.dual_issue
             && matches!(

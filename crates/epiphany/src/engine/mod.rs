@@ -34,6 +34,28 @@ pub(crate) enum Stop {
     BadLoop,
 }
 
+/// How long a core may run.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Limits {
+    /// No instruction starts at or after this cycle.
+    pub hard: u64,
+    /// From this cycle on, the core pauses after its next backward jump. Translated code can
+    /// leave and resume there, with nothing in between left to the interpreter.
+    pub soft: u64,
+}
+
+impl Limits {
+    pub fn exactly(cycle: u64) -> Self {
+        Self { hard: cycle, soft: u64::MAX }
+    }
+
+    /// Whether `cpu` pauses, having just jumped from `from`.
+    #[inline]
+    fn pauses(self, from: u32, cpu: &Cpu) -> bool {
+        cpu.cycle >= self.soft && cpu.pc <= from
+    }
+}
+
 /// A processor with the memory that it reaches directly.
 pub(crate) struct Core {
     pub cpu: Cpu,
@@ -98,24 +120,24 @@ impl Engine {
         self.jit.as_ref().map_or(0, |jit| jit.instructions)
     }
 
-    /// Runs `core` until its clock reaches `limit` or it needs the board. Where it stops does not
+    /// Runs `core` until it reaches a limit or it needs the board. Where it stops does not
     /// depend on what has been translated.
-    pub fn run(&mut self, core: &mut Core, limit: u64) -> Stop {
+    pub fn run(&mut self, core: &mut Core, limits: Limits) -> Stop {
         loop {
             core.cpu.update_timers();
-            if core.cpu.cycle >= limit || !(core.cpu.is_active() || core.cpu.interrupt_due()) {
+            if core.cpu.cycle >= limits.hard || !(core.cpu.is_active() || core.cpu.interrupt_due())
+            {
                 return Stop::Paused;
             }
-            if let Some(stop) =
-                self.run_between_timers(core, limit.min(core.cpu.timer_deadline(interrupt::ALL)))
-            {
+            let hard = limits.hard.min(core.cpu.timer_deadline(interrupt::ALL));
+            if let Some(stop) = self.run_between_timers(core, Limits { hard, ..limits }) {
                 return stop;
             }
         }
     }
 
-    fn run_between_timers(&mut self, core: &mut Core, limit: u64) -> Option<Stop> {
-        while core.cpu.cycle < limit {
+    fn run_between_timers(&mut self, core: &mut Core, limits: Limits) -> Option<Stop> {
+        while core.cpu.cycle < limits.hard {
             if core.takes_interrupt() {
                 core.cpu.take_interrupt(&self.rules.timing);
                 return None;
@@ -151,8 +173,10 @@ impl Engine {
                 }
                 Flow::Looped => {}
             }
-            if let Some(jit) = &mut self.jit {
-                jit.run(core, limit, &mut self.rules);
+            if limits.pauses(pc, &core.cpu)
+                || self.jit.as_mut().is_some_and(|jit| jit.run(core, limits, &mut self.rules))
+            {
+                return Some(Stop::Paused);
             }
         }
         None

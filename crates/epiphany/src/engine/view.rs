@@ -79,7 +79,7 @@ impl View {
     }
 
     /// [`View::fetch`] with another buffer.
-    #[inline]
+    #[inline(always)]
     pub fn fetch_through(&self, buffer: &FetchBuffer, pc: u32) -> Result<u32, u32> {
         if pc % 2 == 1 {
             return Err(pc);

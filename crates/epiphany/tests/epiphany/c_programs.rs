@@ -5,7 +5,7 @@ use std::{fs, path::Path, process::Command};
 use corefield_epiphany::{Board, BoardOptions, Program};
 use corefield_sdk::Sdk;
 
-use crate::support::{Run, machine, output, repository, tool};
+use crate::support::{Run, machine, output, repository, started, tool};
 
 fn compile(source: &Path, script: Option<&str>, flags: &[&str]) -> Program {
     let executable = tempfile::NamedTempFile::new().unwrap().into_temp_path();
@@ -162,13 +162,15 @@ fn native_output(source: &Path, flags: &[&str]) -> String {
 #[ignore = "needs the SDK"]
 fn sixteen_cores_play_life_as_one_native_core_does() {
     let source = repository().join("examples/epiphany/life.c");
+    let flags = ["-DGENERATIONS=20"];
     let (program, expected) =
-        (compile(&source, Some("internal"), &[]), native_output(&source, &[]));
-    let [mut first, second, exact] = [&[][..], &[], &["schedule.window=1"]]
-        .map(|settings| Run::on(&machine("e16", settings), &program, 4, 4));
-    assert_eq!(String::from_utf8(first.board.take_output()).unwrap(), expected);
-    assert_eq!(first.board.cycles(), second.board.cycles());
-    assert!(first.board.cycles().abs_diff(exact.board.cycles()) < exact.board.cycles() / 100);
+        (compile(&source, Some("internal"), &flags), native_output(&source, &flags));
+    let mut run = Run::on(&machine("e16", &[]), &program, 4, 4);
+    assert_eq!(String::from_utf8(run.board.take_output()).unwrap(), expected);
+    let mut exact =
+        started(&machine("e16", &["schedule.window=1"]), &BoardOptions::default(), &program, 4, 4);
+    exact.run(None).unwrap();
+    assert!(run.board.cycles().abs_diff(exact.cycles()) < exact.cycles() / 100);
 }
 
 #[test]

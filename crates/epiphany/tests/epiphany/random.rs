@@ -202,7 +202,18 @@ fn random_programs_agree_on_both_engines_at_every_pause() {
     for seed in 0..seeds {
         let pipeline = [&[][..], &[], &["pipeline.branch_penalty=1", "pipeline.fpu_latency=6"]]
             [seed as usize % 3];
-        let machine = machine("e16", &[&["grid.rows=1", "grid.cols=2"], pipeline].concat());
+        let machine = machine(
+            "e16",
+            &[
+                &[
+                    "grid.rows=1",
+                    "grid.cols=2",
+                    ["schedule.window=64", "schedule.window=700"][seed as usize % 2],
+                ],
+                pipeline,
+            ]
+            .concat(),
+        );
         let (program, [reference, mut jit, _]) = (program(seed), engines());
         jit.jit_threshold = [1, 2, 9][seed as usize / 3 % 3].try_into().unwrap();
         let mut boards =

@@ -18,7 +18,7 @@ use profile::Profile;
 use region::{EntryKey, Region};
 use rustc_hash::FxHashMap;
 
-use super::{Core, Rules, View};
+use super::{Core, Limits, Rules, View};
 use crate::memory::mark;
 
 /// Translations kept for one address, of different programs or versions of one.
@@ -94,10 +94,11 @@ impl Jit {
             .for_each(|site| site.versions.retain(|region| !region.contains(pc)));
     }
 
-    /// Runs translated code from `core`'s pc for as long as there is any, short of `limit`.
-    pub fn run(&mut self, core: &mut Core, limit: u64, rules: &mut Rules) {
+    /// Runs translated code from `core`'s pc for as long as there is any. Returns whether the core
+    /// is to pause for the soft limit.
+    pub fn run(&mut self, core: &mut Core, limits: Limits, rules: &mut Rules) -> bool {
         if core.cpu.interrupt_due() || core.cpu.timers_watch_instructions() {
-            return;
+            return false;
         }
         if std::mem::take(&mut core.view.code_changed) {
             core.code.retain(&core.view, |region| region.matches(&core.view));
@@ -108,18 +109,21 @@ impl Jit {
                 if self.find_or_translate(key, core, rules) {
                     continue;
                 }
-                return;
+                return false;
             };
             let before = core.cpu.instructions;
-            let leave = region.run(*entry, &mut core.cpu, &core.view, limit);
+            let Some(exit) = region.run(*entry, &mut core.cpu, &core.view, limits) else {
+                return false;
+            };
             self.instructions += core.cpu.instructions - before;
-            if let Leave::Unforeseen { branch } = leave {
+            if let Leave::Unforeseen { branch } = exit.leave {
                 let region = Rc::clone(region);
                 self.profile.record_edge(branch, core.cpu.pc);
                 self.grow(&region, core, rules);
             }
-            if leave == Leave::ToInterpreter || core.cpu.instructions == before {
-                return;
+            let pauses = exit.point.jumped_from.is_some_and(|from| limits.pauses(from, &core.cpu));
+            if pauses || exit.leave == Leave::ToInterpreter || core.cpu.instructions == before {
+                return pauses;
             }
         }
     }

@@ -34,6 +34,14 @@ pub(super) struct Point {
     pub pipeline: Pipeline,
     pub cycles: u32,
     pub instructions: u32,
+    /// The instruction that has just jumped here, if one has.
+    pub jumped_from: Option<u32>,
+}
+
+impl Point {
+    pub fn follows_backward_jump(&self) -> bool {
+        self.jumped_from.is_some_and(|from| self.pc <= from)
+    }
 }
 
 /// What to do after leaving a region.
@@ -148,6 +156,7 @@ impl Plan {
     /// Whether going from trace `from` by `edge` to trace `to` needs no check of the time left.
     pub fn is_unchecked(&self, from: usize, edge: &Edge, to: usize) -> bool {
         self.traces[to].pc() > self.traces[from].pc()
+            && !edge.to.follows_backward_jump()
             && edge.to.cycles + self.traces[to].horizon <= MAX_UNCHECKED_CYCLES
     }
 
@@ -231,8 +240,11 @@ impl Planner<'_> {
             scope.source.iter().map(|(&pc, &word)| (pc, isa::length(word) as u8, word));
         let reads_timers =
             traces.iter().flat_map(|trace: &Trace| &trace.steps).any(|step| step.timer().is_some());
+        let span =
+            traces.iter().filter_map(|trace| trace.edges().map(|edge| edge.to.cycles).max()).sum();
         let source = Source {
             reads_timers,
+            span,
             memory: (ram.base, ram.size),
             instructions: instructions.collect(),
         };
@@ -242,7 +254,13 @@ impl Planner<'_> {
     }
 
     fn trace(&mut self, head: Head, weight: u32, scope: &mut Scope) -> Trace {
-        let mut at = Point { pc: head.pc, pipeline: head.pipeline, cycles: 0, instructions: 0 };
+        let mut at = Point {
+            pc: head.pc,
+            pipeline: head.pipeline,
+            cycles: 0,
+            instructions: 0,
+            jumped_from: None,
+        };
         let (mut steps, mut known_mode, mut flow) = (Vec::new(), None, weight);
         let end = loop {
             let (before, pc) = (at, at.pc);
@@ -292,7 +310,7 @@ impl Planner<'_> {
             let loop_back =
                 scope.hardware_loop.filter(|&(_, end)| end == pc && !always).map(|(start, _)| {
                     Edge {
-                        to: Point { pc: start, ..at },
+                        to: Point { pc: start, jumped_from: Some(pc), ..at },
                         attempt: 0,
                         count: flow,
                         leave: Leave::Onward,
@@ -336,6 +354,7 @@ impl Planner<'_> {
         mut taken: Point,
         scope: &mut Scope,
     ) -> Control {
+        taken.jumped_from = Some(pc);
         taken.cycles += taken.pipeline.redirect(&self.rules.timing);
         match insn.op {
             Op::Branch(_) | Op::BranchAndLink => {

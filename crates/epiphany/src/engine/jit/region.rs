@@ -8,7 +8,7 @@ use std::{
 use super::plan::{Leave, Point};
 use crate::{
     cpu::{Cpu, pipeline::Pipeline},
-    engine::View,
+    engine::{Limits, View},
     memory::{Mapping, Ram},
 };
 
@@ -16,6 +16,13 @@ use crate::{
 pub(super) const CYCLE_SHIFT: u32 = 21;
 /// The most cycles of one call. At two instructions a cycle, the count cannot overflow its bits.
 const MAX_SLICE: u64 = 1 << (CYCLE_SHIFT - 2);
+
+/// The time that translated code is given.
+pub(super) struct Budget {
+    pub counter: i64,
+    /// Whether it goes on to the first backward jump after its time, in place of stopping short.
+    pub may_overrun: bool,
+}
 
 /// The state in which translated code may be entered.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -55,6 +62,8 @@ pub(super) struct Source {
     /// Each instruction's address, length and encoding, in order of address.
     pub instructions: Vec<(u32, u8, u32)>,
     pub reads_timers: bool,
+    /// No path without a backward jump takes more cycles than this.
+    pub span: u32,
 }
 
 pub(super) struct Region {
@@ -66,8 +75,8 @@ pub(super) struct Region {
     replacement: RefCell<Weak<Region>>,
 }
 
-/// Takes the processor, the memory's data, the counter and an entry; returns an exit.
-type Function = unsafe extern "C" fn(*mut Cpu, *mut u8, *mut i64, u32) -> u32;
+/// Takes the processor, the memory's data, the budget and an entry; returns an exit.
+type Function = unsafe extern "C" fn(*mut Cpu, *mut u8, *mut Budget, u32) -> u32;
 
 impl Region {
     pub fn new(entries: Vec<Entry>, exits: Vec<Exit>, source: Source, code: Mapping) -> Self {
@@ -97,33 +106,35 @@ impl Region {
         }
     }
 
-    /// Runs from `entry`, starting no instruction at or after cycle `limit`.
+    /// Runs from `entry`, unless there is too little time for that.
     #[inline]
-    pub fn run(&self, entry: usize, cpu: &mut Cpu, view: &View, limit: u64) -> Leave {
-        let slice = limit.saturating_sub(cpu.cycle).min(MAX_SLICE);
-        if slice <= self.entries[entry].horizon.into() {
-            return Leave::ToInterpreter;
+    pub fn run(&self, entry: usize, cpu: &mut Cpu, view: &View, limits: Limits) -> Option<Exit> {
+        let slice = limits.hard.min(limits.soft).saturating_sub(cpu.cycle).min(MAX_SLICE);
+        let may_overrun = cpu.cycle + slice + u64::from(self.source.span) < limits.hard;
+        if !may_overrun && slice <= self.entries[entry].horizon.into() {
+            return None;
         }
         if self.source.reads_timers {
             cpu.expose_timers(slice as u32);
         }
-        let mut counter = (slice << CYCLE_SHIFT) as i64;
-        // SAFETY: the mapping holds a function of this type. It accesses the fields of `cpu`,
-        // storing only valid values, and the data and marks of a memory of the size that `memory`
-        // has just checked, at offsets that it tests against that size first.
-        let exit = unsafe {
+        let mut budget = Budget { counter: (slice << CYCLE_SHIFT) as i64, may_overrun };
+        // SAFETY: the mapping holds a function of this type. It accesses `budget`, the fields of
+        // `cpu`, storing only valid values, and the data and marks of a memory of the size that
+        // `memory` has just checked, at offsets that it tests against that size first.
+        let number = unsafe {
             let function = std::mem::transmute::<*mut u8, Function>(self.code.start());
-            function(cpu, self.memory(view).data(), &raw mut counter, entry as u32)
+            function(cpu, self.memory(view).data(), &raw mut budget, entry as u32)
         };
-        let Exit { point, computed_pc, leave } = self.exits[exit as usize];
-        cpu.cycle += slice - (counter >> CYCLE_SHIFT) as u64 + u64::from(point.cycles);
+        let exit @ Exit { point, .. } = self.exits[number as usize];
+        cpu.cycle +=
+            (slice as i64 - (budget.counter >> CYCLE_SHIFT)) as u64 + u64::from(point.cycles);
         cpu.instructions +=
-            (counter as u64 & ((1 << CYCLE_SHIFT) - 1)) + u64::from(point.instructions);
+            (budget.counter as u64 & ((1 << CYCLE_SHIFT) - 1)) + u64::from(point.instructions);
         cpu.pipeline = point.pipeline;
-        if !computed_pc {
+        if !exit.computed_pc {
             cpu.pc = point.pc;
         }
-        leave
+        Some(exit)
     }
 
     /// Counts one unforeseen exit, and says whether it is time to translate again. That time

@@ -2,14 +2,18 @@
 
 use std::mem::offset_of;
 
-use cranelift_codegen::ir::{InstBuilder, Value, condcodes::IntCC, types::I32};
+use cranelift_codegen::ir::{
+    InstBuilder, MemFlagsData, Value,
+    condcodes::IntCC,
+    types::{I8, I32},
+};
 
 use super::Emitter;
 use crate::{
     cpu::Cpu,
     engine::jit::{
         plan::{Control, Edge, Leave, Point, Step},
-        region::{CYCLE_SHIFT, Exit},
+        region::{Budget, CYCLE_SHIFT, Exit},
     },
     isa::{Condition, LR, Op},
 };
@@ -80,10 +84,33 @@ impl Emitter<'_> {
             let point = Point { cycles: 0, instructions: 0, ..edge.to };
             let exit = Exit { point, computed_pc: false, leave: Leave::Onward };
             self.fork(late, true, |this| {
-                if flags_live { this.leave_with_flags_saved(exit) } else { this.leave(exit) }
+                let stops = this.must_stop(counter, edge.to.follows_backward_jump());
+                this.fork(stops, true, |this| {
+                    if flags_live { this.leave_with_flags_saved(exit) } else { this.leave(exit) }
+                });
+                this.mark_cold();
+                this.b.ins().jump(this.heads[next], &[]);
             });
         }
         self.b.ins().jump(self.heads[next], &[]);
+    }
+
+    /// With little time left: whether to leave now, or to run on to a backward jump.
+    fn must_stop(&mut self, counter: Value, backward: bool) -> Value {
+        let offset = offset_of!(Budget, may_overrun) as i32;
+        let may_overrun = self.b.ins().load(I8, MemFlagsData::trusted(), self.budget, offset);
+        let strict = self.b.ins().bxor_imm_u(may_overrun, 1);
+        if !backward {
+            return strict;
+        }
+        let spent = self.b.ins().icmp_imm_s(IntCC::SignedLessThan, counter, 1 << CYCLE_SHIFT);
+        self.b.ins().bor(strict, spent)
+    }
+
+    /// Moves the block being filled out of the way of the hot path.
+    pub(super) fn mark_cold(&mut self) {
+        let block = self.b.current_block().expect("a block is being filled");
+        self.b.set_cold_block(block);
     }
 
     pub(super) fn follow_if(&mut self, condition: Value, edge: &Edge) {

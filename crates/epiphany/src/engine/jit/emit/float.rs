@@ -134,8 +134,7 @@ impl Emitter<'_> {
                 nonzero = this.b.ins().bor(nonzero, smaller);
             }
             this.bail_out_if(nonzero);
-            let block = this.b.current_block().expect("a block is being filled");
-            this.b.set_cold_block(block);
+            this.mark_cold();
             this.b.ins().jump(accepted, &[]);
         });
         self.b.ins().jump(accepted, &[]);

@@ -25,9 +25,11 @@ use status::LazyFlags;
 
 use super::{
     plan::{Plan, Point, Step},
-    region::{Entry, Exit, Region},
+    region::{Budget, Entry, Exit, Region},
 };
 use crate::{cpu::Cpu, isa::Op, memory::Mapping};
+
+const COUNTER: i32 = offset_of!(Budget, counter) as i32;
 
 pub(super) struct Compiler {
     isa: OwnedTargetIsa,
@@ -109,7 +111,7 @@ struct Emitter<'a> {
     plan: &'a Plan,
     cpu: Value,
     data: Value,
-    counter_pointer: Value,
+    budget: Value,
     /// Cycles left and instructions run, as of the head of the present trace.
     counter: Variable,
     overflowed: Variable,
@@ -128,8 +130,7 @@ impl<'a> Emitter<'a> {
         b.append_block_params_for_function_params(start);
         b.switch_to_block(start);
         b.seal_block(start);
-        let [cpu, data, counter_pointer, entry] =
-            std::array::from_fn(|index| b.block_params(start)[index]);
+        let [cpu, data, budget, entry] = std::array::from_fn(|index| b.block_params(start)[index]);
         let epilogue = b.create_block();
         b.append_block_param(epilogue, I32);
         b.set_cold_block(epilogue);
@@ -137,7 +138,7 @@ impl<'a> Emitter<'a> {
             plan,
             cpu,
             data,
-            counter_pointer,
+            budget,
             counter: b.declare_var(I64),
             overflowed: b.declare_var(I8),
             homes: registers::choose_homes(&mut b, plan),
@@ -147,7 +148,7 @@ impl<'a> Emitter<'a> {
             now: TraceState::new(plan, 0),
             b,
         };
-        let counter = this.b.ins().load(I64, MemFlagsData::trusted(), counter_pointer, 0);
+        let counter = this.b.ins().load(I64, MemFlagsData::trusted(), budget, COUNTER);
         this.b.def_var(this.counter, counter);
         let overflowed = this.field(I8, offset_of!(Cpu, overflowed));
         this.b.def_var(this.overflowed, overflowed);
@@ -166,7 +167,7 @@ impl<'a> Emitter<'a> {
         self.b.seal_all_blocks();
         self.save_variables();
         let (counter, overflowed) = (self.b.use_var(self.counter), self.b.use_var(self.overflowed));
-        self.b.ins().store(MemFlagsData::trusted(), counter, self.counter_pointer, 0);
+        self.b.ins().store(MemFlagsData::trusted(), counter, self.budget, COUNTER);
         self.set_field(offset_of!(Cpu, overflowed), overflowed);
         let exit = self.b.block_params(self.epilogue)[0];
         self.b.ins().return_(&[exit]);
