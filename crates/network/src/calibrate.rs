@@ -14,6 +14,9 @@ const SOFTMAX_REACH: f64 = 20.0;
 /// A softmax row whose peak is lower than this is taken to be wholly masked.
 const MASKED: f32 = -1e3;
 
+/// Models write minus infinity, or any number below this, to mask an element.
+const BOTTOMLESS: f32 = -1e30;
+
 /// What was seen of one tensor. Its range always takes in zero.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Range {
@@ -23,6 +26,8 @@ pub(crate) struct Range {
     nonzero: f64,
     /// For a tensor that only a softmax reads: the least value that mattered.
     floor: Option<f64>,
+    /// The least of the values below [`BOTTOMLESS`], which the other fields leave out.
+    mask: Option<f32>,
 }
 
 impl Range {
@@ -30,12 +35,15 @@ impl Range {
         const LANES: usize = 16;
         let (mut low, mut high) = ([0.0_f32; LANES], [0.0_f32; LANES]);
         let (mut energy, mut nonzero) = ([0.0_f64; LANES], [0_u32; LANES]);
+        let mut least = [0.0_f32; LANES];
         let (whole, rest) = values.as_chunks::<LANES>();
         let mut last = [0.0; LANES];
         last[..rest.len()].copy_from_slice(rest);
         for chunk in whole.iter().chain([&last]) {
             for lane in 0..LANES {
-                let value = if chunk[lane].is_finite() { chunk[lane] } else { 0.0 };
+                let value = chunk[lane];
+                least[lane] = if value < least[lane] { value } else { least[lane] };
+                let value = if (BOTTOMLESS..=f32::MAX).contains(&value) { value } else { 0.0 };
                 low[lane] = if value < low[lane] { value } else { low[lane] };
                 high[lane] = if value > high[lane] { value } else { high[lane] };
                 energy[lane] += f64::from(value) * f64::from(value);
@@ -48,6 +56,7 @@ impl Range {
             energy: energy.iter().sum(),
             nonzero: nonzero.iter().sum::<u32>().into(),
             floor: None,
+            mask: least.into_iter().reduce(f32::min).filter(|&least| least < BOTTOMLESS),
         }
     }
 
@@ -56,16 +65,38 @@ impl Range {
         self.include(other.high);
         self.energy += other.energy;
         self.nonzero += other.nonzero;
+        self.mask = self.mask.into_iter().chain(other.mask).reduce(f32::min);
     }
 
     fn include(&mut self, value: f64) {
-        let value = value.clamp(f32::MIN.into(), f32::MAX.into());
-        (self.low, self.high) = (self.low.min(value), self.high.max(value));
+        if value < BOTTOMLESS.into() {
+            self.mask = Some(self.mask.map_or(value as f32, |mask| mask.min(value as f32)));
+        } else {
+            (self.low, self.high) =
+                (self.low.min(value), self.high.max(value.min(f32::MAX.into())));
+        }
     }
 
     /// The least and the greatest value to make room for.
     pub fn limits(&self) -> (f64, f64) {
-        (self.floor.map_or(self.low, |floor| floor.min(0.0)), self.high)
+        let ordinary = self.high.max(-self.low);
+        let low = match (self.floor, self.mask) {
+            (Some(floor), _) => floor.min(0.0),
+            (None, None) => self.low,
+            (None, Some(mask)) if ordinary == 0.0 => mask.max(f32::MIN).into(),
+            // A mask among ordinary values need only be far enough below them to keep its effect.
+            (None, Some(_)) => -(8.0 * ordinary).max(3.0 * SOFTMAX_REACH),
+        };
+        (low, self.high)
+    }
+
+    /// `tensor`, with masks in place of the values that stood in for them.
+    pub fn restore(&self, tensor: &Tensor) -> Tensor {
+        let Some(mask) = self.mask else { return tensor.clone() };
+        let floor = self.floor();
+        let restore = |&value: &f32| if f64::from(value) <= floor { mask } else { value };
+        Tensor::float(&tensor.shape, tensor.floats().iter().map(restore).collect())
+            .cast(tensor.dtype)
     }
 
     pub fn magnitude(&self) -> f64 {
@@ -73,9 +104,12 @@ impl Range {
         high.max(-low)
     }
 
-    /// Whether values below [`Self::limits`] were found not to matter.
-    pub fn is_floored(&self) -> bool {
-        self.floor.is_some()
+    /// Values below this were found not to matter, or to be masks.
+    pub fn floor(&self) -> f64 {
+        match (self.floor, self.mask) {
+            (None, None) => f64::MIN,
+            _ => self.limits().0.max(BOTTOMLESS.into()),
+        }
     }
 
     /// The energy of the values, and of the error that rounding them to `step` would add.

@@ -50,6 +50,16 @@ pub(crate) enum Fold {
     Min,
 }
 
+/// A way to reach a whole number.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Round {
+    Down,
+    Up,
+    TowardZero,
+    /// Halves go to even.
+    Nearest,
+}
+
 /// A function of one real number.
 pub(crate) type Curve = Arc<dyn Fn(f64) -> f64>;
 
@@ -135,6 +145,7 @@ pub(crate) enum Primitive {
     /// Inputs: data, indices.
     Gather([usize; 3]),
     Cast,
+    Round(Round),
     Binary(Binary),
     /// Inputs: condition, value if true, value if false.
     Where,

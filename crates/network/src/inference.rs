@@ -8,7 +8,7 @@ use corefield_formats::npy::Array;
 
 use crate::{
     Error, Report, Settings,
-    calibrate::Calibration,
+    calibrate::{Calibration, Range},
     error::printable,
     fuse::fuse,
     graph::{Graph, Id},
@@ -22,6 +22,9 @@ use crate::{
     run::{self, Stopped},
     tensor::Tensor,
 };
+
+/// A relative error that earns a warning.
+const POOR: f64 = 0.25;
 
 /// What a run is doing, for a progress bar and for warnings that should not wait.
 #[derive(Clone, Copy, Debug)]
@@ -236,12 +239,11 @@ impl Session<'_> {
     ) -> Result<Inference, Error> {
         let (total, inspect) = (plan.layers.len(), !self.expected.is_empty());
         (self.notify)(Event::Running { done: 0, total });
+        let range_of = |id: Id| calibration?.range(graph.values[id].key);
         let mut errors = Vec::new();
         let finished = run::run(epu, &mut plan, inspect, |index, layer: &Layer, words| {
             let format = layer.stored.format;
-            let range = calibration.and_then(|all| all.range(graph.values[layer.value].key));
-            let floor =
-                range.filter(|range| range.is_floored()).map_or(f64::MIN, |range| range.limits().0);
+            let floor = range_of(layer.value).map_or(f64::MIN, Range::floor);
             errors.push(words.zip(self.expected.remove(&layer.value)).map(|(words, expected)| {
                 relative_error(&words.map(|code| format.value(code)), &expected.floats(), floor)
             }));
@@ -252,6 +254,19 @@ impl Session<'_> {
             None => Error::at(self.model.path.display(), fault),
         })?;
 
+        let is_poor = |error: &Option<f64>| error.is_some_and(|error| error > POOR);
+        if is_poor(errors.last().unwrap_or(&None))
+            && let Some(first) = errors.iter().position(is_poor)
+        {
+            let text = format!(
+                "the last layer is over {} % away from a float run, and {} is the first that is; try \
+                 --precision 16, or calibration samples more like the input",
+                100.0 * POOR,
+                self.model.place(plan.layers[first].nodes[0])
+            );
+            self.warn("inaccurate", &text);
+        }
+
         let mut outputs = Vec::new();
         for (((name, id), stored), words) in
             graph.outputs.iter().zip(&plan.outputs).zip(finished.outputs)
@@ -260,6 +275,8 @@ impl Session<'_> {
             let computed = stored
                 .zip(words)
                 .map(|(x, words)| x.format.decode(&words, value.dtype, &value.shape));
+            let computed = computed
+                .map(|tensor| range_of(*id).map_or(tensor.clone(), |range| range.restore(&tensor)));
             let tensor =
                 computed.or_else(|| value.constant.clone()).filter(|_| !self.settings.cycles_only);
             outputs.extend(tensor.map(|tensor| (name.clone(), to_array(&tensor))));

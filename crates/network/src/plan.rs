@@ -3,7 +3,7 @@
 
 use crate::{
     format::{Format, Storage, Words},
-    graph::{Conv, Fold, Id, MatMul},
+    graph::{Conv, Fold, Id, MatMul, Slide},
     program::Program,
     view::View,
 };
@@ -86,20 +86,40 @@ pub(crate) struct Gather {
     pub output: BufferId,
 }
 
+/// The largest element of each two-dimensional window.
+pub(crate) struct MaxPool {
+    pub data: BufferId,
+    pub slides: [Slide; 2],
+    pub output: BufferId,
+}
+
 pub(crate) enum Step {
     Map(Map),
     Product(Product),
     Gather(Gather),
+    MaxPool(MaxPool),
 }
 
 impl Step {
     pub fn reads(&self) -> Vec<BufferId> {
-        match self {
+        let operands = match self {
             Self::Map(map) => map.inputs.iter().map(|input| input.buffer).collect(),
             Self::Product(Product { data, weights, parameters, residual, .. }) => {
                 [*parameters, *data, *weights].into_iter().chain(*residual).collect()
             }
             Self::Gather(gather) => vec![gather.data, gather.indices.buffer],
+            Self::MaxPool(pool) => vec![pool.data],
+        };
+        self.tables().into_iter().chain(operands).collect()
+    }
+
+    /// The buffer that holds its program's tables, one after another.
+    pub fn tables(&self) -> Option<BufferId> {
+        match self {
+            Self::Map(Map { program, .. }) | Self::Product(Product { program, .. }) => {
+                program.table_buffer
+            }
+            Self::Gather(_) | Self::MaxPool(_) => None,
         }
     }
 
@@ -108,6 +128,7 @@ impl Step {
             Self::Map(map) => map.output.buffer,
             Self::Product(product) => product.output,
             Self::Gather(gather) => gather.output,
+            Self::MaxPool(pool) => pool.output,
         }
     }
 }
@@ -130,6 +151,23 @@ pub(crate) struct Plan {
 }
 
 impl Plan {
+    /// Gives each program's tables a buffer, so that they are fetched ahead as weights are.
+    pub fn store_tables(&mut self) {
+        for step in self.layers.iter_mut().flat_map(|layer| &mut layer.steps) {
+            if let Step::Map(Map { program, .. }) | Step::Product(Product { program, .. }) = step
+                && !program.tables.is_empty()
+            {
+                program.table_buffer = Some(self.buffers.len());
+                let contents = Some(Words::I32(program.tables.concat()));
+                self.buffers.push(Buffer {
+                    storage: Storage::I32,
+                    length: program.table_words(),
+                    contents,
+                });
+            }
+        }
+    }
+
     pub fn steps(&self) -> impl DoubleEndedIterator<Item = &Step> {
         self.layers.iter().flat_map(|layer| &layer.steps)
     }

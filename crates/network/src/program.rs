@@ -54,6 +54,8 @@ pub(crate) struct Program {
     pub instructions: Vec<Instruction>,
     /// Held in each core's register file, and of at most 256 words each.
     pub tables: Vec<Vec<i32>>,
+    /// The plan's buffer that holds the tables, once the program is final.
+    pub table_buffer: Option<usize>,
     pub result: Term,
     /// Whether the result may be out of its buffer's range, and relies on the store to wrap it.
     pub wraps: bool,
@@ -61,7 +63,13 @@ pub(crate) struct Program {
 
 impl Default for Program {
     fn default() -> Self {
-        Self { instructions: Vec::new(), tables: Vec::new(), result: Term::Number(0), wraps: false }
+        Self {
+            instructions: Vec::new(),
+            tables: Vec::new(),
+            table_buffer: None,
+            result: Term::Number(0),
+            wraps: false,
+        }
     }
 }
 

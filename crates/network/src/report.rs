@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{graph::Graph, onnx::Model, plan::Layer, run::Outcome};
 
-const NAME_WIDTH: usize = 26;
+const NAME_WIDTH: usize = 32;
 const OPERATORS_WIDTH: usize = 22;
 
 /// What each layer of one inference did. It displays as a table.
@@ -160,7 +160,7 @@ fn shorten(text: &str, width: usize) -> String {
         return text.to_owned();
     }
     let (head, tail) =
-        (&characters[..width / 3], &characters[characters.len() - (width - width / 3 - 1)..]);
+        (&characters[..width / 2], &characters[characters.len() - (width - width / 2 - 1)..]);
     head.iter().chain(&['~']).chain(tail).collect()
 }
 

@@ -17,7 +17,7 @@ pub enum Precision {
     Sixteen,
 }
 
-const DEFAULT_TOLERANCE: f64 = 2.0;
+const DEFAULT_TOLERANCE: f64 = 1.5;
 
 /// How to run a network. Flatten it into a `clap` parser, or start from the default.
 #[derive(Clone, Debug, clap::Args)]

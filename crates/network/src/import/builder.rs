@@ -7,7 +7,7 @@ use std::{
 
 use crate::{
     error::{Checked, require},
-    graph::{Binary, Clamp, Fold, Graph, Id, Operation, Primitive, Value},
+    graph::{Binary, Clamp, Fold, Graph, Id, Operation, Primitive, Round, Value},
     reference::{evaluate, positions},
     tensor::{DType, Tensor, element_count},
     view::{View, around, broadcast_shape},
@@ -299,6 +299,13 @@ impl Builder {
         let curve = Primitive::Curve(Arc::new(function));
         let result = self.emit(curve, &[real], self.dtype(real), &self.shape(x))?;
         self.cast(result, dtype)
+    }
+
+    pub fn round(&mut self, x: Id, direction: Round) -> Checked<Id> {
+        if !self.dtype(x).is_float() {
+            return Ok(x);
+        }
+        self.emit(Primitive::Round(direction), &[x], self.dtype(x), &self.shape(x))
     }
 
     /// Folds `x` along `axes`, which keep a size of 1. A sum becomes a mean if `average` is set.

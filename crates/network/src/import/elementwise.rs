@@ -5,7 +5,7 @@ use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, PI};
 use super::{builder::Builder, call::Call};
 use crate::{
     error::{Checked, require},
-    graph::{Binary, Id},
+    graph::{Binary, Id, Round},
     onnx::element_type,
     tensor::{DType, Tensor},
 };
@@ -66,10 +66,8 @@ pub(super) fn clip(b: &mut Builder, call: &Call) -> Checked<Id> {
 
 pub(super) fn modulo(b: &mut Builder, call: &Call) -> Checked<Id> {
     let (x, divisor) = (call.input(0)?, call.input(1)?);
-    let mut quotient = b.binary(Binary::Div, x, divisor)?;
-    if b.dtype(x).is_float() {
-        quotient = b.curve(quotient, f64::trunc)?;
-    }
+    let quotient = b.binary(Binary::Div, x, divisor)?;
+    let quotient = b.round(quotient, Round::TowardZero)?;
     let whole = b.binary(Binary::Mul, quotient, divisor)?;
     let rest = b.binary(Binary::Sub, x, whole)?;
     if call.flag("fmod") {
@@ -95,15 +93,18 @@ pub(super) fn pow(b: &mut Builder, call: &Call) -> Checked<Id> {
     {
         return b.curve(base, move |x| if power == 2.0 { x * x } else { libm::pow(x, power) });
     }
-    // x^y = exp(y ln |x|), times cos(pi y) where x is negative.
+    // x^y = exp(y ln |x|), times cos(pi y) where x is negative. 0^y is 0, or 1 if y is 0.
     let exponent = b.cast(exponent, b.dtype(base))?;
-    let logarithm = b.curve(base, |x| libm::log(x.abs().max(1e-12)))?;
+    let logarithm = b.curve(base, |x| if x == 0.0 { 0.0 } else { libm::log(x.abs()) })?;
     let product = b.binary(Binary::Mul, logarithm, exponent)?;
     let magnitude = b.curve(product, libm::exp)?;
     let parity = b.curve(exponent, |y| libm::cos(PI * y))?;
     let (negative, one) = (b.with(Binary::Less, base, 0.0)?, b.number(base, 1.0));
     let sign = b.select(negative, parity, one)?;
-    b.binary(Binary::Mul, magnitude, sign)
+    let power = b.binary(Binary::Mul, magnitude, sign)?;
+    let (is_zero, power_of_zero) = (b.not(base)?, b.not(exponent)?);
+    let power_of_zero = b.cast(power_of_zero, b.dtype(base))?;
+    b.select(is_zero, power_of_zero, power)
 }
 
 /// Squares and multiplies, one bit of the exponent at a time.

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     error::{Checked, require},
-    graph::{Binary, Fold, Id, Primitive},
+    graph::{Binary, Fold, Id, Primitive, Round},
     onnx::element_type,
     tensor::{DType, Data, Scaled, Tensor},
     view::around,
@@ -123,7 +123,7 @@ fn quantise(b: &mut Builder, x: Id, grid: Grid, dtype: DType) -> Checked<Id> {
     let scale = grid.spread(b, grid.scale, x)?;
     let mut steps = b.binary(Binary::Div, x, scale)?;
     if b.graph.constant(steps).is_some() {
-        steps = b.curve(steps, f64::round_ties_even)?;
+        steps = b.round(steps, Round::Nearest)?;
     }
     if let Some(zero) = grid.zero {
         let zero = grid.spread(b, zero, x)?;

@@ -6,7 +6,7 @@ use super::{
 };
 use crate::{
     error::Checked,
-    graph::{Binary, Fold, Id},
+    graph::{Binary, Fold, Id, Round},
 };
 
 #[derive(Clone, Copy)]
@@ -55,13 +55,13 @@ const ELEMENTWISE: &[(&str, Importer)] = &[
     ("And", Chain(Binary::Min)),
     ("Cast", One(elementwise::cast)),
     ("CastLike", One(|b, call| b.cast(call.input(0)?, b.dtype(call.input(1)?)))),
-    ("Ceil", Function(f64::ceil)),
+    ("Ceil", One(|b, call| b.round(call.input(0)?, Round::Up))),
     ("Cos", Function(libm::cos)),
     ("Div", Chain(Binary::Div)),
     ("Equal", Chain(Binary::Equal)),
     ("Erf", Function(libm::erf)),
     ("Exp", Function(libm::exp)),
-    ("Floor", Function(f64::floor)),
+    ("Floor", One(|b, call| b.round(call.input(0)?, Round::Down))),
     ("Greater", One(|b, call| b.binary(Binary::Less, call.input(1)?, call.input(0)?))),
     ("GreaterOrEqual", One(|b, call| elementwise::at_least(b, call.input(0)?, call.input(1)?))),
     ("Less", Chain(Binary::Less)),
@@ -77,7 +77,7 @@ const ELEMENTWISE: &[(&str, Importer)] = &[
     ("Or", Chain(Binary::Max)),
     ("Pow", One(elementwise::pow)),
     ("Reciprocal", Function(f64::recip)),
-    ("Round", Function(f64::round_ties_even)),
+    ("Round", One(|b, call| b.round(call.input(0)?, Round::Nearest))),
     ("Sign", One(elementwise::sign)),
     ("Sin", Function(libm::sin)),
     ("Sqrt", Function(f64::sqrt)),

@@ -3,7 +3,7 @@
 use super::{Lowered, Lowering, fixed::Real};
 use crate::{
     format::{Format, Storage},
-    graph::{Binary, Clamp, Curve, Id, Operation},
+    graph::{Binary, Clamp, Curve, Id, Operation, Round},
     plan::{Access, Stored},
     program::{Opcode, Program, Term},
     tensor::DType,
@@ -107,11 +107,7 @@ impl<'a> Lowering<'a> {
         if to == DType::Bool {
             number = program.push(Opcode::IfEqual, &[x.term, 0.into(), 0.into(), 1.into()]);
         } else if from.is_float() {
-            let bits = (29 - libm::ilogb(x.reach * x.scale)).clamp(0, 24);
-            let fine = program.rescale(x, libm::ldexp(1.0, -bits)).term;
-            let raised = program.apply(Opcode::Add, fine, (1 << bits) - 1);
-            let toward_zero = program.push(Opcode::IfLess, &[fine, 0.into(), raised, fine]);
-            number = program.apply(Opcode::ShiftRight, toward_zero, bits);
+            number = program.whole(x, Round::TowardZero).term;
         }
         if matches!(to, DType::I4 | DType::U4) {
             let low = *to.range().start() as i32;
@@ -121,6 +117,13 @@ impl<'a> Lowering<'a> {
             number = program.apply(Opcode::Sub, number, excess);
         }
         self.finish_integer(draft, number, format)
+    }
+
+    pub(super) fn round(&mut self, operation: &Operation, direction: Round) -> Lowered<Stored> {
+        let (mut draft, format) = (self.draft(operation), self.format(operation.output)?);
+        let x = self.operand(&mut draft, operation.inputs[0])?;
+        let whole = draft.program.whole(x, direction);
+        self.finish_real(draft, whole, format, Clamp::NONE)
     }
 
     pub(super) fn binary(&mut self, operation: &Operation, operator: Binary) -> Lowered<Stored> {

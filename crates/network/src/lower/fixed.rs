@@ -2,7 +2,7 @@
 
 use crate::{
     format::{Format, Storage, multiplier},
-    graph::Clamp,
+    graph::{Clamp, Round},
     program::{Opcode, Program, Term},
 };
 
@@ -106,6 +106,27 @@ impl Program {
         let divisor = self.push(Opcode::IfEqual, &[b.term, 0.into(), 1.into(), b.term]);
         let term = self.apply(Opcode::Div(bits as u32), a.term, divisor);
         Real { term, scale: scale / libm::exp2(bits), reach: i32::MAX.into() }
+    }
+
+    /// `x` as a whole number.
+    pub(super) fn whole(&mut self, x: Real, direction: Round) -> Real {
+        let bits = 29_i32.saturating_sub(libm::ilogb(x.magnitude())).clamp(0, 24);
+        if direction == Round::Nearest || bits == 0 {
+            return self.rescale(x, 1.0);
+        }
+        let mut fine = self.rescale(x, libm::ldexp(1.0, -bits)).term;
+        if direction != Round::Down {
+            let raised = self.apply(Opcode::Add, fine, (1 << bits) - 1);
+            fine = match direction {
+                Round::Up => raised,
+                _ => self.push(Opcode::IfLess, &[fine, 0.into(), raised, fine]),
+            };
+        }
+        Real {
+            term: self.apply(Opcode::ShiftRight, fine, bits),
+            scale: 1.0,
+            reach: x.magnitude().ceil(),
+        }
     }
 
     /// The code of `x` in `format`, within `clamp`.

@@ -4,7 +4,7 @@ use super::{Lowered, Lowering, fixed::Real};
 use crate::{
     format::{Format, Storage},
     graph::{Clamp, Fold, Operation, Slide},
-    plan::{Access, BufferId, Map, Step, Stored, Taps},
+    plan::{Access, BufferId, Map, MaxPool, Step, Stored, Taps},
     program::{Opcode, Program, Term},
     view::View,
     windows::Windows,
@@ -161,6 +161,15 @@ impl Lowering<'_> {
     ) -> Lowered<Stored> {
         let id = operation.inputs[0];
         let x = if fold == Fold::Sum { self.stored_narrow(id)? } else { self.stored(id)? };
+        if let (Fold::Max, &[down, across]) = (fold, slides) {
+            let output = self.buffer(x.format.storage, self.graph.values[operation.output].len());
+            self.steps.push(Step::MaxPool(MaxPool {
+                data: x.buffer,
+                slides: [down, across],
+                output,
+            }));
+            return Ok(Stored { buffer: output, ..x });
+        }
         let windows = Windows::new(self.graph.values[id].len(), slides);
         let neutral = if fold == Fold::Sum { x.format.zero } else { x.format.storage.limits().0 };
         let (buffer, shape) = (self.padded(x, &windows, neutral), windows.corners.dims.clone());

@@ -98,7 +98,7 @@ fn absorb(earlier: &mut Step, later: &Step, buffers: &[Buffer], readers: &[usize
             map.output = Access::dense(output.buffer, &dims);
             true
         }
-        Step::Gather(_) => false,
+        Step::Gather(_) | Step::MaxPool(_) => false,
     }
 }
 

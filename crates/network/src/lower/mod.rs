@@ -88,7 +88,20 @@ pub(crate) fn lower(
         lowering.stored[operation.output] = Some(stored);
         let (mut steps, value) = (std::mem::take(&mut lowering.steps), operation.output);
         match layers.last_mut() {
-            _ if steps.is_empty() => {}
+            _ if steps.is_empty() => {
+                // Quantising may clamp, so a layer's result is what the model makes of it after that.
+                let converts = matches!(
+                    operation.primitive,
+                    Primitive::Quantise { .. } | Primitive::Dequantise { .. }
+                );
+                let maker = layers
+                    .iter_mut()
+                    .rev()
+                    .find(|layer| converts && layer.value == operation.inputs[0]);
+                if let Some(layer) = maker {
+                    (layer.value, layer.stored) = (value, stored);
+                }
+            }
             Some(layer) if layer.nodes.contains(&operation.nodes[0]) => {
                 layer.nodes = join_nodes(&layer.nodes, &operation.nodes);
                 layer.steps.append(&mut steps);
@@ -102,6 +115,7 @@ pub(crate) fn lower(
     let outputs = graph.outputs.iter().map(computed).collect();
     let mut plan = Plan { buffers: lowering.buffers, layers, outputs };
     merge::merge(&mut plan);
+    plan.store_tables();
     Ok(plan)
 }
 
@@ -121,6 +135,7 @@ impl Lowering<'_> {
             &Primitive::Gather(dims) => self.gather(operation, dims),
             Primitive::Cast => self.cast(operation),
             &Primitive::Binary(operator) => self.binary(operation, operator),
+            &Primitive::Round(direction) => self.round(operation, direction),
             Primitive::Where => self.select(operation),
             Primitive::Curve(curve) => self.curve(operation, curve),
             Primitive::Affine => self.affine(operation),
@@ -233,11 +248,9 @@ impl Lowering<'_> {
     }
 }
 
-/// A constant's largest size, in which an infinity counts as the largest `f32`.
 fn magnitude(constant: &Tensor) -> f64 {
     let values = constant.floats();
-    let is_unbounded = values.iter().any(|value| value.is_infinite());
-    if is_unbounded { f32::MAX.into() } else { Range::of(&values).magnitude() }
+    if values.contains(&f32::INFINITY) { f32::MAX.into() } else { Range::of(&values).magnitude() }
 }
 
 /// The 16-bit format for a constant, which needs no headroom.

@@ -2,7 +2,7 @@
 
 use crate::{
     calibrate::{Calibration, Range},
-    format::Format,
+    format::{Format, Storage},
     graph::{Binary, Curve, Graph, Id, Operation, Primitive},
 };
 
@@ -41,6 +41,10 @@ impl<'a> Precision<'a> {
     }
 
     pub fn format_for(&self, id: Id, range: &Range) -> Format {
+        if self.graph.values[id].len() == 1 {
+            // One word costs nothing, and a lone statistic varies more between inputs than a range.
+            return Format::fixed_point(Storage::I32, 23, 64.0 * range.magnitude());
+        }
         let narrow = self.eight_bits(range).filter(|_| !self.delicate[id]);
         narrow.unwrap_or_else(|| Format::sixteen_bits(range))
     }
@@ -86,6 +90,7 @@ fn delicate_values(graph: &Graph) -> Vec<bool> {
             Primitive::Softmax(_)
             | Primitive::Normalise { .. }
             | Primitive::Cast
+            | Primitive::Round(_)
             | Primitive::Quantise { .. }
             | Primitive::Binary(Binary::Div | Binary::Equal | Binary::Less) => true,
             Primitive::Curve(curve) if !is_gentle(curve) => true,

@@ -92,10 +92,9 @@ impl Lowering<'_> {
         let mut data = self.stored_narrow(x)?;
         let is_shallow = depth as f64 * 255.0 * 128.0 <= NARROW_ROOM;
         let weights = if let Some(weights) = Weights::as_given(tensor, depth) {
-            let room = |scale: &f64| NARROW_ROOM * data.format.scale * scale.abs();
-            let bias_fits =
-                bias.iter().zip(&weights.scales).all(|(&bias, scale)| bias <= room(scale));
-            if data.format.storage == Storage::I8 && !(is_shallow && bias_fits) {
+            if data.format.storage == Storage::I8
+                && !weights.suit_32_bit_sums(&bias, data.format.scale)
+            {
                 data = self.centred_16_bits(x)?;
             }
             weights

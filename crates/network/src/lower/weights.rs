@@ -39,6 +39,17 @@ impl Weights {
         })
     }
 
+    /// Whether no 8-bit data in steps of `data_scale` can take a sum with its bias past 32 bits.
+    pub fn suit_32_bit_sums(&self, bias: &[f64], data_scale: f64) -> bool {
+        let Words::I8(codes) = &self.codes else { return false };
+        codes.chunks(codes.len() / bias.len()).enumerate().all(|(channel, codes)| {
+            let bias_steps = (bias[channel] / (data_scale * self.scales[channel])).abs();
+            let fits = |weight: f64| bias_steps + 255.0 * weight < f64::from(i32::MAX);
+            let size = |&code: &i8| f64::from((i32::from(code) - self.zeros[channel]).abs());
+            fits(255.0 * codes.len() as f64) || fits(codes.iter().map(size).sum())
+        })
+    }
+
     /// Each channel's sum of `code - zero`.
     pub fn sums(&self, depth: usize) -> Vec<i64> {
         fn of<T: Copy + Into<i32>>(codes: &[T], depth: usize) -> Vec<i64> {

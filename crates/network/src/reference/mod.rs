@@ -11,7 +11,7 @@ pub(crate) use elementwise::affine;
 
 use crate::{
     error::Checked,
-    graph::{Clamp, Graph, Id, Primitive, Value},
+    graph::{Clamp, Graph, Id, Primitive, Round, Value},
     tensor::{Data, Scaled, Tensor},
     view::{View, around},
 };
@@ -69,6 +69,15 @@ pub(crate) fn evaluate(
             })
         }
         Primitive::Cast => x.cast(output.dtype),
+        Primitive::Round(direction) => {
+            let round = match direction {
+                Round::Down => f32::floor,
+                Round::Up => f32::ceil,
+                Round::TowardZero => f32::trunc,
+                Round::Nearest => f32::round_ties_even,
+            };
+            real(x.floats().iter().copied().map(round).collect())
+        }
         &Primitive::Binary(operator) => elementwise::binary(operator, x, inputs[1], output)?,
         Primitive::Where => on_elements!(output, |elements| {
             let spread = |tensor: &Tensor| tensor.viewed(&View::broadcast(&tensor.shape, shape));

@@ -1,7 +1,8 @@
 //! Issuing a lane program's instructions to the array.
 
-use corefield_epu::{Ddr, Epu, Result, Rounding, Table, Var};
+use corefield_epu::{Epu, Result, Rounding, Table, Var, kernels::Inlet};
 
+use super::memory::Held;
 use crate::program::{Instruction, Opcode, Program, Term};
 
 /// A program with its tables in the register files.
@@ -47,7 +48,8 @@ impl Frame<'_> {
 }
 
 impl<'a> Loaded<'a> {
-    pub fn new(epu: &'a Epu, program: &'a Program) -> Result<Self> {
+    /// `stored` holds the program's tables, if it has any.
+    pub fn new(epu: &'a Epu, program: &'a Program, stored: Option<&Held>) -> Result<Self> {
         let mut last_uses = vec![0; program.instructions.len()];
         let operands =
             (program.instructions.iter().enumerate()).flat_map(|(reader, instruction)| {
@@ -58,11 +60,15 @@ impl<'a> Loaded<'a> {
                 last_uses[index] = reader;
             }
         }
-        let load = |entries: &Vec<i32>| {
-            let ddr = Ddr::from_vec([1, 1, 1, entries.len()], entries.clone())?;
-            epu.table(&epu.load(&ddr.steering())?)
-        };
-        let tables = program.tables.iter().map(load).collect::<Result<_>>()?;
+        let mut tables = Vec::new();
+        if let Some(Held::I32(stored)) = stored {
+            let mut start = 0;
+            for length in program.tables.iter().map(Vec::len) {
+                let entries = stored.slice(3, start..start + length)?;
+                tables.push(epu.table(&Inlet::new(epu, length).request(&entries)?)?);
+                start += length;
+            }
+        }
         let results = last_uses.iter().map(|_| None).collect();
         Ok(Self { epu, program, tables, last_uses, results })
     }

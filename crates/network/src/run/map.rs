@@ -1,4 +1,4 @@
-//! The kernel behind every step but products: flows of strided views through a lane program.
+//! The kernel behind most steps: flows of strided views through a lane program.
 //!
 //! Operands in OCM are used where they lie. Those in DDR pass through OCM in blocks, each fetched
 //! while the one before is worked on.
@@ -26,12 +26,12 @@ struct Kernel<'a> {
     fold: Option<(Fold, Loaded<'a>)>,
 }
 
-/// Runs `program` for each element of `output`. See [`crate::plan::Map`].
+/// Runs `program`, with its `tables`, for each element of `output`. See [`crate::plan::Map`].
 pub(super) fn map(
     epu: &Epu,
     inputs: Vec<Operand>,
     taps: Option<&Taps>,
-    program: &Program,
+    (program, tables): (&Program, Option<&Held>),
     output: Operand,
 ) -> Result<()> {
     let _scope = epu.scope("map");
@@ -50,9 +50,10 @@ pub(super) fn map(
         });
     }
 
-    let fold =
-        taps.map(|taps| Loaded::new(epu, &taps.each).map(|each| (taps.fold, each))).transpose()?;
-    let mut kernel = Kernel { epu, program: Loaded::new(epu, program)?, fold };
+    let fold = taps
+        .map(|taps| Loaded::new(epu, &taps.each, None).map(|each| (taps.fold, each)))
+        .transpose()?;
+    let mut kernel = Kernel { epu, program: Loaded::new(epu, program, tables)?, fold };
     let offsets = |operand: usize| taps.filter(|_| operand == 0).map(|taps| &taps.offsets);
     let staged_bytes = |block: &[View]| -> usize {
         let in_ddr = (0..=last).filter(|&operand| !buffers[operand].is_on_chip());

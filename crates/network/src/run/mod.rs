@@ -5,6 +5,7 @@ mod lanes;
 mod map;
 mod memory;
 mod placement;
+mod pool;
 mod product;
 
 use corefield_epu::{Epu, Error, Profile, Result, kernels::Mapping};
@@ -14,7 +15,7 @@ use product::Operands;
 
 use crate::{
     format::{Storage, Words},
-    plan::{Access, Gather, Layer, Plan, Product, Step},
+    plan::{Access, Gather, Layer, MaxPool, Plan, Product, Step},
     program::Program,
     reference::positions,
     view::View,
@@ -95,6 +96,7 @@ impl Runner<'_> {
             for (owner, transfers) in self.placement.prefetch(self.step)? {
                 self.credit(owner, transfers);
             }
+            let tables = step.tables().map(|buffer| self.placement.get(buffer));
             match step {
                 Step::Map(map) => {
                     let operand =
@@ -104,12 +106,22 @@ impl Runner<'_> {
                         self.epu,
                         inputs,
                         map.taps.as_ref(),
-                        &map.program,
+                        (&map.program, tables.as_ref()),
                         operand(&map.output),
                     )?;
                 }
-                Step::Product(product) => self.layers[index].product = Some(self.product(product)?),
+                Step::Product(product) => {
+                    self.layers[index].product = Some(self.product(product, tables)?)
+                }
                 Step::Gather(gather) => self.gather(gather)?,
+                Step::MaxPool(MaxPool { data, slides, output }) => {
+                    pool::max_pool(
+                        self.epu,
+                        &self.placement.get(*data),
+                        *slides,
+                        &self.placement.get(*output),
+                    )?;
+                }
             }
             if step.writes() == layer.stored.buffer {
                 result = Some(self.placement.get(step.writes()));
@@ -128,13 +140,13 @@ impl Runner<'_> {
         self.layers[layer].profile = std::mem::take(&mut self.layers[layer].profile) + counts;
     }
 
-    fn product(&self, step: &Product) -> Result<(Mapping, [Storage; 2])> {
+    fn product(&self, step: &Product, tables: Option<Held>) -> Result<(Mapping, [Storage; 2])> {
         let (epu, placement) = (self.epu, &self.placement);
         let [data, weights, parameters, output] =
             [step.data, step.weights, step.parameters, step.output]
                 .map(|buffer| placement.get(buffer));
         let types = [data.storage(), weights.storage()];
-        let mut operands = Operands { data, weights, parameters, residual: None, output };
+        let mut operands = Operands { data, weights, parameters, residual: None, tables, output };
         match step.residual.map(|buffer| placement.get(buffer)) {
             Some(residual) if !residual.is_on_chip() && !placement.has_room(residual.bytes()) => {
                 // An epilogue can fetch only from OCM, so the rest of the work becomes a map.
@@ -143,7 +155,13 @@ impl Runner<'_> {
                 let mapping = product::product(epu, step, &Program::identity(), &operands)?;
                 let whole = View::dense(&[sums.len()]);
                 let inputs = vec![(sums, whole.clone()), (residual, whole.clone())];
-                map::map(epu, inputs, None, &step.program, (output, whole))?;
+                map::map(
+                    epu,
+                    inputs,
+                    None,
+                    (&step.program, operands.tables.as_ref()),
+                    (output, whole),
+                )?;
                 return Ok((mapping, types));
             }
             Some(residual) if !residual.is_on_chip() => {
@@ -171,7 +189,7 @@ impl Runner<'_> {
                 self.epu,
                 vec![source],
                 None,
-                &copy,
+                (&copy, None),
                 (output.clone(), places.clone().slice(1, place, 1, 1)),
             )
         })

@@ -9,6 +9,8 @@ use crate::plan::{Buffer, BufferId, Plan, Step};
 /// Constants of up to this size are fetched whole even when their step must wait for them.
 const SMALL_BYTES: usize = 16 << 10;
 
+const MOST_STEPS_AHEAD: usize = 256;
+
 /// What one step reads and writes.
 struct Uses {
     layer: usize,
@@ -27,6 +29,8 @@ pub(super) struct Placement<'a> {
     last_uses: Vec<Option<usize>>,
     /// For each buffer, whether the host filled it.
     given: Vec<bool>,
+    /// For each step, the size of the constants that later steps read whole.
+    later_bytes: Vec<usize>,
     /// The first step whose constants have not been considered for prefetching.
     horizon: usize,
 }
@@ -59,7 +63,15 @@ impl<'a> Placement<'a> {
             buffer.contents.take().map(|words| Held::from_words(words, steers)).transpose()
         };
         let held = buffers.iter_mut().zip(steers).map(upload).collect::<Result<_>>()?;
-        Ok(Self { epu, buffers, held, steps, last_uses, given, horizon: 0 })
+        let later_bytes = vec![0; steps.len()];
+        let mut placement =
+            Self { epu, buffers, held, steps, last_uses, given, later_bytes, horizon: 0 };
+        for step in (1..placement.steps.len()).rev() {
+            let own: usize =
+                placement.wanted(step).into_iter().map(|buffer| placement.bytes(buffer)).sum();
+            placement.later_bytes[step - 1] = placement.later_bytes[step] + own;
+        }
+        Ok(placement)
     }
 
     /// A buffer that is alive.
@@ -79,7 +91,9 @@ impl<'a> Placement<'a> {
 
     /// Whether `bytes` of OCM can be taken, with enough left for kernels to stage their blocks.
     pub fn has_room(&self, bytes: usize) -> bool {
-        bytes + self.epu.config().ocm_bytes / 8 <= self.epu.largest_free_ocm()
+        let capacity = self.epu.config().ocm_bytes;
+        bytes + capacity / 8 <= self.epu.free_ocm()
+            && bytes + capacity / 32 <= self.epu.largest_free_ocm()
     }
 
     fn is_in_ddr(&self, buffer: BufferId) -> bool {
@@ -102,7 +116,9 @@ impl<'a> Placement<'a> {
         Ok(())
     }
 
-    /// Makes room for the result of `step`, and fetches its small constants.
+    /// Makes room for the result of `step`, and fetches those of its constants that are not better
+    /// streamed. Streaming hides their own transfer, but keeps the link from fetching ahead, so it
+    /// suits only a constant that outweighs all later ones.
     pub fn prepare(&mut self, step: usize) -> Result<()> {
         let output = self.steps[step].writes;
         if self.held[output].is_none() {
@@ -111,7 +127,9 @@ impl<'a> Placement<'a> {
             self.held[output] = Some(Held::new(self.epu, storage, length, stays)?);
         }
         for buffer in self.wanted(step) {
-            if self.bytes(buffer) <= SMALL_BYTES && self.has_room(self.bytes(buffer)) {
+            if self.bytes(buffer) <= self.later_bytes[step].max(SMALL_BYTES)
+                && self.has_room(self.bytes(buffer))
+            {
                 self.load(buffer)?;
             }
         }
@@ -127,7 +145,7 @@ impl<'a> Placement<'a> {
         let mut started = Vec::new();
         let mut results = 0;
         self.horizon = self.horizon.max(step + 1);
-        for next in step + 1..self.steps.len() {
+        for next in (step + 1..self.steps.len()).take(MOST_STEPS_AHEAD) {
             let Uses { reads, writes, .. } = &self.steps[next - 1];
             let leaves_chip = self.last_uses[*writes].is_none() || self.is_in_ddr(*writes);
             let is_too_large = self.held[*writes].is_none() && !self.has_room(self.bytes(*writes));

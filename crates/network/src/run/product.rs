@@ -1,13 +1,14 @@
 //! Convolutions and matrix products, on the EPU's library kernels.
 
 use corefield_epu::{
-    Element, Epu, Error, Multiplicand, Result, Rounding, Shape, Tensor, Var, Window,
+    Element, Epu, Error, Multiplicand, Result, Rounding, Shape, Tensor, Var,
     kernels::{Convolution, Mapping, Products, Sums, convolve, matmul},
 };
 
 use super::{
     lanes::Loaded,
     memory::{Held, OnChip, typed},
+    pool::windows,
 };
 use crate::{
     graph::{Conv, MatMul},
@@ -23,6 +24,7 @@ pub(super) struct Operands {
     pub parameters: Held,
     /// In OCM, if there is one.
     pub residual: Option<Held>,
+    pub tables: Option<Held>,
     pub output: Held,
 }
 
@@ -49,7 +51,7 @@ pub(super) fn product(
         operands.residual.as_ref().map(|held| held.view(&View::dense(&shape))).transpose()?;
     let residual = residual.and_then(|held| held.on_chip());
     let wide = matches!(operands.data, Held::I16(_));
-    let mut program = Loaded::new(epu, program)?;
+    let mut program = Loaded::new(epu, program, operands.tables.as_ref())?;
     let mut epilogue = |Sums { mut total, parameters, patch_sum, place, .. }: Sums| {
         let fetch =
             |residual: &OnChip| typed!(residual, OnChip, |ocm| place.fetch(ocm).map(Var::widen));
@@ -106,23 +108,17 @@ impl<O: Element> Job<'_, O> {
         let store = |sums: Sums| epilogue(sums).map(Var::cast);
         match step.geometry {
             Geometry::Conv(Conv { batch, channels, filters, groups, slides }) => {
-                let size = slides.map(|slide| slide.kernel);
-                let window = Window::new(size)
-                    .stride(slides.map(|slide| slide.stride))
-                    .dilation(slides.map(|slide| slide.dilation))
-                    .padding(
-                        slides.map(|slide| slide.pad_before),
-                        slides.map(|slide| slide.pad_after()),
-                    );
+                let (window, data) = windows(data, [batch, channels], slides)?;
                 let convolution = Convolution::new(window)
                     .groups(groups)
                     .padding_value(A::from_bits(step.padding))
                     .products(products);
-                // Rows and columns beyond the last window are left out.
-                let [rows, columns] = slides.map(|slide| slide.reached());
-                let data = data.reshape([batch, channels, slides[0].input, slides[1].input])?;
-                let data = data.region([0..batch, 0..channels, 0..rows, 0..columns])?;
-                let weights = weights.reshape([filters, channels / groups, size[0], size[1]])?;
+                let weights = weights.reshape([
+                    filters,
+                    channels / groups,
+                    slides[0].kernel,
+                    slides[1].kernel,
+                ])?;
                 convolve(epu, &data, &weights, &output, &convolution, store)
             }
             Geometry::MatMul(MatMul { batch, rows, depth, columns, transposed }) => {

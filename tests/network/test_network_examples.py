@@ -1,0 +1,34 @@
+"""The pretrained examples. Each fails unless its answers agree with onnxruntime's."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import skimage.data
+from network_support import EXAMPLES
+
+
+def example(name, *arguments):
+    done = subprocess.run(
+        [sys.executable, EXAMPLES / name, *arguments],
+        capture_output=True,
+        text=True,
+        check=False,
+    )
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_resnet18_sees_an_espresso(tmp_path):
+    table = example(
+        "resnet18.py", tmp_path, Path(skimage.data.__file__).with_name("coffee.png")
+    )
+    answers = [line.split()[2:4] for line in table.splitlines() if "coffee.png" in line]
+    assert answers == [["967", "967"]] * 2
+
+
+def test_minilm_embeddings(tmp_path):
+    lines = example("minilm.py", tmp_path).splitlines()
+    cosines = [float(line.split()[0]) for line in lines if line.startswith("  ")]
+    assert len(cosines) == 10
+    assert min(cosines) >= 0.99
