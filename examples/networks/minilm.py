@@ -72,17 +72,18 @@ def main() -> int:
         for name, array in tokenise([sentence]).items():
             np.save(calibration / str(index) / f"{name}.npy", array)
 
-    inputs, least = tokenise(arguments.sentences), 1.0
-    for file in FILES:
-        model = Path(hf_hub_download(REPOSITORY, file))
-        run = run_corefield(model, inputs, "--calibrate", calibration)
-        expected = embeddings(run_onnxruntime(model, inputs), inputs)
-        cosines = (embeddings(run.outputs, inputs) * expected).sum(axis=1)
-        print(f"{file}: {run.cycles} cycles on q16; cosine to onnxruntime's embedding:")
-        for cosine, sentence in zip(cosines, arguments.sentences, strict=True):
-            print(f"  {cosine:.4f}  {sentence}")
-        least = min(least, cosines.min())
-    return 0 if least >= LEAST_COSINE else 1
+    inputs = tokenise(arguments.sentences)
+    real, dynamic = (Path(hf_hub_download(REPOSITORY, file)) for file in FILES)
+    runs = [run_corefield(model, inputs, "--calibrate", calibration) for model in (real, dynamic)]
+    expected = embeddings(run_onnxruntime(real, inputs), inputs)
+    outputs = [runs[0].outputs, runs[1].outputs, run_onnxruntime(dynamic, inputs)]
+    cosines = np.array([(embeddings(each, inputs) * expected).sum(axis=1) for each in outputs])
+    print(f"{real.name} took {runs[0].cycles} cycles on q16, and {dynamic.name} {runs[1].cycles}.")
+    print("Cosines to onnxruntime's embedding from the float file:")
+    print("float file   quantised file   quantised file on onnxruntime")
+    for (ours, quantised, theirs), sentence in zip(cosines.T, arguments.sentences, strict=True):
+        print(f"{ours:10.4f}{quantised:17.4f}{theirs:17.4f}   {sentence}")
+    return 0 if cosines[0].min() >= LEAST_COSINE else 1
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
-from network_support import ONNX_DATA, Refused, command, infer
+from network_support import ONNX_DATA, Refused, command, infer, reference, relative_error
 from onnx import TensorProto, numpy_helper
 
 # A real output is within this share of the largest expected value of its tensor.
@@ -14,7 +14,7 @@ BOUNDS = {"16": 0.002, "auto": 0.03}
 # Rounding to integers may go the other way where the input is within a 16-bit step of a tie.
 ROUNDING = {"QuantizeLinear", "DynamicQuantizeLinear", "QLinearConv", "QLinearMatMul"}
 # ReduceLogSumExp, which is not listed, spelled out as Log(ReduceSum(Exp(x))). No fixed-point tensor
-# can hold both e and e^60, so the run must warn of its error.
+# can hold both e and e^60, so they miss the bounds, and the run must say by how much.
 OUT_OF_RANGE = {
     f"test_reduce_log_sum_exp_{axes}keepdims_{data}_expanded"
     for axes in ("", "do_not_", "negative_axes_")
@@ -81,8 +81,9 @@ def check(name, precision):
     results = tensors(name, "output")
     if name.startswith("test_qlinearmatmul") and "_int8" in name:
         # The wheel's data wraps around where the specification, and onnxruntime, saturate.
-        assert results[0].flat[5] == -236 + 256
-        results = [np.where(results[0] == 20, np.int8(-128), results[0])]
+        # onnxruntime lacks the float16 variant, whose operands are the same.
+        twin = name.replace("float16", "float32")
+        results = reference(ONNX_DATA / "node" / twin / "model.onnx", given_inputs(twin)).values()
     for output, expected in zip(graph.output, results, strict=True):
         found = run.outputs[output.name]
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
@@ -103,7 +104,9 @@ def test_node(name):
     refusal = expected_refusal(name)
     if name in OUT_OF_RANGE:
         run = infer(ONNX_DATA / "node" / name / "model.onnx", given_inputs(name))
-        assert "away from a float run" in run.stderr
+        error = relative_error(run.output, *tensors(name, "output"))
+        assert run.layers[-1]["error"] == pytest.approx(error, rel=0.01)
+        assert ("away from a float run" in run.stderr) == (error > 0.25)
         return
     if refusal is None:
         for precision in BOUNDS:
@@ -146,7 +149,7 @@ def test_light_network(path):
     expected = numpy_helper.to_array(
         onnx.load_tensor(path.with_name(f"{path.stem}_output_0.pb"))
     )
-    run = infer(path, {source.name: ramp})
-    np.testing.assert_allclose(run.output, expected, rtol=BOUNDS["auto"])
+    run = infer(path, {source.name: ramp}, "--precision", "16")
+    np.testing.assert_allclose(run.output, expected, rtol=BOUNDS["16"])
     # Their weights are all alike, so most give a uniform answer whatever happens on the way.
-    assert max(layer["error"] for layer in run.layers) < 0.1
+    assert max(layer["error"] for layer in run.layers) < 0.02

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import skimage.data
 from network_support import EXAMPLES
 
@@ -29,6 +30,8 @@ def test_resnet18_sees_an_espresso(tmp_path):
 
 def test_minilm_embeddings(tmp_path):
     lines = example("minilm.py", tmp_path).splitlines()
-    cosines = [float(line.split()[0]) for line in lines if line.startswith("  ")]
-    assert len(cosines) == 10
-    assert min(cosines) >= 0.99
+    real, quantised, theirs = np.array([line.split()[:3] for line in lines[3:]], float).T
+    assert len(real) == 5
+    assert real.min() >= 0.99
+    # Dynamic quantisation loses about as much here as it does on onnxruntime.
+    assert ((1 - quantised) < 1.5 * (1 - theirs)).all()

@@ -181,3 +181,11 @@ def test_narrow_integers_wrap_between_fused_steps():
     np.testing.assert_array_equal(
         infer(model, {"x": values}).output, (values * values + 200) // 3
     )
+
+
+def test_weights_with_outliers_get_16_bits_in_a_layer_of_their_own():
+    b = Builder()
+    weights = b.normal(4096, 8)
+    weights[0] = 60
+    model = b.model(b("MatMul", b.dense(b.input("x", [4, 16]), 16, 4096), weights))
+    assert [layer["mac_bits"] for layer in infer(model, {}).layers] == [[8, 8], [16, 16]]

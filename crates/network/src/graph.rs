@@ -3,7 +3,7 @@
 //! Its values are real numbers or integers. The reference run evaluates it in floating point, and
 //! lowering turns it into integer steps for the array.
 
-use std::sync::Arc;
+use std::rc::Rc;
 
 use crate::{
     tensor::{DType, Tensor},
@@ -61,7 +61,7 @@ pub(crate) enum Round {
 }
 
 /// A function of one real number.
-pub(crate) type Curve = Arc<dyn Fn(f64) -> f64>;
+pub(crate) type Curve = Rc<dyn Fn(f64) -> f64>;
 
 /// How a window slides along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -30,13 +30,13 @@ pub struct Arguments {
     #[arg(long, value_name = "NAME=FILE")]
     input: Vec<String>,
     /// Write each output to DIR/<output name>.npy
-    #[arg(long, value_name = "DIR", conflicts_with = "cycles_only")]
+    #[arg(long, value_name = "DIR")]
     output: Option<PathBuf>,
     /// Print the supported operators
     #[arg(long, exclusive = true)]
     list_ops: bool,
     #[command(flatten)]
-    settings: Settings,
+    settings: Box<Settings>,
     #[command(flatten)]
     options: RunOptions,
 }
@@ -88,6 +88,9 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         outcome => outcome?,
     };
     let mut text = inference.report.to_string();
+    if settings.cycles_only && output.is_some() {
+        text.push_str("no outputs are written, since --cycles-only computes none\n");
+    }
     let mut stems = Vec::new();
     for (name, array) in &inference.outputs {
         write!(text, "output `{}`: {}", name.escape_debug(), describe(array))?;

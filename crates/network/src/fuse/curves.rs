@@ -2,7 +2,7 @@
 //!
 //! GELU, SiLU and hard swish arrive as up to nine nodes and leave as one.
 
-use std::sync::Arc;
+use std::rc::Rc;
 
 use super::join_nodes;
 use crate::graph::{Binary, Clamp, Curve, Graph, Id, Operation, Primitive};
@@ -27,7 +27,7 @@ pub(super) fn merge(graph: &mut Graph) {
         let mut chain_of = |id: Id| {
             let absorbed =
                 chains[id].take().filter(|c| uses[id] == 1 && c.operations < MOST_OPERATIONS);
-            let (curve, nodes) = (Arc::new(|x| x), Vec::new());
+            let (curve, nodes) = (Rc::new(|x| x), Vec::new());
             absorbed.unwrap_or(Chain { root: id, curve, bends: false, operations: 0, nodes })
         };
         let Some(mut chain) = extend(graph, &graph.operations[index], &mut chain_of) else {
@@ -59,12 +59,12 @@ fn extend(
     match primitive {
         Primitive::Curve(outer) => {
             let outer = outer.clone();
-            Some(Chain { curve: Arc::new(move |x| outer(inner(x))), bends: true, ..first })
+            Some(Chain { curve: Rc::new(move |x| outer(inner(x))), bends: true, ..first })
         }
         Primitive::Affine => {
             let scalar = |index: usize| graph.constant(inputs[index])?.only();
             let (gain, offset, clamp) = (scalar(1)?, scalar(2)?, *clamp);
-            Some(Chain { curve: Arc::new(move |x| clamp.apply(inner(x) * gain + offset)), ..first })
+            Some(Chain { curve: Rc::new(move |x| clamp.apply(inner(x) * gain + offset)), ..first })
         }
         Primitive::Binary(operator) => {
             let combine: fn(f64, f64) -> f64 = match operator {
@@ -79,7 +79,7 @@ fn extend(
             let Chain { root, curve: other, operations, nodes, .. } = chain_of(inputs[1]);
             (root == first.root).then(|| Chain {
                 root,
-                curve: Arc::new(move |x| combine(inner(x), other(x))),
+                curve: Rc::new(move |x| combine(inner(x), other(x))),
                 bends: true,
                 operations: first.operations + operations,
                 nodes: join_nodes(&first.nodes, &nodes),

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    sync::Arc,
+    rc::Rc,
 };
 
 use crate::{
@@ -296,7 +296,7 @@ impl Builder {
     pub fn curve(&mut self, x: Id, function: impl Fn(f64) -> f64 + 'static) -> Checked<Id> {
         let dtype = self.dtype(x);
         let real = if dtype.is_float() { x } else { self.cast(x, DType::F32)? };
-        let curve = Primitive::Curve(Arc::new(function));
+        let curve = Primitive::Curve(Rc::new(function));
         let result = self.emit(curve, &[real], self.dtype(real), &self.shape(x))?;
         self.cast(result, dtype)
     }

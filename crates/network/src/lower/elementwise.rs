@@ -200,8 +200,12 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn curve(&mut self, operation: &Operation, curve: &Curve) -> Lowered<Stored> {
-        let (x, format) =
+        let (x, mut format) =
             (self.stored_narrow(operation.inputs[0])?, self.format(operation.output)?);
+        // The table's pieces would be spent on the headroom of a wider format.
+        if format.storage == Storage::I32 {
+            format = self.precision.range(operation.output).map_or(format, Format::sixteen_bits);
+        }
         let shape = &self.graph.values[operation.output].shape;
         let program = Program::of(|program, code| program.curve(curve, code, x.format, format));
         let buffer = self.map(vec![Access::dense(x.buffer, shape)], program, shape, format.storage);

@@ -23,24 +23,22 @@ pub(super) fn merge(plan: &mut Plan) {
 
     let mut merged: Vec<Layer> = Vec::new();
     for mut layer in std::mem::take(&mut plan.layers) {
-        let mut steps: Vec<Step> = Vec::new();
-        let mut joins_previous = false;
+        let absorbs = |steps: &mut [Step], step: &Step| {
+            steps.last_mut().is_some_and(|last| absorb(last, step, &plan.buffers, &readers))
+        };
         for step in std::mem::take(&mut layer.steps) {
-            let may_cross = steps.is_empty();
-            let previous = steps.last_mut().or_else(|| merged.last_mut()?.steps.last_mut());
-            if previous.is_some_and(|previous| absorb(previous, &step, &plan.buffers, &readers)) {
-                joins_previous |= may_cross;
-            } else {
-                steps.push(step);
+            if !absorbs(&mut layer.steps, &step) {
+                layer.steps.push(step);
             }
         }
-        match merged.last_mut() {
-            Some(previous) if joins_previous => {
-                previous.nodes = join_nodes(&previous.nodes, &layer.nodes);
-                previous.steps.append(&mut steps);
-                (previous.value, previous.stored) = (layer.value, layer.stored);
-            }
-            _ => merged.push(Layer { steps, ..layer }),
+        // A layer joins the one before only as a whole, so each keeps a result to report on.
+        if let (Some(previous), [only]) = (merged.last_mut(), &layer.steps[..])
+            && absorbs(&mut previous.steps, only)
+        {
+            previous.nodes = join_nodes(&previous.nodes, &layer.nodes);
+            (previous.value, previous.stored) = (layer.value, layer.stored);
+        } else {
+            merged.push(layer);
         }
     }
     plan.layers = merged;

@@ -8,7 +8,7 @@ mod placement;
 mod pool;
 mod product;
 
-use corefield_epu::{Epu, Error, Profile, Result, kernels::Mapping};
+use corefield_epu::{Epu, Error, Profile, Result, Route, kernels::Mapping};
 use memory::Held;
 use placement::Placement;
 use product::Operands;
@@ -55,7 +55,7 @@ pub(crate) fn run(
     let placement = Placement::new(epu, plan).map_err(outside)?;
     let layers = plan.layers.iter().map(|_| Outcome::default()).collect();
     // A new chip has already been charged for filling its pipeline; the first layer takes that on.
-    let earlier = Some(epu.profile()).filter(|profile| profile.peak_register_words() > 0);
+    let earlier = Some(epu.profile()).filter(|profile| profile.bytes(Route::DdrToOcm) > 0);
     let mut runner =
         Runner { epu, placement, layers, counted: earlier.unwrap_or_default(), step: 0 };
     for (index, layer) in plan.layers.iter().enumerate() {
