@@ -6,7 +6,14 @@ from collections import Counter
 import numpy as np
 import onnx
 import pytest
-from network_support import ONNX_DATA, Refused, command, infer, reference, relative_error
+from network_support import (
+    ONNX_DATA,
+    Refused,
+    command,
+    infer,
+    reference,
+    relative_error,
+)
 from onnx import TensorProto, numpy_helper
 
 # A real output is within this share of the largest expected value of its tensor.
@@ -83,7 +90,9 @@ def check(name, precision):
         # The wheel's data wraps around where the specification, and onnxruntime, saturate.
         # onnxruntime lacks the float16 variant, whose operands are the same.
         twin = name.replace("float16", "float32")
-        results = reference(ONNX_DATA / "node" / twin / "model.onnx", given_inputs(twin)).values()
+        results = reference(
+            ONNX_DATA / "node" / twin / "model.onnx", given_inputs(twin)
+        ).values()
     for output, expected in zip(graph.output, results, strict=True):
         found = run.outputs[output.name]
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)

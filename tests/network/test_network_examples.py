@@ -30,7 +30,9 @@ def test_resnet18_sees_an_espresso(tmp_path):
 
 def test_minilm_embeddings(tmp_path):
     lines = example("minilm.py", tmp_path).splitlines()
-    real, quantised, theirs = np.array([line.split()[:3] for line in lines[3:]], float).T
+    real, quantised, theirs = np.array(
+        [line.split()[:3] for line in lines[3:]], float
+    ).T
     assert len(real) == 5
     assert real.min() >= 0.99
     # Dynamic quantisation loses about as much here as it does on onnxruntime.

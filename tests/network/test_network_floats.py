@@ -188,4 +188,7 @@ def test_weights_with_outliers_get_16_bits_in_a_layer_of_their_own():
     weights = b.normal(4096, 8)
     weights[0] = 60
     model = b.model(b("MatMul", b.dense(b.input("x", [4, 16]), 16, 4096), weights))
-    assert [layer["mac_bits"] for layer in infer(model, {}).layers] == [[8, 8], [16, 16]]
+    assert [layer["mac_bits"] for layer in infer(model, {}).layers] == [
+        [8, 8],
+        [16, 16],
+    ]
