@@ -90,7 +90,7 @@ def against_scale_sim(
     topology = [
         "name, rows, columns, filter rows, filter columns, channels, filters, stride,"
     ]
-    commands = []
+    inputs, outputs = set(), set()
     for index, name in enumerate(names or convolutions):
         node = convolutions[name]
         filters, channels, size, _ = shapes[node.input[1]]
@@ -100,20 +100,21 @@ def against_scale_sim(
         topology.append(
             f"conv{index},{side},{side},{size},{size},{channels},{filters},{stride},"
         )
-        ends = [makers[node.input[0]].input[0]], [readers[node.output[0]].output[0]]
-        onnx.save(
-            onnx.utils.Extractor(model).extract_model(*ends), scratch / f"{index}.onnx"
-        )
-        commands.append(corefield(scratch / f"{index}.onnx"))
+        inputs.add(makers[node.input[0]].input[0])
+        outputs.add(readers[node.output[0]].output[0])
     (scratch / "layers.csv").write_text("\n".join(topology) + "\n")
+    cut = onnx.utils.Extractor(model).extract_model(
+        sorted(inputs - outputs), sorted(outputs)
+    )
+    onnx.save(cut, scratch / "layers.onnx")
 
-    (ours,) = seconds(lambda: [run(command) for command in commands])
+    (ours,) = seconds(lambda: run(corefield(scratch / "layers.onnx")))
     script = Path(__file__).with_name("scale_sim.py")
     theirs = float(run([python, script, scratch / "layers.csv"]).stdout.split()[-1])
     print(f"layers {', '.join(names or convolutions)}:")
     print(f"SCALE-Sim, without its imports   {theirs * 1e3:8.0f} ms")
     print(
-        f"corefield, a process a layer     {ours * 1e3:8.1f} ms: {theirs / ours:.0f} times faster"
+        f"corefield, whole process         {ours * 1e3:8.1f} ms: {theirs / ours:.0f} times faster"
     )
 
 

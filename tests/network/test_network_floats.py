@@ -192,3 +192,19 @@ def test_weights_with_outliers_get_16_bits_in_a_layer_of_their_own():
         [8, 8],
         [16, 16],
     ]
+
+
+@pytest.mark.parametrize("size", [0, 1e-30, 1e-9, 1e-6, 1e-4])
+@pytest.mark.parametrize(("precision", "bound"), [("8", 0.02), ("16", 2e-4)])
+def test_a_dead_channel_keeps_its_bias_and_the_layer_its_width(size, precision, bound):
+    b = Builder()
+    weights = b.normal(3, 4, 1, 1) * np.float32([1, size, size])[:, None, None, None]
+    model = b.model(b("Conv", b.input("x", [1, 4, 5, 5]), weights, [0.1, 3.3, -1.7]))
+    inputs = {"x": b.normal(1, 4, 5, 5)}
+    run, (expected,) = (
+        infer(model, inputs, "--precision", precision),
+        reference(model, inputs).values(),
+    )
+    assert run.layers[0]["mac_bits"] == [int(precision)] * 2
+    assert relative_error(run.output, expected) < bound
+    np.testing.assert_allclose(run.output[0, 1:], expected[0, 1:], atol=3e-4)

@@ -3,7 +3,7 @@
 use crate::{
     calibrate::Range,
     error::{Checked, require},
-    tensor::{DType, Tensor},
+    tensor::{DType, Data, Tensor},
 };
 
 /// A 16-bit format has room for at least this multiple of the largest value seen.
@@ -140,6 +140,13 @@ impl Format {
     /// The codes of a tensor. Real numbers are rounded exactly as `QuantizeLinear` rounds them.
     pub fn encode(self, tensor: &Tensor) -> Checked<Words> {
         let (low, high) = self.storage.limits();
+        match (&*tensor.data, self.storage, self.zero) {
+            (Data::Signed(codes), Storage::I8, 0) => return Ok(Words::I8(codes.clone())),
+            (Data::Unsigned(codes), Storage::I8, -128) => {
+                return Ok(Words::I8(codes.iter().map(|&code| (code ^ 0x80) as i8).collect()));
+            }
+            _ => {}
+        }
         if !tensor.dtype.is_float() {
             let values = tensor.ints();
             let codes = values.iter().map(|value| value.saturating_add(self.zero.into()));
@@ -161,11 +168,14 @@ impl Format {
     }
 
     pub fn decode(self, words: &Words, dtype: DType, shape: &[usize]) -> Tensor {
-        if dtype.is_float() {
-            Tensor::float(shape, words.map(|code| self.value(code) as f32)).cast(dtype)
-        } else {
-            Tensor::integer(dtype, shape, words.map(|code| i64::from(code) - i64::from(self.zero)))
-        }
+        let number = |code: i32| i64::from(code) - i64::from(self.zero);
+        let data = match dtype {
+            DType::I8 => Data::Signed(words.map(|code| number(code) as i8)),
+            DType::U8 => Data::Unsigned(words.map(|code| number(code) as u8)),
+            _ if dtype.is_float() => Data::Float(words.map(|code| self.value(code) as f32)),
+            _ => return Tensor::integer(dtype, shape, words.map(number)),
+        };
+        Tensor::new(dtype, shape, data)
     }
 }
 

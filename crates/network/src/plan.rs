@@ -69,9 +69,11 @@ pub(crate) struct Product {
     /// The code that stands for zero in `data`, and so pads it.
     pub padding: i32,
     /// For each output channel: the bias's low word, a multiplier and a shift; then the bias's
-    /// high word if `data` has 16 bits; then the weights' zero, negated, if `has_weight_zero`.
+    /// high word if `data` has 16 bits; then the weights' zero, negated, if `has_weight_zero`;
+    /// then a number to add to the scaled sum, if `has_offset`.
     pub parameters: BufferId,
     pub has_weight_zero: bool,
+    pub has_offset: bool,
     /// Its first input is the scaled sum, and its second the element of `residual`.
     pub program: Program,
     pub residual: Option<BufferId>,

@@ -48,21 +48,27 @@ pub(crate) fn to_array(tensor: &Tensor) -> Array {
             npy::Data::$variant(tensor.ints().iter().map(|&value| value as _).collect())
         };
     }
-    let data = match tensor.dtype {
-        DType::F16 => {
+    let data = match (tensor.dtype, &*tensor.data) {
+        (DType::I8, Data::Signed(values)) => npy::Data::I8(values.clone()),
+        (DType::U8, Data::Unsigned(values)) => npy::Data::U8(values.clone()),
+        (DType::F16, _) => {
             npy::Data::F16(tensor.floats().iter().map(|&v| f16::from_f32(v).to_bits()).collect())
         }
-        DType::F32 => npy::Data::F32(tensor.floats().into_owned()),
-        DType::F64 => npy::Data::F64(tensor.floats().iter().map(|&value| value.into()).collect()),
-        DType::Bool => npy::Data::Bool(tensor.ints().iter().map(|&value| value != 0).collect()),
-        DType::I4 | DType::I8 => ints!(I8),
-        DType::U4 | DType::U8 => ints!(U8),
-        DType::I16 => ints!(I16),
-        DType::U16 => ints!(U16),
-        DType::I32 => ints!(I32),
-        DType::U32 => ints!(U32),
-        DType::I64 => npy::Data::I64(tensor.ints().into_owned()),
-        DType::U64 => ints!(U64),
+        (DType::F32, _) => npy::Data::F32(tensor.floats().into_owned()),
+        (DType::F64, _) => {
+            npy::Data::F64(tensor.floats().iter().map(|&value| value.into()).collect())
+        }
+        (DType::Bool, _) => {
+            npy::Data::Bool(tensor.ints().iter().map(|&value| value != 0).collect())
+        }
+        (DType::I4 | DType::I8, _) => ints!(I8),
+        (DType::U4 | DType::U8, _) => ints!(U8),
+        (DType::I16, _) => ints!(I16),
+        (DType::U16, _) => ints!(U16),
+        (DType::I32, _) => ints!(I32),
+        (DType::U32, _) => ints!(U32),
+        (DType::I64, _) => npy::Data::I64(tensor.ints().into_owned()),
+        (DType::U64, _) => ints!(U64),
     };
     Array::new(tensor.shape.clone(), data).expect("a tensor has as many elements as its shape")
 }

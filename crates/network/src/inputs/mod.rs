@@ -14,7 +14,7 @@ use crate::{
     Error, Settings,
     error::{Checked, printable, require},
     onnx::{Dim, Input, Model},
-    tensor::{DType, Tensor, element_count},
+    tensor::{DType, Data, Tensor, element_count},
 };
 
 const RANDOM_SEED: u64 = 0;
@@ -92,21 +92,14 @@ impl Model {
             let shape: Vec<usize> =
                 dims.iter().map(|dim| declared_size(dim, &bindings).unwrap_or(1)).collect();
             let each = 0..element_count(&shape)?;
-            // Wider integers are usually indices or masks, for which 0 and 1 are always valid.
-            let range = if matches!(input.dtype, DType::I8 | DType::U8) {
-                input.dtype.range()
-            } else {
-                0..=1
+            let data = match input.dtype {
+                DType::I8 => Data::Signed(each.map(|_| random.i8(..)).collect()),
+                DType::U8 => Data::Unsigned(each.map(|_| random.u8(..)).collect()),
+                real if real.is_float() => Data::Float(each.map(|_| random.f32()).collect()),
+                // Other integers are usually indices or masks, for which 0 and 1 are always valid.
+                _ => Data::Int(each.map(|_| random.bool().into()).collect()),
             };
-            Ok(if input.dtype.is_float() {
-                Tensor::float(&shape, each.map(|_| random.f32()).collect()).cast(input.dtype)
-            } else {
-                Tensor::integer(
-                    input.dtype,
-                    &shape,
-                    each.map(|_| random.i64(range.clone())).collect(),
-                )
-            })
+            Ok(Tensor::new(input.dtype, &shape, data))
         };
         let named = |input: &Input| match make(input) {
             Ok(tensor) => Ok((input.name.clone(), tensor)),

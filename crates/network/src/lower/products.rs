@@ -19,6 +19,11 @@ const NARROW_ROOM: f64 = (1 << 30) as f64;
 /// The room that a 64-bit accumulator gives to a bias.
 const WIDE_ROOM: f64 = (1_u64 << 46) as f64;
 
+/// Whether `depth` products of a byte, less its zero, and a weight of up to `weight` fit that room.
+fn is_shallow(depth: usize, weight: i32) -> bool {
+    depth as f64 * 255.0 * f64::from(weight) <= NARROW_ROOM
+}
+
 /// The weight side of a product, with an entry for each output channel.
 struct Factors {
     buffer: BufferId,
@@ -51,13 +56,7 @@ impl Lowering<'_> {
         if !is_plain_byte(weights) {
             weights = self.centred_16_bits(right)?;
         }
-        if !(is_plain_byte(data) && is_plain_byte(weights) && product.depth < 1 << 16) {
-            data = self.centred_16_bits(left)?;
-        }
-        let bias = self.constant_input(operation, 2)?.floats();
-        if bias.iter().any(|&bias| {
-            f64::from(bias).abs() > NARROW_ROOM * data.format.scale * weights.format.scale
-        }) {
+        if !(is_plain_byte(data) && is_plain_byte(weights) && is_shallow(product.depth, 128)) {
             data = self.centred_16_bits(left)?;
         }
         let (scales, zeros) =
@@ -87,22 +86,18 @@ impl Lowering<'_> {
         // Asking first spares the work on the weights when calibration is still to come.
         self.format(operation.output)?;
         let x = operation.inputs[0];
-        let bias: Vec<f64> =
-            self.constant_input(operation, 2)?.floats().iter().map(|b| b.abs().into()).collect();
         let mut data = self.stored_narrow(x)?;
-        let is_shallow = depth as f64 * 255.0 * 128.0 <= NARROW_ROOM;
         let weights = if let Some(weights) = Weights::as_given(tensor, depth) {
-            if data.format.storage == Storage::I8
-                && !weights.suit_32_bit_sums(&bias, data.format.scale)
-            {
+            let largest = weights.zeros.iter().map(|zero| 128 + zero.abs()).max().unwrap_or(0);
+            if data.format.storage == Storage::I8 && !is_shallow(depth, largest) {
                 data = self.centred_16_bits(x)?;
             }
             weights
         } else {
             let values = tensor.floats();
             let survey =
-                Survey::of(&values, depth).filter(|_| bias.iter().all(|bias| bias.is_finite()));
-            let survey = survey.ok_or("its weights are not all finite".to_owned())?;
+                Survey::of(&values, depth).ok_or("its weights are not all finite".to_owned())?;
+            let is_shallow = is_shallow(depth, 127);
             let bytes_do =
                 tensor.scaled().is_none() && self.precision.tolerates(survey.signal_and_noise());
             let narrower =
@@ -114,10 +109,7 @@ impl Lowering<'_> {
                 }
                 _ => data,
             };
-            let room = if data.format.storage == Storage::I8 { NARROW_ROOM } else { WIDE_ROOM };
-            let floors: Vec<f64> =
-                bias.iter().map(|bias| bias / (room * data.format.scale)).collect();
-            survey.quantise(if bytes_do { Storage::I8 } else { Storage::I16 }, &floors)
+            survey.quantise(if bytes_do { Storage::I8 } else { Storage::I16 })
         };
         let sums = (data.format.zero != 0).then(|| weights.sums(depth));
         let Weights { codes, scales, zeros } = weights;
@@ -136,16 +128,35 @@ impl Lowering<'_> {
     ) -> Lowered<Stored> {
         let format = self.format(operation.output)?;
         let has_weight_zero = factors.zeros.iter().any(|&zero| zero != 0);
+        let is_wide = data.format.storage == Storage::I16;
+        let (biases, room) = (
+            self.constant_input(operation, 2)?.floats(),
+            if is_wide { WIDE_ROOM } else { NARROW_ROOM },
+        );
+        if !biases.iter().all(|bias| bias.is_finite()) {
+            return Err("its biases are not all finite".to_owned().into());
+        }
+        let steps: Vec<f64> =
+            factors.scales.iter().map(|scale| scale * data.format.scale).collect();
+        // A channel whose weights have all but died has a bias of very many steps. Whole output
+        // steps of it are then added after scaling, so that the sums need not be wider.
+        let has_offset = biases
+            .iter()
+            .zip(&steps)
+            .any(|(&bias, step)| f64::from(bias).abs() > room * step.abs());
         let mut parameters = Vec::new();
-        for (channel, &bias) in self.constant_input(operation, 2)?.floats().iter().enumerate() {
-            let step = data.format.scale * factors.scales[channel];
+        for (channel, (&bias, step)) in biases.iter().zip(steps).enumerate() {
+            let offset = if has_offset { (f64::from(bias) / format.scale).round() } else { 0.0 };
+            let rest =
+                ((f64::from(bias) - offset * format.scale) / step).round().clamp(-room, room);
             let from_zero =
                 factors.sums.as_ref().map_or(0, |sums| sums[channel] * i64::from(data.format.zero));
-            let bias = ((f64::from(bias) / step).round() as i64).wrapping_sub(from_zero);
+            let bias = (rest as i64).wrapping_sub(from_zero);
             let (factor, shift) = multiplier(step / format.scale);
             parameters.extend([bias as i32, factor, shift as i32]);
-            parameters.extend((data.format.storage == Storage::I16).then_some((bias >> 32) as i32));
+            parameters.extend(is_wide.then_some((bias >> 32) as i32));
             parameters.extend(has_weight_zero.then_some(-factors.zeros[channel]));
+            parameters.extend(has_offset.then_some(offset as i32));
         }
         let program = Program::of(|program, term| {
             let sum = Real { term, scale: format.scale, reach: i32::MAX.into() };
@@ -160,6 +171,7 @@ impl Lowering<'_> {
             padding: data.format.zero,
             parameters,
             has_weight_zero,
+            has_offset,
             program,
             residual: None,
             output,

@@ -4,7 +4,7 @@
 use crate::{
     calibrate::Range,
     format::{Format, Storage, Words, nearest},
-    tensor::{DType, Data, Tensor},
+    tensor::{DType, Tensor},
 };
 
 /// A code of channel `c` stands for `scales[c] * (code - zeros[c])`.
@@ -24,29 +24,12 @@ impl Weights {
             return None;
         }
         let format = Format::integer(scaled.codes.dtype);
-        let codes = match &*scaled.codes.data {
-            Data::Signed(codes) => Words::I8(codes.clone()),
-            Data::Unsigned(codes) => {
-                Words::I8(codes.iter().map(|&code| (code ^ 0x80) as i8).collect())
-            }
-            _ => format.encode(&scaled.codes).ok()?,
-        };
+        let codes = format.encode(&scaled.codes).ok()?;
         let channels = || (0..channels).map(|channel| channel % count);
         Some(Self {
             codes,
             scales: channels().map(|channel| scaled.scales[channel].into()).collect(),
             zeros: channels().map(|channel| scaled.zeros[channel] as i32 + format.zero).collect(),
-        })
-    }
-
-    /// Whether no 8-bit data in steps of `data_scale` can take a sum with its bias past 32 bits.
-    pub fn suit_32_bit_sums(&self, bias: &[f64], data_scale: f64) -> bool {
-        let Words::I8(codes) = &self.codes else { return false };
-        codes.chunks(codes.len() / bias.len()).enumerate().all(|(channel, codes)| {
-            let bias_steps = (bias[channel] / (data_scale * self.scales[channel])).abs();
-            let fits = |weight: f64| bias_steps + 255.0 * weight < f64::from(i32::MAX);
-            let size = |&code: &i8| f64::from((i32::from(code) - self.zeros[channel]).abs());
-            fits(255.0 * codes.len() as f64) || fits(codes.iter().map(size).sum())
         })
     }
 
@@ -98,11 +81,11 @@ impl<'a> Survey<'a> {
         (Range::of(self.values).signal_and_noise(0.0).0, noise)
     }
 
-    /// Rounds each channel to steps as fine as `storage` allows, but no finer than its `floors`.
-    pub fn quantise(&self, storage: Storage, floors: &[f64]) -> Weights {
+    /// Rounds each channel to steps as fine as `storage` allows.
+    pub fn quantise(&self, storage: Storage) -> Weights {
         let most = storage.limits().1 as f32;
-        let scale = |(peak, floor): (&f64, &f64)| (peak / f64::from(most)).max(*floor).max(1e-36);
-        let scales: Vec<f64> = self.peaks.iter().zip(floors).map(scale).collect();
+        let scale = |peak: &f64| (peak / f64::from(most)).max(1e-36);
+        let scales: Vec<f64> = self.peaks.iter().map(scale).collect();
         let codes = match storage {
             Storage::I8 => {
                 Words::I8(self.steps(&scales, |steps| nearest(steps, -most, most) as i8))

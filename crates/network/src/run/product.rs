@@ -62,15 +62,19 @@ pub(super) fn product(
             total.add(&parameters[0]);
         }
         if let Some(patch_sum) = patch_sum {
-            total.mac(patch_sum, &parameters[parameters.len() - 1]);
+            total.mac(patch_sum, &parameters[3 + usize::from(wide)]);
         }
-        let scaled = total.mul_shift(&parameters[1], &parameters[2], Rounding::HalfEven);
+        let mut scaled = total.mul_shift(&parameters[1], &parameters[2], Rounding::HalfEven);
         drop(total);
+        if step.has_offset {
+            scaled = scaled.saturating_add(&parameters[parameters.len() - 1]);
+        }
         Ok(program.run(Some(scaled), addend.as_slice()))
     };
 
     let Held::I32(parameters) = &operands.parameters else { return Err(unexpected_types()) };
-    let count = 3 + usize::from(wide) + usize::from(step.has_weight_zero);
+    let count =
+        3 + usize::from(wide) + usize::from(step.has_weight_zero) + usize::from(step.has_offset);
     let parameters = parameters.reshape([1, 1, parameters.len() / count, count])?;
     let products =
         Products::new().parameters(&parameters).patch_sums(step.has_weight_zero).wide(wide);
