@@ -195,6 +195,10 @@ impl Backend for MyriadBackend<'_> {
         self.chip.charge_leon(work.multiplies + work.adds, work.divides, work.words)?;
         let phase: Phase = match work.task {
             Task::Scale => |phases| &mut phases.prepare,
+            Task::Residual => {
+                self.is_refining = true;
+                |phases| &mut phases.leon_residual
+            }
             _ => self.once_refining(|phases| &mut phases.vectors),
         };
         let cycles = self.chip.cycles() - before;

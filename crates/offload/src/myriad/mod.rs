@@ -46,7 +46,8 @@ pub struct Account {
     /// Where the cycles went.
     pub phases: Phases,
     /// The cycles, among those, of work that the driver did on the host and that was priced at the
-    /// LEON's rates: the scaling and norms of A, and the arithmetic on whole vectors.
+    /// LEON's rates: the scaling and norms of A, the arithmetic on whole vectors, and residuals in
+    /// doubled precision.
     pub priced_cycles: u64,
 }
 

@@ -40,6 +40,7 @@ fn solve_and_check(chip: &mut Myriad, plan: &Plan, a: &[f64]) -> (Solution, Acco
     let ratio = error_over_limit(a, &solution.x, &row_sums(a, n));
     assert!(ratio <= 1.0, "n = {n}, {plan:?}: {ratio} times the limit");
     assert_eq!(account.phases.total(), chip.cycles());
+    assert!(account.phases.leon_residual > 0);
     (solution, account)
 }
 
