@@ -3,7 +3,7 @@
 use bytemuck::Pod;
 use half::f16;
 
-/// A type that a SHAVE computes with: `f32`, [`f16`], or an integer of 8, 16 or 32 bits.
+/// A type that a SHAVE computes with: `f32`, `f16`, or an integer of 8, 16 or 32 bits.
 ///
 /// A SHAVE task cannot do fp64, so this does not compile:
 ///

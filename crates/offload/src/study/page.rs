@@ -249,7 +249,8 @@ fn shares(measured: &Measurements) -> String {
         "Times are those of the typical system of each width: the median, by iterations, of those \
          that converged. A curve jumps where that count changes. Refinement is everything after the \
          first solve. The LEON's share of it is the time in which the LEON does fp64 and the SHAVEs \
-         are idle; its scheduling is counted with the SHAVEs.",
+         are idle; its scheduling is counted with the SHAVEs. The scaling and norms of A, and the \
+         norms and updates of vectors, run on the host and are priced at the LEON's rates.",
     ) + &side_by_side(&[
         plot("Refinement's share of the time", Trial::refinement_share),
         plot("The LEON's share of refinement", Trial::leon_share),
