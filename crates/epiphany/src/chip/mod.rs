@@ -21,6 +21,7 @@ mod run;
 mod spin;
 mod transaction;
 mod traps;
+mod trial;
 
 use std::{collections::BTreeSet, os::fd::BorrowedFd, rc::Rc};
 

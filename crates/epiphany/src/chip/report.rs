@@ -151,6 +151,10 @@ impl Board {
         self.nodes.iter().filter(|node| node.last_active > 0 || node.core.cpu.is_active())
     }
 
+    pub(super) fn all_exited(&self) -> bool {
+        self.used_nodes().all(|node| matches!(node.halt, Some(Halt::Exited(_))))
+    }
+
     /// Decides how a run that has stopped came out.
     pub(super) fn conclude(
         &mut self,

@@ -8,6 +8,8 @@ use crate::{
 
 /// The most cycles that a core runs in one turn, even when it is alone.
 const MAX_TURN: u64 = 1 << 20;
+/// Cycles between looks at whether only transfers are still going on.
+const EXIT_CHECK_INTERVAL: u64 = 1 << 24;
 /// A window of at least this many cycles ends at the next backward jump, and not on the cycle.
 const MIN_SOFT_WINDOW: u64 = 64;
 
@@ -40,7 +42,17 @@ impl Board {
     ///
     /// Cores that wait for ever are a deadlock, and reaching `max_cycles` is an error too.
     pub fn run(&mut self, max_cycles: Option<u64>) -> Result<i32, Error> {
-        let activity = self.run_until(max_cycles.unwrap_or(END_OF_TIME).min(END_OF_TIME))?;
+        let limit = max_cycles.unwrap_or(END_OF_TIME).min(END_OF_TIME);
+        let mut end = self.now;
+        let activity = loop {
+            end = (end + EXIT_CHECK_INTERVAL).min(limit);
+            match self.run_until(end)? {
+                // A circular DMA chain would outlive its program for ever.
+                Activity::Running if self.all_exited() => break Activity::Quiet,
+                Activity::Running if end < limit => {}
+                activity => break activity,
+            }
+        };
         self.now = self.nodes.iter().map(|node| node.last_active).fold(self.now, u64::max);
         self.conclude(activity, max_cycles)
             .inspect_err(|error| self.findings.push(error.to_finding()))

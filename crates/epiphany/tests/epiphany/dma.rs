@@ -1,6 +1,6 @@
 //! The DMA channels.
 
-use crate::support::{Run, assemble, machine};
+use crate::support::{Run, assemble, machine, started};
 
 const MASTER: u32 = 3;
 const WORDS: u32 = 0x40;
@@ -117,6 +117,18 @@ fn a_word_stored_to_auto0_shows_in_auto1_too() {
         "li r1, 0x808F0514 ` mov r2, 77 ` str r2, [r1] ` ldr r16, [r1] ` ldr r17, [r1, #1] ` exit",
     );
     assert_eq!(run.registers(16), [77, 77]);
+}
+
+#[test]
+fn a_circular_chain_does_not_outlive_the_run() {
+    let ring = descriptor("(ring << 16) | 0x67", [512, 8, 8], [1, 0, 0], 0x2000, 0x8E00_0000);
+    let program = assemble(&format!(
+        "li r1, (ring << 16) | 8 ` movts dma0config, r1 ` exit ` .data ` ring: {ring}"
+    ));
+    assert_eq!(
+        started(&machine("e16", &[]), &Default::default(), &program, 1, 1).run(None).unwrap(),
+        0
+    );
 }
 
 #[test]

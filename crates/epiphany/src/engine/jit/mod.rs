@@ -7,13 +7,15 @@
 
 mod emit;
 mod plan;
+mod planner;
 mod profile;
 mod region;
 
 use std::{cell::OnceCell, rc::Rc};
 
 use emit::Compiler;
-use plan::{Leave, Planner};
+use plan::Leave;
+use planner::Planner;
 use profile::Profile;
 use region::{EntryKey, Region};
 use rustc_hash::FxHashMap;
