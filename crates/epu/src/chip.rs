@@ -33,7 +33,7 @@ impl Epu {
 
     /// Words of each register file that no value holds.
     pub fn free_register_words(&self) -> usize {
-        self.config().register_words - self.state.registers.borrow().used()
+        self.config().register_words.saturating_sub(self.state.registers.borrow().used())
     }
 
     /// The counts so far. Transfers still under way have added their bytes but no waiting time.

@@ -8,8 +8,8 @@ use crate::{
     Class, Element, Epu, Error, ErrorKind, Ocm, Result, Route, Run, Var,
     element::{Kind, with_kind},
     error::Site,
-    host::{self, Lanes, copy_strided},
-    memory::Handle,
+    host::{self, BLOCK, Lanes, copy_strided},
+    memory::{Handle, Segment},
     model::{Stamp, State},
     value::{Layout, Register},
 };
@@ -133,23 +133,30 @@ impl State {
         let ready = self.bus_ready(ocm, bytes, site);
         let mut staged =
             Staged { kind: ocm.kind, run, data: None, ready, site, row: 0, element: 0 };
-        if known {
-            let (pitch, memory) = (staged.pitch(), ocm.bytes());
-            let mut data = self.host.take_scratch(run.rows * pitch);
-            (1..=run.rows).for_each(|rows| data[rows * pitch - 1] = 0);
-            with_kind!(ocm.kind, T => {
-                let (to, from): (&mut [T], &[T]) = (cast_slice_mut(&mut data), cast_slice(&memory));
-                run.segments(ocm, pitch * 4 / size_of::<T>(), |segment| {
-                    let (to, from) = (&mut to[segment.at..][..segment.len], &from[segment.offset..]);
-                    copy_strided(to, from, segment.stride);
-                });
-            });
-            staged.data = Some(data);
-        }
+        staged.data = known.then(|| self.pack_rows(ocm, run, staged.pitch()));
         let mut bus = self.bus.borrow_mut();
         bus.queue.push_back(staged);
         bus.last_stage = Some(site);
         Ok(())
+    }
+
+    /// The rows of `run`, `pitch` words apart and padded with zeros.
+    fn pack_rows(&self, ocm: &Handle, run: Run, pitch: usize) -> Lanes {
+        let (mut data, memory) = (self.host.take_scratch(run.rows * pitch), ocm.bytes());
+        let size = ocm.kind.bytes();
+        if let Some(first) = run.as_columns(ocm).filter(|_| size < 4 && run.rows >= BLOCK) {
+            self.host.pack_columns(size, &mut data, &memory, first, run.rows);
+            return data;
+        }
+        (1..=run.rows).for_each(|rows| data[rows * pitch - 1] = 0);
+        with_kind!(ocm.kind, T => {
+            let (to, from): (&mut [T], &[T]) = (cast_slice_mut(&mut data), cast_slice(&memory));
+            run.segments(ocm, pitch * 4 / size, |segment| {
+                let (to, from) = (&mut to[segment.at..][..segment.len], &from[segment.offset..]);
+                copy_strided(to, from, segment.stride);
+            });
+        });
+        data
     }
 
     fn pop(self: &Rc<Self>, kind: Kind, site: Site) -> Result<Register> {
@@ -165,19 +172,21 @@ impl State {
         }
         let Run { len, rows, partitions, .. } = staged.run;
         self.wait(staged.ready, site);
-        let layout = if partitions == 1 { Layout::Uniform } else { Layout::Array };
+        let layout = if partitions == 1 { Layout::UNIFORM } else { Layout::ARRAY };
         let mut register = Register::new(self, layout, staged.data.is_some(), site);
         self.charge(Class::DataOcm, self.use_bus(kind.bytes(), 1), site);
         self.count_moves(2, 0);
         if let (Some(lanes), Some(data)) = (&mut register.lanes, &staged.data) {
-            let cores = layout.len(self) / partitions;
-            for (row, lanes) in (staged.row..).zip(lanes.chunks_mut(cores).take(partitions)) {
-                let element = || {
-                    let words = &data[row * staged.pitch()..];
-                    with_kind!(kind, T => cast_slice::<i32, T>(words)[staged.element].to_bits())
-                };
-                host::fill(self.host.vectors(), lanes, if row < rows { element() } else { 0 });
-            }
+            let (per_word, rows) = (4 / kind.bytes(), partitions.min(rows - staged.row));
+            let pitch = staged.pitch() * per_word;
+            let column = Segment {
+                at: 0,
+                len: rows,
+                offset: staged.row * pitch + staged.element,
+                stride: pitch,
+            };
+            let lanes = &mut lanes[..layout.len(self)];
+            host::deal(self.host.vectors(), kind, lanes, partitions, cast_slice(data), &column);
         }
         staged.element += 1;
         if staged.element == len {

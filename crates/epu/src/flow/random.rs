@@ -79,7 +79,7 @@ impl State {
     fn gather(self: &Rc<Self>, ocm: &Handle, index: &Register, site: Site) -> Result<Register> {
         let known = ocm.begin_read(self, site)?;
         let requests = self.requests(ocm, index, site)?;
-        let mut register = Register::new(self, Layout::Array, known, site);
+        let mut register = Register::new(self, Layout::ARRAY, known, site);
         register.ready = self.schedule_random(Route::OcmToArray, ocm, &requests, site);
         if let Some(lanes) = &mut register.lanes {
             lanes.fill(0);

@@ -70,6 +70,15 @@ impl Run {
         })
     }
 
+    /// The first row, if the rows are neighbouring columns of a matrix in memory.
+    pub(super) fn as_columns(&self, ocm: &Handle) -> Option<Segment> {
+        let view = ocm.view.merged();
+        let ([0, 0, 1, stride], [.., len]) = (view.strides, view.shape) else { return None };
+        let index = view.index_of(self.first);
+        let within = view.shape[..2] == [1, 1] && self.pitch == len && index[3] + self.len <= len;
+        within.then(|| Segment { at: 0, len: self.len, offset: view.offset_of(index), stride })
+    }
+
     /// Visits the run's elements, where row `i` starts at `i * row_len` in the sequence.
     #[inline]
     pub(super) fn segments(&self, ocm: &Handle, row_len: usize, mut visit: impl FnMut(Segment)) {
@@ -122,7 +131,7 @@ impl State {
         site: Site,
     ) -> Result<Register> {
         let load = run.load(ocm, &self.config, site)?;
-        let mut register = self.flow_in(ocm, Layout::Array, load, site)?;
+        let mut register = self.flow_in(ocm, Layout::ARRAY, load, site)?;
         if let Some(lanes) = &mut register.lanes {
             let (vectors, memory, cores) = (self.host.vectors(), ocm.bytes(), self.config.cores());
             if load.elements < cores {

@@ -9,7 +9,7 @@ use crate::{
     host::{self, Rectangle},
     memory::Handle,
     model::State,
-    value::{Layout, Register},
+    value::{Form, Layout, Register},
 };
 
 /// Which element of a tensor the core in row 0, column 0 stands for.
@@ -115,7 +115,7 @@ impl Flow {
 
 impl Epu {
     /// The tiles that cover `shape`. Those at its far edges may be ragged.
-    pub fn tiles(&self, shape: Shape, order: Order) -> impl ExactSizeIterator<Item = Tile> + use<> {
+    pub fn tiles(&self, shape: Shape, order: Order) -> impl Iterator<Item = Tile> + use<> {
         let size = self.config().size;
         let counts = [shape[0], shape[1], shape[2].div_ceil(size), shape[3].div_ceil(size)];
         let fastest_first = match order {
@@ -126,12 +126,17 @@ impl Epu {
             Order::RowChannelCol => [3, 1, 2, 0],
             Order::ColChannelRow => [2, 1, 3, 0],
         };
-        (0..counts.iter().product()).map(move |mut number: usize| {
-            let mut at = [0; 4];
+        let mut at = [0; 4];
+        (0..counts.iter().product()).map(move |_: usize| {
+            let tile = Tile { batch: at[0], channel: at[1], row: at[2] * size, col: at[3] * size };
             for axis in fastest_first {
-                (at[axis], number) = (number % counts[axis], number / counts[axis]);
+                at[axis] += 1;
+                if at[axis] < counts[axis] {
+                    break;
+                }
+                at[axis] = 0;
             }
-            Tile { batch: at[0], channel: at[1], row: at[2] * size, col: at[3] * size }
+            tile
         })
     }
 
@@ -182,8 +187,8 @@ impl Epu {
         values: &[Var<T>],
     ) -> Result<()> {
         let tiles = self.tiles(target.shape(), order);
-        if tiles.len() != values.len() {
-            let (shape, count) = (target.shape(), tiles.len());
+        let (shape, count) = (target.shape(), self.tiles(target.shape(), order).count());
+        if count != values.len() {
             return Err(Error::argument(format!(
                 "{shape:?} has {count} tiles, not {}",
                 values.len()
@@ -197,7 +202,8 @@ impl Epu {
 }
 
 /// The storage offset of the plane that `tile` is in.
-fn plane_offset(ocm: &Handle, tile: Tile, site: Site) -> Result<usize> {
+#[inline]
+fn plane_offset(ocm: &Handle, tile: &Tile, site: Site) -> Result<usize> {
     let shape = ocm.view.shape;
     if tile.batch >= shape[0] || tile.channel >= shape[1] || tile.row.max(tile.col) > 1 << 31 {
         return Err(Error::at(site, ErrorKind::Argument, format!("{tile:?} is not in {shape:?}")));
@@ -216,6 +222,7 @@ struct Line {
 }
 
 impl Line {
+    #[inline(always)]
     fn new(first: i64, stride: usize, cores: usize, len: usize) -> Self {
         let cores_before = |place: i64| match (place - first).max(0) as usize {
             distance if stride == 1 => distance.min(cores),
@@ -237,19 +244,20 @@ impl State {
         flow: Flow,
         site: Site,
     ) -> Result<Register> {
-        let plane = plane_offset(ocm, tile, site)?;
+        let plane = plane_offset(ocm, &tile, site)?;
         if flow.stride.contains(&0) {
             return Err(Error::at(site, ErrorKind::Argument, "a flow's stride must be at least 1"));
         }
         let depth = if flow.border { self.config.border } else { 0 };
-        let layout = if depth > 0 { Layout::Bordered([depth as u8; 4]) } else { Layout::Array };
+        let layout = if depth > 0 { Layout::bordered(depth) } else { Layout::ARRAY };
         let (span, view) = (self.config.size + 2 * depth, &ocm.view);
-        let [down, across] = [(0, tile.row), (1, tile.col)].map(|(axis, origin)| {
+        let line = |axis: usize, origin: usize| {
             let stride = flow.stride[axis];
             let first =
                 (origin as i64 - depth as i64) * i64::from(stride) + i64::from(flow.offset[axis]);
             Line::new(first, stride.into(), span, view.shape[2 + axis])
-        });
+        };
+        let (down, across) = (line(0, tile.row), line(1, tile.col));
         let (rows, cols) = (down.end - down.start, across.end - across.start);
         let mut register =
             self.flow_in(ocm, layout, Load { rows: span, elements: rows * cols }, site)?;
@@ -304,7 +312,7 @@ impl State {
         let (config, [.., height, width]) = (&self.config, ocm.view.shape);
         let [.., row_stride, col_stride] = ocm.view.strides;
         let area = Rectangle {
-            offset: plane_offset(ocm, tile, site)? + tile.row * row_stride + tile.col * col_stride,
+            offset: plane_offset(ocm, &tile, site)? + tile.row * row_stride + tile.col * col_stride,
             rows: height.saturating_sub(tile.row).min(config.size),
             cols: width.saturating_sub(tile.col).min(config.size),
             row_stride,
@@ -318,7 +326,7 @@ impl State {
         }
         let store = |mask: Option<&[i32]>| {
             let (vectors, memory) = (self.host.vectors(), &mut ocm.bytes_mut());
-            if let (Layout::Bordered(_), Some(lanes), None) = (value.layout, &value.lanes, mask) {
+            if let (Form::Bordered, Some(lanes), None) = (value.layout.form(), &value.lanes, mask) {
                 let area = Rectangle { lane_pitch: config.span(), ..area };
                 let lanes = &lanes[config.border * (config.span() + 1)..];
                 host::narrow(vectors, ocm.kind, memory, lanes, None, &area);

@@ -2,14 +2,14 @@
 
 use std::{marker::PhantomData, ops::Range, panic::Location, rc::Rc};
 
-use bytemuck::{Pod, cast_slice, cast_slice_mut};
+use bytemuck::{cast_slice, cast_slice_mut};
 
 use super::{Load, run::check_partitions};
 use crate::{
     Element, Epu, Error, ErrorKind, Multiplicand, Ocm, Result, Route, Run, Var,
     element::Kind,
     error::Site,
-    host::{self, BLOCK, Lanes, copy_strided},
+    host::{self, BLOCK, Lanes, Tap},
     memory::{Handle, Segment, View},
     model::{Stamp, State},
     value::{Layout, Words},
@@ -163,7 +163,7 @@ pub(super) struct Packed {
     pub kind: Kind,
     /// Elements in each core.
     pub len: usize,
-    /// Cores in each partition that hold a patch. The rest hold zeros, which the host does not store.
+    /// Cores in each partition that hold a patch. The rest hold zeros, and are never simulated.
     pub live: usize,
     pub partitions: usize,
     /// [`Self::pitch`] lanes for each word. All partitions hold the same, so there is one copy.
@@ -180,35 +180,34 @@ impl Packed {
         self.live.next_multiple_of(BLOCK)
     }
 
-    /// Gathers the elements of each word as rows, and then interleaves them.
-    fn fill<E: Pod>(&mut self, placed: &Placed, memory: &[E], first: usize, padding: E) {
-        let (host, pitch) = (&self.words.state.host, self.pitch());
-        let (per_word, [tap_rows, tap_cols]) = (4 / size_of::<E>(), placed.window.size);
-        let taps = tap_rows * tap_cols;
-        // Every channel has the same segments, so work them out once for each tap that occurs.
-        let (mut segments, mut starts) = (Vec::new(), vec![0]);
-        for tap in (first..first + self.len.min(taps)).map(|element| element % taps) {
+    /// Gathers each element of the patches as a row, and then interleaves the rows into words.
+    fn fill(&mut self, placed: &Placed, memory: &[u8], first: usize, padding: i32) {
+        let (host, pitch, size) = (&self.words.state.host, self.pitch(), self.kind.bytes());
+        let ([tap_rows, tap_cols], channel_stride) = (placed.window.size, placed.view.strides[1]);
+        let (taps, len) = (tap_rows * tap_cols, self.word_count() * pitch);
+        let mut rows = host.take_scratch(len);
+        let mut segments = Vec::with_capacity(placed.stretches.len());
+        // A tap has the same segments in every channel.
+        for element in 0..self.len.min(taps) {
+            let (channel, tap) = ((first + element) / taps, (first + element) % taps);
+            segments.clear();
             placed.segments([tap / tap_cols, tap % tap_cols], |segment| segments.push(segment));
-            starts.push(segments.len());
+            let tap = Tap {
+                segments: &segments,
+                padding,
+                first_offset: channel * channel_stride,
+                channel_stride,
+                channels: (self.len - element).div_ceil(taps),
+                row_len: pitch,
+                row_pitch: taps * pitch,
+            };
+            let rows = &mut cast_slice_mut(&mut rows)[element * pitch * size..];
+            host::gather_tap(host.vectors(), size, rows, memory, &tap);
         }
-        let mut lanes = host.take_scratch(self.word_count() * pitch);
-        let mut buffer = vec![0_i32; pitch];
-        for (word, lanes) in lanes.chunks_mut(pitch).take(self.word_count()).enumerate() {
-            let rows = cast_slice_mut::<i32, E>(&mut buffer).chunks_mut(pitch);
-            for (element, row) in (word * per_word..).zip(rows) {
-                if element >= self.len {
-                    row.fill(E::zeroed());
-                    continue;
-                }
-                row[..self.live].fill(padding);
-                let (channel, tap) = ((first + element) / taps, element % taps);
-                for segment in &segments[starts[tap]..starts[tap + 1]] {
-                    let from = &memory[segment.offset + channel * placed.view.strides[1]..];
-                    copy_strided(&mut row[segment.at..][..segment.len], from, segment.stride);
-                }
-            }
-            host::interleave(host.vectors(), size_of::<E>(), lanes, cast_slice(&buffer));
-        }
+        cast_slice_mut::<i32, u8>(&mut rows[..len])[self.len * pitch * size..].fill(0);
+        let mut lanes = host.take_scratch(len);
+        host::interleave(host.vectors(), size, &mut lanes[..len], cast_slice(&rows), pitch);
+        host.return_scratch(rows);
         self.lanes = Some(lanes);
     }
 }
@@ -243,7 +242,7 @@ impl Epu {
         let load = Load { rows: positions.len().div_ceil(config.size), elements: positions.len() };
         let placed =
             Placed::new(ocm.view, window, [ocm.view.shape[0], ocm.view.shape[1]], positions)?;
-        let mut register = state.flow_in(ocm, Layout::Array, load, Location::caller())?;
+        let mut register = state.flow_in(ocm, Layout::ARRAY, load, Location::caller())?;
         if let Some(lanes) = &mut register.lanes {
             let (vectors, memory) = (state.host.vectors(), ocm.bytes());
             host::fill(vectors, lanes, padding.to_bits());
@@ -306,10 +305,8 @@ impl State {
         let ready = self.schedule_flow(Route::OcmToArray, ocm, load, site);
         self.count_moves(0, count);
         let mut packed = Packed { words, kind, len, live, partitions, lanes: None, ready };
-        match kind.bytes() {
-            _ if !known => {}
-            1 => packed.fill(placed, &ocm.bytes(), elements.start, padding as u8),
-            _ => packed.fill(placed, cast_slice(&ocm.bytes()), elements.start, padding as u16),
+        if known {
+            packed.fill(placed, &ocm.bytes(), elements.start, padding);
         }
         Ok(packed)
     }

@@ -1,6 +1,7 @@
 //! The ALU's operations, over all lanes at once.
 //!
-//! Every operand is as long as the output, except that the last may be one value for all lanes.
+//! Every operand is as long as the output, except that the last, or the last two of three, may be
+//! one value for all lanes.
 
 use super::{math, multiversion};
 use crate::{
@@ -59,7 +60,7 @@ pub(crate) enum Binary {
     GreaterOrEqual,
     Greater,
     Magnitude,
-    Angle,
+    Angle(u32),
 }
 
 #[derive(Clone, Copy)]
@@ -99,7 +100,14 @@ fn each_pair(out: &mut [i32], a: &[i32], b: &[i32], operation: impl Fn(i32, i32)
 
 #[inline(always)]
 fn each_triple(out: &mut [i32], [a, b, c]: [&[i32]; 3], operation: impl Fn(i32, i32, i32) -> i32) {
-    if let [c] = *c {
+    if let (&[b], &[c]) = (b, c) {
+        each(
+            out,
+            a,
+            #[inline(always)]
+            |a| operation(a, b, c),
+        );
+    } else if let [c] = *c {
         for ((out, &a), &b) in out.iter_mut().zip(a).zip(b) {
             *out = operation(a, b, c);
         }
@@ -192,8 +200,8 @@ multiversion! {
             Binary::NotEqual => each_pair(out, a, b, |a, b| truth(a != b)),
             Binary::GreaterOrEqual => each_pair(out, a, b, |a, b| truth(a >= b)),
             Binary::Greater => each_pair(out, a, b, |a, b| truth(a > b)),
-            Binary::Magnitude => each_pair(out, a, b, |x, y| math::polar(x, y).0),
-            Binary::Angle => each_pair(out, a, b, |x, y| math::polar(x, y).1),
+            Binary::Magnitude => each_pair(out, a, b, |x, y| math::polar(x, y, 0).0),
+            Binary::Angle(bits) => each_pair(out, a, b, |x, y| math::polar(x, y, bits).1),
         }
     }
 }

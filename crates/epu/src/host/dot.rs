@@ -11,8 +11,8 @@ use crate::element::Kind;
 const EXACT_PAIR_WORDS: usize = 128;
 /// The same for words of bytes.
 const EXACT_BYTE_WORDS: usize = 8192;
-/// The least work, in lane words, that is worth handing to another thread.
-const WORK_PER_THREAD: usize = 1 << 21;
+/// The least work, in lane words, that is worth waking another thread for: about 0.2 ms of it.
+const WORK_PER_THREAD: usize = 1 << 24;
 
 /// A product to form. Elements are packed into words, and both sides are padded with zeros.
 #[derive(Clone, Copy)]
@@ -165,13 +165,14 @@ fn dot_pairs_portable(operands: Operands, out: &mut [i32]) {
     let halves = |word: i32| (i32::from(word as i16), word >> 16);
     for (row, out) in out.chunks_mut(pitch).enumerate() {
         out.fill(0);
-        for (lanes, &weights) in resident.chunks(pitch).zip(&stream[row * stream_pitch..][..words])
-        {
+        let weights = &stream[row * stream_pitch..][..words];
+        for (lanes, &weights) in resident.chunks(pitch).zip(weights) {
             let (first, second) = halves(weights);
             for (sum, &word) in out.iter_mut().zip(lanes) {
                 let (low, high) = halves(word);
-                *sum = sum.wrapping_add(low.wrapping_mul(first));
-                *sum = sum.wrapping_add(high.wrapping_mul(second));
+                *sum = sum
+                    .wrapping_add(low.wrapping_mul(first))
+                    .wrapping_add(high.wrapping_mul(second));
             }
         }
     }

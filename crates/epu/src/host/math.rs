@@ -16,6 +16,8 @@ const ARCTANGENTS: [i64; 34] = [
     21361415, 10680707, 5340354, 2670177, 1335088, 667544, 333772, 166886, 83443,
     41722, 20861, 10430, 5215, 2608, 1304, 652, 326, 163, 81, 41, 20,
 ];
+/// 2 pi, with 40 fraction bits.
+const TURN: i64 = 6908435304715;
 /// The reciprocal of the CORDIC's gain, with 40 fraction bits.
 const INVERSE_GAIN: i64 = 667681663043;
 
@@ -106,17 +108,19 @@ pub(super) fn rotate(angle: i32) -> (i32, i32) {
     (((point.0 + 512) >> 10) as i32, ((point.1 + 512) >> 10) as i32)
 }
 
-/// The length of (x, y), saturated, and its angle, where 2^32 is a whole turn.
-pub(super) fn polar(x: i32, y: i32) -> (i32, i32) {
+/// The length of (x, y), saturated, and its angle in radians, from -pi to pi and saturated.
+pub(super) fn polar(x: i32, y: i32, bits: u32) -> (i32, i32) {
     if (x, y) == (0, 0) {
         return (0, 0);
     }
     let scale = 28 + (x.unsigned_abs() | y.unsigned_abs()).leading_zeros();
     let (x, y) = (i64::from(x) << scale, i64::from(y) << scale);
-    let mut point = if x < 0 { (-x, -y, 1 << 39) } else { (x, y, 0) };
+    let half_turn = if y < 0 { -1 << 39 } else { 1 << 39 };
+    let mut point = if x < 0 { (-x, -y, half_turn) } else { (x, y, 0) };
     for step in 0..ARCTANGENTS.len() {
         point = turn(point, step, !(point.1 >> 63));
     }
     let length = (i128::from(point.0) * i128::from(INVERSE_GAIN)) >> (39 + scale);
-    (saturate((length as i64 + 1) >> 1), ((point.2 + 128) >> 8) as i32)
+    let angle = (i128::from(point.2) * i128::from(TURN)) >> (79 - bits);
+    [length, angle].map(|twice| saturate((twice as i64 + 1) >> 1)).into()
 }

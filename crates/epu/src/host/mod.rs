@@ -20,7 +20,9 @@ pub(crate) use alu::{
 };
 use bytemuck::{Pod, Zeroable};
 pub(crate) use dot::{Product, accumulate};
-pub(crate) use moves::{Rectangle, copy_strided, fill, interleave, narrow, widen};
+pub(crate) use moves::{
+    Rectangle, Tap, copy_strided, deal, fill, gather_tap, interleave, narrow, widen,
+};
 
 /// The host's vector instructions, from the plainest up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -177,12 +179,21 @@ impl Host {
 
     /// A buffer of at least `len` words.
     pub fn take_scratch(&self, len: usize) -> Lanes {
-        let spare = self.spare_scratch.borrow_mut().pop();
-        spare.filter(|spare| spare.len() >= len).unwrap_or_else(|| Lanes::zeros(len))
+        let mut spare = self.spare_scratch.borrow_mut();
+        let fitting = (0..spare.len()).filter(|&index| spare[index].len() >= len);
+        match fitting.min_by_key(|&index| spare[index].len()) {
+            Some(smallest) => spare.swap_remove(smallest),
+            None => Lanes::zeros(len),
+        }
     }
 
     pub fn return_scratch(&self, scratch: Lanes) {
-        self.spare_scratch.borrow_mut().push(scratch);
+        const MOST_KEPT: usize = 12;
+        let mut spare = self.spare_scratch.borrow_mut();
+        if spare.len() == MOST_KEPT {
+            spare.remove(0);
+        }
+        spare.push(scratch);
     }
 
     /// Threads besides the caller's, started on first use. `None` if there are to be none.

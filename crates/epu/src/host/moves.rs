@@ -1,8 +1,10 @@
 //! Moving elements between memory, where they are packed, and lanes, where each takes a word.
 
+use std::ops::{BitAnd, BitOr, Not};
+
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::multiversion;
+use super::{BLOCK, Host, multiversion};
 use crate::{
     Element,
     element::{Kind, with_kind},
@@ -27,31 +29,63 @@ impl From<Segment> for Rectangle {
     }
 }
 
-/// Converts a row in whole vectors. The last overlaps the one before, so no lane is left to scalar
-/// code, which matters for rows as short as a tile's.
-#[inline(always)]
-fn convert_row<A: Copy, B>(to: &mut [B], from: &[A], convert: impl Fn(A) -> B + Copy) {
-    #[inline(always)]
-    fn chunks<const N: usize, A: Copy, B>(to: &mut [B], from: &[A], convert: impl Fn(A) -> B) {
-        let last = to.len() - N;
-        let mut start = 0;
-        loop {
-            let chunk: [A; N] = from[start..start + N].try_into().expect("the range is N long");
-            for (to, from) in to[start..start + N].iter_mut().zip(chunk) {
-                *to = convert(from);
-            }
-            if start == last {
-                break;
-            }
-            start = last.min(start + N);
+/// Runs `$body` for chunks of `$N` from `$at` that cover `0..$len`, with the first of the sizes that
+/// fits. The last chunk overlaps the one before, so no lane is left to scalar code, which matters
+/// for rows as short as a tile's.
+macro_rules! in_chunks {
+    ($len:expr, $N:ident, $at:ident => $body:block, [$($size:literal),*]) => {
+        match $len {
+            $(len @ $size.. => {
+                const $N: usize = $size;
+                let mut $at = 0;
+                loop {
+                    $body
+                    if $at == len - $N {
+                        break;
+                    }
+                    $at = ($at + $N).min(len - $N);
+                }
+            })*
+            _ => {}
         }
+    };
+}
+
+#[inline(always)]
+fn chunk<const N: usize, T: Copy>(elements: &[T], at: usize) -> [T; N] {
+    elements[at..at + N].try_into().expect("the range is N long")
+}
+
+#[inline(always)]
+fn convert_row<A: Copy, B>(to: &mut [B], from: &[A], convert: impl Fn(A) -> B) {
+    let from = &from[..to.len()];
+    in_chunks!(to.len(), N, at => {
+        let from = chunk::<N, A>(from, at);
+        for (index, to) in to[at..at + N].iter_mut().enumerate() {
+            *to = convert(from[index]);
+        }
+    }, [16, 8, 4, 1]);
+}
+
+/// Converts a rectangle, given each side's pitch. Rows are short, so it goes down the columns.
+#[inline(always)]
+fn convert_rows<A: Copy, B>(
+    (to, to_pitch): (&mut [B], usize),
+    (from, from_pitch): (&[A], usize),
+    [rows, cols]: [usize; 2],
+    convert: impl Fn(A) -> B,
+) {
+    if rows == 1 {
+        return convert_row(&mut to[..cols], from, convert);
     }
-    match to.len() {
-        16.. => chunks::<16, A, B>(to, from, convert),
-        8.. => chunks::<8, A, B>(to, from, convert),
-        4.. => chunks::<4, A, B>(to, from, convert),
-        _ => to.iter_mut().zip(from).for_each(|(to, &from)| *to = convert(from)),
-    }
+    in_chunks!(cols, N, at => {
+        for row in 0..rows {
+            let from = chunk::<N, A>(from, row * from_pitch + at);
+            for (index, to) in to[row * to_pitch + at..][..N].iter_mut().enumerate() {
+                *to = convert(from[index]);
+            }
+        }
+    }, [16, 8, 4, 1]);
 }
 
 /// Fills `to` from every `stride`-th element of `from`.
@@ -85,7 +119,10 @@ fn gather_row<A: Copy, B: Copy>(
 /// Fills `to` from every `stride`-th element of `from`.
 #[inline(always)]
 pub(crate) fn copy_strided<T: Copy>(to: &mut [T], from: &[T], stride: usize) {
-    gather_row(to, from, stride, |element| element);
+    match stride {
+        1 if size_of_val(to) > 32 => to.copy_from_slice(&from[..to.len()]),
+        _ => gather_row(to, from, stride, |element| element),
+    }
 }
 
 multiversion! {
@@ -94,6 +131,9 @@ multiversion! {
         with_kind!(kind, T => {
             let memory: &[T] = cast_slice(memory);
             let Rectangle { offset, rows, cols, row_stride, col_stride, lane_pitch } = *area;
+            if col_stride == 1 {
+                return convert_rows((lanes, lane_pitch), (&memory[offset..], row_stride), [rows, cols], T::to_bits);
+            }
             for row in 0..rows {
                 let to = &mut lanes[row * lane_pitch..][..cols];
                 gather_row(to, &memory[offset + row * row_stride..], col_stride, T::to_bits);
@@ -108,13 +148,12 @@ multiversion! {
         with_kind!(kind, T => {
             let memory: &mut [T] = cast_slice_mut(memory);
             let Rectangle { offset, rows, cols, row_stride, col_stride, lane_pitch } = *area;
+            if col_stride == 1 && mask.is_none() {
+                return convert_rows((&mut memory[offset..], row_stride), (lanes, lane_pitch), [rows, cols], T::from_bits);
+            }
             for row in 0..rows {
                 let from = &lanes[row * lane_pitch..][..cols];
                 let to = &mut memory[offset + row * row_stride..];
-                if col_stride == 1 && mask.is_none() {
-                    convert_row(&mut to[..cols], from, T::from_bits);
-                    continue;
-                }
                 for (col, &bits) in from.iter().enumerate() {
                     if mask.is_none_or(|mask| mask[row * lane_pitch + col] != 0) {
                         to[col * col_stride] = T::from_bits(bits);
@@ -125,22 +164,142 @@ multiversion! {
     }
 }
 
-multiversion! {
-    /// Packs consecutive rows, each of `words.len()` elements, so that a word has one from each.
-    fn interleave(element_bytes: usize, words: &mut [i32], rows: &[u8]) {
-        let len = words.len();
-        if element_bytes == 1 {
-            let [a, b, c, d] = [0, 1, 2, 3].map(|row| &rows[row * len..][..len]);
-            for lane in 0..len {
-                let [a, b, c, d] = [a[lane], b[lane], c[lane], d[lane]].map(u32::from);
-                words[lane] = (a | b << 8 | c << 16 | d << 24) as i32;
+/// One tap of a window in consecutive channels, each of which is gathered into a row.
+pub(crate) struct Tap<'a> {
+    /// The part of a row that is not padding, in channel 0.
+    pub segments: &'a [Segment],
+    pub padding: i32,
+    /// How far past channel 0 the first of these channels is.
+    pub first_offset: usize,
+    pub channel_stride: usize,
+    pub channels: usize,
+    pub row_len: usize,
+    pub row_pitch: usize,
+}
+
+#[inline(always)]
+fn gather_tap_of<E>(rows: &mut [E], memory: &[E], tap: &Tap)
+where
+    E: Element + BitAnd<Output = E> + BitOr<Output = E> + Not<Output = E>,
+{
+    let (padding, segments) = (E::from_bits(tap.padding), tap.segments);
+    // With a stride of 1 and an output as wide as the input, a row is one stretch of memory with
+    // holes in it, and a masked copy beats many short ones.
+    let in_step = |first: &&Segment| {
+        segments
+            .iter()
+            .all(|next| next.stride == 1 && next.offset + first.at == first.offset + next.at)
+    };
+    let whole = segments.first().filter(in_step).zip(segments.last());
+    let mut mask = Vec::new();
+    if let Some((first, last)) = whole.filter(|_| segments.len() > 1 && tap.channels > 1) {
+        mask.resize(last.at + last.len - first.at, E::from_bits(0));
+        for segment in segments {
+            mask[segment.at - first.at..][..segment.len].fill(E::from_bits(-1));
+        }
+    }
+    for channel in 0..tap.channels {
+        let row = &mut rows[channel * tap.row_pitch..][..tap.row_len];
+        let offset = tap.first_offset + channel * tap.channel_stride;
+        row.fill(padding);
+        if mask.is_empty() {
+            for segment in segments {
+                copy_strided(
+                    &mut row[segment.at..][..segment.len],
+                    &memory[offset + segment.offset..],
+                    segment.stride,
+                );
             }
         } else {
-            let (low, high) = cast_slice::<u8, u16>(rows).split_at(len);
-            for ((word, &low), &high) in words.iter_mut().zip(low).zip(high) {
-                *word = (u32::from(low) | u32::from(high) << 16) as i32;
+            let (to, from) =
+                (&mut row[segments[0].at..][..mask.len()], &memory[offset + segments[0].offset..]);
+            in_chunks!(mask.len(), N, at => {
+                let (from, mask) = (chunk::<N, E>(from, at), chunk::<N, E>(&mask, at));
+                for (index, to) in to[at..at + N].iter_mut().enumerate() {
+                    *to = from[index] & mask[index] | padding & !mask[index];
+                }
+            }, [64, 32, 16, 1]);
+        }
+    }
+}
+
+multiversion! {
+    fn gather_tap(element_bytes: usize, rows: &mut [u8], memory: &[u8], tap: &Tap) {
+        match element_bytes {
+            1 => gather_tap_of(rows, memory, tap),
+            _ => gather_tap_of::<u16>(cast_slice_mut(rows), cast_slice(memory), tap),
+        }
+    }
+}
+
+multiversion! {
+    /// Packs each four rows of bytes, or two of 16 bits, into a row of words. Rows are `len` long,
+    /// a multiple of [`BLOCK`].
+    fn interleave(element_bytes: usize, words: &mut [i32], rows: &[u8], len: usize) {
+        for (words, rows) in words.chunks_exact_mut(len).zip(rows.chunks_exact(4 * len)) {
+            for (block, words) in words.as_chunks_mut::<BLOCK>().0.iter_mut().enumerate() {
+                let at = |row: usize| row * len + block * BLOCK;
+                if element_bytes == 1 {
+                    let (a, b) = (chunk::<BLOCK, u8>(rows, at(0)), chunk::<BLOCK, u8>(rows, at(1)));
+                    let (c, d) = (chunk::<BLOCK, u8>(rows, at(2)), chunk::<BLOCK, u8>(rows, at(3)));
+                    for (lane, word) in words.iter_mut().enumerate() {
+                        *word = i32::from_le_bytes([a[lane], b[lane], c[lane], d[lane]]);
+                    }
+                } else {
+                    let rows: &[u16] = cast_slice(rows);
+                    let (low, high) = (chunk::<BLOCK, u16>(rows, at(0)), chunk::<BLOCK, u16>(rows, at(1)));
+                    for (lane, word) in words.iter_mut().enumerate() {
+                        *word = i32::from(low[lane]) | i32::from(high[lane]) << 16;
+                    }
+                }
             }
         }
+    }
+}
+
+impl Host {
+    /// Packs `count` neighbouring columns of a matrix, from `first` on, each into a row of words.
+    /// Reading along the matrix's own rows and transposing whole words is far kinder to the cache.
+    pub fn pack_columns(
+        &self,
+        element_bytes: usize,
+        out: &mut [i32],
+        memory: &[u8],
+        first: Segment,
+        count: usize,
+    ) {
+        let (words, width) =
+            ((first.len * element_bytes).div_ceil(4), count.next_multiple_of(BLOCK));
+        let (mut rows, mut packed) =
+            (self.take_scratch(words * width), self.take_scratch(words * width));
+        let bytes = cast_slice_mut::<i32, u8>(&mut rows[..words * width]);
+        for (row, to) in bytes.chunks_mut(width * element_bytes).enumerate() {
+            if row < first.len {
+                let from = &memory[(first.offset + row * first.stride) * element_bytes..];
+                copy_strided(&mut to[..count * element_bytes], from, 1);
+            } else {
+                to.fill(0);
+            }
+        }
+        interleave(self.vectors(), element_bytes, &mut packed[..words * width], bytes, width);
+        for (column, out) in out.chunks_mut(words).take(count).enumerate() {
+            copy_strided(out, &packed[column..], width);
+        }
+        self.return_scratch(rows);
+        self.return_scratch(packed);
+    }
+}
+
+multiversion! {
+    /// Fills each of `parts` equal parts of `lanes` with an element of `segment`, or else zeros.
+    fn deal(kind: Kind, lanes: &mut [i32], parts: usize, memory: &[u8], segment: &Segment) {
+        with_kind!(kind, T => {
+            let (memory, len) = (cast_slice::<u8, T>(memory), lanes.len() / parts);
+            for part in 0..parts {
+                let element = || memory[segment.offset + part * segment.stride].to_bits();
+                lanes[part * len..][..len].fill(if part < segment.len { element() } else { 0 });
+            }
+        })
     }
 }
 

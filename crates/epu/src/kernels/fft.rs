@@ -99,8 +99,8 @@ fn stockham(
     direction: Direction,
 ) -> Result<()> {
     let shape @ [.., rows, len] = source[0].shape();
-    // The stages pass between two scratch tensors, on the chip if that leaves half of OCM free.
-    let on_chip = 4 * (4 * rows * len + len) <= epu.largest_free_ocm() / 2;
+    // The stages pass between two scratch tensors, on the chip if a quarter of OCM stays free.
+    let on_chip = 4 * (4 * rows * len + len) <= epu.largest_free_ocm() / 4 * 3;
     let scratch = |shape: Shape| {
         both(|_| {
             Ok(if on_chip {

@@ -53,6 +53,16 @@ fn separable<const K: usize>(
     }))
 }
 
+/// Binomial taps need no multiplying: they come of adding neighbours again and again.
+fn binomial(mut sum: Var, radius: usize) -> Var {
+    for _ in 0..radius {
+        for side in [Side::West, Side::East, Side::North, Side::South] {
+            sum = sum.neighbour(side) + sum;
+        }
+    }
+    sum
+}
+
 /// Blurs with the taps of OpenCV's `GaussianBlur` for this size, rounding halves up. The picture
 /// is mirrored at its edges.
 #[track_caller]
@@ -61,7 +71,11 @@ pub fn gaussian(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize)
     let radius = radius_of(size)?;
     let (taps, shift) = (TAPS[radius - 1], 4 * radius as i32);
     stencil(epu, input, output, radius, Edge::Mirror, |around| {
-        let [sum] = separable(epu, around, [[taps, taps]])?;
+        let [sum] = if radius <= epu.config().border.min(2) {
+            [binomial(around.centre().widen(), radius)]
+        } else {
+            separable(epu, around, [[taps, taps]])?
+        };
         Ok(((sum + (1 << (shift - 1))) >> shift).cast())
     })
 }

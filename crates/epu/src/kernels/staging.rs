@@ -39,8 +39,8 @@ impl<'a, T: Element> Inlet<'a, T> {
         Self { buffers: Buffers::new(epu, capacity), last: None }
     }
 
-    /// Starts to bring `block` into OCM, unless it is there already. The result is overwritten by
-    /// the second request after this one.
+    /// Starts to bring `block` into OCM, unless it is there already or was the last block asked
+    /// for. The result is overwritten by the second request after this one.
     #[track_caller]
     pub fn request(&mut self, block: &Tensor<T>) -> Result<Ocm<T>> {
         if let Some(ocm) = block.as_ocm() {

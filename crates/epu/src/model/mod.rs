@@ -69,6 +69,8 @@ type Observer = Box<dyn FnMut(&Event)>;
 pub(crate) struct State {
     pub config: Config,
     pub host: Host,
+    /// The lanes in a value of each `Form`.
+    pub lane_counts: [usize; 3],
     pub cycles_only: Cell<bool>,
     pub counts: RefCell<Profile>,
     pub registers: RefCell<registers::RegisterFile>,
@@ -95,6 +97,7 @@ impl State {
         counts.cycles[Class::Compute as usize] = config.pipeline_fill_cycles;
         Self {
             host: Host::new(config.span() * config.span(), threads),
+            lane_counts: [config.cores(), config.span() * config.span(), 1],
             cycles_only: Cell::new(false),
             counts: RefCell::new(counts),
             registers: RefCell::default(),

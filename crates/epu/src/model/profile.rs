@@ -137,7 +137,8 @@ impl Profile {
         self.busy[route as usize]
     }
 
-    /// Multiply-accumulates on real data. Those of cores past a ragged edge are not counted.
+    /// Multiply-accumulates. In [`Epu::mac`](crate::Epu::mac), only cores with a patch and a row
+    /// of weights count.
     pub fn macs(&self) -> u64 {
         self.macs.iter().sum()
     }

@@ -6,6 +6,7 @@ use super::{Stamp, State};
 use crate::{
     ErrorKind,
     error::{Site, list_holders},
+    value::{Layout, Word},
 };
 
 #[derive(Default)]
@@ -13,9 +14,12 @@ pub(crate) struct RegisterFile {
     used: usize,
     /// The most words in use at once, draining ones included.
     pub peak: usize,
-    /// The line and the size of each allocation; the size is 0 where the entry is spare.
+    /// The line and the size of each allocation; spare entries mean nothing.
     holders: Vec<(Site, usize)>,
     spare: Vec<usize>,
+    /// Spare entries for single words. Each stays in the box that its register will own.
+    #[expect(clippy::vec_box)]
+    spare_words: Vec<Box<Word>>,
     /// When each word that is waiting to flow out to OCM will have left, earliest first.
     draining: VecDeque<Stamp>,
 }
@@ -28,10 +32,26 @@ impl RegisterFile {
     /// Returns the words of an entry that [`State::reserve`] gave.
     #[inline]
     pub fn release(&mut self, entry: usize) {
-        self.used -= std::mem::take(&mut self.holders[entry].1);
+        self.used -= self.holders[entry].1;
         self.spare.push(entry);
     }
 
+    #[inline]
+    pub fn release_word(&mut self, word: Box<Word>) {
+        self.used -= 1;
+        self.spare_words.push(word);
+    }
+
+    /// The line and the size of each allocation in use.
+    fn held(&self) -> impl Iterator<Item = (Site, usize)> {
+        let mut holders = self.holders.clone();
+        let spare =
+            self.spare.iter().copied().chain(self.spare_words.iter().map(|word| word.entry));
+        spare.for_each(|entry| holders[entry].1 = 0);
+        holders.into_iter().filter(|&(_, words)| words > 0)
+    }
+
+    #[inline]
     fn retire(&mut self, now: u64) {
         while self.draining.pop_front_if(|leaves| leaves.at <= now).is_some() {}
     }
@@ -39,20 +59,10 @@ impl RegisterFile {
 
 impl State {
     /// Takes `words` of every register file, and gives the entry by which to release them.
-    #[inline]
     pub fn reserve(&self, words: usize, site: Site) -> usize {
+        // A chip that has stopped goes on counting, but cannot overflow the count.
+        let words = if self.make_room(words, site) { words } else { words.min(1) };
         let mut file = self.registers.borrow_mut();
-        if (file.used + file.draining.len()).saturating_add(words) > file.peak {
-            drop(file);
-            let words = if self.make_room(words, site) { words } else { 0 };
-            file = self.registers.borrow_mut();
-            return Self::enter(&mut file, words, site);
-        }
-        Self::enter(&mut file, words, site)
-    }
-
-    #[inline]
-    fn enter(file: &mut RegisterFile, words: usize, site: Site) -> usize {
         file.used += words;
         if let Some(entry) = file.spare.pop() {
             file.holders[entry] = (site, words);
@@ -62,27 +72,63 @@ impl State {
         file.holders.len() - 1
     }
 
+    /// Takes one word of every register file. Its old contents are still in it.
+    #[inline(always)]
+    pub fn reserve_word(&self, site: Site) -> Box<Word> {
+        let mut file = self.registers.borrow_mut();
+        if file.used + file.draining.len() < file.peak
+            && let Some(word) = file.spare_words.pop()
+        {
+            file.used += 1;
+            file.holders[word.entry] = (site, 1);
+            return word;
+        }
+        drop(file);
+        self.reserve_word_slowly(site)
+    }
+
+    #[inline(never)]
+    fn reserve_word_slowly(&self, site: Site) -> Box<Word> {
+        let entry = self.reserve(1, site);
+        let mut file = self.registers.borrow_mut();
+        let Some(mut word) = file.spare_words.pop() else {
+            return Box::new(Word {
+                entry,
+                lanes: None,
+                layout: Layout::ARRAY,
+                ready: Stamp::default(),
+            });
+        };
+        file.spare.push(std::mem::replace(&mut word.entry, entry));
+        word
+    }
+
     /// Keeps one word in use until a flow has carried it out. A full file just waits for the flow.
     pub fn drain_word(&self, leaves: Stamp, site: Site) {
-        if self.registers.borrow().used == self.config.register_words {
+        let mut file = self.registers.borrow_mut();
+        if file.used >= self.config.register_words {
             return self.wait(leaves, site);
         }
-        self.make_room(1, site);
-        self.registers.borrow_mut().draining.push_back(leaves);
+        file.retire(self.now());
+        if file.used + file.draining.len() >= file.peak {
+            drop(file);
+            self.make_room(1, site);
+            file = self.registers.borrow_mut();
+        }
+        file.draining.push_back(leaves);
     }
 
     /// Waits for draining words until `words` more fit. Faults if they never can.
     fn make_room(&self, words: usize, site: Site) -> bool {
         let capacity = self.config.register_words;
         let mut file = self.registers.borrow_mut();
-        let free = capacity - file.used;
-        if words > free {
+        let free = capacity.saturating_sub(file.used);
+        if words > free || file.used > capacity {
             if !self.failed() {
-                let held = file.holders.iter().copied().filter(|&(_, words)| words > 0);
                 let problem = format!(
                     "out of registers: asked for {words} of each core's {capacity} words, \
                      and {free} are free{}",
-                    list_holders(held, "words")
+                    list_holders(file.held(), "words")
                 );
                 self.fail(site, ErrorKind::OutOfRegisters, problem);
             }

@@ -49,11 +49,17 @@ impl Accumulator {
     /// Adds `value`.
     #[track_caller]
     pub fn add(&mut self, value: impl Operand<i32>) {
-        self.add_product(
-            [value.source(), Source::Immediate(1)],
-            self.alu_cost(),
-            Location::caller(),
-        );
+        let site = Location::caller();
+        if self.high.is_some() {
+            return self.step(
+                WideStep::Product,
+                [value.source(), Source::immediate(1)],
+                Cost::WideAlu,
+                site,
+            );
+        }
+        let sum = self.low.binary(Binary::Add, value.source(), Cost::Alu, site);
+        self.low.update(sum, site);
     }
 
     /// Adds the 64-bit number with these two words. A 32-bit accumulator takes only `low`.
@@ -77,7 +83,7 @@ impl Accumulator {
         shift: impl Operand<i32>,
         rounding: Rounding,
     ) -> Var {
-        self.scale([multiplier.source(), shift.source()], rounding, Location::caller())
+        self.scale(multiplier.source(), shift.source(), rounding, Location::caller())
     }
 
     /// The low 32 bits. Free.
@@ -89,7 +95,7 @@ impl Accumulator {
     #[track_caller]
     pub fn into_words(self) -> (Var, Var) {
         let site = Location::caller();
-        let sign = || self.low.binary(Binary::ShiftRight, Source::Immediate(31), Cost::Alu, site);
+        let sign = || self.low.binary(Binary::ShiftRight, Source::immediate(31), Cost::Alu, site);
         let high = self.high.unwrap_or_else(sign);
         (Var::new(self.low), Var::new(high))
     }
@@ -102,12 +108,12 @@ impl Accumulator {
         if self.high.is_some() { Cost::WideAlu } else { Cost::Alu }
     }
 
-    fn scale(&self, [multiplier, shift]: [Source; 2], rounding: Rounding, site: Site) -> Var {
+    fn scale(&self, multiplier: Source, shift: Source, rounding: Rounding, site: Site) -> Var {
         Var::new(match &self.high {
             None => self.low.ternary(Ternary::MultiplyShift(rounding), [multiplier, shift], site),
             Some(high) => {
                 let sources =
-                    [Source::Register(&self.low), Source::Register(high), multiplier, shift];
+                    [Source::register(&self.low), Source::register(high), multiplier, shift];
                 self.low.state.compute(sources, Cost::WideAlu, site, |out, operands| {
                     host::wide_scale(rounding, out, operands);
                 })
@@ -121,7 +127,7 @@ impl Accumulator {
         }
         let (state, vectors) = (&self.low.state, self.low.state.host.vectors());
         let sum =
-            state.compute([Source::Register(&self.low), a, b], cost, site, |out, operands| {
+            state.compute([Source::register(&self.low), a, b], cost, site, |out, operands| {
                 host::ternary(vectors, Ternary::MultiplyAdd, out, operands);
             });
         self.low.update(sum, site);
@@ -131,7 +137,7 @@ impl Accumulator {
         let Self { low, high: Some(high) } = self else { return };
         let vectors = low.state.host.vectors();
         let [new_low, new_high] = [(0, cost), (32, Cost::Included)].map(|(first_bit, cost)| {
-            let sources = [Source::Register(low), Source::Register(high), a, b];
+            let sources = [Source::register(low), Source::register(high), a, b];
             low.state.compute(sources, cost, site, |out, operands| {
                 host::wide_step(vectors, step, first_bit, out, operands);
             })

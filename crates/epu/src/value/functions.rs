@@ -9,9 +9,8 @@ use crate::{
     host::{Binary, Ternary, Unary},
 };
 
-/// 1 / 2 pi with 33 fraction bits, and pi with 29.
+/// 1 / 2 pi with 33 fraction bits.
 const TURNS_PER_RADIAN: i32 = 1_367_130_551;
-const PI: i32 = 1_686_629_713;
 
 impl Register {
     fn checked_bits(&self, fraction_bits: u32, site: Site) -> u32 {
@@ -27,7 +26,7 @@ impl Register {
     }
 
     fn scaled(&self, multiplier: i32, shift: u32, site: Site) -> Self {
-        let operands = [multiplier, shift as i32].map(Source::Immediate);
+        let operands = [multiplier, shift as i32].map(Source::immediate);
         self.ternary(Ternary::MultiplyShift(Rounding::HalfUp), operands, site)
     }
 
@@ -77,7 +76,7 @@ impl<S: Integer, const F: u32> Var<Fixed<S, F>> {
     pub fn sin_cos(&self) -> (Self, Self) {
         let site = Location::caller();
         // Whole turns fall off the top of the product.
-        let scale = Source::Immediate(TURNS_PER_RADIAN);
+        let scale = Source::immediate(TURNS_PER_RADIAN);
         let turns = self.register.binary(Binary::Multiply(F + 1), scale, Cost::Alu, site);
         turns.rotate(site).map(|part| Self::saturating(part.scaled(2, 31 - F.min(31), site))).into()
     }
@@ -86,8 +85,7 @@ impl<S: Integer, const F: u32> Var<Fixed<S, F>> {
     #[track_caller]
     pub fn atan2(&self, x: &Self) -> Self {
         let site = Location::caller();
-        let turns = x.register.binary(Binary::Angle, self.source(), Cost::Iterative, site);
-        Self::saturating(turns.scaled(PI, 60 - F.min(31), site))
+        Self::saturating(x.register.binary(Binary::Angle(F), self.source(), Cost::Iterative, site))
     }
 }
 

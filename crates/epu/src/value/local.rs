@@ -95,7 +95,7 @@ impl<T: Element> LocalArray<T> {
     pub fn get(&self, index: impl Operand<i32>) -> Var<T> {
         let (state, site) = (&self.words.state, Location::caller());
         let index = self.take_operand(index.source(), Cost::Alu, site);
-        let mut found = Register::new(state, Layout::Array, self.elements.is_some(), site);
+        let mut found = Register::new(state, Layout::ARRAY, self.elements.is_some(), site);
         let mut known = false;
         if let (Some(lanes), Some(elements)) = (&mut found.lanes, &self.elements) {
             lanes.fill(0);

@@ -34,7 +34,7 @@ impl Mask {
 
     fn within_enclosing(&self, combine: Binary, site: Site) -> Register {
         let masks = self.0.state.masks.borrow();
-        let enclosing = masks.last().map_or(Source::Immediate(-1), Source::Register);
+        let enclosing = masks.last().map_or(Source::immediate(-1), Source::register);
         self.0.binary(combine, enclosing, Cost::Mask, site)
     }
 }
@@ -50,7 +50,7 @@ macro_rules! logic {
 
             #[track_caller]
             fn $method(self, other: R) -> Mask {
-                let other = Source::Register(&other.borrow().0);
+                let other = Source::register(&other.borrow().0);
                 Mask(self.0.binary(Binary::$operation, other, Cost::Alu, Location::caller()))
             }
         }

@@ -3,6 +3,7 @@
 mod accumulator;
 mod arithmetic;
 mod functions;
+mod layout;
 mod local;
 mod mask;
 mod neighbours;
@@ -11,9 +12,10 @@ mod register;
 mod var;
 
 pub use accumulator::Accumulator;
+pub(crate) use layout::{Form, Layout};
 pub(crate) use local::Words;
 pub use local::{LocalArray, Table};
 pub use mask::Mask;
 pub use neighbours::{Neighbours, Side};
-pub(crate) use register::{Cost, Layout, Register, Source};
+pub(crate) use register::{Cost, Register, Source, Word};
 pub use var::{Operand, Var};

@@ -49,20 +49,16 @@ impl Register {
 
     fn receive(&self, side: Side, site: Site) -> Self {
         let state = &self.state;
-        let mut depths = match self.layout {
-            Layout::Uniform => {
-                return Self::uniform(state, self.lanes.as_ref().map(|lanes| lanes[0]), site);
-            }
-            Layout::Bordered(depths) if depths[side as usize] > 0 => depths,
-            _ => {
-                state.fail(site, ErrorKind::UnfetchedBorder, self.describe_missing_border(side));
-                return Self::uniform(state, None, site);
-            }
+        if self.layout == Layout::UNIFORM {
+            return Self::uniform(state, self.lanes.as_ref().map(|lanes| lanes[0]), site);
+        }
+        let Some(ahead) = self.layout.depth(side).checked_sub(1) else {
+            state.fail(site, ErrorKind::UnfetchedBorder, self.describe_missing_border(side));
+            return Self::uniform(state, None, site);
         };
-        let behind = side.opposite() as usize;
-        depths[side as usize] -= 1;
-        depths[behind] = (depths[behind] + 1).min(state.config.border as u8);
-        let mut result = Self::new(state, Layout::Bordered(depths), self.lanes.is_some(), site);
+        let behind = state.config.border.min(self.layout.depth(side.opposite()) + 1);
+        let layout = self.layout.with_depth(side, ahead).with_depth(side.opposite(), behind);
+        let mut result = Self::new(state, layout, self.lanes.is_some(), site);
         if let (Some(to), Some(from)) = (&mut result.lanes, &self.lanes) {
             // Lanes that wrap round to the next row land in border cores that are not valid.
             let span = state.config.span();
@@ -81,7 +77,7 @@ impl Register {
         let side = format!("{side:?}").to_lowercase();
         let why = match (self.layout, self.state.config.border) {
             (_, 0) => "this machine has no border cores (`grid.border` is 0)".to_owned(),
-            (Layout::Array, _) => "this value, or one that it was computed from, has no border; \
+            (Layout::ARRAY, _) => "this value, or one that it was computed from, has no border; \
                                    fetch it with `Flow::new().border(true)`"
                 .to_owned(),
             (_, depth) => format!(
@@ -97,7 +93,7 @@ impl Register {
         let hops = hops.min(size);
         self.push(hops, 1, site);
         let from = self.in_array(state, site);
-        let mut result = Self::new(state, Layout::Array, from.is_some(), site);
+        let mut result = Self::new(state, Layout::ARRAY, from.is_some(), site);
         if let (Some(to), Some(from)) = (&mut result.lanes, from) {
             let vertical = matches!(side, Side::North | Side::South);
             let (line, step) = if vertical { (size * size, hops * size) } else { (size, hops) };

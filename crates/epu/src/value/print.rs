@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use super::{Layout, Mask, Register, Var};
+use super::{Form, Layout, Mask, Register, Side, Var};
 use crate::Element;
 
 impl Register {
@@ -10,15 +10,15 @@ impl Register {
     fn lane_at(&self, lanes: &[i32], row: usize, col: usize) -> Option<i32> {
         let config = &self.state.config;
         let (size, border) = (config.size, config.border);
-        let [north, south, west, east] = match self.layout {
-            Layout::Uniform => return Some(lanes[0]),
-            Layout::Array => [0; 4],
-            Layout::Bordered(depths) => depths.map(usize::from),
-        };
+        if self.layout.form() == Form::Uniform {
+            return Some(lanes[0]);
+        }
+        let [north, south, west, east] =
+            [Side::North, Side::South, Side::West, Side::East].map(|side| self.layout.depth(side));
         let valid = (border - north..border + size + south).contains(&row)
             && (border - west..border + size + east).contains(&col);
         valid.then(|| match self.layout {
-            Layout::Array => lanes[(row - border) * size + col - border],
+            Layout::ARRAY => lanes[(row - border) * size + col - border],
             _ => lanes[row * config.span() + col],
         })
     }

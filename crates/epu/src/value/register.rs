@@ -1,7 +1,12 @@
 //! One word of every register file, and the one routine through which operations on them pass.
 
-use std::{ops::Deref, rc::Rc};
+use std::{
+    mem::ManuallyDrop,
+    ops::{Deref, DerefMut},
+    rc::Rc,
+};
 
+use super::{Form, Layout};
 use crate::{
     Class, ErrorKind,
     error::Site,
@@ -9,43 +14,15 @@ use crate::{
     model::{Stamp, State},
 };
 
-/// Which cores hold a value, and how the host stores it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Layout {
-    /// Every core holds the same, the border too. One lane.
-    Uniform,
-    /// Only the array: N x N lanes, row by row.
-    Array,
-    /// The array and its border, row by row. Says how deep the border is valid on each `Side`.
-    Bordered([u8; 4]),
-}
-
-impl Layout {
-    /// The cores for which both hold a value.
-    #[inline]
-    fn meet(self, other: Self) -> Self {
-        match (self, other) {
-            (Self::Uniform, layout) | (layout, Self::Uniform) => layout,
-            (Self::Bordered(a), Self::Bordered(b)) => {
-                Self::Bordered([a[0].min(b[0]), a[1].min(b[1]), a[2].min(b[2]), a[3].min(b[3])])
-            }
-            _ => Self::Array,
-        }
-    }
-
-    #[inline]
-    pub fn len(self, state: &State) -> usize {
-        match self {
-            Self::Uniform => 1,
-            Self::Array => state.config.cores(),
-            Self::Bordered(_) => state.config.span() * state.config.span(),
-        }
-    }
-}
-
+/// Just two pointers, since kernels move values about constantly.
 pub struct Register {
     pub(crate) state: Rc<State>,
-    entry: usize,
+    word: ManuallyDrop<Box<Word>>,
+}
+
+/// What a [`Register`] holds. The register file keeps spare ones, with their lanes, for reuse.
+pub struct Word {
+    pub(crate) entry: usize,
     /// `None` where the value is left out.
     pub(crate) lanes: Option<Lanes>,
     pub(crate) layout: Layout,
@@ -53,21 +30,48 @@ pub struct Register {
     pub(crate) ready: Stamp,
 }
 
-impl Drop for Register {
+impl Deref for Register {
+    type Target = Word;
+
     #[inline]
-    fn drop(&mut self) {
-        self.state.registers.borrow_mut().release(self.entry);
-        if let Some(lanes) = self.lanes.take() {
-            self.state.host.return_lanes(lanes);
-        }
+    fn deref(&self) -> &Word {
+        &self.word
     }
 }
 
-/// An operand.
+impl DerefMut for Register {
+    #[inline]
+    fn deref_mut(&mut self) -> &mut Word {
+        &mut self.word
+    }
+}
+
+impl Drop for Register {
+    #[inline]
+    fn drop(&mut self) {
+        // SAFETY: `word` is taken only here, and `self` is not used again.
+        let word = unsafe { ManuallyDrop::take(&mut self.word) };
+        self.state.registers.borrow_mut().release_word(word);
+    }
+}
+
+/// An operand: a register, or else an immediate. As an enum it would be passed through memory.
 #[derive(Clone, Copy)]
-pub enum Source<'a> {
-    Immediate(i32),
-    Register(&'a Register),
+pub struct Source<'a> {
+    register: Option<&'a Register>,
+    immediate: i32,
+}
+
+impl<'a> Source<'a> {
+    #[inline]
+    pub(crate) fn register(register: &'a Register) -> Self {
+        Self { register: Some(register), immediate: 0 }
+    }
+
+    #[inline]
+    pub(crate) fn immediate(immediate: i32) -> Self {
+        Self { register: None, immediate }
+    }
 }
 
 /// What an operation is charged.
@@ -111,15 +115,21 @@ impl Drop for Spread<'_> {
 
 impl Register {
     /// A new word, whose lanes the caller fills if it is `known`.
-    #[inline]
+    #[inline(always)]
     pub(crate) fn new(state: &Rc<State>, layout: Layout, known: bool, site: Site) -> Self {
-        let entry = state.reserve(1, site);
-        let lanes = (known && !state.failed()).then(|| state.host.take_lanes());
-        Self { state: Rc::clone(state), entry, lanes, layout, ready: Stamp::default() }
+        let word = ManuallyDrop::new(state.reserve_word(site));
+        let mut register = Self { state: Rc::clone(state), word };
+        (register.layout, register.ready) = (layout, Stamp::default());
+        match (known && !state.failed(), register.lanes.is_some()) {
+            (true, false) => register.lanes = Some(state.host.take_lanes()),
+            (false, true) => register.leave_out(),
+            _ => {}
+        }
+        register
     }
 
     pub(crate) fn uniform(state: &Rc<State>, value: Option<i32>, site: Site) -> Self {
-        let mut register = Self::new(state, Layout::Uniform, value.is_some(), site);
+        let mut register = Self::new(state, Layout::UNIFORM, value.is_some(), site);
         if let (Some(lanes), Some(value)) = (&mut register.lanes, value) {
             lanes[0] = value;
         }
@@ -139,37 +149,33 @@ impl Register {
     /// The lanes of the array alone, unless they are left out.
     #[inline]
     pub(crate) fn in_array(&self, state: &State, site: Site) -> Option<Spread<'_>> {
-        self.known_to(state, site).then(|| self.spread(Layout::Array))
+        self.known_to(state, site).then(|| self.spread(Layout::ARRAY))
     }
 
     #[inline]
     fn spread(&self, layout: Layout) -> Spread<'_> {
         let lanes = self.lanes.as_ref().expect("only known values are spread");
-        match (self.layout, layout) {
-            (Layout::Uniform, Layout::Array | Layout::Bordered(_)) => {
-                self.state.repeat(lanes[0], layout)
-            }
-            (Layout::Bordered(_), Layout::Array) => {
-                Spread::Copy(self.state.crop(lanes), &self.state)
-            }
+        match (self.layout.form(), layout.form()) {
+            (Form::Uniform, Form::Array | Form::Bordered) => self.state.repeat(lanes[0], layout),
+            (Form::Bordered, Form::Array) => Spread::Copy(self.state.crop(lanes), &self.state),
             _ => Spread::Own(lanes),
         }
     }
 
-    /// Changes how the host stores the value to [`Layout::Array`], so it can be updated in place.
+    /// Changes how the host stores the value to [`Form::Array`], so it can be updated in place.
     pub(crate) fn make_array(&mut self) {
-        match (self.layout, &mut self.lanes) {
-            (Layout::Uniform, Some(lanes)) => {
+        match (self.layout.form(), &mut self.word.lanes) {
+            (Form::Uniform, Some(lanes)) => {
                 let value = lanes[0];
                 crate::host::fill(self.state.host.vectors(), lanes, value);
             }
-            (Layout::Bordered(_), Some(lanes)) => {
+            (Form::Bordered, Some(lanes)) => {
                 let cropped = self.state.crop(lanes);
                 self.state.host.return_lanes(std::mem::replace(lanes, cropped));
             }
             _ => {}
         }
-        self.layout = Layout::Array;
+        self.layout = Layout::ARRAY;
     }
 
     pub(crate) fn leave_out(&mut self) {
@@ -202,7 +208,7 @@ impl State {
         Spread::Copy(lanes, self)
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn pay(&self, cost: Cost, operands: usize, site: Site) {
         let config = &self.config;
         let (class, cycles) = match cost {
@@ -217,7 +223,8 @@ impl State {
     }
 
     /// Runs one operation: waits for its operands, charges it, and has `kernel` fill the result
-    /// unless an operand is left out. The last operand may reach `kernel` as one lane for all.
+    /// unless an operand is left out. The last operand may reach `kernel` as one lane for all, and
+    /// so may the last two of three.
     #[inline(always)]
     pub(crate) fn compute<const K: usize>(
         self: &Rc<Self>,
@@ -226,9 +233,9 @@ impl State {
         site: Site,
         kernel: impl FnOnce(&mut [i32], [&[i32]; K]),
     ) -> Register {
-        let (mut layout, mut known, mut operands) = (Layout::Uniform, true, 0);
+        let (mut layout, mut known, mut operands) = (Layout::UNIFORM, true, 0);
         for source in &sources {
-            if let Source::Register(register) = source {
+            if let Some(register) = source.register {
                 self.wait(register.ready, site);
                 layout = layout.meet(register.layout);
                 known &= register.known_to(self, site);
@@ -237,25 +244,48 @@ impl State {
         }
         let mut result = Register::new(self, layout, known, site);
         self.pay(cost, operands, site);
-        if let Some(out) = &mut result.lanes {
-            let len = layout.len(self);
-            let spreads: [Spread; K] = std::array::from_fn(|index| {
-                let may_be_single = index == K - 1 || len == 1;
-                match &sources[index] {
-                    Source::Immediate(value) if may_be_single => {
-                        Spread::Own(std::slice::from_ref(value))
-                    }
-                    Source::Immediate(value) => self.repeat(*value, layout),
-                    Source::Register(Register {
-                        layout: Layout::Uniform,
-                        lanes: Some(lanes),
-                        ..
-                    }) if may_be_single => Spread::Own(&lanes[..1]),
-                    Source::Register(register) => register.spread(layout),
+        let Some(out) = &mut result.lanes else { return result };
+        let out = &mut out[..layout.len(self)];
+        // Mostly the operands are stored as the result is, and need no conversion.
+        let (mut lanes, mut direct): ([&[i32]; K], _) = ([&[]; K], true);
+        let mut after_single = false;
+        for (index, source) in sources.iter().enumerate() {
+            let form;
+            (form, lanes[index]) = match source.register {
+                None => (Form::Uniform, std::slice::from_ref(&source.immediate)),
+                Some(register) => {
+                    let own = register.lanes.as_deref().unwrap_or_default();
+                    (register.layout.form(), &own[..register.layout.len(self)])
                 }
-            });
-            kernel(&mut out[..len], spreads.each_ref().map(|lanes| &lanes[..len.min(lanes.len())]));
+            };
+            let single = form == Form::Uniform;
+            let may_be_single = index == K - 1 || (K == 3 && index == 1);
+            direct &= if single {
+                may_be_single || form == layout.form()
+            } else {
+                form == layout.form() && !after_single
+            };
+            after_single = single;
+        }
+        if direct {
+            kernel(out, lanes);
+        } else {
+            self.convert_and_run(&sources, layout, |lanes| kernel(out, lanes));
         }
         result
+    }
+
+    #[inline(never)]
+    fn convert_and_run<const K: usize>(
+        &self,
+        sources: &[Source; K],
+        layout: Layout,
+        kernel: impl FnOnce([&[i32]; K]),
+    ) {
+        let spreads: [Spread; K] = std::array::from_fn(|index| match sources[index].register {
+            None => self.repeat(sources[index].immediate, layout),
+            Some(register) => register.spread(layout),
+        });
+        kernel(spreads.each_ref().map(|lanes| &lanes[..layout.len(self)]));
     }
 }

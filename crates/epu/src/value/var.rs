@@ -30,21 +30,21 @@ pub trait Operand<T> {
 impl<T: Element> Operand<T> for T {
     #[inline]
     fn source(&self) -> Source<'_> {
-        Source::Immediate(self.to_bits())
+        Source::immediate(self.to_bits())
     }
 }
 
 impl<T: Element> Operand<T> for Var<T> {
     #[inline]
     fn source(&self) -> Source<'_> {
-        Source::Register(&self.register)
+        Source::register(&self.register)
     }
 }
 
 impl<T: Element> Operand<T> for &Var<T> {
     #[inline]
     fn source(&self) -> Source<'_> {
-        Source::Register(&self.register)
+        Source::register(&self.register)
     }
 }
 
@@ -52,21 +52,26 @@ impl<T: Element> Operand<T> for &Var<T> {
 impl Register {
     pub(super) fn unary(&self, operation: Unary, cost: Cost, site: Site) -> Self {
         let vectors = self.state.host.vectors();
-        self.state.compute([Source::Register(self)], cost, site, |out, [a]| {
+        self.state.compute([Source::register(self)], cost, site, |out, [a]| {
             host::unary(vectors, operation, out, a);
         })
     }
 
     pub(super) fn binary(&self, operation: Binary, other: Source, cost: Cost, site: Site) -> Self {
         let vectors = self.state.host.vectors();
-        self.state.compute([Source::Register(self), other], cost, site, |out, [a, b]| {
+        self.state.compute([Source::register(self), other], cost, site, |out, [a, b]| {
             host::binary(vectors, operation, out, a, b);
         })
     }
 
+    #[inline(always)]
     pub(super) fn ternary(&self, operation: Ternary, [b, c]: [Source; 2], site: Site) -> Self {
+        self.ternary_of(operation, b, c, site)
+    }
+
+    fn ternary_of(&self, operation: Ternary, b: Source, c: Source, site: Site) -> Self {
         let vectors = self.state.host.vectors();
-        self.state.compute([Source::Register(self), b, c], Cost::Alu, site, |out, operands| {
+        self.state.compute([Source::register(self), b, c], Cost::Alu, site, |out, operands| {
             host::ternary(vectors, operation, out, operands);
         })
     }
@@ -80,7 +85,7 @@ impl Register {
     pub(super) fn assign(&mut self, source: Source, site: Site) {
         let state = Rc::clone(&self.state);
         let new = match state.masks.borrow().last() {
-            Some(mask) => mask.ternary(Ternary::Select, [source, Source::Register(self)], site),
+            Some(mask) => mask.ternary(Ternary::Select, [source, Source::register(self)], site),
             None => self.copy_of(source, Cost::Alu, site),
         };
         self.replace_with(new);
@@ -90,7 +95,7 @@ impl Register {
     pub(super) fn update(&mut self, mut result: Self, site: Site) {
         if let Some(mask) = self.state.masks.borrow().last() {
             let vectors = self.state.host.vectors();
-            let sources = [mask, &result, self].map(Source::Register);
+            let sources = [mask, &result, self].map(Source::register);
             result = self.state.compute(sources, Cost::Included, site, |out, operands| {
                 host::ternary(vectors, Ternary::Select, out, operands);
             });
@@ -100,8 +105,9 @@ impl Register {
 
     /// Part of the operation that made the value: brings it back within its type.
     pub(super) fn confined(mut self, confine: Unary) -> Self {
+        let (state, len) = (Rc::clone(&self.state), self.layout.len(&self.state));
         if let Some(lanes) = &mut self.lanes {
-            let (host, len) = (&self.state.host, self.layout.len(&self.state));
+            let host = &state.host;
             let mut confined = host.take_lanes();
             host::unary(host.vectors(), confine, &mut confined[..len], &lanes[..len]);
             host.return_lanes(std::mem::replace(lanes, confined));
@@ -196,7 +202,7 @@ impl Epu {
     /// Each core's number, `row * N + col`, which is its place in a [`Run`](crate::Run).
     #[track_caller]
     pub fn core_index(&self) -> Var {
-        let mut register = Register::new(&self.state, Layout::Array, true, Location::caller());
+        let mut register = Register::new(&self.state, Layout::ARRAY, true, Location::caller());
         self.state.pay(Cost::Alu, 0, Location::caller());
         if let Some(lanes) = &mut register.lanes {
             lanes.iter_mut().enumerate().for_each(|(index, lane)| *lane = index as i32);
@@ -206,8 +212,7 @@ impl Epu {
 
     fn coordinate(&self, pick: impl Fn(i32, i32) -> i32, site: Site) -> Var {
         let (span, border) = (self.config().span(), self.config().border);
-        let mut register =
-            Register::new(&self.state, Layout::Bordered([border as u8; 4]), true, site);
+        let mut register = Register::new(&self.state, Layout::bordered(border), true, site);
         self.state.pay(Cost::Alu, 0, site);
         if let Some(lanes) = &mut register.lanes {
             let first = -(border as i32);

@@ -1,8 +1,12 @@
 //! Tests of the simulator through its public interface. The library's results are also compared
 //! with NumPy and SciPy, in `tests/epu` at the repository's root.
 
+mod faults;
+mod flows;
 mod products;
 mod support;
+mod timing;
+mod values;
 
 // The library compiles here, outside its crate, only if it keeps to the public interface.
 use corefield_epu::*;

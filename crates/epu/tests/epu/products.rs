@@ -153,7 +153,9 @@ fn threads_change_nothing() {
     let [one, three] = [1, 3].map(|threads| {
         let mut options = RunOptions::default();
         options.threads = NonZeroUsize::new(threads);
-        resident_layer(&chip_with("q32", &[], &options), 130, 32)
+        // Only MAC runs as large as this array's are shared among threads.
+        let settings = ["grid.size=64", "broadcast.min_partition_rows=64"];
+        resident_layer(&chip_with("q32", &settings, &options), 130, 64)
     });
     assert!(one == three);
 }

@@ -162,6 +162,23 @@ pub fn requantise<O: Element>(
 /// Convolves `input`, `[batch, channels, rows, cols]`, with `weights`,
 /// `[output channels, channels / groups, window rows, window cols]`, and stores what `epilogue`
 /// makes of each sum. 8-bit inputs take 8-bit weights; 16-bit inputs take either.
+///
+/// ```
+/// use corefield_epu::{Ddr, Epu, Rounding, Window, kernels::*};
+///
+/// let input = Ddr::from_vec([1, 1, 2, 3], vec![1_u8, 2, 3, 4, 5, 6])?;
+/// let weights = Ddr::from_vec([1, 1, 2, 2], vec![1_i8, -1, 2, 2])?;
+/// // Add 1, multiply by 3 and divide by 2.
+/// let parameters = Ddr::from_vec([1, 1, 1, 3], vec![1, 3, 1])?;
+/// let output = Ddr::zeros([1, 1, 1, 2])?;
+///
+/// let products = Products::new().parameters(&parameters);
+/// let convolution = Convolution::new(Window::new([2, 2])).products(products);
+/// let epilogue = requantise(Rounding::HalfEven, 0, [0_u8, 255]);
+/// convolve(&Epu::open("q16")?, &input, &weights, &output, &convolution, epilogue)?;
+/// assert_eq!(output.to_vec()?, [27, 33]);
+/// # Ok::<(), corefield_epu::Error>(())
+/// ```
 #[track_caller]
 pub fn convolve<A: Multiplicand, W: Multiplicand, O: Element>(
     epu: &Epu,
