@@ -10,5 +10,9 @@ pub use corefield_epu as epu;
 pub use corefield_fabric::{Chip, Machine, Record, RunOptions, launch};
 #[cfg(feature = "myriad")]
 pub use corefield_myriad as myriad;
+#[cfg(feature = "network")]
+pub use corefield_network as network;
+#[cfg(feature = "myriad")]
+pub use corefield_offload as offload;
 #[cfg(feature = "solver")]
 pub use corefield_refine as refine;

@@ -40,6 +40,18 @@ pub trait Backend {
         self.charge(Work::residual(a.order(), x.len() / a.order()))
     }
 
+    /// [`Backend::residual`], as accurate as if it were formed in twice the precision of fp64.
+    fn doubled_residual(
+        &mut self,
+        a: &ScaledMatrix,
+        x: &[f64],
+        b: &[f64],
+        r: &mut [f64],
+    ) -> Result<(), BackendError> {
+        crate::native::doubled_residual(a, x, b, r);
+        self.charge(Work::doubled_residual(a.order(), x.len() / a.order()))
+    }
+
     /// Asks that `factor` and `solve` work in fp64 from now on, for the fallback. If the answer is
     /// `false`, they are not called again: the host factors and solves, and charges for it.
     fn promote(&mut self) -> bool {

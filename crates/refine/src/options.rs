@@ -94,7 +94,8 @@ impl ProgressCallback {
         Self(Arc::new(callback))
     }
 
-    pub(crate) fn report(callback: Option<&Self>, progress: Progress) {
+    /// Tells `callback`, if there is one. A back end does so during long work.
+    pub fn report(callback: Option<&Self>, progress: Progress) {
         if let Some(Self(callback)) = callback {
             callback(progress);
         }

@@ -5,12 +5,14 @@
 use std::rc::Rc;
 
 use corefield_myriad::{Buffer, Fault, Leon, Myriad};
-use corefield_refine::{Backend, BackendError, Pivots, ScaledMatrix, Task, Work};
+use corefield_refine::{
+    Backend, BackendError, Pivots, Progress, ProgressCallback, ScaledMatrix, Task, Work,
+};
 
 use super::{
     Account, Phases, Plan, Residual,
     float_float::Terms,
-    fp64::{self, System},
+    fp64::{self, Sums, System},
     graph::Sweep,
     scheduler::Scheduler,
     tiles::Tiles,
@@ -23,6 +25,7 @@ type Phase = fn(&mut Phases) -> &mut u64;
 pub(super) struct MyriadBackend<'a> {
     chip: &'a mut Myriad,
     plan: Plan,
+    progress: Option<ProgressCallback>,
     account: Account,
     system: Option<System>,
     factor: Option<Factor>,
@@ -39,10 +42,11 @@ enum Factor {
 }
 
 impl<'a> MyriadBackend<'a> {
-    pub fn new(chip: &'a mut Myriad, plan: Plan) -> Self {
+    pub fn new(chip: &'a mut Myriad, plan: Plan, progress: Option<ProgressCallback>) -> Self {
         Self {
             chip,
             plan,
+            progress,
             account: Account::default(),
             system: None,
             factor: None,
@@ -91,28 +95,64 @@ impl<'a> MyriadBackend<'a> {
         phase: Phase,
         tiles: Rc<Tiles>,
         sweeps: &[Sweep],
+        progress: &dyn Fn(f64),
     ) -> Result<Option<usize>, Fault> {
         let plan = self.plan;
         let (failure, tasks) = self.run(phase, async |leon| {
             let mut scheduler = Scheduler::new(leon, tiles, plan);
             let mut failure = None;
             for &sweep in sweeps {
-                failure = scheduler.run(leon, sweep).await;
+                failure = scheduler.run(leon, sweep, progress).await;
             }
             (failure, scheduler.dismiss(leon).await)
         })?;
         self.account.tasks += tasks;
         Ok(failure)
     }
+
+    /// Forms `r = b - a x` one column at a time.
+    fn residuals(
+        &mut self,
+        a: &ScaledMatrix,
+        (x, b, r): (&[f64], &[f64], &mut [f64]),
+        sums: Sums,
+    ) -> Result<(), BackendError> {
+        let (system, n) = (self.system(a)?, a.order());
+        self.is_refining = true;
+        // Float-float sums are not doubled ones, and after a fallback x may be beyond fp32's range.
+        let on_shaves = self.plan.residual == Residual::FloatFloat
+            && matches!(sums, Sums::Pairwise)
+            && !self.is_promoted;
+        let on_leon: Phase = |phases| &mut phases.leon_residual;
+        for ((x, b), r) in x.chunks(n).zip(b.chunks(n)).zip(r.chunks_mut(n)) {
+            self.chip.write(system.x, x);
+            self.chip.write(system.b, b);
+            if on_shaves {
+                let terms = self.terms.map_or_else(|| Terms::allocate(self.chip, n), Ok)?;
+                let (terms, tier) = (*self.terms.insert(terms), self.plan.tier);
+                self.run(on_leon, async |leon| terms.cut(leon, system))?;
+                let multiply = async |leon: &mut Leon| terms.multiply(leon, system, tier).await;
+                self.run(|phases| &mut phases.shave_residual, multiply)?;
+                self.run(on_leon, async |leon| terms.subtract(leon, system))?;
+            } else {
+                self.run(on_leon, async |leon| fp64::residual(leon, system, sums).await)?;
+            }
+            r.copy_from_slice(&self.chip.read(system.r));
+        }
+        Ok(())
+    }
 }
 
 impl Backend for MyriadBackend<'_> {
     fn factor(&mut self, a: &ScaledMatrix, shift: f64) -> Result<Pivots, BackendError> {
         let (system, n) = (self.system(a)?, a.order());
+        let callback = self.progress.clone();
+        let progress =
+            |done| ProgressCallback::report(callback.as_ref(), Progress::Factoring(done));
         let failure = if self.is_promoted {
             let l = self.chip.ddr(n * (n + 1) / 2)?;
             self.factor = Some(Factor::Fp64(l));
-            let factor = async |leon: &mut Leon| fp64::factor(leon, system, l).await;
+            let factor = async |leon: &mut Leon| fp64::factor(leon, system, l, &progress).await;
             self.run(|phases| &mut phases.fallback, factor)?
         } else {
             let tiles = match self.factor.take() {
@@ -124,7 +164,7 @@ impl Backend for MyriadBackend<'_> {
             let round =
                 async |leon: &mut Leon| fp64::round_matrix(leon, system, &tiles, shift).await;
             self.run(|phases| &mut phases.prepare, round)?;
-            self.sweep(|phases| &mut phases.factor, tiles, &[Sweep::Factor])?
+            self.sweep(|phases| &mut phases.factor, tiles, &[Sweep::Factor], &progress)?
         };
         Ok(failure.map_or(Pivots::Positive, Pivots::FailedAt))
     }
@@ -142,7 +182,7 @@ impl Backend for MyriadBackend<'_> {
                 Factor::Fp32(tiles) => {
                     self.run(on_leon, async |leon| fp64::round_vector(leon, r, tiles.vector))?;
                     let sweeps = [Sweep::Forward, Sweep::Backward];
-                    self.sweep(on_shaves, Rc::clone(tiles), &sweeps)?;
+                    self.sweep(on_shaves, Rc::clone(tiles), &sweeps, &|_| ())?;
                     self.run(on_leon, async |leon| fp64::widen_vector(leon, tiles.vector, r))?;
                 }
                 &Factor::Fp64(l) => {
@@ -162,27 +202,17 @@ impl Backend for MyriadBackend<'_> {
         b: &[f64],
         r: &mut [f64],
     ) -> Result<(), BackendError> {
-        let (system, n) = (self.system(a)?, a.order());
-        self.is_refining = true;
-        // After a fallback x may be beyond fp32's range.
-        let on_shaves = self.plan.residual == Residual::FloatFloat && !self.is_promoted;
-        let on_leon: Phase = |phases| &mut phases.leon_residual;
-        for ((x, b), r) in x.chunks(n).zip(b.chunks(n)).zip(r.chunks_mut(n)) {
-            self.chip.write(system.x, x);
-            self.chip.write(system.b, b);
-            if on_shaves {
-                let terms = self.terms.map_or_else(|| Terms::allocate(self.chip, n), Ok)?;
-                let (terms, tier) = (*self.terms.insert(terms), self.plan.tier);
-                self.run(on_leon, async |leon| terms.cut(leon, system))?;
-                let multiply = async |leon: &mut Leon| terms.multiply(leon, system, tier).await;
-                self.run(|phases| &mut phases.shave_residual, multiply)?;
-                self.run(on_leon, async |leon| terms.subtract(leon, system))?;
-            } else {
-                self.run(on_leon, async |leon| fp64::residual(leon, system).await)?;
-            }
-            r.copy_from_slice(&self.chip.read(system.r));
-        }
-        Ok(())
+        self.residuals(a, (x, b, r), Sums::Pairwise)
+    }
+
+    fn doubled_residual(
+        &mut self,
+        a: &ScaledMatrix,
+        x: &[f64],
+        b: &[f64],
+        r: &mut [f64],
+    ) -> Result<(), BackendError> {
+        self.residuals(a, (x, b, r), Sums::Doubled)
     }
 
     fn promote(&mut self) -> bool {

@@ -80,28 +80,41 @@ pub(super) fn widen_vector(leon: &mut Leon, from: Buffer<f32>, to: Buffer<f64>) 
     }
 }
 
+/// How a residual is summed.
+#[derive(Clone, Copy)]
+pub(super) enum Sums {
+    Pairwise,
+    /// As if in twice the precision of fp64.
+    Doubled,
+}
+
 /// `r = b - a x`, with the rows shared among the LEONs.
-pub(super) async fn residual(leon: &mut Leon, system: System) {
+pub(super) async fn residual(leon: &mut Leon, system: System, sums: Sums) {
     let leons = if system.order < ORDER_FOR_TWO_LEONS { 1 } else { leon.leon_count() };
     let share = |index: usize| system.order * index / leons..system.order * (index + 1) / leons;
     let mut helpers = Vec::new();
     for index in 1..leons {
         let rows = share(index);
         helpers.push(leon.spawn_leon(index, async move |leon| {
-            residual_rows(leon, system, rows).await;
+            residual_rows(leon, system, sums, rows).await;
         }));
     }
-    residual_rows(leon, system, share(0)).await;
+    residual_rows(leon, system, sums, share(0)).await;
     for helper in helpers {
         leon.join(helper).await;
     }
 }
 
-async fn residual_rows(leon: &mut Leon, system: System, rows: Range<usize>) {
+async fn residual_rows(leon: &mut Leon, system: System, sums: Sums, rows: Range<usize>) {
     for row in rows {
         let b = leon.load(system.b, row);
-        let product = dot(leon, system.row(row), system.x, 0..system.order);
-        let r = leon.sub(b, product);
+        let r = match sums {
+            Sums::Pairwise => {
+                let product = dot(leon, system.row(row), system.x, 0..system.order);
+                leon.sub(b, product)
+            }
+            Sums::Doubled => doubled_difference(leon, b, system.row(row), system.x),
+        };
         leon.store(system.r, row, r);
         pause_sometimes(leon, row).await;
     }
@@ -123,13 +136,48 @@ fn dot(leon: &mut Leon, a: Buffer<f64>, b: Buffer<f64>, range: Range<usize>) -> 
     sum
 }
 
+/// `start - a · b` by Ogita, Rump and Oishi's Dot2. The LEON has no fused multiply-add, so each
+/// product is made exact by Dekker's splitting.
+fn doubled_difference(leon: &mut Leon, start: f64, a: Buffer<f64>, b: Buffer<f64>) -> f64 {
+    let halves = |leon: &mut Leon, value: f64| {
+        let spread = leon.mul(value, 134_217_729.0);
+        let excess = leon.sub(spread, value);
+        let high = leon.sub(spread, excess);
+        (high, leon.sub(value, high))
+    };
+    let (mut sum, mut lost) = (start, 0.0);
+    for at in 0..a.len() {
+        let (a, b) = (leon.load(a, at), leon.load(b, at));
+        let product = leon.mul(a, b);
+        let ((a_high, a_low), (b_high, b_low)) = (halves(leon, a), halves(leon, b));
+        let mut excess = product;
+        for (left, right) in [(a_high, b_high), (a_high, b_low), (a_low, b_high), (a_low, b_low)] {
+            let part = leon.mul(left, right);
+            excess = leon.sub(excess, part);
+        }
+        let next = leon.sub(sum, product);
+        let taken = leon.sub(sum, next);
+        let restored = leon.add(next, taken);
+        let errors = [leon.sub(sum, restored), leon.sub(taken, product)];
+        let error = leon.add(errors[0], errors[1]);
+        let error = leon.add(error, excess);
+        (sum, lost) = (next, leon.add(lost, error));
+    }
+    leon.add(sum, lost)
+}
+
 /// A row of a lower triangle that is packed row by row.
 fn packed_row(l: Buffer<f64>, row: usize) -> Buffer<f64> {
     l.slice(row * (row + 1) / 2..).slice(..=row)
 }
 
 /// Writes the Cholesky factor of A to `l`, packed, or gives the pivot that failed.
-pub(super) async fn factor(leon: &mut Leon, system: System, l: Buffer<f64>) -> Option<usize> {
+pub(super) async fn factor(
+    leon: &mut Leon,
+    system: System,
+    l: Buffer<f64>,
+    progress: &dyn Fn(f64),
+) -> Option<usize> {
     for row in 0..system.order {
         let own = packed_row(l, row);
         for column in 0..=row {
@@ -148,6 +196,7 @@ pub(super) async fn factor(leon: &mut Leon, system: System, l: Buffer<f64>) -> O
             leon.store(own, column, value);
             pause_sometimes(leon, column).await;
         }
+        progress(((row + 1) as f64 / system.order as f64).powi(3));
     }
     None
 }

@@ -28,7 +28,7 @@ pub fn solve(
 ) -> Result<(Solution, Account), Error> {
     plan.check(chip).map_err(|error| Error::Backend(error.into()))?;
     chip.reset();
-    let mut backend = backend::MyriadBackend::new(chip, *plan);
+    let mut backend = backend::MyriadBackend::new(chip, *plan, options.progress.clone());
     let solution = solve_with(&mut backend, a, b, options)?;
     Ok((solution, backend.into_account()))
 }
@@ -46,8 +46,7 @@ pub struct Account {
     /// Where the cycles went.
     pub phases: Phases,
     /// The cycles, among those, of work that the driver did on the host and that was priced at the
-    /// LEON's rates: the scaling and norms of A, the arithmetic on whole vectors, and residuals in
-    /// doubled precision.
+    /// LEON's rates: the scaling and norms of A, and the arithmetic on whole vectors.
     pub priced_cycles: u64,
 }
 

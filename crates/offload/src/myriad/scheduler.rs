@@ -71,13 +71,19 @@ impl Scheduler {
         }
     }
 
-    /// Runs every task of `sweep`, and gives the pivot if one failed.
-    pub async fn run(&mut self, leon: &mut Leon, sweep: Sweep) -> Option<usize> {
+    /// Runs every task of `sweep`, telling `progress` the fraction of chains finished. Gives the
+    /// pivot, if one failed.
+    pub async fn run(
+        &mut self,
+        leon: &mut Leon,
+        sweep: Sweep,
+        progress: &dyn Fn(f64),
+    ) -> Option<usize> {
         self.chains.clear();
         self.chains.resize(sweep.chains(&self.tiles), Chain::default());
         leon.integer_ops(self.chains.len() as u32);
         self.examine(leon, sweep, 0);
-        let (mut running, mut failure) = (0, None);
+        let (mut running, mut finished, mut failure) = (0, 0, None);
         let mut dependents = Vec::new();
         loop {
             while let Some((shave, order)) = self.next_order(leon, sweep, failure.is_some()) {
@@ -98,6 +104,8 @@ impl Scheduler {
                 continue;
             }
             self.chains[order.chain].is_finished = true;
+            finished += 1;
+            progress(f64::from(finished) / self.chains.len() as f64);
             sweep.dependents(&self.tiles, order.chain, &mut dependents);
             dependents.iter().for_each(|&chain| self.examine(leon, sweep, chain));
         }

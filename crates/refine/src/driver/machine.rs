@@ -1,7 +1,7 @@
 //! Sends each operation to the back end, or does it on the host and charges the back end.
 
 use super::vector::{normalise, scale_by_power_of_two};
-use crate::{Backend, Error, Native, ScaledMatrix, Work, native};
+use crate::{Backend, Error, Native, ScaledMatrix, Work};
 
 pub struct Machine<'a> {
     a: &'a ScaledMatrix<'a>,
@@ -49,8 +49,7 @@ impl<'a> Machine<'a> {
     }
 
     pub fn doubled_residual(&mut self, y: &[f64], b: &[f64], r: &mut [f64]) -> Result<(), Error> {
-        native::doubled_residual(self.a, y, b, r);
-        Ok(self.backend.charge(Work::doubled_residual(self.order(), y.len() / self.order()))?)
+        Ok(self.backend.doubled_residual(self.a, y, b, r)?)
     }
 
     /// Sets `images` to −A times `directions`, which have been through [`normalise`].
