@@ -60,6 +60,8 @@ pub(crate) struct Service<'a> {
     pub board: Parallella,
     polls: Polls,
     wait: Wait,
+    /// A read whose time has yet to pass.
+    unpaid_read: Option<u32>,
     has_had_host: bool,
     has_been_reset: bool,
 }
@@ -74,6 +76,7 @@ impl<'a> Service<'a> {
             board,
             polls: Polls::default(),
             wait: Wait::default(),
+            unpaid_read: None,
             has_had_host: false,
             has_been_reset: false,
         })
@@ -115,7 +118,7 @@ impl<'a> Service<'a> {
 
         let mut reply = Reply::default();
         let outcome = self.carry_out(request.call, caller, &mut reply);
-        // A read has had its time already, before it looked.
+        // Reads and sleeps see to their own time.
         if !matches!(request.call, Call::Read { .. } | Call::Sleep { .. } | Call::Goodbye)
             && !matches!(outcome, Err(Failure::Fatal(_)))
         {
@@ -125,6 +128,12 @@ impl<'a> Service<'a> {
         reply.board_is_still = self.board.is_still && !caller.has_company;
         reply.board_is_deaf = reply.board_is_still && !self.board.has_waiting_core();
         Ok(reply)
+    }
+
+    /// Lets the time of a read pass after its reply, so that the cores run while a polling host
+    /// wakes and asks again.
+    pub fn follow_reply(&mut self, caller: &Caller) -> Result<(), HostError> {
+        self.unpaid_read.take().map_or(Ok(()), |address| self.poll(address, caller))
     }
 
     fn carry_out(&mut self, call: Call, caller: &Caller, reply: &mut Reply) -> Result<(), Failure> {
@@ -137,7 +146,11 @@ impl<'a> Service<'a> {
             Call::CatchUp { read_address } => self.poll(read_address, caller)?,
             Call::Read { address, size } => {
                 self.transfer(address, size)?;
-                self.poll(address, caller)?;
+                if self.board.is_still {
+                    self.poll(address, caller)?;
+                } else {
+                    self.unpaid_read = Some(address);
+                }
                 reply.payload = self.board.read(address, size)?;
             }
             Call::Write { address, bytes } => {

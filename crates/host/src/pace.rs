@@ -19,7 +19,7 @@ pub(crate) fn transfer_microseconds(is_external: bool, bytes: u32) -> u64 {
     u64::from(bytes) / if is_external { 101 } else { 15 }
 }
 
-const MAX_POLL_MICROSECONDS: u64 = 1000;
+const MAX_POLL_MICROSECONDS: u64 = 5000;
 const MAX_POLLED_ADDRESSES: usize = 1 << 14;
 
 /// Counts the reads of each address since the host last did anything else.

@@ -18,8 +18,9 @@ use crate::{
     socket::{self, Socket},
 };
 
-/// The cycles that the cores run between two looks at the sockets, while they run freely.
-const FREE_RUN_CYCLES: u64 = 50_000;
+/// While the cores run freely, they stop about this often, to hear calls and notice writes.
+const FREE_RUN_TIME: Duration = Duration::from_micros(200);
+const MIN_FREE_RUN_CYCLES: u64 = 20_000;
 /// The shortest and longest waits for a silent host, after which its pointers are looked at.
 const MIN_PATIENCE: Duration = Duration::from_micros(100);
 const MAX_PATIENCE: Duration = Duration::from_millis(20);
@@ -43,6 +44,7 @@ pub(crate) struct Session<'a> {
     service: Service<'a>,
     /// When a host last made a call, or the cores last did something of their own accord.
     last_event: Instant,
+    free_run_cycles: u64,
     is_unattended: bool,
     awaits_owner: bool,
     owner_has_left: bool,
@@ -55,6 +57,7 @@ impl<'a> Session<'a> {
             clients: Vec::new(),
             service: Service::new(options)?,
             last_event: Instant::now(),
+            free_run_cycles: MIN_FREE_RUN_CYCLES,
             is_unattended: false,
             awaits_owner: false,
             owner_has_left: false,
@@ -155,8 +158,17 @@ impl<'a> Session<'a> {
             self.service.account.note_variation("the cores ran on between host programs");
         }
         self.is_unattended &= !self.service.board.is_still;
-        if self.runs_freely() && self.service.run_freely(FREE_RUN_CYCLES)? {
+        if !self.runs_freely() {
+            return Ok(());
+        }
+        let started = Instant::now();
+        if self.service.run_freely(self.free_run_cycles)? {
             self.last_event = Instant::now();
+            let growth = FREE_RUN_TIME.div_duration_f64(self.last_event - started).min(2.0);
+            let cycles = (self.free_run_cycles as f64 * growth) as u64;
+            self.free_run_cycles = cycles.max(MIN_FREE_RUN_CYCLES);
+        } else {
+            self.free_run_cycles = MIN_FREE_RUN_CYCLES;
         }
         Ok(())
     }
@@ -227,16 +239,15 @@ impl<'a> Session<'a> {
             }
         };
 
-        let client = &mut self.clients[index];
-        let mut lifeline = None;
-        if matches!(request.call, Call::Hello { .. }) && reply.status == 0 {
-            let (reader, writer) = io::pipe()?;
-            lifeline = Some(reader);
-            client.lifeline.get_or_insert(writer);
-        }
+        let is_greeted = matches!(request.call, Call::Hello { .. }) && reply.status == 0;
+        let (lifeline, held_end) = is_greeted.then(io::pipe).transpose()?.unzip();
         let fds = self.service.board.chip.memory_fd().zip(lifeline.as_ref().map(AsFd::as_fd));
         // If the client has died, the next look at its socket shows that.
-        let _ = client.socket.send(&reply.encode(), fds.map(<[_; 2]>::from));
+        let _ = caller.socket.send(&reply.encode(), fds.map(<[_; 2]>::from));
+        self.service.follow_reply(&caller)?;
+
+        let client = &mut self.clients[index];
+        client.lifeline = client.lifeline.take().or(held_end);
         if matches!(request.call, Call::Goodbye) {
             self.owner_has_left |= client.is_owner;
             if !client.is_owner {

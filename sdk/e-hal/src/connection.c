@@ -1,5 +1,5 @@
-/* The line to the simulator. Simulated time passes only while the simulator serves a call, so
-   between calls the shared memory is at rest. */
+/* The line to the simulator. Simulated time passes only while the simulator serves a call, and
+   just after its reply to a READ. At other times the shared memory is at rest. */
 
 #include <errno.h>
 #include <fcntl.h>
@@ -247,6 +247,12 @@ bool corefield_should_copy(uint32_t address, size_t size, bool is_write)
     bool should_copy = is_memory && can_wait && transfers_in_a_row >= SWEEP_TRANSFERS;
     pthread_mutex_unlock(&lock);
     return should_copy;
+}
+
+void corefield_await_rest(void)
+{
+    if (!(board_state & BOARD_IS_STILL))
+        corefield_call(&(struct call){.request = {.operation = CATCH_UP}});
 }
 
 void corefield_note_copy(uint32_t address, size_t size, bool is_write)

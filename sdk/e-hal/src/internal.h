@@ -40,6 +40,9 @@ bool corefield_call(struct call *call);
 /* Whether a transfer is better made through shared memory than by a call. */
 bool corefield_should_copy(uint32_t address, size_t size, bool is_write);
 
+/* Returns once the cores have stopped running. */
+void corefield_await_rest(void);
+
 /* Accounts for a copy through shared memory: before a read, or after a write. */
 void corefield_note_copy(uint32_t address, size_t size, bool is_write);
 

@@ -28,6 +28,7 @@ bool corefield_write(uint32_t address, const void *from, size_t size)
                                              .payload = bytes,
                                              .payload_size = size});
     }
+    corefield_await_rest();
     memcpy(corefield_private_pointer(address), from, size);
     corefield_note_copy(address, size, true);
     return true;
