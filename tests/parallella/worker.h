@@ -1,0 +1,19 @@
+/* How the tests' hosts talk to device/worker.c. */
+#define MAILBOX_ADDRESS 0x4000
+#define CODE_ADDRESS 0x5000
+
+enum order {
+    REPORT,
+    WAIT_CYCLES,
+    ECHO,
+    AWAIT_ARGUMENT,
+    COUNT,
+    CALL_CODE,
+    COUNT_SIGNALS,
+    STORE_AT,
+    FILL_REGION,
+};
+
+struct mailbox {
+    unsigned order, argument, result, spare;
+};
