@@ -70,7 +70,7 @@ fn bad_options_are_refused_and_a_fault_is_recorded() {
         let error = corefield(folder.path(), &format!("solve a.csv -o x.csv {options}"));
         assert!(error.as_ref().unwrap_err().contains(expected), "{error:?}");
     }
-    assert_eq!(record(folder.path())["findings"][0]["kind"], "limit");
+    assert_eq!(record(folder.path())["findings"][0]["kind"], "cycle-limit");
     assert!(!folder.path().join("x.csv").exists());
 }
 

@@ -42,14 +42,14 @@ impl ErrorKind {
         match self {
             Self::Machine => "machine",
             Self::Argument => "argument",
-            Self::OutOfRegisters => "out_of_registers",
-            Self::OutOfOcm => "out_of_ocm",
-            Self::UnfetchedBorder => "unfetched_border",
-            Self::EmptyBus => "empty_bus",
+            Self::OutOfRegisters => "out-of-registers",
+            Self::OutOfOcm => "out-of-ocm",
+            Self::UnfetchedBorder => "unfetched-border",
+            Self::EmptyBus => "empty-bus",
             Self::Uninitialised => "uninitialised",
-            Self::OutOfBounds => "out_of_bounds",
-            Self::DataLeftOut => "data_left_out",
-            Self::CycleLimit => "cycle_limit",
+            Self::OutOfBounds => "out-of-bounds",
+            Self::DataLeftOut => "data-left-out",
+            Self::CycleLimit => "cycle-limit",
         }
     }
 }

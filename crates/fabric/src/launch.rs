@@ -17,7 +17,7 @@ pub trait Chip: Sized {
     /// Builds the chip that `machine` describes.
     fn build(machine: &Machine, options: &RunOptions) -> Result<Self, BoxedError>;
 
-    /// Adds the cycle count, the findings and the chip's own section to `record`.
+    /// Adds the cycle count, a finding for each fault, and the chip's own section to `record`.
     fn fill_record(&self, record: &mut Record);
 
     /// A few lines for the terminal on what has run.
@@ -32,7 +32,7 @@ struct Arguments {
 }
 
 /// The whole of a kernel program's `main`: reads the common options, builds the chip, runs
-/// `kernel` on it, prints the summary and writes the record.
+/// `kernel` on it, prints the summary and writes the record. Any fault gives a failing status.
 pub fn launch<C: Chip>(kernel: impl FnOnce(&mut C) -> Result<(), BoxedError>) -> ExitCode {
     run(&Arguments::parse().options, kernel).map_or_else(report_error, |()| ExitCode::SUCCESS)
 }
@@ -50,7 +50,11 @@ fn run<C: Chip>(
     record.wall.seconds = started.elapsed().as_secs_f64();
     let saved = options.save_record(&record);
     outcome?;
-    eprintln!("{}", chip.summary().trim_end());
+    // An operator cannot return an error, so a kernel may not have noticed its own fault.
+    if let Some(fault) = record.findings.first() {
+        return Err(fault.message.as_str().into());
+    }
+    writeln!(std::io::stderr(), "{}", chip.summary().trim_end())?;
     Ok(saved?)
 }
 
@@ -59,4 +63,34 @@ pub fn report_error(error: impl Display) -> ExitCode {
     // With standard error closed there is nobody left to tell.
     let _ = writeln!(std::io::stderr(), "error: {error:#}");
     ExitCode::FAILURE
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Finding;
+
+    struct Faulty;
+
+    impl Chip for Faulty {
+        const DEFAULT_MACHINE: &'static str = "q8";
+
+        fn build(_: &Machine, _: &RunOptions) -> Result<Self, BoxedError> {
+            Ok(Self)
+        }
+
+        fn fill_record(&self, record: &mut Record) {
+            record.findings.push(Finding::new("empty-bus", "nothing was staged"));
+        }
+
+        fn summary(&self) -> String {
+            String::new()
+        }
+    }
+
+    #[test]
+    fn a_fault_that_the_kernel_missed_still_fails_the_run() {
+        let error = run::<Faulty>(&RunOptions::default(), |_| Ok(())).unwrap_err();
+        assert_eq!(error.to_string(), "nothing was staged");
+    }
 }

@@ -39,7 +39,7 @@ impl FaultKind {
             Self::OutOfBounds => "out-of-bounds",
             Self::DmaOutOfBounds => "dma-out-of-bounds",
             Self::Deadlock => "deadlock",
-            Self::Limit => "limit",
+            Self::Limit => "cycle-limit",
             Self::Misuse => "misuse",
         }
     }

@@ -36,7 +36,7 @@ fn running_out_of_registers_names_the_holders() {
     epu.fill_record(&mut record);
     assert_eq!(
         (&*record.findings[0].kind, &record.findings[0].message),
-        ("out_of_registers", &expected)
+        ("out-of-registers", &expected)
     );
 }
 
