@@ -14,9 +14,7 @@ COMPILERS = {"native": "gcc", "i386": "gcc -m32", "arm": "arm-linux-gnueabihf-gc
 
 def sdk_environment(*options):
     script = f'eval "$({shlex.join([COREFIELD, "sdk", "env", *options])})" && env -0'
-    listing = subprocess.run(
-        ["sh", "-c", script], check=True, capture_output=True, text=True
-    )
+    listing = subprocess.run(["sh", "-c", script], check=True, capture_output=True, text=True)
     return dict(entry.split("=", 1) for entry in listing.stdout.split("\0") if entry)
 
 
@@ -55,18 +53,14 @@ class Bench:
 
     def device(self, name, *flags, script="internal"):
         placement = ("-T", self.home / f"bsps/current/{script}.ldf") if script else ()
-        return self.build(
-            "e-gcc", "-g", *placement, HERE / "device" / name, *flags, "-le-lib"
-        )
+        return self.build("e-gcc", "-g", *placement, HERE / "device" / name, *flags, "-le-lib")
 
     def host(self, name, *flags, kind="native", libraries=("-le-hal",)):
         tools = self.home / "tools/host"
         compiler = COMPILERS.get(kind, kind).split()
         paths = (f"-I{tools}/include", f"-L{tools}/lib")
         # Debian lets the ARM compiler and gcc -m32 live together only without /usr/include/asm.
-        paths += (
-            ("-idirafter", "/usr/include/x86_64-linux-gnu") if kind == "i386" else ()
-        )
+        paths += ("-idirafter", "/usr/include/x86_64-linux-gnu") if kind == "i386" else ()
         return self.build(*compiler, HERE / "host" / name, *flags, *paths, *libraries)
 
     def on_board(self, *command, options=(), **keywords):
@@ -76,9 +70,7 @@ class Bench:
         words = (COREFIELD, "host", "--record", record, *options, "--", *command)
         result = self.run(*words, **keywords)
         result.record = json.loads(record.read_text()) if record.exists() else None
-        result.kinds = [
-            finding["kind"] for finding in (result.record or {}).get("findings", [])
-        ]
+        result.kinds = [finding["kind"] for finding in (result.record or {}).get("findings", [])]
         return result
 
 

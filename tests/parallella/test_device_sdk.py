@@ -26,16 +26,12 @@ def test_the_c_library_works_from_external_memory(bench, script, flags):
     assert (result.returncode, result.stdout) == (3, LIBC_OUTPUT)
 
 
-@pytest.mark.parametrize(
-    ("script", "home"), [("internal", 0), ("fast", 0), ("legacy", 0x8E5)]
-)
+@pytest.mark.parametrize(("script", "home"), [("internal", 0), ("fast", 0), ("legacy", 0x8E5)])
 @pytest.mark.parametrize("prefix", ["", "_"])
 def test_scripts_have_the_vendors_symbols_and_sections(bench, script, home, prefix):
     flags = [f"-Wl,--defsym={prefix}_CORE_ROW_=33,--defsym={prefix}_CORE_COL_=9"]
     flags += ["-fleading-underscore"] * bool(prefix)
-    program = bench.device(
-        "symbols.c", f"-DPROGRAM_SLICE={home}", *flags, script=script
-    )
+    program = bench.device("symbols.c", f"-DPROGRAM_SLICE={home}", *flags, script=script)
     assert run(bench, program).returncode == 0
 
 
@@ -49,10 +45,7 @@ def test_e_lib(bench, flags):
 @pytest.mark.parametrize("words", [2, 3, 400])
 def test_a_handlers_variables_spare_its_saved_registers(bench, level, words):
     assert (
-        run(
-            bench, bench.device("peripherals.c", level, f"-DHANDLER_WORDS={words}")
-        ).returncode
-        == 0
+        run(bench, bench.device("peripherals.c", level, f"-DHANDLER_WORDS={words}")).returncode == 0
     )
 
 
@@ -63,33 +56,26 @@ def test_a_function_leaves_the_fpu_in_its_callers_mode(bench, level):
 
 def test_old_programs_work_with_their_own_script_as_elf_and_srec(old_bench):
     program = old_bench.device("old.c", "-T", HERE / "device/old.ldf", script=None)
-    old_bench.succeed(
-        "e-objcopy", "--srec-forceS3", "--output-target", "srec", program, "old.srec"
-    )
+    old_bench.succeed("e-objcopy", "--srec-forceS3", "--output-target", "srec", program, "old.srec")
     assert run(old_bench, program).returncode == 0
     assert run(old_bench, "old.srec").returncode == 0
 
 
 def test_an_empty_program_leaves_the_core_nearly_empty(bench):
     (bench.folder / "empty.c").write_text("int main(void) { return 0; }")
-    program = bench.build(
-        "e-gcc", "-T", bench.home / "bsps/current/internal.ldf", "empty.c"
-    )
+    program = bench.build("e-gcc", "-T", bench.home / "bsps/current/internal.ldf", "empty.c")
     assert int(bench.succeed("e-size", program).stdout.splitlines()[1].split()[3]) < 850
 
 
 def test_e_run_runs_printf_from_48_kib_of_flat_memory(bench):
     """Programs that place their own sections leave the C library no more room than it once took."""
-    (bench.folder / "float.c").write_text(
-        '#include <stdio.h>\nmain() { printf("%.1f", 1.5); }'
+    (bench.folder / "float.c").write_text('#include <stdio.h>\nmain() { printf("%.1f", 1.5); }')
+    sections = (
+        "-Wl,--section-start=.init=0x200,--section-start=IVT_RESET=0,--defsym=__stack=0xefff0"
     )
-    sections = "-Wl,--section-start=.init=0x200,--section-start=IVT_RESET=0,--defsym=__stack=0xefff0"
     program = bench.build("e-gcc", sections, "-Ttext=0x300", "-Tdata=0xb800", "float.c")
     assert "--e-core-mem" in bench.succeed("e-run", "--help").stdout
-    assert (
-        bench.succeed("e-run", "--e-rows=1", "--e-core-mem", "1M", program).stdout
-        == "1.5"
-    )
+    assert bench.succeed("e-run", "--e-rows=1", "--e-core-mem", "1M", program).stdout == "1.5"
 
 
 def test_the_vendors_options_are_accepted(bench):
@@ -101,15 +87,11 @@ def test_stale_libraries_are_rebuilt_without_the_compiler(bench, tmp_path):
     moved = tmp_path / "sdk"
     shutil.copytree(bench.home / "tools/e-gnu", moved / "tools/e-gnu", symlinks=True)
     (moved / "tools/e-gnu/epiphany-elf/lib/libe-lib.a").unlink()
-    result = bench.succeed(
-        bench.corefield, "sdk", "env", env={"COREFIELD_SDK": str(moved)}
-    )
+    result = bench.succeed(bench.corefield, "sdk", "env", env={"COREFIELD_SDK": str(moved)})
     assert f"export EPIPHANY_HOME='{moved}'" in result.stdout
     assert "libraries" in result.stderr and "compiler" not in result.stderr
     assert (moved / "tools/e-gnu/epiphany-elf/lib/libe-lib.a").exists()
-    again = bench.succeed(
-        bench.corefield, "sdk", "env", env={"COREFIELD_SDK": str(moved)}
-    )
+    again = bench.succeed(bench.corefield, "sdk", "env", env={"COREFIELD_SDK": str(moved)})
     assert again.stderr == ""
 
 
@@ -132,12 +114,8 @@ def test_stale_libraries_are_rebuilt_without_the_compiler(bench, tmp_path):
         ),
     ],
 )
-def test_installing_explains_what_is_missing(
-    bench, tmp_path, action, folder, path, message
-):
-    environment = {"COREFIELD_SDK": str(tmp_path / folder)} | (
-        {"PATH": path} if path else {}
-    )
+def test_installing_explains_what_is_missing(bench, tmp_path, action, folder, path, message):
+    environment = {"COREFIELD_SDK": str(tmp_path / folder)} | ({"PATH": path} if path else {})
     result = bench.run(bench.corefield, "sdk", *action, env=environment)
     assert result.returncode == 1 and message in result.stderr and result.stdout == ""
 
@@ -152,10 +130,7 @@ def test_a_failed_build_resumes_at_the_step_that_failed(bench, tmp_path):
     for _ in range(2):
         environment = {"COREFIELD_SDK": str(tmp_path / "sdk"), "PATH": path}
         result = bench.run(bench.corefield, "sdk", "install", env=environment)
-        assert (
-            result.returncode == 1
-            and "building GCC failed:\n    no room" in result.stderr
-        )
+        assert result.returncode == 1 and "building GCC failed:\n    no room" in result.stderr
     assert (tmp_path / "steps").read_text().split()[-3:] == [
         "configure-gcc",
         "build-gcc",

@@ -44,12 +44,8 @@ def test_scenario_started_directly(bench, name):
 
 def test_every_kind_of_host_and_engine_takes_the_same_cycles(bench):
     runs = [bench.on_board(*scenario(bench, "control", kind)) for kind in KINDS]
-    runs.append(
-        bench.on_board(*scenario(bench, "control"), options=["--engine", "interp"])
-    )
-    assert (
-        len({(run.record["cycles"], run.record["instructions"]) for run in runs}) == 1
-    )
+    runs.append(bench.on_board(*scenario(bench, "control"), options=["--engine", "interp"]))
+    assert len({(run.record["cycles"], run.record["instructions"]) for run in runs}) == 1
 
 
 @pytest.mark.parametrize("kind", ["native", "i386"])
@@ -73,9 +69,7 @@ def test_every_link_line_works(bench, libraries):
 
 def test_the_headers_suit_c89_and_cpp(bench):
     names = sorted(path.name for path in (bench.home / "tools/host/include").iterdir())
-    (bench.folder / "all.c").write_text(
-        "".join(f"#include <{name}>\n" for name in names)
-    )
+    (bench.folder / "all.c").write_text("".join(f"#include <{name}>\n" for name in names))
     for compiler in (["gcc", "-std=c89"], ["g++", "-xc++"]):
         include = f"-I{bench.home}/tools/host/include"
         bench.succeed(*compiler, "-Wall", "-Werror", "-fsyntax-only", include, "all.c")
@@ -84,10 +78,7 @@ def test_the_headers_suit_c89_and_cpp(bench):
 def test_an_arm_binary_of_2014_gets_that_releases_structs(bench):
     compiler, source = "arm-linux-gnueabihf-gcc", HERE / "host/old_binary.c"
     stub = bench.build(compiler, "-DSTUB", "-shared", "-Wl,-soname,libe-hal.so", source)
-    assert (
-        bench.on_board(bench.build(compiler, source, stub)).stdout
-        == "32 8 4 4 77 849 77\n"
-    )
+    assert bench.on_board(bench.build(compiler, source, stub)).stdout == "32 8 4 4 77 849 77\n"
 
 
 @pytest.mark.parametrize("prefix", ["", "env ", "sudo -E LD_LIBRARY_PATH=/nowhere "])
@@ -100,9 +91,7 @@ def test_a_run_script_can_start_an_arm_binary(bench, prefix):
 
 
 @pytest.mark.parametrize(("bits", "pointer_size"), [("32", 4), ("64", 8)])
-def test_the_stand_in_builds_sloppy_arm_code_for_this_machine(
-    stand_in_bench, bits, pointer_size
-):
+def test_the_stand_in_builds_sloppy_arm_code_for_this_machine(stand_in_bench, bits, pointer_size):
     tools = stand_in_bench.home / "tools/host"
     flags = [
         "-mfpu=neon",
@@ -118,12 +107,8 @@ def test_the_stand_in_builds_sloppy_arm_code_for_this_machine(
 
 
 def test_the_stand_in_takes_the_old_dialects(old_bench):
-    (old_bench.folder / "old.c").write_text(
-        "inline one() { return 1; } main() { return !one(); }"
-    )
-    (old_bench.folder / "old.cc").write_text(
-        "#include <complex.h>\ncomplex float z; int main() {}"
-    )
+    (old_bench.folder / "old.c").write_text("inline one() { return 1; } main() { return !one(); }")
+    (old_bench.folder / "old.cc").write_text("#include <complex.h>\ncomplex float z; int main() {}")
     old_bench.succeed(old_bench.build("arm-linux-gnueabihf-gcc", "old.c"))
     old_bench.succeed("arm-linux-gnueabihf-g++", "-c", "old.cc")
 
@@ -170,18 +155,9 @@ def test_the_hdf_file_or_the_machine_option_chooses_the_board(bench):
     read_id = ["e-read", "-r", "7", "7", "f0704"]
     assert bench.succeed(*read_id, env=e64).stdout == "0x000009cf\n"
     assert bench.on_board(*read_id, env=e64).record["machine"] == "e64"
-    assert (
-        bench.on_board(*read_id, options=["--machine", "e1024"]).stdout
-        == "0x000009c7\n"
-    )
+    assert bench.on_board(*read_id, options=["--machine", "e1024"]).stdout == "0x000009c7\n"
 
-    stock = (
-        Path(bench.environment["EPIPHANY_HDF"])
-        .read_text()
-        .replace("CHIP_COL 8", "CHIP_COL 4")
-    )
+    stock = Path(bench.environment["EPIPHANY_HDF"]).read_text().replace("CHIP_COL 8", "CHIP_COL 4")
     (bench.folder / "moved.hdf").write_text(stock, encoding="utf-16", newline="\r\n")
-    moved = bench.succeed(
-        "e-read", "-r", "0", "0", "f0704", env={"EPIPHANY_HDF": "moved.hdf"}
-    )
+    moved = bench.succeed("e-read", "-r", "0", "0", "f0704", env={"EPIPHANY_HDF": "moved.hdf"})
     assert moved.stdout == "0x00000804\n"

@@ -69,9 +69,7 @@ def test_a_bad_call_is_explained_and_the_host_goes_on(bench, name, kind, message
 
 
 def test_a_bad_file_is_not_loaded(bench):
-    (bench.folder / "cut.elf").write_bytes(
-        bench.device("worker.c", "-O2").read_bytes()[:100]
-    )
+    (bench.folder / "cut.elf").write_bytes(bench.device("worker.c", "-O2").read_bytes()[:100])
     flat = bench.device("worker.c", "-O2", script=None)
     for file in [
         "missing.elf",
@@ -82,10 +80,7 @@ def test_a_bad_file_is_not_loaded(bench):
     ]:
         result = bench.on_board(*scenario(bench, "load_file", file))
         assert result.returncode == 0
-        assert (
-            result.stderr.startswith("error: e_load: ")
-            and Path(file).name in result.stderr
-        )
+        assert result.stderr.startswith("error: e_load: ") and Path(file).name in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -105,9 +100,7 @@ def test_bad_commands_are_explained(bench, command, status, message):
 
 
 def test_a_device_program_is_not_taken_for_a_host(bench):
-    assert (
-        "use `corefield run`" in bench.on_board(bench.device("worker.c", "-O2")).stderr
-    )
+    assert "use `corefield run`" in bench.on_board(bench.device("worker.c", "-O2")).stderr
 
 
 def test_a_wild_store_ends_the_run_with_its_source_line(bench):
@@ -121,10 +114,7 @@ def test_a_wild_store_ends_the_run_with_its_source_line(bench):
 def test_polling_a_board_that_cannot_answer_is_a_deadlock(bench):
     result = bench.on_board(*scenario(bench, "wait_in_vain"))
     assert (result.returncode, result.kinds) == (1, ["deadlock"])
-    assert (
-        "keeps reading 0x80804008" in result.stderr
-        and "waiting for 0x" in result.stderr
-    )
+    assert "keeps reading 0x80804008" in result.stderr and "waiting for 0x" in result.stderr
 
 
 def test_a_host_that_sleeps_in_vain_is_warned_and_meets_the_cycle_limit(bench):
@@ -159,9 +149,7 @@ def processes_of(session):
 @pytest.mark.parametrize("launch", ["direct", "host", "script"])
 @pytest.mark.parametrize("victim", ["host", "simulator"])
 @pytest.mark.parametrize("name", ["spin_on_pointer", "sleep_for_ever"])
-def test_when_one_side_is_killed_the_other_says_so_and_ends(
-    bench, launch, victim, name
-):
+def test_when_one_side_is_killed_the_other_says_so_and_ends(bench, launch, victim, name):
     wrapper = [bench.corefield, "host", "--"]
     prefix = {
         "direct": [],
@@ -198,7 +186,5 @@ def test_when_one_side_is_killed_the_other_says_so_and_ends(
 
 def test_two_runs_do_not_meet(bench):
     inner = f"{bench.corefield} host -- sh -c 'e-read -r 0 0 100; e-write 0 0 100 2'"
-    result = bench.on_board(
-        "sh", "-c", f"e-write 0 0 100 1; {inner}; e-read -r 0 0 100"
-    )
+    result = bench.on_board("sh", "-c", f"e-write 0 0 100 1; {inner}; e-read -r 0 0 100")
     assert result.stdout.split() == ["0x00000000", "0x00000001"]

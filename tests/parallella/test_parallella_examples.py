@@ -12,9 +12,7 @@ def greetings():
     for group in (0x808, 0x80A, 0x888, 0x88A):
         for row, col in ((0, 0), (0, 1), (1, 0), (1, 1)):
             core = group + 64 * row + col
-            yield re.escape(
-                f"Hello from core {core:#x}, ({row},{col}) in group {group:#x}\n"
-            )
+            yield re.escape(f"Hello from core {core:#x}, ({row},{col}) in group {group:#x}\n")
 
 
 EXPECTED = {
@@ -46,12 +44,8 @@ def test_ten_runs_give_the_same_right_output_and_record(bench, built, name):
 
 def test_shared_memory_works_and_says_that_cycles_may_vary(bench, built):
     run = bench.on_board(built / "shared-memory")
-    totals = [
-        sum((step * number) ** 2 for number in range(1, 1025)) for step in (1, 2, 3)
-    ]
-    assert re.findall(r"add up to (\d+), which is right", run.stdout) == list(
-        map(str, totals)
-    )
+    totals = [sum((step * number) ** 2 for number in range(1, 1025)) for step in (1, 2, 3)]
+    assert re.findall(r"add up to (\d+), which is right", run.stdout) == list(map(str, totals))
     assert run.record["host"] == {
         "cycles_may_vary": True,
         "reasons": ["a host used a mapped pointer"],
