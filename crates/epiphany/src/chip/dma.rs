@@ -143,6 +143,7 @@ impl Board {
         let (now, id) = (self.now, self.nodes[node].core.cpu.id);
         let (register, dma) = (offset as usize / 4, &mut self.nodes[node].dma[channel]);
         if register == STATUS {
+            dma.descriptor = value >> 16;
             return;
         }
         dma.registers[register] = value;

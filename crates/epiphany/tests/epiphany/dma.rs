@@ -132,6 +132,14 @@ fn a_circular_chain_does_not_outlive_the_run() {
 }
 
 #[test]
+fn only_the_descriptor_address_in_status_can_be_written() {
+    assert_eq!(
+        Run::one("li r1, -1 ` movts dma1status, r1 ` movfs r16, dma1status ` exit").registers(16),
+        [0xFFFF_0000]
+    );
+}
+
+#[test]
 fn a_wild_address_names_the_channel() {
     let error = transfer(&copy(MASTER | WORDS, 4, 0x2000, 0x8090_7FF8), "")
         .outcome
