@@ -56,7 +56,7 @@ underscore: device-libraries
 define board
 	mkdir -p $(ROOT)/bsps/$(1)
 	cp bsp/parallella$(2).hdf $(ROOT)/bsps/$(1)/platform.hdf
-	for script in internal fast legacy; do \
+	for script in internal fast legacy private; do \
 	    $(E)cpp -P -C -undef -DSIDE=$(3) -D$$(echo $$script | tr a-z A-Z) bsp/script.ldf.in \
 	        -o $(ROOT)/bsps/$(1)/$$script.ldf || exit; \
 	done

@@ -19,7 +19,7 @@ def test_c_programs_work_at_every_level(bench, level):
     assert (result.returncode, result.stdout) == (3, LIBC_OUTPUT)
 
 
-@pytest.mark.parametrize("script", ["fast", "legacy"])
+@pytest.mark.parametrize("script", ["fast", "legacy", "private"])
 @pytest.mark.parametrize("flags", [(), ("-fleading-underscore", "-DOLD")])
 def test_the_c_library_works_from_external_memory(bench, script, flags):
     result = run(bench, bench.device("libc.c", *flags, script=script))
@@ -52,6 +52,11 @@ def test_a_handlers_variables_spare_its_saved_registers(bench, level, words):
 @pytest.mark.parametrize("level", ["-O0", "-O1", "-O2", "-O3", "-Os"])
 def test_a_function_leaves_the_fpu_in_its_callers_mode(bench, level):
     assert run(bench, bench.device("modes.c", level)).returncode == 0
+
+
+def test_every_core_has_its_own_stdio_and_heap_under_private_ldf(bench):
+    result = run(bench, bench.device("libc.c", "-DLINE_END", script="private"), "--cores", "all")
+    assert sorted(result.stdout.splitlines()) == sorted(LIBC_OUTPUT.splitlines() * 16)
 
 
 def test_old_programs_work_with_their_own_script_as_elf_and_srec(old_bench):

@@ -73,7 +73,7 @@ impl Sdk {
         Command::new(self.root.join(format!("tools/e-gnu/bin/epiphany-elf-{name}")))
     }
 
-    /// The path of the linker script `internal`, `fast` or `legacy`.
+    /// The path of the linker script `internal`, `fast`, `legacy` or `private`.
     pub fn linker_script(&self, name: &str) -> PathBuf {
         self.root.join(format!("bsps/current/{name}.ldf"))
     }

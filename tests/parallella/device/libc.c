@@ -19,7 +19,11 @@ __attribute__((constructor)) static void before(void)
 
 __attribute__((destructor)) static void last(void)
 {
+#ifdef LINE_END
+    puts(" last");
+#else
     printf(" last");
+#endif
 }
 
 static void at_end(void)
