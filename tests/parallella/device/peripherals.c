@@ -64,6 +64,14 @@ int main(void)
     EXPECT(signalled == SIG_MESSAGE);
     EXPECT(e_reg_read(E_REG_COREID) == 0x808);
 
+    /* As on silicon: a word fills both AUTO registers, and half of STATUS can be written. */
+    e_reg_write(E_REG_DMA0AUTODMA0, 0xffffffff);
+    e_reg_write(E_REG_DMA1STATUS, 0xffffffff);
+    e_irq_mask(E_TIMER1_INT, E_TRUE);
+    e_wait(E_CTIMER_1, 100);
+    EXPECT(e_reg_read(E_REG_DMA0AUTODMA1) == 0xffffffff);
+    EXPECT(e_reg_read(E_REG_DMA1STATUS) == 0xffff0000);
+
     for (unsigned i = 0; i < sizeof from; i++)
         from[i] = i + 1;
     for (unsigned size = 0; size < 18; size++) {
