@@ -137,6 +137,10 @@ fn c_is_compiled_for_the_machine_that_runs_it() {
             "a.c",
             "#include <stdio.h>\nint main(int c, char **v) { printf(\"%s %d\\n\", v[c - 1], N); return 3; }",
         ),
+        (
+            "who.c",
+            "#include <e-lib.h>\n#include <stdio.h>\nint main(void) { printf(\"%x\\n\", e_get_coreid()); }",
+        ),
         ("bad.c", "int main(void) { return nothing; }"),
         ("b.S", "#define STATUS_CODE 9\nmov r0, STATUS_CODE\ntrap 3"),
     ]);
@@ -149,6 +153,10 @@ fn c_is_compiled_for_the_machine_that_runs_it() {
             "{error}"
         );
     }
+    let mut greetings: Vec<String> =
+        folder.corefield("run who.c --cores 2x2").1.lines().map(String::from).collect();
+    greetings.sort();
+    assert_eq!(greetings, ["808", "809", "848", "849"]);
     assert!(folder.corefield("run bad.c").2.ends_with("error: bad.c does not compile\n"));
     assert_eq!(folder.corefield("run b.S").0, 9);
 }

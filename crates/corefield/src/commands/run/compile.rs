@@ -39,11 +39,11 @@ fn compile(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Vec<u8>> {
     let mut output = link((!flat).then_some("internal"))?;
     if !flat && String::from_utf8_lossy(&output.stderr).contains("overflowed") {
         eprintln!(
-            "note: {} does not fit in a core's memory, so the C library goes in external memory, \
-             where it is slow and all cores share it (fast.ldf)",
+            "note: {} does not fit in a core's memory, so the C library's code goes in external \
+             memory, where it is slow (private.ldf)",
             path.display()
         );
-        output = link(Some("fast"))?;
+        output = link(Some("private"))?;
     }
     succeeded(path, output)?;
     Ok(fs::read(executable)?)
