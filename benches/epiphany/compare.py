@@ -82,7 +82,13 @@ def main() -> None:
     arguments = parser.parse_args()
     os.environ.update(sdk_environment(arguments.corefield))
 
-    pairs = [("qemu", "native"), ("e1", "native"), ("e16", "native"), ("e1", "qemu"), ("e16", "qemu")]
+    pairs = [
+        ("qemu", "native"),
+        ("e1", "native"),
+        ("e16", "native"),
+        ("e1", "qemu"),
+        ("e16", "qemu"),
+    ]
     print("| Program | Native, s |", *(f"{a} / {b} |" for a, b in pairs), "e16, MIPS |")
     print("|---" * (len(pairs) + 3) + "|")
     rows = []

@@ -49,9 +49,7 @@ def against_onnxruntime(model: Path, sample: Path, scratch: Path) -> None:
     options.intra_op_num_threads = 1
 
     def load() -> onnxruntime.InferenceSession:
-        return onnxruntime.InferenceSession(
-            model, options, providers=["CPUExecutionProvider"]
-        )
+        return onnxruntime.InferenceSession(model, options, providers=["CPUExecutionProvider"])
 
     whole = corefield(model, "--input", sample, "--output", scratch)
     counts = corefield(model, "--input", sample, "--cycles-only")
@@ -64,19 +62,13 @@ def against_onnxruntime(model: Path, sample: Path, scratch: Path) -> None:
     )
     print(f"onnxruntime {onnxruntime.__version__}, load and run {theirs * 1e3:8.1f} ms")
     print(f"  of which the run, once warm    {inference * 1e3:8.1f} ms")
-    print(
-        f"corefield, whole process         {ours * 1e3:8.1f} ms: {ours / theirs:.2f} times that"
-    )
+    print(f"corefield, whole process         {ours * 1e3:8.1f} ms: {ours / theirs:.2f} times that")
     print(f"  with --cycles-only             {cycles_only * 1e3:8.1f} ms")
     peak = int(run(["time", "-f", "%M", *whole]).stderr.split()[-1]) * 1024
-    print(
-        f"peak memory {peak / 1e6:.0f} MB, for a model of {model.stat().st_size / 1e6:.1f} MB"
-    )
+    print(f"peak memory {peak / 1e6:.0f} MB, for a model of {model.stat().st_size / 1e6:.1f} MB")
 
 
-def against_scale_sim(
-    path: Path, python: str, names: list[str] | None, scratch: Path
-) -> None:
+def against_scale_sim(path: Path, python: str, names: list[str] | None, scratch: Path) -> None:
     """Cuts the named convolutions out of the model, each from its int8 input to its int8 output."""
     model = onnx.shape_inference.infer_shapes(onnx.load(path))
     graph = model.graph
@@ -87,9 +79,7 @@ def against_scale_sim(
         for value in graph.value_info
     }
     convolutions = {node.name: node for node in graph.node if node.op_type == "Conv"}
-    topology = [
-        "name, rows, columns, filter rows, filter columns, channels, filters, stride,"
-    ]
+    topology = ["name, rows, columns, filter rows, filter columns, channels, filters, stride,"]
     inputs, outputs = set(), set()
     for index, name in enumerate(names or convolutions):
         node = convolutions[name]
@@ -97,15 +87,11 @@ def against_scale_sim(
         stride = onnx.helper.get_node_attr_value(node, "strides")[0]
         # SCALE-Sim has no padding, so it gets the input that gives the same output size.
         side = (shapes[node.output[0]][2] - 1) * stride + size
-        topology.append(
-            f"conv{index},{side},{side},{size},{size},{channels},{filters},{stride},"
-        )
+        topology.append(f"conv{index},{side},{side},{size},{size},{channels},{filters},{stride},")
         inputs.add(makers[node.input[0]].input[0])
         outputs.add(readers[node.output[0]].output[0])
     (scratch / "layers.csv").write_text("\n".join(topology) + "\n")
-    cut = onnx.utils.Extractor(model).extract_model(
-        sorted(inputs - outputs), sorted(outputs)
-    )
+    cut = onnx.utils.Extractor(model).extract_model(sorted(inputs - outputs), sorted(outputs))
     onnx.save(cut, scratch / "layers.onnx")
 
     (ours,) = seconds(lambda: run(corefield(scratch / "layers.onnx")))
@@ -120,23 +106,15 @@ def against_scale_sim(
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "folder", type=Path, help="what examples/networks/resnet18.py wrote"
-    )
+    parser.add_argument("folder", type=Path, help="what examples/networks/resnet18.py wrote")
     parser.add_argument("--scale-sim", metavar="PYTHON")
-    parser.add_argument(
-        "--layers", nargs="+", metavar="NAME", help="default: all 20 convolutions"
-    )
+    parser.add_argument("--layers", nargs="+", metavar="NAME", help="default: all 20 convolutions")
     arguments = parser.parse_args()
     model = arguments.folder / "resnet18-int8.onnx"
     with tempfile.TemporaryDirectory() as scratch:
-        against_onnxruntime(
-            model, arguments.folder / "calibration/0.npy", Path(scratch)
-        )
+        against_onnxruntime(model, arguments.folder / "calibration/0.npy", Path(scratch))
         if arguments.scale_sim:
-            against_scale_sim(
-                model, arguments.scale_sim, arguments.layers, Path(scratch)
-            )
+            against_scale_sim(model, arguments.scale_sim, arguments.layers, Path(scratch))
     return 0
 
 

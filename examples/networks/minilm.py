@@ -53,17 +53,13 @@ def tokenise(sentences: list[str]) -> Tensors:
 
 def embeddings(outputs: Tensors, inputs: Tensors) -> np.ndarray:
     """The mean of each sentence's token vectors, at unit length."""
-    sums = (outputs["last_hidden_state"] * inputs["attention_mask"][..., None]).sum(
-        axis=1
-    )
+    sums = (outputs["last_hidden_state"] * inputs["attention_mask"][..., None]).sum(axis=1)
     return np.asarray(sums / np.linalg.norm(sums, axis=1, keepdims=True))
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument(
-        "folder", type=Path, help="where the calibration samples are written"
-    )
+    parser.add_argument("folder", type=Path, help="where the calibration samples are written")
     parser.add_argument("sentences", nargs="*", default=list(TO_EMBED))
     arguments = parser.parse_args()
     calibration = arguments.folder / "sentences"
@@ -74,23 +70,14 @@ def main() -> int:
 
     inputs = tokenise(arguments.sentences)
     real, dynamic = (Path(hf_hub_download(REPOSITORY, file)) for file in FILES)
-    runs = [
-        run_corefield(model, inputs, "--calibrate", calibration)
-        for model in (real, dynamic)
-    ]
+    runs = [run_corefield(model, inputs, "--calibrate", calibration) for model in (real, dynamic)]
     expected = embeddings(run_onnxruntime(real, inputs), inputs)
     outputs = [runs[0].outputs, runs[1].outputs, run_onnxruntime(dynamic, inputs)]
-    cosines = np.array(
-        [(embeddings(each, inputs) * expected).sum(axis=1) for each in outputs]
-    )
-    print(
-        f"{real.name} took {runs[0].cycles} cycles on q16, and {dynamic.name} {runs[1].cycles}."
-    )
+    cosines = np.array([(embeddings(each, inputs) * expected).sum(axis=1) for each in outputs])
+    print(f"{real.name} took {runs[0].cycles} cycles on q16, and {dynamic.name} {runs[1].cycles}.")
     print("Cosines to onnxruntime's embedding from the float file:")
     print("float file   quantised file   quantised file on onnxruntime")
-    for (ours, quantised, theirs), sentence in zip(
-        cosines.T, arguments.sentences, strict=True
-    ):
+    for (ours, quantised, theirs), sentence in zip(cosines.T, arguments.sentences, strict=True):
         print(f"{ours:10.4f}{quantised:17.4f}{theirs:17.4f}   {sentence}")
     return 0 if cosines[0].min() >= LEAST_COSINE else 1
 

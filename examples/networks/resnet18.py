@@ -51,13 +51,9 @@ class Writer:
         self.nodes: list[onnx.NodeProto] = []
         self.weights: list[TensorProto] = []
 
-    def node(
-        self, operator: str, name: str, *inputs: str, **attributes: int | list[int]
-    ) -> str:
+    def node(self, operator: str, name: str, *inputs: str, **attributes: int | list[int]) -> str:
         self.nodes.append(
-            helper.make_node(
-                operator, inputs, [name], name, None, None, None, **attributes
-            )
+            helper.make_node(operator, inputs, [name], name, None, None, None, **attributes)
         )
         return name
 
@@ -67,9 +63,7 @@ class Writer:
 
     def conv(self, x: str, name: str, norm: str, stride: int) -> str:
         state = self.state
-        gain = state[f"{norm}.weight"] / np.sqrt(
-            state[f"{norm}.running_var"] + np.float32(1e-5)
-        )
+        gain = state[f"{norm}.weight"] / np.sqrt(state[f"{norm}.running_var"] + np.float32(1e-5))
         filters = state[f"{name}.weight"] * gain[:, None, None, None]
         bias = state[f"{norm}.bias"] - state[f"{norm}.running_mean"] * gain
         operands = (
@@ -81,9 +75,7 @@ class Writer:
         return self.node("Conv", name, *operands, strides=[stride] * 2, pads=pads)
 
     def block(self, x: str, name: str, stride: int) -> str:
-        y = self.node(
-            "Relu", f"{name}.act1", self.conv(x, f"{name}.conv1", f"{name}.bn1", stride)
-        )
+        y = self.node("Relu", f"{name}.act1", self.conv(x, f"{name}.conv1", f"{name}.bn1", stride))
         y = self.conv(y, f"{name}.conv2", f"{name}.bn2", 1)
         if stride > 1:
             x = self.conv(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
@@ -94,18 +86,14 @@ def build(path: Path) -> Path:
     """Writes the float model."""
     w = Writer(load_file(hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")))
     x = w.node("Relu", "act1", w.conv("image", "conv1", "bn1", 2))
-    x = w.node(
-        "MaxPool", "maxpool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4
-    )
+    x = w.node("MaxPool", "maxpool", x, kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4)
     for stage in range(1, 5):
         x = w.block(x, f"layer{stage}.0", 1 if stage == 1 else 2)
         x = w.block(x, f"layer{stage}.1", 1)
     x = w.node("Flatten", "flatten", w.node("GlobalAveragePool", "pool", x))
     dense = [w.weight(name, w.state[name]) for name in ("fc.weight", "fc.bias")]
     w.node("Gemm", "logits", x, *dense, transB=1)
-    image = helper.make_tensor_value_info(
-        "image", TensorProto.FLOAT, ["batch", 3, 224, 224]
-    )
+    image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ["batch", 3, 224, 224])
     logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", 1000])
     graph = helper.make_graph(w.nodes, "resnet18", [image], [logits], w.weights)
     opsets = [helper.make_opsetid("", 17)]
@@ -157,17 +145,12 @@ def compare(model: Path, picture: Path, *options: str) -> bool:
     """Prints one line of the table, and says whether all answers agree."""
     inputs = prepare(picture)
     expected = run_onnxruntime(model, inputs)["logits"]
-    runs = [
-        run_corefield(model, inputs, "--machine", machine, *options)
-        for machine in MACHINES
-    ]
+    runs = [run_corefield(model, inputs, "--machine", machine, *options) for machine in MACHINES]
     logits = runs[0].outputs["logits"]
     same_bits = all(run.outputs["logits"].tobytes() == logits.tobytes() for run in runs)
     error = np.linalg.norm(logits - expected) / np.linalg.norm(expected)
     cycles = "".join(f"{run.cycles:>10}" for run in runs)
-    answers = (
-        f"{expected.argmax():>12}{logits.argmax():>10}{error:>8.2%}{same_bits!s:>10}"
-    )
+    answers = f"{expected.argmax():>12}{logits.argmax():>10}{error:>8.2%}{same_bits!s:>10}"
     print(f"{model.name:20}{picture.name:20}{answers}{cycles}", flush=True)
     return bool(same_bits and logits.argmax() == expected.argmax())
 
@@ -175,9 +158,7 @@ def compare(model: Path, picture: Path, *options: str) -> bool:
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="where the models are written")
-    parser.add_argument(
-        "pictures", type=Path, nargs="*", help="photographs to classify"
-    )
+    parser.add_argument("pictures", type=Path, nargs="*", help="photographs to classify")
     arguments = parser.parse_args()
     pictures = arguments.pictures or [PHOTOGRAPHS / name for name in TO_CLASSIFY]
     real, int8 = make_models(arguments.folder)

@@ -53,15 +53,11 @@ def command(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
     if done.returncode in (1, 2):
         raise Refused(done.stderr)
     if done.returncode != 0:
-        raise RuntimeError(
-            f"corefield ended with status {done.returncode}: {done.stderr}"
-        )
+        raise RuntimeError(f"corefield ended with status {done.returncode}: {done.stderr}")
     return done
 
 
-def run_corefield(
-    model: Path | onnx.ModelProto, inputs: Tensors, *options: str | Path
-) -> Run:
+def run_corefield(model: Path | onnx.ModelProto, inputs: Tensors, *options: str | Path) -> Run:
     """Runs a model on the EPU. Each `/` in an output's name becomes `_`, as in its file's."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
@@ -80,9 +76,7 @@ def run_corefield(
         if "--cycles-only" not in options:
             arguments += ["--output", folder / "out"]
         done = command(*arguments)
-        outputs = {
-            path.stem: np.load(path) for path in sorted(folder.glob("out/*.npy"))
-        }
+        outputs = {path.stem: np.load(path) for path in sorted(folder.glob("out/*.npy"))}
         record = json.loads((folder / "record.json").read_text())
         return Run(outputs, record, done.stdout, done.stderr)
 
@@ -92,15 +86,9 @@ def run_onnxruntime(model: Path | onnx.ModelProto, inputs: Tensors) -> Tensors:
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
-    options.graph_optimization_level = (
-        onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    )
-    source = (
-        model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
-    )
-    session = onnxruntime.InferenceSession(
-        source, options, providers=["CPUExecutionProvider"]
-    )
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+    session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     names = [output.name.replace("/", "_") for output in session.get_outputs()]
     return dict(zip(names, session.run(None, inputs), strict=True))
 
@@ -114,9 +102,7 @@ def worst_layer_steps(path: Path, inputs: Tensors, *options: str) -> dict[str, i
     model = onnx.load(path)
     graph = model.graph
     quantisers = ("QuantizeLinear", "DynamicQuantizeLinear", "QLinear", "QGemm")
-    cuts = [
-        node.output[0] for node in graph.node if node.op_type.startswith(quantisers)
-    ]
+    cuts = [node.output[0] for node in graph.node if node.op_type.startswith(quantisers)]
     del graph.output[:]
     graph.output.extend(onnx.ValueInfoProto(name=name) for name in cuts)
     expected = run_onnxruntime(model, inputs)
@@ -124,14 +110,9 @@ def worst_layer_steps(path: Path, inputs: Tensors, *options: str) -> dict[str, i
     inputs = dict(inputs)
     for name, array in zip(cuts, expected.values(), strict=True):
         kind = helper.np_dtype_to_tensor_dtype(array.dtype)
-        graph.input.append(
-            helper.make_tensor_value_info(f"{name}.cut", kind, array.shape)
-        )
+        graph.input.append(helper.make_tensor_value_info(f"{name}.cut", kind, array.shape))
         inputs[f"{name}.cut"] = array
     for node in graph.node:
         node.input[:] = [f"{name}.cut" if name in cuts else name for name in node.input]
     found = run_corefield(model, inputs, *options).outputs
-    return {
-        name: int(np.abs(found[name].astype(int) - expected[name]).max())
-        for name in expected
-    }
+    return {name: int(np.abs(found[name].astype(int) - expected[name]).max()) for name in expected}

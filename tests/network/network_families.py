@@ -114,9 +114,7 @@ def unet():
 def yolo():
     b = Builder()
     x = b.input("x", [1, 3, 32, 32])
-    corners = [
-        b("Slice", x, [i, j], [32, 32], [2, 3], [2, 2]) for i in (0, 1) for j in (0, 1)
-    ]
+    corners = [b("Slice", x, [i, j], [32, 32], [2, 3], [2, 2]) for i in (0, 1) for j in (0, 1)]
     fine = silu(b, b.conv(b("Concat", *corners, axis=1), 12, 16))
     coarse = b(
         "MaxPool",
@@ -134,38 +132,28 @@ def yolo():
     centre, size, scores = b("Split", x, [2, 2, 3], axis=4, outputs=3)
     grid = np.stack(np.meshgrid(np.arange(16.0), np.arange(16.0)), axis=-1) - 0.5
     centre = b("Mul", b("Add", b("Mul", centre, 2.0), grid), 2.0)
-    size = b(
-        "Mul", b("Pow", b("Mul", size, 2.0), 2.0), b.random.uniform(2, 8, (3, 1, 1, 2))
-    )
+    size = b("Mul", b("Pow", b("Mul", size, 2.0), 2.0), b.random.uniform(2, 8, (3, 1, 1, 2)))
     return b.model(b("Reshape", b("Concat", centre, size, scores, axis=4), [1, -1, 7]))
 
 
 def bert(opset=17):
     """One encoder layer. Before opset 17 its normalisation and GELU are spelled out."""
     b = Builder(opset)
-    tokens, mask = (
-        b.input(name, [1, "length"], np.int64) for name in ("tokens", "mask")
-    )
+    tokens, mask = (b.input(name, [1, "length"], np.int64) for name in ("tokens", "mask"))
 
     def normalise(x):
         scale, shift = 1 + b.normal(32, spread=0.1), b.normal(32, spread=0.1)
         if opset >= 17:
             return b("LayerNormalization", x, scale, shift)
         x = b("Sub", x, b("ReduceMean", x, axes=[-1]))
-        spread = b(
-            "Sqrt", b("Add", b("ReduceMean", b("Pow", x, 2.0), axes=[-1]), 1e-12)
-        )
+        spread = b("Sqrt", b("Add", b("ReduceMean", b("Pow", x, 2.0), axes=[-1]), 1e-12))
         return b("Add", b("Mul", b("Div", x, spread), scale), shift)
 
     def heads(order):
-        return b(
-            "Transpose", b("Reshape", b.dense(x, 32, 32), [0, 0, 4, 8]), perm=order
-        )
+        return b("Transpose", b("Reshape", b.dense(x, 32, 32), [0, 0, 4, 8]), perm=order)
 
     x = normalise(b("Gather", b.normal(50, 32), tokens))
-    hidden = b(
-        "Sub", 1.0, b("Cast", b("Unsqueeze", mask, [1, 2]), to=TensorProto.FLOAT)
-    )
+    hidden = b("Sub", 1.0, b("Cast", b("Unsqueeze", mask, [1, 2]), to=TensorProto.FLOAT))
     scores = b("Div", b("MatMul", heads([0, 2, 1, 3]), heads([0, 2, 3, 1])), 8**0.5)
     scores = b("Add", scores, b("Mul", hidden, np.finfo(np.float32).min))
     mixed = b("MatMul", b("Softmax", scores, axis=-1), heads([0, 2, 1, 3]))
@@ -175,17 +163,13 @@ def bert(opset=17):
     if opset >= 20:
         wide = b("Gelu", wide)
     else:
-        wide = b(
-            "Mul", b("Mul", wide, b("Add", b("Erf", b("Div", wide, 2**0.5)), 1.0)), 0.5
-        )
+        wide = b("Mul", b("Mul", wide, b("Add", b("Erf", b("Div", wide, 2**0.5)), 1.0)), 0.5)
     return b.model(normalise(b("Add", x, b.dense(wide, 64, 32))))
 
 
 def pictures(count, seed):
     random = np.random.default_rng(seed)
-    return [
-        {"x": random.standard_normal((1, 3, 32, 32), np.float32)} for _ in range(count)
-    ]
+    return [{"x": random.standard_normal((1, 3, 32, 32), np.float32)} for _ in range(count)]
 
 
 def sentences(count, seed, padding=0):

@@ -64,9 +64,7 @@ class Builder:
         name = f"{operator}_{len(self.nodes)}"
         results = [f"{name}_{index}" for index in range(outputs)]
         names = [self.name_of(value) for value in inputs]
-        self.nodes.append(
-            helper.make_node(operator, names, results, name, **attributes)
-        )
+        self.nodes.append(helper.make_node(operator, names, results, name, **attributes))
         return results[0] if outputs == 1 else results
 
     def normal(self, *shape, spread=1.0):
@@ -74,14 +72,10 @@ class Builder:
 
     def conv(self, x, channels, filters, size=3, stride=1, group=1, **attributes):
         depth = channels // group
-        weights = self.normal(
-            filters, depth, size, size, spread=(2 / (depth * size * size)) ** 0.5
-        )
+        weights = self.normal(filters, depth, size, size, spread=(2 / (depth * size * size)) ** 0.5)
         attributes.setdefault("pads", [size // 2] * 4)
         bias = self.normal(filters, spread=0.1)
-        return self(
-            "Conv", x, weights, bias, strides=[stride] * 2, group=group, **attributes
-        )
+        return self("Conv", x, weights, bias, strides=[stride] * 2, group=group, **attributes)
 
     def batch_norm(self, x, channels):
         scale, variance = self.random.uniform(0.5, 1.5, (2, channels))
@@ -94,9 +88,7 @@ class Builder:
 
     def model(self, *outputs):
         results = [onnx.ValueInfoProto(name=name) for name in outputs]
-        graph = helper.make_graph(
-            self.nodes, "test", self.inputs, results, self.weights
-        )
+        graph = helper.make_graph(self.nodes, "test", self.inputs, results, self.weights)
         opsets = [helper.make_opsetid("", self.opset)]
         model = helper.make_model(graph, opset_imports=opsets, ir_version=10)
         return onnx.shape_inference.infer_shapes(model)

@@ -27,7 +27,7 @@ def message(*arguments):
 def test_without_inputs_the_data_is_seeded_and_the_user_is_told(resnet):
     first, second = infer(resnet, {}), infer(resnet, {}, "--threads", "1")
     assert "seeded random data is used for `x` float32 [1, 3, 32, 32]" in first.stderr
-    assert first.record["findings"][0]["kind"] == "random_input"
+    assert first.record["findings"][0]["kind"] == "random-input"
     np.testing.assert_array_equal(first.output, second.output)
     assert {**first.record, "wall": None} == {**second.record, "wall": None}
     rate = first.record["network"]["inferences_per_second"]
@@ -38,9 +38,7 @@ def test_without_inputs_the_data_is_seeded_and_the_user_is_told(resnet):
 
 def test_dim_sizes_random_data():
     assert infer(families.bert(), {}, "--dim", "length=7").output.shape == (1, 7, 32)
-    with pytest.raises(
-        Refused, match=r"no input has a dimension `lenght`.*\[1, length\]"
-    ):
+    with pytest.raises(Refused, match=r"no input has a dimension `lenght`.*\[1, length\]"):
         infer(families.bert(), {}, "--dim", "lenght=7")
 
 
@@ -64,22 +62,16 @@ def test_every_node_that_cannot_run_as_written_is_listed():
     x = b.input("x", [1, 1, 4, 4])
     computed_weights = b("Conv", x, b("Relu", x))
     model = b.model(b("Relu", computed_weights), b("Pad", x, [0] * 8, mode="spiral"))
-    with pytest.raises(
-        Refused, match=r"2 nodes cannot run:\n.*Conv_1.*before the run.*\n.*spiral"
-    ):
+    with pytest.raises(Refused, match=r"2 nodes cannot run:\n.*Conv_1.*before the run.*\n.*spiral"):
         infer(model, {})
 
 
 def test_an_input_that_shapes_the_plan_is_reported():
     b = Builder()
-    model = b.model(
-        b("Reshape", b("Relu", b.input("x", [6])), b.input("shape", [2], np.int64))
-    )
+    model = b.model(b("Reshape", b("Relu", b.input("x", [6])), b.input("shape", [2], np.int64)))
     run = infer(model, {"x": b.normal(6), "shape": np.array([2, 3])})
     assert run.output.shape == (2, 3)
-    assert (
-        "read while planning, as weights, scales or shapes: input `shape`" in run.stderr
-    )
+    assert "read while planning, as weights, scales or shapes: input `shape`" in run.stderr
 
 
 @pytest.mark.parametrize(
@@ -144,9 +136,7 @@ def test_files_that_are_not_models(resnet, tmp_path):
         infer(future, {})
 
 
-@pytest.mark.parametrize(
-    "family", [families.resnet, families.unet, families.yolo, families.bert]
-)
+@pytest.mark.parametrize("family", [families.resnet, families.unet, families.yolo, families.bert])
 def test_damaged_models_run_or_are_refused(family):
     random, refused = np.random.default_rng(0), 0
     odd_numbers = [0, -1, 1, 2, 5, -7, 2**31, 2**63 - 1, -(2**63)]
@@ -154,9 +144,7 @@ def test_damaged_models_run_or_are_refused(family):
         model = family()
         node = model.graph.node[random.integers(len(model.graph.node))]
         lists = [a.ints for a in node.attribute if a.ints]
-        tensors = [
-            w for w in model.graph.initializer if w.name in node.input and w.raw_data
-        ]
+        tensors = [w for w in model.graph.initializer if w.name in node.input and w.raw_data]
         number, kind = (
             odd_numbers[random.integers(len(odd_numbers))],
             random.integers(4),
@@ -191,16 +179,12 @@ class TestExternalWeights:
     def path(self, tmp_path):
         (tmp_path / "model").mkdir()
         path = tmp_path / "model/net.onnx"
-        onnx.save(
-            families.resnet(), path, save_as_external_data=True, location="net.data"
-        )
+        onnx.save(families.resnet(), path, save_as_external_data=True, location="net.data")
         return path
 
     def relocate(self, path, location):
         model = onnx.load(path, load_external_data=False)
-        for entry in (
-            entry for w in model.graph.initializer for entry in w.external_data
-        ):
+        for entry in (entry for w in model.graph.initializer for entry in w.external_data):
             if entry.key == "location":
                 entry.value = location
         path.write_bytes(model.SerializeToString())
@@ -254,9 +238,7 @@ def test_a_picture_is_cropped_scaled_and_normalised(channels_last, tmp_path):
     options = ["--mean", "0.1,0.2,0.3", "--std", "0.5", "--output", tmp_path]
     command(tmp_path / "same.onnx", "--input", tmp_path / "Photo.PNG", *options)
     found = np.load(tmp_path / "Identity_0_0.npy")[0]
-    square = np.asarray(
-        picture.resize((20, 20), Image.Resampling.BILINEAR, (10, 0, 60, 50))
-    )
+    square = np.asarray(picture.resize((20, 20), Image.Resampling.BILINEAR, (10, 0, 60, 50)))
     expected = (square / 255 - [0.1, 0.2, 0.3]) / 0.5
     # Pillow rounds to a byte after each of its two passes.
     np.testing.assert_allclose(
@@ -277,9 +259,7 @@ def test_calibration_folders(resnet, tmp_path):
     run = infer(resnet, inputs, "--calibrate", folder)
     assert relative_error(run.output, *reference(resnet, inputs).values()) < 0.03
     np.save(folder / "two.npy", np.zeros(3, np.float32))
-    assert "two.npy: input `x`: the model expects" in message(
-        resnet, "--calibrate", folder
-    )
+    assert "two.npy: input `x`: the model expects" in message(resnet, "--calibrate", folder)
 
 
 def test_the_cycle_limit_names_the_layer_and_leaves_a_record(resnet, tmp_path):
@@ -287,8 +267,7 @@ def test_the_cycle_limit_names_the_layer_and_leaves_a_record(resnet, tmp_path):
     assert "`Conv_0` (Conv)" in text
     assert "--max-cycles 100" in text
     assert (
-        "--max-cycles"
-        in json.loads((tmp_path / "r.json").read_text())["findings"][-1]["message"]
+        "--max-cycles" in json.loads((tmp_path / "r.json").read_text())["findings"][-1]["message"]
     )
 
 
@@ -296,8 +275,5 @@ def test_a_closed_pipe_is_not_an_error(resnet):
     reader, writer = os.pipe()
     os.close(reader)
     arguments = [os.environ["COREFIELD"], "infer", resnet]
-    assert (
-        subprocess.run(arguments, stdout=writer, stderr=writer, check=False).returncode
-        == 0
-    )
+    assert subprocess.run(arguments, stdout=writer, stderr=writer, check=False).returncode == 0
     os.close(writer)

@@ -90,9 +90,7 @@ def check(name, precision):
         # The wheel's data wraps around where the specification, and onnxruntime, saturate.
         # onnxruntime lacks the float16 variant, whose operands are the same.
         twin = name.replace("float16", "float32")
-        results = reference(
-            ONNX_DATA / "node" / twin / "model.onnx", given_inputs(twin)
-        ).values()
+        results = reference(ONNX_DATA / "node" / twin / "model.onnx", given_inputs(twin)).values()
     for output, expected in zip(graph.output, results, strict=True):
         found = run.outputs[output.name]
         assert (found.dtype, found.shape) == (expected.dtype, expected.shape)
@@ -103,9 +101,7 @@ def check(name, precision):
             )
         else:
             steps = any(node.op_type in ROUNDING for node in graph.node)
-            np.testing.assert_allclose(
-                found.astype(np.int64), expected, rtol=0, atol=int(steps)
-            )
+            np.testing.assert_allclose(found.astype(np.int64), expected, rtol=0, atol=int(steps))
 
 
 @pytest.mark.parametrize("name", node_tests())
@@ -121,9 +117,7 @@ def test_node(name):
         for precision in BOUNDS:
             check(name, precision)
         return
-    inputs = (
-        {} if refusal in ("is not a tensor", "element type") else given_inputs(name)
-    )
+    inputs = {} if refusal in ("is not a tensor", "element type") else given_inputs(name)
     with pytest.raises(Refused, match=refusal):
         infer(ONNX_DATA / "node" / name / "model.onnx", inputs)
 
@@ -131,9 +125,7 @@ def test_node(name):
 def test_every_listed_standard_operator_has_a_node_test_that_runs():
     outcomes = Counter(expected_refusal(name) for name in node_tests())
     print(outcomes)
-    running = (
-        model for name, model in node_tests().items() if expected_refusal(name) is None
-    )
+    running = (model for name, model in node_tests().items() if expected_refusal(name) is None)
     covered = {node.op_type for model in running for node in model.graph.node}
     assert {name for name in listed_operators() if "." not in name} == covered
 
@@ -152,12 +144,8 @@ def test_light_network(path):
     (source,) = [value for value in graph.input if value.name not in constants]
     shape = [dim.dim_value for dim in source.type.tensor_type.shape.dim]
     # The input that onnx's own runner makes for these.
-    ramp = (np.arange(np.prod(shape)).reshape(shape) / np.prod(shape)).astype(
-        np.float32
-    )
-    expected = numpy_helper.to_array(
-        onnx.load_tensor(path.with_name(f"{path.stem}_output_0.pb"))
-    )
+    ramp = (np.arange(np.prod(shape)).reshape(shape) / np.prod(shape)).astype(np.float32)
+    expected = numpy_helper.to_array(onnx.load_tensor(path.with_name(f"{path.stem}_output_0.pb")))
     run = infer(path, {source.name: ramp}, "--precision", "16")
     np.testing.assert_allclose(run.output, expected, rtol=BOUNDS["16"])
     # Their weights are all alike, so most give a uniform answer whatever happens on the way.

@@ -21,18 +21,14 @@ def example(name, *arguments):
 
 
 def test_resnet18_sees_an_espresso(tmp_path):
-    table = example(
-        "resnet18.py", tmp_path, Path(skimage.data.__file__).with_name("coffee.png")
-    )
+    table = example("resnet18.py", tmp_path, Path(skimage.data.__file__).with_name("coffee.png"))
     answers = [line.split()[2:4] for line in table.splitlines() if "coffee.png" in line]
     assert answers == [["967", "967"]] * 2
 
 
 def test_minilm_embeddings(tmp_path):
     lines = example("minilm.py", tmp_path).splitlines()
-    real, quantised, theirs = np.array(
-        [line.split()[:3] for line in lines[3:]], float
-    ).T
+    real, quantised, theirs = np.array([line.split()[:3] for line in lines[3:]], float).T
     assert len(real) == 5
     assert real.min() >= 0.99
     # Dynamic quantisation loses about as much here as it does on onnxruntime.

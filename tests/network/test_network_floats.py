@@ -10,10 +10,7 @@ CRAMPED = ("--machine", "q8", "--set", "ocm.bytes=12288")
 
 
 def counts(run):
-    return [
-        {key: value for key, value in layer.items() if key != "error"}
-        for layer in run.layers
-    ]
+    return [{key: value for key, value in layer.items() if key != "error"} for layer in run.layers]
 
 
 def check_everywhere(model, inputs, options):
@@ -22,9 +19,7 @@ def check_everywhere(model, inputs, options):
     for machine in [("--machine", "q32"), CRAMPED]:
         other = infer(model, inputs, *options, *machine)
         np.testing.assert_equal(other.outputs, run.outputs)
-        assert counts(
-            infer(model, inputs, *options, *machine, "--cycles-only")
-        ) == counts(other)
+        assert counts(infer(model, inputs, *options, *machine, "--cycles-only")) == counts(other)
     assert sum(layer["total_cycles"] for layer in run.layers) == run.record["cycles"]
     for route, total in run.record["epu"]["bytes"].items():
         assert sum(layer["bytes"][route] for layer in run.layers) == total
@@ -63,9 +58,7 @@ def test_only_the_layer_whose_input_has_outliers_gets_16_bits():
     auto, eight = infer(model, inputs), infer(model, inputs, "--precision", "8")
     assert [layer["mac_bits"] for layer in auto.layers] == [[8, 8], [16, 8]]
     assert auto.layers[1]["error"] < eight.layers[1]["error"] / 5
-    assert [finding["kind"] for finding in auto.record["findings"]] == [
-        "self_calibration"
-    ]
+    assert [finding["kind"] for finding in auto.record["findings"]] == ["self-calibration"]
     assert "calibrated on the input itself" in auto.stderr
 
 
@@ -156,9 +149,7 @@ def test_random_windows(seed):
         assert relative_error(run.outputs[name], expected) < 1e-3, name
 
 
-@pytest.mark.parametrize(
-    "shape", [(1, 70001, 1), (3, 1031, 2), (300, 257, 1), (2, 65, 130)]
-)
+@pytest.mark.parametrize("shape", [(1, 70001, 1), (3, 1031, 2), (300, 257, 1), (2, 65, 130)])
 def test_long_rows(shape):
     b = Builder()
     x = b.input("x", shape)
@@ -178,9 +169,7 @@ def test_narrow_integers_wrap_between_fused_steps():
     x = b.input("x", [256], np.uint8)
     model = b.model(b("Div", b("Add", b("Mul", x, x), np.uint8(200)), np.uint8(3)))
     values = np.arange(256, dtype=np.uint8)
-    np.testing.assert_array_equal(
-        infer(model, {"x": values}).output, (values * values + 200) // 3
-    )
+    np.testing.assert_array_equal(infer(model, {"x": values}).output, (values * values + 200) // 3)
 
 
 def test_weights_with_outliers_get_16_bits_in_a_layer_of_their_own():

@@ -61,9 +61,7 @@ def test_each_layer_is_within_one_step(family, form, tmp_path):
     model = onnx.version_converter.convert_version(family(), 17)
     if family is families.bert:
         # The quantiser itself cannot cope with a mask of -3e38.
-        (mask,) = [
-            w for w in model.graph.initializer if w.raw_data == b"\xff\xff\x7f\xff"
-        ]
+        (mask,) = [w for w in model.graph.initializer if w.raw_data == b"\xff\xff\x7f\xff"]
         mask.raw_data = np.float32(-30).tobytes()
     path = quantise(model, make(8, seed=2), tmp_path, FORMS[form])
     (inputs,) = make(1, seed=1)
@@ -76,22 +74,14 @@ def test_each_layer_is_within_one_step(family, form, tmp_path):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_wholly_quantised_model_is_not_calibrated_and_uses_8_bit_macs(form, tmp_path):
-    path = quantise(
-        families.resnet(), families.pictures(4, seed=2), tmp_path, FORMS[form]
-    )
+    path = quantise(families.resnet(), families.pictures(4, seed=2), tmp_path, FORMS[form])
     (inputs,) = families.pictures(1, seed=1)
     run = infer(path, inputs)
-    if (
-        form != "operator-s8s8-tensor"
-    ):  # Here the quantiser leaves pooling in floating point.
+    if form != "operator-s8s8-tensor":  # Here the quantiser leaves pooling in floating point.
         assert run.record["findings"] == []
         assert all(layer["error"] is None for layer in run.layers)
-    assert {tuple(layer["mac_bits"]) for layer in run.layers if layer["macs"]} == {
-        (8, 8)
-    }
-    assert all(
-        layer["error"] < 0.05 for layer in infer(path, inputs, "--compare").layers
-    )
+    assert {tuple(layer["mac_bits"]) for layer in run.layers if layer["macs"]} == {(8, 8)}
+    assert all(layer["error"] < 0.05 for layer in infer(path, inputs, "--compare").layers)
 
 
 @pytest.mark.parametrize("activations", [QuantType.QInt16, QuantType.QUInt16])
@@ -148,12 +138,8 @@ def test_dynamic_quantisation(family, weights, per_channel, tmp_path):
     make = families.sentences if family is families.bert else families.pictures
     onnx.save(family(), tmp_path / "float.onnx")
     path = tmp_path / "dynamic.onnx"
-    quantize_dynamic(
-        tmp_path / "float.onnx", path, weight_type=weights, per_channel=per_channel
-    )
-    assert "DynamicQuantizeLinear" in {
-        node.op_type for node in onnx.load(path).graph.node
-    }
+    quantize_dynamic(tmp_path / "float.onnx", path, weight_type=weights, per_channel=per_channel)
+    assert "DynamicQuantizeLinear" in {node.op_type for node in onnx.load(path).graph.node}
     (inputs,) = make(1, seed=1)
     calibration = save_samples(tmp_path / "samples", make(8, seed=2))
     run = infer(path, inputs, "--calibrate", calibration)

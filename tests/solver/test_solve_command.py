@@ -31,9 +31,7 @@ def scratch_folder(tmp_path, monkeypatch):
 
 def run(*arguments, **options):
     command = [COREFIELD, "solve", *map(str, arguments)]
-    return subprocess.run(
-        command, capture_output=True, text=True, check=False, **options
-    )
+    return subprocess.run(command, capture_output=True, text=True, check=False, **options)
 
 
 def solve(*arguments):
@@ -119,9 +117,7 @@ def test_files_that_numpy_and_scipy_write_all_give_the_same_bits():
         assert run("a.npy", "b.npy", "-o", name).returncode == 0
         assert np.array_equal(load(name), expected), name
     printed = run("a.npy", "b.npy")
-    assert np.array_equal(
-        np.loadtxt(printed.stdout.splitlines(), delimiter=","), expected
-    )
+    assert np.array_equal(np.loadtxt(printed.stdout.splitlines(), delimiter=","), expected)
     assert "3 right-hand sides" in printed.stderr
 
 
@@ -158,9 +154,7 @@ def test_a_right_hand_side_inherits_the_decimal_commas_of_its_matrix():
 
 def test_the_record_names_the_path_and_repeats_on_any_thread_count():
     np.save("a.npy", definite(700))
-    (x, record), (other_x, other) = (
-        solve("a.npy", "--threads", count) for count in [1, 3]
-    )
+    (x, record), (other_x, other) = (solve("a.npy", "--threads", count) for count in [1, 3])
     wall = record.pop("wall")
     assert 0 < wall["solve_seconds"] < wall["seconds"]
     del other["wall"]
@@ -185,10 +179,7 @@ def test_a_fallback_says_why_and_a_hopeless_matrix_is_warned_of():
     assert result.returncode == 0 and "fell back to fp64, because" in result.stdout
     assert result.stderr.startswith("warning: no digit of the solution can be trusted")
     _, record = solve("a.npy", "--method", "mixed")
-    assert (
-        record["solve"]["fell_back"]
-        and record["findings"][0]["kind"] == "ill-conditioned"
-    )
+    assert record["solve"]["fell_back"] and record["findings"][0]["kind"] == "ill-conditioned"
 
 
 def test_plain_refinement_that_misses_the_limit_is_a_failure():
@@ -246,12 +237,8 @@ def test_a_matrix_beyond_memory_is_refused(n):
     def limit_memory():
         resource.setrlimit(resource.RLIMIT_AS, (720 << 20, 720 << 20))
 
-    Path("a.mtx").write_text(
-        f"%%MatrixMarket matrix coordinate real symmetric\n{n} {n} 1\n1 1 1\n"
-    )
-    message = refusal(
-        "a.mtx", "--method", "fp64", "--threads", 1, preexec_fn=limit_memory
-    )
+    Path("a.mtx").write_text(f"%%MatrixMarket matrix coordinate real symmetric\n{n} {n} 1\n1 1 1\n")
+    message = refusal("a.mtx", "--method", "fp64", "--threads", 1, preexec_fn=limit_memory)
     assert "a.mtx" in message and "too large for memory" in message
 
 
@@ -285,9 +272,7 @@ def test_long_work_shows_progress_on_a_terminal():
     os.mkfifo("a.csv")
     screen, terminal = pty.openpty()
     command = [COREFIELD, "solve", "a.csv", "-o", "x.npy"]
-    with subprocess.Popen(
-        command, stderr=terminal, env={**os.environ, "TERM": "xterm"}
-    ) as process:
+    with subprocess.Popen(command, stderr=terminal, env={**os.environ, "TERM": "xterm"}) as process:
         with open("a.csv", "w") as slow_file:
             time.sleep(0.6)
             slow_file.write("2\n")

@@ -78,7 +78,7 @@ pub fn infer(
             "read while planning, as weights, scales or shapes: input {}",
             names.join(", ")
         );
-        session.warn("parameter_input", &text);
+        session.warn("parameter-input", &text);
     }
     let (plan, calibration) = session.plan(&network, &inputs, samples.as_deref())?;
     let wants_errors = !settings.cycles_only && (calibration.is_some() || settings.compare);
@@ -127,7 +127,7 @@ impl Session<'_> {
         };
         let list = inputs.iter().map(describe).collect::<Vec<_>>().join(", ");
         self.warn(
-            "random_input",
+            "random-input",
             &format!("no input was given, so seeded random data is used for {list}"),
         );
         Ok(inputs)
@@ -154,7 +154,7 @@ impl Session<'_> {
                 Ok(plan) => {
                     if samples.is_some() && calibration.is_none() {
                         self.warn(
-                            "calibration_unused",
+                            "calibration-unused",
                             "the model fixes every number format, so --calibrate is not used",
                         );
                     }
@@ -183,7 +183,7 @@ impl Session<'_> {
         inputs: &[Tensor],
     ) -> Result<Calibration, Error> {
         self.warn(
-            "self_calibration",
+            "self-calibration",
             "the model has float tensors and no --calibrate was given, so it is calibrated on the \
              input itself; its errors will look smaller than they would in use",
         );
