@@ -75,7 +75,7 @@ pub(crate) fn install(root: &Path, options: &InstallOptions) -> Result<()> {
 
     let verb = if remaining.len() == STEPS.len() { "Building" } else { "Resuming the build of" };
     files::note(&format!(
-        "{verb} the Epiphany compiler in {}. The whole takes about 8 minutes on two cores.",
+        "{verb} the Epiphany compiler in {}. The whole takes about 10 minutes on two cores.",
         root.display()
     ));
     embedded::extract(&folder.join("recipe"))?;
