@@ -199,7 +199,8 @@ fn program(seed: u64) -> Program {
 fn random_programs_agree_on_both_engines_at_every_pause() {
     let seeds = std::env::var("RANDOM_PROGRAMS").map_or(150, |count| count.parse().unwrap());
     let (mut translated, mut executed) = (0, 0);
-    for seed in 0..seeds {
+    // In program 464, a core's first turn of a bad hardware loop is in the other's translation.
+    for seed in (0..seeds).chain([464]) {
         let pipeline = [&[][..], &[], &["pipeline.branch_penalty=1", "pipeline.fpu_latency=6"]]
             [seed as usize % 3];
         let machine = machine(

@@ -99,7 +99,10 @@ impl Jit {
     /// Runs translated code from `core`'s pc for as long as there is any. Returns whether the core
     /// is to pause for the soft limit.
     pub fn run(&mut self, core: &mut Core, limits: Limits, rules: &mut Rules) -> bool {
-        if core.cpu.interrupt_due() || core.cpu.timers_watch_instructions() {
+        // Only the interpreter reports a bad hardware loop, and another core may have translated it.
+        let unreported_loop =
+            core.cpu.lc != 0 && !core.bad_loop_seen && !core.cpu.loop_follows_rules();
+        if core.cpu.interrupt_due() || core.cpu.timers_watch_instructions() || unreported_loop {
             return false;
         }
         if std::mem::take(&mut core.view.code_changed) {
