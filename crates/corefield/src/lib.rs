@@ -3,11 +3,14 @@
 //! This crate gathers the parts under one name. Each sits behind a Cargo feature, all on by
 //! default, so a program that needs one chip need not build the others.
 
+pub mod cli;
+mod commands;
+
 #[cfg(feature = "epiphany")]
 pub use corefield_epiphany as epiphany;
 #[cfg(feature = "epu")]
 pub use corefield_epu as epu;
-pub use corefield_fabric::{Chip, Machine, Record, RunOptions, launch};
+pub use corefield_fabric::{Chip, Machine, Record, RunOptions};
 #[cfg(feature = "myriad")]
 pub use corefield_myriad as myriad;
 #[cfg(feature = "network")]
@@ -16,3 +19,4 @@ pub use corefield_network as network;
 pub use corefield_offload as offload;
 #[cfg(feature = "solver")]
 pub use corefield_refine as refine;
+pub use corefield_report::launch;

@@ -1,25 +1,5 @@
-//! The `corefield` command line.
+//! The `corefield` program.
 
-mod commands;
-
-use std::{io, process::ExitCode};
-
-use clap::Parser;
-
-/// A fast, deterministic simulator and SDK for many-core chips with scratchpads and DMA
-#[derive(Parser)]
-#[command(name = "corefield", version)]
-struct Arguments {
-    #[command(subcommand)]
-    command: commands::Command,
-}
-
-fn main() -> ExitCode {
-    Arguments::parse().command.run().unwrap_or_else(|error| {
-        match error.downcast_ref::<io::Error>() {
-            // Whoever read the output has seen enough. This is the status of a process that SIGPIPE ends.
-            Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => ExitCode::from(141),
-            _ => corefield_fabric::report_error(error),
-        }
-    })
+fn main() -> std::process::ExitCode {
+    corefield::cli::main(std::env::args_os())
 }

@@ -41,7 +41,8 @@ mod model;
 mod value;
 
 pub use chip::{Epu, Scope};
-pub use corefield_fabric::{Chip, Machine, RunOptions, launch};
+pub use corefield_fabric::{Chip, Machine, RunOptions};
+pub use corefield_report::launch;
 pub use element::{Element, Fixed, Fixed8, Fixed16, Fixed32, Integer, Multiplicand};
 pub use error::{Error, ErrorKind, Result};
 pub use flow::{Edge, Flow, Order, Patches, Run, Tile, Window};

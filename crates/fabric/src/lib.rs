@@ -3,16 +3,17 @@
 //! This crate knows no chip. A chip reads its parameters from a [`Machine`], runs, and describes
 //! the run in a [`Record`].
 
-mod launch;
+mod chip;
+pub mod interrupt;
 mod machine;
 mod options;
 mod output;
 mod record;
 mod text;
 
-pub use launch::{BoxedError, Chip, launch, report_error};
+pub use chip::{BoxedError, Chip, report_error};
 pub use machine::{Machine, MachineError};
 pub use options::RunOptions;
 pub use output::{OutputError, write_file};
-pub use record::{Finding, Record, SolveSummary, Wall};
+pub use record::{Finding, Record, Severity, SolveSummary, Wall};
 pub use text::decode_text;

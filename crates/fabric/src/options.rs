@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, path::PathBuf, thread};
 
-use crate::{Machine, MachineError, OutputError, Record};
+use crate::{Machine, MachineError};
 
 /// The common command-line options. Flatten them into a `clap` parser.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -23,6 +23,24 @@ pub struct RunOptions {
     /// Write the run record, as JSON
     #[arg(long, value_name = "FILE.json")]
     pub record: Option<PathBuf>,
+    /// Look for races, ordering hazards and corrupted memory
+    #[arg(long)]
+    pub check: bool,
+    /// Leave out the findings that this file describes
+    #[arg(long, value_name = "FILE")]
+    pub suppress: Vec<PathBuf>,
+    /// Vary latencies within what the hardware allows; the same seed gives the same run
+    #[arg(long, value_name = "SEED")]
+    pub perturb: Option<u64>,
+    /// Say where the cycles go, on the terminal and in the record
+    #[arg(long)]
+    pub profile: bool,
+    /// Profile the run, and write a page on it
+    #[arg(long, value_name = "FILE.html")]
+    pub report: Option<PathBuf>,
+    /// Profile the run, and write a Perfetto trace of it
+    #[arg(long, value_name = "FILE")]
+    pub trace: Option<PathBuf>,
 }
 
 impl RunOptions {
@@ -40,8 +58,8 @@ impl RunOptions {
         self.threads.or_else(|| thread::available_parallelism().ok()).map_or(1, NonZeroUsize::get)
     }
 
-    /// Writes `record` if `--record` asked for it.
-    pub fn save_record(&self, record: &Record) -> Result<(), OutputError> {
-        self.record.as_deref().map_or(Ok(()), |path| record.save(path))
+    /// Whether any option needs the profiler.
+    pub fn profiles(&self) -> bool {
+        self.profile || self.report.is_some() || self.trace.is_some()
     }
 }

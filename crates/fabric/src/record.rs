@@ -49,6 +49,11 @@ impl Record {
         }
     }
 
+    /// The findings that make the run fail.
+    pub fn errors(&self) -> impl Iterator<Item = &Finding> {
+        self.findings.iter().filter(|finding| finding.severity == Severity::Error)
+    }
+
     /// Writes the record as JSON.
     pub fn save(&self, path: &Path) -> Result<(), OutputError> {
         write_file(path, |out| {
@@ -66,13 +71,39 @@ pub struct Finding {
     pub kind: String,
     /// The text that the user saw.
     pub message: String,
+    /// How much it matters.
+    #[serde(default)]
+    pub severity: Severity,
+    /// Further fields, which depend on the kind.
+    #[serde(flatten)]
+    pub details: BTreeMap<String, serde_json::Value>,
 }
 
 impl Finding {
-    /// A finding of the given kind.
+    /// An error of the given kind.
     pub fn new(kind: &str, message: impl ToString) -> Self {
-        Self { kind: kind.to_owned(), message: message.to_string() }
+        let (severity, details) = Default::default();
+        Self { kind: kind.to_owned(), message: message.to_string(), severity, details }
     }
+
+    /// A warning of the given kind.
+    pub fn warning(kind: &str, message: impl ToString) -> Self {
+        Self { severity: Severity::Warning, ..Self::new(kind, message) }
+    }
+}
+
+/// How much a [`Finding`] matters.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+#[non_exhaustive]
+pub enum Severity {
+    /// The run fails.
+    #[default]
+    Error,
+    /// Probably a bug, but one that the chip forgives.
+    Warning,
+    /// Correct, but slower than it need be.
+    Advice,
 }
 
 /// The outcome of a solve.

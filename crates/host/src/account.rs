@@ -31,7 +31,7 @@ impl Account {
 
     /// Records a message that has been shown already, and says whether it is new.
     pub fn note(&mut self, kind: &str, message: &str) -> bool {
-        let finding = Finding::new(kind, message);
+        let finding = Finding::warning(kind, message);
         let is_new = self.findings.len() < MAX_FINDINGS && !self.findings.contains(&finding);
         self.findings.extend(is_new.then_some(finding));
         is_new

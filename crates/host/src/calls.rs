@@ -8,8 +8,6 @@ use std::{
     time::{Duration, Instant},
 };
 
-use corefield_fabric::OutputError;
-
 use crate::{
     HostError, HostOptions,
     account::{self, Account},
@@ -82,8 +80,8 @@ impl<'a> Service<'a> {
         })
     }
 
-    pub fn save_record(&self) -> Result<(), OutputError> {
-        self.options.run.save_record(&self.account.record(&self.board.chip))
+    pub fn save_record(&self) -> Result<(), corefield_report::FinishError> {
+        corefield_report::finish(&self.options.run, &self.account.record(&self.board.chip))
     }
 
     /// Lets the cores run with no call, and says whether they have more to do.

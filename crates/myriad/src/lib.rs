@@ -44,7 +44,8 @@ mod usage;
 
 pub use buffer::Buffer;
 pub use chip::Myriad;
-pub use corefield_fabric::{BoxedError, launch};
+pub use corefield_fabric::BoxedError;
+pub use corefield_report::launch;
 pub use dma::{Region, Sink, Source, Ticket, Transfer};
 pub use fault::{Fault, FaultKind};
 pub use half::f16;

@@ -114,7 +114,7 @@ struct Session<'a> {
 
 impl Session<'_> {
     fn warn(&mut self, kind: &str, message: &str) {
-        (self.notify)(Event::Warning(&Finding::new(kind, message)));
+        (self.notify)(Event::Warning(&Finding::warning(kind, message)));
     }
 
     fn inputs(&mut self, given: BTreeMap<String, Array>) -> Result<Tensors, Error> {

@@ -48,7 +48,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let mut record = Record::new(machine.name());
     epu.fill_record(&mut record);
     record.wall.seconds = started.elapsed().as_secs_f64();
-    let saved = options.save_record(&record);
+    let saved = corefield_report::finish(options, &record);
     outcome?;
     saved?;
     // The picture is the result, so a reader that has gone away loses nothing.

@@ -82,7 +82,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         // A run that the chip stopped, at a limit say, still leaves its record.
         Err(error) if epu.finish().is_err() => {
             record.wall.seconds = started.elapsed().as_secs_f64();
-            options.save_record(&record)?;
+            corefield_report::finish(&options, &record)?;
             return Err(error.into());
         }
         outcome => outcome?,
@@ -101,7 +101,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     }
     record.sections.insert("network".to_owned(), inference.report.to_json());
     record.wall.seconds = started.elapsed().as_secs_f64();
-    options.save_record(&record)?;
+    corefield_report::finish(&options, &record)?;
     print(&text)
 }
 

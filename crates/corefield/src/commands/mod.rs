@@ -2,6 +2,8 @@
 
 #[cfg(feature = "epiphany")]
 mod asm;
+#[cfg(feature = "epiphany")]
+mod debug;
 mod demo;
 #[cfg(feature = "epiphany")]
 mod disasm;
@@ -12,6 +14,7 @@ mod host;
 #[cfg(feature = "network")]
 mod infer;
 mod machines;
+mod report;
 #[cfg(feature = "epiphany")]
 mod run;
 #[cfg(feature = "epiphany")]
@@ -20,6 +23,8 @@ mod sdk;
 mod solve;
 #[cfg(feature = "myriad")]
 mod study;
+#[cfg(feature = "sweep")]
+mod sweep;
 
 use std::process::ExitCode;
 
@@ -33,6 +38,9 @@ pub enum Command {
     /// Run an e-hal host program against a simulated Parallella board
     #[cfg(feature = "epiphany")]
     Host(host::Arguments),
+    /// Debug Epiphany programs, in the terminal or from an editor
+    #[cfg(feature = "epiphany")]
+    Debug(debug::Arguments),
     /// Install the Epiphany cross compiler, or put it on the path
     #[cfg(feature = "epiphany")]
     Sdk(sdk::Arguments),
@@ -48,6 +56,11 @@ pub enum Command {
     /// Run a set of experiments and plot the results
     #[cfg(feature = "myriad")]
     Study(study::Arguments),
+    /// Run a workload over a grid of machines and parameters
+    #[cfg(feature = "sweep")]
+    Sweep(sweep::Arguments),
+    /// Make a page from a run record, or compare two
+    Report(report::Arguments),
     /// Assemble and link one file of Epiphany assembly
     #[cfg(feature = "epiphany")]
     Asm(asm::Arguments),
@@ -68,6 +81,11 @@ impl Command {
             Self::Asm(arguments) => asm::run(arguments),
             #[cfg(feature = "epiphany")]
             Self::Disasm(arguments) => disasm::run(arguments),
+            #[cfg(feature = "epiphany")]
+            Self::Debug(arguments) => debug::run(arguments),
+            #[cfg(feature = "sweep")]
+            Self::Sweep(arguments) => sweep::run(arguments),
+            Self::Report(arguments) => report::run(arguments),
             Self::Machines(arguments) => machines::run(arguments),
             #[cfg(feature = "epiphany")]
             Self::Host(arguments) => host::run(arguments),

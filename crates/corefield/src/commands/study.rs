@@ -78,7 +78,7 @@ pub fn run(
     let section = json!({ "systems": systems, "seed": seed, "findings": study.findings() });
     record.sections.insert("study".to_owned(), section);
     record.wall.seconds = started.elapsed().as_secs_f64();
-    run.save_record(&record)?;
+    corefield_report::finish(&run, &record)?;
     let page = output.join("index.html");
     match writeln!(io::stdout(), "{}\nPlots and data: {}", study.summary(), page.display()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),

@@ -247,7 +247,7 @@ impl Board {
         message: impl FnOnce(&Self) -> String,
     ) {
         if self.warned.len() < MAX_WARNINGS && self.warned.insert((kind, place)) {
-            let warning = Finding::new(kind, message(self));
+            let warning = Finding::warning(kind, message(self));
             self.findings.push(warning.clone());
             self.new_warnings.push(warning);
         }

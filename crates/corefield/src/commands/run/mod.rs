@@ -131,7 +131,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let mut record = Record::new(machine.name());
     board.fill_record(&mut record);
     record.wall.seconds = started.elapsed().as_secs_f64();
-    let saved = options.save_record(&record);
+    let saved = corefield_report::finish(options, &record);
     let status = outcome?;
     saved?;
     writeln!(stderr, "{}", summary(&board, placed.iter().flat_map(|cores| cores.cores()).count()))?;

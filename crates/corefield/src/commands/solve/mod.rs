@@ -49,7 +49,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     });
     if outcome.is_ok() || !record.findings.is_empty() {
         record.wall.seconds = started.elapsed().as_secs_f64();
-        arguments.run.save_record(&record)?;
+        corefield_report::finish(&arguments.run, &record)?;
     }
     outcome.map(|()| ExitCode::SUCCESS)
 }

@@ -30,7 +30,7 @@ pub fn fill_record(record: &mut Record, system: &System, solution: &Solution) {
     ];
     summary.details.extend(details.map(|(name, value)| (name.to_owned(), value)));
     let warnings = solution.warnings.iter();
-    record.findings.extend(warnings.map(|warning| Finding::new(warning.name(), warning)));
+    record.findings.extend(warnings.map(|warning| Finding::warning(warning.name(), warning)));
 }
 
 pub fn describe(record: &Record, system: &System, solution: &Solution, history: bool) -> String {

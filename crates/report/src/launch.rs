@@ -1,28 +1,12 @@
 //! The entry point that gives a user's own kernel the common options.
 
-use std::{error::Error, fmt::Display, io::Write, process::ExitCode, time::Instant};
+use std::{io::Write, process::ExitCode, time::Instant};
 
 use clap::Parser;
+use corefield_fabric::{BoxedError, Chip, Record, RunOptions, report_error};
+use corefield_observe::check::KINDS;
 
-use crate::{Machine, Record, RunOptions};
-
-/// Any error that a kernel may return.
-pub type BoxedError = Box<dyn Error + Send + Sync>;
-
-/// A simulated chip that runs kernels written in Rust.
-pub trait Chip: Sized {
-    /// The machine used when `--machine` is not given.
-    const DEFAULT_MACHINE: &'static str;
-
-    /// Builds the chip that `machine` describes.
-    fn build(machine: &Machine, options: &RunOptions) -> Result<Self, BoxedError>;
-
-    /// Adds the cycle count, a finding for each fault, and the chip's own section to `record`.
-    fn fill_record(&self, record: &mut Record);
-
-    /// A few lines for the terminal on what has run.
-    fn summary(&self) -> String;
-}
+use crate::finish;
 
 #[derive(Parser)]
 #[command(about = "Runs a kernel on a chip simulated by corefield")]
@@ -48,27 +32,21 @@ fn run<C: Chip>(
     let mut record = Record::new(machine.name());
     chip.fill_record(&mut record);
     record.wall.seconds = started.elapsed().as_secs_f64();
-    let saved = options.save_record(&record);
+    let saved = finish(options, &record);
     outcome?;
     // An operator cannot return an error, so a kernel may not have noticed its own fault.
-    if let Some(fault) = record.findings.first() {
+    if let Some(fault) = record.errors().find(|error| !KINDS.contains(&error.kind.as_str())) {
         return Err(fault.message.as_str().into());
     }
     writeln!(std::io::stderr(), "{}", chip.summary().trim_end())?;
     Ok(saved?)
 }
 
-/// Prints `error` on standard error and gives the failing exit status.
-pub fn report_error(error: impl Display) -> ExitCode {
-    // With standard error closed there is nobody left to tell.
-    let _ = writeln!(std::io::stderr(), "error: {error:#}");
-    ExitCode::FAILURE
-}
-
 #[cfg(test)]
 mod tests {
+    use corefield_fabric::{Finding, Machine};
+
     use super::*;
-    use crate::Finding;
 
     struct Faulty;
 

@@ -1,0 +1,1 @@
+//! A source-level debugger for simulated Epiphany programs.

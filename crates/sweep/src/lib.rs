@@ -1,0 +1,1 @@
+//! Runs a corefield workload over a grid of machines and parameters.
