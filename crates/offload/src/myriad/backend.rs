@@ -97,7 +97,7 @@ impl<'a> MyriadBackend<'a> {
         sweeps: &[Sweep],
         progress: &dyn Fn(f64),
     ) -> Result<Option<usize>, Fault> {
-        let plan = self.plan;
+        let (plan, before) = (self.plan, self.chip.cycles());
         let (failure, tasks) = self.run(phase, async |leon| {
             let mut scheduler = Scheduler::new(leon, tiles, plan);
             let mut failure = None;
@@ -107,6 +107,7 @@ impl<'a> MyriadBackend<'a> {
             (failure, scheduler.dismiss(leon).await)
         })?;
         self.account.tasks += tasks;
+        self.account.shave_cycles += self.chip.cycles() - before;
         Ok(failure)
     }
 
@@ -132,7 +133,9 @@ impl<'a> MyriadBackend<'a> {
                 let (terms, tier) = (*self.terms.insert(terms), self.plan.tier);
                 self.run(on_leon, async |leon| terms.cut(leon, system))?;
                 let multiply = async |leon: &mut Leon| terms.multiply(leon, system, tier).await;
+                let before = self.chip.cycles();
                 self.run(|phases| &mut phases.shave_residual, multiply)?;
+                self.account.shave_cycles += self.chip.cycles() - before;
                 self.run(on_leon, async |leon| terms.subtract(leon, system))?;
             } else {
                 self.run(on_leon, async |leon| fp64::residual(leon, system, sums).await)?;

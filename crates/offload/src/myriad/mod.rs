@@ -11,10 +11,39 @@ mod tiles;
 mod triangular;
 mod worker;
 
+use corefield_fabric::{Chip, Record};
 use corefield_myriad::Myriad;
 use corefield_refine::{Error, Options, Solution, Symmetric, solve_with};
 pub use plan::{Plan, PlanError, Residual, Split};
 use serde::Serialize;
+use serde_json::json;
+
+use crate::job::{Job, Spent};
+
+/// [`crate::solve`] on a Myriad. The LEON is the SHAVEs' host.
+pub(crate) fn run(job: Job<'_>, record: &mut Record) -> Result<(Solution, Spent), Error> {
+    let mut chip = Myriad::build(job.machine, job.run)?;
+    let plan = Plan {
+        tier: job.tuning.tier.unwrap_or_default(),
+        split: job.tuning.split,
+        tile: job.tuning.tile,
+        residual: job.tuning.residual.unwrap_or_default(),
+    };
+    let outcome = solve(&mut chip, &plan, job.a, job.b, job.options);
+    chip.fill_record(record);
+    let (solution, account) = outcome?;
+    let mut section = json!(account);
+    section["tier"] = json!(plan.tier.name());
+    section["residual"] = json!(plan.residual.to_string());
+    section["split"] = json!(plan.split.map(|split| split.to_string()));
+    let seconds = |cycles: u64| cycles as f64 / chip.clock_hz();
+    let spent = Spent {
+        chip_seconds: seconds(account.shave_cycles),
+        host_seconds: seconds(chip.cycles() - account.shave_cycles),
+        section,
+    };
+    Ok((solution, spent))
+}
 
 /// Solves A X = B on `chip`, which is reset first and afterwards holds the cycles and the usage.
 ///
@@ -48,6 +77,8 @@ pub struct Account {
     /// The cycles, among those, of work that the driver did on the host and that was priced at the
     /// LEON's rates: the scaling and norms of A, and the arithmetic on whole vectors.
     pub priced_cycles: u64,
+    /// The cycles, among those, in which the SHAVEs had the work and the LEON only handed it out.
+    pub shave_cycles: u64,
 }
 
 /// The cycles of a solve, by what was being done. They add up to the whole.

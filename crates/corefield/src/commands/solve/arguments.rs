@@ -8,9 +8,8 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use corefield_fabric::RunOptions;
+use corefield_offload::Target;
 use corefield_refine::{self as refine, Kernel, Options};
-
-use super::NATIVE;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -47,9 +46,8 @@ pub struct Arguments {
     /// The host's SIMD kernels [default: the fastest that it can run]
     #[arg(long, value_name = "NAME", value_parser = kernel_parser())]
     kernel: Option<Kernel>,
-    #[cfg(feature = "myriad")]
     #[command(flatten)]
-    pub(super) chip: super::chip::ChipArguments,
+    chip: super::chip::ChipArguments,
     #[command(flatten)]
     pub(super) run: RunOptions,
 }
@@ -91,33 +89,12 @@ fn kernel_parser() -> impl TypedValueParser<Value = Kernel> {
 }
 
 impl Arguments {
-    pub(super) fn is_native(&self) -> bool {
-        self.run.machine.as_deref().is_none_or(|machine| machine == NATIVE)
-    }
-
-    /// Refuses options that this run would otherwise ignore.
-    pub(super) fn check_machine_options(&self) -> anyhow::Result<()> {
+    /// The machine to solve on. Options that the run would ignore are refused.
+    pub(super) fn target(&self) -> anyhow::Result<Target> {
         if self.method == Method::Plain && self.accuracy == Accuracy::Forward {
             bail!("--method plain forms no doubled residuals, which --accuracy forward needs");
         }
-        if !self.is_native() {
-            if cfg!(not(feature = "myriad")) {
-                bail!("this build solves only on the machine `{NATIVE}`");
-            }
-            // A mistyped name should not wait for a large file to be read.
-            self.run.load_machine(NATIVE)?;
-            return Ok(());
-        }
-        let for_chips = [
-            (!self.run.set.is_empty()).then_some("--set"),
-            self.run.max_cycles.map(|_| "--max-cycles"),
-            #[cfg(feature = "myriad")]
-            self.chip.first_given(),
-        ];
-        match for_chips.into_iter().flatten().next() {
-            Some(option) => bail!("{option} needs a simulated chip; name one with --machine"),
-            None => Ok(()),
-        }
+        Ok(Target::new(&self.run, self.chip.tuning())?)
     }
 
     pub(super) fn triangle(&self) -> Option<refine::Triangle> {

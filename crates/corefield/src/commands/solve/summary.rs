@@ -3,35 +3,10 @@
 use std::io::{self, Write};
 
 use anyhow::Context;
-use corefield_fabric::{Finding, Record, SolveSummary};
+use corefield_fabric::Record;
 use corefield_refine::{Solution, StepKind, Warning, backward_error_limit};
-use serde_json::{Value, json};
 
 use super::files::System;
-
-pub fn fill_record(record: &mut Record, system: &System, solution: &Solution) {
-    let summary = record.solve.get_or_insert_with(SolveSummary::default);
-    summary.backward_error = solution.backward_error;
-    summary.iterations = solution.iterations();
-    summary.fell_back = solution.fell_back();
-    let steps = solution.history.iter();
-    let history: Vec<Value> = steps
-        .map(|step| json!({ "kind": step.kind.name(), "backward_error": step.backward_error }))
-        .collect();
-    let details = [
-        ("order", json!(system.order())),
-        ("right_hand_sides", json!(system.columns())),
-        ("backward_error_limit", json!(backward_error_limit(system.order()))),
-        ("path", json!(solution.path.name())),
-        ("reason", json!(solution.path.to_string())),
-        ("condition", json!(solution.condition.map(|condition| condition.unscaled))),
-        ("scaled_condition", json!(solution.condition.map(|condition| condition.scaled))),
-        ("history", json!(history)),
-    ];
-    summary.details.extend(details.map(|(name, value)| (name.to_owned(), value)));
-    let warnings = solution.warnings.iter();
-    record.findings.extend(warnings.map(|warning| Finding::warning(warning.name(), warning)));
-}
 
 pub fn describe(record: &Record, system: &System, solution: &Solution, history: bool) -> String {
     let mut text = String::new();
@@ -65,6 +40,14 @@ pub fn describe(record: &Record, system: &System, solution: &Solution, history: 
     }
     if let Some(cycles) = record.cycles {
         line("cycles", format!("{cycles} on {}", record.machine));
+    }
+    if let Some(offload) = record.sections.get("offload") {
+        let [all, chip, host] = ["seconds", "chip_seconds", "host_seconds"]
+            .map(|field| offload[field].as_f64().unwrap_or(f64::NAN) * 1e3);
+        line(
+            "simulated time",
+            format!("{all:.3} ms: {chip:.3} on the chip, {host:.3} on its host"),
+        );
     }
     if let Some(seconds) = record.wall.solve_seconds {
         line("host time", format!("{:.2} ms", seconds * 1e3));
