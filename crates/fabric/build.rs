@@ -1,9 +1,11 @@
 //! Embeds every file of `machines/` as a built-in machine.
+//!
+//! The folder is a link to the repository's, which `cargo package` replaces by the files.
 
 use std::{env, error::Error, fmt::Write, fs, path::Path};
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let folder = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../machines");
+    let folder = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("machines");
     println!("cargo::rerun-if-changed={}", folder.display());
     let mut machines = Vec::new();
     for entry in fs::read_dir(&folder)? {

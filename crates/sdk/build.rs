@@ -1,4 +1,6 @@
 //! Embeds the `sdk/` folder, with a fingerprint that tells when an installed copy is stale.
+//!
+//! The folder is a link to the repository's, which `cargo package` replaces by the files.
 
 use std::{
     env,
@@ -23,7 +25,7 @@ fn files_under(folder: &Path, found: &mut Vec<PathBuf>) -> io::Result<()> {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let folder = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("../../sdk");
+    let folder = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("sdk");
     println!("cargo::rerun-if-changed={}", folder.display());
     let mut paths = Vec::new();
     files_under(&folder, &mut paths)?;

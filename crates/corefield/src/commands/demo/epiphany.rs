@@ -5,10 +5,9 @@ use std::{ffi::CStr, fmt::Write};
 use corefield_epiphany::{Board, BoardOptions, Program};
 use corefield_fabric::Machine;
 
-const PROGRAMS: [(&str, &str); 2] = [
-    ("west.s", include_str!("../../../../../examples/epiphany/swap/west.s")),
-    ("east.s", include_str!("../../../../../examples/epiphany/swap/east.s")),
-];
+/// `swap` is a link to `examples/epiphany/swap`, so that the crate's package holds the files.
+const PROGRAMS: [(&str, &str); 2] =
+    [("west.s", include_str!("swap/west.s")), ("east.s", include_str!("swap/east.s"))];
 /// Where each program expects its neighbour's message.
 const MAILBOX: u32 = 0x3000;
 
