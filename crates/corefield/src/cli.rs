@@ -1,10 +1,12 @@
 //! The `corefield` command line.
 
-use std::{ffi::OsString, io, process::ExitCode};
+use std::{env, ffi::OsString, io, path::PathBuf, process::ExitCode, sync::OnceLock};
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 use crate::commands;
+
+static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
 
 /// A fast, deterministic simulator and SDK for many-core chips with scratchpads and DMA
 #[derive(Parser)]
@@ -12,6 +14,22 @@ use crate::commands;
 struct Arguments {
     #[command(subcommand)]
     command: commands::Command,
+}
+
+/// Names the executable that runs this command line, where that is not this process's own, as in
+/// Python. Sweeps and host programs start it. Only the first call counts.
+pub fn set_program(path: PathBuf) {
+    PROGRAM.get_or_init(|| path);
+}
+
+/// The executable that runs this command line.
+pub fn program() -> io::Result<PathBuf> {
+    PROGRAM.get().cloned().map_or_else(env::current_exe, Ok)
+}
+
+/// Every subcommand and option.
+pub(crate) fn grammar() -> clap::Command {
+    Arguments::command()
 }
 
 /// Runs the command line `words`, of which the first is the program's name.

@@ -15,7 +15,7 @@ pub use corefield_fabric::{Chip, Machine, Record, RunOptions};
 pub use corefield_myriad as myriad;
 #[cfg(feature = "network")]
 pub use corefield_network as network;
-#[cfg(feature = "myriad")]
+#[cfg(feature = "solver")]
 pub use corefield_offload as offload;
 #[cfg(feature = "solver")]
 pub use corefield_refine as refine;

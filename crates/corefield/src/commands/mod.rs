@@ -2,6 +2,7 @@
 
 #[cfg(feature = "epiphany")]
 mod asm;
+mod completions;
 #[cfg(feature = "epiphany")]
 mod debug;
 mod demo;
@@ -69,6 +70,8 @@ pub enum Command {
     Disasm(disasm::Arguments),
     /// List the built-in machines, or show the map and parameters of one
     Machines(machines::Arguments),
+    /// Print a script that completes corefield's commands and options in a shell
+    Completions(completions::Arguments),
 }
 
 impl Command {
@@ -87,6 +90,7 @@ impl Command {
             Self::Sweep(arguments) => sweep::run(arguments),
             Self::Report(arguments) => report::run(arguments),
             Self::Machines(arguments) => machines::run(arguments),
+            Self::Completions(arguments) => completions::run(arguments),
             #[cfg(feature = "epiphany")]
             Self::Host(arguments) => host::run(arguments),
             #[cfg(feature = "epiphany")]
