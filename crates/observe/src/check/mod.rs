@@ -1,5 +1,55 @@
 //! Finds races, ordering hazards and uses of memory that nobody wrote.
+//!
+//! There are three layers. A [`Detector`] follows accesses and synchronisation, and yields the pairs
+//! of accesses that nothing orders. [`Findings`] turns [`Report`]s into text, once each. A
+//! [`Checker`] joins the two for chips whose kernels are source code; a chip that runs machine code
+//! uses them directly, since it must work out for itself which loads poll.
+
+mod checker;
+mod clock;
+mod detector;
+mod findings;
+mod order;
+mod render;
+mod report;
+mod shadow;
+mod suppress;
+#[cfg(test)]
+mod tests;
+
+pub use checker::{Checker, Unwritten};
+pub use detector::{Conflict, Detector, Hazard, Posted, Touch, Wait, Waits};
+pub use findings::{FindingId, Findings};
+pub use order::{Route, Signal};
+pub use report::{Kind, Report, Side, Use};
+pub use suppress::{SuppressError, Suppressions};
 
 /// The kinds of finding that only `--check` gives.
 pub const KINDS: [&str; 6] =
     ["race", "ordering", "uninitialised", "stack-overflow", "code-overwrite", "bank-conflict"];
+
+/// Something that accesses memory in an order of its own: a core, a DMA channel or the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Actor(u16);
+
+impl Actor {
+    /// Its number. Actors are numbered from 0 in the order of their making.
+    pub fn index(self) -> usize {
+        usize::from(self.0) - 1
+    }
+}
+
+/// A place in a program. Only the chip that made it knows what the number means.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Site(pub u64);
+
+/// Who does something, when, and where in the program.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct At {
+    /// Who.
+    pub actor: Actor,
+    /// The simulated cycle.
+    pub cycle: u64,
+    /// Where.
+    pub site: Site,
+}
