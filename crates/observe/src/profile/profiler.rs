@@ -1,0 +1,284 @@
+//! The profiler's entry type.
+
+use std::{cmp::Reverse, collections::BTreeMap, ops::Range, panic::Location};
+
+use corefield_fabric::{Finding, OutputError, Record, RunOptions};
+
+use super::{
+    Cause, CoreProfile, EngineProfile, Kind, Phase, Plan, Profile, Site, Timeline, Totals,
+    bottleneck,
+    section::SECTION,
+    sites::Sites,
+    timeline::Rows,
+    trace::{self, Trace},
+};
+use crate::Frame;
+
+/// The kind of the error which says that the trace could not be written.
+pub const TRACE_FAILED: &str = "trace-failed";
+/// The kind of the warning which says that the trace ends early, because it grew too large.
+pub const TRACE_FULL: &str = "trace-full";
+
+/// How many phases a profile keeps, and how many functions for each core.
+const MOST_PHASES: usize = 512;
+const CORE_FUNCTIONS: usize = 6;
+/// A core has a row of the timeline for each kind of cycle but idle.
+const ROWS: usize = 3;
+
+/// Sums up the events of one run.
+///
+/// Causes, cores and engines are positions in the [`Plan`]'s lists; any other number panics. Each
+/// cycle of a core is told twice: [`count`](Self::count) says where it went, in any order, and
+/// [`span`](Self::span) or [`blend`](Self::blend) says when, in order of time for each core.
+/// [`spend`](Self::spend) says both.
+pub struct Profiler {
+    plan: Plan,
+    sites: Sites,
+    /// A row of causes for each site.
+    by_site: Vec<u64>,
+    cores: Vec<CoreSums>,
+    engines: Vec<EngineSums>,
+    rows: Rows,
+    phases: Vec<Phase>,
+    trace: Option<Trace>,
+    trace_finding: Option<Finding>,
+}
+
+#[derive(Clone)]
+struct CoreSums {
+    by_cause: Vec<u64>,
+    by_site: Vec<u64>,
+}
+
+#[derive(Clone, Default)]
+struct EngineSums {
+    busy: u64,
+    bytes: u64,
+    transfers: u64,
+    free_from: u64,
+}
+
+impl Profiler {
+    /// Starts a profile, and the trace if `options` ask for one.
+    pub fn new(mut plan: Plan, options: &RunOptions) -> Result<Self, OutputError> {
+        plan.causes.push(Cause::new("idle", Kind::Idle, ""));
+        let core = CoreSums { by_cause: vec![0; plan.causes.len()], by_site: Vec::new() };
+        Ok(Self {
+            sites: Sites::new(),
+            by_site: Vec::new(),
+            cores: vec![core; plan.cores.len()],
+            engines: vec![EngineSums::default(); plan.engines.len()],
+            rows: Rows::new(ROWS * plan.cores.len() + plan.engines.len()),
+            phases: Vec::new(),
+            trace: options.trace.as_ref().map(|path| Trace::create(path, &plan)).transpose()?,
+            trace_finding: None,
+            plan,
+        })
+    }
+
+    /// The site of a line of Rust. With an empty `function`, the name is read from the source when
+    /// the run ends. Quick enough to call for every operation.
+    #[inline]
+    pub fn site(&mut self, function: &'static str, location: &'static Location<'static>) -> Site {
+        self.sites.of_location(function, location)
+    }
+
+    /// The site of any frame. This hashes its strings, so keep the result.
+    pub fn site_of(&mut self, frame: Frame) -> Site {
+        self.sites.of_frame(frame)
+    }
+
+    /// A core spent this many cycles at `site`, on `cause`.
+    #[inline]
+    pub fn count(&mut self, core: usize, site: Site, cause: usize, cycles: u64) {
+        let (site, causes) = (site.0 as usize, self.plan.causes.len());
+        if site >= self.cores[core].by_site.len() {
+            self.make_room(core, site);
+        }
+        let sums = &mut self.cores[core];
+        sums.by_cause[cause] += cycles;
+        sums.by_site[site] += cycles;
+        self.by_site[site * causes + cause] += cycles;
+    }
+
+    #[cold]
+    fn make_room(&mut self, core: usize, site: usize) {
+        self.cores[core].by_site.resize(site + 1, 0);
+        self.by_site.resize(self.by_site.len().max((site + 1) * self.plan.causes.len()), 0);
+    }
+
+    /// A core spent all of these cycles on `cause`.
+    #[inline]
+    pub fn span(&mut self, core: usize, cause: usize, cycles: Range<u64>) {
+        let kind = self.plan.causes[cause].kind;
+        if cycles.is_empty() || kind == Kind::Idle {
+            return;
+        }
+        self.rows.add(ROWS * core + kind as usize, cycles.clone(), cycles.end - cycles.start);
+        if let Some(trace) = &mut self.trace {
+            trace.span(core, Some(cause), cycles);
+        }
+    }
+
+    /// A core ran through these cycles, and stalls too brief to tell apart took `stalled` of them.
+    #[inline]
+    pub fn blend(&mut self, core: usize, cycles: Range<u64>, stalled: u64) {
+        if cycles.is_empty() {
+            return;
+        }
+        let computed = (cycles.end - cycles.start).saturating_sub(stalled);
+        self.rows.add(ROWS * core + Kind::Compute as usize, cycles.clone(), computed);
+        self.rows.add(ROWS * core + Kind::Stall as usize, cycles.clone(), stalled);
+        if let Some(trace) = &mut self.trace {
+            trace.span(core, None, cycles);
+        }
+    }
+
+    /// [`count`](Self::count) and [`span`](Self::span) in one.
+    #[inline]
+    pub fn spend(&mut self, core: usize, site: Site, cause: usize, cycles: Range<u64>) {
+        self.count(core, site, cause, cycles.end.saturating_sub(cycles.start));
+        self.span(core, cause, cycles);
+    }
+
+    /// An engine moved `bytes`; `name` says how, such as `DDR to OCM`. Each engine's transfers
+    /// come in order, and one that overlaps the last counts from where that ended.
+    #[inline]
+    pub fn transfer(&mut self, engine: usize, name: &str, cycles: Range<u64>, bytes: u64) {
+        let sums = &mut self.engines[engine];
+        let start = cycles.start.max(sums.free_from);
+        let end = cycles.end.max(start);
+        (sums.bytes, sums.transfers) = (sums.bytes + bytes, sums.transfers + 1);
+        (sums.busy, sums.free_from) = (sums.busy + (end - start), end);
+        if start < end {
+            self.rows.add(ROWS * self.cores.len() + engine, start..end, end - start);
+        }
+        if let Some(trace) = &mut self.trace {
+            trace.transfer(engine, name, start..end, bytes);
+        }
+    }
+
+    /// Whether a trace is being written. Only a trace shows calls and marks.
+    #[inline]
+    pub fn traces(&self) -> bool {
+        self.trace.is_some()
+    }
+
+    /// A core began a function, task or scope. These nest.
+    pub fn enter(&mut self, core: usize, name: &str, cycle: u64) {
+        if let Some(trace) = &mut self.trace {
+            trace.enter(core, name, cycle);
+        }
+    }
+
+    /// A core ended what it last began.
+    pub fn leave(&mut self, core: usize, cycle: u64) {
+        if let Some(trace) = &mut self.trace {
+            trace.leave(core, cycle);
+        }
+    }
+
+    /// Something happened to a core in an instant, such as an interrupt.
+    pub fn mark(&mut self, core: usize, name: &str, cycle: u64) {
+        if let Some(trace) = &mut self.trace {
+            trace.mark(core, name, cycle);
+        }
+    }
+
+    /// Names a stretch of the whole run, such as a layer or a step of a solve. Phases come in
+    /// order, and do not overlap.
+    pub fn phase(&mut self, name: &str, cycles: Range<u64>) {
+        if cycles.is_empty() {
+            return;
+        }
+        if let Some(trace) = &mut self.trace {
+            trace.phase(name, cycles.clone());
+        }
+        self.phases.push(Phase { name: name.to_owned(), start: cycles.start, end: cycles.end });
+        if self.phases.len() == 2 * MOST_PHASES {
+            self.keep_longest_phases();
+        }
+    }
+
+    fn keep_longest_phases(&mut self) {
+        self.phases.sort_by_key(|phase| (Reverse(phase.end - phase.start), phase.start));
+        self.phases.truncate(MOST_PHASES);
+        self.phases.sort_by_key(|phase| phase.start);
+    }
+
+    /// Adds the profile so far to `record`. The first call also ends the trace, and a failure to
+    /// write that becomes a finding.
+    pub fn fill_record(&mut self, totals: Totals, record: &mut Record) {
+        if let Some(trace) = self.trace.take() {
+            self.trace_finding = match trace.finish(totals.cycles) {
+                Ok(None) => None,
+                Ok(Some(cycle)) => {
+                    let size = trace::LARGEST >> 20;
+                    let message = format!("the trace ends near cycle {cycle}, at {size} MiB");
+                    Some(Finding::warning(TRACE_FULL, message))
+                }
+                Err(error) => Some(Finding::new(TRACE_FAILED, error)),
+            };
+        }
+        record.findings.extend(self.trace_finding.clone());
+        let profile = serde_json::to_value(self.profile(totals));
+        record.sections.insert(SECTION.to_owned(), profile.expect("a profile is plain data"));
+    }
+
+    fn profile(&mut self, totals: Totals) -> Profile {
+        let Totals { cycles: total, mut links, memories, roofline } = totals;
+        links.retain(|link| link.bytes > 0 || link.busy > 0);
+        self.keep_longest_phases();
+        self.rows.reach(total);
+        let tables = self.sites.tables(&self.by_site, self.plan.causes.len());
+        let cores = 0..self.cores.len();
+        let mut profile = Profile {
+            chip: self.plan.chip.clone(),
+            clock_mhz: self.plan.clock_mhz,
+            total,
+            bottleneck: String::new(),
+            advice: String::new(),
+            causes: self.plan.causes.clone(),
+            cores: cores.map(|core| self.core(core, &tables.function_of, total)).collect(),
+            parts: self.plan.parts.clone(),
+            engines: (0..self.engines.len()).filter_map(|at| self.engine(at, total)).collect(),
+            links,
+            memories,
+            functions: tables.functions,
+            lines: tables.lines,
+            files: tables.files,
+            roofline,
+            timeline: Timeline { step: self.rows.step(), phases: self.phases.clone() },
+        };
+        (profile.bottleneck, profile.advice) = bottleneck::name(&profile);
+        profile
+    }
+
+    fn core(&self, core: usize, function_of: &[Option<usize>], total: u64) -> CoreProfile {
+        let mut cycles = self.cores[core].by_cause.clone();
+        let unclaimed = total.saturating_sub(cycles.iter().sum());
+        cycles[self.plan.causes.len() - 1] += unclaimed;
+        let mut functions = BTreeMap::new();
+        for (function, &cycles) in function_of.iter().zip(&self.cores[core].by_site) {
+            if let Some(function) = function.filter(|_| cycles > 0) {
+                *functions.entry(function).or_insert(0) += cycles;
+            }
+        }
+        let mut functions: Vec<_> = functions.into_iter().collect();
+        functions.sort_by_key(|&(_, cycles)| Reverse(cycles));
+        functions.truncate(CORE_FUNCTIONS);
+        let timeline = std::array::from_fn(|kind| self.rows.encode(ROWS * core + kind, total));
+        CoreProfile { block: self.plan.cores[core].clone(), cycles, functions, timeline }
+    }
+
+    fn engine(&self, engine: usize, total: u64) -> Option<EngineProfile> {
+        let EngineSums { busy, bytes, transfers, .. } = self.engines[engine];
+        (transfers > 0).then(|| EngineProfile {
+            engine: self.plan.engines[engine].clone(),
+            busy,
+            bytes,
+            transfers,
+            timeline: self.rows.encode(ROWS * self.cores.len() + engine, total),
+        })
+    }
+}

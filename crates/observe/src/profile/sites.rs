@@ -1,0 +1,145 @@
+//! Places in a program, numbered so that counting at one is an addition to an array.
+
+use std::{collections::BTreeMap, panic::Location};
+
+use rustc_hash::FxHashMap;
+
+use super::{Function, Line, SourceFile, section::add, source::Sources};
+use crate::Frame;
+
+const CACHE: usize = 1024;
+/// How many source lines and functions a profile keeps.
+const MOST_LINES: usize = 4000;
+const MOST_FUNCTIONS: usize = 1000;
+/// A function's name is cut to this many characters.
+const LONGEST_NAME: usize = 200;
+
+/// A function and a line in it, as numbered by one [`Profiler`](super::Profiler).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Site(pub(super) u32);
+
+impl Site {
+    /// No place in particular. This is also the default.
+    pub const UNKNOWN: Self = Self(0);
+}
+
+/// The addresses of a location and of a function's name, and that name's length.
+type Key = [usize; 3];
+
+pub(super) struct Sites {
+    frames: Vec<Frame>,
+    by_frame: FxHashMap<Frame, Site>,
+    by_address: FxHashMap<Key, Site>,
+    recent: Box<[(Key, Site); CACHE]>,
+}
+
+/// The sites, summed up for a profile.
+pub(super) struct Tables {
+    pub functions: Vec<Function>,
+    pub lines: Vec<Line>,
+    pub files: Vec<SourceFile>,
+    /// Each site's position in `functions`, unless it took no cycles.
+    pub function_of: Vec<Option<usize>>,
+}
+
+impl Sites {
+    pub fn new() -> Self {
+        Self {
+            frames: vec![Frame::default()],
+            by_frame: [(Frame::default(), Site::UNKNOWN)].into_iter().collect(),
+            by_address: FxHashMap::default(),
+            recent: Box::new([Default::default(); CACHE]),
+        }
+    }
+
+    #[inline]
+    pub fn of_location(&mut self, function: &'static str, at: &'static Location<'static>) -> Site {
+        let key = [std::ptr::from_ref(at).addr(), function.as_ptr().addr(), function.len()];
+        let slot = ((key[0] >> 3) ^ key[1]) % CACHE;
+        if self.recent[slot].0 != key {
+            self.recent[slot] = (key, self.look_up(key, function, at));
+        }
+        self.recent[slot].1
+    }
+
+    #[cold]
+    fn look_up(&mut self, key: Key, function: &str, at: &Location<'_>) -> Site {
+        if let Some(&site) = self.by_address.get(&key) {
+            return site;
+        }
+        let function = (!function.is_empty()).then(|| function.to_owned());
+        let site = self.of_frame(Frame { function, ..at.into() });
+        self.by_address.insert(key, site);
+        site
+    }
+
+    pub fn of_frame(&mut self, frame: Frame) -> Site {
+        *self.by_frame.entry(Frame { pc: None, ..frame }).or_insert_with_key(|frame| {
+            self.frames.push(frame.clone());
+            Site(self.frames.len() as u32 - 1)
+        })
+    }
+
+    /// Sums up `cycles`, which has a row of `causes` entries for each site.
+    pub fn tables(&self, cycles: &[u64], causes: usize) -> Tables {
+        let mut sources = Sources::default();
+        let used = |(_, row): &(_, &[u64])| row.iter().any(|&cycles| cycles > 0);
+        let rows: Vec<_> = cycles.chunks(causes).enumerate().filter(used).collect();
+        let names: Vec<_> =
+            rows.iter().map(|&(site, _)| name(&self.frames[site], &mut sources)).collect();
+
+        let mut functions = costliest(names.iter().zip(rows.iter().map(|&(_, row)| row)));
+        let rank: FxHashMap<_, _> =
+            functions.iter().zip(0..).map(|(&(name, _), rank)| (name, rank)).collect();
+        let position = |name| rank[name].min(MOST_FUNCTIONS);
+        let others = "(other functions)".to_owned();
+        if functions.len() > MOST_FUNCTIONS {
+            let mut rest = vec![0; causes];
+            functions.drain(MOST_FUNCTIONS..).for_each(|(_, row)| add(&mut rest, &row));
+            functions.push((&others, rest));
+        }
+        let mut function_of = vec![None; self.frames.len()];
+        rows.iter().zip(&names).for_each(|(row, name)| function_of[row.0] = Some(position(name)));
+
+        let mut places = costliest(rows.iter().filter_map(|&(site, row)| {
+            let Frame { file, line, .. } = &self.frames[site];
+            Some(((file.as_deref()?, (*line)?, function_of[site]?), row))
+        }));
+        places.truncate(MOST_LINES);
+        let (mut files, mut lines) = (Vec::<SourceFile>::new(), Vec::new());
+        let mut file_numbers = FxHashMap::default();
+        for ((path, line, function), cycles) in places {
+            let file = *file_numbers.entry(path).or_insert_with(|| {
+                files.push(SourceFile { path: path.to_owned(), text: BTreeMap::new() });
+                files.len() - 1
+            });
+            sources.quote(&mut files[file], line);
+            lines.push(Line { function, file, line, cycles });
+        }
+        let function = |(name, cycles): (&String, _)| Function { name: name.clone(), cycles };
+        let functions = functions.into_iter().map(function).collect();
+        Tables { functions, lines, files, function_of }
+    }
+}
+
+/// The function that a frame is in. Rust's locations name none, so the source is asked.
+fn name(frame: &Frame, sources: &mut Sources) -> String {
+    let from_source = || {
+        let path = frame.file.as_deref()?;
+        let found = frame.line.and_then(|line| sources.function_at(path, line));
+        found.or_else(|| Some(path.rsplit('/').next()?.to_owned()))
+    };
+    let name = frame.function.clone().or_else(from_source);
+    name.as_deref().unwrap_or("(unknown)").chars().take(LONGEST_NAME).collect()
+}
+
+/// The sums of the rows of each key, the largest first.
+fn costliest<'a, K: Ord>(rows: impl Iterator<Item = (K, &'a [u64])>) -> Vec<(K, Vec<u64>)> {
+    let mut sums = BTreeMap::new();
+    for (key, row) in rows {
+        add(sums.entry(key).or_insert_with(|| vec![0; row.len()]), row);
+    }
+    let mut sums: Vec<_> = sums.into_iter().collect();
+    sums.sort_by_cached_key(|(_, row)| std::cmp::Reverse(row.iter().sum::<u64>()));
+    sums
+}

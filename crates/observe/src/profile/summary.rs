@@ -1,0 +1,65 @@
+//! The profile in a few lines, for the terminal.
+
+use std::{cmp::Reverse, fmt};
+
+use super::{Kind, Profile};
+
+/// How many causes of a kind, functions and lines are shown.
+const SHOWN: usize = 3;
+
+pub(super) fn percent(part: u64, whole: u64) -> String {
+    format!("{:.1} %", 100.0 * part as f64 / whole.max(1) as f64)
+}
+
+impl fmt::Display for Profile {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cycles = self.active_cycles();
+        let all = cycles.iter().sum();
+        let lanes = |lanes: Option<[u32; 2]>| lanes.map_or(1, |[rows, cols]| rows * cols);
+        let cores: u32 = self.active_cores().map(|core| lanes(core.block.lanes)).sum();
+        let plural = if cores == 1 { "" } else { "s" };
+        let mut rows = vec![format!("profile: {} cycles on {cores} core{plural}", self.total)];
+        let mut row = |label: &str, text: String| {
+            if !text.is_empty() {
+                rows.push(format!("  {label:11} {}", text.trim_end()));
+            }
+        };
+        let kinds = [Kind::Compute, Kind::Stall, Kind::Wait, Kind::Idle];
+        for (kind, label) in kinds.into_iter().zip(["compute", "stalls", "waiting", "idle"]) {
+            let causes = self.causes.iter().zip(&cycles);
+            let causes = causes.filter(|(cause, _)| cause.kind == kind && kind != Kind::Idle);
+            let list = largest(causes.map(|(cause, &cycles)| (cause.name.clone(), cycles)), all);
+            let sum = self.of_kind(&cycles, kind);
+            if sum > 0 {
+                row(label, format!("{:>7}  {list}", percent(sum, all)));
+            }
+        }
+        let functions = self.functions.iter().map(|f| (f.name.clone(), f.cycles.iter().sum()));
+        row("functions", largest(functions, all));
+        let lines = self.lines.iter().map(|line| (self.place(line), line.cycles.iter().sum()));
+        row("lines", largest(lines, all));
+        if let Some(link) = self.links.iter().min_by_key(|link| Reverse(link.busy)) {
+            let (from, to, busy) = (&link.from, &link.to, percent(link.busy, self.total));
+            row("top link", format!("{from} to {to} ({}), {busy} busy", link.network));
+        }
+        if let Some(used) = self.engines.iter().min_by_key(|used| Reverse(used.busy)) {
+            let owner = used.engine.core.and_then(|core| self.cores.get(core));
+            let owner = owner.map_or(String::new(), |core| format!(" of {}", core.block.name));
+            let busy = percent(used.busy, self.total);
+            row("top DMA", format!("{}{owner}, {busy} busy", used.engine.name));
+        }
+        row("bottleneck", self.bottleneck.clone());
+        row("", self.advice.clone());
+        // Names come from the guest, which must not drive the terminal.
+        let rows: Vec<_> = rows.iter().map(|row| row.replace(char::is_control, "?")).collect();
+        f.write_str(&rows.join("\n"))
+    }
+}
+
+/// The few largest of `items`, with their shares of `whole`.
+fn largest(items: impl Iterator<Item = (String, u64)>, whole: u64) -> String {
+    let mut items: Vec<_> = items.filter(|&(_, cycles)| cycles > whole / 2000).collect();
+    items.sort_by_key(|&(_, cycles)| Reverse(cycles));
+    let show = |(name, cycles): &(String, u64)| format!("{name} {}", percent(*cycles, whole));
+    items.iter().take(SHOWN).map(show).collect::<Vec<_>>().join(", ")
+}
