@@ -1,13 +1,23 @@
 //! Programs for the Epiphany: ELF files, S-records and assembly source.
 
+pub(crate) mod dwarf;
 mod elf;
 mod elf_writer;
 mod locate;
 mod srec;
+mod unwind;
 
-use std::{fs::File, io::Read, ops::Range, path::Path, sync::Arc};
+use std::{
+    fs::File,
+    io::Read,
+    ops::Range,
+    path::Path,
+    sync::{Arc, OnceLock},
+};
 
 use corefield_fabric::decode_text;
+use dwarf::{DebugInfo, Line, Storage};
+pub use unwind::{Memory, StackFrame};
 
 use crate::{Error, asm};
 
@@ -65,6 +75,8 @@ pub(crate) struct Image {
     pub origin: Origin,
     /// Built with a C library whose `time_t` has 32 bits.
     pub narrow_time: bool,
+    pub debug_info: OnceLock<DebugInfo>,
+    pub call_frames: OnceLock<unwind::CallFrames>,
 }
 
 /// A program that is ready to load. Cloning it is cheap.
