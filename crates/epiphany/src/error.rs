@@ -23,7 +23,7 @@ impl Error {
     }
 
     /// A fixed word for the cause: `input`, or for a run `illegal-instruction`, `unaligned`,
-    /// `unmapped`, `trap`, `breakpoint`, `output`, `deadlock` or `cycle-limit`.
+    /// `unmapped`, `trap`, `breakpoint`, `output`, `deadlock`, `cycle-limit` or `interrupted`.
     pub fn kind(&self) -> &str {
         self.kind
     }

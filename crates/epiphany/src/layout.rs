@@ -56,13 +56,24 @@ pub(crate) enum Place {
     External,
 }
 
+impl Place {
+    /// The node and the offset in it, of a place that is not external.
+    #[inline]
+    pub fn in_node(self) -> (usize, u32) {
+        match self {
+            Self::Sram { node, offset } | Self::Register { node, offset } => (node, offset),
+            Self::External => unreachable!("external memory is not in a node"),
+        }
+    }
+}
+
 /// The address map of an Epiphany machine. It displays as a table.
 #[derive(Clone, Debug)]
 pub struct Layout {
     name: String,
     chip: Group,
     local_bytes: u32,
-    banks: u32,
+    pub(crate) banks: u32,
     external: Range<u32>,
     pub(crate) flat: bool,
 }
@@ -88,15 +99,20 @@ impl Layout {
         {
             if start + count > 64 {
                 return refuse(
-                    key,
-                    format!("the mesh ends at 63, and this grid starts at {start}"),
+                    machine.latest_of(&["grid.first_core", key]),
+                    format!("the mesh ends at 63, and this grid has {count} `{key}` from {start}"),
                 );
             }
         }
         let local_bytes = machine.integer("local.bytes", 0x1000..=GENERAL_BASE)?;
         let banks = machine.integer("local.banks", 1..=64)?;
         if !local_bytes.is_multiple_of(0x1000) || !local_bytes.is_multiple_of(8 * banks) {
-            return refuse("local.bytes", "it must be whole 4 KiB pages, in equal banks".into());
+            return refuse(
+                machine.latest_of(&["local.banks", "local.bytes"]),
+                format!(
+                    "local memory must be whole 4 KiB pages, in equal banks; this is {local_bytes} bytes in {banks}"
+                ),
+            );
         }
         let base: u32 = machine.integer("external.base", 1 << 20..=u32::MAX)?;
         let bytes = machine.integer("external.bytes", 0..=(u32::MAX - base).min(1 << 30))?;
@@ -121,7 +137,10 @@ impl Layout {
         }
         let flat = machine.boolean("external.flat")?;
         if flat && chip.rows * chip.cols > 1 {
-            return refuse("external.flat", "only a single core can have flat memory".into());
+            return refuse(
+                machine.latest_of(&["grid.rows", "grid.cols", "external.flat"]),
+                "only a single core can have flat memory".into(),
+            );
         }
         Ok(Self { name: machine.name().to_owned(), chip, local_bytes, banks, external, flat })
     }

@@ -23,6 +23,7 @@ mod layout;
 mod memory;
 mod program;
 mod system;
+mod watch;
 
 pub use chip::{Activity, Board, BoardOptions, CoreState, EngineKind};
 pub use error::Error;

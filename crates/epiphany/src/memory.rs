@@ -4,7 +4,7 @@ use std::{
     io,
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
     ptr::{self, NonNull},
-    rc::Rc,
+    sync::Arc,
 };
 
 /// Reasons for which a write to a byte needs more than storing it.
@@ -23,6 +23,11 @@ pub(crate) struct Mapping {
     len: usize,
     file: Option<OwnedFd>,
 }
+
+// SAFETY: a mapping only owns its pages, and gives out nothing but their address.
+unsafe impl Send for Mapping {}
+// SAFETY: likewise.
+unsafe impl Sync for Mapping {}
 
 impl Mapping {
     pub fn private(len: usize) -> io::Result<Self> {
@@ -109,15 +114,19 @@ pub(crate) struct Ram {
     /// The address at which the core that uses it sees the first byte.
     pub base: u32,
     pub size: u32,
-    _mapping: Rc<Mapping>,
+    _mapping: Arc<Mapping>,
 }
+
+// SAFETY: it keeps its mapping alive. Only flat memory has two handles, on a board with one core,
+// and such a board never runs on two threads at once.
+unsafe impl Send for Ram {}
 
 impl Ram {
     /// The memory whose data starts `position` bytes into `mapping`.
-    pub fn new(mapping: &Rc<Mapping>, position: usize, base: u32, size: u32) -> Self {
+    pub fn new(mapping: &Arc<Mapping>, position: usize, base: u32, size: u32) -> Self {
         assert!(position + 2 * size as usize <= mapping.len && size.is_multiple_of(8));
         let data = mapping.start().wrapping_add(position);
-        Self { data, base, size, _mapping: Rc::clone(mapping) }
+        Self { data, base, size, _mapping: Arc::clone(mapping) }
     }
 
     /// The data, for translated code.

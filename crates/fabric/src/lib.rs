@@ -9,6 +9,7 @@ mod machine;
 mod options;
 mod output;
 mod record;
+mod site;
 mod text;
 
 pub use chip::{BoxedError, Chip, report_error};
@@ -16,4 +17,5 @@ pub use machine::{Machine, MachineError};
 pub use options::RunOptions;
 pub use output::{OutputError, write_file};
 pub use record::{Finding, Record, Severity, SolveSummary, Wall};
+pub use site::Site;
 pub use text::decode_text;

@@ -47,7 +47,7 @@ pub(crate) struct Parallella {
 
 impl Parallella {
     pub fn new(machine: &Machine, options: &HostOptions) -> Result<Self, HostError> {
-        let mut board_options = options.board.clone();
+        let mut board_options = options.board.with_run(&options.run);
         board_options.shared_memory = true;
         let chip = Board::new(machine, &board_options).map_err(HostError::plain)?;
         let memory = chip.memory_fd().expect("shared memory was asked for");

@@ -4,8 +4,15 @@ use super::{
     Board,
     monitors::MONITOR_BITS,
     node::{Halt, State},
+    writers::Written,
 };
-use crate::{Error, cpu::registers::*, layout::Place, memory::mark};
+use crate::{
+    Error,
+    cpu::registers::*,
+    layout::Place,
+    memory::mark,
+    watch::{Event, Origin},
+};
 
 /// The bit of MEMSTATUS that records a write to a protected page.
 const PROTECTION_FAULT: u32 = 1 << 2;
@@ -13,18 +20,20 @@ const PROTECTION_FAULT: u32 = 1 << 2;
 impl Board {
     /// Reads memory or registers at a global address, as the host does. It takes no time.
     pub fn read(&mut self, address: u32, bytes: &mut [u8]) -> Result<(), Error> {
+        let by = self.origin(self.caller);
         match self.host_place("read", address, bytes.len())? {
-            Place::External => self.external.read(address, bytes),
-            place => self.read_place(place, bytes),
+            Place::External => self.read_external(address, bytes, by),
+            place => self.read_place(place, bytes, by),
         }
         Ok(())
     }
 
     /// Writes memory or registers at a global address, as the host does. It takes no time.
     pub fn write(&mut self, address: u32, bytes: &[u8]) -> Result<(), Error> {
+        let by = self.origin(self.caller);
         match self.host_place("write", address, bytes.len())? {
-            Place::External => self.write_external(address, bytes),
-            place => self.write_place(place, bytes),
+            Place::External => self.write_external(address, bytes, by),
+            place => self.write_place(place, bytes, by),
         }
         Ok(())
     }
@@ -37,6 +46,7 @@ impl Board {
             self.catch_up(node);
             self.reschedule(node);
         }
+        self.emit(Event::ExternalWrites);
     }
 
     fn host_place(&self, verb: &str, address: u32, len: usize) -> Result<Place, Error> {
@@ -50,38 +60,56 @@ impl Board {
         })
     }
 
-    pub(super) fn write_external(&mut self, address: u32, bytes: &[u8]) {
+    pub(super) fn read_external(&self, address: u32, bytes: &mut [u8], by: Origin) {
+        self.emit(Event::Read { by, address, len: bytes.len() });
+        self.external.read(address, bytes);
+    }
+
+    pub(super) fn write_external(&mut self, address: u32, bytes: &[u8], by: Origin) {
         self.wake_watchers(address, bytes.len());
+        self.emit(Event::Write { by, address, bytes });
+        self.external_writers.note(Written {
+            address,
+            len: bytes.len() as u32,
+            by,
+            landed: self.now,
+        });
         self.nodes[0].core.view.code_changed |= self.layout.flat;
         self.external.write(address, bytes);
     }
 
     /// Reads from a node.
-    pub(super) fn read_place(&mut self, place: Place, bytes: &mut [u8]) {
-        match place {
-            Place::Sram { node, offset } => self.nodes[node].core.view.local.read(offset, bytes),
-            Place::Register { node, offset } => {
-                self.catch_up(node);
-                for (byte, offset) in bytes.iter_mut().zip(offset..) {
-                    *byte = (self.read_register(node, offset & !3) >> (offset % 4 * 8)) as u8;
-                }
-                self.reschedule(node);
-            }
-            Place::External => unreachable!("external memory is not in a node"),
+    pub(super) fn read_place(&mut self, place: Place, bytes: &mut [u8], by: Origin) {
+        let (node, offset) = place.in_node();
+        self.emit(Event::Read { by, address: self.address_of(node, offset), len: bytes.len() });
+        if matches!(place, Place::Sram { .. }) {
+            return self.nodes[node].core.view.local.read(offset, bytes);
         }
+        self.catch_up(node);
+        for (byte, offset) in bytes.iter_mut().zip(offset..) {
+            *byte = (self.read_register(node, offset & !3) >> (offset % 4 * 8)) as u8;
+        }
+        self.reschedule(node);
     }
 
     /// Writes to a node.
-    pub(super) fn write_place(&mut self, place: Place, bytes: &[u8]) {
-        let (Place::Sram { node, offset } | Place::Register { node, offset }) = place else {
-            unreachable!("external memory is not in a node");
-        };
-        self.catch_up(node);
-        if matches!(place, Place::Sram { .. }) {
-            self.write_sram(node, offset, bytes);
-        } else if bytes.len() == 4 && DMA_AUTO0.contains(&offset) {
+    pub(super) fn write_place(&mut self, place: Place, bytes: &[u8], by: Origin) {
+        let (node, offset) = place.in_node();
+        if bytes.len() == 4 && DMA_AUTO0.contains(&offset) {
             // A word fills both halves of the mesh's data lines, and this register takes both.
-            self.write_place(place, &bytes.repeat(2));
+            return self.write_place(place, &bytes.repeat(2), by);
+        }
+        self.catch_up(node);
+        let address = self.address_of(node, offset);
+        self.emit(Event::Write { by, address, bytes });
+        if matches!(place, Place::Sram { .. }) {
+            self.nodes[node].writers.note(Written {
+                address,
+                len: bytes.len() as u32,
+                by,
+                landed: self.now,
+            });
+            self.write_sram(node, offset, bytes);
         } else {
             // The upper word first, so that a doubleword is whole when AUTO0 sets off the DMA.
             for (index, part) in bytes.chunks(4).enumerate().rev() {
@@ -134,6 +162,7 @@ impl Board {
             RESETCORE if value & 1 == 1 || target.halt == Some(Halt::Reset) => {
                 target.reset();
                 target.halt = (value & 1 == 1).then_some(Halt::Reset);
+                self.emit(Event::Reset { node });
             }
             RESETCORE | DEBUGSTATUS => {}
             MEMPROTECT => target.protect(value),

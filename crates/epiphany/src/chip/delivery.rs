@@ -8,8 +8,9 @@ use super::{
 };
 use crate::{
     cpu::{pipeline::Pipeline, registers::interrupt, timers::Event},
-    engine::interpreter::finish_load,
+    engine::{Cause, interpreter::finish_load},
     layout::Place,
+    watch::{self, Origin},
 };
 
 /// The factor by which a core's window shrinks when it has overtaken a transaction.
@@ -26,8 +27,8 @@ impl Board {
             self.nodes[node].window = self.parameters.window.div_ceil(WINDOW_SHRINK);
         }
         match transaction {
-            Transaction::Write { place, data, tag } => {
-                self.write_place(place, data.bytes());
+            Transaction::Write { place, data, tag, by } => {
+                self.write_place(place, data.bytes(), by);
                 match tag {
                     Tag::Store | Tag::Dma => {}
                     Tag::Message => self.interrupt(node, interrupt::MESSAGE),
@@ -35,20 +36,20 @@ impl Board {
                 }
             }
             Transaction::Load { place, size, from, test_set } => {
-                let value = self.load_place(place, size, test_set);
+                let value = self.load_place(place, size, test_set, self.nodes[from].asking);
                 let passage = self.mesh.send(Network::Write, node, from, time, 1);
                 self.post(from, passage.arrival, Transaction::Reply(value));
             }
-            Transaction::Copy { place, size, items, to, tag } => {
+            Transaction::Copy { place, size, items, to, tag, by } => {
                 let mut data = Data::zeros(size, items);
-                self.read_place(place, data.bytes_mut());
-                self.send_write(node, time, to, data, tag);
+                self.read_place(place, data.bytes_mut(), by);
+                self.send_write(node, time, to, data, tag, by);
             }
             Transaction::Reply(value) => {
                 if let State::Waiting { rd, size, since } = self.nodes[node].state {
                     self.nodes[node].state = State::Ready;
                     finish_load(&mut self.nodes[node].core.cpu, rd, size, value);
-                    self.stall(node, since, time, Some(Event::ExternalLoadStall));
+                    self.stall(node, since, time, Cause::RemoteLoad);
                 }
             }
             Transaction::Interrupt(interrupts) => self.interrupt(node, interrupts),
@@ -60,23 +61,35 @@ impl Board {
     }
 
     /// Loads an item of a node; with `test_set`, also stores that if the item is zero.
-    pub(super) fn load_place(&mut self, place: Place, size: u8, test_set: Option<u32>) -> u64 {
+    pub(super) fn load_place(
+        &mut self,
+        place: Place,
+        size: u8,
+        test_set: Option<u32>,
+        by: Origin,
+    ) -> u64 {
         let mut data = Data::zeros(size, 1);
-        self.read_place(place, data.bytes_mut());
+        self.read_place(place, data.bytes_mut(), by);
         if let Some(value) = test_set.filter(|_| data.value() == 0) {
-            self.write_place(place, &value.to_le_bytes());
+            self.write_place(place, &value.to_le_bytes(), by);
         }
         data.value()
     }
 
     /// Holds a core up from cycle `since` to cycle `until`.
-    pub(super) fn stall(&mut self, node: usize, since: u64, until: u64, event: Option<Event>) {
-        let node = &mut self.nodes[node];
+    pub(super) fn stall(&mut self, node: usize, since: u64, until: u64, cause: Cause) {
+        let this = &mut self.nodes[node];
         if until > since {
-            let cpu = &mut node.core.cpu;
-            (cpu.cycle, cpu.pipeline) = (cpu.cycle.max(until), Pipeline::default());
-            node.last_active = cpu.cycle;
-            event.inspect(|&event| cpu.count(event, until - since));
+            let (cpu, pc) = (&mut this.core.cpu, this.asking.pc);
+            let from = cpu.cycle;
+            (cpu.cycle, cpu.pipeline) = (from.max(until), Pipeline::default());
+            this.last_active = cpu.cycle;
+            match cause {
+                Cause::ExternalFetch => cpu.count(Event::ExternalFetchStall, until - since),
+                Cause::RemoteLoad => cpu.count(Event::ExternalLoadStall, until - since),
+                _ => {}
+            }
+            self.account(node, pc, cause, from, until);
         }
     }
 
@@ -97,6 +110,7 @@ impl Board {
                 target.core.cpu.reset();
             }
         }
+        self.emit(watch::Event::Latched { node, interrupts });
         self.nodes[node].core.cpu.ilat |= interrupts & interrupt::ALL;
     }
 }

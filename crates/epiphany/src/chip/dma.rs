@@ -7,8 +7,9 @@ use super::{
 };
 use crate::{
     Error,
-    cpu::registers::interrupt,
+    cpu::registers::{DMA_AUTO0, interrupt},
     layout::{Place, globalise},
+    watch::{Agent, Event, Origin},
 };
 
 /// A channel's registers, in the order of their addresses.
@@ -153,6 +154,9 @@ impl Board {
                 true => dma.enter(Phase::FetchingDescriptor, now + self.parameters.dma_descriptor),
                 false => dma.begin(now + 1),
             }
+            if dma.phase != Phase::Idle {
+                self.emit(Event::DmaStarted { node, channel });
+            }
             if restarted {
                 let name = self.layout.core_name(id);
                 self.warn("dma-busy", channel as u32, |_| {
@@ -164,7 +168,8 @@ impl Board {
                 Data::item(dma.size(), u64::from(dma.registers[AUTO1]) << 32 | u64::from(value));
             let to = globalise(dma.address(DESTINATION), id);
             let last = dma.step();
-            let sent = self.send_write(node, now, to, data, Tag::Dma);
+            let by = self.dma_origin(node, channel, self.address_of(node, DMA_AUTO0[channel]));
+            let sent = self.send_write(node, now, to, data, Tag::Dma, by);
             if sent.is_none() {
                 let error = self.dma_fault(node, channel, "writes to", to);
                 self.warn("unmapped", to, |_| error.to_string());
@@ -173,6 +178,10 @@ impl Board {
                 self.nodes[node].dma[channel].enter(Phase::Ending, landed);
             }
         }
+    }
+
+    fn dma_origin(&self, node: usize, channel: usize, source: u32) -> Origin {
+        Origin { agent: Agent::Dma(node as u16, channel as u8), pc: source, cycle: self.now }
     }
 
     /// Does what is due on a channel.
@@ -209,6 +218,8 @@ impl Board {
         ]);
         (dma.outer_stride, dma.descriptor) = (outer_stride, address);
         dma.begin(self.now);
+        let address = self.address_of(node, address);
+        self.emit(Event::Read { by: self.dma_origin(node, channel, address), address, len: 24 });
         Ok(())
     }
 
@@ -218,7 +229,9 @@ impl Board {
             true => dma.enter(Phase::FetchingDescriptor, self.now + self.parameters.dma_descriptor),
             false => dma.enter(Phase::Idle, NEVER),
         }
-        if dma.has(INTERRUPT) {
+        let (idle, interrupts) = (!dma.has(CHAIN), dma.has(INTERRUPT));
+        self.emit(Event::DmaEnded { node, channel, idle });
+        if interrupts {
             self.interrupt(node, interrupt::DMA0 << channel);
         }
     }
@@ -260,31 +273,37 @@ impl Board {
         let paced = now + items * self.parameters.dma_item;
         // A burst is sent back to back, timed so that its last item leaves when it really would.
         let burst_start = paced - items;
+        let by = self.dma_origin(node, channel, from);
         let sent = match (place, target) {
             (Place::External, Place::External) => {
-                self.external.read(from, data.bytes_mut());
+                self.read_external(from, data.bytes_mut(), by);
                 self.mesh.read_external(node, node, now, items);
-                self.send_write(node, now, to, data, tag)
+                self.send_write(node, now, to, data, tag, by)
             }
             (
                 Place::External,
                 Place::Sram { node: other, .. } | Place::Register { node: other, .. },
             ) => {
-                self.external.read(from, data.bytes_mut());
+                self.read_external(from, data.bytes_mut(), by);
+                self.emit(Event::Sent { by, address: to, len: data.bytes().len() });
                 let passage = self.mesh.read_external(node, other, now, items);
-                self.post(other, passage.arrival, Transaction::Write { place: target, data, tag });
+                self.post(
+                    other,
+                    passage.arrival,
+                    Transaction::Write { place: target, data, tag, by },
+                );
                 Some(passage.sent)
             }
             _ if source >> 20 == 0 => {
-                self.read_place(place, data.bytes_mut());
-                self.send_write(node, burst_start, to, data, tag)
+                self.read_place(place, data.bytes_mut(), by);
+                self.send_write(node, burst_start, to, data, tag, by)
             }
             (Place::Sram { node: other, .. } | Place::Register { node: other, .. }, _) => {
                 let passage = self.mesh.send(Network::Read, node, other, now, items);
                 self.post(
                     other,
                     passage.arrival,
-                    Transaction::Copy { place, size, items: data.items, to, tag },
+                    Transaction::Copy { place, size, items: data.items, to, tag, by },
                 );
                 Some(passage.sent)
             }

@@ -4,9 +4,11 @@ use super::Board;
 use crate::{
     Error, Group, Program,
     cpu::registers::{MESHCONFIG, config, interrupt},
+    engine::{Cause, Tally},
     isa::SP,
     layout::{Place, globalise},
     program::Segment,
+    watch::{Agent, Event},
 };
 
 /// Bits of the start-up code's flag word.
@@ -20,6 +22,7 @@ impl Board {
             self.catch_up(node);
             self.nodes[node].inbox.clear();
             self.nodes[node].reset();
+            self.emit(Event::Reset { node });
             self.reschedule(node);
         }
     }
@@ -39,8 +42,13 @@ impl Board {
         for id in cores.cores() {
             let node = self.node_of(id)?;
             self.catch_up(node);
+            self.emit(Event::Loading { node });
             let this = &mut self.nodes[node];
             this.reset();
+            this.core.code.clear_counts();
+            if let Some(tally) = &mut this.core.tally {
+                **tally = Tally::new(self.parameters.timing.banks);
+            }
             let cpu = &mut this.core.cpu;
             (cpu.r, cpu.imask, cpu.config) =
                 ([0; 64], interrupt::ALL & !interrupt::SYNC, config::CLOCK_GATING);
@@ -57,10 +65,13 @@ impl Board {
                 |segment: &&Segment| segment.address >> 20 == 0 || id == cores.first_core();
             for Segment { address, data, size } in program.segments().iter().filter(wanted) {
                 let address = globalise(*address, id);
-                self.write(address, data)?;
+                self.place(address, data)?;
                 self.zero(address + data.len() as u32, size - data.len() as u32)?;
             }
             self.describe_group(program, id, group)?;
+        }
+        for id in cores.cores() {
+            self.emit(Event::Loaded { node: self.node_of(id)? });
         }
         Ok(())
     }
@@ -98,8 +109,8 @@ impl Board {
                 .ok_or_else(|| {
                     Error::input(program.name(), "the arguments do not fit on its stack")
                 })?;
-            self.write(globalise(sp, id), &block)?;
-            self.write(globalise(flags, id), &(BSS_CLEARED | HAS_ARGUMENTS).to_le_bytes())?;
+            self.place(globalise(sp, id), &block)?;
+            self.place(globalise(flags, id), &(BSS_CLEARED | HAS_ARGUMENTS).to_le_bytes())?;
             self.nodes[node].core.cpu.r[usize::from(SP)] = sp;
         }
         Ok(())
@@ -115,11 +126,17 @@ impl Board {
             if let Some(entry) = this.program.as_ref().map(Program::entry)
                 && this.core.cpu.ilat & this.core.cpu.open_interrupts() & interrupt::SYNC != 0
             {
+                let from = this.core.cpu.cycle;
                 this.core.cpu.take_interrupt(&self.engine.rules.timing);
                 this.core.cpu.pc = entry;
+                this.core.charge(entry, Cause::Branch, this.core.cpu.cycle - from);
             }
             self.reschedule(node);
         }
+    }
+
+    fn place(&mut self, address: u32, bytes: &[u8]) -> Result<(), Error> {
+        self.acting_as(Agent::Loader, |board| board.write(address, bytes))
     }
 
     fn node_of(&self, id: u32) -> Result<usize, Error> {
@@ -160,9 +177,10 @@ impl Board {
         let mut page = ZEROS;
         for done in (0..len).step_by(ZEROS.len()) {
             let count = ZEROS.len().min((len - done) as usize);
-            self.read(address + done, &mut page[..count])?;
-            if page[..count] != ZEROS[..count] {
-                self.write(address + done, &ZEROS[..count])?;
+            if !self.peek(address + done, &mut page[..count]) || page[..count] != ZEROS[..count] {
+                self.acting_as(Agent::Eraser, |board| {
+                    board.write(address + done, &ZEROS[..count])
+                })?;
             }
         }
         Ok(())
@@ -193,7 +211,7 @@ impl Board {
         ] {
             if let Some(address) = address {
                 let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();
-                self.write(globalise(address, id), &bytes)
+                self.place(globalise(address, id), &bytes)
                     .map_err(|error| Error::input(program.name(), error))?;
             }
         }

@@ -22,8 +22,10 @@ mod spin;
 mod transaction;
 mod traps;
 mod trial;
+mod watching;
+mod writers;
 
-use std::{collections::BTreeSet, os::fd::BorrowedFd, rc::Rc};
+use std::{cell::RefCell, collections::BTreeSet, os::fd::BorrowedFd, sync::Arc};
 
 use agenda::Agenda;
 use corefield_fabric::{Finding, Machine};
@@ -34,17 +36,22 @@ pub use options::{BoardOptions, EngineKind};
 pub use report::CoreState;
 pub use run::Activity;
 use spin::Watch;
+use writers::Writers;
 
 use crate::{
     Error, Layout,
-    engine::Engine,
+    engine::{Engine, Outbox, Tally, outbox},
     layout::Place,
     memory::{Mapping, Ram},
     system::System,
+    watch::{Agent, Watchers},
 };
 
 /// A time that never comes.
 const NEVER: u64 = u64::MAX;
+/// A window of at least this many cycles ends at the next backward jump, and not on the cycle.
+/// With a smaller one, a core also stops at every store to another.
+const MIN_SOFT_WINDOW: u64 = 64;
 /// Each memory starts on a boundary that is a whole page on any host.
 const PAGE_BYTES: usize = 1 << 16;
 
@@ -52,9 +59,10 @@ const PAGE_BYTES: usize = 1 << 16;
 pub struct Board {
     layout: Layout,
     parameters: Parameters,
-    mapping: Rc<Mapping>,
+    mapping: Arc<Mapping>,
     nodes: Vec<Node>,
     external: Ram,
+    external_writers: Writers,
     mesh: Mesh,
     engine: Engine,
     agenda: Agenda,
@@ -67,32 +75,45 @@ pub struct Board {
     /// The kind and place of each warning given, so that none is given twice.
     warned: BTreeSet<(&'static str, u32)>,
     new_warnings: Vec<Finding>,
+    watchers: Option<Box<RefCell<Watchers>>>,
+    /// Whose accesses [`Board::read`] and [`Board::write`] are.
+    caller: Agent,
+    /// Why the probe has ended the run.
+    ending: Option<Error>,
 }
 
 impl Board {
     /// Builds the board that `machine` describes.
     pub fn new(machine: &Machine, options: &BoardOptions) -> Result<Self, Error> {
         let layout = Layout::new(machine)?;
-        let parameters = Parameters::new(machine)?;
+        let parameters = Parameters::new(machine, &layout)?;
+        let watchers = Watchers::new(&layout, parameters.clock_mhz, options)?;
+        let instruments = watchers.as_ref().map(Watchers::instruments).unwrap_or_default();
+        let targets = (parameters.window >= MIN_SOFT_WINDOW).then(|| outbox::targets(&layout));
         let (cores, external) = (layout.chip().cores().count(), layout.external());
         let external_position = cores * node_stride(&layout);
         let len = external_position + 2 * external.len();
         let mapping =
             if options.shared_memory { Mapping::shared(len) } else { Mapping::private(len) };
-        let mapping = Rc::new(
+        let mapping = Arc::new(
             mapping.map_err(|cause| Error::input("cannot allocate the board's memory", cause))?,
         );
         let external = Ram::new(&mapping, external_position, external.start, external.len() as u32);
         let node = |(index, id): (usize, u32)| {
             let local = Ram::new(&mapping, index * node_stride(&layout), 0, layout.local_bytes());
-            Node::new(id, local, layout.flat.then(|| external.clone()), parameters.window)
+            let flat = layout.flat.then(|| external.clone());
+            let mut node =
+                Node::new(id, local, flat, Outbox::new(targets.clone()), parameters.window);
+            node.core.tally =
+                instruments.tally.then(|| Box::new(Tally::new(parameters.timing.banks)));
+            node
         };
         let jit_threshold =
             (options.engine == EngineKind::Jit).then_some(options.jit_threshold.get());
         Ok(Self {
             nodes: layout.chip().cores().enumerate().map(node).collect(),
             mesh: Mesh::new(machine, layout.chip())?,
-            engine: Engine::new(parameters.timing, jit_threshold),
+            engine: Engine::new(parameters.timing, jit_threshold, instruments),
             agenda: Agenda::new(cores),
             system: System::new(&options.dirs)?,
             now: 0,
@@ -100,6 +121,10 @@ impl Board {
             findings: Vec::new(),
             warned: BTreeSet::new(),
             new_warnings: Vec::new(),
+            watchers: watchers.map(|watchers| Box::new(RefCell::new(watchers))),
+            caller: Agent::Host,
+            ending: None,
+            external_writers: Writers::default(),
             layout,
             parameters,
             mapping,

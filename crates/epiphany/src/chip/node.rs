@@ -7,12 +7,14 @@ use super::{
     dma::Channel,
     spin::{Prober, Spin},
     transaction::Transaction,
+    writers::Writers,
 };
 use crate::{
     Program,
     cpu::{Cpu, registers},
-    engine::{Core, FetchBuffer, Installed, View, interpreter::Request},
+    engine::{Core, FetchBuffer, Installed, Outbox, View, interpreter::Request},
     memory::{Ram, mark},
+    watch::{Agent, Origin},
 };
 
 /// The size of the pages that MEMPROTECT guards.
@@ -24,8 +26,8 @@ pub(super) enum State {
     Ready,
     /// About to go round a polling loop again.
     Polling,
-    /// The instruction at `pc` reaches the board at the core's present cycle.
-    Requesting { pc: u32, request: Request },
+    /// The node's `asking` instruction reaches the board at the core's present cycle.
+    Requesting(Request),
     /// Stalled since cycle `since` until a load's reply comes.
     Waiting { rd: u8, size: u8, since: u64 },
     /// In a loop that repeats exactly, and so not executed until something changes.
@@ -44,6 +46,8 @@ pub(super) enum Halt {
 pub(super) struct Node {
     pub core: Core,
     pub state: State,
+    /// The instruction that last needed the board.
+    pub asking: Origin,
     pub halt: Option<Halt>,
     /// In order of arrival, and among equals of sending.
     pub inbox: VecDeque<(u64, Transaction)>,
@@ -56,18 +60,23 @@ pub(super) struct Node {
     /// The cycle at which the core last executed an instruction.
     pub last_active: u64,
     pub program: Option<Program>,
+    pub writers: Writers,
 }
 
 impl Node {
-    pub fn new(id: u32, local: Ram, flat: Option<Ram>, window: u64) -> Self {
-        let view = View { local, flat, fetched: FetchBuffer::default(), code_changed: false };
+    pub fn new(id: u32, local: Ram, flat: Option<Ram>, outbox: Outbox, window: u64) -> Self {
+        let view =
+            View { local, flat, fetched: FetchBuffer::default(), code_changed: false, outbox };
         Self {
             core: Core {
                 cpu: Cpu::new(id),
                 view,
                 code: Installed::default(),
                 bad_loop_seen: false,
+                tally: None,
             },
+            asking: Origin { agent: Agent::Host, pc: 0, cycle: 0 },
+            writers: Writers::default(),
             state: State::Ready,
             halt: None,
             inbox: VecDeque::new(),
@@ -87,9 +96,12 @@ impl Node {
     /// When the core next has something to do.
     #[inline]
     pub fn core_time(&self) -> u64 {
+        if let Some(time) = self.core.view.outbox.time() {
+            return time;
+        }
         let cpu = &self.core.cpu;
         match self.state {
-            State::Requesting { .. } => cpu.cycle,
+            State::Requesting(_) => cpu.cycle,
             _ if self.halt.is_some() => NEVER,
             State::Waiting { .. } => NEVER,
             State::Parked(_) => cpu.timer_deadline(!cpu.imask),
@@ -127,6 +139,7 @@ impl Node {
     pub fn reset(&mut self) {
         self.core.cpu.reset();
         self.core.view.fetched = FetchBuffer::default();
+        self.core.view.outbox.clear();
         self.protect(0);
         self.registers.clear();
         self.inbox.retain(|(_, transaction)| !matches!(transaction, Transaction::Reply(_)));

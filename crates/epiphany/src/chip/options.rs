@@ -2,9 +2,9 @@
 
 use std::{num::NonZeroU32, path::PathBuf};
 
-use corefield_fabric::{Machine, MachineError};
+use corefield_fabric::{Machine, MachineError, RunOptions};
 
-use crate::cpu::pipeline::Timing;
+use crate::{Layout, cpu::pipeline::Timing};
 
 const DEFAULT_JIT_THRESHOLD: NonZeroU32 = NonZeroU32::new(1000).unwrap();
 
@@ -35,6 +35,19 @@ pub struct BoardOptions {
     /// Keep the memory in a file that another process can map.
     #[arg(skip)]
     pub shared_memory: bool,
+    /// Print a line for each instruction on standard error: cycle, core, count, pc and text
+    #[arg(long)]
+    pub trace_instructions: bool,
+    /// The common options, of which a board heeds those on threads, checking and profiling.
+    #[arg(skip)]
+    pub run: RunOptions,
+}
+
+impl BoardOptions {
+    /// These options with `run` as the common ones.
+    pub fn with_run(&self, run: &RunOptions) -> Self {
+        Self { run: run.clone(), ..self.clone() }
+    }
 }
 
 impl Default for BoardOptions {
@@ -44,6 +57,8 @@ impl Default for BoardOptions {
             dirs: Vec::new(),
             jit_threshold: DEFAULT_JIT_THRESHOLD,
             shared_memory: false,
+            trace_instructions: false,
+            run: RunOptions::default(),
         }
     }
 }
@@ -60,7 +75,7 @@ pub(super) struct Parameters {
 }
 
 impl Parameters {
-    pub fn new(machine: &Machine) -> Result<Self, MachineError> {
+    pub fn new(machine: &Machine, layout: &Layout) -> Result<Self, MachineError> {
         Ok(Self {
             clock_mhz: machine.number("clock_mhz", 1.0..=100_000.0)?,
             generation: machine.integer("generation", 3..=4)?,
@@ -68,6 +83,10 @@ impl Parameters {
                 dual_issue: machine.boolean("pipeline.dual_issue")?,
                 branch_penalty: machine.integer("pipeline.branch_penalty", 0..=64)?,
                 narrow_load_stall: machine.integer("pipeline.narrow_load_stall", 0..=64)?,
+                special_read_stall: machine.integer("pipeline.special_read_stall", 0..=64)?,
+                banks: if layout.flat { 0 } else { layout.banks },
+                bank_bytes: layout.local_bytes() / layout.banks,
+                fetch_ahead: machine.integer("pipeline.fetch_ahead", 0..=64)?,
                 fpu_latency: machine.integer("pipeline.fpu_latency", 1..=7)?,
             },
             signal_latency: machine.integer("mesh.signal_latency", 1..=10_000)?,

@@ -91,7 +91,7 @@ impl Board {
 
     /// How many of them ran as translated code.
     pub fn translated_instructions(&self) -> u64 {
-        self.engine.translated_instructions()
+        self.nodes.iter().map(|node| node.core.code.instructions).sum()
     }
 
     /// The warnings given since the last call. The record lists them all.
@@ -145,6 +145,9 @@ impl Board {
             })
         };
         record.sections.insert("cores".to_owned(), self.used_nodes().map(core).collect());
+        if let Some(watchers) = &self.watchers {
+            watchers.borrow_mut().fill_record(self, record);
+        }
     }
 
     fn used_nodes(&self) -> impl Iterator<Item = &Node> {

@@ -11,10 +11,13 @@ use crate::{
     cpu::{
         Exception,
         registers::{MESHCONFIG, interrupt, status},
-        timers::Event,
     },
-    engine::interpreter::{Request, finish_load},
+    engine::{
+        Cause,
+        interpreter::{Request, finish_load},
+    },
     layout::{Place, globalise},
+    watch::{Agent, Event},
 };
 
 /// Values of CTRLMODE.
@@ -36,18 +39,23 @@ impl Board {
             Request::Store { address, size, value } => {
                 return self.store(node, pc, address, Data::item(size, value));
             }
-            Request::Trap(number) => return self.trap(node, pc, number),
+            Request::Trap(number) => {
+                return self
+                    .acting_as(Agent::System(node as u16), |board| board.trap(node, pc, number));
+            }
             Request::Wand => {
                 self.nodes[node].core.cpu.status |= status::WAND;
                 let group = self.signal_group(node);
                 if group.iter().all(|&other| self.nodes[other].core.cpu.status & status::WAND != 0)
                 {
+                    self.emit(Event::Barrier { nodes: &group });
                     self.signal(group, Transaction::Interrupt(interrupt::WAND));
                 }
             }
             Request::Sync => {
                 let mut group = self.signal_group(node);
                 group.retain(|&other| self.nodes[other].core.view.local.load(0, 4) != 0);
+                self.emit(Event::Sync { node, nodes: &group });
                 self.signal(group, Transaction::Interrupt(interrupt::SYNC));
             }
             Request::Breakpoint => self.nodes[node].halt = Some(Halt::Debug),
@@ -95,7 +103,7 @@ impl Board {
             }
         };
         self.nodes[node].core.view.fetched.fill(address, line);
-        self.stall(node, time, arrival, Some(Event::ExternalFetchStall));
+        self.stall(node, time, arrival, Cause::ExternalFetch);
         Ok(())
     }
 
@@ -123,19 +131,21 @@ impl Board {
                 "on silicon, TESTSET needs the global address of a word in a core",
             );
         }
+        let by = self.nodes[node].asking;
         let value = match place {
             Place::External => {
+                self.emit(Event::Read { by, address, len: size.into() });
                 let value = self.external.load(address, size);
                 if let Some(new) = test_set.filter(|_| value == 0) {
-                    self.write_external(address, &new.to_le_bytes());
+                    self.write_external(address, &new.to_le_bytes(), by);
                 }
                 if !self.layout.flat {
                     let arrival = self.mesh.read_external(node, node, time, 1).arrival;
-                    self.stall(node, time, arrival, Some(Event::ExternalLoadStall));
+                    self.stall(node, time, arrival, Cause::RemoteLoad);
                 }
                 value
             }
-            _ if address >> 20 == 0 => self.load_place(place, size, test_set),
+            _ if address >> 20 == 0 => self.load_place(place, size, test_set, by),
             Place::Sram { node: other, .. } | Place::Register { node: other, .. } => {
                 let arrival = self.mesh.send(Network::Read, node, other, time, 1).arrival;
                 self.nodes[node].state = State::Waiting { rd, size, since: time };
@@ -149,12 +159,12 @@ impl Board {
 
     fn store(&mut self, node: usize, pc: u32, address: u32, data: Data) -> Result<(), Error> {
         let cpu = &self.nodes[node].core.cpu;
-        let (time, mode) = (cpu.cycle, cpu.control_mode());
+        let (time, mode, by) = (cpu.cycle, cpu.control_mode(), self.nodes[node].asking);
         let sent = if address >> 20 == 0 {
             let place = self.layout.place(globalise(address, cpu.id), data.size.into());
-            place.inspect(|&place| self.write_place(place, data.bytes())).and(Some(time))
+            place.inspect(|&place| self.write_place(place, data.bytes(), by)).and(Some(time))
         } else if mode == MULTICAST_MODE {
-            self.multicast(node, time, address, data);
+            self.multicast(node, time, address, data, by);
             Some(time)
         } else {
             self.send_write(
@@ -163,12 +173,13 @@ impl Board {
                 address,
                 data,
                 if mode == MESSAGE_MODE { Tag::Message } else { Tag::Store },
+                by,
             )
         };
         let Some(sent) = sent else {
             return self.unmapped(node, pc, "store to", address);
         };
-        self.stall(node, time, sent, None);
+        self.stall(node, time, sent, Cause::MeshFull);
         Ok(())
     }
 

@@ -1,17 +1,23 @@
 //! Advancing simulated time.
 
-use super::{Board, agenda::END_OF_TIME, node::State};
+use corefield_fabric::interrupt;
+
+use super::{
+    Board, MIN_SOFT_WINDOW,
+    agenda::END_OF_TIME,
+    node::State,
+    transaction::{Data, Tag},
+};
 use crate::{
     Error,
-    engine::{Limits, Stop},
+    engine::{Cause, Limits, Posted, Stop},
+    watch::{Agent, Event, Origin},
 };
 
 /// The most cycles that a core runs in one turn, even when it is alone.
 const MAX_TURN: u64 = 1 << 20;
 /// Cycles between looks at whether only transfers are still going on.
 const EXIT_CHECK_INTERVAL: u64 = 1 << 24;
-/// A window of at least this many cycles ends at the next backward jump, and not on the cycle.
-const MIN_SOFT_WINDOW: u64 = 64;
 
 /// Whether a board has anything left to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,18 +65,42 @@ impl Board {
     }
 
     fn run_until(&mut self, end: u64) -> Result<Activity, Error> {
+        let outcome = self.take_turns(end);
+        if let Some(probe) =
+            self.watchers.as_mut().and_then(|watchers| watchers.get_mut().probe.as_mut())
+        {
+            probe.flush();
+        }
+        outcome.inspect_err(|error| self.findings.push(error.to_finding()))
+    }
+
+    fn take_turns(&mut self, end: u64) -> Result<Activity, Error> {
         while let Some((time, node)) = self.agenda.first() {
             // An instruction that started in time still reaches the board.
+            let this = &self.nodes[node];
             let finishing =
-                matches!(self.nodes[node].state, State::Requesting { .. }) && time == end;
-            if time >= end && !finishing {
+                || matches!(this.state, State::Requesting(_)) || !this.core.view.outbox.is_empty();
+            if time > end || time == end && !finishing() {
                 return Ok(Activity::Running);
+            }
+            if interrupt::requested() {
+                let (cycle, cores) = (self.now, self.describe_cores());
+                return Err(Error::new(
+                    "interrupted",
+                    format!("interrupted at cycle {cycle}\n{cores}"),
+                ));
             }
             self.now = self.now.max(time);
             let outcome = self.turn(node, time, end);
             self.update_monitors();
             self.reschedule(node);
-            outcome.inspect_err(|error| self.findings.push(error.to_finding()))?;
+            outcome?;
+            if let Some(watchers) = &mut self.watchers {
+                if watchers.get_mut().wants_pause {
+                    self.pause();
+                }
+                self.ending.take().map_or(Ok(()), Err)?;
+            }
         }
         Ok(Activity::Quiet)
     }
@@ -88,8 +118,11 @@ impl Board {
             self.deliver(node, time, transaction);
         } else if let Some(channel) = this.dma.iter().position(|channel| channel.time <= time) {
             self.step_dma(node, channel)?;
-        } else if let State::Requesting { pc, request } = this.state {
+        } else if !this.core.view.outbox.is_empty() {
+            self.send_posted(node, time);
+        } else if let State::Requesting(request) = this.state {
             this.state = State::Ready;
+            let pc = this.asking.pc;
             self.serve(node, pc, request)?;
         } else {
             self.catch_up(node);
@@ -100,6 +133,32 @@ impl Board {
             }
         }
         Ok(())
+    }
+
+    /// Sends the next store of a core that has run on past it.
+    fn send_posted(&mut self, node: usize, time: u64) {
+        let Posted { cycle, value, address, pc, size } = self.nodes[node].core.view.outbox.front();
+        let (by, data) =
+            (Origin { agent: Agent::Core(node as u16), pc, cycle }, Data::item(size as u8, value));
+        let held = self
+            .send_write(node, time, address, data, Tag::Store, by)
+            .map_or(0, |sent| sent - time);
+        let this = &mut self.nodes[node];
+        this.core.view.outbox.advance(held);
+        if held > 0 {
+            this.core.cpu.cycle += held;
+            this.last_active = this.core.cpu.cycle;
+            self.account(node, pc, Cause::MeshFull, time, time + held);
+        }
+    }
+
+    /// Accounts for cycles that the board has added to a core's clock.
+    #[inline]
+    pub(super) fn account(&mut self, node: usize, pc: u32, cause: Cause, from: u64, to: u64) {
+        if self.watchers.is_some() && to > from {
+            self.nodes[node].core.charge(pc, cause, to - from);
+            self.emit(Event::Waited { node, pc, cause, from, to });
+        }
     }
 
     fn run_ahead(&mut self, node: usize, end: u64) {
@@ -127,16 +186,45 @@ impl Board {
 
     /// Runs a core on its own memory.
     pub(super) fn execute(&mut self, node: usize, limits: Limits) {
+        let start = self.nodes[node].core.cpu.cycle;
+        let stop = match self.watchers {
+            None => self.engine.run(&mut self.nodes[node].core, limits, None),
+            Some(_) => self.execute_watched(node, limits),
+        };
+        self.stopped(node, start, stop);
+    }
+
+    fn execute_watched(&mut self, node: usize, limits: Limits) -> Stop {
+        loop {
+            let probe =
+                self.watchers.as_mut().and_then(|watchers| watchers.get_mut().probe.as_deref_mut());
+            let stop = self.engine.run(&mut self.nodes[node].core, limits, probe);
+            self.hand_over_log(node);
+            match stop {
+                Stop::ForWatchers { probe: true } => self.pause(),
+                Stop::ForWatchers { probe: false } => {}
+                _ => return stop,
+            }
+            if self.ending.is_some() {
+                return Stop::Paused;
+            }
+        }
+    }
+
+    /// Notes why a core that has run from cycle `start` has stopped.
+    fn stopped(&mut self, node: usize, start: u64, stop: Stop) {
         let this = &mut self.nodes[node];
-        let start = this.core.cpu.cycle;
-        let stop = self.engine.run(&mut this.core, limits);
         if this.core.cpu.cycle > start {
             this.last_active = this.core.cpu.cycle;
         }
         this.state = match stop {
-            Stop::Paused | Stop::BadLoop => State::Ready,
+            Stop::Paused | Stop::BadLoop | Stop::ForWatchers { .. } => State::Ready,
             Stop::Polling => State::Polling,
-            Stop::Request { pc, request } => State::Requesting { pc, request },
+            Stop::Request { pc, request } => {
+                this.asking =
+                    Origin { agent: Agent::Core(node as u16), pc, cycle: this.core.cpu.cycle };
+                State::Requesting(request)
+            }
         };
         if stop == Stop::BadLoop {
             let start = this.core.cpu.ls;
@@ -152,9 +240,14 @@ impl Board {
         self.unpark(node);
         let this = &mut self.nodes[node];
         let cpu = &mut this.core.cpu;
-        if this.halt.is_some() || !cpu.is_active() || matches!(this.state, State::Waiting { .. }) {
-            cpu.cycle = cpu.cycle.max(self.now);
+        let (from, waiting) = (cpu.cycle, matches!(this.state, State::Waiting { .. }));
+        if this.halt.is_some() || !cpu.is_active() || waiting {
+            cpu.cycle = from.max(self.now);
         }
         cpu.update_timers();
+        let (pc, cause) =
+            if waiting { (this.asking.pc, Cause::RemoteLoad) } else { (cpu.pc, Cause::Idle) };
+        let to = cpu.cycle;
+        self.account(node, pc, cause, from, to);
     }
 }

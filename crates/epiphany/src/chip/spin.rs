@@ -5,7 +5,11 @@
 //! not executed, and on waking it is charged the whole turns that it would have made.
 
 use super::{Board, node::State};
-use crate::{engine::Limits, layout::Place, memory::mark};
+use crate::{
+    engine::{Cause, Limits},
+    layout::Place,
+    memory::mark,
+};
 
 /// The effort between trial runs of a core not known to poll: at first, and at most.
 const MIN_INTERVAL: u64 = 1 << 13;
@@ -91,7 +95,7 @@ impl Board {
         if let Some(branch) = spin.branch.filter(|_| !spin.remote && !known_to_poll)
             && self.engine.learn_poll(branch, &self.nodes[node].core.view)
         {
-            self.nodes.iter_mut().for_each(|node| node.core.code.forget(branch, &node.core.view));
+            self.engine.forget(branch, self.nodes.iter_mut().map(|node| &mut node.core));
         }
         true
     }
@@ -106,13 +110,16 @@ impl Board {
         let behind = self.now.saturating_sub(cpu.cycle);
         // Transactions cannot be sent in the past, so a remote spin ends on a whole turn.
         let turns = if spin.remote { behind.div_ceil(spin.cycles) } else { behind / spin.cycles };
+        let (pc, from) = (spin.branch.unwrap_or(cpu.pc), cpu.cycle);
         cpu.cycle += turns * spin.cycles;
         cpu.instructions += turns * spin.instructions;
+        self.account(node, pc, Cause::Polling, from, from + turns * spin.cycles);
         if spin.remote {
             self.watches.retain(|watch| watch.node != node);
         }
         while self.nodes[node].core.cpu.cycle < self.now
             && self.nodes[node].core.cpu.is_active()
+            && self.ending.is_none()
             && matches!(self.nodes[node].state, State::Ready | State::Polling)
         {
             self.execute(node, Limits::exactly(self.now));

@@ -4,6 +4,7 @@ use super::{Board, mesh::Network};
 use crate::{
     cpu::registers::MULTICAST,
     layout::{OFFSET_MASK, Place},
+    watch::{Event, Origin},
 };
 
 /// The most items that a DMA channel sends as one transaction.
@@ -59,6 +60,7 @@ pub(super) enum Transaction {
         place: Place,
         data: Data,
         tag: Tag,
+        by: Origin,
     },
     /// A load by the core of node `from`; with a value to store if the word is zero, a TESTSET.
     Load {
@@ -74,6 +76,7 @@ pub(super) enum Transaction {
         items: u8,
         to: u32,
         tag: Tag,
+        by: Origin,
     },
     Reply(u64),
     Interrupt(u32),
@@ -97,31 +100,42 @@ impl Board {
         address: u32,
         data: Data,
         tag: Tag,
+        by: Origin,
     ) -> Option<u64> {
-        let items = data.items.into();
-        Some(match self.layout.place(address, data.bytes().len())? {
+        let (items, len) = (data.items.into(), data.bytes().len());
+        let place = self.layout.place(address, len)?;
+        self.emit(Event::Sent { by, address, len });
+        Some(match place {
             place @ (Place::Sram { node, .. } | Place::Register { node, .. }) => {
                 let passage = self.mesh.send(Network::Write, from, node, time, items);
-                self.post(node, passage.arrival, Transaction::Write { place, data, tag });
+                self.post(node, passage.arrival, Transaction::Write { place, data, tag, by });
                 passage.sent
             }
             // The link keeps all accesses in the order of sending, so they can take effect now.
             Place::External => {
-                self.write_external(address, data.bytes());
+                self.write_external(address, data.bytes(), by);
                 self.mesh.write_external(from, time, address, data.size, items).sent
             }
         })
     }
 
     /// Sends a store to every other node that listens for the id in `address`.
-    pub(super) fn multicast(&mut self, from: usize, time: u64, address: u32, data: Data) {
+    pub(super) fn multicast(
+        &mut self,
+        from: usize,
+        time: u64,
+        address: u32,
+        data: Data,
+        by: Origin,
+    ) {
         for node in (0..self.nodes.len()).filter(|&node| node != from) {
             let target = self.nodes[node].core.cpu.id << 20 | address & OFFSET_MASK;
             if self.nodes[node].register(MULTICAST) & 0xFFF == address >> 20
                 && let Some(place) = self.layout.place(target, data.size.into())
             {
                 let arrival = time + self.mesh.quiet_write(from, node);
-                self.post(node, arrival, Transaction::Write { place, data, tag: Tag::Store });
+                self.emit(Event::Sent { by, address: target, len: data.size.into() });
+                self.post(node, arrival, Transaction::Write { place, data, tag: Tag::Store, by });
             }
         }
     }

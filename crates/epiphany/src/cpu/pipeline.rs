@@ -1,4 +1,4 @@
-//! Pipeline timing: dual issue, interlocks and the branch penalty.
+//! Pipeline timing: dual issue, interlocks, the branch penalty, and the fetch's share of its bank.
 //!
 //! The interpreter steps a [`Pipeline`] as it runs. The JIT steps the same one as it translates,
 //! which is why the two agree on every cycle.
@@ -13,9 +13,29 @@ pub(crate) struct Timing {
     pub branch_penalty: u32,
     /// Cycles lost after a byte or halfword load.
     pub narrow_load_stall: u32,
+    /// Cycles lost after MOVFS.
+    pub special_read_stall: u32,
     /// Cycles from an FPU instruction to a user of its result, when truncating; 1 to 7.
     /// Rounding to nearest takes one more.
     pub fpu_latency: u32,
+    /// The banks of local memory, and the size of each. Flat memory has none.
+    pub banks: u32,
+    pub bank_bytes: u32,
+    /// The most bytes by which the fetch runs ahead of the instruction that issues.
+    pub fetch_ahead: u32,
+}
+
+impl Timing {
+    /// The bank that holds a local address.
+    #[inline]
+    pub fn bank(&self, address: u32) -> Option<u32> {
+        (address < self.banks * self.bank_bytes).then(|| address / self.bank_bytes)
+    }
+
+    #[inline]
+    pub fn shares_bank(&self, pc: u32, address: u32) -> bool {
+        self.bank(address).is_some_and(|bank| self.bank(pc) == Some(bank))
+    }
 }
 
 /// What may happen next to the instruction that issued last.
@@ -29,6 +49,8 @@ enum Slot {
     Refilling,
 }
 
+/// The code that one cycle of a bank yields.
+const LINE_BYTES: u32 = 8;
 const OCCUPIED: u8 = 0x80;
 const PAIR: u8 = 0x40;
 
@@ -42,6 +64,9 @@ pub(crate) struct Pipeline {
     loads: u32,
     integer: u16,
     slot: Slot,
+    /// Bytes of code in hand, if every access so far has taken a cycle of the code's bank. With
+    /// that assumption the state does not depend on addresses.
+    fetched: u8,
 }
 
 /// When an instruction issued.
@@ -51,6 +76,11 @@ pub(crate) struct Issue {
     pub delay: u32,
     /// Cycles for which it then held up the pipeline.
     pub hold: u32,
+    /// Whether one cycle of the delay went on fetching the rest of a branch's target.
+    pub refills: bool,
+    /// Whether it is an access with no spare line of code in hand. It then costs one more cycle
+    /// if it goes to the code's bank.
+    pub exposed: bool,
 }
 
 impl Issue {
@@ -92,7 +122,7 @@ impl Pipeline {
             Unit::Integer | Unit::Memory => Slot::OpenToFpu,
             Unit::Control => Slot::Closed,
         };
-        let mut hold = 0;
+        let mut hold = if insn.op == Op::MoveFromSpecial { timing.special_read_stall } else { 0 };
         match insn.op {
             Op::Fpu(_) => {
                 let place = 8 * (timing.fpu_latency - u32::from(truncate));
@@ -123,7 +153,18 @@ impl Pipeline {
             (self.fpu, self.loads, self.integer) =
                 (self.fpu & !0xFF, self.loads & !0xFF, self.integer & !0xFF);
         }
-        Issue { delay, hold }
+        let exposed = timing.banks != 0 && self.fetch(insn, delay + hold, timing);
+        Issue { delay, hold, refills: straddles, exposed }
+    }
+
+    /// Fetches for `cycles` and uses up `insn`. Returns [`Issue::exposed`].
+    #[inline]
+    fn fetch(&mut self, insn: &Instruction, cycles: u32, timing: &Timing) -> bool {
+        let gained = u32::from(self.fetched) + LINE_BYTES * cycles;
+        let in_hand = gained.saturating_sub(insn.len.into()).min(timing.fetch_ahead);
+        let needed = if matches!(insn.op, Op::Load(_) | Op::Store(_)) { LINE_BYTES } else { 0 };
+        self.fetched = in_hand.checked_sub(needed).unwrap_or(in_hand) as u8;
+        in_hand < needed
     }
 
     /// Cycles until the operands of `insn` are ready and its results may be written.
@@ -147,7 +188,7 @@ impl Pipeline {
     /// Takes a branch or an interrupt, and returns the cycles lost.
     pub fn redirect(&mut self, timing: &Timing) -> u32 {
         self.advance(timing.branch_penalty);
-        *self = Self { fpu: self.fpu & !0xFF, loads: 0, integer: 0, slot: Slot::Refilling };
+        *self = Self { fpu: self.fpu & !0xFF, slot: Slot::Refilling, ..Self::default() };
         timing.branch_penalty
     }
 

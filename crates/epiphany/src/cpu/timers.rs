@@ -15,6 +15,7 @@ pub(crate) enum Event {
     DualIssue = 6,
     LoadStall = 7,
     RegisterStall = 8,
+    FetchConflict = 10,
     ExternalFetchStall = 12,
     ExternalLoadStall = 13,
     MeshMonitor0 = 14,

@@ -6,6 +6,7 @@ const INDEX_BITS: u32 = 12;
 
 /// Decoded instructions, keyed by their encoding and not their address, so that no write to
 /// memory can make an entry stale and all cores share it.
+#[derive(Clone)]
 pub(crate) struct Decoder {
     entries: Box<[(u32, Instruction)]>,
 }

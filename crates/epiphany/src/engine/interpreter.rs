@@ -18,6 +18,10 @@ pub(crate) trait NearMemory {
     fn load(&mut self, address: u32, size: u8) -> Option<u64>;
     /// Writes an aligned item; false if the board has to do it.
     fn store(&mut self, address: u32, size: u8, value: u64) -> bool;
+    /// Keeps a store to another core for the board to send later; false if it cannot wait.
+    fn post(&mut self, _cpu: &Cpu, _pc: u32, _address: u32, _size: u8, _value: u64) -> bool {
+        false
+    }
 }
 
 /// The part of an instruction that reaches beyond the core, which the board carries out.
@@ -73,15 +77,40 @@ pub(crate) fn execute(
     memory: &mut impl NearMemory,
     timing: &Timing,
 ) -> Flow {
-    let pc = cpu.pc;
-    let issue = cpu.pipeline.issue(insn, pc, cpu.config & config::TRUNCATE != 0, timing);
+    let issue = issue(cpu, insn, timing);
+    complete(cpu, insn, issue, memory, timing)
+}
+
+/// The first half of [`execute`]: lets time pass until `insn` has issued.
+#[inline(always)]
+pub(super) fn issue(cpu: &mut Cpu, insn: &Instruction, timing: &Timing) -> Issue {
+    let issue = cpu.pipeline.issue(insn, cpu.pc, cpu.config & config::TRUNCATE != 0, timing);
     cpu.cycle += u64::from(issue.cycles());
     cpu.instructions += 1;
     if cpu.timers_watch_instructions() {
         count_events(cpu, insn, issue);
     }
+    issue
+}
+
+/// The second half.
+#[inline(always)]
+pub(super) fn complete(
+    cpu: &mut Cpu,
+    insn: &Instruction,
+    issue: Issue,
+    memory: &mut impl NearMemory,
+    timing: &Timing,
+) -> Flow {
+    let pc = cpu.pc;
+    let conflicts = issue.exposed
+        && accessed(cpu, insn).is_some_and(|(address, _)| timing.shares_bank(pc, address));
     cpu.pc = pc.wrapping_add(insn.len.into());
     let flow = perform(cpu, insn, pc, memory);
+    if conflicts && !matches!(flow, Flow::Request(Request::Unaligned { .. })) {
+        cpu.cycle += 1;
+        cpu.count(Event::FetchConflict, 1);
+    }
     if flow == Flow::Taken {
         cpu.cycle += u64::from(cpu.pipeline.redirect(timing));
     } else if pc == cpu.le && cpu.lc != 0 {
@@ -107,7 +136,7 @@ fn perform(cpu: &mut Cpu, insn: &Instruction, pc: u32, memory: &mut impl NearMem
         Op::BranchAndLink => return call(cpu, pc.wrapping_add(insn.imm)),
         Op::Jump => return jump(cpu, rn),
         Op::JumpAndLink => return call(cpu, rn),
-        Op::Load(access) | Op::Store(access) => return transfer(cpu, insn, access, memory),
+        Op::Load(access) | Op::Store(access) => return transfer(cpu, insn, pc, access, memory),
         Op::TestSet => {
             let address = if insn.subtract { rn.wrapping_sub(rm) } else { rn.wrapping_add(rm) };
             let request = Request::TestSet { address: address & !3, rd: insn.rd };
@@ -210,28 +239,48 @@ fn float(cpu: &mut Cpu, op: Fpu, rd: u32, rn: u32, rm: u32) -> u32 {
     value
 }
 
+/// The address of an access, and its base register moved by the offset.
+#[inline(always)]
+fn addresses(cpu: &Cpu, insn: &Instruction, access: Access) -> (u32, u32) {
+    let base = cpu.r[usize::from(insn.rn % 64)];
+    let offset = if access.indexed { cpu.r[usize::from(insn.rm % 64)] } else { insn.imm };
+    let moved = if insn.subtract { base.wrapping_sub(offset) } else { base.wrapping_add(offset) };
+    (if access.post_modify { base } else { moved }, moved)
+}
+
+/// The aligned address and the size of the item that `insn` is about to load or store.
+#[inline]
+pub(crate) fn accessed(cpu: &Cpu, insn: &Instruction) -> Option<(u32, u8)> {
+    let (Op::Load(access) | Op::Store(access)) = insn.op else {
+        return None;
+    };
+    Some((addresses(cpu, insn, access).0 & !(u32::from(access.size) - 1), access.size))
+}
+
+#[inline]
+pub(super) fn register_pair(cpu: &Cpu, rd: u8) -> u64 {
+    u64::from(cpu.r[usize::from((rd % 64) | 1)]) << 32 | u64::from(cpu.r[usize::from(rd % 64)])
+}
+
 #[inline(always)]
 fn transfer(
     cpu: &mut Cpu,
     insn: &Instruction,
+    pc: u32,
     access: Access,
     memory: &mut impl NearMemory,
 ) -> Flow {
-    let (size, rd, rn) = (access.size, usize::from(insn.rd % 64), usize::from(insn.rn % 64));
-    let offset = if access.indexed { cpu.r[usize::from(insn.rm % 64)] } else { insn.imm };
-    let moved =
-        if insn.subtract { cpu.r[rn].wrapping_sub(offset) } else { cpu.r[rn].wrapping_add(offset) };
-    let address = if access.post_modify { cpu.r[rn] } else { moved };
+    let (size, (address, moved)) = (access.size, addresses(cpu, insn, access));
     if let Some(fault) = check_alignment(cpu, address, size) {
         return Flow::Request(fault);
     }
     let address = address & !(u32::from(size) - 1);
-    let value = u64::from(cpu.r[rd | 1]) << 32 | u64::from(cpu.r[rd]);
+    let value = register_pair(cpu, insn.rd);
     if access.post_modify {
-        cpu.r[rn] = moved;
+        cpu.r[usize::from(insn.rn % 64)] = moved;
     }
     if matches!(insn.op, Op::Store(_)) {
-        if !memory.store(address, size, value) {
+        if !memory.store(address, size, value) && !memory.post(cpu, pc, address, size, value) {
             return Flow::Request(Request::Store { address, size, value });
         }
     } else if let Some(value) = memory.load(address, size) {

@@ -3,20 +3,31 @@
 mod decoder;
 pub(crate) mod interpreter;
 mod jit;
+mod log;
+mod observed;
+pub(crate) mod outbox;
 mod poll;
+mod tally;
 mod view;
 
 pub(crate) use decoder::Decoder;
 use interpreter::{Flow, Request};
 pub(crate) use jit::Installed;
 use jit::Jit;
+pub(crate) use log::{Step, StepKind};
+pub(crate) use outbox::{Outbox, Posted};
 use poll::Polls;
+pub(crate) use tally::{Cause, Tally};
 pub(crate) use view::{FetchBuffer, View};
 
 use crate::{
     cpu::{Cpu, pipeline::Timing, registers::interrupt},
     isa::Op,
+    watch::Probe,
 };
+
+/// The length at which the log is handed over, while it is still in the host's cache.
+const LOG_BATCH: usize = 512;
 
 /// GIE followed by IDLE.
 const GIE_IDLE: u64 = 0x01B2_0192;
@@ -32,6 +43,9 @@ pub(crate) enum Stop {
     Request { pc: u32, request: Request },
     /// A hardware loop went round that breaks the manual's rules on alignment or length.
     BadLoop,
+    /// The log is full, or the probe wants a pause. Running on with the same limits is as if
+    /// the core had not stopped.
+    ForWatchers { probe: bool },
 }
 
 /// How long a core may run.
@@ -63,9 +77,19 @@ pub(crate) struct Core {
     pub code: Installed,
     /// Whether [`Stop::BadLoop`] has been given already.
     pub bad_loop_seen: bool,
+    /// If one is kept: the tally, without what the counters in `code` hold.
+    pub tally: Option<Box<Tally>>,
 }
 
 impl Core {
+    /// Accounts for `cycles` that the board has added to the core's clock.
+    #[inline]
+    pub fn charge(&mut self, pc: u32, cause: Cause, cycles: u64) {
+        if let Some(tally) = &mut self.tally {
+            tally.charge(pc, cause, cycles);
+        }
+    }
+
     /// Whether an interrupt is taken before the next instruction. An aligned GIE admits none
     /// until an IDLE straight after it has run; barriers depend on that.
     #[inline]
@@ -79,6 +103,7 @@ impl Core {
 }
 
 /// How both engines read code.
+#[derive(Clone)]
 pub(crate) struct Rules {
     pub timing: Timing,
     pub decoder: Decoder,
@@ -92,68 +117,106 @@ impl Rules {
     }
 }
 
-/// What all cores share in order to run.
+/// What the engines keep for those who watch the run.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Instruments {
+    pub log: bool,
+    pub tally: bool,
+}
+
+/// What one host thread needs in order to run any core. A clone shares the translations.
+#[derive(Clone)]
 pub(crate) struct Engine {
     pub rules: Rules,
     jit: Option<Jit>,
+    /// The steps that the core now running has made, if they are wanted.
+    pub log: Option<Vec<Step>>,
 }
 
 impl Engine {
     /// An engine that translates code once it has run `jit_threshold` times, or only interprets.
-    pub fn new(timing: Timing, jit_threshold: Option<u32>) -> Self {
+    pub fn new(timing: Timing, jit_threshold: Option<u32>, instruments: Instruments) -> Self {
         let rules = Rules { timing, decoder: Decoder::new(), polls: Polls::default() };
-        Self { rules, jit: jit_threshold.map(Jit::new) }
+        let jit = jit_threshold.map(|threshold| Jit::new(threshold, instruments));
+        Self { rules, jit, log: instruments.log.then(Vec::new) }
     }
 
     /// From now on, cores yield when they take the branch at `branch` in `view`. Returns whether
-    /// that is news; then every core must [`Installed::forget`] the branch.
+    /// that is news; then call [`Engine::forget`].
     pub fn learn_poll(&mut self, branch: u32, view: &View) -> bool {
-        let new = self.rules.polls.learn(branch, view);
-        if let Some(jit) = self.jit.as_mut().filter(|_| new) {
-            jit.forget(branch);
-        }
-        new
+        self.rules.polls.learn(branch, view)
     }
 
-    /// Instructions executed by translated code.
-    pub fn translated_instructions(&self) -> u64 {
-        self.jit.as_ref().map_or(0, |jit| jit.instructions)
+    /// Drops every translation of the instruction at `pc`.
+    pub fn forget<'a>(&self, pc: u32, cores: impl Iterator<Item = &'a mut Core>) {
+        if let Some(jit) = &self.jit {
+            jit.forget(pc, cores);
+        }
     }
 
     /// Runs `core` until it reaches a limit or it needs the board. Where it stops does not
     /// depend on what has been translated.
-    pub fn run(&mut self, core: &mut Core, limits: Limits) -> Stop {
+    pub fn run(
+        &mut self,
+        core: &mut Core,
+        limits: Limits,
+        mut probe: Option<&mut (dyn Probe + '_)>,
+    ) -> Stop {
         loop {
             core.cpu.update_timers();
             if core.cpu.cycle >= limits.hard || !(core.cpu.is_active() || core.cpu.interrupt_due())
             {
                 return Stop::Paused;
             }
-            let hard = limits.hard.min(core.cpu.timer_deadline(interrupt::ALL));
-            if let Some(stop) = self.run_between_timers(core, Limits { hard, ..limits }) {
+            let limits =
+                Limits { hard: limits.hard.min(core.cpu.timer_deadline(interrupt::ALL)), ..limits };
+            let stop = if core.tally.is_some() || probe.is_some() {
+                self.run_between_timers::<true>(core, limits, probe.as_deref_mut())
+            } else {
+                self.run_between_timers::<false>(core, limits, None)
+            };
+            if let Some(stop) = stop {
                 return stop;
             }
         }
     }
 
-    fn run_between_timers(&mut self, core: &mut Core, limits: Limits) -> Option<Stop> {
+    fn run_between_timers<const WATCHED: bool>(
+        &mut self,
+        core: &mut Core,
+        limits: Limits,
+        mut probe: Option<&mut (dyn Probe + '_)>,
+    ) -> Option<Stop> {
+        let Self { rules, jit, log } = self;
+        let jit = jit.as_ref().filter(|_| probe.is_none());
         while core.cpu.cycle < limits.hard {
+            if WATCHED && log.as_ref().is_some_and(|log| log.len() >= LOG_BATCH) {
+                return Some(Stop::ForWatchers { probe: false });
+            }
             if core.takes_interrupt() {
-                core.cpu.take_interrupt(&self.rules.timing);
+                observed::take_interrupt(core, &rules.timing, log.as_mut());
                 return None;
             }
             let pc = core.cpu.pc;
             let insn = match core.view.fetch(pc) {
-                Ok(word) => self.rules.decoder.decode(word),
+                Ok(word) => rules.decoder.decode(word),
                 Err(address) => {
                     return Some(Stop::Request { pc, request: Request::Fetch(address) });
                 }
             };
-            let flow =
-                interpreter::execute(&mut core.cpu, insn, &mut core.view, &self.rules.timing);
-            let op = insn.op;
-            if let Some(jit) = &mut self.jit {
-                jit.profile.observe(op, pc, &core.cpu);
+            let (op, posted) = (insn.op, core.view.outbox.stores.len());
+            if posted != 0 && core.cpu.involves_timers(insn) {
+                return Some(Stop::Paused);
+            }
+            if WATCHED && probe.as_mut().is_some_and(|probe| probe.before(core, insn)) {
+                return Some(Stop::ForWatchers { probe: true });
+            }
+            let flow = match WATCHED {
+                true => observed::execute(core, insn, &rules.timing, log.as_mut()),
+                false => interpreter::execute(&mut core.cpu, insn, &mut core.view, &rules.timing),
+            };
+            if let Some(jit) = jit {
+                jit.observe(op, pc, &core.cpu, core.view.outbox.stores.len() != posted);
             }
             match flow {
                 Flow::Next => continue,
@@ -162,7 +225,7 @@ impl Engine {
                 Flow::Taken => {
                     core.view.fetched = FetchBuffer::default();
                     if matches!(op, Op::Branch(_))
-                        && self.rules.closes_poll_loop(core.cpu.pc, pc, &core.view)
+                        && rules.closes_poll_loop(core.cpu.pc, pc, &core.view)
                     {
                         return Some(Stop::Polling);
                     }
@@ -174,7 +237,7 @@ impl Engine {
                 Flow::Looped => {}
             }
             if limits.pauses(pc, &core.cpu)
-                || self.jit.as_mut().is_some_and(|jit| jit.run(core, limits, &mut self.rules))
+                || jit.is_some_and(|jit| jit.run(core, limits, rules, log.as_mut()))
             {
                 return Some(Stop::Paused);
             }

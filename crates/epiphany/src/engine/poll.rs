@@ -12,7 +12,7 @@ const MAX_BYTES: u32 = 48;
 
 /// Simple loops are known by their code. Others, such as those that call a routine, are learnt
 /// when a core is found spinning in one.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Polls {
     /// The address and encoding of each branch learnt.
     learnt: FxHashSet<(u32, u32)>,

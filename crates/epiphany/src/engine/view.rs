@@ -1,7 +1,8 @@
 //! A core's view of memory: what it reaches directly, and the code it has fetched from afar.
 
-use super::interpreter::NearMemory;
+use super::{Outbox, interpreter::NearMemory};
 use crate::{
+    cpu::Cpu,
     isa,
     memory::{Ram, mark},
 };
@@ -48,6 +49,7 @@ pub(crate) struct View {
     pub fetched: FetchBuffer,
     /// Whether a store has changed translated code.
     pub code_changed: bool,
+    pub outbox: Outbox,
 }
 
 impl View {
@@ -111,5 +113,10 @@ impl NearMemory for View {
             _ => return false,
         }
         true
+    }
+
+    #[inline]
+    fn post(&mut self, cpu: &Cpu, pc: u32, address: u32, size: u8, value: u64) -> bool {
+        self.outbox.post(cpu, pc, address, size, value)
     }
 }

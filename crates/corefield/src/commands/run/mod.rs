@@ -112,7 +112,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         "e16"
     })?;
 
-    let mut board = Board::new(&machine, &arguments.board)?;
+    let mut board = Board::new(&machine, &arguments.board.with_run(options))?;
     let (placed, group) = place(board.layout(), &positions, *cores)?;
     for ((program, path), &cores) in programs.iter().zip(&paths).zip(&placed) {
         board.load(program, cores, group)?;

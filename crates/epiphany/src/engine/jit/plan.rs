@@ -8,7 +8,10 @@ use rustc_hash::FxHashMap;
 
 use super::region::{EntryKey, Source};
 use crate::{
-    cpu::{pipeline::Pipeline, registers},
+    cpu::{
+        pipeline::{Issue, Pipeline},
+        registers,
+    },
     isa::{Instruction, Op},
 };
 
@@ -22,11 +25,17 @@ pub(super) struct Point {
     pub pipeline: Pipeline,
     pub cycles: u32,
     pub instructions: u32,
+    /// The most cycles that bank conflicts may have added.
+    pub conflicts: u32,
     /// The instruction that has just jumped here, if one has.
     pub jumped_from: Option<u32>,
 }
 
 impl Point {
+    pub fn most_cycles(&self) -> u32 {
+        self.cycles + self.conflicts
+    }
+
     pub fn follows_backward_jump(&self) -> bool {
         self.jumped_from.is_some_and(|from| self.pc <= from)
     }
@@ -37,10 +46,18 @@ impl Point {
 pub(super) enum Leave {
     /// The next instruction is the interpreter's.
     ToInterpreter,
+    /// The same, for a store that was translated only for the core's own memory.
+    NearStore,
     /// Look for another region.
     Onward,
     /// The same, but a better region would have had this path from `branch`.
     Unforeseen { branch: u32 },
+}
+
+impl Leave {
+    pub fn needs_interpreter(self) -> bool {
+        matches!(self, Self::ToInterpreter | Self::NearStore)
+    }
 }
 
 /// The head of a trace. `attempt` says which of the modes seen its first FPU instruction expects.
@@ -78,6 +95,9 @@ pub(super) enum Control {
 pub(super) struct Step {
     pub insn: Instruction,
     pub before: Point,
+    pub issue: Issue,
+    /// Whether it is a store that has been seen to go to another core.
+    pub goes_far: bool,
     /// The cycles from the trace's head until it has issued.
     pub issued: u32,
     /// The FPU mode that an FPU instruction is translated for.
@@ -145,7 +165,7 @@ impl Plan {
     pub fn is_unchecked(&self, from: usize, edge: &Edge, to: usize) -> bool {
         self.traces[to].pc() > self.traces[from].pc()
             && !edge.to.follows_backward_jump()
-            && edge.to.cycles + self.traces[to].horizon <= MAX_UNCHECKED_CYCLES
+            && edge.to.most_cycles() + self.traces[to].horizon <= MAX_UNCHECKED_CYCLES
     }
 
     pub fn find_horizons(&mut self) {
@@ -154,7 +174,7 @@ impl Plan {
         for from in order {
             let reach = |edge: &Edge| {
                 let next = self.successor(edge).filter(|&to| self.is_unchecked(from, edge, to));
-                edge.to.cycles + next.map_or(0, |to| self.traces[to].horizon)
+                edge.to.most_cycles() + next.map_or(0, |to| self.traces[to].horizon)
             };
             self.traces[from].horizon = self.traces[from].edges().map(reach).max().unwrap_or(0);
         }

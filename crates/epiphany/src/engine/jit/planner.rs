@@ -83,10 +83,13 @@ impl Planner<'_> {
             scope.source.iter().map(|(&pc, &word)| (pc, isa::length(word) as u8, word));
         let reads_timers =
             traces.iter().flat_map(|trace: &Trace| &trace.steps).any(|step| step.timer().is_some());
-        let span =
-            traces.iter().filter_map(|trace| trace.edges().map(|edge| edge.to.cycles).max()).sum();
+        let span = traces
+            .iter()
+            .filter_map(|trace| trace.edges().map(|edge| edge.to.most_cycles()).max())
+            .sum();
         let source = Source {
             reads_timers,
+            posts: traces.iter().flat_map(|trace| &trace.steps).any(|step| step.goes_far),
             span,
             memory: (ram.base, ram.size),
             instructions: instructions.collect(),
@@ -102,6 +105,7 @@ impl Planner<'_> {
             pipeline: head.pipeline,
             cycles: 0,
             instructions: 0,
+            conflicts: 0,
             jumped_from: None,
         };
         let (mut steps, mut known_mode, mut flow) = (Vec::new(), None, weight);
@@ -138,10 +142,10 @@ impl Planner<'_> {
                 known_mode = None;
             }
 
-            at.cycles += at
-                .pipeline
-                .issue(&insn, pc, mode & config::TRUNCATE != 0, &self.rules.timing)
-                .cycles();
+            let issue =
+                at.pipeline.issue(&insn, pc, mode & config::TRUNCATE != 0, &self.rules.timing);
+            at.cycles += issue.cycles();
+            at.conflicts += u32::from(issue.exposed);
             at.instructions += 1;
             at.pc = pc.wrapping_add(insn.len.into());
             let control = self.control(&insn, pc, at, scope);
@@ -162,6 +166,8 @@ impl Planner<'_> {
             steps.push(Step {
                 insn,
                 before,
+                issue,
+                goes_far: matches!(insn.op, Op::Store(_)) && self.profile.goes_far(pc),
                 issued: at.cycles,
                 mode,
                 wrong_mode,

@@ -14,17 +14,19 @@ use crate::{
 pub(super) const MAX_TARGETS: usize = 24;
 
 #[derive(Default)]
-pub(in crate::engine) struct Profile {
+pub(super) struct Profile {
     /// For each branch or jump, where it led and how often.
     edges: FxHashMap<u32, Vec<(u32, u32)>>,
     /// The targets of taken branches.
     leaders: FxHashSet<u32>,
     /// For each FPU instruction, the modes in which it ran, in order of first sight.
     modes: FxHashMap<u32, Vec<u32>>,
+    /// The stores that have gone to another core.
+    far_stores: FxHashSet<u32>,
 }
 
 impl Profile {
-    /// Notes that the instruction at `pc` has just run.
+    /// Notes that the instruction at `pc` has just run; if it is a store, to another core.
     #[inline]
     pub fn observe(&mut self, op: Op, pc: u32, cpu: &Cpu) {
         match op {
@@ -32,6 +34,7 @@ impl Profile {
                 self.record_edge(pc, cpu.pc)
             }
             Op::Fpu(_) => self.record_mode(pc, cpu.config & config::FPU_MODE),
+            Op::Store(_) => _ = self.far_stores.insert(pc),
             _ => {}
         }
     }
@@ -61,6 +64,10 @@ impl Profile {
 
     pub(super) fn count(&self, from: u32, to: u32) -> u32 {
         self.edges(from).iter().find(|&&(target, _)| target == to).map_or(0, |&(_, count)| count)
+    }
+
+    pub(super) fn goes_far(&self, pc: u32) -> bool {
+        self.far_stores.contains(&pc)
     }
 
     pub(super) fn is_leader(&self, pc: u32) -> bool {

@@ -1,14 +1,18 @@
 //! A translated region, and the call into it.
 
 use std::{
-    cell::{Cell, RefCell},
-    rc::{Rc, Weak},
+    ptr,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
-use super::plan::{Leave, Point};
+use super::{
+    counts::Meanings,
+    installed::Instance,
+    plan::{Leave, Point},
+};
 use crate::{
     cpu::{Cpu, pipeline::Pipeline},
-    engine::{Limits, View},
+    engine::{Limits, Posted, Step, Tally, View, outbox::Targets},
     memory::{Mapping, Ram},
 };
 
@@ -16,12 +20,25 @@ use crate::{
 pub(super) const CYCLE_SHIFT: u32 = 21;
 /// The most cycles of one call. At two instructions a cycle, the count cannot overflow its bits.
 const MAX_SLICE: u64 = 1 << (CYCLE_SHIFT - 2);
+/// The same while a log is kept, which then needs little room.
+const LOGGED_SLICE: u64 = 1 << 10;
 
-/// The time that translated code is given.
+/// The time and the room that translated code is given.
 pub(super) struct Budget {
     pub counter: i64,
     /// Whether it goes on to the first backward jump after its time, in place of stopping short.
     pub may_overrun: bool,
+    /// The core's clock when the counter has no cycles left.
+    pub deadline: u64,
+    /// The outbox: its start, the place for the next store, and the end of the room.
+    pub outbox: *const Posted,
+    pub posted: *mut Posted,
+    pub posted_end: *mut Posted,
+    pub targets: *const Targets,
+    /// The place for the next step.
+    pub log: *mut Step,
+    pub counts: *mut u64,
+    pub lowest_sp: u32,
 }
 
 /// The state in which translated code may be entered.
@@ -62,25 +79,35 @@ pub(super) struct Source {
     /// Each instruction's address, length and encoding, in order of address.
     pub instructions: Vec<(u32, u8, u32)>,
     pub reads_timers: bool,
+    pub posts: bool,
     /// No path without a backward jump takes more cycles than this.
     pub span: u32,
 }
 
 pub(super) struct Region {
     pub entries: Vec<Entry>,
-    exits: Vec<Exit>,
-    source: Source,
-    code: Mapping,
-    misses: Cell<u64>,
-    replacement: RefCell<Weak<Region>>,
+    pub exits: Vec<Exit>,
+    pub source: Source,
+    pub code: Mapping,
+    pub meanings: Meanings,
+    /// Whether it writes a log.
+    pub logs: bool,
+    pub misses: Mutex<Misses>,
+}
+
+/// How often a region has lacked a path, and the one made because of that.
+#[derive(Default)]
+pub(super) struct Misses {
+    count: u64,
+    replacement: Weak<Region>,
 }
 
 /// Takes the processor, the memory's data, the budget and an entry; returns an exit.
 type Function = unsafe extern "C" fn(*mut Cpu, *mut u8, *mut Budget, u32) -> u32;
 
 impl Region {
-    pub fn new(entries: Vec<Entry>, exits: Vec<Exit>, source: Source, code: Mapping) -> Self {
-        Self { entries, exits, source, code, misses: Cell::new(0), replacement: RefCell::default() }
+    fn misses(&self) -> MutexGuard<'_, Misses> {
+        self.misses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn memory<'a>(&self, view: &'a View) -> &'a Ram {
@@ -106,26 +133,84 @@ impl Region {
         }
     }
 
+    /// Counts one unforeseen exit, and says whether it is time to translate again. That time
+    /// comes ever more rarely, in case doing so does not help.
+    pub fn count_miss(&self, threshold: u32) -> bool {
+        let mut misses = self.misses();
+        misses.count += 1;
+        let period =
+            (u64::from(threshold) * (self.source.instructions.len() as u64 + 16) / 8).max(1);
+        misses.count.is_multiple_of(period) && (misses.count / period).is_power_of_two()
+    }
+
+    pub fn replacement(&self) -> Option<Arc<Self>> {
+        self.misses().replacement.upgrade()
+    }
+
+    pub fn replace_with(&self, better: &Arc<Self>) {
+        self.misses().replacement = Arc::downgrade(better);
+    }
+}
+
+impl Instance {
     /// Runs from `entry`, unless there is too little time for that.
     #[inline]
-    pub fn run(&self, entry: usize, cpu: &mut Cpu, view: &View, limits: Limits) -> Option<Exit> {
-        let slice = limits.hard.min(limits.soft).saturating_sub(cpu.cycle).min(MAX_SLICE);
-        let may_overrun = cpu.cycle + slice + u64::from(self.source.span) < limits.hard;
-        if !may_overrun && slice <= self.entries[entry].horizon.into() {
+    pub fn run(
+        &mut self,
+        entry: usize,
+        cpu: &mut Cpu,
+        view: &mut View,
+        limits: Limits,
+        tally: Option<&mut Tally>,
+        mut log: Option<&mut Vec<Step>>,
+    ) -> Option<Exit> {
+        let Region { source, entries, exits, code, logs, .. } = &*self.region;
+        assert_eq!(*logs, log.is_some());
+        let longest = if *logs { LOGGED_SLICE } else { MAX_SLICE };
+        let slice = limits.hard.min(limits.soft).saturating_sub(cpu.cycle).min(longest);
+        let may_overrun = cpu.cycle + slice + u64::from(source.span) < limits.hard;
+        if !may_overrun && slice <= entries[entry].horizon.into() {
             return None;
         }
-        if self.source.reads_timers {
+        if source.reads_timers {
             cpu.expose_timers(slice as u32);
         }
-        let mut budget = Budget { counter: (slice << CYCLE_SHIFT) as i64, may_overrun };
+        let (data, outbox) = (self.region.memory(view).data(), &mut view.outbox);
+        let room = if source.posts { outbox.room(cpu) } else { 0 };
+        let posted = spare(&mut outbox.stores, room);
+        // A cycle issues at most two instructions, and each logs at most twice.
+        let most_steps = 4 * (slice as usize + source.span as usize + 1);
+        let steps = log.as_mut().map_or(ptr::null_mut(), |log| spare(log, most_steps));
+        let mut budget = Budget {
+            counter: (slice << CYCLE_SHIFT) as i64,
+            may_overrun,
+            deadline: cpu.cycle + slice,
+            outbox: outbox.stores.as_ptr(),
+            posted,
+            posted_end: posted.wrapping_add(room),
+            targets: outbox.targets.as_ref().map_or(ptr::null(), Arc::as_ptr),
+            log: steps,
+            counts: self.counts.as_mut_ptr(),
+            lowest_sp: u32::MAX,
+        };
         // SAFETY: the mapping holds a function of this type. It accesses `budget`, the fields of
         // `cpu`, storing only valid values, and the data and marks of a memory of the size that
-        // `memory` has just checked, at offsets that it tests against that size first.
+        // `memory` has just checked, at offsets that it tests against that size first. It uses the
+        // counters that the region has meanings for, and appends whole entries to the outbox and
+        // the log, within the room just made.
         let number = unsafe {
-            let function = std::mem::transmute::<*mut u8, Function>(self.code.start());
-            function(cpu, self.memory(view).data(), &raw mut budget, entry as u32)
+            let function = std::mem::transmute::<*mut u8, Function>(code.start());
+            let number = function(cpu, data, &raw mut budget, entry as u32);
+            outbox.stores.set_len(outbox.stores.len() + budget.posted.offset_from_unsigned(posted));
+            if let Some(log) = log {
+                log.set_len(log.len() + budget.log.offset_from_unsigned(steps));
+            }
+            number
         };
-        let exit @ Exit { point, .. } = self.exits[number as usize];
+        if let Some(tally) = tally {
+            tally.lowest_sp = tally.lowest_sp.min(budget.lowest_sp);
+        }
+        let exit @ Exit { point, .. } = exits[number as usize];
         cpu.cycle +=
             (slice as i64 - (budget.counter >> CYCLE_SHIFT)) as u64 + u64::from(point.cycles);
         cpu.instructions +=
@@ -136,21 +221,11 @@ impl Region {
         }
         Some(exit)
     }
+}
 
-    /// Counts one unforeseen exit, and says whether it is time to translate again. That time
-    /// comes ever more rarely, in case doing so does not help.
-    pub fn count_miss(&self, threshold: u32) -> bool {
-        self.misses.set(self.misses.get() + 1);
-        let period =
-            (u64::from(threshold) * (self.source.instructions.len() as u64 + 16) / 8).max(1);
-        self.misses.get().is_multiple_of(period) && (self.misses.get() / period).is_power_of_two()
-    }
-
-    pub fn replacement(&self) -> Option<Rc<Self>> {
-        self.replacement.borrow().upgrade()
-    }
-
-    pub fn replace_with(&self, better: &Rc<Self>) {
-        *self.replacement.borrow_mut() = Rc::downgrade(better);
-    }
+/// Room for `count` more items at the end of `items`.
+#[inline]
+fn spare<T>(items: &mut Vec<T>, count: usize) -> *mut T {
+    items.reserve(count);
+    items.as_mut_ptr().wrapping_add(items.len())
 }

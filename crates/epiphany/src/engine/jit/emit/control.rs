@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use cranelift_codegen::ir::{
-    InstBuilder, MemFlagsData, Value,
+    InstBuilder, Value,
     condcodes::IntCC,
     types::{I8, I32},
 };
@@ -11,6 +11,7 @@ use cranelift_codegen::ir::{
 use super::Emitter;
 use crate::{
     cpu::Cpu,
+    engine::StepKind,
     engine::jit::{
         plan::{Control, Edge, Leave, Point, Step},
         region::{Budget, CYCLE_SHIFT, Exit},
@@ -46,7 +47,7 @@ impl Emitter<'_> {
             self.leave(Exit {
                 point: self.now.before,
                 computed_pc: false,
-                leave: Leave::ToInterpreter,
+                leave: self.now.bailing,
             });
         }
         self.b.seal_block(onward);
@@ -59,6 +60,7 @@ impl Emitter<'_> {
     }
 
     fn leave_with_flags_saved(&mut self, exit: Exit) {
+        self.count_path(exit.point);
         let number = self.constant(self.exits.len() as u32);
         self.exits.push(exit);
         self.b.ins().jump(self.epilogue, &[number.into()]);
@@ -69,6 +71,7 @@ impl Emitter<'_> {
         let Some(next) = self.plan.successor(edge) else {
             return self.leave(Exit { point: edge.to, computed_pc: false, leave: edge.leave });
         };
+        self.count_path(edge.to);
         let Point { cycles, instructions, .. } = edge.to;
         let counter = self.b.use_var(self.counter);
         let counter = self
@@ -97,8 +100,7 @@ impl Emitter<'_> {
 
     /// With little time left: whether to leave now, or to run on to a backward jump.
     fn must_stop(&mut self, counter: Value, backward: bool) -> Value {
-        let offset = offset_of!(Budget, may_overrun) as i32;
-        let may_overrun = self.b.ins().load(I8, MemFlagsData::trusted(), self.budget, offset);
+        let may_overrun = self.budget_field(I8, offset_of!(Budget, may_overrun));
         let strict = self.b.ins().bxor_imm_u(may_overrun, 1);
         if !backward {
             return strict;
@@ -142,16 +144,23 @@ impl Emitter<'_> {
             self.set_constant(LR, step.before.pc.wrapping_add(insn.len.into()));
         }
         match (&step.control, target) {
-            (Control::Branch(edge), _) if condition == Condition::ALWAYS => self.follow(edge),
             (Control::Branch(edge), _) => {
+                let branch = |this: &mut Self| {
+                    this.log_jump(step, StepKind::of_jump(insn), edge.to);
+                    this.follow(edge);
+                };
+                if condition == Condition::ALWAYS {
+                    return branch(self);
+                }
                 let taken = self.test(condition);
-                self.follow_if(taken, edge);
+                self.fork(taken, self.plan.successor(edge).is_none(), branch);
             }
             (Control::Poll, _) => {
                 let taken = self.test(condition);
                 self.bail_out_if(taken);
             }
             (Control::Jump { known, other }, Some(target)) => {
+                self.log(step, other.to.cycles, StepKind::of_jump(insn), (target, 0), None);
                 // Save the flags once, and not again for each target.
                 self.save_flags(true);
                 (self.now.flags, self.now.fpu_result) = (None, None);
@@ -168,12 +177,13 @@ impl Emitter<'_> {
     }
 
     /// The end of a hardware loop: counts LC down, unless it is zero already.
-    pub(super) fn hardware_loop(&mut self, back: &Edge) {
+    pub(super) fn hardware_loop(&mut self, step: &Step, back: &Edge) {
         let count = self.field(I32, offset_of!(Cpu, lc));
         let again = self.b.ins().icmp_imm_u(IntCC::UnsignedGreaterThan, count, 1);
         self.fork(again, false, |this| {
             let count = this.b.ins().iadd_imm_s(count, -1);
             this.set_field(offset_of!(Cpu, lc), count);
+            this.log_jump(step, StepKind::Branch, back.to);
             this.follow(back);
         });
         let zero = self.constant(0);

@@ -1,15 +1,32 @@
-//! Loads and stores in the memory that holds the region's code.
+//! Loads and stores in the memory that holds the region's code, and stores to other cores.
+
+use std::mem::offset_of;
 
 use cranelift_codegen::ir::{
     InstBuilder, MemFlagsData, Type, Value,
+    condcodes::IntCC,
     types::{I32, I64},
 };
 
-use super::Emitter;
-use crate::isa::{Access, Instruction, Op};
+use super::{Emitter, Step};
+use crate::{
+    cpu::Cpu,
+    engine::{
+        Posted, StepKind,
+        jit::region::{Budget, CYCLE_SHIFT},
+    },
+    isa::{Access, Instruction, Op},
+    layout::OFFSET_MASK,
+};
+
+/// Each register of an item, and where in the item it lies.
+fn parts(insn: &Instruction, size: u8) -> impl Iterator<Item = (u8, i32)> + use<> {
+    [(insn.rd, 0), (insn.rd | 1, 4)].into_iter().take(usize::from(size.div_ceil(4)))
+}
 
 impl Emitter<'_> {
-    pub(super) fn transfer(&mut self, insn: &Instruction, access: Access) {
+    pub(super) fn transfer(&mut self, step: &Step, access: Access) {
+        let insn = &step.insn;
         let base = self.get(insn.rn);
         let offset = if access.indexed { self.get(insn.rm) } else { self.constant(insn.imm) };
         let moved = match insn.subtract {
@@ -17,45 +34,44 @@ impl Emitter<'_> {
             true => self.b.ins().isub(base, offset),
             false => self.b.ins().iadd(base, offset),
         };
-        let pointer = self.locate(if access.post_modify { base } else { moved }, access.size);
-        let flags = MemFlagsData::trusted();
-        // Each register of the item, and where it lies.
-        let parts =
-            [(insn.rd, 0), (insn.rd | 1, 4)].into_iter().take(usize::from(access.size.div_ceil(4)));
+        let address = if access.post_modify { base } else { moved };
+        let (offset, stray) = self.locate(address, access.size);
 
         if matches!(insn.op, Op::Store(_)) {
-            self.check_marks(pointer, access.size);
-            for (register, at) in parts {
-                let kind = if access.size < 4 { I32 } else { self.natural_type(register) };
-                let value = self.get_as(register, kind);
-                match access.size {
-                    1 => self.b.ins().istore8(flags, value, pointer, at),
-                    2 => self.b.ins().istore16(flags, value, pointer, at),
-                    _ => self.b.ins().store(flags, value, pointer, at),
-                };
+            let logged = self.instruments.log.then(|| self.stored_value(insn, access.size));
+            if step.goes_far {
+                self.store_anywhere(step, (address, access.size), offset, stray);
+            } else {
+                self.bail_out_if(stray);
+                self.store(step, access.size, offset);
             }
             if access.post_modify {
                 self.set(insn.rn, moved);
             }
-        } else {
-            if access.post_modify {
-                self.set(insn.rn, moved);
-            }
-            for (register, at) in parts {
-                let kind = self.natural_type(register);
-                let value = match access.size {
-                    1 => self.b.ins().uload8(I32, flags, pointer, at),
-                    2 => self.b.ins().uload16(I32, flags, pointer, at),
-                    _ => self.b.ins().load(kind, flags, pointer, at),
-                };
-                self.set(register, value);
-            }
+            return self.log(step, step.issued, StepKind::Store, (address, access.size), logged);
         }
+        self.bail_out_if(stray);
+        let (offset, pointer) = self.pointer(offset);
+        if access.post_modify {
+            self.set(insn.rn, moved);
+        }
+        let flags = MemFlagsData::trusted();
+        for (register, at) in parts(insn, access.size) {
+            let kind = self.natural_type(register);
+            let value = match access.size {
+                1 => self.b.ins().uload8(I32, flags, pointer, at),
+                2 => self.b.ins().uload16(I32, flags, pointer, at),
+                _ => self.b.ins().load(kind, flags, pointer, at),
+            };
+            self.set(register, value);
+        }
+        self.use_bank(step, offset);
+        self.log(step, step.issued, StepKind::Load, (address, access.size), None);
     }
 
-    /// The host address of a guest item. One test rejects an item that is unaligned or outside
-    /// the memory; this is what keeps a guest out of the host's.
-    fn locate(&mut self, address: Value, size: u8) -> Value {
+    /// The offset of a guest item in the memory, and a value that is not zero if the item is
+    /// unaligned or outside. Testing that is what keeps a guest out of the host's memory.
+    fn locate(&mut self, address: Value, size: u8) -> (Value, Value) {
         let (base, len) = self.plan.source.memory;
         let offset = if base == 0 {
             address
@@ -63,17 +79,117 @@ impl Emitter<'_> {
             self.b.ins().iadd_imm_u(address, i64::from(base.wrapping_neg()))
         };
         let allowed = (1u32 << len.ilog2()) - u32::from(size);
-        let stray = self.b.ins().band_imm_u(offset, i64::from(!allowed));
-        self.bail_out_if(stray);
-        let offset = self.b.ins().uextend(I64, offset);
-        self.b.ins().iadd(self.data, offset)
+        (offset, self.b.ins().band_imm_u(offset, i64::from(!allowed)))
     }
 
-    /// Leaves a store to the interpreter if any of its bytes is marked.
-    fn check_marks(&mut self, pointer: Value, size: u8) {
+    /// An offset that has passed its test, widened, and the host's address for it.
+    fn pointer(&mut self, offset: Value) -> (Value, Value) {
+        let offset = self.b.ins().uextend(I64, offset);
+        (offset, self.b.ins().iadd(self.data, offset))
+    }
+
+    fn store(&mut self, step: &Step, size: u8, offset: Value) {
+        let (flags, (offset, pointer)) = (MemFlagsData::trusted(), self.pointer(offset));
+        // The interpreter makes a store to any byte that is marked.
         let kind = Type::int_with_byte_size(size.into()).expect("an item is 1, 2, 4 or 8 bytes");
         let distance = i32::try_from(self.plan.source.memory.1).expect("a memory is under 2 GiB");
-        let marks = self.b.ins().load(kind, MemFlagsData::trusted(), pointer, distance);
+        let marks = self.b.ins().load(kind, flags, pointer, distance);
         self.bail_out_if(marks);
+        for (register, at) in parts(&step.insn, size) {
+            let kind = if size < 4 { I32 } else { self.natural_type(register) };
+            let value = self.get_as(register, kind);
+            match size {
+                1 => self.b.ins().istore8(flags, value, pointer, at),
+                2 => self.b.ins().istore16(flags, value, pointer, at),
+                _ => self.b.ins().store(flags, value, pointer, at),
+            };
+        }
+        self.use_bank(step, offset);
+    }
+
+    /// A store that has been seen to go to another core.
+    fn store_anywhere(
+        &mut self,
+        step: &Step,
+        (address, size): (Value, u8),
+        offset: Value,
+        stray: Value,
+    ) {
+        let (joined, known) = (self.b.create_block(), self.now.registers);
+        self.fork(stray, false, |this| {
+            this.post(step, address, size);
+            this.b.ins().jump(joined, &[]);
+        });
+        self.store(step, size, offset);
+        self.b.ins().jump(joined, &[]);
+        self.b.seal_block(joined);
+        self.b.switch_to_block(joined);
+        // A value fetched on one path is not there after the other.
+        self.now.registers = known;
+    }
+
+    /// [`Outbox::post`](crate::engine::Outbox).
+    fn post(&mut self, step: &Step, address: Value, size: u8) {
+        let next = self.budget_field(I64, offset_of!(Budget, posted));
+        let end = self.budget_field(I64, offset_of!(Budget, posted_end));
+        // With no room there may be no table of targets either, so this test comes first.
+        let full = self.b.ins().icmp(IntCC::Equal, next, end);
+        self.bail_out_if(full);
+        let unaligned = self.b.ins().band_imm_u(address, i64::from(size) - 1);
+        self.bail_out_if(unaligned);
+        let (id, own_id) =
+            (self.b.ins().ushr_imm_u(address, 20), self.field(I32, offset_of!(Cpu, id)));
+        let own = self.b.ins().icmp(IntCC::Equal, id, own_id);
+        self.bail_out_if(own);
+        let (id, targets) =
+            (self.b.ins().uextend(I64, id), self.budget_field(I64, offset_of!(Budget, targets)));
+        let scaled = self.b.ins().ishl_imm_u(id, 2);
+        let entry = self.b.ins().iadd(targets, scaled);
+        let bytes = self.b.ins().load(I32, MemFlagsData::trusted(), entry, 0);
+        let offset = self.b.ins().band_imm_u(address, i64::from(OFFSET_MASK));
+        let outside = self.b.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, offset, bytes);
+        self.bail_out_if(outside);
+        let fields = [
+            (offset_of!(Posted, cycle), self.clock(step.issued)),
+            (offset_of!(Posted, value), self.stored_value(&step.insn, size)),
+            (offset_of!(Posted, address), address),
+            (offset_of!(Posted, pc), self.constant(step.before.pc)),
+            (offset_of!(Posted, size), self.constant(size.into())),
+        ];
+        self.append(offset_of!(Budget, posted), size_of::<Posted>(), &fields);
+    }
+
+    /// The register that `insn` stores, or its pair, in 64 bits.
+    fn stored_value(&mut self, insn: &Instruction, size: u8) -> Value {
+        let low = self.peek(insn.rd);
+        let low = self.b.ins().uextend(I64, low);
+        if size < 8 {
+            return low;
+        }
+        let high = self.peek(insn.rd | 1);
+        let high = self.b.ins().uextend(I64, high);
+        let high = self.b.ins().ishl_imm_u(high, 32);
+        self.b.ins().bor(low, high)
+    }
+
+    /// Takes a cycle if the access at `offset` keeps the fetch out of the code's bank.
+    fn use_bank(&mut self, step: &Step, offset: Value) {
+        self.count_access(step, offset);
+        let Some(bank) = self.timing.bank(step.before.pc).filter(|_| step.issue.exposed) else {
+            return;
+        };
+        let bytes = i64::from(self.timing.bank_bytes);
+        let into_bank = if bank == 0 {
+            offset
+        } else {
+            let distance = self.b.ins().iadd_imm_s(offset, -i64::from(bank) * bytes);
+            self.b.ins().band_imm_u(distance, i64::from(OFFSET_MASK))
+        };
+        // This is negative only in the bank, and its bits above an offset's are then -1 cycle.
+        let past_end = self.b.ins().iadd_imm_s(into_bank, -bytes);
+        let lost = self.b.ins().band_imm_s(past_end, -1 << CYCLE_SHIFT);
+        let counter = self.b.use_var(self.counter);
+        let counter = self.b.ins().iadd(counter, lost);
+        self.b.def_var(self.counter, counter);
     }
 }

@@ -2,6 +2,7 @@
 
 mod control;
 mod float;
+mod instruments;
 mod integer;
 mod memory;
 mod registers;
@@ -24,12 +25,16 @@ use registers::{Home, Known};
 use status::LazyFlags;
 
 use super::{
-    plan::{Plan, Point, Step},
+    counts::Meanings,
+    plan::{Leave, Plan, Point, Step},
     region::{Budget, Entry, Exit, Region},
 };
-use crate::{cpu::Cpu, isa::Op, memory::Mapping};
-
-const COUNTER: i32 = offset_of!(Budget, counter) as i32;
+use crate::{
+    cpu::{Cpu, pipeline::Timing},
+    engine::{Instruments, StepKind, log::writes_stack_pointer},
+    isa::{Op, Unit},
+    memory::Mapping,
+};
 
 pub(super) struct Compiler {
     isa: OwnedTargetIsa,
@@ -55,7 +60,12 @@ impl Compiler {
     }
 
     /// Compiles `plan`. On failure the code goes on being interpreted.
-    pub fn compile(&mut self, plan: Plan) -> Option<Region> {
+    pub fn compile(
+        &mut self,
+        plan: Plan,
+        timing: Timing,
+        instruments: Instruments,
+    ) -> Option<Region> {
         self.context.clear();
         let mut signature = Signature::new(self.isa.default_call_conv());
         signature.params.extend([I64, I64, I64, I32].map(AbiParam::new));
@@ -63,10 +73,10 @@ impl Compiler {
         self.context.func.signature = signature;
 
         let builder = FunctionBuilder::new(&mut self.context.func, &mut self.builder_context);
-        let mut emitter = Emitter::enter(builder, &plan);
+        let mut emitter = Emitter::enter(builder, &plan, timing, instruments);
         (0..plan.traces.len()).for_each(|index| emitter.trace(index));
         emitter.epilogue();
-        let Emitter { b: builder, exits, .. } = emitter;
+        let Emitter { b: builder, exits, meanings, .. } = emitter;
         builder.finalize(self.isa.frontend_config());
 
         let compiled = self.context.compile(&*self.isa, &mut ControlPlane::default());
@@ -74,7 +84,16 @@ impl Compiler {
         let compiled = compiled.ok().filter(|compiled| compiled.buffer.relocs().is_empty())?;
         let code = Mapping::executable(compiled.code_buffer()).ok()?;
         let entry = |&(key, trace): &(_, usize)| Entry { key, horizon: plan.traces[trace].horizon };
-        Some(Region::new(plan.entries.iter().map(entry).collect(), exits, plan.source, code))
+        let (entries, logs) = (plan.entries.iter().map(entry).collect(), instruments.log);
+        Some(Region {
+            entries,
+            exits,
+            source: plan.source,
+            code,
+            meanings,
+            logs,
+            misses: Default::default(),
+        })
     }
 }
 
@@ -85,6 +104,8 @@ struct TraceState {
     before: Point,
     /// The block that leaves the present instruction to the interpreter, once one is needed.
     bail_out: Option<Block>,
+    /// What it then tells the caller.
+    bailing: Leave,
     registers: [Known; 64],
     /// The integer flags, if they are newer than those in the [`Cpu`].
     flags: Option<LazyFlags>,
@@ -99,6 +120,7 @@ impl TraceState {
             index,
             before,
             bail_out: None,
+            bailing: Leave::ToInterpreter,
             registers: [Known::default(); 64],
             flags: None,
             fpu_result: None,
@@ -109,6 +131,9 @@ impl TraceState {
 struct Emitter<'a> {
     b: FunctionBuilder<'a>,
     plan: &'a Plan,
+    timing: Timing,
+    instruments: Instruments,
+    meanings: Meanings,
     cpu: Value,
     data: Value,
     budget: Value,
@@ -125,7 +150,12 @@ struct Emitter<'a> {
 
 impl<'a> Emitter<'a> {
     /// Emits the prologue, which loads the variables and goes to the entry asked for.
-    fn enter(mut b: FunctionBuilder<'a>, plan: &'a Plan) -> Self {
+    fn enter(
+        mut b: FunctionBuilder<'a>,
+        plan: &'a Plan,
+        timing: Timing,
+        instruments: Instruments,
+    ) -> Self {
         let start = b.create_block();
         b.append_block_params_for_function_params(start);
         b.switch_to_block(start);
@@ -136,6 +166,9 @@ impl<'a> Emitter<'a> {
         b.set_cold_block(epilogue);
         let mut this = Self {
             plan,
+            timing,
+            instruments,
+            meanings: if instruments.tally { Meanings::new(plan) } else { Meanings::default() },
             cpu,
             data,
             budget,
@@ -148,7 +181,7 @@ impl<'a> Emitter<'a> {
             now: TraceState::new(plan, 0),
             b,
         };
-        let counter = this.b.ins().load(I64, MemFlagsData::trusted(), budget, COUNTER);
+        let counter = this.budget_field(I64, offset_of!(Budget, counter));
         this.b.def_var(this.counter, counter);
         let overflowed = this.field(I8, offset_of!(Cpu, overflowed));
         this.b.def_var(this.overflowed, overflowed);
@@ -167,7 +200,7 @@ impl<'a> Emitter<'a> {
         self.b.seal_all_blocks();
         self.save_variables();
         let (counter, overflowed) = (self.b.use_var(self.counter), self.b.use_var(self.overflowed));
-        self.b.ins().store(MemFlagsData::trusted(), counter, self.budget, COUNTER);
+        self.set_budget_field(offset_of!(Budget, counter), counter);
         self.set_field(offset_of!(Cpu, overflowed), overflowed);
         let exit = self.b.block_params(self.epilogue)[0];
         self.b.ins().return_(&[exit]);
@@ -179,9 +212,19 @@ impl<'a> Emitter<'a> {
         self.b.switch_to_block(self.heads[index]);
         for step in &trace.steps {
             (self.now.before, self.now.bail_out) = (step.before, None);
+            let near_store = matches!(step.insn.op, Op::Store(_)) && !step.goes_far;
+            self.now.bailing = if near_store { Leave::NearStore } else { Leave::ToInterpreter };
             self.step(step);
+            self.note_stack_pointer(step);
+            if self.instruments.log
+                && step.insn.unit != Unit::Memory
+                && writes_stack_pointer(&step.insn)
+            {
+                let nowhere = self.constant(0);
+                self.log(step, step.issued, StepKind::Stack, (nowhere, 0), None);
+            }
             if let Some(edge) = &step.loop_back {
-                self.hardware_loop(edge);
+                self.hardware_loop(step, edge);
             }
         }
         if let Some(edge) = &trace.end {
@@ -192,7 +235,7 @@ impl<'a> Emitter<'a> {
     fn step(&mut self, step: &Step) {
         let insn = &step.insn;
         match insn.op {
-            Op::Load(access) | Op::Store(access) => self.transfer(insn, access),
+            Op::Load(access) | Op::Store(access) => self.transfer(step, access),
             Op::MoveImmediate => self.set_constant(insn.rd, insn.imm),
             Op::MoveTop => self.move_top(insn),
             Op::Move(condition) => self.move_if(insn, condition),
@@ -213,6 +256,15 @@ impl<'a> Emitter<'a> {
     /// Reads the field of the [`Cpu`] at `offset`.
     fn field(&mut self, kind: Type, offset: usize) -> Value {
         self.b.ins().load(kind, MemFlagsData::trusted(), self.cpu, offset as i32)
+    }
+
+    /// Reads the field of the [`Budget`] at `offset`.
+    fn budget_field(&mut self, kind: Type, offset: usize) -> Value {
+        self.b.ins().load(kind, MemFlagsData::trusted(), self.budget, offset as i32)
+    }
+
+    fn set_budget_field(&mut self, offset: usize, value: Value) {
+        self.b.ins().store(MemFlagsData::trusted(), value, self.budget, offset as i32);
     }
 
     fn set_field(&mut self, offset: usize, value: Value) {

@@ -122,6 +122,14 @@ impl Emitter<'_> {
         self.get_as(register, I32)
     }
 
+    /// Like `get`, but remembers nothing, so that it can be used on one side of a fork.
+    pub(super) fn peek(&mut self, register: u8) -> Value {
+        let known = *self.known(register);
+        let value = self.get(register);
+        *self.known(register) = known;
+        value
+    }
+
     pub(super) fn get_as(&mut self, register: u8, kind: Type) -> Value {
         let (known, now) = (*self.known(register), self.now.before.instructions);
         let recent =

@@ -15,7 +15,7 @@ use crate::{
         flags::{self, Source},
         registers::{self, config, status},
     },
-    engine::jit::region::CYCLE_SHIFT,
+    engine::jit::region::{Budget, CYCLE_SHIFT},
     isa::{Condition, Instruction},
 };
 
@@ -161,6 +161,10 @@ impl Emitter<'_> {
     }
 
     fn read_timer(&mut self, timer: usize, elapsed: u32) -> Value {
+        let start = self.budget_field(I64, offset_of!(Budget, outbox));
+        let end = self.budget_field(I64, offset_of!(Budget, posted));
+        let has_posted = self.b.ins().icmp(IntCC::NotEqual, start, end);
+        self.bail_out_if(has_posted);
         let counter = self.b.use_var(self.counter);
         let at_head = self.b.ins().ushr_imm_u(counter, i64::from(CYCLE_SHIFT));
         let at_head = self.b.ins().ireduce(I32, at_head);

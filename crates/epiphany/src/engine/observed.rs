@@ -1,0 +1,94 @@
+//! The interpreter, keeping the log and the tally.
+
+use super::{
+    Cause, Core, Step, StepKind,
+    interpreter::{self, Flow, Request},
+    log::writes_stack_pointer,
+    tally::{flops, moves_stack_pointer},
+};
+use crate::{
+    cpu::pipeline::Timing,
+    isa::{Instruction, Op, SP},
+};
+
+/// [`interpreter::execute`], with an entry in the tally and any that are due in `log`.
+pub(super) fn execute(
+    core: &mut Core,
+    insn: &Instruction,
+    timing: &Timing,
+    log: Option<&mut Vec<Step>>,
+) -> Flow {
+    let Core { cpu, view, tally, .. } = core;
+    let (pc, flops, loops) = (cpu.pc, flops(insn, cpu.config), cpu.pc == cpu.le && cpu.lc > 1);
+    let access = interpreter::accessed(cpu, insn);
+    let stored = interpreter::register_pair(cpu, insn.rd);
+    let issue = interpreter::issue(cpu, insn, timing);
+    let issued = cpu.cycle;
+    let flow = interpreter::complete(cpu, insn, issue, view, timing);
+    let access = access.filter(|_| !matches!(flow, Flow::Request(Request::Unaligned { .. })));
+    let sp = cpu.r[usize::from(SP)];
+
+    if let Some(tally) = tally {
+        let cause = if flow == Flow::Taken { Cause::Branch } else { Cause::BankConflict };
+        tally.count(pc, issue, flops, 1).cycles[cause as usize] += cpu.cycle - issued;
+        if let Some(bank) = access.and_then(|(address, _)| timing.bank(address)) {
+            tally.bank_accesses[bank as usize] += 1;
+        }
+        if moves_stack_pointer(insn) && !matches!(flow, Flow::Request(Request::Unaligned { .. })) {
+            tally.lowest_sp = tally.lowest_sp.min(sp);
+        }
+    }
+    let Some(log) = log else {
+        return flow;
+    };
+    let mut note = |kind, address, size: u8| {
+        let value = match (kind, size) {
+            (StepKind::Store, 8) => stored,
+            (StepKind::Store, _) => stored & u64::from(u32::MAX),
+            _ => 0,
+        };
+        log.push(Step {
+            cycle: cpu.cycle,
+            value,
+            address,
+            sp,
+            pc,
+            kind,
+            size,
+            rd: insn.rd,
+            rn: insn.rn,
+        });
+    };
+    match (insn.op, access, flow) {
+        (Op::Load(_), Some((address, size)), _) => note(StepKind::Load, address, size),
+        (Op::Store(_), Some((address, size)), _) => note(StepKind::Store, address, size),
+        (_, _, Flow::Taken) => note(StepKind::of_jump(insn), cpu.pc, 0),
+        (_, _, Flow::Request(Request::Load { address, .. })) => note(StepKind::Load, address, 4),
+        (_, _, Flow::Request(Request::Store { address, .. })) => note(StepKind::Store, address, 4),
+        (_, _, Flow::Request(Request::TestSet { address, .. })) => {
+            note(StepKind::TestSet, address, 4)
+        }
+        (Op::Idle, ..) | (_, _, Flow::Request(_)) => note(StepKind::Control, 0, 0),
+        _ if writes_stack_pointer(insn) => note(StepKind::Stack, 0, 0),
+        _ => {}
+    }
+    if loops && flow != Flow::Taken && cpu.pc == cpu.ls {
+        note(StepKind::Branch, cpu.pc, 0);
+    }
+    flow
+}
+
+/// Enters the handler of the interrupt that is due, and accounts for that.
+pub(super) fn take_interrupt(core: &mut Core, timing: &Timing, log: Option<&mut Vec<Step>>) {
+    let Core { cpu, tally, .. } = core;
+    let (pc, start) = (cpu.pc, cpu.cycle);
+    cpu.take_interrupt(timing);
+    if let Some(tally) = tally {
+        tally.charge(cpu.pc, Cause::Branch, cpu.cycle - start);
+    }
+    if let Some(log) = log {
+        let (cycle, address, sp, kind) =
+            (cpu.cycle, cpu.pc, cpu.r[usize::from(SP)], StepKind::Interrupt);
+        log.push(Step { cycle, value: 0, address, sp, pc, kind, size: 0, rd: 0, rn: 0 });
+    }
+}
