@@ -8,7 +8,9 @@ use crate::{
 };
 
 /// The most elements in one tensor.
-pub(crate) const MAX_ELEMENTS: usize = 1 << 28;
+// A fuzzer would spend all its time on large tensors.
+#[allow(unexpected_cfgs)]
+pub(crate) const MAX_ELEMENTS: usize = if cfg!(fuzzing) { 1 << 16 } else { 1 << 28 };
 const MAX_RANK: usize = 16;
 
 /// An ONNX element type. Every floating-point type is held as `f32`.
