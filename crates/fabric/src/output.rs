@@ -7,6 +7,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use crate::interrupt::Litter;
+
 /// A file could not be written. Whatever stood at its path is unchanged.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write {}: {cause}", path.display())]
@@ -38,12 +40,14 @@ fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> 
     }
     let target = fs::canonicalize(path).unwrap_or_else(|_| path.to_owned());
     let folder = target.parent().filter(|folder| !folder.as_os_str().is_empty());
-    let draft = tempfile::Builder::new()
-        .prefix(".corefield-")
-        .permissions(fs::Permissions::from_mode(0o666))
-        .tempfile_in(folder.unwrap_or(Path::new(".")))
-        // The draft's own name would only confuse the message.
-        .map_err(|error| io::Error::from(error.kind()))?;
+    let create = || {
+        tempfile::Builder::new()
+            .prefix(".corefield-")
+            .permissions(fs::Permissions::from_mode(0o666))
+            .tempfile_in(folder.unwrap_or(Path::new(".")))
+    };
+    // The draft's own name would only confuse the message.
+    let (_listed, draft) = Litter::track(create).map_err(|error| io::Error::from(error.kind()))?;
     if let Some(metadata) = existing {
         draft.as_file().set_permissions(metadata.permissions())?;
     }
