@@ -96,6 +96,10 @@ pub enum Error {
     /// The kernels asked for need instructions that this processor lacks.
     #[error("this processor cannot run the {0} kernels")]
     UnavailableKernel(Kernel),
+    /// [`Options::interrupted`](crate::Options::interrupted) asked for the work to stop. A kept
+    /// factorisation can still be used.
+    #[error("interrupted")]
+    Interrupted,
     /// The back end failed.
     #[error(transparent)]
     Backend(BackendError),

@@ -28,6 +28,9 @@ pub struct Options {
     pub kernel: Option<Kernel>,
     /// Called as work advances, from any of the solver's threads.
     pub progress: Option<ProgressCallback>,
+    /// Asked often, from any of the solver's threads. Once it says so, the work ends with
+    /// [`Error::Interrupted`](crate::Error::Interrupted).
+    pub interrupted: Option<fn() -> bool>,
 }
 
 impl Default for Options {
@@ -41,6 +44,7 @@ impl Default for Options {
             threads: None,
             kernel: None,
             progress: None,
+            interrupted: None,
         }
     }
 }

@@ -44,11 +44,14 @@ impl<'a> Machine<'a> {
         self.charge_vector_work(columns.len(), 2)
     }
 
+    /// Every step of every iteration forms a residual, so this is where they can be interrupted.
     pub fn residual(&mut self, y: &[f64], b: &[f64], r: &mut [f64]) -> Result<(), Error> {
+        self.a.host.check_interrupt()?;
         Ok(self.backend.residual(self.a, y, b, r)?)
     }
 
     pub fn doubled_residual(&mut self, y: &[f64], b: &[f64], r: &mut [f64]) -> Result<(), Error> {
+        self.a.host.check_interrupt()?;
         Ok(self.backend.doubled_residual(self.a, y, b, r)?)
     }
 

@@ -7,7 +7,7 @@
 
 use std::{
     ops::Range,
-    sync::atomic::{AtomicUsize, Ordering},
+    sync::atomic::{AtomicBool, AtomicUsize, Ordering},
 };
 
 use super::{
@@ -38,8 +38,12 @@ pub fn factor<T: Real>(a: &ScaledMatrix, shift: f64) -> Result<Result<Strips<T>,
         tickets: Tickets::new(tiling.count()),
         rows: (0..tiling.side()).map(|_| Finished::default()).collect(),
         failed_pivot: AtomicUsize::new(usize::MAX),
+        interrupted: AtomicBool::new(false),
     };
     a.host.run(tiling.side() / 2, &job);
+    if job.interrupted.into_inner() {
+        return Err(Error::Interrupted);
+    }
     Ok(match job.failed_pivot.into_inner() {
         usize::MAX => {
             a.survey.get_or_init(|| job.surveyor.finish());
@@ -58,6 +62,7 @@ struct Factorisation<'a, T> {
     /// How many tiles are final in each row of tiles.
     rows: Vec<Finished>,
     failed_pivot: AtomicUsize,
+    interrupted: AtomicBool,
 }
 
 /// The factorisation has failed, in this task or in another.
@@ -69,6 +74,11 @@ impl<T: Real> Job for Factorisation<'_, T> {
         assert_eq!(self.l.height, T::Vector::<I>::HEIGHT);
         let tiling = self.surveyor.tiling;
         while let Some(ticket) = self.tickets.take() {
+            if self.a.host.check_interrupt().is_err() {
+                self.interrupted.store(true, Ordering::Relaxed);
+                self.abandon(0);
+                return;
+            }
             let (row, column) = tiling.place(ticket);
             // SAFETY: each ticket is one tile, and goes to one thread.
             if unsafe { self.make_tile::<I, T::Vector<I>>(row, column) }.is_err() {

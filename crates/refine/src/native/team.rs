@@ -30,6 +30,7 @@ pub struct Host {
     kernel: Kernel,
     threads: usize,
     pub progress: Option<ProgressCallback>,
+    interrupted: Option<fn() -> bool>,
 }
 
 impl Host {
@@ -39,7 +40,13 @@ impl Host {
             return Err(Error::UnavailableKernel(kernel));
         }
         let threads = options.threads.map_or_else(|| *CORES, NonZeroUsize::get);
-        Ok(Self { kernel, threads, progress: options.progress.clone() })
+        let (progress, interrupted) = (options.progress.clone(), options.interrupted);
+        Ok(Self { kernel, threads, progress, interrupted })
+    }
+
+    /// Fails if the caller has asked for the work to stop.
+    pub fn check_interrupt(&self) -> Result<(), Error> {
+        if self.interrupted.is_some_and(|asked| asked()) { Err(Error::Interrupted) } else { Ok(()) }
     }
 
     /// How many threads to give work that is worth at most `useful`.
