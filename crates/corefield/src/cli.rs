@@ -34,11 +34,14 @@ pub(crate) fn grammar() -> clap::Command {
 
 /// Runs the command line `words`, of which the first is the program's name.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> ExitCode {
-    Arguments::parse_from(words).command.run().unwrap_or_else(|error| {
-        match error.downcast_ref::<io::Error>() {
-            // Whoever read the output has seen enough. This is the status of a process that SIGPIPE ends.
-            Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => ExitCode::from(141),
-            _ => corefield_fabric::report_error(error),
-        }
-    })
+    let command = Arguments::parse_from(words).command;
+    corefield_fabric::interrupt::guard(|| command.run().unwrap_or_else(fail))
+}
+
+fn fail(error: anyhow::Error) -> ExitCode {
+    match error.downcast_ref::<io::Error>() {
+        // Whoever read the output has seen enough. This is the status of a process that SIGPIPE ends.
+        Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => ExitCode::from(141),
+        _ => corefield_fabric::report_error(error),
+    }
 }
