@@ -13,7 +13,7 @@ mod site;
 mod text;
 
 pub use chip::{BoxedError, Chip, report_error};
-pub use machine::{Machine, MachineError};
+pub use machine::{Machine, MachineError, suggest};
 pub use options::RunOptions;
 pub use output::{OutputError, write_file};
 pub use record::{Finding, Record, Severity, SolveSummary, Wall};

@@ -1,12 +1,15 @@
 //! The syntax of one machine file.
 
-use std::ops::Range;
+use std::{
+    fmt::{self, Display, Write},
+    ops::Range,
+};
 
 use toml_edit::{Document, Item, TableLike};
 
 use super::MachineError;
 
-const FORMAT: i64 = 1;
+pub(super) const FORMAT: i64 = 1;
 const BASES: [&str; 4] = ["sourced", "derived", "fitted", "assumed"];
 
 /// The keys that describe the file and are not parameters.
@@ -29,6 +32,25 @@ impl Value {
     }
 }
 
+/// As TOML.
+impl Display for Value {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Integer(value) => write!(f, "{value}"),
+            Self::Float(value) => f.write_str(&format!("{value:?}").to_lowercase()),
+            Self::Boolean(value) => write!(f, "{value}"),
+            Self::Text(text) => {
+                f.write_char('"')?;
+                text.chars().try_for_each(|letter| match letter {
+                    '"' | '\\' | '\0'..' ' | '\x7F' => write!(f, "\\u{:04X}", letter as u32),
+                    _ => f.write_char(letter),
+                })?;
+                f.write_char('"')
+            }
+        }
+    }
+}
+
 #[derive(Clone, Debug)]
 pub(super) struct Parameter {
     pub key: String,
@@ -42,8 +64,7 @@ pub(super) struct Parameter {
 }
 
 impl Parameter {
-    pub fn from_setting(setting: &str) -> Result<Self, MachineError> {
-        let place = format!("--set {setting}");
+    pub fn from_setting(setting: &str, place: String) -> Result<Self, MachineError> {
         let Some((key, spelling)) = setting.split_once('=') else {
             return Err(MachineError::new(place, "expected KEY=VALUE"));
         };
@@ -58,7 +79,8 @@ impl Parameter {
 pub(super) struct MachineFile {
     pub name: Option<String>,
     pub description: Option<String>,
-    pub family: Option<String>,
+    /// The family, and the place that names it.
+    pub family: Option<(String, String)>,
     /// The base machine, and the place that names it.
     pub extends: Option<(String, String)>,
     pub parameters: Vec<Parameter>,
@@ -67,12 +89,13 @@ pub(super) struct MachineFile {
 struct Source<'a> {
     name: &'a str,
     text: &'a str,
+    line_ends: Vec<usize>,
 }
 
 impl Source<'_> {
     fn place(&self, span: Option<Range<usize>>) -> String {
-        let before = &self.text.as_bytes()[..span.map_or(0, |span| span.start)];
-        format!("{}:{}", self.name, 1 + before.iter().filter(|&&byte| byte == b'\n').count())
+        let start = span.map_or(0, |span| span.start);
+        format!("{}:{}", self.name, 1 + self.line_ends.partition_point(|&end| end < start))
     }
 
     fn error(&self, item: &Item, problem: String) -> MachineError {
@@ -95,6 +118,10 @@ impl Source<'_> {
             None => (item, String::new()),
             Some(table) => match table.get("value") {
                 Some(value) => (value, self.basis(table)?),
+                None if BASES.iter().any(|basis| table.contains_key(basis)) => {
+                    self.basis(table)?;
+                    return Err(self.error(item, format!("`{key}` has a basis but no `value`")));
+                }
                 None => {
                     return table.iter().try_for_each(|(name, item)| {
                         self.collect(format!("{key}.{name}"), item, out)
@@ -115,7 +142,7 @@ impl Source<'_> {
         let mut basis = String::new();
         for (word, item) in table.iter().filter(|&(word, _)| word != "value") {
             if !BASES.contains(&word) {
-                let hint = super::suggest(word, BASES.into_iter());
+                let hint = super::suggest(word, BASES.into_iter().chain(["value"]));
                 return Err(self.error(item, format!("unknown key `{word}`{hint}")));
             }
             basis = format!("{word}: {}", self.text(word, item)?);
@@ -126,7 +153,8 @@ impl Source<'_> {
 
 impl MachineFile {
     pub fn parse(name: &str, text: &str) -> Result<Self, MachineError> {
-        let source = Source { name, text };
+        let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
+        let source = Source { name, text, line_ends };
         let document = Document::parse(text).map_err(|error| {
             MachineError::new(source.place(error.span()), error.message().trim())
         })?;
@@ -140,7 +168,9 @@ impl MachineFile {
                 }
                 "name" => file.name = Some(source.text(key, item)?),
                 "description" => file.description = Some(source.text(key, item)?),
-                "family" => file.family = Some(source.text(key, item)?),
+                "family" => {
+                    file.family = Some((source.text(key, item)?, source.place(item.span())));
+                }
                 "extends" => {
                     file.extends = Some((source.text(key, item)?, source.place(item.span())));
                 }

@@ -1,6 +1,7 @@
 //! Machines: named sets of parameters, read from TOML files that may extend one another.
 
 mod file;
+mod suggest;
 
 use std::{
     fmt::{self, Display},
@@ -10,7 +11,8 @@ use std::{
     path::Path,
 };
 
-use file::{MachineFile, Parameter, Value};
+use file::{HEADER_KEYS, MachineFile, Parameter, Value};
+pub use suggest::suggest;
 
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/machines.rs"));
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -36,6 +38,8 @@ impl MachineError {
 #[derive(Clone, Debug)]
 pub struct Machine {
     name: String,
+    /// The built-in machine that extends no other, from which this one descends.
+    root: String,
     family: String,
     description: String,
     parameters: Vec<Parameter>,
@@ -51,7 +55,12 @@ impl Machine {
 
     /// Loads the built-in machine of that name, or else the file at that path.
     pub fn load(name_or_path: &str) -> Result<Self, MachineError> {
-        Self::resolve(name_or_path, Path::new(""), "--machine", 0)
+        Self::load_from(name_or_path, Path::new(""), "--machine")
+    }
+
+    /// Like [`Machine::load`], for a name that `place`, in a file in `folder`, gives.
+    pub fn load_from(name_or_path: &str, folder: &Path, place: &str) -> Result<Self, MachineError> {
+        Self::resolve(name_or_path, folder, place, 0)
     }
 
     fn resolve(
@@ -68,30 +77,30 @@ impl Machine {
         let built_in = BUILT_IN.iter().find(|&&(known, _)| known == name);
         let file = match built_in {
             Some((_, text)) => MachineFile::parse(&format!("{name}.toml"), text)?,
-            None => MachineFile::parse(&path.display().to_string(), &read(&path, asked_at)?)?,
+            None => MachineFile::parse(&path.display().to_string(), &read(name, &path, asked_at)?)?,
         };
         let mut machine = match (&file.extends, file.family) {
             (Some((base, place)), family) => {
                 let mut machine =
                     Self::resolve(base, path.parent().unwrap_or(folder), place, depth + 1)?;
-                if family.is_some_and(|family| family != machine.family) {
+                if let Some((_, place)) = family.filter(|(family, _)| *family != machine.family) {
                     let problem = format!("`family` must be \"{}\", like {base}'s", machine.family);
-                    return Err(MachineError::new(path.display(), problem));
+                    return Err(MachineError::new(place, problem));
                 }
-                file.parameters.into_iter().try_for_each(|parameter| machine.replace(parameter))?;
+                for parameter in file.parameters {
+                    machine.replace(parameter, &HEADER_KEYS)?;
+                }
                 machine
             }
-            (None, Some(family)) if built_in.is_some() => Self {
+            (None, Some((family, _))) if built_in.is_some() => Self {
                 name: String::new(),
+                root: name.to_owned(),
                 family,
                 description: String::new(),
                 parameters: file.parameters,
                 changed: Vec::new(),
             },
-            (None, _) => {
-                let problem = "a machine file starts from another, as in `extends = \"e16\"`";
-                return Err(MachineError::new(path.display(), problem));
-            }
+            (None, _) => return Err(without_base(&path, &file.parameters)),
         };
         let stem = || path.file_stem().unwrap_or_default().to_string_lossy().into_owned();
         machine.name = file.name.unwrap_or_else(stem);
@@ -101,18 +110,41 @@ impl Machine {
 
     /// Applies one `KEY=VALUE` setting.
     pub fn set(&mut self, setting: &str) -> Result<(), MachineError> {
-        self.replace(Parameter::from_setting(setting)?)
+        self.set_from(setting, &format!("--set {setting}"))
     }
 
-    fn replace(&mut self, new: Parameter) -> Result<(), MachineError> {
+    /// Like [`Machine::set`], for a setting whose errors are to name `place`.
+    pub fn set_from(&mut self, setting: &str, place: &str) -> Result<(), MachineError> {
+        self.replace(Parameter::from_setting(setting, place.to_owned())?, &[])
+    }
+
+    /// `other_keys` are valid where `new` was given, and so may be what was meant.
+    fn replace(&mut self, new: Parameter, other_keys: &[&str]) -> Result<(), MachineError> {
         let Some(index) = self.parameters.iter().position(|old| old.key == new.key) else {
-            let keys = self.parameters.iter().map(|old| old.key.as_str());
-            let hint = suggest(&new.key, keys.chain(file::HEADER_KEYS));
+            let hint = match new.key.rsplit_once('.') {
+                Some((_, leaf)) if other_keys.contains(&leaf) => {
+                    format!("; `{leaf}` belongs above the first table")
+                }
+                _ => suggest(&new.key, self.keys().chain(other_keys.iter().copied())),
+            };
             return Err(MachineError::new(new.place, format!("unknown key `{}`{hint}", new.key)));
         };
         self.changed.push(new.key.clone());
         self.parameters[index] = new;
         Ok(())
+    }
+
+    /// The dotted key of every parameter.
+    pub fn keys(&self) -> impl Iterator<Item = &str> {
+        self.parameters.iter().map(|parameter| parameter.key.as_str())
+    }
+
+    /// The text of a file that gives this machine and needs no other file.
+    pub fn to_toml(&self) -> String {
+        let (name, root) = (Value::Text(self.name.clone()), Value::Text(self.root.clone()));
+        let lines = self.parameters.iter().map(|it| format!("{} = {}\n", it.key, it.value));
+        format!("format = {}\nname = {name}\nextends = {root}\n", file::FORMAT)
+            + &lines.collect::<String>()
     }
 
     /// The machine's name.
@@ -152,6 +184,8 @@ impl Machine {
     {
         let value = match self.parameter(key)?.value {
             Value::Integer(value) => T::try_from(value).ok(),
+            // As in 4e6, or from a program that has only one kind of number.
+            Value::Float(value) if value as i64 as f64 == value => T::try_from(value as i64).ok(),
             _ => None,
         };
         self.within(key, value, range, "a whole number")
@@ -232,13 +266,29 @@ impl Display for Machine {
     }
 }
 
-fn read(path: &Path, asked_at: &str) -> Result<String, MachineError> {
+/// The error for a file with no `extends`, which may be there but mistyped or misplaced.
+fn without_base(path: &Path, parameters: &[Parameter]) -> MachineError {
+    let advice =
+        "a machine file starts from another, as in `extends = \"e16\"` above the first table";
+    match parameters.iter().find(|parameter| matches!(parameter.value, Value::Text(_))) {
+        Some(Parameter { key, place, .. }) => {
+            let hint = suggest(key, HEADER_KEYS);
+            MachineError::new(place, format!("unknown key `{key}`{hint} ({advice})"))
+        }
+        None => MachineError::new(format!("{}:1", path.display()), advice),
+    }
+}
+
+fn read(asked: &str, path: &Path, asked_at: &str) -> Result<String, MachineError> {
     let name = path.display().to_string();
     let file = File::open(path).map_err(|cause| {
         let names: Vec<&str> = Machine::built_in_names().collect();
+        let is_path = asked.contains(['/', '.']);
         let problem = format!(
-            "`{name}` is neither a built-in machine ({}) nor a readable file: {cause}",
-            names.join(", ")
+            "`{}` is neither a built-in machine ({}) nor a readable file: {cause}{}",
+            if is_path { &name } else { asked },
+            names.join(", "),
+            if is_path { String::new() } else { suggest(asked, names.iter().copied()) }
         );
         MachineError::new(asked_at, problem)
     })?;
@@ -250,13 +300,4 @@ fn read(path: &Path, asked_at: &str) -> Result<String, MachineError> {
         return Err(MachineError::new(name, "a machine file is at most 1 MiB"));
     }
     Ok(crate::decode_text(&bytes))
-}
-
-/// "; did you mean ...?" with the nearest of `known`.
-fn suggest<'a>(word: &str, known: impl Iterator<Item = &'a str>) -> String {
-    let distance = |name: &&str| {
-        let leaf = name.rsplit('.').next().unwrap_or(name);
-        strsim::damerau_levenshtein(word, name).min(strsim::damerau_levenshtein(word, leaf) + 1)
-    };
-    known.min_by_key(distance).map(|name| format!("; did you mean `{name}`?")).unwrap_or_default()
 }
