@@ -25,6 +25,8 @@ mod program;
 mod system;
 mod watch;
 
+#[doc(hidden)]
+pub use chip::inspect as debug;
 pub use chip::{Activity, Board, BoardOptions, CoreState, EngineKind};
 pub use error::Error;
 pub use isa::{Disassembly, disassemble};

@@ -23,3 +23,9 @@ impl From<&std::panic::Location<'_>> for Frame {
         Self { file: Some(site.file().to_owned()), line: Some(site.line()), ..Self::default() }
     }
 }
+
+impl From<corefield_fabric::Site> for Frame {
+    fn from(site: corefield_fabric::Site) -> Self {
+        Self { file: Some(site.file().to_owned()), line: Some(site.line()), ..Self::default() }
+    }
+}

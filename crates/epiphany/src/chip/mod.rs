@@ -10,6 +10,7 @@ mod access;
 mod agenda;
 mod delivery;
 mod dma;
+pub mod inspect;
 mod loader;
 mod mesh;
 mod monitors;
@@ -29,6 +30,7 @@ use std::{cell::RefCell, collections::BTreeSet, os::fd::BorrowedFd, sync::Arc};
 
 use agenda::Agenda;
 use corefield_fabric::{Finding, Machine};
+use inspect::System;
 use mesh::Mesh;
 use node::Node;
 use options::Parameters;
@@ -43,7 +45,6 @@ use crate::{
     engine::{Engine, Outbox, Tally, outbox},
     layout::Place,
     memory::{Mapping, Ram},
-    system::System,
     watch::{Agent, Watchers},
 };
 

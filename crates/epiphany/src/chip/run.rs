@@ -83,7 +83,7 @@ impl Board {
             if time > end || time == end && !finishing() {
                 return Ok(Activity::Running);
             }
-            if interrupt::requested() {
+            if interrupt::requested() && !self.is_debugged() {
                 let (cycle, cores) = (self.now, self.describe_cores());
                 return Err(Error::new(
                     "interrupted",
@@ -91,15 +91,16 @@ impl Board {
                 ));
             }
             self.now = self.now.max(time);
-            let outcome = self.turn(node, time, end);
-            self.update_monitors();
-            self.reschedule(node);
-            outcome?;
-            if let Some(watchers) = &mut self.watchers {
-                if watchers.get_mut().wants_pause {
-                    self.pause();
-                }
-                self.ending.take().map_or(Ok(()), Err)?;
+            if self.probe_pauses_before(node) {
+                self.pause();
+            } else {
+                let outcome = self.turn(node, time, end);
+                self.update_monitors();
+                self.reschedule(node);
+                outcome?;
+            }
+            if let Some(error) = self.ending.take() {
+                return Err(error);
             }
         }
         Ok(Activity::Quiet)
@@ -198,6 +199,7 @@ impl Board {
         loop {
             let probe =
                 self.watchers.as_mut().and_then(|watchers| watchers.get_mut().probe.as_deref_mut());
+            let probe = probe.filter(|probe| probe.sees_instructions());
             let stop = self.engine.run(&mut self.nodes[node].core, limits, probe);
             self.hand_over_log(node);
             match stop {

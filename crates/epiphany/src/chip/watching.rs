@@ -46,6 +46,13 @@ impl Board {
         self.engine.log.iter_mut().for_each(Vec::clear);
     }
 
+    #[inline]
+    pub(super) fn probe_pauses_before(&self, node: usize) -> bool {
+        self.watchers.as_ref().is_some_and(|watchers| {
+            watchers.borrow_mut().probe.as_mut().is_some_and(|probe| probe.turn(self, node))
+        })
+    }
+
     /// Gives the probe its pause. If that ends the run, it is asked nothing more.
     pub(super) fn pause(&mut self) {
         let Some(watchers) = self.watchers.as_mut().map(|watchers| watchers.get_mut()) else {
@@ -54,7 +61,6 @@ impl Board {
         let Some(mut probe) = watchers.probe.take() else {
             return;
         };
-        watchers.wants_pause = false;
         match probe.paused(self) {
             Ok(()) => self.set_probe(probe),
             Err(error) => self.ending = Some(error),

@@ -16,16 +16,23 @@ use crate::{
     isa::Instruction,
 };
 
-/// Sees every instruction, and can pause the board. With one, nothing is translated.
-pub(crate) trait Probe: Send {
+/// Sees every instruction, and can pause the board. With one, a single host thread runs.
+pub(crate) trait Probe: Send + std::any::Any {
+    /// Whether to pause before `node` takes its turn. After a pause it is asked again.
+    fn turn(&mut self, _board: &Board, _node: usize) -> bool {
+        false
+    }
+
+    /// Whether `before` is to be called just now. If not, translated code runs.
+    fn sees_instructions(&self) -> bool {
+        true
+    }
+
     /// Whether to pause before `insn`. After a pause it is asked again for the same instruction.
     /// The turns that a parked core skips are not seen.
     fn before(&mut self, core: &Core, insn: &Instruction) -> bool;
 
-    /// Whether to pause once `event` has taken effect.
-    fn event(&mut self, _board: &Board, _event: &Event) -> bool {
-        false
-    }
+    fn event(&mut self, _board: &Board, _event: &Event) {}
 
     /// Has the board for as long as the pause lasts. An error ends the run.
     fn paused(&mut self, board: &mut Board) -> Result<(), Error>;
@@ -39,8 +46,6 @@ pub(crate) struct Watchers {
     pub checker: Option<check::Checker>,
     pub profiler: Option<profile::Profiler>,
     pub probe: Option<Box<dyn Probe>>,
-    /// Whether the probe has asked for a pause that it has not yet had.
-    pub wants_pause: bool,
 }
 
 impl Watchers {
@@ -60,7 +65,6 @@ impl Watchers {
             probe: options
                 .trace_instructions
                 .then(|| Box::new(instructions::Printer::default()) as _),
-            wants_pause: false,
         };
         Ok((this.checker.is_some() || this.profiler.is_some() || this.probe.is_some())
             .then_some(this))
@@ -87,7 +91,7 @@ impl Watchers {
             profiler.event(board, event);
         }
         if let Some(probe) = &mut self.probe {
-            self.wants_pause |= probe.event(board, event);
+            probe.event(board, event);
         }
     }
 
