@@ -1,10 +1,47 @@
 //! `corefield report`.
 
-use std::process::ExitCode;
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::bail;
+use corefield_fabric::write_file;
+use corefield_report::{comparison, page, read_record};
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+pub struct Arguments {
+    /// A run record, as `--record` writes it; one made with `--profile` gives the most
+    #[arg(value_name = "RECORD.json")]
+    record: PathBuf,
+    /// A second record, to compare with the first
+    #[arg(value_name = "OTHER.json")]
+    other: Option<PathBuf>,
+    /// The page to write [default: beside the last record, ending in .html]
+    #[arg(short, long, value_name = "FILE.html")]
+    output: Option<PathBuf>,
+}
 
-pub fn run(_: Arguments) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`corefield report` is not implemented")
+pub fn run(Arguments { record, other, output }: Arguments) -> anyhow::Result<ExitCode> {
+    let announce = output.is_none();
+    let output = output.unwrap_or_else(|| other.as_ref().unwrap_or(&record).with_extension("html"));
+    if let Some(input) = [&record].into_iter().chain(&other).find(|path| same_file(path, &output)) {
+        bail!("the page would replace the record {}; name another with -o", input.display());
+    }
+    let name = |path: &Path| path.display().to_string();
+    let first = read_record(&record)?;
+    let html = match &other {
+        None => page(&name(&record), &first)?,
+        Some(other) => comparison([(&name(&record), &first), (&name(other), &read_record(other)?)])?,
+    };
+    write_file(&output, |out| out.write_all(html.as_bytes()))?;
+    if announce {
+        eprintln!("wrote {}", output.display());
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn same_file(a: &Path, b: &Path) -> bool {
+    fs::canonicalize(a).is_ok_and(|a| fs::canonicalize(b).is_ok_and(|b| a == b))
 }

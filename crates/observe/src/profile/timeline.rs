@@ -2,8 +2,11 @@
 
 use std::ops::Range;
 
-/// The steps of all rows together, at most.
+use super::Profile;
+
+/// The steps of all rows together, at most, and of one row at least.
 const CELLS: usize = 1 << 21;
+const FEWEST_STEPS: usize = 64;
 const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
 pub(super) struct Rows {
@@ -16,7 +19,7 @@ pub(super) struct Rows {
 
 impl Rows {
     pub fn new(count: usize) -> Self {
-        let steps = 1 << (CELLS / count.max(1)).clamp(64, 4096).ilog2();
+        let steps = 1 << (CELLS / count.max(1)).clamp(FEWEST_STEPS, 4096).ilog2();
         Self { rows: vec![Vec::new(); count], steps, shift: 0 }
     }
 
@@ -71,6 +74,25 @@ impl Rows {
         let mut text: String = self.rows[row].iter().enumerate().map(digit).collect();
         text.truncate(text.trim_end_matches('A').len());
         text
+    }
+}
+
+impl Profile {
+    /// Halves the timeline's size by doubling its step, unless few steps are left. Says whether
+    /// it did.
+    pub fn coarsen_timeline(&mut self) -> bool {
+        let step = self.timeline.step.max(1);
+        if self.total / step < FEWEST_STEPS as u64 {
+            return false;
+        }
+        let level = |digit: &u8| DIGITS.iter().position(|own| own == digit).unwrap_or(0);
+        let mean = |pair: &[u8]| DIGITS[pair.iter().map(level).sum::<usize>().div_ceil(2)] as char;
+        let cores = self.cores.iter_mut().flat_map(|core| &mut core.timeline);
+        for row in cores.chain(self.engines.iter_mut().map(|engine| &mut engine.timeline)) {
+            *row = row.as_bytes().chunks(2).map(mean).collect();
+        }
+        self.timeline.step = 2 * step;
+        true
     }
 }
 

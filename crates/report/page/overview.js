@@ -1,0 +1,70 @@
+// The top of the page: the verdict, the main figures, and all cycles by cause.
+
+function overviewCard(run) {
+  const { record, profile } = run;
+  const verdict = profile && el("div.verdict", {},
+    el("p.label", {}, "Bottleneck"), el("p.sentence", {}, profile.bottleneck),
+    profile.advice && note(profile.advice));
+  const hint = !profile && record.cycles !== undefined && el("p.hint", {},
+    "This record has no profile. For the chip's heat map, the timeline, memory maps and annotated source, run again with ",
+    el("code", {}, "--report FILE.html"), ", or with ", el("code", {}, "--profile --record FILE.json"), ".");
+  return el("section.card.overview", { "data-name": "Overview", "aria-label": "Overview", tabindex: -1 },
+    verdict, tiles(mainFigures(run)), profile && run.all > 0 && causeBreakdown(run), hint);
+}
+
+function mainFigures(run) {
+  const { record, profile } = run;
+  const { cycles, instructions, findings, wall } = record;
+  const roof = profile?.roofline;
+  const lanes = profile && sum(run.active.map((core) => (core.lanes ? core.lanes[0] * core.lanes[1] : 1)));
+  const working = profile && run.ofKind(run.cycles, "compute") + run.ofKind(run.cycles, "stall");
+  const errors = findings.filter((finding) => finding.severity === "error").length;
+  return [
+    ["Machine", record.machine, profile && `${plural(lanes, "core")} used, ${rough(profile.clock_mhz)} MHz`],
+    cycles !== undefined && ["Cycles", whole(cycles), profile && seconds(run.seconds(cycles))],
+    instructions !== undefined && ["Instructions", metric(instructions, "").trim(),
+      working > 0 && `${percent(working, run.all)} of the time at work`],
+    roof?.operations > 0 && ["Throughput", metric(roof.operations / run.seconds(profile.total), `${roof.unit}/s`),
+      `${percent(roof.operations / profile.total, roof.peak)} of the peak`],
+    record.solve && ["Backward error", scientific(record.solve.backward_error),
+      plural(record.solve.iterations, "iteration")],
+    ["Findings", whole(findings.length), errors > 0 && plural(errors, "error")],
+    ["Host time", seconds(wall.seconds)],
+  ];
+}
+
+function causeBreakdown(run) {
+  const { causes } = run.profile;
+  const column = (kind, at) => {
+    const cycles = run.ofKind(run.cycles, kind);
+    const own = run.order.filter((cause) => causes[cause].kind === kind && run.cycles[cause] > 0);
+    return cycles > 0 && el("div", {},
+      el("strong", {}, kind === "idle" && swatch(kindColour(kind)), `${KIND_NAMES[at]} ${percent(cycles, run.all)}`),
+      kind !== "idle" && own.map((cause) => el("span", { title: `${whole(run.cycles[cause])} cycles` },
+        swatch(causes[cause].colour), `${causes[cause].name} ${percent(run.cycles[cause], run.all)}`)));
+  };
+  return el("div.breakdown", {}, bar(run.parts(run.cycles), run.all), el("div.kinds", {}, KINDS.map(column)));
+}
+
+/** Without a profile, what the record says of each core. */
+function plainCoresCard({ record, profile }) {
+  if (profile) return null;
+  const { cores, epu, myriad, cycles } = record;
+  if (cores) {
+    return card("Cores", "Cores", null, table(["Core", "State", "#Instructions", "#Last cycle", "~"], cores, (core) => [
+      typeof core.id === "number" ? "0x" + core.id.toString(16) : core.id,
+      core.state + (core.exit_status ? ` with ${core.exit_status}` : ""),
+      whole(core.instructions), whole(core.cycles), bar([["cycles", core.cycles, kindColour("compute")]], cycles),
+    ], 16));
+  }
+  if (myriad) {
+    const named = (cores, name) => cores.map((core, at) => ({ ...core, name: `${name} ${at}` }));
+    const all = [...named(myriad.leons, "LEON"), ...named(myriad.shaves, "SHAVE")];
+    return card("Cores", "Cores", null, table(["Core", "#Busy", "#Contention", "#FLOP", "~"], all, (core) => [
+      core.name, percent(core.busy_cycles, cycles), percent(core.contention_cycles, cycles), whole(core.flops),
+      bar([["busy", core.busy_cycles, kindColour("compute")], ["contention", core.contention_cycles, kindColour("stall")]], cycles),
+    ], 16));
+  }
+  return epu && card("Cycles", "Cycles by class", null, table(["Class", "#Cycles", "#Share", "~"], classParts(epu.cycles),
+    (part) => [part[0], whole(part[1]), percent(part[1], cycles), bar([part], cycles)]));
+}

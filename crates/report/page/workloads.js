@@ -1,0 +1,68 @@
+// A network's layers, and a solve's convergence. Neither needs a profile.
+
+const EPU_CLASSES = [
+  ["mac", "compute", 0], ["compute", "compute", 1], ["data_array", "compute", 2], ["predication", "compute", 3],
+  ["data_ocm", "wait", 0], ["data_external", "wait", 1]];
+
+/** The EPU's cycles by class, as the parts of a bar; in a profile's colours where it has the class. */
+function classParts(cycles, run) {
+  const known = (name) => run?.profile?.causes.find((cause) => cause.name === name)?.colour;
+  return EPU_CLASSES.map(([name, kind, rank]) => [name, cycles[name] ?? 0, known(name) ?? shade(kind, rank)]);
+}
+
+function layersCard(run) {
+  const network = run.record.network;
+  if (!network) return null;
+  const { layers } = network;
+  const cost = (layer) => layer.total_cycles;
+  const [body, top] = [el("div"), most(layers.map(cost))];
+  const headings = ["Layer", "Operators", "Output", "#Cycles", "~", "#MAC use", "Limit", "#Error"];
+  const show = (choice) => replace(body, table(headings, choice ? largestFirst(layers, cost) : layers, (layer) => [
+    el("span.name", { title: layer.name }, layer.name), [layer.operators].flat().join(" + "), [layer.output_shape].flat().join("×"),
+    whole(cost(layer)), bar(classParts(layer.cycles, run), top), layer.macs > 0 && percent(layer.mac_utilisation), layer.limit,
+    typeof layer.error === "number" && percent(layer.error),
+  ], 40));
+  show(0);
+  const key = legend(classParts({}, run).map(([name, , colour]) => [name, colour]));
+  return card("Layers", "Layers", [key, menu("Order", ["As run", "Slowest first"], show)], body,
+    note(`One inference takes ${seconds(network.latency_seconds)}: ${rough(network.inferences_per_second)} a second.`));
+}
+
+/** The backward error after each step, for one run or several. */
+function convergencePlot(runs) {
+  const histories = runs.map(({ record: { solve } }) => solve.history ?? [{ kind: "solve", ...solve }]);
+  const limit = runs[0].record.solve.backward_error_limit;
+  const errors = histories.flat().map((step) => step.backward_error);
+  const up = logAxis("backward error", [...errors, limit]);
+  return plot("Convergence", linearAxis("step", Math.max(3, most(histories.map((steps) => steps.length)))), up, (pen) => [
+    limit > 0 && pen.level(limit, "limit"),
+    histories.map((steps, run) => {
+      const points = steps.map((step, at) => [at, step.backward_error ?? up.high]);
+      return [
+        points.length > 1 && pen.line(points, seriesColour(run)),
+        points.map((point, at) => pen.dot(...point, seriesColour(run), `${steps[at].kind}: ${scientific(steps[at].backward_error)}`)),
+      ];
+    }),
+  ]);
+}
+
+function solveCards(run) {
+  const { solve, offload, cycles, wall } = run.record;
+  if (!solve) return null;
+  const facts = [
+    ["System", solve.order && `${whole(solve.order)} × ${whole(solve.order)}, ${plural(solve.right_hand_sides, "right-hand side")}`],
+    ["Path", solve.reason ?? solve.path],
+    ["Fell back to fp64", solve.fell_back ? "yes" : "no"],
+    ["Backward error", `${scientific(solve.backward_error)}, with a limit of ${scientific(solve.backward_error_limit)}`],
+    ["Condition number", solve.condition && `about ${scientific(solve.condition)}`],
+    ["Host time to solve", wall.solve_seconds && seconds(wall.solve_seconds)],
+  ].filter(([, value]) => value);
+  const phases = largestFirst(Object.entries(offload?.phases ?? {}).filter(([, own]) => own > 0), ([, own]) => own);
+  const steps = [...(solve.history ?? []).entries()];
+  return el("div.pair", {}, card("Solve", "Convergence", null, convergencePlot([run])), card(null, "The solve", null,
+    el("dl.facts", {}, facts.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)])),
+    phases.length > 0 && table(["Phase", "#Cycles", "#Share", "~"], phases, ([name, own]) =>
+      [name.replaceAll("_", " "), whole(own), percent(own, cycles), bar([[name, own, kindColour("compute")]], cycles)]),
+    steps.length > 0 && table(["Step", "Kind", "#Backward error"], steps,
+      ([at, step]) => [at, step.kind, scientific(step.backward_error)], phases.length ? 3 : 8)));
+}
