@@ -17,9 +17,11 @@ function el(tag, attributes = {}, ...children) {
   return fill(document.createElement(name), { class: classes.join(" ") || null, ...attributes }, children);
 }
 
+const SVG = new DOMParser().parseFromString("<svg></svg>", "text/html").body.firstChild.namespaceURI;
+
 function svg(tag, attributes = {}, ...children) {
   const [name, ...classes] = tag.split(".");
-  const node = document.createElementNS("http://www.w3.org/2000/svg", name);
+  const node = document.createElementNS(SVG, name);
   return fill(node, { class: classes.join(" ") || null, ...attributes }, children);
 }
 

@@ -19,8 +19,9 @@ function memoryDetail(memory) {
   const { banks, regions } = memory;
   const bank = (address) => Math.floor((address * banks.length) / memory.bytes);
   const banksOf = ({ start, bytes }) => [...new Set([bank(start), bank(start + Math.max(bytes, 1) - 1)])].join(" to ");
+  const amount = (moved) => (memory.countsAccesses ? `${metric(moved, "").trim()} accesses` : `${bytes(moved)} moved`);
   const traffic = banks.map((moved, at) => el("div", {},
-    `Bank ${at}`, sum(banks) > 0 && [el("small", {}, `${bytes(moved)} moved`), bar([["bytes", moved, "var(--link)"]], most(banks))]));
+    `Bank ${at}`, sum(banks) > 0 && [el("small", {}, amount(moved)), bar([["traffic", moved, "var(--link)"]], most(banks))]));
   return [
     el("h3", {}, `${memory.block}: ${bytes(sum(regions.map((region) => region.bytes)))} of ${bytes(memory.bytes)} in use`),
     memoryMap(memory, true),

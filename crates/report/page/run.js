@@ -40,8 +40,8 @@ class Run extends EventTarget {
     const regions = this.profile.regions.map(([name, kind, start, bytes]) => ({ name, kind, start, bytes }));
     this.links = links.map(([network, from, to, bytes, busy]) =>
       ({ network: names[network], from: names[from], to: names[to], bytes, busy }));
-    this.memories = memories.map(([block, bytes, banks, own]) =>
-      ({ block, bytes, banks, layout: `${bytes}:${own}`, regions: own.map((at) => regions[at]) }));
+    this.memories = memories.map(([block, bytes, banks, countsAccesses, own]) =>
+      ({ block, bytes, banks, countsAccesses, layout: `${bytes}:${own}`, regions: own.map((at) => regions[at]) }));
   }
 
   ofKind(cycles, kind) {

@@ -1,9 +1,5 @@
 //! What all of corefield's pages share.
 
-/// Nothing that a page holds can load or send anything.
-const POLICY: &str =
-    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:";
-
 /// Makes `text` safe inside an element or a quoted attribute, and keeps a per cent sign on the
 /// line of its number.
 pub fn escape(text: &str) -> String {
@@ -16,7 +12,6 @@ pub fn document(title: &str, head: &str, body: &str) -> String {
     format!(
         "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
          <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <meta http-equiv=\"Content-Security-Policy\" content=\"{POLICY}\">\n\
          <link rel=\"icon\" href=\"data:,\">\n<title>{}</title>\n<style>\n{}</style>\n{head}\
          </head><body>\n{body}</body></html>\n",
         escape(title),

@@ -15,8 +15,19 @@ macro_rules! scripts {
     ($($name:literal),*) => { concat!($(include_str!(concat!("../page/", $name, ".js"))),*) };
 }
 const SCRIPT: &str = scripts!(
-    "dom", "run", "plot", "overview", "chip", "timeline", "code", "memory", "traffic", "workloads",
-    "findings", "compare", "main"
+    "dom",
+    "run",
+    "plot",
+    "overview",
+    "chip",
+    "timeline",
+    "code",
+    "memory",
+    "traffic",
+    "workloads",
+    "findings",
+    "compare",
+    "main"
 );
 
 /// One self-contained page on a run. `name` heads it, and stands for the record in an error.
@@ -42,7 +53,10 @@ fn render(title: &str, runs: &[(&str, &Record)]) -> Result<String, RecordError> 
     }
     // Without a `<`, no text can end the element that holds it.
     let data = Value::from(data).to_string().replace('<', "\\u003c");
+    // The policy lets the page load and send nothing.
     let head = concat!(
+        "<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; ",
+        "style-src 'unsafe-inline'; script-src 'unsafe-inline'; img-src data:\">\n",
         "<meta name=\"corefield-report-format\" content=\"1\">\n<style>\n",
         include_str!("../page/report.css"),
         "</style>\n"
@@ -69,7 +83,7 @@ fn packed(mut profile: Profile, budget: usize) -> Value {
         .map(|memory| {
             let own = memory.regions.into_iter().map(|r| (r.name, r.kind, r.start, r.bytes));
             let own: Vec<_> = own.map(|region| regions.add(region)).collect();
-            json!([memory.block, memory.bytes, memory.banks, own])
+            json!([memory.block, memory.bytes, memory.banks, memory.counts_accesses, own])
         })
         .collect();
     let tables = [

@@ -74,7 +74,10 @@ pub(crate) fn checked_profile(record: &Record) -> Result<Option<Profile>, String
     let checks = [
         (cores.is_empty(), "it has no cores"),
         (sum.is_none(), "its cycles are too many to add up"),
-        (lists.any(|list| list.len() != causes.len()), "a list of `cycles` does not match `causes`"),
+        (
+            lists.any(|list| list.len() != causes.len()),
+            "a list of `cycles` does not match `causes`",
+        ),
         (used.any(|function| function >= functions.len()), "a function is missing"),
         (lines.iter().any(|line| line.file >= files.len()), "a file is missing"),
         (owners.any(|core| core >= cores.len()), "an engine's core is missing"),

@@ -33,7 +33,9 @@ pub fn run(Arguments { record, other, output }: Arguments) -> anyhow::Result<Exi
     let first = read_record(&record)?;
     let html = match &other {
         None => page(&name(&record), &first)?,
-        Some(other) => comparison([(&name(&record), &first), (&name(other), &read_record(other)?)])?,
+        Some(other) => {
+            comparison([(&name(&record), &first), (&name(other), &read_record(other)?)])?
+        }
     };
     write_file(&output, |out| out.write_all(html.as_bytes()))?;
     if announce {

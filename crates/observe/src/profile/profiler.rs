@@ -1,6 +1,6 @@
 //! The profiler's entry type.
 
-use std::{cmp::Reverse, collections::BTreeMap, ops::Range, panic::Location};
+use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 
 use corefield_fabric::{Finding, OutputError, Record, RunOptions};
 
@@ -30,7 +30,8 @@ const ROWS: usize = 3;
 /// Causes, cores and engines are positions in the [`Plan`]'s lists; any other number panics. Each
 /// cycle of a core is told twice: [`count`](Self::count) says where it went, in any order, and
 /// [`span`](Self::span) or [`blend`](Self::blend) says when, in order of time for each core.
-/// [`spend`](Self::spend) says both.
+/// [`spend`](Self::spend) says both. Stalls that are counted but given no time are spread evenly
+/// over the core's compute.
 pub struct Profiler {
     plan: Plan,
     sites: Sites,
@@ -76,10 +77,10 @@ impl Profiler {
         })
     }
 
-    /// The site of a line of Rust. With an empty `function`, the name is read from the source when
+    /// The site of a kernel's line. With an empty `function`, the name is read from the source when
     /// the run ends. Quick enough to call for every operation.
     #[inline]
-    pub fn site(&mut self, function: &'static str, location: &'static Location<'static>) -> Site {
+    pub fn site(&mut self, function: &'static str, location: corefield_fabric::Site) -> Site {
         self.sites.of_location(function, location)
     }
 
@@ -206,6 +207,23 @@ impl Profiler {
         self.phases.sort_by_key(|phase| phase.start);
     }
 
+    /// A copy, which takes the trace with it. A chip that may run on tells the copy of what is
+    /// still under way, and fills the record from that.
+    #[must_use]
+    pub fn fork(&mut self) -> Self {
+        Self {
+            plan: self.plan.clone(),
+            sites: self.sites.clone(),
+            by_site: self.by_site.clone(),
+            cores: self.cores.clone(),
+            engines: self.engines.clone(),
+            rows: self.rows.clone(),
+            phases: self.phases.clone(),
+            trace: self.trace.take(),
+            trace_finding: self.trace_finding.clone(),
+        }
+    }
+
     /// Adds the profile so far to `record`. The first call also ends the trace, and a failure to
     /// write that becomes a finding.
     pub fn fill_record(&mut self, totals: Totals, record: &mut Record) {
@@ -267,7 +285,10 @@ impl Profiler {
         let mut functions: Vec<_> = functions.into_iter().collect();
         functions.sort_by_key(|&(_, cycles)| Reverse(cycles));
         functions.truncate(CORE_FUNCTIONS);
-        let timeline = std::array::from_fn(|kind| self.rows.encode(ROWS * core + kind, total));
+        let causes = self.plan.causes.iter().zip(&cycles);
+        let stalls =
+            causes.filter(|(cause, _)| cause.kind == Kind::Stall).map(|(_, own)| own).sum();
+        let timeline = self.rows.encode_core(ROWS * core, stalls, total);
         CoreProfile { block: self.plan.cores[core].clone(), cycles, functions, timeline }
     }
 

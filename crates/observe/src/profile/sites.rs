@@ -1,8 +1,9 @@
 //! Places in a program, numbered so that counting at one is an addition to an array.
 
-use std::{collections::BTreeMap, panic::Location};
+use std::{collections::BTreeMap, hash::BuildHasher};
 
-use rustc_hash::FxHashMap;
+use corefield_fabric::Site as Location;
+use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Function, Line, SourceFile, section::add, source::Sources};
 use crate::Frame;
@@ -23,14 +24,15 @@ impl Site {
     pub const UNKNOWN: Self = Self(0);
 }
 
-/// The addresses of a location and of a function's name, and that name's length.
-type Key = [usize; 3];
+/// A location, and the address and length of a function's name.
+type Key = (Location, usize, usize);
 
+#[derive(Clone)]
 pub(super) struct Sites {
     frames: Vec<Frame>,
     by_frame: FxHashMap<Frame, Site>,
     by_address: FxHashMap<Key, Site>,
-    recent: Box<[(Key, Site); CACHE]>,
+    recent: Box<[Option<(Key, Site)>; CACHE]>,
 }
 
 /// The sites, summed up for a profile.
@@ -48,28 +50,29 @@ impl Sites {
             frames: vec![Frame::default()],
             by_frame: [(Frame::default(), Site::UNKNOWN)].into_iter().collect(),
             by_address: FxHashMap::default(),
-            recent: Box::new([Default::default(); CACHE]),
+            recent: Box::new([None; CACHE]),
         }
     }
 
     #[inline]
-    pub fn of_location(&mut self, function: &'static str, at: &'static Location<'static>) -> Site {
-        let key = [std::ptr::from_ref(at).addr(), function.as_ptr().addr(), function.len()];
-        let slot = ((key[0] >> 3) ^ key[1]) % CACHE;
-        if self.recent[slot].0 != key {
-            self.recent[slot] = (key, self.look_up(key, function, at));
+    pub fn of_location(&mut self, function: &'static str, at: Location) -> Site {
+        let key = (at, function.as_ptr().addr(), function.len());
+        let slot = FxBuildHasher.hash_one((at, key.1)) as usize % CACHE;
+        match self.recent[slot] {
+            Some((known, site)) if known == key => site,
+            _ => self.look_up(key, function, slot),
         }
-        self.recent[slot].1
     }
 
     #[cold]
-    fn look_up(&mut self, key: Key, function: &str, at: &Location<'_>) -> Site {
-        if let Some(&site) = self.by_address.get(&key) {
-            return site;
-        }
-        let function = (!function.is_empty()).then(|| function.to_owned());
-        let site = self.of_frame(Frame { function, ..at.into() });
+    fn look_up(&mut self, key: Key, function: &str, slot: usize) -> Site {
+        let site = self.by_address.get(&key).copied().unwrap_or_else(|| {
+            let function = (!function.is_empty()).then(|| function.to_owned());
+            let (file, line) = (Some(key.0.file().to_owned()), Some(key.0.line()));
+            self.of_frame(Frame { function, file, line, pc: None })
+        });
         self.by_address.insert(key, site);
+        self.recent[slot] = Some((key, site));
         site
     }
 

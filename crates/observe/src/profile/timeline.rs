@@ -9,6 +9,7 @@ const CELLS: usize = 1 << 21;
 const FEWEST_STEPS: usize = 64;
 const DIGITS: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
+#[derive(Clone)]
 pub(super) struct Rows {
     /// For each row, the active cycles in each step. Empty until the row is first used.
     rows: Vec<Vec<u64>>,
@@ -63,15 +64,33 @@ impl Rows {
         }
     }
 
+    /// A core's rows of compute, stalls and waiting, from `first`. What the second lacks of
+    /// `stalls` is taken evenly from the first.
+    pub fn encode_core(&self, first: usize, stalls: u64, total: u64) -> [String; 3] {
+        let (mut compute, mut stall) = (self.rows[first].clone(), self.rows[first + 1].clone());
+        let lacking = stalls.saturating_sub(stall.iter().sum());
+        let share = (lacking as f64 / compute.iter().sum::<u64>().max(1) as f64).min(1.0);
+        stall.resize(self.steps, 0);
+        for (compute, stall) in compute.iter_mut().zip(&mut stall) {
+            let moved = ((*compute as f64 * share).round() as u64).min(*compute);
+            (*compute, *stall) = (*compute - moved, *stall + moved);
+        }
+        [&compute, &stall, &self.rows[first + 2]].map(|cells| self.digits(cells, total))
+    }
+
     /// A row as the record holds it, for a run of `total` cycles.
     pub fn encode(&self, row: usize, total: u64) -> String {
+        self.digits(&self.rows[row], total)
+    }
+
+    fn digits(&self, cells: &[u64], total: u64) -> String {
         let digit = |(step, &active): (usize, &u64)| {
             let length = total.saturating_sub((step as u64) << self.shift).clamp(1, self.step());
             // The least activity stays visible.
             let level = (63.0 * active as f64 / length as f64).round() as usize;
             char::from(DIGITS[level.clamp(usize::from(active > 0), 63)])
         };
-        let mut text: String = self.rows[row].iter().enumerate().map(digit).collect();
+        let mut text: String = cells.iter().enumerate().map(digit).collect();
         text.truncate(text.trim_end_matches('A').len());
         text
     }

@@ -57,6 +57,8 @@ pub struct Memory {
     /// The bytes read and written in each of its banks, which are equal and consecutive. Empty if
     /// the chip does not count them.
     pub banks: Vec<u64>,
+    /// Whether `banks` counts accesses, and not bytes.
+    pub counts_accesses: bool,
     /// What lay in it. For a memory that is reused, what lay in it when it was fullest.
     pub regions: Vec<Region>,
 }

@@ -7,7 +7,6 @@ mod data;
 mod experiments;
 mod findings;
 mod page;
-mod plot;
 mod published;
 mod statistics;
 mod systems;

@@ -2,17 +2,21 @@
 
 use corefield_myriad::kernels::Tier;
 use corefield_refine::backward_error_limit;
+use corefield_report::{
+    document, escape,
+    plot::{Axis, Series, bars, heat_map, lines},
+};
 
 use super::{
     Finding, MAX_ITERATIONS, MAX_WIDTH, Study, Verdict, data,
     experiments::{Measurements, POSTER_TIER, RESIDUALS, SUBJECT, SUCCESSOR, Setup, Trial},
     findings,
-    plot::{Axis, Series, bars, heat_map, lines},
     statistics::Convergence,
-    table::{Table, escape, row},
+    table::{Table, row},
 };
 use crate::myriad::Residual;
 
+const TITLE: &str = "Precision refinement on the Myriad";
 const POSTER_HALF: Option<(f64, &str)> = Some((50.0, "the poster"));
 
 pub(super) fn render(study: &Study, tables: &[(&str, Table)]) -> String {
@@ -43,13 +47,8 @@ pub(super) fn render(study: &Study, tables: &[(&str, Table)]) -> String {
                 + &machine(SUCCESSOR),
         ),
     ];
-    format!(
-        "<!doctype html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n\
-         <meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n\
-         <meta name=\"corefield-study-format\" content=\"1\">\n\
-         <title>Precision refinement on the Myriad</title>\n<style>\n{}</style></head><body>\n\
-         <h1>Precision refinement on the Myriad</h1>\n{}{}</body></html>\n",
-        include_str!("page.css"),
+    let body = format!(
+        "<h1>{TITLE}</h1>\n{}{}",
         paragraph(&format!(
             "The experiments of Tomasz Szydzik's poster, \"Precision Refinement for Media-Processor \
              SoCs: fp32 → fp64 on Myriad\", repeated on corefield's model of {}. Every system is \
@@ -59,7 +58,8 @@ pub(super) fn render(study: &Study, tables: &[(&str, Table)]) -> String {
             measured.machines[SUBJECT].name()
         )),
         sections.map(|(title, body)| format!("<h2>{title}</h2>\n{body}")).concat(),
-    )
+    );
+    document(TITLE, "<meta name=\"corefield-study-format\" content=\"1\">\n", &body)
 }
 
 fn paragraph(text: &str) -> String {
@@ -239,7 +239,7 @@ fn shares(measured: &Measurements) -> String {
         let point = |trial: &Trial| (trial.width, 100.0 * share(trial));
         let series =
             Tier::ALL.map(|tier| Series::new(tier, measured.by_width(on_leon(tier)).map(point)));
-        lines(title, (width_axis(), percent), &series, POSTER_HALF)
+        lines(title, (width_axis(), percent.clone()), &series, POSTER_HALF)
     };
     let by_speed = |name, share: fn(&Trial) -> f64| {
         let speeds = measured.leon_speeds.iter();

@@ -2,6 +2,8 @@
 
 use std::fmt::Write;
 
+use corefield_report::escape;
+
 pub(super) struct Table {
     header: Vec<&'static str>,
     rows: Vec<Vec<String>>,
@@ -54,10 +56,4 @@ fn csv_cell(cell: &str) -> String {
     } else {
         cell
     }
-}
-
-/// Also keeps a per cent sign on the line of its number.
-pub(super) fn escape(text: &str) -> String {
-    let text = text.replace(" %", "\u{a0}%");
-    text.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;").replace('"', "&quot;")
 }

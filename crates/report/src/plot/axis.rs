@@ -65,7 +65,8 @@ impl Axis {
     pub(super) fn ticks(&self) -> Vec<(f64, String)> {
         self.ticks.clone().unwrap_or_else(|| {
             let values = if self.is_log { self.log_ticks() } else { self.linear_ticks() };
-            let (low, high) = (self.low - 1e-9 * self.low.abs(), self.high + 1e-9 * self.high.abs());
+            let (low, high) =
+                (self.low - 1e-9 * self.low.abs(), self.high + 1e-9 * self.high.abs());
             let inside = values.into_iter().filter(|value| (low..=high).contains(value));
             inside.map(|value| (value, label(value))).collect()
         })
@@ -105,8 +106,14 @@ mod tests {
     #[test]
     fn ticks_are_round_and_inside() {
         let labels = |axis: Axis| axis.ticks().into_iter().map(|tick| tick.1).collect::<Vec<_>>();
-        assert_eq!(labels(Axis::between("", -0.25, 0.35)), ["-0.2", "-0.1", "0", "0.1", "0.2", "0.3"]);
+        assert_eq!(
+            labels(Axis::between("", -0.25, 0.35)),
+            ["-0.2", "-0.1", "0", "0.1", "0.2", "0.3"]
+        );
         assert_eq!(labels(Axis::log("", 1.0, 20.0)), ["1", "2", "5", "10", "20"]);
-        assert_eq!(labels(Axis::log("", 1e-6, 1e6)), ["1e-6", "1e-4", "0.01", "1", "100", "10000", "1e6"]);
+        assert_eq!(
+            labels(Axis::log("", 1e-6, 1e6)),
+            ["1e-6", "1e-4", "0.01", "1", "100", "10000", "1e6"]
+        );
     }
 }

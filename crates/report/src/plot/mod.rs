@@ -73,7 +73,8 @@ impl Series {
         }
         if !path.is_empty() {
             let name = escape(&self.name);
-            svg = format!(r#"<path class="line c{colour}" d="{path}"><title>{name}</title></path>"#);
+            svg =
+                format!(r#"<path class="line c{colour}" d="{path}"><title>{name}</title></path>"#);
         }
         for ((across, up), tip) in self.points.iter().map(place).zip(&self.tips) {
             let _ = write!(
@@ -155,12 +156,7 @@ fn shade(probability: f64) -> String {
 }
 
 /// Horizontal bars, each with a name and one length for each of `parts`.
-pub fn bars(
-    title: &str,
-    unit: &str,
-    parts: &[&str],
-    bars: &[(String, Vec<f64>)],
-) -> String {
+pub fn bars(title: &str, unit: &str, parts: &[&str], bars: &[(String, Vec<f64>)]) -> String {
     const START: f64 = 150.0;
     let pitch = ((BOTTOM - TOP) / bars.len() as f64).clamp(16.0, 44.0);
     let bottom = TOP + pitch * bars.len() as f64;
@@ -203,7 +199,10 @@ fn x_axis(axis: &Axis, left: f64, bottom: f64) -> String {
         );
     }
     let (across, down) = ((left + RIGHT) / 2.0, bottom + 36.0);
-    svg + &format!(r#"<text x="{across}" y="{down:.1}" text-anchor="middle">{}</text>"#, escape(&axis.title))
+    svg + &format!(
+        r#"<text x="{across}" y="{down:.1}" text-anchor="middle">{}</text>"#,
+        escape(&axis.title)
+    )
 }
 
 fn y_axis(axis: &Axis) -> String {
