@@ -103,7 +103,7 @@ impl Assembler {
     }
 
     pub(super) fn combine(
-        &self,
+        &mut self,
         operator: Operator,
         a: Expression,
         b: Expression,
@@ -115,6 +115,7 @@ impl Assembler {
             }
             _ => None,
         };
+        self.deferred += u32::from(known.is_none());
         Ok(known.map_or_else(|| Expression::Binary(operator, Box::new([a, b])), Expression::Number))
     }
 

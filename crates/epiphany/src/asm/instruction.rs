@@ -1,6 +1,9 @@
 //! Instructions: finds the first form of the table that the operands fit.
 
-use std::{collections::HashMap, sync::LazyLock};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::LazyLock,
+};
 
 use super::{
     Assembler, Outcome,
@@ -50,6 +53,9 @@ pub(super) fn out_of_range(field: Field, word: u32, value: i64) -> String {
 impl Assembler {
     pub(super) fn instruction(&mut self, name: &str, operands: Scanner) -> Outcome {
         let name = name.to_ascii_lowercase();
+        if name == "push" || name == "pop" {
+            return self.push_or_pop(name == "push", operands);
+        }
         let (mnemonic, long) = match name.rsplit_once('.') {
             Some((mnemonic, "l")) => (mnemonic, Some(true)),
             Some((mnemonic, "s" | "b")) => (mnemonic, Some(false)),
@@ -90,6 +96,33 @@ impl Assembler {
             }
         }
         Err(failure.1)
+    }
+
+    /// `push {r0, r4}` and `pop {r0, r4}`, which GNU as expands with r15 as their scratch register.
+    fn push_or_pop(&mut self, is_push: bool, mut scanner: Scanner) -> Outcome {
+        let mut registers = BTreeSet::new();
+        scanner.expect("{")?;
+        while registers.is_empty() || scanner.take(",") {
+            let expected = scanner.expected("a register from r0 to r15");
+            let register = names::parse_register(scanner.word()).filter(|&number| number < 16);
+            registers.insert(register.ok_or(expected)?);
+        }
+        scanner.expect("}")?;
+        scanner.expect_end()?;
+        let mut emit = |name, operands: &str| self.instruction(name, Scanner::new(operands));
+        emit("mov", "r15, #4")?;
+        if is_push {
+            emit("sub", "sp, sp, r15")?;
+            for register in &registers {
+                let step = if Some(register) == registers.last() { "" } else { ", -r15" };
+                emit("str", &format!("r{register}, [sp]{step}"))?;
+            }
+            return Ok(());
+        }
+        registers
+            .iter()
+            .rev()
+            .try_for_each(|register| emit("ldr", &format!("r{register}, [sp], +r15")))
     }
 
     fn emit_instruction(&mut self, Encoded { word, pending }: Encoded) -> Outcome {

@@ -46,6 +46,8 @@ struct Assembler {
     pushed: Vec<usize>,
     /// The bytes emitted so far, which are limited.
     emitted: u64,
+    /// The patches, tails and parts of expressions kept so far, which are limited too.
+    deferred: u32,
     location: Location,
 }
 
@@ -58,6 +60,7 @@ pub(crate) fn assemble(name: &str, source: &str, folder: Option<&Path>) -> Resul
         previous: 0,
         pushed: Vec::new(),
         emitted: 0,
+        deferred: 0,
         location: Location { file: name.into(), line: 1 },
     };
     reader::read(&mut assembler, name, source, folder)?;

@@ -16,6 +16,7 @@ const MAX_NESTING: usize = 100;
 /// The most source, after expansion. Each statement counts for a few bytes more than its text.
 const MAX_EXPANDED_BYTES: usize = 64 << 20;
 const STATEMENT_COST: usize = 24;
+const TOO_LONG: &str = "the source expands to more than 64 MiB";
 
 #[derive(Clone)]
 struct Statement {
@@ -103,6 +104,7 @@ impl Reader<'_> {
                 Some(statement) => self.statement(&statement.text)?,
                 None => self.end_round()?,
             }
+            self.assembler.check_deferred()?;
         }
         match self.conditions.pop() {
             Some((_, location)) => {
@@ -118,12 +120,10 @@ impl Reader<'_> {
         let file: std::sync::Arc<str> = name.into();
         let statement =
             |(line, text)| Statement { text, location: Location { file: file.clone(), line } };
-        self.enter(
-            scanner::statements(source).into_iter().map(statement).collect(),
-            Vec::new(),
-            Rounds::Times(0),
-            None,
-        )
+        let room = (MAX_EXPANDED_BYTES - self.expanded) / STATEMENT_COST;
+        let body = scanner::statements(source, room).ok_or(TOO_LONG)?;
+        self.charge(body.len() * STATEMENT_COST)?;
+        self.enter(body.into_iter().map(statement).collect(), Vec::new(), Rounds::Times(0), None)
     }
 
     fn enter(
@@ -150,11 +150,7 @@ impl Reader<'_> {
 
     fn charge(&mut self, bytes: usize) -> Outcome {
         self.expanded += bytes + STATEMENT_COST;
-        if self.expanded > MAX_EXPANDED_BYTES {
-            Err("the source expands to more than 64 MiB".to_owned())
-        } else {
-            Ok(())
-        }
+        if self.expanded > MAX_EXPANDED_BYTES { Err(TOO_LONG.to_owned()) } else { Ok(()) }
     }
 
     fn next_in_frame(&mut self) -> Outcome<Option<Statement>> {

@@ -119,9 +119,14 @@ pub(super) fn excerpt(text: &str) -> String {
     text.chars().take(60).map(|letter| if letter.is_control() { ' ' } else { letter }).collect()
 }
 
-/// Splits source into statements without comments, each with its line number.
-pub(super) fn statements(source: &str) -> Vec<(u32, String)> {
+/// Splits source into statements without comments, each with its line number. `None` if there are
+/// more than `most`.
+pub(super) fn statements(source: &str, most: usize) -> Option<Vec<(u32, String)>> {
     let (mut all, mut in_comment) = (Vec::new(), false);
+    let mut keep = |number, text: String| {
+        all.extend((!text.trim().is_empty()).then_some((number, text)));
+        (all.len() <= most).then_some(())
+    };
     for (number, line) in (1..).zip(source.lines()) {
         let (mut text, mut rest) = (String::new(), line);
         while let Some(letter) = rest.chars().next() {
@@ -138,17 +143,16 @@ pub(super) fn statements(source: &str) -> Vec<(u32, String)> {
             {
                 break;
             } else if letter == '`' {
-                all.push((number, std::mem::take(&mut text)));
+                keep(number, std::mem::take(&mut text))?;
             } else {
                 len = quoted_len(rest).unwrap_or(len);
                 text.push_str(&rest[..len]);
             }
             rest = &rest[len..];
         }
-        all.push((number, text));
+        keep(number, text)?;
     }
-    all.retain(|(_, text)| !text.trim().is_empty());
-    all
+    Some(all)
 }
 
 /// The length of the string or character constant that `text` starts with.

@@ -10,6 +10,8 @@ use crate::isa::Field;
 /// The most bytes of one section, and of all that is spelled out in the source.
 pub(super) const MAX_BYTES: u64 = 32 << 20;
 const MAX_SECTIONS: usize = 4096;
+/// The most things that are kept until addresses are known.
+const MAX_DEFERRED: u32 = 1 << 21;
 
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Position {
@@ -114,12 +116,14 @@ impl Assembler {
     }
 
     pub(super) fn label_here(&mut self) -> SymbolId {
+        self.deferred += 1;
         let here = self.here();
         self.symbols.add(here)
     }
 
     /// Appends `times` copies of `bytes`.
     pub(super) fn emit(&mut self, bytes: &[u8], times: u64) -> Outcome {
+        self.check_deferred()?;
         let len = (bytes.len() as u64).saturating_mul(times);
         self.emitted = self.emitted.saturating_add(len);
         if self.emitted > MAX_BYTES {
@@ -129,8 +133,19 @@ impl Assembler {
         Ok(())
     }
 
+    /// Refuses a program that keeps too much for the linker.
+    pub(super) fn check_deferred(&self) -> Outcome {
+        if self.deferred > MAX_DEFERRED {
+            return Err(format!(
+                "a program has at most {MAX_DEFERRED} instructions and uses of symbols"
+            ));
+        }
+        Ok(())
+    }
+
     /// Notes a patch to the bytes that are emitted next.
     pub(super) fn fix_up(&mut self, patch: Patch, value: Expression) {
+        self.deferred += 1;
         let location = self.location.clone();
         let fragment = self.fragment();
         fragment.fixups.push(Fixup { offset: fragment.bytes.len() as u32, patch, value, location });
@@ -149,6 +164,7 @@ impl Assembler {
     }
 
     pub(super) fn end_fragment(&mut self, tail: Tail) {
+        self.deferred += 1;
         self.fragment().tail = Some((tail, self.location.clone()));
         self.sections[self.current].fragments.push(Fragment::default());
     }

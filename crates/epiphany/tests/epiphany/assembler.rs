@@ -12,6 +12,7 @@ fn a_mistake_is_named_with_its_line() {
         ("mov r64, #1", "a.s:1: expected a register at `r64, #1`"),
         ("ldr r0, [r1, #2", "a.s:1: expected `]` at the end of the line"),
         ("ldrd r1, [r2]", "a.s:1: a doubleword needs an even register"),
+        ("push {r4, r16}", "a.s:1: expected a register from r0 to r15 at `r16}`"),
         ("movts confg, r0", "a.s:1: expected a special register at `confg, r0`"),
         ("nop\nb nowhere", "a.s:2: `nowhere` is not defined"),
         (

@@ -114,6 +114,9 @@ second: mov     r0, second - first
 later:  .org    0x300
         nop
         .equ    forward, 5
+        push    {r0}
+        push    { r5, lr, r1, r5 }
+        pop     {r1,r5,lr}
 
         .data
 table:  .word   0
