@@ -2,6 +2,8 @@
 //!
 //! Silicon only halts on a TRAP and leaves the rest to a debugger. Here the call takes no time.
 
+use std::io;
+
 use super::{Board, node::Halt};
 use crate::{
     Error, Program,
@@ -56,6 +58,12 @@ impl Board {
         match result {
             Err(Errno::BROKEN_PIPE) => {
                 return Err(self.fault(node, pc, "output", "the program's output was closed"));
+            }
+            // Few programs look at what `printf` returns, and the run must not pass for complete.
+            Err(errno @ (Errno::DISK_FULL | Errno::TOO_LARGE)) if call == WRITE && a <= 2 => {
+                let cause = io::Error::from_raw_os_error(errno.number() as i32);
+                let problem = format!("the program's output cannot be written: {cause}");
+                return Err(self.fault(node, pc, "output", &problem));
             }
             Err(Errno::NOT_GRANTED) => {
                 let problem =

@@ -10,6 +10,8 @@ impl Errno {
     pub const BAD_ADDRESS: Self = Self(14);
     pub const INVALID: Self = Self(22);
     pub const TOO_MANY_FILES: Self = Self(24);
+    pub const TOO_LARGE: Self = Self(27);
+    pub const DISK_FULL: Self = Self(28);
     pub const NOT_SEEKABLE: Self = Self(29);
     pub const BROKEN_PIPE: Self = Self(32);
     pub const NO_SUCH_CALL: Self = Self(88);
