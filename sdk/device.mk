@@ -18,6 +18,8 @@ device-headers:
 	mv specs $(GCC_LIB)/specs
 	cp common/*.h e-lib/include/*.h $(E_INCLUDE)
 	cp runtime/epiphany_config.h $(E_INCLUDE)/machine
+	sed -i '/^.ifdef __epiphany__/,/^.endif/ { s/_JBLEN 10/_JBLEN 12/; s/r32-r39/r32-r43/; }' \
+	    $(E_INCLUDE)/machine/setjmp.h
 	ln -sf e-lib.h $(E_INCLUDE)/e_lib.h
 	ln -sfn include $(GNU)/epiphany-elf/sys-include
 
@@ -37,6 +39,8 @@ libe-lib.a: $(call members,e-lib/src/*.c)
 
 device-libraries: libepiphany.a libe-lib.a
 	cp $^ $(E_LIB)
+	$(E)gcc -c runtime/setjmp.S -o lib_a-setjmp.o
+	for library in libc libg; do $(E)ar rs $(E_LIB)/$$library.a lib_a-setjmp.o || exit; done
 	$(E)gcc -DOTHER_STACK=___stack -c runtime/crt0.S -o $(E_LIB)/crt0.o
 
 # A second copy of every library, which -fleading-underscore selects (see runtime/specs).

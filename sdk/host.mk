@@ -2,8 +2,9 @@
 # compilers are installed.
 
 HOST := $(ROOT)/tools/host
+FINAL_HOST := $(FINAL_ROOT)/tools/host
 HOST_FLAGS := -std=gnu11 -O2 $(WARNINGS) -Wno-missing-field-initializers -fPIC -D_GNU_SOURCE \
-    -U_TIME_BITS -U_FILE_OFFSET_BITS -DSDK_ROOT='"$(ROOT)"' -Icommon -Ie-hal/include
+    -U_TIME_BITS -U_FILE_OFFSET_BITS -DSDK_ROOT='"$(FINAL_ROOT)"' -Icommon -Ie-hal/include
 HAL_SOURCES := $(wildcard e-hal/src/*.c)
 HAL_NAMES := e-hal e-loader e-trace
 
@@ -20,7 +21,7 @@ host-headers:
 	ln -sf e-trace.h $(HOST)/include/a_trace.h
 
 # $(call library,COMPILER,FOLDER,SONAME): one library, which answers to every name that an eSDK
-# release gave to a part of it. `install` replaces a file without disturbing programs that use it.
+# release gave to a part of it.
 define library
 	$(1) $(HOST_FLAGS) -fvisibility=hidden -nostdlib -r $(HAL_SOURCES) -o $@.o
 	$(1) -shared -Wl,-Bsymbolic-functions,-soname,$(3) $@.o -pthread -o $@.so
@@ -40,10 +41,10 @@ endef
 # the native library. A linker for another kind of host skips it and tries the .a, which leads to
 # all three.
 native:
-	$(call library,gcc,$(HOST)/lib/native,$(HOST)/lib/native/libe-hal.so.0)
+	$(call library,gcc,$(HOST)/lib/native,$(FINAL_HOST)/lib/native/libe-hal.so.0)
 	echo "OUTPUT_FORMAT($$(ld --print-output-format))" >this-host.ld
-	echo 'INPUT("$(HOST)/lib/native/libcorefield-hal.so")' >>this-host.ld
-	printf 'SEARCH_DIR("%s")\n' $(HOST).armv7l/lib $(HOST).i386/lib $(HOST)/lib/native >any-host.ld
+	echo 'INPUT("$(FINAL_HOST)/lib/native/libcorefield-hal.so")' >>this-host.ld
+	printf 'SEARCH_DIR("%s")\n' $(addprefix $(FINAL_HOST),.armv7l/lib .i386/lib /lib/native) >any-host.ld
 	echo 'INPUT(-lcorefield-hal)' >>any-host.ld
 	for name in $(HAL_NAMES); do \
 	    install -m 644 this-host.ld $(HOST)/lib/lib$$name.so; \
@@ -53,7 +54,7 @@ native:
 	ln -sfn host $(HOST).$$(uname -m)
 
 i386:
-	$(call library,$(I386_CC) -idirafter /usr/include/$$(gcc -print-multiarch),$(HOST).i386/lib,$(HOST).i386/lib/libe-hal.so.0)
+	$(call library,$(I386_CC) -idirafter /usr/include/$$(gcc -print-multiarch),$(HOST).i386/lib,$(FINAL_HOST).i386/lib/libe-hal.so.0)
 
 # Binaries from a real board ask for libe-hal.so.0, or for libe-hal.so if they were built with eSDK
 # 2015.1 or earlier, whose structs differ.
@@ -68,7 +69,7 @@ arm:
 	done
 
 host-tools: native tool-names
-	gcc $(HOST_FLAGS) tools/board-tools.c -L$(HOST)/lib -le-hal -o board-tools
+	gcc $(HOST_FLAGS) tools/board-tools.c -L$(HOST)/lib/native -le-hal -o board-tools
 	gcc $(HOST_FLAGS) -shared tools/arm-exec.c -ldl -o arm-exec.so
 	install -D -t $(HOST)/libexec board-tools arm-exec.so tools/run-arm tools/arm-stand-in
 	install -D -t $(ROOT)/tools/session tools/sudo

@@ -54,6 +54,11 @@ def test_a_function_leaves_the_fpu_in_its_callers_mode(bench, level):
     assert run(bench, bench.device("modes.c", level)).returncode == 0
 
 
+@pytest.mark.parametrize("flags", [("-O2",), ("-O0", "-fleading-underscore")])
+def test_longjmp_restores_every_register_that_outlives_a_call(bench, flags):
+    assert run(bench, bench.device("jump.c", *flags)).returncode == 0
+
+
 def test_every_core_has_its_own_stdio_and_heap_under_private_ldf(bench):
     result = run(bench, bench.device("libc.c", "-DLINE_END", script="private"), "--cores", "all")
     assert sorted(result.stdout.splitlines()) == sorted(LIBC_OUTPUT.splitlines() * 16)
@@ -92,7 +97,12 @@ def test_stale_libraries_are_rebuilt_without_the_compiler(bench, tmp_path):
     moved = tmp_path / "sdk"
     shutil.copytree(bench.home / "tools/e-gnu", moved / "tools/e-gnu", symlinks=True)
     (moved / "tools/e-gnu/epiphany-elf/lib/libe-lib.a").unlink()
-    result = bench.succeed(bench.corefield, "sdk", "env", env={"COREFIELD_SDK": str(moved)})
+    header = moved / "tools/e-gnu/epiphany-elf/include/e_dma.h"
+    header.write_text("stale")
+    with header.open() as in_use:
+        result = bench.succeed(bench.corefield, "sdk", "env", env={"COREFIELD_SDK": str(moved)})
+        assert in_use.read() == "stale" and "e_dma_copy" in header.read_text()
+    assert b"build-libraries" not in (moved / "tools/host/lib/libe-hal.so").read_bytes()
     assert f"export EPIPHANY_HOME='{moved}'" in result.stdout
     assert "libraries" in result.stderr and "compiler" not in result.stderr
     assert (moved / "tools/e-gnu/epiphany-elf/lib/libe-lib.a").exists()

@@ -11,6 +11,7 @@ mod files;
 mod libraries;
 mod prerequisites;
 mod sources;
+mod staging;
 mod toolchain;
 
 use std::{
@@ -76,6 +77,11 @@ impl Sdk {
     /// The path of the linker script `internal`, `fast`, `legacy` or `private`.
     pub fn linker_script(&self, name: &str) -> PathBuf {
         self.root.join(format!("bsps/current/{name}.ldf"))
+    }
+
+    /// A folder in which to keep compiled programs. It is emptied whenever the libraries change.
+    pub fn cache_folder(&self) -> PathBuf {
+        libraries::cache(&self.root)
     }
 
     /// GCC's `gcc.c-torture/execute` folder, unpacked from the compiler's sources on first use.

@@ -8,7 +8,7 @@ use std::{
     thread,
 };
 
-use crate::{Result, embedded, error::Context, files};
+use crate::{Result, embedded, error::Context, files, staging};
 
 /// Its first line says what the libraries were built from and where, its second with which of the
 /// optional compilers.
@@ -43,16 +43,31 @@ pub(crate) fn install(root: &Path) -> Result<()> {
         return Ok(());
     }
     files::note(&format!("Building the SDK's libraries in {}", root.display()));
-    mark_stale(root)?;
     let folder = files::fresh_folder(root.join("build-libraries"))?;
-    embedded::extract(&folder)?;
+    let outcome = build(root, &folder, compilers);
+    fs::remove_dir_all(&folder).at("remove", &folder)?;
+    outcome?;
+    fs::write(stamp(root), expected).at("write", stamp(root))
+}
+
+/// Builds in `folder`, and changes the SDK only if that succeeds.
+fn build(root: &Path, folder: &Path, compilers: Vec<String>) -> Result<()> {
+    let stage = files::fresh_folder(folder.join("stage"))?;
+    staging::copy_compiler(root, &stage)?;
+    embedded::extract(folder)?;
     let jobs = thread::available_parallelism().map_or(1, NonZeroUsize::get);
     let mut make = Command::new("make");
-    make.current_dir(&folder).env_remove("MAKEFLAGS").env_remove("MFLAGS");
-    make.arg(format!("-j{jobs}")).arg(format!("ROOT={}", root.display())).args(compilers);
-    files::run_quietly(&mut make)?;
-    fs::remove_dir_all(&folder).at("remove", &folder)?;
-    fs::write(stamp(root), expected).at("write", stamp(root))
+    make.current_dir(folder).env_remove("MAKEFLAGS").env_remove("MFLAGS").arg(format!("-j{jobs}"));
+    make.args([format!("ROOT={}", stage.display()), format!("FINAL_ROOT={}", root.display())]);
+    files::run_quietly(make.args(compilers))?;
+    mark_stale(root)?;
+    staging::merge(&stage, root)?;
+    files::fresh_folder(cache(root)).map(drop)
+}
+
+/// A folder of programs that were linked with the present libraries.
+pub(crate) fn cache(root: &Path) -> PathBuf {
+    root.join("cache")
 }
 
 /// Make variables that name the compilers for 32-bit hosts, where they have a C library.

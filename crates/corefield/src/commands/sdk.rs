@@ -1,7 +1,6 @@
 //! `corefield sdk`.
 
 use std::{
-    env,
     io::{self, Write},
     num::NonZeroUsize,
     os::unix::ffi::OsStrExt,
@@ -45,7 +44,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             let mut options = InstallOptions::default();
             (options.sources, options.jobs) = (sources, jobs);
             let sdk = Sdk::install(&options)?;
-            sdk.set_default_simulator(&env::current_exe()?)?;
+            sdk.set_default_simulator(&crate::cli::program()?)?;
             let root = sdk.root().display();
             print(format!("The SDK is in {root}\nUse it with: eval \"$(corefield sdk env)\"\n"))
         }
@@ -53,7 +52,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             let mut options = EnvironmentOptions::default();
             (options.underscore, options.real_arm_compiler) = (underscore, real_arm_compiler);
             let mut script = Vec::new();
-            for (name, value) in Sdk::locate()?.environment(&env::current_exe()?, &options) {
+            for (name, value) in Sdk::locate()?.environment(&crate::cli::program()?, &options) {
                 let pieces: Vec<_> = value.as_bytes().split(|&byte| byte == b'\'').collect();
                 write!(script, "export {name}='")?;
                 script.extend(pieces.join(&br"'\''"[..]));
