@@ -124,6 +124,11 @@ impl Model {
         })
     }
 
+    /// The names of the inputs that must be given.
+    pub fn input_names(&self) -> impl Iterator<Item = &str> {
+        self.required_inputs().map(|input| input.name.as_str())
+    }
+
     /// The inputs that have no default.
     pub(crate) fn required_inputs(&self) -> impl Iterator<Item = &Input> {
         self.inputs.iter().filter(|input| !self.initializers.contains_key(&input.name))
@@ -137,7 +142,11 @@ fn read_whole(path: &Path) -> Checked<Vec<u8>> {
     let size = file.metadata().map_err(unreadable)?.len();
     require!(size <= MAX_FILE_BYTES, "{too_large}");
     let mut bytes = Vec::with_capacity(size as usize + 1);
-    file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes).map_err(unreadable)?;
+    // No field of a protocol buffer has the number 0, so the decoder needs no more to refuse this.
+    (&file).take(1).read_to_end(&mut bytes).map_err(unreadable)?;
+    if bytes != [0] {
+        file.take(MAX_FILE_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
+    }
     require!(bytes.len() as u64 <= MAX_FILE_BYTES, "{too_large}");
     Ok(bytes)
 }
