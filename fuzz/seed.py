@@ -62,7 +62,9 @@ def instruction(pick: random.Random) -> str:
         "mov r16, #5 ` 1: ldr r0, [r4], #1 ` sub r16, r16, #1 ` bne 1b ` mov r4, #0x4000",
         (
             "mov r16, 1f ` movts ls, r16 ` mov r16, 2f ` movts le, r16 ` mov r16, #6 ` "
-            "movts lc, r16 ` .balignw 8, 0x1a2 ` 1: " + "fmadd r8, r9, r1 ` " * 7 + "2: add r8, r8, r9"
+            "movts lc, r16 ` .balignw 8, 0x1a2 ` 1: "
+            + "fmadd r8, r9, r1 ` " * 7
+            + "2: add r8, r8, r9"
         ),
     ]
     return pick.choice(rare if pick.random() < 0.15 else forms)
@@ -92,7 +94,9 @@ def assembler() -> Seeds:
 def elf() -> Seeds:
     yield from (assemble(source, ".elf") for source in programs())
     if compiler := shutil.which("e-gcc"):
-        source = b"int x[4]; static int f(int i) { return x[i]; } void start(void) { while (!f(1)); }"
+        source = (
+            b"int x[4]; static int f(int i) { return x[i]; } void start(void) { while (!f(1)); }"
+        )
         for version in ("-gdwarf-2", "-gdwarf-5"):
             with tempfile.NamedTemporaryFile() as out:
                 options = ["-xc", "-", "-O1", "-nostdlib", "-Wl,-n,-estart", "-o", out.name]
@@ -108,7 +112,9 @@ def srec() -> Seeds:
 
 def machine() -> Seeds:
     for path in sorted(ROOT.glob("machines/*.toml")):
-        lines = [line for line in path.read_text().splitlines() if not line.startswith(("#", "ext"))]
+        lines = [
+            line for line in path.read_text().splitlines() if not line.startswith(("#", "ext"))
+        ]
         start, table = f'extends = "{path.stem}"\n', ""
         yield (start + "\n".join(lines)).encode()
         for line in filter(None, lines):
@@ -171,7 +177,9 @@ def models() -> Seeds:
         is_plain = all(value.type.HasField("tensor_type") for value in graph.input)
         if is_plain and all(node.op_type in operators for node in graph.node):
             for index, value in list(enumerate(graph.input))[1:]:
-                graph.initializer.append(onnx.load_tensor(path.parent / f"test_data_set_0/input_{index}.pb"))
+                graph.initializer.append(
+                    onnx.load_tensor(path.parent / f"test_data_set_0/input_{index}.pb")
+                )
                 graph.initializer[-1].name = value.name
             del graph.input[1:]
             if model.ByteSize() < 2000:

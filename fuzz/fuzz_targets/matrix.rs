@@ -28,7 +28,8 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
         for format in [Format::MatrixMarket, Format::Npy, Format::Csv] {
             let mut written = Vec::new();
             format.write(&mut written, &matrix).unwrap();
-            let again = read_matrix_from(&mut &written[..], Path::new("again"), &Default::default());
+            let again =
+                read_matrix_from(&mut &written[..], Path::new("again"), &Default::default());
             let again = again.unwrap().matrix;
             assert_eq!((again.rows(), again.values()), (rows, values), "{format:?}");
         }
