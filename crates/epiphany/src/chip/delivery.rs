@@ -2,7 +2,7 @@
 
 use super::{
     Board,
-    mesh::Network,
+    mesh::{Flight, Sender},
     node::{Halt, State},
     transaction::{Data, Tag, Transaction},
 };
@@ -28,6 +28,7 @@ impl Board {
         }
         match transaction {
             Transaction::Write { place, data, tag, by } => {
+                self.count_incoming(place, data.items.into());
                 self.write_place(place, data.bytes(), by);
                 match tag {
                     Tag::Store | Tag::Dma => {}
@@ -36,12 +37,15 @@ impl Board {
                 }
             }
             Transaction::Load { place, size, from, test_set } => {
+                self.count_incoming(place, 1);
                 let value = self.load_place(place, size, test_set, self.nodes[from].asking);
-                let passage = self.mesh.send(Network::Write, node, from, time, 1);
+                let passage =
+                    self.mesh.write(Flight::single(Sender::Reply, node, from, time, size));
                 self.post(from, passage.arrival, Transaction::Reply(value));
             }
             Transaction::Copy { place, size, items, to, tag, by } => {
                 let mut data = Data::zeros(size, items);
+                self.count_incoming(place, items.into());
                 self.read_place(place, data.bytes_mut(), by);
                 self.send_write(node, time, to, data, tag, by);
             }
@@ -86,7 +90,17 @@ impl Board {
             this.last_active = cpu.cycle;
             match cause {
                 Cause::ExternalFetch => cpu.count(Event::ExternalFetchStall, until - since),
-                Cause::RemoteLoad => cpu.count(Event::ExternalLoadStall, until - since),
+                Cause::RemoteLoad => {
+                    let cycles = until - since;
+                    this.prefetch.load_stalls += cycles;
+                    if cpu.timers_watch_instructions() {
+                        // The load waits in E1 for the read mesh to take it, and the instruction
+                        // after it waits in RA throughout.
+                        cpu.count(Event::LoadStall, cycles.min(self.mesh.read_interval));
+                        cpu.count(Event::RegisterStall, cycles);
+                        cpu.count(Event::ExternalLoadStall, cycles);
+                    }
+                }
                 _ => {}
             }
             self.account(node, pc, cause, from, until);
@@ -110,7 +124,21 @@ impl Board {
                 target.core.cpu.reset();
             }
         }
+        if interrupts & interrupt::SYNC != 0 {
+            self.perturb_start(node);
+        }
         self.emit(watch::Event::Latched { node, interrupts });
         self.nodes[node].core.cpu.ilat |= interrupts & interrupt::ALL;
+    }
+
+    /// Lets an idle core sleep on for a while before it starts.
+    fn perturb_start(&mut self, node: usize) {
+        let cpu = &mut self.nodes[node].core.cpu;
+        if let Some(perturbation) = self.mesh.perturbation.filter(|_| !cpu.is_active()) {
+            let (pc, from) = (cpu.pc, cpu.cycle);
+            let to = from + perturbation.start(node, from);
+            cpu.cycle = to;
+            self.account(node, pc, Cause::Idle, from, to);
+        }
     }
 }

@@ -2,7 +2,8 @@
 
 use super::{
     Board, NEVER,
-    mesh::Network,
+    mesh::{Flight, Sender, TICKS},
+    perturb::Delayed,
     transaction::{Data, MAX_BURST, Tag, Transaction},
 };
 use crate::{
@@ -51,6 +52,10 @@ pub(super) struct Channel {
     /// The address of the present descriptor.
     descriptor: u32,
     phase: Phase,
+    /// The part of a cycle, in ticks, by which its pace has outrun `time`.
+    fraction: u64,
+    /// Whether its last items had to wait for the mesh.
+    held_back: bool,
     /// When the channel next acts by itself.
     pub time: u64,
 }
@@ -63,6 +68,8 @@ impl Default for Channel {
             row_items: 0,
             descriptor: 0,
             phase: Phase::Idle,
+            fraction: 0,
+            held_back: false,
             time: NEVER,
         }
     }
@@ -93,13 +100,23 @@ impl Channel {
         1 << (self.registers[CONFIG] >> 5 & 3)
     }
 
+    /// Whether it sends read requests, and not writes.
+    fn reads_afar(&self) -> bool {
+        self.registers[SOURCE] >> 20 != 0
+    }
+
+    /// Whether it uses up the way out of the node that `other` needs.
+    fn blocks(&self, other: &Self) -> bool {
+        self.phase == Phase::Moving && self.held_back && self.reads_afar() == other.reads_afar()
+    }
+
     fn enter(&mut self, phase: Phase, time: u64) {
         (self.phase, self.time) = (phase, time);
     }
 
     /// Starts on the registers as they stand.
     fn begin(&mut self, time: u64) {
-        self.row_items = self.registers[COUNT] & 0xFFFF;
+        (self.row_items, self.held_back) = (self.registers[COUNT] & 0xFFFF, false);
         match () {
             () if !self.has(ENABLE) => self.enter(Phase::Idle, NEVER),
             () if self.row_items == 0 => self.enter(Phase::Ending, time),
@@ -152,9 +169,10 @@ impl Board {
             let restarted = dma.phase != Phase::Idle && dma.has(STARTUP | ENABLE);
             match dma.has(STARTUP) {
                 true => dma.enter(Phase::FetchingDescriptor, now + self.parameters.dma_descriptor),
-                false => dma.begin(now + 1),
+                false => dma.begin(self.mesh.perturbed(Delayed::Dma(node, channel), now + 1)),
             }
             if dma.phase != Phase::Idle {
+                self.forget_bank_use(node);
                 self.emit(Event::DmaStarted { node, channel });
             }
             if restarted {
@@ -186,8 +204,12 @@ impl Board {
 
     /// Does what is due on a channel.
     pub(super) fn step_dma(&mut self, node: usize, channel: usize) -> Result<(), Error> {
-        match self.nodes[node].dma[channel].phase {
+        let both = &mut self.nodes[node].dma;
+        match both[channel].phase {
             Phase::FetchingDescriptor => return self.fetch_descriptor(node, channel),
+            Phase::Moving if channel == 1 && both[0].blocks(&both[1]) => {
+                both[1].time = both[0].time
+            }
             Phase::Moving => return self.move_items(node, channel),
             _ => self.end_descriptor(node, channel),
         }
@@ -217,7 +239,7 @@ impl Board {
             destination,
         ]);
         (dma.outer_stride, dma.descriptor) = (outer_stride, address);
-        dma.begin(self.now);
+        dma.begin(self.mesh.perturbed(Delayed::Dma(node, channel), self.now));
         let address = self.address_of(node, address);
         self.emit(Event::Read { by: self.dma_origin(node, channel, address), address, len: 24 });
         Ok(())
@@ -240,7 +262,7 @@ impl Board {
     fn move_items(&mut self, node: usize, channel: usize) -> Result<(), Error> {
         let (now, id) = (self.now, self.nodes[node].core.cpu.id);
         let dma = &mut self.nodes[node].dma[channel];
-        let (size, source) = (dma.size(), dma.address(SOURCE));
+        let (size, source, reads_afar) = (dma.size(), dma.address(SOURCE), dma.reads_afar());
         let (from, to) = (globalise(source, id), globalise(dma.address(DESTINATION), id));
         let places = |items: u32| {
             let len = (items * u32::from(size)) as usize;
@@ -270,14 +292,17 @@ impl Board {
         };
 
         let (mut data, items) = (Data::zeros(size, items as u8), u64::from(items));
-        let paced = now + items * self.parameters.dma_item;
-        // A burst is sent back to back, timed so that its last item leaves when it really would.
-        let burst_start = paced - items;
+        let item = self.ticks_for_an_item(reads_afar, target);
+        let dma = &mut self.nodes[node].dma[channel];
+        let ticks = dma.fraction + items * item;
+        dma.fraction = ticks % TICKS;
+        let mut paced = now + ticks / TICKS;
+        let flight = |to| Flight { sender: Sender::Dma, from: node, to, time: now, items, size };
         let by = self.dma_origin(node, channel, from);
         let sent = match (place, target) {
             (Place::External, Place::External) => {
                 self.read_external(from, data.bytes_mut(), by);
-                self.mesh.read_external(node, node, now, items);
+                self.mesh.read_external(flight(node));
                 self.send_write(node, now, to, data, tag, by)
             }
             (
@@ -286,7 +311,7 @@ impl Board {
             ) => {
                 self.read_external(from, data.bytes_mut(), by);
                 self.emit(Event::Sent { by, address: to, len: data.bytes().len() });
-                let passage = self.mesh.read_external(node, other, now, items);
+                let passage = self.mesh.read_external(flight(other));
                 self.post(
                     other,
                     passage.arrival,
@@ -294,12 +319,14 @@ impl Board {
                 );
                 Some(passage.sent)
             }
-            _ if source >> 20 == 0 => {
+            _ if !reads_afar => {
+                paced = paced.max(self.book_bank(place, items));
                 self.read_place(place, data.bytes_mut(), by);
-                self.send_write(node, burst_start, to, data, tag, by)
+                // A burst goes back to back, timed so that its last item leaves when it really would.
+                self.send_write(node, paced - items, to, data, tag, by)
             }
             (Place::Sram { node: other, .. } | Place::Register { node: other, .. }, _) => {
-                let passage = self.mesh.send(Network::Read, node, other, now, items);
+                let passage = self.mesh.read(flight(other));
                 self.post(
                     other,
                     passage.arrival,
@@ -310,11 +337,25 @@ impl Board {
         };
         let next = sent.unwrap_or(now).max(paced);
         let dma = &mut self.nodes[node].dma[channel];
+        dma.held_back = next > paced;
         match tag {
             Tag::LastOfChannel(_) => dma.enter(Phase::AwaitingReply, NEVER),
             _ => dma.enter(if last { Phase::Ending } else { Phase::Moving }, next),
         }
         Ok(())
+    }
+
+    /// A channel's own pace, with nothing in its way.
+    fn ticks_for_an_item(&self, reads_afar: bool, target: Place) -> u64 {
+        let runs = |node: usize| {
+            let (this, cpu) = (&self.nodes[node], &self.nodes[node].core.cpu);
+            this.halt.is_none() && (cpu.is_active() || this.last_active > self.now)
+        };
+        match target {
+            _ if reads_afar => self.parameters.dma_read_item,
+            Place::Sram { node, .. } if runs(node) => self.parameters.dma_item_to_running_core,
+            _ => self.parameters.dma_item,
+        }
     }
 
     /// Stops a channel that has met an unmapped address.

@@ -1,4 +1,4 @@
-//! The timing of the three meshes and the off-chip link.
+//! The timing of the three meshes.
 //!
 //! A transaction books each link of its route, along the row and then the column, at the moment
 //! it is sent. It waits where a link is booked already, so transactions on one route stay in
@@ -6,22 +6,59 @@
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
-use corefield_fabric::{Machine, MachineError};
+use corefield_fabric::{Machine, MachineError, RunOptions};
 
+use super::{
+    link::Link,
+    perturb::{Delayed, Perturbation},
+    traffic::Loads,
+};
 use crate::Group;
 
 /// Bookings are kept in fractions of a cycle, because a hop takes one and a half.
-const TICKS: u64 = 16;
+pub(super) const TICKS: u64 = 16;
 const PORTS: usize = 5;
 
+/// A parameter that may have a fraction of a cycle, in ticks.
+pub(super) fn ticks(machine: &Machine, key: &str, least: f64) -> Result<u64, MachineError> {
+    Ok((machine.number(key, least..=10_000.0)? * TICKS as f64).round() as u64)
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Network {
+enum Network {
     /// On-chip writes, and replies to reads.
     Write,
     /// Read requests.
     Read,
     /// Traffic that leaves the chip.
     OffChip,
+}
+
+/// Who in a node sends. DMA gives way to the other two.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Sender {
+    Reply,
+    Core,
+    Dma,
+}
+
+/// Transactions that travel back to back.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Flight {
+    pub sender: Sender,
+    pub from: usize,
+    pub to: usize,
+    /// The cycle at which the first sets out.
+    pub time: u64,
+    pub items: u64,
+    /// The bytes in each, or asked for by each.
+    pub size: u8,
+}
+
+impl Flight {
+    pub fn single(sender: Sender, from: usize, to: usize, time: u64, size: u8) -> Self {
+        Self { sender, from, to, time, items: 1, size }
+    }
 }
 
 /// When a transaction's sender is free again, and when its last item arrives.
@@ -51,51 +88,64 @@ pub(super) enum Side {
     Core,
 }
 
+impl Side {
+    pub const ALL: [Self; PORTS] = [Self::West, Self::East, Self::North, Self::South, Self::Core];
+}
+
+/// The ticks from which a node's links on one mesh are free.
+#[derive(Clone, Copy, Default)]
+struct Router {
+    /// By the side on which the next router is entered.
+    links: [u64; PORTS],
+    /// The way from the node into its router: for DMA, and for the core's stores.
+    entry: u64,
+    stores: u64,
+}
+
 pub(super) struct Mesh {
     /// Once a program has set up a monitor, the crossings that have not been counted yet.
     pub crossings: Option<Vec<Crossing>>,
+    /// Kept only for a profile.
+    pub loads: Option<Loads>,
+    pub perturbation: Option<Perturbation>,
+    pub read_interval: u64,
     cols: usize,
-    /// For each network, node and port, the tick from which the link is free.
-    free: [Vec<u64>; 3],
-    hop: u64,
+    /// For each network and node.
+    routers: [Vec<Router>; 3],
     write_latency: u64,
     read_latency: u64,
-    read_interval: u64,
     queue: u64,
-    link: Link,
+    /// These two are in ticks.
+    hop: u64,
+    store_interval: u64,
+    pub link: Link,
 }
 
-/// The east link, which all cores share.
-struct Link {
-    transaction: u64,
-    burst: u64,
-    read_latency: u64,
-    out_free: u64,
-    in_free: u64,
-    /// The address that would continue the present burst of doublewords.
-    burst_address: Option<u32>,
+/// Rounds the ticks of a journey. Half a cycle goes up one way and down the other, so that there and
+/// back is exact.
+fn whole_cycles(ticks: u64, from: usize, to: usize) -> u64 {
+    (ticks + TICKS / 2 - u64::from(to < from)) / TICKS
 }
 
 impl Mesh {
-    pub fn new(machine: &Machine, chip: Group) -> Result<Self, MachineError> {
+    pub fn new(machine: &Machine, chip: Group, options: &RunOptions) -> Result<Self, MachineError> {
         let cycles = |key: &str| machine.integer(key, 1..=100_000);
+        let nodes = chip.cores().count();
         Ok(Self {
             crossings: None,
+            loads: options
+                .profiles()
+                .then(|| std::array::from_fn(|_| vec![Default::default(); nodes])),
+            perturbation: Perturbation::new(machine, options.perturb)?,
+            read_interval: cycles("mesh.read_interval")?,
             cols: chip.cols() as usize,
-            free: std::array::from_fn(|_| vec![0; PORTS * chip.cores().count()]),
-            hop: (machine.number("mesh.hop", 0.0..=1000.0)? * TICKS as f64).round() as u64,
+            routers: std::array::from_fn(|_| vec![Router::default(); nodes]),
             write_latency: cycles("mesh.write_latency")?,
             read_latency: cycles("mesh.read_latency")?,
-            read_interval: cycles("mesh.read_interval")?,
             queue: machine.integer("mesh.queue", 0..=1000)?,
-            link: Link {
-                transaction: cycles("link.transaction")?,
-                burst: cycles("link.burst")?,
-                read_latency: cycles("link.read_latency")?,
-                out_free: 0,
-                in_free: 0,
-                burst_address: None,
-            },
+            hop: ticks(machine, "mesh.hop", 0.0)?,
+            store_interval: ticks(machine, "mesh.store_interval", 1.0)?,
+            link: Link::new(machine)?,
         })
     }
 
@@ -104,31 +154,56 @@ impl Mesh {
             as u64
     }
 
-    fn travel(&self, from: usize, to: usize) -> u64 {
-        (self.hops(from, to) * self.hop).div_ceil(TICKS)
-    }
-
     fn east_edge(&self, node: usize) -> usize {
         node - node % self.cols + self.cols - 1
     }
 
-    /// Sends `items` transactions, back to back from cycle `time`.
-    pub fn send(
-        &mut self,
-        network: Network,
-        from: usize,
-        to: usize,
-        time: u64,
-        items: u64,
-    ) -> Passage {
-        let (interval, latency) = match network {
-            Network::Read => (self.read_interval, self.read_latency),
-            Network::Write | Network::OffChip => (1, self.write_latency),
-        };
-        let (cols, free) = (self.cols, &mut self.free[network as usize]);
+    /// When something happens that is due at `time`.
+    #[inline]
+    pub fn perturbed(&self, what: Delayed, time: u64) -> u64 {
+        match (&self.perturbation, what) {
+            (None, _) => time,
+            // These cross no link. The eSDK counts on reading a register as it has just written it.
+            (_, Delayed::Writes(from, to) | Delayed::Reads(from, to)) if from == to => time,
+            (Some(perturbation), _) => perturbation.delay(what, time),
+        }
+    }
+
+    /// Sends writes or replies.
+    #[inline]
+    pub fn write(&mut self, flight: Flight) -> Passage {
+        let Passage { sent, arrival } = self.book(Network::Write, flight, 1);
+        let route = Delayed::Writes(flight.from, flight.to);
+        Passage { sent, arrival: self.perturbed(route, arrival + self.write_latency) }
+    }
+
+    /// Sends read requests.
+    #[inline]
+    pub fn read(&mut self, flight: Flight) -> Passage {
+        let Passage { sent, arrival } = self.book(Network::Read, flight, self.read_interval);
+        let route = Delayed::Reads(flight.from, flight.to);
+        Passage { sent, arrival: self.perturbed(route, arrival + self.read_latency) }
+    }
+
+    /// Books a route whose links take `interval` cycles an item.
+    #[inline]
+    fn book(&mut self, network: Network, flight: Flight, interval: u64) -> Passage {
+        let Flight { sender, from, to, time, items, size } = flight;
+        let (cols, routers) = (self.cols, &mut self.routers[network as usize]);
+        let (busy, start) = (items * interval * TICKS, &mut routers[from]);
+        let mut tick = time * TICKS;
+        if sender == Sender::Dma {
+            tick = tick.max(start.entry);
+        } else if sender == Sender::Core && network == Network::Write {
+            tick = tick.max(start.stores);
+            start.stores = tick + self.store_interval;
+        }
+        start.entry = start.entry.max(tick) + busy;
+
         let mut crossings = self.crossings.as_mut().filter(|_| network == Network::Write);
+        let mut loads = self.loads.as_mut().map(|loads| &mut loads[network as usize]);
         let (mut node, mut col, last_col) = (from, from % cols, to % cols);
-        let (mut tick, mut hops, mut side) = (time * TICKS, 0, Side::Core);
+        let (mut hops, mut side) = (0, Side::Core);
         loop {
             // The next router, and the side on which it is entered.
             let (next, port) = match (col.cmp(&last_col), node.cmp(&to)) {
@@ -138,87 +213,76 @@ impl Mesh {
                 (_, Greater) => (node - cols, Side::South),
                 (_, Equal) => (node, Side::Core),
             };
-            let link = &mut free[PORTS * node + port as usize];
+            let link = &mut routers[node].links[port as usize];
             if let Some(crossings) = &mut crossings {
-                crossings.push(Crossing {
-                    node,
-                    from: side,
-                    items,
-                    waited: link.saturating_sub(tick) / TICKS,
-                });
+                let waited = link.saturating_sub(tick) / TICKS;
+                crossings.push(Crossing { node, from: side, items, waited });
+            }
+            if let Some(loads) = &mut loads {
+                let bytes = if network == Network::Read { 0 } else { items * u64::from(size) };
+                loads[node][port as usize].add(bytes, items * interval);
             }
             tick = tick.max(*link);
-            *link = tick + items * interval * TICKS;
+            *link = tick + busy;
             if port == Side::Core {
                 break;
             }
             col = if col == last_col { col } else { col + next - node };
             (node, tick, hops, side) = (next, tick + self.hop, hops + 1, port);
         }
-        let last_item = (items - 1) * interval;
         let waited = (tick - hops * self.hop) / TICKS - time;
         let absorbed = (hops + self.queue) * interval;
+        let last_item = (items - 1) * interval;
         Passage {
             sent: time + last_item + waited.saturating_sub(absorbed),
-            arrival: tick.div_ceil(TICKS) + last_item + latency,
+            arrival: whole_cycles(tick, from, to) + last_item,
         }
     }
 
-    /// Sends transactions that keep the link busy for `busy` cycles.
-    fn leave_chip(&mut self, from: usize, time: u64, items: u64, busy: u64) -> Passage {
-        let edge = self.east_edge(from);
-        let at_link = self.send(Network::OffChip, from, edge, time, items);
-        self.link.out_free = self.link.out_free.max(at_link.arrival - (items - 1)) + busy;
-        let absorbed = (self.hops(from, edge) + self.queue + 1) * self.link.transaction;
+    /// Takes transactions to the link. The arrival is that of the first.
+    fn reach_link(&mut self, flight: Flight) -> Passage {
+        let to_edge = Flight { to: self.east_edge(flight.from), ..flight };
+        let Passage { sent, arrival } = self.book(Network::OffChip, to_edge, 1);
+        Passage { sent, arrival: arrival + self.write_latency - (flight.items - 1) }
+    }
+
+    /// When the queues from node `from` have room again, if the link is busy until `free`.
+    fn room_before_link(&self, from: usize, free: u64) -> u64 {
+        let places = self.hops(from, self.east_edge(from)) + self.queue + 1;
+        free.saturating_sub(places * self.link.transaction)
+    }
+
+    /// Writes consecutive items to external memory. Returns when the sender is
+    /// free again.
+    pub fn write_external(&mut self, flight: Flight, address: u32) -> u64 {
+        let at_link = self.reach_link(flight);
+        let gone = self.link.write(at_link.arrival, address, flight.size, flight.items);
+        at_link.sent.max(self.room_before_link(flight.from, gone))
+    }
+
+    /// Reads external memory. The items arrive at the flight's `to`.
+    pub fn read_external(&mut self, flight: Flight) -> Passage {
+        let at_link = self.reach_link(Flight { size: 0, ..flight });
+        let (gone, back) = self.link.read(at_link.arrival, flight.size, flight.items);
+        let arrival = back + self.quiet_write(self.east_edge(flight.to), flight.to);
         Passage {
-            sent: at_link.sent.max(self.link.out_free.saturating_sub(absorbed)),
-            arrival: self.link.out_free,
+            sent: at_link.sent.max(self.room_before_link(flight.from, gone)),
+            arrival: self.perturbed(Delayed::Link(flight.to), arrival),
         }
-    }
-
-    /// Writes `items` consecutive items of `size` bytes to external memory.
-    pub fn write_external(
-        &mut self,
-        from: usize,
-        time: u64,
-        address: u32,
-        size: u8,
-        items: u64,
-    ) -> Passage {
-        let Link { transaction, burst, burst_address, .. } = self.link;
-        let (bursts, end) = (size == 8, address.wrapping_add(8 * items as u32));
-        let first = if bursts && burst_address == Some(address) { burst } else { transaction };
-        self.link.burst_address = bursts.then_some(end);
-        self.leave_chip(
-            from,
-            time,
-            items,
-            first + (items - 1) * if bursts { burst } else { transaction },
-        )
-    }
-
-    /// Reads `items` items of external memory for node `to`; they arrive there.
-    pub fn read_external(&mut self, from: usize, to: usize, time: u64, items: u64) -> Passage {
-        let transaction = self.link.transaction;
-        self.link.burst_address = None;
-        let request = self.leave_chip(from, time, items, items * transaction);
-        let first_reply = request.arrival - (items - 1) * transaction + self.link.read_latency;
-        self.link.in_free = self.link.in_free.max(first_reply) + items * transaction;
-        let arrival = self.link.in_free + self.quiet_write(self.east_edge(to), to);
-        Passage { sent: request.sent, arrival }
     }
 
     /// The cycles that a write takes on a quiet chip.
     pub fn quiet_write(&self, from: usize, to: usize) -> u64 {
-        self.travel(from, to) + self.write_latency
+        whole_cycles(self.hops(from, to) * self.hop, from, to) + self.write_latency
     }
 
     /// The cycles that a read takes on a quiet chip, from another node or else external memory.
     pub fn quiet_read(&self, from: usize, to: Option<usize>) -> u64 {
-        let rest = match to {
-            Some(_) => self.read_latency,
-            None => self.write_latency + 2 * self.link.transaction + self.link.read_latency,
-        };
-        2 * self.travel(from, to.unwrap_or(self.east_edge(from))) + self.write_latency + rest
+        let end = to.unwrap_or(self.east_edge(from));
+        let both_ways = self.quiet_write(from, end) + self.quiet_write(end, from);
+        match to {
+            Some(_) => both_ways - self.write_latency + self.read_latency,
+            None => both_ways + self.link.quiet_read(),
+        }
     }
 }

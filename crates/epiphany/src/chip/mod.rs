@@ -8,18 +8,23 @@
 
 mod access;
 mod agenda;
+mod banks;
 mod delivery;
 mod dma;
+mod fetch;
 pub mod inspect;
+mod link;
 mod loader;
 mod mesh;
 mod monitors;
 mod node;
 mod options;
+mod perturb;
 mod report;
 mod requests;
 mod run;
 mod spin;
+mod traffic;
 mod transaction;
 mod traps;
 mod trial;
@@ -29,6 +34,7 @@ mod writers;
 use std::{cell::RefCell, collections::BTreeSet, os::fd::BorrowedFd, sync::Arc};
 
 use agenda::Agenda;
+use banks::Banks;
 use corefield_fabric::{Finding, Machine};
 use inspect::System;
 use mesh::Mesh;
@@ -38,6 +44,7 @@ pub use options::{BoardOptions, EngineKind};
 pub use report::CoreState;
 pub use run::Activity;
 use spin::Watch;
+pub(crate) use traffic::Carried;
 use writers::Writers;
 
 use crate::{
@@ -65,6 +72,8 @@ pub struct Board {
     external: Ram,
     external_writers: Writers,
     mesh: Mesh,
+    /// For each node.
+    banks: Vec<Banks>,
     engine: Engine,
     agenda: Agenda,
     system: System,
@@ -113,7 +122,8 @@ impl Board {
             (options.engine == EngineKind::Jit).then_some(options.jit_threshold.get());
         Ok(Self {
             nodes: layout.chip().cores().enumerate().map(node).collect(),
-            mesh: Mesh::new(machine, layout.chip())?,
+            mesh: Mesh::new(machine, layout.chip(), &options.run)?,
+            banks: vec![Banks::new(&parameters.timing); cores],
             engine: Engine::new(parameters.timing, jit_threshold, instruments),
             agenda: Agenda::new(cores),
             system: System::new(&options.dirs)?,

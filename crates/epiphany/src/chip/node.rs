@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use super::{
     NEVER,
     dma::Channel,
+    fetch::Prefetch,
     spin::{Prober, Spin},
     transaction::Transaction,
     writers::Writers,
@@ -59,6 +60,7 @@ pub(super) struct Node {
     pub prober: Prober,
     /// The cycle at which the core last executed an instruction.
     pub last_active: u64,
+    pub prefetch: Prefetch,
     pub program: Option<Program>,
     pub writers: Writers,
 }
@@ -85,6 +87,7 @@ impl Node {
             window,
             prober: Prober::default(),
             last_active: 0,
+            prefetch: Prefetch::default(),
             program: None,
         }
     }
@@ -138,7 +141,7 @@ impl Node {
     /// Resets the core and its DMA. Memory and the general registers stay.
     pub fn reset(&mut self) {
         self.core.cpu.reset();
-        self.core.view.fetched = FetchBuffer::default();
+        (self.core.view.fetched, self.prefetch) = Default::default();
         self.core.view.outbox.clear();
         self.protect(0);
         self.registers.clear();

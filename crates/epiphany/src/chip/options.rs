@@ -4,6 +4,7 @@ use std::{num::NonZeroU32, path::PathBuf};
 
 use corefield_fabric::{Machine, MachineError, RunOptions};
 
+use super::mesh::ticks;
 use crate::{Layout, cpu::pipeline::Timing};
 
 const DEFAULT_JIT_THRESHOLD: NonZeroU32 = NonZeroU32::new(1000).unwrap();
@@ -70,7 +71,10 @@ pub(super) struct Parameters {
     pub timing: Timing,
     pub signal_latency: u64,
     pub dma_descriptor: u64,
+    /// These three are in ticks.
     pub dma_item: u64,
+    pub dma_item_to_running_core: u64,
+    pub dma_read_item: u64,
     pub window: u64,
 }
 
@@ -91,7 +95,9 @@ impl Parameters {
             },
             signal_latency: machine.integer("mesh.signal_latency", 1..=10_000)?,
             dma_descriptor: machine.integer("dma.descriptor", 1..=10_000)?,
-            dma_item: machine.integer("dma.item", 1..=10_000)?,
+            dma_item: ticks(machine, "dma.item", 1.0)?,
+            dma_item_to_running_core: ticks(machine, "dma.item_to_running_core", 1.0)?,
+            dma_read_item: ticks(machine, "dma.read_item", 1.0)?,
             window: machine.integer("schedule.window", 1..=1 << 20)?,
         })
     }

@@ -2,7 +2,7 @@
 
 use super::{
     Board,
-    mesh::Network,
+    mesh::{Flight, Sender},
     node::{Halt, State},
     transaction::{Data, Tag, Transaction},
 };
@@ -77,36 +77,6 @@ impl Board {
         Ok(())
     }
 
-    fn fetch(&mut self, node: usize, pc: u32, address: u32) -> Result<(), Error> {
-        let (id, time) = (self.nodes[node].core.cpu.id, self.nodes[node].core.cpu.cycle);
-        if address % 2 == 1 {
-            return Err(self.fault(node, pc, "unaligned", "jump to an odd address"));
-        }
-        let (line, arrival) = match self.layout.place(globalise(address, id), 8) {
-            Some(Place::External) => (
-                self.external.load(address, 8),
-                self.mesh.read_external(node, node, time, 1).arrival,
-            ),
-            Some(Place::Sram { node: other, offset }) => {
-                let request = self.mesh.send(Network::Read, node, other, time, 1);
-                (
-                    self.nodes[other].core.view.local.load(offset, 8),
-                    request.arrival + self.mesh.quiet_write(other, node),
-                )
-            }
-            _ => {
-                let problem = format!(
-                    "no code to run at {address:#010x}, which is {}",
-                    self.layout.describe(address)
-                );
-                return Err(self.fault(node, pc, "unmapped", &problem));
-            }
-        };
-        self.nodes[node].core.view.fetched.fill(address, line);
-        self.stall(node, time, arrival, Cause::ExternalFetch);
-        Ok(())
-    }
-
     fn load_item(
         &mut self,
         node: usize,
@@ -131,7 +101,8 @@ impl Board {
                 "on silicon, TESTSET needs the global address of a word in a core",
             );
         }
-        let by = self.nodes[node].asking;
+        let (by, flight) =
+            (self.nodes[node].asking, |to| Flight::single(Sender::Core, node, to, time, size));
         let value = match place {
             Place::External => {
                 self.emit(Event::Read { by, address, len: size.into() });
@@ -140,14 +111,14 @@ impl Board {
                     self.write_external(address, &new.to_le_bytes(), by);
                 }
                 if !self.layout.flat {
-                    let arrival = self.mesh.read_external(node, node, time, 1).arrival;
+                    let arrival = self.mesh.read_external(flight(node)).arrival;
                     self.stall(node, time, arrival, Cause::RemoteLoad);
                 }
                 value
             }
             _ if address >> 20 == 0 => self.load_place(place, size, test_set, by),
             Place::Sram { node: other, .. } | Place::Register { node: other, .. } => {
-                let arrival = self.mesh.send(Network::Read, node, other, time, 1).arrival;
+                let arrival = self.mesh.read(flight(other)).arrival;
                 self.nodes[node].state = State::Waiting { rd, size, since: time };
                 self.post(other, arrival, Transaction::Load { place, size, from: node, test_set });
                 return Ok(());
@@ -197,7 +168,7 @@ impl Board {
     }
 
     /// The nodes that a WAND, SYNC or MBKPT of `node` reaches. MESHCONFIG can fence them in.
-    fn signal_group(&self, node: usize) -> Vec<usize> {
+    pub(super) fn signal_group(&self, node: usize) -> Vec<usize> {
         let (mut group, mut seen) = (vec![node], vec![false; self.nodes.len()]);
         seen[node] = true;
         let mut next = 0;

@@ -1,10 +1,14 @@
 //! What travels over the meshes, and sending it.
 
-use super::{Board, mesh::Network};
+use super::{
+    Board,
+    mesh::{Flight, Sender},
+    perturb::Delayed,
+};
 use crate::{
     cpu::registers::MULTICAST,
     layout::{OFFSET_MASK, Place},
-    watch::{Event, Origin},
+    watch::{Agent, Event, Origin},
 };
 
 /// The most items that a DMA channel sends as one transaction.
@@ -105,16 +109,22 @@ impl Board {
         let (items, len) = (data.items.into(), data.bytes().len());
         let place = self.layout.place(address, len)?;
         self.emit(Event::Sent { by, address, len });
+        let sender = match by.agent {
+            Agent::Core(_) => Sender::Core,
+            Agent::Dma(node, _) if usize::from(node) == from => Sender::Dma,
+            _ => Sender::Reply,
+        };
+        let flight = |to| Flight { sender, from, to, time, items, size: data.size };
         Some(match place {
             place @ (Place::Sram { node, .. } | Place::Register { node, .. }) => {
-                let passage = self.mesh.send(Network::Write, from, node, time, items);
+                let passage = self.mesh.write(flight(node));
                 self.post(node, passage.arrival, Transaction::Write { place, data, tag, by });
                 passage.sent
             }
             // The link keeps all accesses in the order of sending, so they can take effect now.
             Place::External => {
                 self.write_external(address, data.bytes(), by);
-                self.mesh.write_external(from, time, address, data.size, items).sent
+                self.mesh.write_external(flight(from), address)
             }
         })
     }
@@ -133,7 +143,8 @@ impl Board {
             if self.nodes[node].register(MULTICAST) & 0xFFF == address >> 20
                 && let Some(place) = self.layout.place(target, data.size.into())
             {
-                let arrival = time + self.mesh.quiet_write(from, node);
+                let due = time + self.mesh.quiet_write(from, node);
+                let arrival = self.mesh.perturbed(Delayed::Writes(from, node), due);
                 self.emit(Event::Sent { by, address: target, len: data.size.into() });
                 self.post(node, arrival, Transaction::Write { place, data, tag: Tag::Store, by });
             }

@@ -149,8 +149,10 @@ impl Board {
                 cpu.cycle += match request {
                     Request::Fetch(address) if address % 2 == 0 => {
                         let (line, cycles) = read_far(address, 8)?;
+                        // After a jump, an unwanted line comes first.
+                        let lines = if fetched == FetchBuffer::default() { 2 } else { 1 };
                         fetched.fill(address, line);
-                        cycles
+                        lines * cycles
                     }
                     Request::Load { address, rd, .. } | Request::TestSet { address, rd } => {
                         let size = if let Request::Load { size, .. } = request { size } else { 4 };

@@ -16,6 +16,7 @@ pub(crate) enum Event {
     LoadStall = 7,
     RegisterStall = 8,
     FetchConflict = 10,
+    LoadConflict = 11,
     ExternalFetchStall = 12,
     ExternalLoadStall = 13,
     MeshMonitor0 = 14,

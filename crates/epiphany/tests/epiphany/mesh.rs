@@ -146,8 +146,8 @@ fn senders_share_a_link_and_are_held_back() {
         );
         Run::cores(cols, &source).board.cycles()
     };
-    // A link carries one write a cycle, and the link off the chip one in 14.
-    assert!((600..660).contains(&stores(0x80B0_4000, 1)));
+    // A core sends one write in 2 cycles, a link carries one a cycle, and the link off the chip one in 14.
+    assert!((1200..1260).contains(&stores(0x80B0_4000, 1)));
     assert!((1800..1860).contains(&stores(0x80B0_4000, 3)));
     assert!((14 * 590..14 * 600).contains(&stores(0x8E00_0000, 1)));
 }

@@ -2,6 +2,8 @@
 
 use crate::support::Run;
 
+const MOVFS_CYCLES: u32 = 14;
+
 /// The cycles that `body` takes, read from a timer as a program on the board would.
 fn cycles_in(config: u32, body: &str) -> u32 {
     let mut run = Run::one(&format!(
@@ -11,7 +13,7 @@ fn cycles_in(config: u32, body: &str) -> u32 {
          movfs r42, ctimer0 ` exit"
     ));
     let [before, after] = run.registers(41);
-    before - after - 1
+    before - after - MOVFS_CYCLES
 }
 
 fn cycles(body: &str) -> u32 {
