@@ -13,10 +13,16 @@ pub(crate) const LOAD_MICROSECONDS: u64 = 1500;
 /// From the end of one host program to the first call of the next. Assumed.
 pub(crate) const PROCESS_START_MICROSECONDS: u64 = 10_000;
 
-/// The time to move `bytes`, beyond that of the call. The vendor's bandwidth test gives these rates
-/// for writes; reads are assumed to match.
+/// The vendor's bandwidth test writes 14.62 MiB/s to a core, and 100.71 MiB/s to external memory.
+/// Reads are assumed to match.
+const CORE_BYTES_PER_MILLISECOND: u64 = 15_330;
+const EXTERNAL_BYTES_PER_MILLISECOND: u64 = 105_602;
+
+/// The time to move `bytes`, beyond that of the call.
 pub(crate) fn transfer_microseconds(is_external: bool, bytes: u32) -> u64 {
-    u64::from(bytes) / if is_external { 101 } else { 15 }
+    let rate =
+        if is_external { EXTERNAL_BYTES_PER_MILLISECOND } else { CORE_BYTES_PER_MILLISECOND };
+    1000 * u64::from(bytes) / rate
 }
 
 const MAX_POLL_MICROSECONDS: u64 = 5000;

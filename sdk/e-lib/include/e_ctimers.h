@@ -17,6 +17,8 @@ typedef enum {
     E_CTIMER_DUAL_INST = 6,
     E_CTIMER_E1_STALLS = 7,
     E_CTIMER_RA_STALLS = 8,
+    E_CTIMER_FETCH_CONFLICT_STALLS = 10, /* These two have no name in the eSDK. */
+    E_CTIMER_LOAD_CONFLICT_STALLS = 11,
     E_CTIMER_EXT_FETCH_STALLS = 12,
     E_CTIMER_EXT_LOAD_STALLS = 13
 } e_ctimer_config_t;

@@ -1,4 +1,7 @@
-/* Registers, timers and interrupts. Each L_ block becomes one member of libe-lib.a. */
+/* Registers, timers and interrupts. Each L_ block becomes one member of libe-lib.a.
+
+   Programs are timed through these routines, so they make the same calls and register accesses as
+   the eSDK's, even where fewer would do. */
 
 #include <e-lib.h>
 
@@ -7,11 +10,12 @@
 #ifdef L_e_reg_read
 unsigned e_reg_read(e_core_reg_id_t id)
 {
+    /* The eSDK's, as its compiler built it, also reads each of these before it tests for it. */
+    unsigned config = MOVE_FROM(config);
     if (id == E_REG_CONFIG)
-        return MOVE_FROM(config);
-    if (id == E_REG_STATUS)
-        return MOVE_FROM(status);
-    return *own_register(id);
+        return config;
+    unsigned status = MOVE_FROM(status);
+    return id == E_REG_STATUS ? status : *own_register(id);
 }
 #endif
 
@@ -27,15 +31,10 @@ void e_reg_write(e_core_reg_id_t id, unsigned value)
 }
 #endif
 
-static inline unsigned read_timer(e_ctimer_id_t timer)
-{
-    return timer == E_CTIMER_0 ? MOVE_FROM(ctimer0) : MOVE_FROM(ctimer1);
-}
-
 #ifdef L_e_ctimer_get
 unsigned e_ctimer_get(e_ctimer_id_t timer)
 {
-    return read_timer(timer);
+    return timer == E_CTIMER_0 ? MOVE_FROM(ctimer0) : MOVE_FROM(ctimer1);
 }
 #endif
 
@@ -51,21 +50,30 @@ unsigned e_ctimer_set(e_ctimer_id_t timer, unsigned count)
 #endif
 
 #ifdef L_e_ctimer_start
-unsigned e_ctimer_start(e_ctimer_id_t timer, e_ctimer_config_t event)
+static inline void choose_event(e_ctimer_config_t event, unsigned shift)
 {
-    unsigned shift = timer == E_CTIMER_0 ? 4 : 8;
     unsigned stopped = MOVE_FROM(config) & ~(15u << shift);
     MOVE_TO(config, stopped);
     MOVE_TO(config, stopped | event << shift);
-    return read_timer(timer);
+}
+
+unsigned e_ctimer_start(e_ctimer_id_t timer, e_ctimer_config_t event)
+{
+    if (timer == E_CTIMER_0) {
+        choose_event(event, 4);
+        return MOVE_FROM(ctimer0);
+    }
+    choose_event(event, 8);
+    return MOVE_FROM(ctimer1);
 }
 #endif
 
 #ifdef L_e_ctimer_stop
 unsigned e_ctimer_stop(e_ctimer_id_t timer)
 {
-    MOVE_TO(config, MOVE_FROM(config) & ~(timer == E_CTIMER_0 ? 0xf0u : 0xf00u));
-    return read_timer(timer);
+    unsigned event_bits = timer == E_CTIMER_0 ? 0xf0 : 0xf00;
+    e_reg_write(E_REG_CONFIG, e_reg_read(E_REG_CONFIG) & ~event_bits);
+    return e_reg_read(timer == E_CTIMER_0 ? E_REG_CTIMER0 : E_REG_CTIMER1);
 }
 #endif
 
@@ -75,7 +83,7 @@ void e_wait(e_ctimer_id_t timer, unsigned cycles)
     e_ctimer_stop(timer);
     e_ctimer_set(timer, cycles);
     e_ctimer_start(timer, E_CTIMER_CLK);
-    while (read_timer(timer) != 0)
+    while (e_ctimer_get(timer) != 0)
         continue;
 }
 #endif
@@ -92,8 +100,8 @@ void(e_irq_attach)(e_irq_type_t irq, e_irqhandler_t handler)
 #ifdef L_e_irq_mask
 void e_irq_mask(e_irq_type_t irq, e_bool_t masked)
 {
-    unsigned mask = MOVE_FROM(imask);
-    MOVE_TO(imask, masked ? mask | 1u << irq : mask & ~(1u << irq));
+    unsigned mask = e_reg_read(E_REG_IMASK);
+    e_reg_write(E_REG_IMASK, masked ? mask | 1u << irq : mask & ~(1u << irq));
 }
 #endif
 

@@ -1,12 +1,13 @@
-/* DMA. Each L_ block becomes one member of libe-lib.a. */
+/* DMA. Each L_ block becomes one member of libe-lib.a.
+
+   As in the eSDK, every register is reached by a call and through the mesh. That is most of the
+   cost of a short transfer. */
 
 #include <e-lib.h>
 
-#include "registers.h"
-
-static inline volatile unsigned *channel_register(e_dma_id_t channel, unsigned id_in_channel_0)
+static inline e_core_reg_id_t channel_register(e_dma_id_t channel, e_core_reg_id_t in_channel_0)
 {
-    return own_register(id_in_channel_0 + channel * (E_REG_DMA1CONFIG - E_REG_DMA0CONFIG));
+    return in_channel_0 + channel * (E_REG_DMA1CONFIG - E_REG_DMA0CONFIG);
 }
 
 #ifdef L_e_dma_busy
@@ -14,14 +15,15 @@ int e_dma_busy(e_dma_id_t channel)
 {
     if ((unsigned)channel > E_DMA_1)
         return E_ERR;
-    return *channel_register(channel, E_REG_DMA0STATUS) & 15;
+    return e_reg_read(channel_register(channel, E_REG_DMA0STATUS)) & 15;
 }
 #endif
 
 #ifdef L_e_dma_wait
 void e_dma_wait(e_dma_id_t channel)
 {
-    while (e_dma_busy(channel) > 0)
+    e_core_reg_id_t status = channel == E_DMA_0 ? E_REG_DMA0STATUS : E_REG_DMA1STATUS;
+    while (e_reg_read(status) & 15)
         continue;
 }
 #endif
@@ -31,8 +33,10 @@ int e_dma_start(e_dma_desc_t *descriptor, e_dma_id_t channel)
 {
     if ((unsigned)channel > E_DMA_1)
         return E_ERR;
-    e_dma_wait(channel);
-    *channel_register(channel, E_REG_DMA0CONFIG) = (unsigned)descriptor << 16 | E_DMA_STARTUP;
+    while (e_dma_busy(channel))
+        continue;
+    e_reg_write(channel_register(channel, E_REG_DMA0CONFIG),
+                (unsigned)descriptor << 16 | E_DMA_STARTUP);
     return E_OK;
 }
 #endif
@@ -59,10 +63,9 @@ e_dma_desc_t _dma_copy_descriptor_ SECTION(".data_bank0");
 
 int e_dma_copy(void *to, void *from, size_t size)
 {
-    unsigned low_bits = (unsigned)to | (unsigned)from | size | 8;
-    unsigned item_size_log2 = 0;
-    while ((low_bits >> item_size_log2 & 1) == 0)
-        item_size_log2++;
+    /* Two bits for each value of the three low bits: how many of them are trailing zeros. */
+    unsigned low_bits = ((unsigned)to | (unsigned)from | size) & 7;
+    unsigned item_size_log2 = 0x1213 >> 2 * low_bits & 3;
     unsigned items = size >> item_size_log2;
     if (items == 0 || items > 0xffff)
         return items == 0 ? E_OK : E_ERR;
@@ -78,7 +81,8 @@ int e_dma_copy(void *to, void *from, size_t size)
         .dst_addr = to,
     };
     e_dma_start(&_dma_copy_descriptor_, E_DMA_1);
-    e_dma_wait(E_DMA_1);
+    while (e_dma_busy(E_DMA_1))
+        continue;
     return E_OK;
 }
 #endif

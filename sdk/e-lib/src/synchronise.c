@@ -2,12 +2,9 @@
 
 #include <e-lib.h>
 
-#include "registers.h"
-
-/* Stores this core's id if the word is zero, and returns what it held. */
-static inline unsigned test_and_set(void *global_address)
+/* Stores `value` if the word is zero, and returns what it held. */
+static inline unsigned test_and_set(void *global_address, unsigned value)
 {
-    unsigned value = MOVE_FROM(coreid);
     __asm__ volatile("testset %0, [%1, %2]" : "+r"(value) : "r"(global_address), "r"(0) : "memory");
     return value;
 }
@@ -22,8 +19,9 @@ void e_mutex_init(unsigned row, unsigned col, e_mutex_t *mutex, e_mutexattr_t *a
 #ifdef L_e_mutex_lock
 void e_mutex_lock(unsigned row, unsigned col, e_mutex_t *mutex)
 {
+    e_coreid_t self = e_get_coreid();
     void *address = e_get_global_address(row, col, mutex);
-    while (test_and_set(address) != 0)
+    while (test_and_set(address, self) != 0)
         continue;
 }
 #endif
@@ -31,7 +29,8 @@ void e_mutex_lock(unsigned row, unsigned col, e_mutex_t *mutex)
 #ifdef L_e_mutex_trylock
 unsigned e_mutex_trylock(unsigned row, unsigned col, e_mutex_t *mutex)
 {
-    return test_and_set(e_get_global_address(row, col, mutex));
+    e_coreid_t self = e_get_coreid();
+    return test_and_set(e_get_global_address(row, col, mutex), self);
 }
 #endif
 
@@ -43,16 +42,16 @@ void e_mutex_unlock(unsigned row, unsigned col, e_mutex_t *mutex)
 #endif
 
 /* The group's first core gathers a flag from each of the others, then releases them. */
-static inline bool is_first_core(void)
+static inline unsigned own_number(void)
 {
-    return (e_group_config.core_row | e_group_config.core_col) == 0;
+    return e_group_config.core_row * e_group_config.group_cols + e_group_config.core_col;
 }
 
 #ifdef L_e_barrier_init
 void(e_barrier_init)(volatile e_barrier_t flags[], volatile e_barrier_t *targets[])
 {
-    if (!is_first_core()) {
-        unsigned self = e_group_config.core_row * e_group_config.group_cols + e_group_config.core_col;
+    unsigned self = own_number();
+    if (self != 0) {
         targets[0] = e_get_global_address(0, 0, (void *)&flags[self]);
         return;
     }
@@ -65,7 +64,7 @@ void(e_barrier_init)(volatile e_barrier_t flags[], volatile e_barrier_t *targets
 #ifdef L_e_barrier
 void(e_barrier)(volatile e_barrier_t flags[], volatile e_barrier_t *targets[])
 {
-    if (!is_first_core()) {
+    if (own_number() != 0) {
         *targets[0] = 1;
         while (flags[0] == 0)
             continue;
@@ -73,11 +72,11 @@ void(e_barrier)(volatile e_barrier_t flags[], volatile e_barrier_t *targets[])
         return;
     }
     unsigned cores = e_group_config.group_rows * e_group_config.group_cols;
-    for (unsigned core = 1; core < cores; core++) {
+    for (unsigned core = 1; core < cores; core++)
         while (flags[core] == 0)
             continue;
+    for (unsigned core = 0; core < cores; core++)
         flags[core] = 0;
-    }
     for (unsigned core = 1; core < cores; core++)
         *targets[core] = 1;
 }
