@@ -1,0 +1,74 @@
+#!/usr/bin/env python3
+"""Prints the table of published against simulated Epiphany timings.
+
+Options that this script does not know go to corefield, as in `--set dma.item=3`. The program is
+$COREFIELD, or else target/debug/corefield.
+"""
+
+import argparse
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import mean
+
+from experiments import Row, measure
+from rig import REPOSITORY, Rig
+
+PAGE = REPOSITORY / "docs/epiphany-accuracy.md"
+START, END = "<!-- The tables are written by benches/accuracy/accuracy.py. -->\n", "<!-- End. -->\n"
+
+
+def number(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{round(value, 2):g}"
+
+
+def line(*cells: str) -> str:
+    return f"| {' | '.join(cells)} |\n"
+
+
+def summary(name: str, rows: Sequence[Row]) -> str:
+    errors = [abs(row.error) for row in rows]
+    return line(name, str(len(rows)), f"{100 * mean(errors):.1f} %", f"{100 * max(errors):.1f} %")
+
+
+def tables(rows: Sequence[Row]) -> str:
+    """A summary by grade, and then every row."""
+    text = line("Rows", "Count", "Mean error", "Largest error") + "|---|--:|--:|--:|\n"
+    for grade in "ABC":
+        graded = [row for row in rows if row.grade == grade and not row.limit]
+        text += summary(f"Grade {grade}", graded)
+        text += summary(f"Grade {grade}, not fitted", [row for row in graded if not row.fitted])
+    text += "\n" + line("Row", "Grade", "What", "Published", "Simulated", "Error", "Used to fit")
+    text += "|---|---|---|--:|--:|--:|---|\n"
+    for row in rows:
+        published, error = number(row.published), f"{100 * row.error:+.1f} %"
+        if row.limit:
+            published, error = f"under {published}", error if row.error else "met"
+        simulated = number(row.simulated)
+        text += line(row.name, row.grade, row.what, published, simulated, error, row.fitted)
+    return text
+
+
+def with_tables(page: str, rows: Sequence[Row]) -> str:
+    return page[: page.index(START)] + START + tables(rows) + page[page.index(END) :]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
+    parser.add_argument("--write", action="store_true", help=f"also update docs/{PAGE.name}")
+    arguments, options = parser.parse_known_args()
+    if arguments.write and options:
+        parser.error("the page gives the default settings, so --write takes no other option")
+    try:
+        with tempfile.TemporaryDirectory() as folder:
+            rows = measure(Rig(Path(folder), options))
+    except (OSError, RuntimeError) as error:
+        sys.exit(f"error: {error}")
+    print(tables(rows), end="")
+    if arguments.write:
+        PAGE.write_text(with_tables(PAGE.read_text(), rows))
+
+
+if __name__ == "__main__":
+    main()
