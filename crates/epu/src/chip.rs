@@ -1,6 +1,6 @@
 //! The chip as a whole: building it, its modes and its counts.
 
-use std::{cell::Cell, panic::Location, rc::Rc};
+use std::{cell::Cell, rc::Rc};
 
 use corefield_fabric::{BoxedError, Chip, Finding, Machine, Record, RunOptions};
 
@@ -66,8 +66,13 @@ impl Epu {
     /// chip. More work may follow.
     #[track_caller]
     pub fn finish(&self) -> Result<Profile> {
-        self.state.wait(self.state.quiet.get(), Location::caller());
+        self.state.wait(self.state.quiet.get(), Site::caller());
         self.state.check().map(|()| self.profile())
+    }
+
+    /// The fault that has stopped the chip, if one has. Unlike [`Epu::finish`], this takes no cycles.
+    pub fn check(&self) -> Result<()> {
+        self.state.check()
     }
 
     /// Leaves tensor data out from now on, or brings it back. The counts stay the same.
@@ -98,8 +103,8 @@ impl Epu {
     /// Names the kernel that runs until the result is dropped. Faults inside it also give the line
     /// that called it, if the kernel is `#[track_caller]`.
     #[track_caller]
-    pub fn scope(&self, name: &'static str) -> Scope<'_> {
-        let (state, site) = (&*self.state, Location::caller());
+    pub fn scope(&self, name: &'static str) -> Scope {
+        let (state, site) = (Rc::clone(&self.state), Site::caller());
         state.scopes.borrow_mut().push((name, site));
         state.emit(state.now()..state.now(), site, || Activity::Enter(name));
         Scope { state, name, site }
@@ -108,15 +113,15 @@ impl Epu {
 
 /// A running kernel. See [`Epu::scope`].
 #[must_use = "the scope ends when this is dropped"]
-pub struct Scope<'a> {
-    state: &'a State,
+pub struct Scope {
+    state: Rc<State>,
     name: &'static str,
     site: Site,
 }
 
-impl Drop for Scope<'_> {
+impl Drop for Scope {
     fn drop(&mut self) {
-        let Self { state, name, site } = *self;
+        let Self { ref state, name, site } = *self;
         state.scopes.borrow_mut().pop();
         state.emit(state.now()..state.now(), site, || Activity::Leave(name));
     }

@@ -1,11 +1,9 @@
 //! What can go wrong in a kernel.
 
-use std::{fmt, panic::Location, sync::Arc};
+use std::{fmt, sync::Arc};
 
 use corefield_fabric::MachineError;
-
-/// A line of a kernel's source.
-pub(crate) type Site = &'static Location<'static>;
+pub(crate) use corefield_fabric::Site;
 
 /// The result of an EPU operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -71,7 +69,7 @@ impl Error {
     #[cold]
     #[track_caller]
     pub fn argument(problem: impl fmt::Display) -> Self {
-        Self::at(Location::caller(), ErrorKind::Argument, problem)
+        Self::at(Site::caller(), ErrorKind::Argument, problem)
     }
 
     /// What kind of fault this is.

@@ -49,4 +49,4 @@ pub use flow::{Edge, Flow, Order, Patches, Run, Tile, Window};
 pub use host::{HostVectors, Rounding};
 pub use memory::{Anywhere, Ddr, InDdr, InOcm, Ocm, Region, Shape, Tensor};
 pub use model::{Activity, Class, Config, Event, Profile, Route};
-pub use value::{Accumulator, LocalArray, Mask, Neighbours, Operand, Side, Table, Var};
+pub use value::{Accumulator, Block, LocalArray, Mask, Neighbours, Operand, Side, Table, Var};

@@ -4,7 +4,7 @@ use std::{
     marker::PhantomData,
     mem,
     ops::Range,
-    panic::{self, AssertUnwindSafe, Location},
+    panic::{self, AssertUnwindSafe},
     rc::Rc,
 };
 
@@ -16,6 +16,7 @@ use crate::{
     Buffer, CoreUsage, Fault, FaultKind, Leon, Sink, Source, Usage,
     config::Config,
     engine::{Engine, Hardware, Program, Shared, Stream},
+    fault::Line,
     memory::Arena,
 };
 
@@ -100,7 +101,7 @@ impl Myriad {
     pub fn cmx<T: Pod>(&mut self, slice: usize, len: usize) -> Result<Buffer<T>, Fault> {
         let Some(arena) = self.hardware.slices.get_mut(slice) else {
             let message = format!("there is no slice {slice}: CMX has {}", self.config.cmx.slices);
-            return self.note(Err(Fault::at(FaultKind::Misuse, Location::caller(), message)));
+            return self.note(Err(Fault::at(FaultKind::Misuse, Line::caller(), message)));
         };
         let taken = arena.take(len);
         self.hardware.usage.get_mut().note_cmx(slice, arena.used_bytes());

@@ -74,24 +74,38 @@ impl CmxLayout {
     }
 
     fn read(machine: &Machine, shaves: usize) -> Result<Self, MachineError> {
+        let blame = |keys: &[&str], why: String| machine.invalid(machine.latest_of(keys), why);
         let slices = machine.integer("cmx.slices", 1..=MAX_TILES)?;
         if slices < shaves {
-            let why = format!("each of the {shaves} SHAVEs (`shave.count`) needs a slice");
-            return Err(machine.invalid("cmx.slices", why));
+            let why = format!(
+                "each of the {shaves} SHAVEs (`shave.count`) needs a slice, and there are {slices} \
+                 (`cmx.slices`)"
+            );
+            return Err(blame(&["shave.count", "cmx.slices"], why));
         }
         let slice_kib: usize = machine.integer("cmx.slice_kib", 1..=4096)?;
         let tile_kib: usize = machine.integer("cmx.tile_kib", 1..=4096)?;
-        if !tile_kib.is_power_of_two() || !slice_kib.is_multiple_of(tile_kib) {
-            let why = format!("it must be a power of two that divides a slice of {slice_kib} KiB");
-            return Err(machine.invalid("cmx.tile_kib", why));
+        let code_kib: usize = machine.integer("cmx.code_kib", 0..=4095)?;
+        if !tile_kib.is_power_of_two() {
+            return Err(machine.invalid("cmx.tile_kib", "it must be a power of two"));
+        }
+        if !slice_kib.is_multiple_of(tile_kib) {
+            let why = format!("tiles of {tile_kib} KiB must divide a slice of {slice_kib} KiB");
+            return Err(blame(&["cmx.slice_kib", "cmx.tile_kib"], why));
         }
         if slices * slice_kib / tile_kib > MAX_TILES {
-            return Err(machine.invalid("cmx.tile_kib", "CMX may have 256 tiles at most"));
+            let why = format!("CMX may have {MAX_TILES} tiles (`cmx.tile_kib`) at most");
+            return Err(blame(&["cmx.slices", "cmx.slice_kib", "cmx.tile_kib"], why));
+        }
+        if code_kib >= slice_kib {
+            let why =
+                format!("{code_kib} KiB of code must leave room in a slice of {slice_kib} KiB");
+            return Err(blame(&["cmx.slice_kib", "cmx.code_kib"], why));
         }
         Ok(Self {
             slices,
             slice_bytes: slice_kib << 10,
-            code_bytes: machine.integer("cmx.code_kib", 0..=slice_kib - 1)? << 10,
+            code_bytes: code_kib << 10,
             tile_shift: tile_kib.ilog2() + 10,
             tile_bytes_per_cycle: machine.number("cmx.tile_bytes_per_cycle", 0.01..=1024.0)?,
             own_latency: machine.integer("cmx.own_slice_cycles", 1..=MAX_DELAY)?,

@@ -1,6 +1,6 @@
 //! DMA descriptors as a program writes them.
 
-use std::{marker::PhantomData, panic::Location};
+use std::marker::PhantomData;
 
 use bytemuck::Pod;
 use smallvec::SmallVec;
@@ -182,7 +182,7 @@ impl Transfer {
             from: from.resolve("reads", elements),
             to: to.resolve("writes", elements),
             bytes: elements * size_of::<T>(),
-            line: Location::caller(),
+            line: Line::caller(),
         });
         self
     }

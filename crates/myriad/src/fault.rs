@@ -4,11 +4,11 @@ use std::{
     cell::Cell,
     error::Error,
     fmt::{self, Display},
-    panic::{self, AssertUnwindSafe, Location},
+    panic::{self, AssertUnwindSafe},
 };
 
 /// A line of the kernel's source.
-pub(crate) type Line = &'static Location<'static>;
+pub(crate) type Line = corefield_fabric::Site;
 
 /// The kinds of [`Fault`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -89,7 +89,7 @@ impl Fault {
 #[inline(never)]
 #[track_caller]
 pub(crate) fn raise(kind: FaultKind, message: fmt::Arguments<'_>) -> ! {
-    Fault::at(kind, Location::caller(), message).raise()
+    Fault::at(kind, Line::caller(), message).raise()
 }
 
 /// Runs `work`, turning a raised fault into an error. Any other panic goes on.

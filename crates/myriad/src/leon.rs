@@ -4,7 +4,6 @@ use std::{
     cell::Cell,
     marker::PhantomData,
     ops::{Deref, DerefMut},
-    panic::Location,
     rc::Rc,
 };
 
@@ -14,7 +13,7 @@ use crate::{
     Buffer, Mailbox, Mutex, Operations, Processor, Shave,
     config::{CoreId, LeonTiming},
     engine::{Program, Shared, Step, Wait},
-    fault::{Fault, FaultKind, raise},
+    fault::{Fault, FaultKind, Line, raise},
     sync::Message,
 };
 
@@ -94,14 +93,14 @@ impl Leon {
         let id = self.shared.tasks.replace(self.shared.tasks.get() + 1);
         let future = Box::pin(async move { slot.set(Some(work.await)) });
         self.processor.clock += self.timing.task_start;
-        self.post(Step::Spawn(core, Program { id, future }), Location::caller());
+        self.post(Step::Spawn(core, Program { id, future }), Line::caller());
         Task { id, core, result }
     }
 
     /// Waits for a task to end, and gives its result. A run also waits for tasks never joined.
     #[track_caller]
     pub fn join<R>(&mut self, task: Task<R>) -> impl Future<Output = R> {
-        let line = Location::caller();
+        let line = Line::caller();
         async move {
             self.block(Wait::Task(task.id, task.core), line).await;
             self.processor.clock += self.timing.task_collect;

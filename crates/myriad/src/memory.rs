@@ -1,13 +1,13 @@
 //! The bytes of CMX and DDR, and who has been given which.
 
-use std::{cell::Cell, ops::Range, panic::Location, ptr};
+use std::{cell::Cell, ops::Range, ptr};
 
 use bytemuck::Pod;
 
 use crate::{
     Buffer,
     config::Config,
-    fault::{Fault, FaultKind},
+    fault::{Fault, FaultKind, Line},
 };
 
 /// Every allocation starts on a 128-bit boundary.
@@ -93,7 +93,7 @@ impl Arena {
         }
         let start = self.next;
         self.next += bytes.next_multiple_of(ALIGNMENT);
-        Ok((Buffer::new(start, len, Location::caller()), start..self.next))
+        Ok((Buffer::new(start, len, Line::caller()), start..self.next))
     }
 
     #[track_caller]
@@ -116,6 +116,6 @@ impl Arena {
                 ),
             ),
         };
-        Fault::at(kind, Location::caller(), message)
+        Fault::at(kind, Line::caller(), message)
     }
 }

@@ -5,7 +5,7 @@
 //! between them. Every load and store passes through [`Processor::read`] or [`Processor::write`],
 //! and every event through [`Processor::post`].
 
-use std::{future::poll_fn, mem, panic::Location, rc::Rc, task::Poll};
+use std::{future::poll_fn, mem, rc::Rc, task::Poll};
 
 use bytemuck::Pod;
 
@@ -92,14 +92,14 @@ impl Processor {
     pub fn start(&mut self, transfer: Transfer) -> Ticket {
         self.clock += self.shared.config.dma.issue * transfer.descriptors.len() as u64;
         let ticket = self.shared.transfers.replace(self.shared.transfers.get() + 1);
-        self.post(Step::Start { ticket, transfer: Box::new(transfer) }, Location::caller());
+        self.post(Step::Start { ticket, transfer: Box::new(transfer) }, Line::caller());
         Ticket(ticket)
     }
 
     /// Waits until a transfer has ended.
     #[track_caller]
     pub fn wait(&mut self, ticket: Ticket) -> impl Future<Output = ()> {
-        self.block(Wait::Transfer(ticket.0), Location::caller())
+        self.block(Wait::Transfer(ticket.0), Line::caller())
     }
 
     /// Starts a transfer of one descriptor and waits for it.
@@ -117,14 +117,14 @@ impl Processor {
     #[track_caller]
     pub fn lock(&mut self, mutex: Mutex) -> impl Future<Output = ()> {
         self.clock += self.shared.config.sync_cycles;
-        self.block(Wait::Lock(mutex.0), Location::caller())
+        self.block(Wait::Lock(mutex.0), Line::caller())
     }
 
     /// Releases `mutex`, which this core must hold.
     #[track_caller]
     pub fn unlock(&mut self, mutex: Mutex) {
         self.clock += self.shared.config.sync_cycles;
-        self.post(Step::Unlock(mutex.0, Location::caller()), Location::caller());
+        self.post(Step::Unlock(mutex.0, Line::caller()), Line::caller());
     }
 
     /// Puts `message` in `mailbox`, waiting while it is full.
@@ -133,13 +133,13 @@ impl Processor {
         let mut bytes = Message::default();
         bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&message));
         self.clock += self.shared.config.sync_cycles;
-        self.block(Wait::Send(mailbox.index, bytes), Location::caller())
+        self.block(Wait::Send(mailbox.index, bytes), Line::caller())
     }
 
     /// Takes the oldest message from `mailbox`, waiting while it is empty.
     #[track_caller]
     pub fn receive<T: Pod>(&mut self, mailbox: Mailbox<T>) -> impl Future<Output = T> {
-        let line = Location::caller();
+        let line = Line::caller();
         async move {
             self.block(Wait::Receive(mailbox.index), line).await;
             self.clock += self.shared.config.sync_cycles;
@@ -152,13 +152,13 @@ impl Processor {
     #[track_caller]
     pub fn pause(&mut self, cycles: u32) -> impl Future<Output = ()> {
         self.clock += u64::from(cycles.max(1));
-        self.block(Wait::Nothing, Location::caller())
+        self.block(Wait::Nothing, Line::caller())
     }
 
     /// The chip's cycle count once this core's work so far has been done.
     #[track_caller]
     pub fn now(&mut self) -> impl Future<Output = u64> {
-        let line = Location::caller();
+        let line = Line::caller();
         async move {
             self.clock += 1;
             self.block(Wait::Nothing, line).await;

@@ -80,6 +80,14 @@ impl<T: Lane, const N: usize> Reg<T, N> {
         Reg::from_bits(self.bits, self.ready)
     }
 
+    /// For bindings that track types at run time: the same bits, whatever the sizes. Lanes beyond
+    /// this value's mean nothing.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn retyped<U: Lane, const M: usize>(self) -> Reg<U, M> {
+        Reg::from_bits(self.bits, self.ready)
+    }
+
     #[inline(always)]
     pub(crate) fn from_bits(bits: f32x4, ready: u64) -> Self {
         let _ = Self::BYTES;

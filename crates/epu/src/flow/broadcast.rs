@@ -1,6 +1,6 @@
 //! The broadcast bus: a queue from OCM to the broadcast register of every core.
 
-use std::{collections::VecDeque, panic::Location, rc::Rc};
+use std::{collections::VecDeque, rc::Rc};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
@@ -81,13 +81,13 @@ impl Epu {
     /// one that is left without a row in the last group receives zeros.
     #[track_caller]
     pub fn stage_run<T: Element>(&self, source: &Ocm<T>, run: Run) -> Result<()> {
-        self.state.stage(&source.handle, run, Location::caller())
+        self.state.stage(&source.handle, run, Site::caller())
     }
 
     /// Takes the next element from the broadcast bus, like `qBroadcast`.
     #[track_caller]
     pub fn pop<T: Element>(&self) -> Result<Var<T>> {
-        self.state.pop(T::KIND, Location::caller()).map(Var::new)
+        self.state.pop(T::KIND, Site::caller()).map(Var::new)
     }
 }
 

@@ -1,7 +1,5 @@
 //! Transfers between DDR and OCM.
 
-use std::panic::Location;
-
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::{
@@ -34,13 +32,13 @@ impl Epu {
     /// Starts a copy from DDR to OCM, between views of one shape, like `memCpy`.
     #[track_caller]
     pub fn copy_in<T: Element>(&self, source: &Ddr<T>, target: &Ocm<T>) -> Result<()> {
-        self.state.dma(Route::DdrToOcm, &source.handle, &target.handle, Location::caller())
+        self.state.dma(Route::DdrToOcm, &source.handle, &target.handle, Site::caller())
     }
 
     /// Starts a copy from OCM to DDR, between views of one shape.
     #[track_caller]
     pub fn copy_out<T: Element>(&self, source: &Ocm<T>, target: &Ddr<T>) -> Result<()> {
-        self.state.dma(Route::OcmToDdr, &source.handle, &target.handle, Location::caller())
+        self.state.dma(Route::OcmToDdr, &source.handle, &target.handle, Site::caller())
     }
 }
 

@@ -1,7 +1,5 @@
 //! The MAC units at their full rate: register-file values against the broadcast stream.
 
-use std::panic::Location;
-
 use super::{broadcast::Staged, window::Packed};
 use crate::{
     Accumulator, Class, Epu, ErrorKind, Multiplicand, Patches, Result,
@@ -24,7 +22,7 @@ impl Epu {
         sums: &mut [Accumulator],
         patches: &Patches<T>,
     ) -> Result<()> {
-        self.state.mac_from_bus(sums, &patches.packed, Location::caller())
+        self.state.mac_from_bus(sums, &patches.packed, Site::caller())
     }
 
     /// Adds up each core's patch into `sum`: a MAC against ones, for weights with a zero point.
@@ -39,7 +37,7 @@ impl Epu {
         let mut ones = vec![0_i32; pitch * packed.partitions];
         bytemuck::cast_slice_mut::<i32, u8>(&mut ones).fill(1);
         let stream = Stream { words: Some(&ones), kind: Kind::I8, pitch, rows: packed.partitions };
-        state.mac(std::slice::from_mut(sum), packed, stream, 0, Location::caller())
+        state.mac(std::slice::from_mut(sum), packed, stream, 0, Site::caller())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Random access: each core names an element of an OCM tensor, and the banks take turns.
 
-use std::{panic::Location, rc::Rc};
+use std::rc::Rc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
@@ -18,14 +18,14 @@ impl Epu {
     /// Inactive cores receive zero. Requests that meet at a bank take a cycle each.
     #[track_caller]
     pub fn gather<T: Element>(&self, source: &Ocm<T>, index: &Var) -> Result<Var<T>> {
-        self.state.gather(&source.handle, &index.register, Location::caller()).map(Var::new)
+        self.state.gather(&source.handle, &index.register, Site::caller()).map(Var::new)
     }
 
     /// Stores each active core's `value` at its `index` in `target`. Where cores name the same
     /// element, the last in reading order wins.
     #[track_caller]
     pub fn scatter<T: Element>(&self, target: &Ocm<T>, index: &Var, value: &Var<T>) -> Result<()> {
-        self.state.scatter(&target.handle, &index.register, &value.register, Location::caller())
+        self.state.scatter(&target.handle, &index.register, &value.register, Site::caller())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Flows of runs: consecutive elements of a view, one to a core, so that no shape leaves cores idle.
 
-use std::{ops::Range, panic::Location, rc::Rc};
+use std::{ops::Range, rc::Rc};
 
 use super::Load;
 use crate::{
@@ -112,13 +112,13 @@ impl Epu {
     /// partition. Cores left over receive `fill`.
     #[track_caller]
     pub fn fetch_run<T: Element>(&self, source: &Ocm<T>, run: Run, fill: T) -> Result<Var<T>> {
-        self.state.fetch_run(&source.handle, run, fill.to_bits(), Location::caller()).map(Var::new)
+        self.state.fetch_run(&source.handle, run, fill.to_bits(), Site::caller()).map(Var::new)
     }
 
     /// Starts the opposite flow, from the active cores.
     #[track_caller]
     pub fn write_run<T: Element>(&self, target: &Ocm<T>, run: Run, value: &Var<T>) -> Result<()> {
-        self.state.write_run(&target.handle, run, &value.register, Location::caller())
+        self.state.write_run(&target.handle, run, &value.register, Site::caller())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Flows of tiles: N x N patches of one channel, laid on the array as they lie in the tensor.
 
-use std::{panic::Location, rc::Rc};
+use std::rc::Rc;
 
 use super::Load;
 use crate::{
@@ -149,7 +149,7 @@ impl Epu {
             let name = std::any::type_name::<T>();
             return Err(Error::argument(format!("the edge value {bits} does not fit in {name}")));
         }
-        self.state.fetch_tile(&source.handle, tile, flow, Location::caller()).map(Var::new)
+        self.state.fetch_tile(&source.handle, tile, flow, Site::caller()).map(Var::new)
     }
 
     /// Fetches every tile of `source`, like `fetchAllTiles`. Each takes a register word.
@@ -175,7 +175,7 @@ impl Epu {
     /// so to write a region of interest, pass that [`region`](crate::Tensor::region).
     #[track_caller]
     pub fn write<T: Element>(&self, target: &Ocm<T>, tile: Tile, value: &Var<T>) -> Result<()> {
-        self.state.write_tile(&target.handle, tile, &value.register, Location::caller())
+        self.state.write_tile(&target.handle, tile, &value.register, Site::caller())
     }
 
     /// Writes one value to each tile of `target`.

@@ -1,6 +1,6 @@
 //! Flows for sliding windows: each core stands for one position of the window, in reading order.
 
-use std::{marker::PhantomData, ops::Range, panic::Location, rc::Rc};
+use std::{marker::PhantomData, ops::Range, rc::Rc};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
@@ -242,7 +242,7 @@ impl Epu {
         let load = Load { rows: positions.len().div_ceil(config.size), elements: positions.len() };
         let placed =
             Placed::new(ocm.view, window, [ocm.view.shape[0], ocm.view.shape[1]], positions)?;
-        let mut register = state.flow_in(ocm, Layout::ARRAY, load, Location::caller())?;
+        let mut register = state.flow_in(ocm, Layout::ARRAY, load, Site::caller())?;
         if let Some(lanes) = &mut register.lanes {
             let (vectors, memory) = (state.host.vectors(), ocm.bytes());
             host::fill(vectors, lanes, padding.to_bits());
@@ -268,7 +268,7 @@ impl Epu {
         padding: T,
     ) -> Result<Patches<T>> {
         let placed = Placed::new(source.handle.view, window, [1, 1], positions.places())?;
-        let (ocm, site) = (&source.handle, Location::caller());
+        let (ocm, site) = (&source.handle, Site::caller());
         let packed =
             self.state.fetch_packed(ocm, &placed, positions, elements, padding.to_bits(), site)?;
         Ok(Patches { packed, marker: PhantomData })

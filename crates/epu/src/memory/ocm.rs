@@ -1,6 +1,6 @@
 //! The allocator of on-chip memory: first fit, freed in any order.
 
-use std::{cell::Cell, ops::Range, panic::Location, rc::Rc};
+use std::{cell::Cell, ops::Range, rc::Rc};
 
 use super::{Handle, View, storage::Buffer, tensor::checked_len};
 use crate::{
@@ -111,7 +111,7 @@ impl Epu {
 
     #[track_caller]
     fn allocate_handle(&self, shape: Shape, kind: Kind) -> Result<Handle> {
-        let (state, site) = (&self.state, Location::caller());
+        let (state, site) = (&self.state, Site::caller());
         state.check()?;
         let len = checked_len(shape)?;
         let bytes = (len * kind.bytes()).max(1).next_multiple_of(ALIGNMENT);

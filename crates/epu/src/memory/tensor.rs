@@ -4,12 +4,11 @@ use std::{
     fmt,
     marker::PhantomData,
     ops::{Deref, Range},
-    panic::Location,
     rc::Rc,
 };
 
 use super::{Contents, Handle, Region, Shape, View, storage::Buffer};
-use crate::{Element, Error, ErrorKind, Result};
+use crate::{Element, Error, ErrorKind, Result, error::Site};
 
 /// The most elements in a tensor. Random access numbers them with an `i32`.
 const MAX_ELEMENTS: usize = i32::MAX as usize;
@@ -198,7 +197,7 @@ impl<T: Element, Place> Tensor<T, Place> {
     pub fn peek(&self) -> Result<Vec<T>> {
         if self.handle.storage.contents.get() == Contents::LeftOut {
             let problem = "this tensor has no values: it was written by a cycles-only run";
-            return Err(Error::at(Location::caller(), ErrorKind::DataLeftOut, problem));
+            return Err(Error::at(Site::caller(), ErrorKind::DataLeftOut, problem));
         }
         let mut elements = Vec::with_capacity(self.len());
         let bytes = self.handle.bytes();

@@ -1,8 +1,9 @@
 //! What an observer sees.
 
-use std::{ops::Range, panic::Location};
+use std::ops::Range;
 
 use super::{Class, Route};
+use crate::error::Site;
 
 /// One thing that the chip did. See [`Epu::observe`](crate::Epu::observe).
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -13,7 +14,7 @@ pub struct Event {
     /// When it ran. Events come in the order of issue, so a transfer may lie in the future.
     pub cycles: Range<u64>,
     /// The source line that asked for it.
-    pub site: &'static Location<'static>,
+    pub site: Site,
 }
 
 /// The kinds of [`Event`].

@@ -1,7 +1,5 @@
 //! Sums of products, in one word or two.
 
-use std::panic::Location;
-
 use super::{Cost, Operand, Register, Source, Var};
 use crate::{
     Class, Element, Epu, Integer, Rounding,
@@ -34,7 +32,7 @@ impl Accumulator {
     /// For a run of them at the full rate, see [`Epu::mac`].
     #[track_caller]
     pub fn mac<T: Integer>(&mut self, a: &Var<T>, b: impl Operand<T>) {
-        let site = Location::caller();
+        let site = Site::caller();
         let (operands, bytes) = ([a.source(), b.source()], T::KIND.bytes());
         if bytes == 4 {
             return self.add_product(operands, self.alu_cost(), site);
@@ -49,7 +47,7 @@ impl Accumulator {
     /// Adds `value`.
     #[track_caller]
     pub fn add(&mut self, value: impl Operand<i32>) {
-        let site = Location::caller();
+        let site = Site::caller();
         if self.high.is_some() {
             return self.step(
                 WideStep::Product,
@@ -68,7 +66,7 @@ impl Accumulator {
         match self.high {
             Some(_) => {
                 let operands = [low.source(), high.source()];
-                self.step(WideStep::Words, operands, Cost::WideAlu, Location::caller());
+                self.step(WideStep::Words, operands, Cost::WideAlu, Site::caller());
             }
             None => self.add(low),
         }
@@ -83,7 +81,7 @@ impl Accumulator {
         shift: impl Operand<i32>,
         rounding: Rounding,
     ) -> Var {
-        self.scale(multiplier.source(), shift.source(), rounding, Location::caller())
+        self.scale(multiplier.source(), shift.source(), rounding, Site::caller())
     }
 
     /// The low 32 bits. Free.
@@ -94,7 +92,7 @@ impl Accumulator {
     /// The low 32 bits and the high.
     #[track_caller]
     pub fn into_words(self) -> (Var, Var) {
-        let site = Location::caller();
+        let site = Site::caller();
         let sign = || self.low.binary(Binary::ShiftRight, Source::immediate(31), Cost::Alu, site);
         let high = self.high.unwrap_or_else(sign);
         (Var::new(self.low), Var::new(high))

@@ -1,6 +1,6 @@
 //! Stretches of the register file that each core indexes for itself.
 
-use std::{marker::PhantomData, panic::Location, rc::Rc};
+use std::{marker::PhantomData, rc::Rc};
 
 use super::{Cost, Layout, Operand, Register, Source, Var};
 use crate::{Class, Element, Epu, Error, ErrorKind, Ocm, Result, error::Site, model::State};
@@ -47,7 +47,7 @@ impl Epu {
         if entries.is_empty() {
             return Err(Error::argument("a table needs at least one entry"));
         }
-        let (state, site) = (&self.state, Location::caller());
+        let (state, site) = (&self.state, Site::caller());
         let count = (entries.len() * size_of::<T>()).div_ceil(4);
         let words = Words::reserve(state, count, site)?;
         let known = state.broadcast_whole(&entries.handle, site)?;
@@ -60,7 +60,7 @@ impl Epu {
     /// `len` elements in every core, each set to `value`.
     #[track_caller]
     pub fn local_array<T: Element>(&self, len: usize, value: T) -> Result<LocalArray<T>> {
-        let (state, site) = (&self.state, Location::caller());
+        let (state, site) = (&self.state, Site::caller());
         let words = Words::reserve(state, len, site)?;
         state.charge(Class::Compute, len as u64 * state.config.alu_cycles, site);
         state.count_moves(0, len);
@@ -76,12 +76,11 @@ impl<T: Element> Table<T> {
         let (state, entries) = (&self.words.state, self.entries.as_deref().unwrap_or(&[0]));
         state.count_moves(0, 1);
         let last = entries.len() as i32 - 1;
-        let mut found =
-            state.compute([index.source()], Cost::Alu, Location::caller(), |out, [at]| {
-                out.iter_mut()
-                    .zip(at)
-                    .for_each(|(out, &at)| *out = entries[at.clamp(0, last) as usize]);
-            });
+        let mut found = state.compute([index.source()], Cost::Alu, Site::caller(), |out, [at]| {
+            out.iter_mut()
+                .zip(at)
+                .for_each(|(out, &at)| *out = entries[at.clamp(0, last) as usize]);
+        });
         if self.entries.is_none() {
             found.leave_out();
         }
@@ -93,7 +92,7 @@ impl<T: Element> LocalArray<T> {
     /// The element at each core's `index`. An active core's index must be within the array.
     #[track_caller]
     pub fn get(&self, index: impl Operand<i32>) -> Var<T> {
-        let (state, site) = (&self.words.state, Location::caller());
+        let (state, site) = (&self.words.state, Site::caller());
         let index = self.take_operand(index.source(), Cost::Alu, site);
         let mut found = Register::new(state, Layout::ARRAY, self.elements.is_some(), site);
         let mut known = false;
@@ -110,7 +109,7 @@ impl<T: Element> LocalArray<T> {
     /// Stores `value` at each active core's `index`, which must be within the array.
     #[track_caller]
     pub fn set(&mut self, index: impl Operand<i32>, value: impl Operand<T>) {
-        let site = Location::caller();
+        let site = Site::caller();
         let value = self.take_operand(value.source(), Cost::Included, site);
         let index = self.take_operand(index.source(), Cost::Alu, site);
         let state = &self.words.state;

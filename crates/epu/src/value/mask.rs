@@ -1,6 +1,6 @@
 //! Predication: each core decides for itself whether an assignment happens.
 
-use std::{ops, panic::Location};
+use std::{ops, rc::Rc};
 
 use super::{Cost, Operand, Register, Source, Var};
 use crate::{
@@ -18,13 +18,13 @@ impl Mask {
     /// `yes` where this is true and `no` elsewhere.
     #[track_caller]
     pub fn select<T: Element>(&self, yes: impl Operand<T>, no: impl Operand<T>) -> Var<T> {
-        Var::new(self.0.ternary(Ternary::Select, [yes.source(), no.source()], Location::caller()))
+        Var::new(self.0.ternary(Ternary::Select, [yes.source(), no.source()], Site::caller()))
     }
 
     /// Whether this is true in any active core of the array, for scalar code to branch on.
     #[track_caller]
     pub fn any(&self) -> Result<bool> {
-        let (state, site) = (&self.0.state, Location::caller());
+        let (state, site) = (&self.0.state, Site::caller());
         let active = self.within_enclosing(Binary::And, site);
         state.check()?;
         let lanes =
@@ -51,7 +51,7 @@ macro_rules! logic {
             #[track_caller]
             fn $method(self, other: R) -> Mask {
                 let other = Source::register(&other.borrow().0);
-                Mask(self.0.binary(Binary::$operation, other, Cost::Alu, Location::caller()))
+                Mask(self.0.binary(Binary::$operation, other, Cost::Alu, Site::caller()))
             }
         }
     };
@@ -64,7 +64,7 @@ impl ops::Not for &Mask {
 
     #[track_caller]
     fn not(self) -> Mask {
-        Mask(self.0.unary(Unary::Not, Cost::Alu, Location::caller()))
+        Mask(self.0.unary(Unary::Not, Cost::Alu, Site::caller()))
     }
 }
 
@@ -85,31 +85,36 @@ impl Epu {
     /// arrays, and writes to OCM. Inactive cores make no random accesses.
     #[track_caller]
     pub fn when<R>(&self, condition: &Mask, body: impl FnOnce() -> R) -> R {
-        let _block = Block::enter(&self.state, condition, Binary::And, Location::caller());
+        let _block = self.enter(condition, true);
         body()
     }
 
     /// The other arm: as [`when`](Self::when), with the cores for which `condition` does not hold.
     #[track_caller]
     pub fn unless<R>(&self, condition: &Mask, body: impl FnOnce() -> R) -> R {
-        let _block = Block::enter(&self.state, condition, Binary::AndNot, Location::caller());
+        let _block = self.enter(condition, false);
         body()
+    }
+
+    /// For bindings, which have no closures: `when` if `holds`, and otherwise `unless`, until the
+    /// result is dropped. Blocks must be dropped innermost first.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn enter(&self, condition: &Mask, holds: bool) -> Block {
+        let (state, site) = (&self.state, Site::caller());
+        condition.0.known_to(state, site);
+        let mask =
+            condition.within_enclosing(if holds { Binary::And } else { Binary::AndNot }, site);
+        state.masks.borrow_mut().push(mask);
+        Block(Rc::clone(state), site)
     }
 }
 
 /// A predicated block, which ends when this is dropped.
-struct Block<'a>(&'a State, Site);
+#[doc(hidden)]
+pub struct Block(Rc<State>, Site);
 
-impl<'a> Block<'a> {
-    fn enter(state: &'a State, condition: &Mask, combine: Binary, site: Site) -> Self {
-        condition.0.known_to(state, site);
-        let mask = condition.within_enclosing(combine, site);
-        state.masks.borrow_mut().push(mask);
-        Self(state, site)
-    }
-}
-
-impl Drop for Block<'_> {
+impl Drop for Block {
     fn drop(&mut self) {
         self.0.masks.borrow_mut().pop();
         self.0.pay(Cost::Mask, 0, self.1);

@@ -15,7 +15,7 @@ pub use accumulator::Accumulator;
 pub(crate) use layout::{Form, Layout};
 pub(crate) use local::Words;
 pub use local::{LocalArray, Table};
-pub use mask::Mask;
+pub use mask::{Block, Mask};
 pub use neighbours::{Neighbours, Side};
 pub(crate) use register::{Cost, Register, Source, Word};
 pub use var::{Operand, Var};

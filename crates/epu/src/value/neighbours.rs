@@ -1,7 +1,5 @@
 //! Exchange between neighbouring cores.
 
-use std::panic::Location;
-
 use super::{Layout, Register, Var};
 use crate::{Class, Element, ErrorKind, Route, error::Site};
 
@@ -125,8 +123,8 @@ impl<T: Element> Var<T> {
     /// uses up one layer of it there, and it is a fault if none is left.
     #[track_caller]
     pub fn neighbour(&self, side: Side) -> Self {
-        self.register.push(1, 1, Location::caller());
-        Self::new(self.register.receive(side, Location::caller()))
+        self.register.push(1, 1, Site::caller());
+        Self::new(self.register.receive(side, Site::caller()))
     }
 
     sides! {
@@ -143,7 +141,7 @@ impl<T: Element> Var<T> {
     /// All four neighbours' values for the price of one exchange, like `qAllNeighbors`.
     #[track_caller]
     pub fn neighbours(&self) -> Neighbours<T> {
-        let site = Location::caller();
+        let site = Site::caller();
         self.register.push(1, 4, site);
         let [north, south, west, east] = [Side::North, Side::South, Side::West, Side::East]
             .map(|side| Self::new(self.register.receive(side, site)));
@@ -154,6 +152,6 @@ impl<T: Element> Var<T> {
     /// The border takes no part.
     #[track_caller]
     pub fn shifted(&self, side: Side, hops: usize, fill: T) -> Self {
-        Self::new(self.register.shift(side, hops, fill.to_bits(), Location::caller()))
+        Self::new(self.register.shift(side, hops, fill.to_bits(), Site::caller()))
     }
 }

@@ -1,6 +1,6 @@
 //! The typed value of kernel code, and where values come from.
 
-use std::{marker::PhantomData, panic::Location, rc::Rc};
+use std::{marker::PhantomData, rc::Rc};
 
 use super::{Cost, Layout, Register, Source};
 use crate::{
@@ -16,6 +16,7 @@ use crate::{
 /// Operators take values, references or plain numbers, and wrap at the width of `T`. `*` and `/`
 /// keep a [`Fixed`](crate::Fixed) type's point. Comparisons such as [`lt`](Self::lt) give a
 /// [`Mask`](crate::Mask). Printing a `Var` shows the grid with its border.
+#[repr(transparent)]
 pub struct Var<T = i32> {
     pub(crate) register: Register,
     marker: PhantomData<T>,
@@ -138,10 +139,25 @@ impl<T: Element> Var<T> {
         Self::new(if T::KIND == Kind::I32 { register } else { register.confined(limits) })
     }
 
+    /// For bindings that track types at run time: the same word as a `U`. Every lane must be
+    /// within `U`'s range.
+    #[doc(hidden)]
+    pub fn retyped<U: Element>(&self) -> &Var<U> {
+        // SAFETY: both are transparent wrappers of `Register`.
+        unsafe { &*std::ptr::from_ref(self).cast() }
+    }
+
+    /// As [`retyped`](Self::retyped), to change.
+    #[doc(hidden)]
+    pub fn retyped_mut<U: Element>(&mut self) -> &mut Var<U> {
+        // SAFETY: both are transparent wrappers of `Register`.
+        unsafe { &mut *std::ptr::from_mut(self).cast() }
+    }
+
     /// Stores `value` here in the active cores. The others keep what they had.
     #[track_caller]
     pub fn assign(&mut self, value: impl Operand<T>) {
-        self.register.assign(value.source(), Location::caller());
+        self.register.assign(value.source(), Site::caller());
     }
 
     /// The stored integer, as 32 bits. It is already held that way, so this is free.
@@ -154,14 +170,14 @@ impl<T: Element> Var<T> {
     /// integers all fit.
     #[track_caller]
     pub fn cast<U: Element>(self) -> Var<U> {
-        self.narrow(Unary::Wrap(U::KIND), Location::caller())
+        self.narrow(Unary::Wrap(U::KIND), Site::caller())
     }
 
     /// The stored integer as that of another type, clamped to its range. Free from a type whose
     /// integers all fit.
     #[track_caller]
     pub fn saturate<U: Element>(self) -> Var<U> {
-        self.narrow(Unary::Clamp(U::MIN.to_bits(), U::MAX.to_bits()), Location::caller())
+        self.narrow(Unary::Clamp(U::MIN.to_bits(), U::MAX.to_bits()), Site::caller())
     }
 
     fn narrow<U: Element>(self, confine: Unary, site: Site) -> Var<U> {
@@ -174,7 +190,7 @@ impl<T: Element> Var<T> {
 impl<T: Element> Clone for Var<T> {
     #[track_caller]
     fn clone(&self) -> Self {
-        Self::new(self.register.copy_of(self.source(), Cost::Alu, Location::caller()))
+        Self::new(self.register.copy_of(self.source(), Cost::Alu, Site::caller()))
     }
 }
 
@@ -182,28 +198,28 @@ impl Epu {
     /// `value` in every core.
     #[track_caller]
     pub fn splat<T: Element>(&self, value: T) -> Var<T> {
-        let register = Register::uniform(&self.state, Some(value.to_bits()), Location::caller());
-        self.state.pay(Cost::Alu, 0, Location::caller());
+        let register = Register::uniform(&self.state, Some(value.to_bits()), Site::caller());
+        self.state.pay(Cost::Alu, 0, Site::caller());
         Var::new(register)
     }
 
     /// Each core's row, like `qRow`: negative in the north border, N or more in the south.
     #[track_caller]
     pub fn row(&self) -> Var {
-        self.coordinate(|row, _| row, Location::caller())
+        self.coordinate(|row, _| row, Site::caller())
     }
 
     /// Each core's column, like `qCol`: negative in the west border, N or more in the east.
     #[track_caller]
     pub fn col(&self) -> Var {
-        self.coordinate(|_, col| col, Location::caller())
+        self.coordinate(|_, col| col, Site::caller())
     }
 
     /// Each core's number, `row * N + col`, which is its place in a [`Run`](crate::Run).
     #[track_caller]
     pub fn core_index(&self) -> Var {
-        let mut register = Register::new(&self.state, Layout::ARRAY, true, Location::caller());
-        self.state.pay(Cost::Alu, 0, Location::caller());
+        let mut register = Register::new(&self.state, Layout::ARRAY, true, Site::caller());
+        self.state.pay(Cost::Alu, 0, Site::caller());
         if let Some(lanes) = &mut register.lanes {
             lanes.iter_mut().enumerate().for_each(|(index, lane)| *lane = index as i32);
         }
