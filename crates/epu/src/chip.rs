@@ -4,7 +4,7 @@ use std::{cell::Cell, rc::Rc};
 
 use corefield_fabric::{BoxedError, Chip, Finding, Machine, Record, RunOptions};
 
-use crate::{Activity, Config, Event, HostVectors, Profile, Result, error::Site, model::State};
+use crate::{Config, HostVectors, Profile, Result, error::Site, model::State};
 
 /// A simulated EPU.
 pub struct Epu {
@@ -16,7 +16,7 @@ pub struct Epu {
 impl Epu {
     /// Builds the chip that `machine` describes.
     pub fn new(machine: &Machine, options: &RunOptions) -> Result<Self> {
-        let state = State::new(Config::read(machine)?, options.thread_count(), options.max_cycles);
+        let state = State::new(Config::read(machine)?, options)?;
         Ok(Self { state: Rc::new(state), earlier_peaks: Cell::default() })
     }
 
@@ -95,35 +95,39 @@ impl Epu {
         self.state.host.limit_vectors(most)
     }
 
-    /// Calls `observer` with every later [`Event`]. It must not use the chip.
-    pub fn observe(&self, observer: impl FnMut(&Event) + 'static) {
-        self.state.add_observer(Box::new(observer));
+    /// Names the cycles from `start` until now on the profile's timeline, as a network's layers
+    /// are. Phases must not overlap.
+    pub fn name_phase(&self, name: &str, start: u64) {
+        if let Some(mut recorder) = self.state.recorder() {
+            recorder.profiler.phase(name, start..self.state.now());
+        }
     }
 
-    /// Names the kernel that runs until the result is dropped. Faults inside it also give the line
-    /// that called it, if the kernel is `#[track_caller]`.
+    /// Names the kernel that runs until the result is dropped. The profile counts its cycles under
+    /// that name. Faults and findings inside it also give the line that called it, if the kernel is
+    /// `#[track_caller]`.
     #[track_caller]
     pub fn scope(&self, name: &'static str) -> Scope {
         let (state, site) = (Rc::clone(&self.state), Site::caller());
         state.scopes.borrow_mut().push((name, site));
-        state.emit(state.now()..state.now(), site, || Activity::Enter(name));
-        Scope { state, name, site }
+        if let Some(mut recorder) = state.recorder() {
+            recorder.enter(name);
+        }
+        Scope(state)
     }
 }
 
 /// A running kernel. See [`Epu::scope`].
 #[must_use = "the scope ends when this is dropped"]
-pub struct Scope {
-    state: Rc<State>,
-    name: &'static str,
-    site: Site,
-}
+pub struct Scope(Rc<State>);
 
 impl Drop for Scope {
     fn drop(&mut self) {
-        let Self { ref state, name, site } = *self;
-        state.scopes.borrow_mut().pop();
-        state.emit(state.now()..state.now(), site, || Activity::Leave(name));
+        let mut scopes = self.0.scopes.borrow_mut();
+        scopes.pop();
+        if let Some(mut recorder) = self.0.recorder() {
+            recorder.leave(scopes.last().map_or("", |&(name, _)| name));
+        }
     }
 }
 
@@ -141,6 +145,12 @@ impl Chip for Epu {
         let profile = self.whole_profile();
         record.cycles = Some(profile.cycles());
         record.sections.insert("epu".to_owned(), profile.to_json());
+        if let Some(checker) = self.state.checker() {
+            record.findings.extend(checker.findings(profile.cycles()));
+        }
+        if let Some(mut recorder) = self.state.recorder() {
+            recorder.fill_record(self.config(), &profile, record);
+        }
     }
 
     fn summary(&self) -> String {

@@ -32,6 +32,10 @@ pub enum ErrorKind {
     DataLeftOut,
     /// The run passed `--max-cycles`.
     CycleLimit,
+    /// The user asked for the run to stop.
+    Interrupted,
+    /// A file that an option names could not be read or written.
+    File,
 }
 
 impl ErrorKind {
@@ -44,10 +48,12 @@ impl ErrorKind {
             Self::OutOfOcm => "out-of-ocm",
             Self::UnfetchedBorder => "unfetched-border",
             Self::EmptyBus => "empty-bus",
-            Self::Uninitialised => "uninitialised",
+            Self::Uninitialised => "empty-tensor",
             Self::OutOfBounds => "out-of-bounds",
             Self::DataLeftOut => "data-left-out",
             Self::CycleLimit => "cycle-limit",
+            Self::Interrupted => "interrupted",
+            Self::File => "file",
         }
     }
 }
@@ -63,6 +69,10 @@ impl Error {
     #[cold]
     pub(crate) fn at(site: Site, kind: ErrorKind, problem: impl fmt::Display) -> Self {
         Self { kind, message: format!("{}:{}: {problem}", site.file(), site.line()).into() }
+    }
+
+    pub(crate) fn file(problem: impl fmt::Display) -> Self {
+        Self { kind: ErrorKind::File, message: problem.to_string().into() }
     }
 
     /// Refuses an argument, naming the caller's source line. For use in kernels.

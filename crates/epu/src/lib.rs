@@ -19,8 +19,8 @@
 //! }
 //! epu.copy_out(&result, &output)?; // 5. OCM to DDR
 //!
-//! assert_eq!(output.to_vec()?, [1, 3, 2, 8, 24, 16]);
 //! println!("{}", epu.finish()?);
+//! assert_eq!(output.to_vec()?, [1, 3, 2, 8, 24, 16]);
 //! # Ok::<(), corefield_epu::Error>(())
 //! ```
 //!
@@ -39,6 +39,7 @@ pub mod kernels;
 mod memory;
 mod model;
 mod value;
+mod watch;
 
 pub use chip::{Epu, Scope};
 pub use corefield_fabric::{Chip, Machine, RunOptions};
@@ -48,5 +49,5 @@ pub use error::{Error, ErrorKind, Result};
 pub use flow::{Edge, Flow, Order, Patches, Run, Tile, Window};
 pub use host::{HostVectors, Rounding};
 pub use memory::{Anywhere, Ddr, InDdr, InOcm, Ocm, Region, Shape, Tensor};
-pub use model::{Activity, Class, Config, Event, Profile, Route};
+pub use model::{Class, Config, Profile, Route};
 pub use value::{Accumulator, Block, LocalArray, Mask, Neighbours, Operand, Side, Table, Var};

@@ -1,6 +1,7 @@
 //! The chip as the host sees it: buffers to fill, programs to run, and an account of both.
 
 use std::{
+    cell::RefCell,
     marker::PhantomData,
     mem,
     ops::Range,
@@ -9,7 +10,7 @@ use std::{
 };
 
 use bytemuck::Pod;
-use corefield_fabric::{BoxedError, Chip, Finding, Machine, MachineError, Record, RunOptions};
+use corefield_fabric::{BoxedError, Chip, Machine, MachineError, Record, RunOptions};
 use serde_json::json;
 
 use crate::{
@@ -18,6 +19,7 @@ use crate::{
     engine::{Engine, Hardware, Program, Shared, Stream},
     fault::Line,
     memory::Arena,
+    watch::{Cause, Checker, Recorder},
 };
 
 /// A simulated Myriad.
@@ -31,10 +33,12 @@ pub struct Myriad {
     ddr: Arena,
     cycles: u64,
     faults: Vec<Fault>,
+    /// Kept to start the profile again after a reset.
+    options: RunOptions,
 }
 
 impl Myriad {
-    /// The chip that `machine` describes.
+    /// The chip that `machine` describes. [`Chip::build`] also takes the options of a run.
     pub fn new(machine: &Machine) -> Result<Self, MachineError> {
         let config = Config::read(machine)?;
         let mut chip = Self {
@@ -44,6 +48,7 @@ impl Myriad {
             ddr: Arena::ddr(&config),
             cycles: 0,
             faults: Vec::new(),
+            options: RunOptions::default(),
         };
         chip.hardware.memory.grow(config.cmx.bytes());
         chip.reset();
@@ -55,15 +60,39 @@ impl Myriad {
         Self::new(&Machine::load(name_or_path)?)
     }
 
-    /// Frees every buffer and stream, and sets the cycle count and the usage to zero.
+    /// Frees every buffer and stream, and sets the cycle count and the usage to zero. A profile
+    /// starts again; what the checker has found stays.
     pub fn reset(&mut self) {
         let config = &self.config;
         self.hardware.slices = (0..config.cmx.slices).map(|at| Arena::slice(config, at)).collect();
         self.hardware.streams.get_mut().clear();
         *self.hardware.usage.get_mut() = Usage::new(config);
         self.ddr = Arena::ddr(config);
-        self.cycles = 0;
         self.faults.clear();
+        if let Some(mut checker) = self.hardware.checker() {
+            checker.restart(config);
+        }
+        if mem::take(&mut self.cycles) > 0
+            && let Err(error) = self.start_profile()
+        {
+            self.faults.push(Fault::new(FaultKind::Misuse, error));
+        }
+    }
+
+    fn start_profile(&mut self) -> Result<(), BoxedError> {
+        self.hardware.recorder = None;
+        if self.options.profiles() {
+            let recorder = Recorder::new(&self.config, &self.options)?;
+            self.hardware.recorder = Some(Box::new(RefCell::new(recorder)));
+        }
+        Ok(())
+    }
+
+    /// Names the cycles from `start` until now on the profile's timeline. Phases must not overlap.
+    pub fn name_phase(&self, name: &str, start: u64) {
+        if let Some(mut recorder) = self.hardware.recorder() {
+            recorder.profiler.phase(name, start..self.cycles);
+        }
     }
 
     /// Makes a run fail once the cycle count passes `limit`.
@@ -114,8 +143,9 @@ impl Myriad {
     ) -> Result<Buffer<T>, Fault> {
         let (buffer, Range { start, end }) = self.note(taken)?;
         let memory = &mut self.hardware.memory;
-        memory.zero(start..end.min(memory.len()));
+        memory.fill(start..end.min(memory.len()), 0);
         memory.grow(end);
+        self.hardware.note_buffer(start..end, buffer.origin, true);
         Ok(buffer)
     }
 
@@ -133,12 +163,20 @@ impl Myriad {
     pub fn write<T: Pod>(&mut self, buffer: Buffer<T>, data: &[T]) {
         let address = buffer.slice(..data.len()).address;
         self.hardware.memory.write(address, bytemuck::cast_slice(data));
+        if let Some(mut checker) = self.hardware.checker() {
+            checker.host_writes(address..address + size_of_val(data));
+        }
     }
 
     /// The contents of `buffer`.
+    #[track_caller]
     pub fn read<T: Pod>(&self, buffer: Buffer<T>) -> Vec<T> {
         let mut data = vec![T::zeroed(); buffer.len];
         self.hardware.memory.read(buffer.address, bytemuck::cast_slice_mut(&mut data));
+        if let Some(mut checker) = self.hardware.checker() {
+            let addresses = buffer.address..buffer.address + size_of_val(&data[..]);
+            checker.host_reads(addresses, Line::caller(), self.cycles);
+        }
         data
     }
 
@@ -168,11 +206,12 @@ impl Myriad {
     ///
     /// A fault unwinds the task that caused it, so the program must not be built with
     /// `panic = "abort"`.
+    #[track_caller]
     pub fn run<R>(&mut self, main: impl AsyncFnOnce(&mut Leon) -> R) -> Result<R, Fault> {
-        let mut result = None;
+        let (mut result, line) = (None, Line::caller());
         self.execute(Box::new(|shared| Program {
             id: 0,
-            future: Box::pin(async { result = Some(main(&mut Leon::new(shared, 0)).await) }),
+            future: Box::pin(async { result = Some(main(&mut Leon::new(shared, 0, line)).await) }),
         }))?;
         Ok(result.expect("a run without a fault has finished its main program"))
     }
@@ -189,11 +228,14 @@ impl Myriad {
         drop(shared.steps.take());
         let shared = Rc::into_inner(shared).expect("no task outlives its run");
         (self.hardware, self.cycles) = (shared.hardware, shared.time.get());
+        self.hardware.checker().iter_mut().for_each(|checker| checker.end_run());
+        self.hardware.recorder().iter_mut().for_each(|recorder| recorder.end_run());
         self.note(outcome.unwrap_or_else(|payload| panic::resume_unwind(payload)))
     }
 
     /// Moves the clock on by what LEON 0 would take over fp64 work that the host did in its place:
     /// `simple` adds and multiplies, `divides` divisions and roots, and `words` loads and stores.
+    #[track_caller]
     pub fn charge_leon(&mut self, simple: u64, divides: u64, words: u64) -> Result<(), Fault> {
         let timing = self.config.leon;
         let cycles = [(simple, timing.float), (divides, timing.divide), (words, timing.memory)]
@@ -203,6 +245,9 @@ impl Myriad {
             self.cycles = self.cycles.max(self.config.max_cycles);
             let message = format!("the run passed --max-cycles {}", self.config.max_cycles);
             return self.note(Err(Fault::new(FaultKind::Limit, message)));
+        }
+        if let Some(mut recorder) = self.hardware.recorder() {
+            recorder.spend(0, Line::caller(), Cause::Executing, self.cycles..self.cycles + cycles);
         }
         self.cycles += cycles;
         let leon = &mut self.hardware.usage.get_mut().leons[0];
@@ -245,14 +290,26 @@ impl Chip for Myriad {
     fn build(machine: &Machine, options: &RunOptions) -> Result<Self, BoxedError> {
         let mut chip = Self::new(machine)?;
         chip.set_max_cycles(options.max_cycles);
+        chip.options = options.clone();
+        let checker = Checker::new(&chip.config, options)?;
+        chip.hardware.checker = checker.map(|checker| Box::new(RefCell::new(checker)));
+        chip.hardware.jitter = options.perturb.map(|seed| fastrand::Rng::with_seed(seed).into());
+        chip.start_profile()?;
         Ok(chip)
     }
 
     fn fill_record(&self, record: &mut Record) {
         record.cycles = Some(self.cycles);
-        let finding = |fault: &Fault| Finding::new(fault.kind().name(), fault);
-        record.findings.extend(self.faults.iter().map(finding));
-        let mut section = json!(self.usage());
+        record.findings.extend(self.faults.iter().map(Fault::finding));
+        let usage = self.usage();
+        if let Some(checker) = self.hardware.checker() {
+            let busy = usage.leons.iter().chain(&usage.shaves).map(|core| core.busy_cycles).sum();
+            record.findings.extend(checker.findings(&self.config, busy));
+        }
+        if let Some(mut recorder) = self.hardware.recorder() {
+            recorder.fill_record(self.cycles, &usage, record);
+        }
+        let mut section = json!(usage);
         section["seconds"] = json!(self.seconds());
         section["derived_joules"] = json!(self.joules());
         record.sections.insert("myriad".to_owned(), section);

@@ -7,6 +7,9 @@ use std::{
     panic::{self, AssertUnwindSafe},
 };
 
+use corefield_fabric::Finding;
+use corefield_observe::check::{Kind, Report, Side};
+
 /// A line of the kernel's source.
 pub(crate) type Line = corefield_fabric::Site;
 
@@ -28,6 +31,8 @@ pub enum FaultKind {
     Limit,
     /// The program asked for something that the chip does not have or allow.
     Misuse,
+    /// The user asked for the run to stop.
+    Interrupted,
 }
 
 impl FaultKind {
@@ -41,6 +46,7 @@ impl FaultKind {
             Self::Deadlock => "deadlock",
             Self::Limit => "cycle-limit",
             Self::Misuse => "misuse",
+            Self::Interrupted => "interrupted",
         }
     }
 }
@@ -50,6 +56,8 @@ impl FaultKind {
 pub struct Fault {
     kind: FaultKind,
     message: String,
+    /// Where each core stood, if the message lists that.
+    sides: Vec<Side>,
 }
 
 thread_local! {
@@ -59,7 +67,26 @@ thread_local! {
 
 impl Fault {
     pub(crate) fn new(kind: FaultKind, message: impl Display) -> Self {
-        Self { kind, message: message.to_string() }
+        Self { kind, message: message.to_string(), sides: Vec::new() }
+    }
+
+    /// Adds a core, and `text` on where it stands.
+    pub(crate) fn with_side(mut self, side: Side, text: &str) -> Self {
+        self.message += &format!("\n  {} {text}", side.actor);
+        self.sides.push(side);
+        self
+    }
+
+    /// This fault in a run record, with the fields that the checker's findings have.
+    pub(crate) fn finding(&self) -> Finding {
+        let mut finding = Finding::new(self.kind.name(), self);
+        if !self.sides.is_empty() {
+            let report =
+                Report::new(Kind::Deadlock, self.message.lines().next().unwrap_or_default());
+            finding.details =
+                self.sides.iter().cloned().fold(report, Report::side).finding().details;
+        }
+        finding
     }
 
     /// A fault of the kernel's statement at `line`.

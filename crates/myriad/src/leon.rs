@@ -15,6 +15,7 @@ use crate::{
     engine::{Program, Shared, Step, Wait},
     fault::{Fault, FaultKind, Line, raise},
     sync::Message,
+    watch::{Cause, Marks},
 };
 
 /// A task's view of a LEON: a scalar core that does one operation at a time, reaches both CMX and
@@ -35,10 +36,10 @@ pub struct Task<R> {
 }
 
 impl Leon {
-    pub(crate) fn new(shared: Rc<Shared>, index: usize) -> Self {
+    pub(crate) fn new(shared: Rc<Shared>, index: usize, started: Line) -> Self {
         Self {
             timing: shared.config.leon,
-            processor: Processor::new(shared, CoreId::Leon(index)),
+            processor: Processor::new(shared, CoreId::Leon(index), started),
             operations: Operations::default(),
         }
     }
@@ -55,8 +56,8 @@ impl Leon {
         shave: usize,
         body: impl AsyncFnOnce(&mut Shave) -> R + 'static,
     ) -> Task<R> {
-        let shared = Rc::clone(&self.shared);
-        let work = async move { body(&mut Shave::new(shared, shave)).await };
+        let (shared, line) = (Rc::clone(&self.shared), Line::caller());
+        let work = async move { body(&mut Shave::new(shared, shave, line)).await };
         self.launch(CoreId::Shave(shave), shave < self.shave_count(), work)
     }
 
@@ -67,8 +68,8 @@ impl Leon {
         leon: usize,
         body: impl AsyncFnOnce(&mut Self) -> R + 'static,
     ) -> Task<R> {
-        let shared = Rc::clone(&self.shared);
-        let work = async move { body(&mut Self::new(shared, leon)).await };
+        let (shared, line) = (Rc::clone(&self.shared), Line::caller());
+        let work = async move { body(&mut Self::new(shared, leon, line)).await };
         self.launch(CoreId::Leon(leon), leon < self.leon_count(), work)
     }
 
@@ -92,7 +93,8 @@ impl Leon {
         let slot = Rc::clone(&result);
         let id = self.shared.tasks.replace(self.shared.tasks.get() + 1);
         let future = Box::pin(async move { slot.set(Some(work.await)) });
-        self.processor.clock += self.timing.task_start;
+        self.processor.spend(self.timing.task_start, Cause::Signalling, Line::caller());
+        self.signal(|checker, core| checker.signal_task(core, id));
         self.post(Step::Spawn(core, Program { id, future }), Line::caller());
         Task { id, core, result }
     }
@@ -103,7 +105,7 @@ impl Leon {
         let line = Line::caller();
         async move {
             self.block(Wait::Task(task.id, task.core), line).await;
-            self.processor.clock += self.timing.task_collect;
+            self.processor.spend(self.timing.task_collect, Cause::Signalling, line);
             let stale = || Fault::at(FaultKind::Misuse, line, "the task is of another run").raise();
             task.result.take().unwrap_or_else(stale)
         }
@@ -136,7 +138,7 @@ impl Leon {
     pub fn load<T: Pod>(&mut self, buffer: Buffer<T>, index: usize) -> T {
         let address = buffer.address_of("load", index, 1);
         self.processor.clock += self.timing.memory * size_of::<T>().div_ceil(8) as u64;
-        self.processor.read::<T, false>(address)
+        self.processor.read::<T, true>(address).0
     }
 
     /// Stores one element in CMX or DDR.
@@ -145,7 +147,7 @@ impl Leon {
     pub fn store<T: Pod>(&mut self, buffer: Buffer<T>, index: usize, value: T) {
         let address = buffer.address_of("store", index, 1);
         self.processor.clock += self.timing.memory * size_of::<T>().div_ceil(8) as u64;
-        self.processor.write::<T, false>(address, value);
+        self.processor.write::<T, true>(address, value, Marks::NONE);
     }
 
     /// Accounts for `count` integer operations, such as book-keeping done in plain Rust.
@@ -154,7 +156,7 @@ impl Leon {
     pub fn integer_ops(&mut self, count: u32) {
         self.processor.clock += u64::from(count);
         self.operations.integer += u64::from(count);
-        self.check_deadline();
+        self.note_branch(Marks::NONE, 0);
     }
 
     #[inline(always)]

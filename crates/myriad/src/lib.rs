@@ -41,6 +41,7 @@ mod register;
 mod shave;
 mod sync;
 mod usage;
+mod watch;
 
 pub use buffer::Buffer;
 pub use chip::Myriad;

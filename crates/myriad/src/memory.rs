@@ -33,12 +33,14 @@ impl Memory {
         self.bytes.resize(len.max(self.len()), Cell::new(0));
     }
 
+    #[inline]
     pub fn read(&self, address: usize, out: &mut [u8]) {
         let cells = &self.bytes[address..][..out.len()];
         // SAFETY: both sides have `out.len()` bytes, and a `&mut [u8]` cannot overlap the cells.
         unsafe { ptr::copy_nonoverlapping(cells.as_ptr().cast(), out.as_mut_ptr(), out.len()) }
     }
 
+    #[inline]
     pub fn write(&self, address: usize, data: &[u8]) {
         let cells = self.bytes[address..][..data.len()].as_ptr().cast_mut();
         // SAFETY: both sides have `data.len()` bytes, cells may be written through a shared
@@ -46,8 +48,13 @@ impl Memory {
         unsafe { ptr::copy_nonoverlapping(data.as_ptr(), cells.cast(), data.len()) }
     }
 
-    pub fn zero(&self, addresses: Range<usize>) {
-        self.bytes[addresses].iter().for_each(|byte| byte.set(0));
+    pub fn fill(&self, addresses: Range<usize>, value: u8) {
+        self.bytes[addresses].iter().for_each(|byte| byte.set(value));
+    }
+
+    /// Clears all but `bits` in each byte.
+    pub fn keep_bits(&self, addresses: Range<usize>, bits: u8) {
+        self.bytes[addresses].iter().for_each(|byte| byte.set(byte.get() & bits));
     }
 }
 

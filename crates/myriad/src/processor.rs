@@ -10,15 +10,14 @@ use std::{future::poll_fn, mem, rc::Rc, task::Poll};
 use bytemuck::Pod;
 
 use crate::{
-    Mailbox, Mutex, Region, Ticket, Transfer,
+    Buffer, Mailbox, Mutex, Region, Ticket, Transfer,
     config::{CoreId, MAX_TILES},
     engine::{Demands, Resource, Shared, Step, Wait},
     fault::{FaultKind, Line, raise},
     sync::Message,
+    watch::{Cause, Checker, Marks, Probe},
 };
 
-/// A task that runs this long without awaiting is taken to be polling memory for ever.
-const MAX_CYCLES_BETWEEN_AWAITS: u64 = 1 << 30;
 const MAX_STEPS_BETWEEN_AWAITS: usize = 1 << 19;
 /// A tile's port is 64 bits wide, and a narrower access takes all of it.
 const PORT_BYTES: usize = 8;
@@ -36,10 +35,11 @@ pub struct Processor {
     pub(crate) clock: u64,
     /// The clock's reading at the last step that was posted.
     posted: u64,
-    /// The clock's reading when the task last resumed.
-    resumed: u64,
-    /// The task is stopped if its clock passes this.
-    deadline: u64,
+    /// From this reading on, loads, stores and branches call the probe.
+    alarm: u64,
+    probe: Box<Probe>,
+    /// The line of the last step, or else the one that started the task.
+    last_line: Line,
     memory: *mut u8,
     /// The addresses below this are the ones that this core can load from.
     reach: usize,
@@ -52,16 +52,18 @@ pub struct Processor {
 }
 
 impl Processor {
-    pub(crate) fn new(shared: Rc<Shared>, id: CoreId) -> Self {
+    pub(crate) fn new(shared: Rc<Shared>, id: CoreId, started: Line) -> Self {
         let cmx = shared.config.cmx;
         let memory = &shared.hardware.memory;
         assert!(memory.len() >= cmx.bytes());
-        let mut processor = Self {
+        let mut probe = Box::new(Probe::new(Rc::clone(&shared), shared.config.position(id)));
+        Self {
             id,
             clock: 0,
             posted: 0,
-            resumed: 0,
-            deadline: 0,
+            alarm: probe.resume(0),
+            probe,
+            last_line: started,
             memory: memory.as_ptr(),
             reach: if matches!(id, CoreId::Leon(_)) { memory.len() } else { cmx.bytes() },
             cmx_bytes: cmx.bytes(),
@@ -70,9 +72,7 @@ impl Processor {
             ddr_traffic: 0,
             accesses: 0,
             shared,
-        };
-        processor.resume();
-        processor
+        }
     }
 
     /// Which LEON or SHAVE this is, from 0.
@@ -90,8 +90,10 @@ impl Processor {
     /// end in any order; link descriptors to order them.
     #[track_caller]
     pub fn start(&mut self, transfer: Transfer) -> Ticket {
-        self.clock += self.shared.config.dma.issue * transfer.descriptors.len() as u64;
+        let cycles = self.shared.config.dma.issue * transfer.descriptors.len() as u64;
+        self.spend(cycles, Cause::Signalling, Line::caller());
         let ticket = self.shared.transfers.replace(self.shared.transfers.get() + 1);
+        self.signal(|checker, core| checker.start_transfer(core, ticket));
         self.post(Step::Start { ticket, transfer: Box::new(transfer) }, Line::caller());
         Ticket(ticket)
     }
@@ -116,14 +118,15 @@ impl Processor {
     /// Waits until this core holds `mutex`.
     #[track_caller]
     pub fn lock(&mut self, mutex: Mutex) -> impl Future<Output = ()> {
-        self.clock += self.shared.config.sync_cycles;
+        self.synchronise(Line::caller());
         self.block(Wait::Lock(mutex.0), Line::caller())
     }
 
     /// Releases `mutex`, which this core must hold.
     #[track_caller]
     pub fn unlock(&mut self, mutex: Mutex) {
-        self.clock += self.shared.config.sync_cycles;
+        self.synchronise(Line::caller());
+        self.signal(|checker, core| checker.unlock(core, mutex.0));
         self.post(Step::Unlock(mutex.0, Line::caller()), Line::caller());
     }
 
@@ -132,7 +135,7 @@ impl Processor {
     pub fn send<T: Pod>(&mut self, mailbox: Mailbox<T>, message: T) -> impl Future<Output = ()> {
         let mut bytes = Message::default();
         bytes[..size_of::<T>()].copy_from_slice(bytemuck::bytes_of(&message));
-        self.clock += self.shared.config.sync_cycles;
+        self.synchronise(Line::caller());
         self.block(Wait::Send(mailbox.index, bytes), Line::caller())
     }
 
@@ -142,8 +145,40 @@ impl Processor {
         let line = Line::caller();
         async move {
             self.block(Wait::Receive(mailbox.index), line).await;
-            self.clock += self.shared.config.sync_cycles;
+            self.synchronise(line);
             bytemuck::pod_read_unaligned(&self.shared.delivery.get()[..size_of::<T>()])
+        }
+    }
+
+    fn synchronise(&mut self, line: Line) {
+        self.spend(self.shared.config.sync_cycles, Cause::Signalling, line);
+    }
+
+    /// Polls one element of `flag` until `is_set` accepts it, and gives it. Each look costs as much
+    /// as a message. To the checker, all that the flag's writer did first then comes before.
+    #[track_caller]
+    pub fn until<T: Pod>(
+        &mut self,
+        flag: Buffer<T>,
+        index: usize,
+        mut is_set: impl FnMut(T) -> bool,
+    ) -> impl Future<Output = T> {
+        let (address, line) = (flag.address_of("poll", index, 1), Line::caller());
+        if address + size_of::<T>() > self.reach {
+            out_of_reach(matches!(self.id, CoreId::Leon(_)));
+        }
+        async move {
+            loop {
+                self.spend(self.shared.config.sync_cycles, Cause::Pause, line);
+                self.block(Wait::Nothing, line).await;
+                let from = self.access::<true>(address, size_of::<T>()).cast::<Unaligned<T>>();
+                self.alarm = self.probe.poll(self.clock, address, size_of::<T>(), line);
+                // SAFETY: `access` checked the range, and any bytes make a valid `T`.
+                let value = unsafe { (*from).0 };
+                if is_set(value) {
+                    return value;
+                }
+            }
         }
     }
 
@@ -151,7 +186,7 @@ impl Processor {
     /// must await this, or it never sees what others write.
     #[track_caller]
     pub fn pause(&mut self, cycles: u32) -> impl Future<Output = ()> {
-        self.clock += u64::from(cycles.max(1));
+        self.spend(cycles.max(1).into(), Cause::Pause, Line::caller());
         self.block(Wait::Nothing, Line::caller())
     }
 
@@ -174,18 +209,32 @@ impl Processor {
             |_| if mem::replace(&mut suspended, true) { Poll::Ready(()) } else { Poll::Pending },
         )
         .await;
-        self.resume();
+        self.signal(|checker, core| checker.resume(core, wait));
+        self.alarm = self.probe.resume(self.clock);
     }
 
-    fn resume(&mut self) {
-        let allowed = self.shared.config.max_cycles.saturating_sub(self.shared.time.get());
-        self.resumed = self.clock;
-        self.deadline = self.clock + allowed.min(MAX_CYCLES_BETWEEN_AWAITS);
+    /// Spends `cycles` on a call to the rest of the chip.
+    pub(crate) fn spend(&mut self, cycles: u64, cause: Cause, line: Line) {
+        self.last_line = line;
+        if self.shared.hardware.recorder.is_some() {
+            self.probe.close(self.clock, line);
+            self.probe.sample(self.clock + cycles, line, cause);
+        }
+        self.clock += cycles;
+    }
+
+    /// Has the checker, if there is one, take in the accesses so far and then do `tell`.
+    pub(crate) fn signal(&self, tell: impl FnOnce(&mut Checker, usize)) {
+        if let Some(mut checker) = self.shared.hardware.checker() {
+            checker.flush(self.probe.core, false);
+            tell(&mut checker, self.probe.core);
+        }
     }
 
     /// Tells the engine of the work done since the last step, and then of `step`.
     pub(crate) fn post(&mut self, step: Step, line: Line) {
-        self.post_work();
+        self.last_line = line;
+        self.post_work(matches!(step, Step::Wait(Wait::Nothing, _)));
         let mut steps = self.shared.steps.borrow_mut();
         steps.push(step);
         if steps.len() > MAX_STEPS_BETWEEN_AWAITS {
@@ -195,7 +244,11 @@ impl Processor {
         }
     }
 
-    fn post_work(&mut self) {
+    fn post_work(&mut self, pauses: bool) {
+        if let Some(mut checker) = self.shared.hardware.checker() {
+            checker.flush(self.probe.core, pauses);
+        }
+        self.probe.close(self.clock, self.last_line);
         let cycles = self.clock - mem::replace(&mut self.posted, self.clock);
         if cycles == 0 {
             return;
@@ -219,44 +272,55 @@ impl Processor {
         self.shared.steps.borrow_mut().push(Step::Work { cycles, demands });
     }
 
-    /// Stops the task if it has run past `--max-cycles`, or for too long without awaiting.
+    /// A branch on the first `bytes` of a register with these marks. Stops the task if it must.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn check_deadline(&self) {
-        if self.clock > self.deadline {
-            overdue(self.clock - self.resumed, self.shared.config.max_cycles);
+    pub(crate) fn note_branch(&mut self, marks: Marks, bytes: usize) {
+        if self.clock >= self.alarm {
+            self.alarm = self.probe.branch(self.clock, marks, bytes);
         }
     }
 
-    /// Loads a value.
+    /// Loads a value, and gives its marks.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn read<T: Pod, const CMX_ONLY: bool>(&mut self, address: usize) -> T {
-        let from = self.access::<CMX_ONLY>(address, size_of::<T>()).cast::<Unaligned<T>>();
+    pub(crate) fn read<T: Pod, const ON_LEON: bool>(&mut self, address: usize) -> (T, Marks) {
+        let from = self.access::<ON_LEON>(address, size_of::<T>()).cast::<Unaligned<T>>();
+        let mut marks = Marks::NONE;
+        if self.clock >= self.alarm {
+            (self.alarm, marks) = self.probe.load::<ON_LEON>(self.clock, address, size_of::<T>());
+        }
         // SAFETY: `access` checked the range, and any bytes make a valid `T`.
-        unsafe { (*from).0 }
+        (unsafe { (*from).0 }, marks)
     }
 
     /// Stores a value.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn write<T: Pod, const CMX_ONLY: bool>(&mut self, address: usize, value: T) {
-        let to = self.access::<CMX_ONLY>(address, size_of::<T>()).cast::<Unaligned<T>>();
+    pub(crate) fn write<T: Pod, const ON_LEON: bool>(
+        &mut self,
+        address: usize,
+        value: T,
+        marks: Marks,
+    ) {
+        let to = self.access::<ON_LEON>(address, size_of::<T>()).cast::<Unaligned<T>>();
         // SAFETY: `access` checked the range, and the memory is made of cells on this thread.
         unsafe { (*to).0 = value }
+        if self.clock >= self.alarm {
+            self.alarm = self.probe.store(self.clock, address, size_of::<T>(), marks);
+        }
     }
 
     /// Checks and counts one access, and gives a pointer that is valid for `bytes`.
     #[inline(always)]
     #[track_caller]
-    fn access<const CMX_ONLY: bool>(&mut self, address: usize, bytes: usize) -> *mut u8 {
+    fn access<const ON_LEON: bool>(&mut self, address: usize, bytes: usize) -> *mut u8 {
         // A buffer's addresses are below 2^32, so the sum cannot wrap.
         if address.wrapping_add(bytes) > self.reach {
-            out_of_reach(CMX_ONLY);
+            out_of_reach(ON_LEON);
         }
-        self.check_deadline();
         self.accesses = self.accesses.wrapping_add(1);
-        if CMX_ONLY || address < self.cmx_bytes {
+        if !ON_LEON || address < self.cmx_bytes {
             let tile = address.wrapping_shr(self.tile_shift) % MAX_TILES;
             let words = bytes.div_ceil(PORT_BYTES) as u32;
             self.tile_traffic[tile] = self.tile_traffic[tile].wrapping_add(words);
@@ -271,7 +335,7 @@ impl Processor {
 /// Posts the task's last stretch of work, whether it ended or faulted.
 impl Drop for Processor {
     fn drop(&mut self) {
-        self.post_work();
+        self.post_work(false);
         self.shared.hardware.usage.borrow_mut().core(self.id).operations.load_store +=
             self.accesses;
     }
@@ -280,26 +344,10 @@ impl Drop for Processor {
 #[cold]
 #[inline(never)]
 #[track_caller]
-fn out_of_reach(on_shave: bool) -> ! {
-    let problem = match on_shave {
-        true => "a SHAVE loads and stores in CMX only; bring this buffer from DDR by DMA",
-        false => "the buffer does not belong to this chip",
+fn out_of_reach(on_leon: bool) -> ! {
+    let problem = match on_leon {
+        false => "a SHAVE loads and stores in CMX only; bring this buffer from DDR by DMA",
+        true => "the buffer does not belong to this chip",
     };
     raise(FaultKind::Misuse, format_args!("{problem}"))
-}
-
-#[cold]
-#[inline(never)]
-#[track_caller]
-fn overdue(cycles_since_await: u64, max_cycles: u64) -> ! {
-    if cycles_since_await <= MAX_CYCLES_BETWEEN_AWAITS {
-        raise(FaultKind::Limit, format_args!("the run passed --max-cycles {max_cycles}"));
-    }
-    raise(
-        FaultKind::Limit,
-        format_args!(
-            "the task ran {MAX_CYCLES_BETWEEN_AWAITS} cycles without awaiting; a loop that polls \
-             memory, or one this long, must await `pause`"
-        ),
-    )
 }

@@ -5,7 +5,30 @@ use std::marker::PhantomData;
 use half::f16;
 use wide::f32x4;
 
-use crate::Lane;
+use crate::{Lane, watch::Marks};
+
+/// What the simulator knows of a value besides its bits.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Tag {
+    /// The cycle in which it is ready.
+    pub ready: u64,
+    pub marks: Marks,
+}
+
+impl Tag {
+    const CONSTANT: Self = Self { ready: 0, marks: Marks::NONE };
+
+    /// Of two operands together, lane by lane.
+    #[inline(always)]
+    pub fn join(self, other: Self) -> Self {
+        Self { ready: self.ready.max(other.ready), marks: self.marks | other.marks }
+    }
+
+    #[inline(always)]
+    pub fn at(self, ready: u64) -> Self {
+        Self { ready, ..self }
+    }
+}
 
 /// `N` lanes of `T` in a register, 128 bits at most. One lane is a scalar.
 ///
@@ -15,7 +38,7 @@ use crate::Lane;
 pub struct Reg<T, const N: usize> {
     /// The lanes, packed from the low end whatever their type. The bits above them mean nothing.
     pub(crate) bits: f32x4,
-    pub(crate) ready: u64,
+    pub(crate) tag: Tag,
     lane: PhantomData<T>,
 }
 
@@ -43,7 +66,7 @@ pub type U8x16 = Reg<u8, 16>;
 #[derive(Clone, Copy, Debug)]
 pub struct Mask<const N: usize> {
     pub(crate) lanes: [bool; N],
-    pub(crate) ready: u64,
+    pub(crate) tag: Tag,
 }
 
 impl<T: Lane, const N: usize> Reg<T, N> {
@@ -55,7 +78,7 @@ impl<T: Lane, const N: usize> Reg<T, N> {
     /// A constant in every lane. Constants cost nothing.
     #[inline(always)]
     pub fn splat(value: T) -> Self {
-        Self::from_lanes([value; N], 0)
+        Self::from_lanes([value; N], Tag::CONSTANT)
     }
 
     /// One lane, repeated `M` times. This is an operand swizzle, and costs nothing.
@@ -67,17 +90,19 @@ impl<T: Lane, const N: usize> Reg<T, N> {
     #[track_caller]
     pub fn broadcast<const M: usize>(self, lane: usize) -> Reg<T, M> {
         assert!(lane < N, "the register has no such lane");
+        let (mut tag, size) = (self.tag, size_of::<T>());
+        tag.marks = tag.marks.remap(Marks::NONE, M, size, move |_| Marks::lane(lane, size));
         if T::IS_F32 {
-            return Reg::from_bits(f32x4::splat(self.bits.to_array()[lane]), self.ready);
+            return Reg::from_bits(f32x4::splat(self.bits.to_array()[lane]), tag);
         }
-        Reg::from_lanes([self.lanes()[lane]; M], self.ready)
+        Reg::from_lanes([self.lanes()[lane]; M], tag)
     }
 
     /// The same bits as lanes of another type, at no cost.
     #[inline(always)]
     pub fn reinterpret<U: Lane, const M: usize>(self) -> Reg<U, M> {
         const { assert!(Self::BYTES == Reg::<U, M>::BYTES, "the sizes must match") };
-        Reg::from_bits(self.bits, self.ready)
+        Reg::from_bits(self.bits, self.tag)
     }
 
     /// For bindings that track types at run time: the same bits, whatever the sizes. Lanes beyond
@@ -85,21 +110,21 @@ impl<T: Lane, const N: usize> Reg<T, N> {
     #[doc(hidden)]
     #[inline(always)]
     pub fn retyped<U: Lane, const M: usize>(self) -> Reg<U, M> {
-        Reg::from_bits(self.bits, self.ready)
+        Reg::from_bits(self.bits, self.tag)
     }
 
     #[inline(always)]
-    pub(crate) fn from_bits(bits: f32x4, ready: u64) -> Self {
+    pub(crate) fn from_bits(bits: f32x4, tag: Tag) -> Self {
         let _ = Self::BYTES;
-        Self { bits, ready, lane: PhantomData }
+        Self { bits, tag, lane: PhantomData }
     }
 
     #[inline(always)]
-    pub(crate) fn from_lanes(lanes: [T; N], ready: u64) -> Self {
+    pub(crate) fn from_lanes(lanes: [T; N], tag: Tag) -> Self {
         let mut both = Overlay { bits: f32x4::ZERO };
         both.lanes = lanes;
         // SAFETY: every byte was written, and any bytes make a valid vector.
-        Self::from_bits(unsafe { both.bits }, ready)
+        Self::from_bits(unsafe { both.bits }, tag)
     }
 
     #[inline(always)]
@@ -110,12 +135,12 @@ impl<T: Lane, const N: usize> Reg<T, N> {
 
     /// Applies `operation` to each pair of lanes.
     #[inline(always)]
-    pub(crate) fn zip(self, other: Self, ready: u64, operation: impl Fn(T, T) -> T) -> Self {
+    pub(crate) fn zip(self, other: Self, tag: Tag, operation: impl Fn(T, T) -> T) -> Self {
         let (mut lanes, others) = (self.lanes(), other.lanes());
         for (lane, other) in lanes.iter_mut().zip(others) {
             *lane = operation(*lane, other);
         }
-        Self::from_lanes(lanes, ready)
+        Self::from_lanes(lanes, tag)
     }
 }
 
@@ -123,6 +148,6 @@ impl<T: Lane, const N: usize> Reg<T, N> {
 impl<T: Lane, const N: usize> From<[T; N]> for Reg<T, N> {
     #[inline(always)]
     fn from(lanes: [T; N]) -> Self {
-        Self::from_lanes(lanes, 0)
+        Self::from_lanes(lanes, Tag::CONSTANT)
     }
 }

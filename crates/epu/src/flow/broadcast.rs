@@ -1,6 +1,9 @@
 //! The broadcast bus: a queue from OCM to the broadcast register of every core.
 
-use std::{collections::VecDeque, rc::Rc};
+use std::{
+    collections::VecDeque,
+    rc::{Rc, Weak},
+};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
@@ -9,24 +12,28 @@ use crate::{
     element::{Kind, with_kind},
     error::Site,
     host::{self, BLOCK, Lanes, copy_strided},
-    memory::{Handle, Segment},
+    memory::{Handle, Segment, Storage, View},
     model::{Stamp, State},
     value::{Layout, Register},
 };
 
 #[derive(Default)]
 pub(crate) struct Bus {
-    pub(super) queue: VecDeque<Staged>,
+    pub queue: VecDeque<Staged>,
     /// The line that staged the last data, for when a kernel asks for more.
     last_stage: Option<Site>,
 }
 
 /// Rows on the bus. They go out a group at a time, one row to each partition.
-pub(super) struct Staged {
+pub(crate) struct Staged {
     pub kind: Kind,
     pub run: Run,
     /// The rows, [`Self::pitch`] words apart and padded with zeros.
     pub data: Option<Lanes>,
+    /// Their marks, laid out alike, if any is set.
+    pub marks: Option<Lanes>,
+    /// In a checked run, where they come from.
+    pub source: Option<(Weak<Storage>, View)>,
     pub ready: Stamp,
     pub site: Site,
     /// The first row of the present group, and how many of its elements have gone.
@@ -37,6 +44,16 @@ pub(super) struct Staged {
 impl Staged {
     pub fn pitch(&self) -> usize {
         (self.run.len * self.kind.bytes()).div_ceil(4)
+    }
+
+    /// Visits the elements of `view` that no core has taken yet.
+    pub fn waiting(&self, view: &View, mut visit: impl FnMut(Segment)) {
+        let (run, view) = (self.run, view.merged());
+        for row in self.row..run.rows {
+            let first = run.first + row * run.pitch;
+            let taken = if row < self.row + run.partitions { self.element } else { 0 };
+            view.segments(first + taken..first + run.len, &mut visit);
+        }
     }
 
     pub fn origin(&self) -> String {
@@ -93,12 +110,10 @@ impl Epu {
 
 impl State {
     /// When the bus can start to deliver data from `ocm` that is staged now.
-    fn bus_ready(&self, ocm: &Handle, bytes: usize, site: Site) -> Stamp {
+    fn bus_ready(&self, ocm: &Handle, bytes: usize) -> Stamp {
         let mut ready = ocm.placement().filled();
-        let start = ready.at.max(self.now());
-        ready.at = start + self.config.broadcast_start_cycles;
+        ready.at = ready.at.max(self.now()) + self.config.broadcast_start_cycles;
         self.count_traffic(Route::Broadcast, bytes, 0);
-        self.emit_transfer(Route::Broadcast, ocm, bytes, start..ready.at, site);
         ready
     }
 
@@ -113,7 +128,7 @@ impl State {
     pub(crate) fn broadcast_whole(&self, ocm: &Handle, site: Site) -> Result<bool> {
         let known = ocm.begin_read(self, site)?;
         let bytes = ocm.view.len() * ocm.kind.bytes();
-        self.wait(self.bus_ready(ocm, bytes, site), site);
+        self.wait(self.bus_ready(ocm, bytes), site);
         self.charge(Class::DataOcm, self.use_bus(bytes, 1), site);
         Ok(known)
     }
@@ -130,10 +145,19 @@ impl State {
                 return Err(Error::at(site, ErrorKind::Argument, problem));
             }
         };
-        let ready = self.bus_ready(ocm, bytes, site);
-        let mut staged =
-            Staged { kind: ocm.kind, run, data: None, ready, site, row: 0, element: 0 };
-        staged.data = known.then(|| self.pack_rows(ocm, run, staged.pitch()));
+        let (ready, kind) = (self.bus_ready(ocm, bytes), ocm.kind);
+        let pitch = (run.len * kind.bytes()).div_ceil(4);
+        let data = known.then(|| self.pack_rows(ocm, &ocm.bytes(), run, pitch));
+        let marks = ocm.marks().and_then(|marks| {
+            let marks = self.pack_rows(ocm, &marks, run, pitch);
+            if marks[..run.rows * pitch].iter().fold(0, |any, mark| any | mark) != 0 {
+                return Some(marks);
+            }
+            self.host.return_scratch(marks);
+            None
+        });
+        let source = self.checker.is_some().then(|| (Rc::downgrade(&ocm.storage), ocm.view));
+        let staged = Staged { kind, run, data, marks, source, ready, site, row: 0, element: 0 };
         let mut bus = self.bus.borrow_mut();
         bus.queue.push_back(staged);
         bus.last_stage = Some(site);
@@ -141,17 +165,17 @@ impl State {
     }
 
     /// The rows of `run`, `pitch` words apart and padded with zeros.
-    fn pack_rows(&self, ocm: &Handle, run: Run, pitch: usize) -> Lanes {
-        let (mut data, memory) = (self.host.take_scratch(run.rows * pitch), ocm.bytes());
+    fn pack_rows(&self, ocm: &Handle, memory: &[u8], run: Run, pitch: usize) -> Lanes {
+        let mut data = self.host.take_scratch(run.rows * pitch);
         let size = ocm.kind.bytes();
         if let Some(first) = run.as_columns(ocm).filter(|_| size < 4 && run.rows >= BLOCK) {
-            self.host.pack_columns(size, &mut data, &memory, first, run.rows);
+            self.host.pack_columns(size, &mut data, memory, first, run.rows);
             return data;
         }
         (1..=run.rows).for_each(|rows| data[rows * pitch - 1] = 0);
         with_kind!(ocm.kind, T => {
-            let (to, from): (&mut [T], &[T]) = (cast_slice_mut(&mut data), cast_slice(&memory));
-            run.segments(ocm, pitch * 4 / size, |segment| {
+            let (to, from): (&mut [T], &[T]) = (cast_slice_mut(&mut data), cast_slice(memory));
+            run.segments(&ocm.view, pitch * 4 / size, |segment| {
                 let (to, from) = (&mut to[segment.at..][..segment.len], &from[segment.offset..]);
                 copy_strided(to, from, segment.stride);
             });
@@ -176,17 +200,19 @@ impl State {
         let mut register = Register::new(self, layout, staged.data.is_some(), site);
         self.charge(Class::DataOcm, self.use_bus(kind.bytes(), 1), site);
         self.count_moves(2, 0);
-        if let (Some(lanes), Some(data)) = (&mut register.lanes, &staged.data) {
+        let deal = |lanes: &mut [i32], data: &[i32]| {
             let (per_word, rows) = (4 / kind.bytes(), partitions.min(rows - staged.row));
             let pitch = staged.pitch() * per_word;
-            let column = Segment {
-                at: 0,
-                len: rows,
-                offset: staged.row * pitch + staged.element,
-                stride: pitch,
-            };
+            let offset = staged.row * pitch + staged.element;
+            let column = Segment { at: 0, len: rows, offset, stride: pitch };
             let lanes = &mut lanes[..layout.len(self)];
             host::deal(self.host.vectors(), kind, lanes, partitions, cast_slice(data), &column);
+        };
+        if let (Some(lanes), Some(data)) = (&mut register.lanes, &staged.data) {
+            deal(lanes, data);
+            if let Some(marks) = &staged.marks {
+                register.read_marks(staged.site, |lanes| deal(lanes, marks));
+            }
         }
         staged.element += 1;
         if staged.element == len {

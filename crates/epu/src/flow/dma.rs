@@ -1,5 +1,7 @@
 //! Transfers between DDR and OCM.
 
+use std::{cell::RefMut, rc::Rc};
+
 use bytemuck::{cast_slice, cast_slice_mut};
 
 use crate::{
@@ -43,7 +45,13 @@ impl Epu {
 }
 
 impl State {
-    fn dma(&self, route: Route, source: &Handle, target: &Handle, site: Site) -> Result<()> {
+    fn dma(
+        self: &Rc<Self>,
+        route: Route,
+        source: &Handle,
+        target: &Handle,
+        site: Site,
+    ) -> Result<()> {
         let (mut from, mut to) = (source.view, target.view);
         if from.shape != to.shape {
             let problem =
@@ -70,17 +78,34 @@ impl State {
         let order = ddr.memory_order();
         let bytes = ddr.len() * ocm.kind.bytes();
         let cycles = self.dma_cycles(ddr.permuted(order).merged(), ocm.kind.bytes());
-        self.schedule(
-            Transfer { route, ocm, bytes, cycles, latency: 0, after: Stamp::default() },
-            site,
-        );
+        let after = Stamp::default();
+        let end = self.schedule(Transfer { route, ocm, bytes, cycles, latency: 0, after });
 
-        if known {
-            let (source, mut memory) = (source.bytes(), target.bytes_mut());
+        let copy = |source: &[u8], from: View, memory: &mut [u8]| {
             with_kind!(ocm.kind, T => {
-                let (source, memory) = (cast_slice(&source), cast_slice_mut(&mut memory));
+                let (source, memory) = (cast_slice(source), cast_slice_mut(memory));
                 copy::<T>(source, from.permuted(order), memory, to.permuted(order));
             });
+        };
+        if known {
+            copy(&source.bytes(), from, &mut target.bytes_mut());
+        }
+        if self.checker.is_some() {
+            match route {
+                Route::OcmToDdr => self.note_departure(target, end.at, site),
+                _ => self.check_bus(target, site, |visit| to.segments(0..to.len(), visit)),
+            }
+            match source.marks().filter(|_| source.view_marks().is_some()) {
+                Some(marks) => {
+                    target.marks_mut(true).map_or((), |mut to| copy(&marks, from, &mut to))
+                }
+                None if target.is_whole() => drop(target.storage.marks.take()),
+                None => {
+                    let zero = View { offset: 0, strides: [0; 4], ..from };
+                    let clear = |mut to: RefMut<[u8]>| copy(cast_slice(&[0_i32]), zero, &mut to);
+                    target.marks_mut(false).map_or((), clear);
+                }
+            }
         }
         target.note_write(known);
         if known && target.is_whole() {
@@ -99,7 +124,9 @@ impl State {
         let row_bytes = (row_len - 1) * gap.min(config.ddr_bytes_per_cycle).max(element_bytes);
         let beats = (row_bytes + element_bytes).div_ceil(config.ddr_bytes_per_cycle);
         let beats = beats * (ddr.len() / row_len);
-        config.ddr_latency_cycles + (beats as f64 / config.ddr_efficiency).ceil() as u64
+        let latency = config.ddr_latency_cycles;
+        let jitter = self.jitter.as_ref().map_or(0, |random| random.borrow_mut().u64(..=latency));
+        latency + jitter + (beats as f64 / config.ddr_efficiency).ceil() as u64
     }
 }
 
@@ -120,6 +147,7 @@ fn copy<T: Copy>(source: &[T], mut from: View, target: &mut [T], mut to: View) {
             (&source[from.offset_of(index)..], &mut target[to.offset_of(index)..]);
         match (from.strides[3], to.strides[3]) {
             (1, 1) => target[..len].copy_from_slice(&source[..len]),
+            (0, 1) => target[..len].fill(source[0]),
             (stride, 1) => copy_strided(&mut target[..len], source, stride),
             (from, to) => (0..len).for_each(|at| target[at * to] = source[at * from]),
         }

@@ -1,6 +1,9 @@
 //! The MAC units at their full rate: register-file values against the broadcast stream.
 
-use super::{broadcast::Staged, window::Packed};
+use super::{
+    broadcast::Staged,
+    window::{Packed, mark_in_word},
+};
 use crate::{
     Accumulator, Class, Epu, ErrorKind, Multiplicand, Patches, Result,
     element::Kind,
@@ -36,7 +39,13 @@ impl Epu {
         let pitch = packed.len.div_ceil(4);
         let mut ones = vec![0_i32; pitch * packed.partitions];
         bytemuck::cast_slice_mut::<i32, u8>(&mut ones).fill(1);
-        let stream = Stream { words: Some(&ones), kind: Kind::I8, pitch, rows: packed.partitions };
+        let stream = Stream {
+            words: Some(&ones),
+            marks: None,
+            kind: Kind::I8,
+            pitch,
+            rows: packed.partitions,
+        };
         state.mac(std::slice::from_mut(sum), packed, stream, 0, Site::caller())
     }
 }
@@ -45,6 +54,7 @@ impl Epu {
 #[derive(Clone, Copy)]
 struct Stream<'a> {
     words: Option<&'a [i32]>,
+    marks: Option<&'a [i32]>,
     kind: Kind,
     pitch: usize,
     rows: usize,
@@ -86,7 +96,8 @@ impl State {
         let rows = (staged.run.rows - staged.row).min(sums.len() * packed.partitions);
         let words = staged.data.as_ref().map(|data| &data[staged.row * pitch..]);
         let bus_cycles = self.use_bus(packed.len * kind.bytes(), sums.len());
-        self.mac(sums, packed, Stream { words, kind, pitch, rows }, bus_cycles, site)?;
+        let marks = staged.marks.as_ref().map(|marks| &marks[staged.row * pitch..]);
+        self.mac(sums, packed, Stream { words, marks, kind, pitch, rows }, bus_cycles, site)?;
         self.counts.borrow_mut().macs[packed.kind.bytes() - 1] +=
             (rows * packed.len * packed.live) as u64;
         bus.advance(rows, self);
@@ -133,8 +144,40 @@ impl State {
         });
         if done.is_none() {
             sums.iter_mut().flat_map(Accumulator::words).for_each(Register::leave_out);
+        } else if packed.marks.is_some() || stream.marks.is_some() {
+            self.with_active(site, |active| self.mark_sums(sums, packed, stream, active));
         }
         Ok(())
+    }
+
+    /// Marks each sum to which a marked patch or a marked row has just been added.
+    #[cold]
+    fn mark_sums(
+        &self,
+        sums: &mut [Accumulator],
+        packed: &Packed,
+        stream: Stream,
+        active: Option<&[i32]>,
+    ) {
+        let cores = self.config.cores() / packed.partitions;
+        for row in 0..stream.rows {
+            let words =
+                stream.marks.map_or(&[][..], |all| &all[row * stream.pitch..][..stream.pitch]);
+            let of_row = mark_in_word(words.iter().copied().max().unwrap_or(0));
+            let first = row % packed.partitions * cores;
+            for word in sums[row / packed.partitions].words() {
+                let old = word.array_marks();
+                word.set_marks(|marks| {
+                    old.inspect(|old| marks.copy_from_slice(old));
+                    for core in
+                        (0..packed.live).filter(|at| active.is_none_or(|on| on[first + at] != 0))
+                    {
+                        let of_patch = packed.marks.as_ref().map_or(0, |marks| marks[core]);
+                        marks[first + core] = marks[first + core].max(of_row).max(of_patch);
+                    }
+                });
+            }
+        }
     }
 
     fn add_product(

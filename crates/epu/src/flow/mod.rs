@@ -33,7 +33,7 @@ struct Load {
 }
 
 impl State {
-    fn schedule_flow(&self, route: Route, ocm: &Handle, load: Load, site: Site) -> Stamp {
+    fn schedule_flow(&self, route: Route, ocm: &Handle, load: Load) -> Stamp {
         let transfer = Transfer {
             route,
             ocm,
@@ -42,7 +42,21 @@ impl State {
             latency: self.config.flow_start_cycles,
             after: Stamp::default(),
         };
-        self.schedule(transfer, site)
+        self.schedule(transfer)
+    }
+
+    /// Has `write` do to the marks of `ocm`, if it needs any, what it did to its data. It is given
+    /// those and the marks of `value`, core by core.
+    #[inline]
+    fn write_marks(&self, ocm: &Handle, value: &Register, write: impl FnOnce(&mut [u8], &[i32])) {
+        if self.checker.is_some()
+            && let Some(mut memory) = ocm.marks_mut(value.is_marked)
+        {
+            write(
+                &mut memory,
+                &value.array_marks().unwrap_or_else(|| vec![0; self.config.cores()]),
+            );
+        }
     }
 
     /// Starts a flow into a new register word, whose lanes the caller fills.
@@ -55,7 +69,7 @@ impl State {
     ) -> Result<Register> {
         let mut register = Register::new(self, layout, ocm.begin_read(self, site)?, site);
         self.check()?;
-        register.ready = self.schedule_flow(Route::OcmToArray, ocm, load, site);
+        register.ready = self.schedule_flow(Route::OcmToArray, ocm, load);
         self.count_moves(0, 1);
         Ok(register)
     }
@@ -65,7 +79,7 @@ impl State {
         ocm.check_owner(self, site)?;
         let known = value.known_to(self, site);
         self.wait(value.ready, site);
-        self.drain_word(self.schedule_flow(Route::ArrayToOcm, ocm, load, site), site);
+        self.drain_word(self.schedule_flow(Route::ArrayToOcm, ocm, load), site);
         self.count_moves(0, 1);
         self.check().map(|()| known)
     }

@@ -3,12 +3,13 @@
 use std::rc::Rc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
+use corefield_observe::check::Use;
 
 use crate::{
     Element, Epu, Ocm, Result, Route, Var,
     element::with_kind,
     error::Site,
-    memory::Handle,
+    memory::{Handle, Segment},
     model::{Stamp, State, Transfer},
     value::{Layout, Register},
 };
@@ -33,6 +34,7 @@ impl State {
     /// Each active core, with the storage offset that it names.
     fn requests(&self, ocm: &Handle, index: &Register, site: Site) -> Result<Vec<(usize, usize)>> {
         self.wait(index.ready, site);
+        self.expect_written(index, Use::Address, site);
         let (view, len) = (ocm.view.merged(), ocm.view.len());
         let indices = index.in_array(self, site).ok_or_else(|| self.left_out("address", site))?;
         let requests = self.with_active(site, |active| {
@@ -63,17 +65,19 @@ impl State {
             // OCM addresses fit in 32 bits, where division is quicker.
             queues[(((base + offset * size) / 4) as u32 % config.banks as u32) as usize] += 1;
         }
-        let longest = queues.into_iter().max().unwrap_or(0);
+        let least = config.size as u64 * config.row_cycles;
+        let cycles = queues.into_iter().fold(least, u64::max);
+        self.note_random_access(cycles, cycles - least, site);
         let transfer = Transfer {
             route,
             ocm,
             bytes: requests.len() * size,
-            cycles: (config.size as u64 * config.row_cycles).max(longest),
+            cycles,
             latency: config.random_start_cycles,
             after: Stamp::default(),
         };
         self.count_moves(1, 1);
-        self.schedule(transfer, site)
+        self.schedule(transfer)
     }
 
     fn gather(self: &Rc<Self>, ocm: &Handle, index: &Register, site: Site) -> Result<Register> {
@@ -81,13 +85,16 @@ impl State {
         let requests = self.requests(ocm, index, site)?;
         let mut register = Register::new(self, Layout::ARRAY, known, site);
         register.ready = self.schedule_random(Route::OcmToArray, ocm, &requests, site);
-        if let Some(lanes) = &mut register.lanes {
-            lanes.fill(0);
-            let memory = ocm.bytes();
+        let read = |lanes: &mut [i32], memory: &[u8]| {
             with_kind!(ocm.kind, T => {
-                let memory: &[T] = cast_slice(&memory);
+                let memory: &[T] = cast_slice(memory);
                 requests.iter().for_each(|&(core, offset)| lanes[core] = memory[offset].to_bits());
             });
+        };
+        if let Some(lanes) = &mut register.lanes {
+            lanes.fill(0);
+            read(lanes, &ocm.bytes());
+            ocm.marks().inspect(|marks| register.read_marks(site, |lanes| read(lanes, marks)));
         }
         self.check().map(|()| register)
     }
@@ -99,13 +106,36 @@ impl State {
         self.drain_word(self.schedule_random(Route::ArrayToOcm, ocm, &requests, site), site);
         let lanes = value.in_array(self, site);
         ocm.note_write(lanes.is_some());
-        if let Some(lanes) = lanes {
-            let mut memory = ocm.bytes_mut();
+        self.check_bus(ocm, site, |visit| {
+            requests
+                .iter()
+                .for_each(|&(_, offset)| visit(Segment { at: 0, len: 1, offset, stride: 1 }));
+        });
+        let Some(lanes) = lanes else { return self.check() };
+        let write = |memory: &mut [u8], lanes: &[i32]| {
             with_kind!(ocm.kind, T => {
-                let memory: &mut [T] = cast_slice_mut(&mut memory);
+                let memory: &mut [T] = cast_slice_mut(memory);
                 requests.iter().for_each(|&(core, offset)| memory[offset] = T::from_bits(lanes[core]));
             });
+        };
+        write(&mut ocm.bytes_mut(), &lanes);
+        self.write_marks(ocm, value, write);
+        if self.checker.is_some()
+            && let Some(cores) = overwritten(ocm, &requests, &lanes)
+            && let Some(indices) = index.in_array(self, site)
+        {
+            self.report_scatter(ocm, cores, indices[cores[0]], site);
         }
         self.check()
     }
+}
+
+/// A core whose value a scatter did not leave in memory, and the core whose value it did leave.
+fn overwritten(ocm: &Handle, requests: &[(usize, usize)], lanes: &[i32]) -> Option<[usize; 2]> {
+    let memory = ocm.bytes();
+    let &(loser, element) = with_kind!(ocm.kind, T => {
+        let memory: &[T] = cast_slice(&memory);
+        requests.iter().find(|&&(core, offset)| memory[offset] != T::from_bits(lanes[core]))?
+    });
+    Some([loser, requests.iter().rfind(|&&(_, offset)| offset == element)?.0])
 }

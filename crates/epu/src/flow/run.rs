@@ -7,7 +7,7 @@ use crate::{
     Config, Element, Epu, Error, ErrorKind, Ocm, Result, Var,
     error::Site,
     host,
-    memory::{Handle, Segment},
+    memory::{Handle, Segment, View},
     model::State,
     value::{Layout, Register},
 };
@@ -21,7 +21,7 @@ pub struct Run {
     pub(super) first: usize,
     pub(super) len: usize,
     pub(super) rows: usize,
-    pitch: usize,
+    pub(super) pitch: usize,
     pub(super) partitions: usize,
 }
 
@@ -81,8 +81,8 @@ impl Run {
 
     /// Visits the run's elements, where row `i` starts at `i * row_len` in the sequence.
     #[inline]
-    pub(super) fn segments(&self, ocm: &Handle, row_len: usize, mut visit: impl FnMut(Segment)) {
-        let view = ocm.view.merged();
+    pub(super) fn segments(&self, view: &View, row_len: usize, mut visit: impl FnMut(Segment)) {
+        let view = view.merged();
         for row in 0..self.rows {
             let first = self.first + row * self.pitch;
             view.segments(first..first + self.len, |segment| {
@@ -132,28 +132,36 @@ impl State {
     ) -> Result<Register> {
         let load = run.load(ocm, &self.config, site)?;
         let mut register = self.flow_in(ocm, Layout::ARRAY, load, site)?;
+        let (vectors, cores) = (self.host.vectors(), self.config.cores());
+        let read = |lanes: &mut [i32], memory: &[u8]| {
+            run.segments(&ocm.view, cores / run.partitions, |segment| {
+                host::widen(vectors, ocm.kind, &mut lanes[segment.at..], memory, &segment.into());
+            });
+        };
         if let Some(lanes) = &mut register.lanes {
-            let (vectors, memory, cores) = (self.host.vectors(), ocm.bytes(), self.config.cores());
             if load.elements < cores {
                 host::fill(vectors, &mut lanes[..cores], fill);
             }
-            run.segments(ocm, cores / run.partitions, |segment| {
-                host::widen(vectors, ocm.kind, &mut lanes[segment.at..], &memory, &segment.into());
-            });
+            read(lanes, &ocm.bytes());
+            ocm.marks().inspect(|marks| register.read_marks(site, |lanes| read(lanes, marks)));
         }
         Ok(register)
     }
 
     fn write_run(&self, ocm: &Handle, run: Run, value: &Register, site: Site) -> Result<()> {
         self.flow_out(ocm, value, run.load(ocm, &self.config, site)?, site)?;
+        self.check_bus(ocm, site, |visit| run.segments(&ocm.view, 0, visit));
         let stored = value.in_array(self, site).and_then(|lanes| {
             self.with_active(site, |mask| {
-                let (vectors, memory) = (self.host.vectors(), &mut ocm.bytes_mut());
-                run.segments(ocm, self.config.cores() / run.partitions, |segment| {
-                    let (lanes, mask) =
-                        (&lanes[segment.at..], mask.map(|mask| &mask[segment.at..]));
-                    host::narrow(vectors, ocm.kind, memory, lanes, mask, &segment.into());
-                });
+                let write = |memory: &mut [u8], lanes: &[i32]| {
+                    run.segments(&ocm.view, self.config.cores() / run.partitions, |segment| {
+                        let (lanes, area) = (&lanes[segment.at..], segment.into());
+                        let mask = mask.map(|mask| &mask[segment.at..]);
+                        host::narrow(self.host.vectors(), ocm.kind, memory, lanes, mask, &area);
+                    });
+                };
+                write(&mut ocm.bytes_mut(), &lanes);
+                self.write_marks(ocm, value, write);
             })
         });
         ocm.note_write(stored.is_some());

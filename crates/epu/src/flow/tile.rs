@@ -5,9 +5,10 @@ use std::rc::Rc;
 use super::Load;
 use crate::{
     Element, Epu, Error, ErrorKind, Ocm, Result, Shape, Var,
+    element::Kind,
     error::Site,
-    host::{self, Rectangle},
-    memory::Handle,
+    host::{self, Rectangle, Vectors},
+    memory::{Handle, Segment, View},
     model::State,
     value::{Form, Layout, Register},
 };
@@ -236,6 +237,63 @@ impl Line {
     }
 }
 
+/// Which elements of a tensor a square of cores reads.
+struct Spread<'a> {
+    view: &'a View,
+    plane: usize,
+    down: Line,
+    across: Line,
+    span: usize,
+    edge: Edge,
+}
+
+impl Spread<'_> {
+    /// Cores that `edge` gives no element receive `fill`.
+    #[inline(always)]
+    fn read(&self, vectors: Vectors, kind: Kind, lanes: &mut [i32], memory: &[u8], fill: i32) {
+        let Self { view, plane, down, across, span, edge } = *self;
+        let (rows, cols) = (down.end - down.start, across.end - across.start);
+        let [.., row_stride, col_stride] = view.strides;
+        // Fills cores from (`row`, `col`) on, `rows` by `cols` of them, from the tensor's (y, x) on.
+        let read = |lanes: &mut [i32], (row, col), (y, x), (rows, cols)| {
+            let area = Rectangle {
+                offset: plane + y * row_stride + x * col_stride,
+                rows,
+                cols,
+                row_stride: row_stride * down.stride,
+                col_stride: col_stride * across.stride,
+                lane_pitch: span,
+            };
+            let first: usize = row * span + col;
+            host::widen(vectors, kind, &mut lanes[first..], memory, &area);
+        };
+        if rows * cols == span * span {
+            return read(lanes, (0, 0), (down.first as usize, across.first as usize), (span, span));
+        }
+        host::fill(vectors, lanes, fill);
+        // Reads rows of cores whole: their part inside the tensor, then each column outside it.
+        let mut read_rows = |row: usize, y: usize, rows: usize| {
+            if cols > 0 {
+                let x = across.place(across.start) as usize;
+                read(lanes, (row, across.start), (y, x), (rows, cols));
+            }
+            for col in (0..across.start).chain(across.end..span) {
+                if let Some(x) = edge.resolve(across.place(col), view.shape[3]) {
+                    read(lanes, (row, col), (y, x), (rows, 1));
+                }
+            }
+        };
+        if rows > 0 {
+            read_rows(down.start, down.place(down.start) as usize, rows);
+        }
+        for row in (0..down.start).chain(down.end..span) {
+            if let Some(y) = edge.resolve(down.place(row), view.shape[2]) {
+                read_rows(row, y, 1);
+            }
+        }
+    }
+}
+
 impl State {
     fn fetch_tile(
         self: &Rc<Self>,
@@ -261,48 +319,14 @@ impl State {
         let (rows, cols) = (down.end - down.start, across.end - across.start);
         let mut register =
             self.flow_in(ocm, layout, Load { rows: span, elements: rows * cols }, site)?;
-        let Some(lanes) = &mut register.lanes else { return Ok(register) };
-
-        let (memory, [.., row_stride, col_stride]) = (ocm.bytes(), view.strides);
-        // Fills cores from (`row`, `col`) on, `rows` by `cols` of them, from the tensor's (y, x) on.
-        let read = |lanes: &mut [i32], (row, col), (y, x), (rows, cols)| {
-            let area = Rectangle {
-                offset: plane + y * row_stride + x * col_stride,
-                rows,
-                cols,
-                row_stride: row_stride * down.stride,
-                col_stride: col_stride * across.stride,
-                lane_pitch: span,
-            };
-            let first: usize = row * span + col;
-            host::widen(self.host.vectors(), ocm.kind, &mut lanes[first..], &memory, &area);
-        };
-        if rows * cols < span * span {
+        let spread = Spread { view, plane, down, across, span, edge: flow.edge };
+        if let Some(lanes) = &mut register.lanes {
             let fill = if let Edge::Constant(bits) = flow.edge { bits } else { 0 };
-            host::fill(self.host.vectors(), lanes, fill);
-        }
-        // Reads rows of cores whole: their part inside the tensor, then each column outside it.
-        let mut read_rows = |row: usize, y: usize, rows: usize| {
-            if cols > 0 {
-                read(
-                    lanes,
-                    (row, across.start),
-                    (y, across.place(across.start) as usize),
-                    (rows, cols),
-                );
-            }
-            for col in (0..across.start).chain(across.end..span) {
-                if let Some(x) = flow.edge.resolve(across.place(col), view.shape[3]) {
-                    read(lanes, (row, col), (y, x), (rows, 1));
-                }
-            }
-        };
-        if rows > 0 {
-            read_rows(down.start, down.place(down.start) as usize, rows);
-        }
-        for row in (0..down.start).chain(down.end..span) {
-            if let Some(y) = flow.edge.resolve(down.place(row), view.shape[2]) {
-                read_rows(row, y, 1);
+            spread.read(self.host.vectors(), ocm.kind, lanes, &ocm.bytes(), fill);
+            if let Some(marks) = ocm.marks() {
+                let read =
+                    |to: &mut [i32]| spread.read(self.host.vectors(), ocm.kind, to, &marks, 0);
+                register.read_marks(site, read);
             }
         }
         Ok(register)
@@ -324,6 +348,12 @@ impl State {
         if elements == 0 {
             return Ok(());
         }
+        self.check_bus(ocm, site, |visit| {
+            let rows = (0..area.rows).map(|row| area.offset + row * row_stride);
+            rows.for_each(|offset| {
+                visit(Segment { at: 0, len: area.cols, offset, stride: col_stride })
+            });
+        });
         let store = |mask: Option<&[i32]>| {
             let (vectors, memory) = (self.host.vectors(), &mut ocm.bytes_mut());
             if let (Form::Bordered, Some(lanes), None) = (value.layout.form(), &value.lanes, mask) {
@@ -333,6 +363,9 @@ impl State {
             } else if let Some(lanes) = value.in_array(self, site) {
                 host::narrow(vectors, ocm.kind, memory, &lanes, mask, &area);
             }
+            self.write_marks(ocm, value, |memory, marks| {
+                host::narrow(vectors, ocm.kind, memory, marks, mask, &area);
+            });
         };
         ocm.note_write(known && self.with_active(site, store).is_some());
         Ok(())

@@ -168,6 +168,8 @@ pub(super) struct Packed {
     pub partitions: usize,
     /// [`Self::pitch`] lanes for each word. All partitions hold the same, so there is one copy.
     pub lanes: Option<Lanes>,
+    /// A mark for each core's patch, if any has an element that nobody wrote.
+    pub marks: Option<Vec<i32>>,
     pub ready: Stamp,
 }
 
@@ -181,7 +183,7 @@ impl Packed {
     }
 
     /// Gathers each element of the patches as a row, and then interleaves the rows into words.
-    fn fill(&mut self, placed: &Placed, memory: &[u8], first: usize, padding: i32) {
+    fn gather(&self, placed: &Placed, memory: &[u8], first: usize, padding: i32) -> Lanes {
         let (host, pitch, size) = (&self.words.state.host, self.pitch(), self.kind.bytes());
         let ([tap_rows, tap_cols], channel_stride) = (placed.window.size, placed.view.strides[1]);
         let (taps, len) = (tap_rows * tap_cols, self.word_count() * pitch);
@@ -208,8 +210,24 @@ impl Packed {
         let mut lanes = host.take_scratch(len);
         host::interleave(host.vectors(), size, &mut lanes[..len], cast_slice(&rows), pitch);
         host.return_scratch(rows);
-        self.lanes = Some(lanes);
+        lanes
     }
+
+    /// The mark of each core's patch, from the marks of its elements, packed as its words are.
+    fn reduce_marks(&self, packed: Lanes) -> Option<Vec<i32>> {
+        let mut marks = vec![0; self.live];
+        for words in packed.chunks(self.pitch()).take(self.word_count()) {
+            marks.iter_mut().zip(words).for_each(|(mark, &word)| *mark = word.max(*mark));
+        }
+        self.words.state.host.return_scratch(packed);
+        marks.iter_mut().for_each(|mark| *mark = mark_in_word(*mark));
+        marks.iter().any(|&mark| mark != 0).then_some(marks)
+    }
+}
+
+/// One of the marks that are packed in `word`.
+pub(super) fn mark_in_word(word: i32) -> i32 {
+    word.to_ne_bytes().into_iter().max().unwrap_or(0).into()
 }
 
 impl Drop for Packed {
@@ -243,12 +261,16 @@ impl Epu {
         let placed =
             Placed::new(ocm.view, window, [ocm.view.shape[0], ocm.view.shape[1]], positions)?;
         let mut register = state.flow_in(ocm, Layout::ARRAY, load, Site::caller())?;
-        if let Some(lanes) = &mut register.lanes {
-            let (vectors, memory) = (state.host.vectors(), ocm.bytes());
-            host::fill(vectors, lanes, padding.to_bits());
+        let (vectors, site) = (state.host.vectors(), Site::caller());
+        let read = |lanes: &mut [i32], memory: &[u8]| {
             placed.segments(tap, |segment| {
-                host::widen(vectors, ocm.kind, &mut lanes[segment.at..], &memory, &segment.into());
+                host::widen(vectors, ocm.kind, &mut lanes[segment.at..], memory, &segment.into());
             });
+        };
+        if let Some(lanes) = &mut register.lanes {
+            host::fill(vectors, lanes, padding.to_bits());
+            read(lanes, &ocm.bytes());
+            ocm.marks().inspect(|marks| register.read_marks(site, |lanes| read(lanes, marks)));
         }
         Ok(Var::new(register))
     }
@@ -302,11 +324,14 @@ impl State {
         let count = len.div_ceil(4 / kind.bytes());
         let words = Words::reserve(self, count, site)?;
         let load = Load { rows: count * live.div_ceil(self.config.size), elements: len * live };
-        let ready = self.schedule_flow(Route::OcmToArray, ocm, load, site);
+        let ready = self.schedule_flow(Route::OcmToArray, ocm, load);
         self.count_moves(0, count);
-        let mut packed = Packed { words, kind, len, live, partitions, lanes: None, ready };
-        if known {
-            packed.fill(placed, &ocm.bytes(), elements.start, padding);
+        let mut packed =
+            Packed { words, kind, len, live, partitions, lanes: None, marks: None, ready };
+        packed.lanes = known.then(|| packed.gather(placed, &ocm.bytes(), elements.start, padding));
+        if let Some(marks) = ocm.marks() {
+            packed.marks = packed.reduce_marks(packed.gather(placed, &marks, elements.start, 0));
+            packed.marks.iter_mut().for_each(|marks| self.note_read(marks, site));
         }
         Ok(packed)
     }

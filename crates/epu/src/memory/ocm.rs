@@ -4,7 +4,7 @@ use std::{cell::Cell, ops::Range, rc::Rc};
 
 use super::{Handle, View, storage::Buffer, tensor::checked_len};
 use crate::{
-    Activity, Element, Epu, ErrorKind, Ocm, Result, Shape,
+    Element, Epu, ErrorKind, Ocm, Result, Shape,
     element::Kind,
     error::{Site, list_holders},
     model::{Stamp, State},
@@ -97,8 +97,6 @@ impl Drop for Placement {
         let mut allocator = state.ocm.borrow_mut();
         allocator.blocks.retain(|(block, _)| block != addresses);
         allocator.in_flight.push((addresses.clone(), self.filled().later(self.read.get())));
-        drop(allocator);
-        state.emit(state.now()..state.now(), self.site, || Activity::Free(addresses.clone()));
     }
 }
 
@@ -120,7 +118,10 @@ impl Epu {
             let problem = state.ocm.borrow().describe_shortage(bytes, shape, kind);
             return Err(state.fail(site, ErrorKind::OutOfOcm, problem));
         };
-        state.emit(state.now()..state.now(), site, || Activity::Allocate(addresses.clone()));
+        if let Some(mut recorder) = state.recorder() {
+            let allocator = state.ocm.borrow();
+            recorder.survey(&allocator.blocks, allocator.used());
+        }
         let placement = Placement {
             state: Rc::clone(state),
             addresses,
@@ -128,7 +129,10 @@ impl Epu {
             written: Default::default(),
             read: Cell::new(busy),
         };
-        Ok(Handle::new(Buffer::zeros(kind, len), View::dense(shape), kind, Some(placement)))
+        let handle =
+            Handle::new(Buffer::zeros(kind, len), View::dense(shape), kind, Some(placement));
+        state.mark_of_allocation(site).inspect(|&mark| handle.mark_all(mark));
+        Ok(handle)
     }
 
     /// Bytes of OCM that no tensor holds.

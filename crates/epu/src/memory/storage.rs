@@ -2,17 +2,18 @@
 
 use std::{
     cell::{Cell, Ref, RefCell, RefMut},
-    ops::Range,
     rc::Rc,
 };
 
 use bytemuck::{cast_slice, cast_slice_mut, cast_vec};
 
 use super::{View, ocm::Placement};
-use crate::{Element, ErrorKind, Result, element::Kind, error::Site, model::State};
+use crate::{
+    Element, ErrorKind, Result, element::Kind, error::Site, model::State, watch::Departure,
+};
 
 /// Elements by size, so that a caller's vector can be taken over without a copy.
-pub(super) enum Buffer {
+pub(crate) enum Buffer {
     One(Vec<u8>),
     Two(Vec<u16>),
     Four(Vec<i32>),
@@ -24,6 +25,24 @@ impl Buffer {
             1 => Self::One(vec![0; len]),
             2 => Self::Two(vec![0; len]),
             _ => Self::Four(vec![0; len]),
+        }
+    }
+
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::One(data) => data,
+            Self::Two(data) => cast_slice(data),
+            Self::Four(data) => cast_slice(data),
+        }
+    }
+
+    #[inline]
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        match self {
+            Self::One(data) => data,
+            Self::Two(data) => cast_slice_mut(data),
+            Self::Four(data) => cast_slice_mut(data),
         }
     }
 
@@ -60,6 +79,10 @@ pub(crate) struct Storage {
     pub steering: Cell<bool>,
     /// Its place in OCM; `None` in DDR.
     pub(super) placement: Option<Placement>,
+    /// In a checked run, which elements nobody wrote.
+    pub marks: RefCell<Option<Buffer>>,
+    /// In a checked run, the transfers to a tensor in DDR.
+    pub departure: RefCell<Option<Departure>>,
 }
 
 /// A view of some storage.
@@ -83,26 +106,20 @@ impl Handle {
             contents: Cell::new(contents),
             steering: Cell::new(false),
             placement,
+            marks: RefCell::default(),
+            departure: RefCell::default(),
         };
         Self { storage: Rc::new(storage), view, kind }
     }
 
     #[inline]
     pub fn bytes(&self) -> Ref<'_, [u8]> {
-        Ref::map(self.storage.buffer.borrow(), |buffer| match buffer {
-            Buffer::One(data) => data.as_slice(),
-            Buffer::Two(data) => cast_slice(data),
-            Buffer::Four(data) => cast_slice(data),
-        })
+        Ref::map(self.storage.buffer.borrow(), Buffer::bytes)
     }
 
     #[inline]
     pub fn bytes_mut(&self) -> RefMut<'_, [u8]> {
-        RefMut::map(self.storage.buffer.borrow_mut(), |buffer| match buffer {
-            Buffer::One(data) => data.as_mut_slice(),
-            Buffer::Two(data) => cast_slice_mut(data),
-            Buffer::Four(data) => cast_slice_mut(data),
-        })
+        RefMut::map(self.storage.buffer.borrow_mut(), Buffer::bytes_mut)
     }
 
     /// Whether the view takes in the whole storage.
@@ -115,12 +132,6 @@ impl Handle {
     #[inline]
     pub fn placement(&self) -> &Placement {
         self.storage.placement.as_ref().expect("only OCM tensors reach the engines")
-    }
-
-    /// The OCM addresses that the view spans.
-    pub fn addresses(&self) -> Range<usize> {
-        let (base, extent) = (self.placement().addresses.start, self.view.extent());
-        base + extent.start * self.kind.bytes()..base + extent.end * self.kind.bytes()
     }
 
     /// Checks that `state`'s chip is running and that this tensor is in its OCM.
@@ -156,6 +167,7 @@ impl Handle {
         let contents = &self.storage.contents;
         if !known {
             contents.set(Contents::LeftOut);
+            self.storage.marks.take();
         } else if contents.get() == Contents::Blank {
             contents.set(Contents::Known);
         }

@@ -263,21 +263,24 @@ impl<T: Element> Ddr<T> {
         self
     }
 
-    /// The elements, in row-major order.
+    /// The elements, in row-major order. Call [`finish`](crate::Epu::finish) first: on the chip,
+    /// a transfer to this tensor may still be under way.
     #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
+        self.handle.check_host_read(Site::caller());
         self.peek()
     }
 
     /// As [`to_vec`](Self::to_vec), without a copy if this is the only view and takes in all.
     #[track_caller]
     pub fn into_vec(mut self) -> Result<Vec<T>> {
+        self.handle.check_host_read(Site::caller());
         let in_order = self.handle.is_whole() && self.handle.view == View::dense(self.shape());
         match Rc::get_mut(&mut self.handle.storage) {
             Some(storage) if in_order && storage.contents.get() == Contents::Known => {
                 Ok(storage.buffer.replace(Buffer::One(Vec::new())).into_vec())
             }
-            _ => self.to_vec(),
+            _ => self.peek(),
         }
     }
 }

@@ -5,18 +5,17 @@
 //! or its memory, waits for the stamp.
 
 mod config;
-mod event;
 mod profile;
 mod registers;
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::{Cell, RefCell, RefMut},
     fmt::Display,
     ops::Range,
 };
 
 pub use config::Config;
-pub use event::{Activity, Event};
+use corefield_fabric::{RunOptions, interrupt};
 pub use profile::{Class, Profile, Route};
 
 use crate::{
@@ -26,7 +25,11 @@ use crate::{
     host::Host,
     memory::{Allocator, Handle},
     value::Register,
+    watch::{Checker, Recorder},
 };
+
+/// How often the chip looks for Ctrl-C.
+const CYCLES_BETWEEN_LOOKS: u64 = 1 << 14;
 
 /// When something will be ready.
 #[derive(Clone, Copy, Debug, Default)]
@@ -64,8 +67,6 @@ pub(crate) struct Transfer<'a> {
     pub after: Stamp,
 }
 
-type Observer = Box<dyn FnMut(&Event)>;
-
 pub(crate) struct State {
     pub config: Config,
     pub host: Host,
@@ -87,16 +88,26 @@ pub(crate) struct State {
     /// When every transfer issued so far will have ended.
     pub quiet: Cell<Stamp>,
     fault: std::cell::OnceCell<Error>,
-    observed: Cell<bool>,
-    observers: RefCell<Vec<Observer>>,
+    /// A charge that passes this cycle needs attention. With a profiler, all do.
+    alarm: Cell<u64>,
+    /// When next to look at the limit and for Ctrl-C.
+    next_look: Cell<u64>,
+    recorder: Option<RefCell<Recorder>>,
+    pub checker: Option<RefCell<Checker>>,
+    /// Whether any register has held a value that nobody wrote. Only in a checked run.
+    pub has_marks: Cell<bool>,
+    /// The source of `--perturb`'s delays.
+    pub jitter: Option<RefCell<fastrand::Rng>>,
 }
 
 impl State {
-    pub fn new(config: Config, threads: usize, max_cycles: Option<u64>) -> Self {
+    pub fn new(config: Config, options: &RunOptions) -> Result<Self> {
+        let checker = Checker::new(options).map_err(Error::file)?;
+        let recorder = options.profiles().then(|| Recorder::new(&config, options));
         let mut counts = Profile::new(&config);
         counts.cycles[Class::Compute as usize] = config.pipeline_fill_cycles;
-        Self {
-            host: Host::new(config.span() * config.span(), threads),
+        Ok(Self {
+            host: Host::new(config.span() * config.span(), options.thread_count()),
             lane_counts: [config.cores(), config.span() * config.span(), 1],
             cycles_only: Cell::new(false),
             counts: RefCell::new(counts),
@@ -106,14 +117,18 @@ impl State {
             masks: RefCell::default(),
             scopes: RefCell::default(),
             now: Cell::new(config.pipeline_fill_cycles),
-            max_cycles: max_cycles.unwrap_or(u64::MAX),
+            max_cycles: options.max_cycles.unwrap_or(u64::MAX),
             engines: Default::default(),
             quiet: Cell::default(),
             fault: Default::default(),
-            observed: Cell::new(false),
-            observers: RefCell::default(),
+            alarm: Cell::new(0),
+            next_look: Cell::new(0),
+            recorder: recorder.transpose().map_err(Error::file)?.map(RefCell::new),
+            checker: checker.map(RefCell::new),
+            has_marks: Cell::new(false),
+            jitter: options.perturb.map(|seed| RefCell::new(fastrand::Rng::with_seed(seed))),
             config,
-        }
+        })
     }
 
     #[inline]
@@ -127,20 +142,35 @@ impl State {
         let end = self.now() + cycles;
         self.now.set(end);
         self.counts.borrow_mut().cycles[class as usize] += cycles;
-        if end > self.max_cycles || self.observed.get() {
-            self.report_charge(class, end - cycles..end, site);
+        if end > self.alarm.get() {
+            self.attend(class, end - cycles..end, site);
         }
     }
 
+    /// All that a charge may call for besides counting.
     #[cold]
-    fn report_charge(&self, class: Class, cycles: Range<u64>, site: Site) {
-        if cycles.end > self.max_cycles && !self.failed() {
-            let problem = format!("the run passed --max-cycles {}", self.max_cycles);
+    fn attend(&self, class: Class, cycles: Range<u64>, site: Site) {
+        if cycles.end > self.next_look.get() {
+            self.look_up(site);
+        }
+        match self.recorder() {
+            None => self.alarm.set(self.next_look.get()),
+            Some(_) if cycles.is_empty() => {}
+            Some(mut recorder) => recorder.spend(class, cycles, site),
+        }
+    }
+
+    /// Stops the chip if it has passed its limit or has been interrupted.
+    #[inline(never)]
+    fn look_up(&self, site: Site) {
+        if self.now() > self.max_cycles {
+            let problem = format_args!("the run passed --max-cycles {}", self.max_cycles);
             self.fail(site, ErrorKind::CycleLimit, problem);
+        } else if interrupt::requested() {
+            let problem = format_args!("interrupted in cycle {}, with all cores here", self.now());
+            self.fail(site, ErrorKind::Interrupted, problem);
         }
-        if !cycles.is_empty() {
-            self.emit(cycles, site, || Activity::Array(class));
-        }
+        self.next_look.set(self.max_cycles.min(self.now() + CYCLES_BETWEEN_LOOKS));
     }
 
     /// Stalls the array until `stamp`.
@@ -171,7 +201,7 @@ impl State {
     }
 
     /// Queues a transfer on its engine, behind all that it depends on, and says when it ends.
-    pub fn schedule(&self, transfer: Transfer, site: Site) -> Stamp {
+    pub fn schedule(&self, transfer: Transfer) -> Stamp {
         let Transfer { route, ocm, bytes, cycles, latency, after } = transfer;
         let (engine, writes_ocm) = match route {
             Route::DdrToOcm => (Engine::External, true),
@@ -201,33 +231,16 @@ impl State {
         access.set(access.get().later(end));
         self.quiet.set(self.quiet.get().later(end));
         self.count_traffic(route, bytes, cycles);
-        self.emit_transfer(route, ocm, bytes, start.at..end.at, site);
+        if let Some(mut recorder) = self.recorder() {
+            recorder.transfer(engine as usize, route, start.at..start.at + cycles, bytes);
+        }
         end
     }
 
-    pub fn emit_transfer(
-        &self,
-        route: Route,
-        ocm: &Handle,
-        bytes: usize,
-        cycles: Range<u64>,
-        site: Site,
-    ) {
-        let bytes = bytes as u64;
-        self.emit(cycles, site, || Activity::Transfer { route, bytes, ocm: ocm.addresses() });
-    }
-
+    /// The profiler, if the run has one.
     #[inline]
-    pub fn emit(&self, cycles: Range<u64>, site: Site, activity: impl FnOnce() -> Activity) {
-        if self.observed.get() {
-            let event = Event { activity: activity(), cycles, site };
-            self.observers.borrow_mut().iter_mut().for_each(|observer| observer(&event));
-        }
-    }
-
-    pub fn add_observer(&self, observer: Observer) {
-        self.observers.borrow_mut().push(observer);
-        self.observed.set(true);
+    pub fn recorder(&self) -> Option<RefMut<'_, Recorder>> {
+        self.recorder.as_ref().map(|recorder| recorder.borrow_mut())
     }
 
     /// Stops the chip, unless it has stopped already, and gives the fault that stopped it.

@@ -5,6 +5,7 @@ use crate::{
     Class, Element, Epu, Integer, Rounding,
     error::Site,
     host::{self, Binary, Ternary, WideStep},
+    watch::Rule,
 };
 
 /// A wrapping sum in every core, of 32 bits or of 64. Only active cores add to it.
@@ -112,7 +113,7 @@ impl Accumulator {
             Some(high) => {
                 let sources =
                     [Source::register(&self.low), Source::register(high), multiplier, shift];
-                self.low.state.compute(sources, Cost::WideAlu, site, |out, operands| {
+                self.low.state.compute(sources, Rule::All, Cost::WideAlu, site, |out, operands| {
                     host::wide_scale(rounding, out, operands);
                 })
             }
@@ -124,10 +125,15 @@ impl Accumulator {
             return self.step(WideStep::Product, [a, b], cost, site);
         }
         let (state, vectors) = (&self.low.state, self.low.state.host.vectors());
-        let sum =
-            state.compute([Source::register(&self.low), a, b], cost, site, |out, operands| {
+        let sum = state.compute(
+            [Source::register(&self.low), a, b],
+            Rule::Ternary(Ternary::MultiplyAdd),
+            cost,
+            site,
+            |out, operands| {
                 host::ternary(vectors, Ternary::MultiplyAdd, out, operands);
-            });
+            },
+        );
         self.low.update(sum, site);
     }
 
@@ -136,7 +142,7 @@ impl Accumulator {
         let vectors = low.state.host.vectors();
         let [new_low, new_high] = [(0, cost), (32, Cost::Included)].map(|(first_bit, cost)| {
             let sources = [Source::register(low), Source::register(high), a, b];
-            low.state.compute(sources, cost, site, |out, operands| {
+            low.state.compute(sources, Rule::All, cost, site, |out, operands| {
                 host::wide_step(vectors, step, first_bit, out, operands);
             })
         });

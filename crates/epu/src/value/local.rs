@@ -2,8 +2,12 @@
 
 use std::{marker::PhantomData, rc::Rc};
 
+use corefield_observe::check::Use;
+
 use super::{Cost, Layout, Operand, Register, Source, Var};
-use crate::{Class, Element, Epu, Error, ErrorKind, Ocm, Result, error::Site, model::State};
+use crate::{
+    Class, Element, Epu, Error, ErrorKind, Ocm, Result, error::Site, model::State, watch::Rule,
+};
 
 /// Some words of every register file, held until this is dropped.
 pub(crate) struct Words {
@@ -28,6 +32,8 @@ impl Drop for Words {
 pub struct Table<T> {
     words: Words,
     entries: Option<Vec<i32>>,
+    /// Which of them nobody wrote, if the checker knows of any.
+    marks: Option<Vec<i32>>,
     marker: PhantomData<T>,
 }
 
@@ -37,6 +43,8 @@ pub struct LocalArray<T = i32> {
     len: usize,
     /// `len` elements for each core in turn.
     elements: Option<Vec<i32>>,
+    /// Which of them nobody wrote, once the checker knows of any.
+    marks: Option<Vec<i32>>,
     marker: PhantomData<T>,
 }
 
@@ -53,8 +61,10 @@ impl Epu {
         let known = state.broadcast_whole(&entries.handle, site)?;
         state.count_moves(0, count);
         let values = known.then(|| entries.peek()).transpose()?;
+        let mut marks = entries.handle.view_marks();
+        marks.iter_mut().for_each(|marks| state.note_read(marks, site));
         let entries = values.map(|values| values.into_iter().map(T::to_bits).collect());
-        Ok(Table { words, entries, marker: PhantomData })
+        Ok(Table { words, entries, marks, marker: PhantomData })
     }
 
     /// `len` elements in every core, each set to `value`.
@@ -65,7 +75,7 @@ impl Epu {
         state.charge(Class::Compute, len as u64 * state.config.alu_cycles, site);
         state.count_moves(0, len);
         let elements = Some(vec![value.to_bits(); len * state.config.cores()]);
-        Ok(LocalArray { words, len, elements, marker: PhantomData })
+        Ok(LocalArray { words, len, elements, marks: None, marker: PhantomData })
     }
 }
 
@@ -76,13 +86,22 @@ impl<T: Element> Table<T> {
         let (state, entries) = (&self.words.state, self.entries.as_deref().unwrap_or(&[0]));
         state.count_moves(0, 1);
         let last = entries.len() as i32 - 1;
-        let mut found = state.compute([index.source()], Cost::Alu, Site::caller(), |out, [at]| {
-            out.iter_mut()
-                .zip(at)
-                .for_each(|(out, &at)| *out = entries[at.clamp(0, last) as usize]);
-        });
+        let mut found =
+            state.compute([index.source()], Rule::All, Cost::Alu, Site::caller(), |out, [at]| {
+                out.iter_mut()
+                    .zip(at)
+                    .for_each(|(out, &at)| *out = entries[at.clamp(0, last) as usize]);
+            });
         if self.entries.is_none() {
             found.leave_out();
+        } else if let (Some(table), Some(indices)) = (&self.marks, &index.register.lanes) {
+            let own = index.register.marks();
+            found.set_marks(|marks| {
+                for (lane, mark) in marks.iter_mut().enumerate() {
+                    let of_entry = table[indices[lane].clamp(0, last) as usize];
+                    *mark = of_entry.max(own.map_or(0, |own| own[lane]));
+                }
+            });
         }
         Var::new(found)
     }
@@ -102,6 +121,10 @@ impl<T: Element> LocalArray<T> {
         }
         if !known {
             found.leave_out();
+        } else if let Some(marks) = &self.marks {
+            found.set_marks(|to| {
+                _ = visit(state, self.len, &index, site, |core, at| to[core] = marks[at])
+            });
         }
         Var::new(found)
     }
@@ -121,13 +144,19 @@ impl<T: Element> LocalArray<T> {
         };
         if !known {
             self.elements = None;
+        } else if value.is_marked || self.marks.is_some() {
+            let marks = self.marks.get_or_insert_with(|| vec![0; self.len * state.config.cores()]);
+            let from = value.array_marks();
+            visit(state, self.len, &index, site, |core, at| {
+                marks[at] = from.as_ref().map_or(0, |from| from[core]);
+            });
         }
     }
 
     fn take_operand(&self, source: Source, cost: Cost, site: Site) -> Register {
         let state = &self.words.state;
         state.count_moves(0, usize::from(matches!(cost, Cost::Alu)));
-        state.compute([source], cost, site, |out, [lanes]| out.copy_from_slice(lanes))
+        state.compute([source], Rule::All, cost, site, |out, [lanes]| out.copy_from_slice(lanes))
     }
 }
 
@@ -139,6 +168,7 @@ fn visit(
     site: Site,
     mut access: impl FnMut(usize, usize),
 ) -> bool {
+    state.expect_written(index, Use::Address, site);
     let Some(indices) = index.in_array(state, site) else { return false };
     let all = state.with_active(site, |active| {
         for core in (0..state.config.cores()).filter(|&core| active.is_none_or(|on| on[core] != 0))

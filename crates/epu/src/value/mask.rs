@@ -2,6 +2,8 @@
 
 use std::{ops, rc::Rc};
 
+use corefield_observe::check::Use;
+
 use super::{Cost, Operand, Register, Source, Var};
 use crate::{
     Element, Epu, ErrorKind, Result,
@@ -35,7 +37,11 @@ impl Mask {
     fn within_enclosing(&self, combine: Binary, site: Site) -> Register {
         let masks = self.0.state.masks.borrow();
         let enclosing = masks.last().map_or(Source::immediate(-1), Source::register);
-        self.0.binary(combine, enclosing, Cost::Mask, site)
+        let mut combined = self.0.binary(combine, enclosing, Cost::Mask, site);
+        self.0.state.expect_written(&combined, Use::Branch, site);
+        // One finding is enough: what the block then stores counts as written.
+        combined.is_marked = false;
+        combined
     }
 }
 

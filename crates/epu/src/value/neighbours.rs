@@ -48,7 +48,9 @@ impl Register {
     fn receive(&self, side: Side, site: Site) -> Self {
         let state = &self.state;
         if self.layout == Layout::UNIFORM {
-            return Self::uniform(state, self.lanes.as_ref().map(|lanes| lanes[0]), site);
+            let mut same = Self::uniform(state, self.lanes.as_ref().map(|lanes| lanes[0]), site);
+            self.marks().inspect(|marks| same.set_marks(|to| to[0] = marks[0]));
+            return same;
         }
         let Some(ahead) = self.layout.depth(side).checked_sub(1) else {
             state.fail(site, ErrorKind::UnfetchedBorder, self.describe_missing_border(side));
@@ -57,15 +59,17 @@ impl Register {
         let behind = state.config.border.min(self.layout.depth(side.opposite()) + 1);
         let layout = self.layout.with_depth(side, ahead).with_depth(side.opposite(), behind);
         let mut result = Self::new(state, layout, self.lanes.is_some(), site);
+        let span = state.config.span();
+        let step = if matches!(side, Side::North | Side::South) { span } else { 1 };
+        let kept = span * span - step;
+        // Lanes that wrap round to the next row land in border cores that are not valid.
+        let pass = |to: &mut [i32], from: &[i32]| match side {
+            Side::North | Side::West => to[step..][..kept].copy_from_slice(&from[..kept]),
+            Side::South | Side::East => to[..kept].copy_from_slice(&from[step..][..kept]),
+        };
         if let (Some(to), Some(from)) = (&mut result.lanes, &self.lanes) {
-            // Lanes that wrap round to the next row land in border cores that are not valid.
-            let span = state.config.span();
-            let step = if matches!(side, Side::North | Side::South) { span } else { 1 };
-            let kept = span * span - step;
-            match side {
-                Side::North | Side::West => to[step..][..kept].copy_from_slice(&from[..kept]),
-                Side::South | Side::East => to[..kept].copy_from_slice(&from[step..][..kept]),
-            }
+            pass(to, from);
+            self.marks().inspect(|marks| result.set_marks(|to| pass(to, marks)));
         }
         result
     }
@@ -92,16 +96,20 @@ impl Register {
         self.push(hops, 1, site);
         let from = self.in_array(state, site);
         let mut result = Self::new(state, Layout::ARRAY, from.is_some(), site);
-        if let (Some(to), Some(from)) = (&mut result.lanes, from) {
-            let vertical = matches!(side, Side::North | Side::South);
-            let (line, step) = if vertical { (size * size, hops * size) } else { (size, hops) };
-            to.fill(fill);
+        let vertical = matches!(side, Side::North | Side::South);
+        let (line, step) = if vertical { (size * size, hops * size) } else { (size, hops) };
+        let pass = |to: &mut [i32], from: &[i32]| {
             for (to, from) in to[..size * size].chunks_mut(line).zip(from.chunks(line)) {
                 match side {
                     Side::North | Side::West => to[step..].copy_from_slice(&from[..line - step]),
                     Side::South | Side::East => to[..line - step].copy_from_slice(&from[step..]),
                 }
             }
+        };
+        if let (Some(to), Some(from)) = (&mut result.lanes, from) {
+            to.fill(fill);
+            pass(to, &from);
+            self.array_marks().inspect(|marks| result.set_marks(|to| pass(to, marks)));
         }
         result
     }

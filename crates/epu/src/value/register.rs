@@ -12,6 +12,7 @@ use crate::{
     error::Site,
     host::Lanes,
     model::{Stamp, State},
+    watch::Rule,
 };
 
 /// Just two pointers, since kernels move values about constantly.
@@ -28,6 +29,9 @@ pub struct Word {
     pub(crate) layout: Layout,
     /// When the flow that fills it ends.
     pub(crate) ready: Stamp,
+    /// Whether the checker has found a lane that nobody wrote. `marks` then says which.
+    pub(crate) is_marked: bool,
+    pub(crate) marks: Vec<i32>,
 }
 
 impl Deref for Register {
@@ -58,8 +62,8 @@ impl Drop for Register {
 /// An operand: a register, or else an immediate. As an enum it would be passed through memory.
 #[derive(Clone, Copy)]
 pub struct Source<'a> {
-    register: Option<&'a Register>,
-    immediate: i32,
+    pub(crate) register: Option<&'a Register>,
+    pub(crate) immediate: i32,
 }
 
 impl<'a> Source<'a> {
@@ -119,7 +123,7 @@ impl Register {
     pub(crate) fn new(state: &Rc<State>, layout: Layout, known: bool, site: Site) -> Self {
         let word = ManuallyDrop::new(state.reserve_word(site));
         let mut register = Self { state: Rc::clone(state), word };
-        (register.layout, register.ready) = (layout, Stamp::default());
+        (register.layout, register.ready, register.is_marked) = (layout, Stamp::default(), false);
         match (known && !state.failed(), register.lanes.is_some()) {
             (true, false) => register.lanes = Some(state.host.take_lanes()),
             (false, true) => register.leave_out(),
@@ -164,6 +168,9 @@ impl Register {
 
     /// Changes how the host stores the value to [`Form::Array`], so it can be updated in place.
     pub(crate) fn make_array(&mut self) {
+        if let Some(marks) = self.array_marks() {
+            self.marks = marks;
+        }
         match (self.layout.form(), &mut self.word.lanes) {
             (Form::Uniform, Some(lanes)) => {
                 let value = lanes[0];
@@ -187,17 +194,28 @@ impl Register {
     /// Takes over the value of `other`, keeping this word.
     pub(crate) fn replace_with(&mut self, mut other: Self) {
         std::mem::swap(&mut self.lanes, &mut other.lanes);
-        (self.layout, self.ready) = (other.layout, other.ready);
+        (self.layout, self.ready, self.is_marked) = (other.layout, other.ready, other.is_marked);
+        if other.is_marked {
+            std::mem::swap(&mut self.marks, &mut other.marks);
+        }
     }
 }
 
 impl State {
+    /// The array's rows, among lanes that are stored with the border.
+    #[inline]
+    pub(crate) fn array_rows<'a>(&self, lanes: &'a [i32]) -> impl Iterator<Item = &'a [i32]> {
+        let (size, span) = (self.config.size, self.config.span());
+        lanes[self.config.border * (span + 1)..]
+            .chunks(span)
+            .take(size)
+            .map(move |row| &row[..size])
+    }
+
     fn crop(&self, lanes: &[i32]) -> Lanes {
-        let config = &self.config;
         let mut cropped = self.host.take_lanes();
-        let rows = lanes[config.border * (config.span() + 1)..].chunks(config.span());
-        for (to, from) in cropped[..config.cores()].chunks_mut(config.size).zip(rows) {
-            to.copy_from_slice(&from[..config.size]);
+        for (to, from) in cropped.chunks_mut(self.config.size).zip(self.array_rows(lanes)) {
+            to.copy_from_slice(from);
         }
         cropped
     }
@@ -229,6 +247,7 @@ impl State {
     pub(crate) fn compute<const K: usize>(
         self: &Rc<Self>,
         sources: [Source; K],
+        rule: Rule,
         cost: Cost,
         site: Site,
         kernel: impl FnOnce(&mut [i32], [&[i32]; K]),
@@ -271,6 +290,9 @@ impl State {
             kernel(out, lanes);
         } else {
             self.convert_and_run(&sources, layout, |lanes| kernel(out, lanes));
+        }
+        if self.has_marks.get() {
+            self.pass_marks(rule, &{ sources }, &mut result);
         }
         result
     }

@@ -8,6 +8,7 @@ use crate::{
     element::Kind,
     error::Site,
     host::{self, Binary, Ternary, Unary},
+    watch::Rule,
 };
 
 /// One value in every core, like quadric's `qVar_t`. It holds a word of each register file until
@@ -53,16 +54,22 @@ impl<T: Element> Operand<T> for &Var<T> {
 impl Register {
     pub(super) fn unary(&self, operation: Unary, cost: Cost, site: Site) -> Self {
         let vectors = self.state.host.vectors();
-        self.state.compute([Source::register(self)], cost, site, |out, [a]| {
+        self.state.compute([Source::register(self)], Rule::All, cost, site, |out, [a]| {
             host::unary(vectors, operation, out, a);
         })
     }
 
     pub(super) fn binary(&self, operation: Binary, other: Source, cost: Cost, site: Site) -> Self {
         let vectors = self.state.host.vectors();
-        self.state.compute([Source::register(self), other], cost, site, |out, [a, b]| {
-            host::binary(vectors, operation, out, a, b);
-        })
+        self.state.compute(
+            [Source::register(self), other],
+            Rule::Binary(operation),
+            cost,
+            site,
+            |out, [a, b]| {
+                host::binary(vectors, operation, out, a, b);
+            },
+        )
     }
 
     #[inline(always)]
@@ -72,14 +79,20 @@ impl Register {
 
     fn ternary_of(&self, operation: Ternary, b: Source, c: Source, site: Site) -> Self {
         let vectors = self.state.host.vectors();
-        self.state.compute([Source::register(self), b, c], Cost::Alu, site, |out, operands| {
-            host::ternary(vectors, operation, out, operands);
-        })
+        self.state.compute(
+            [Source::register(self), b, c],
+            Rule::Ternary(operation),
+            Cost::Alu,
+            site,
+            |out, operands| {
+                host::ternary(vectors, operation, out, operands);
+            },
+        )
     }
 
     /// A copy of `source`, on this value's chip.
     pub(super) fn copy_of(&self, source: Source, cost: Cost, site: Site) -> Self {
-        self.state.compute([source], cost, site, |out, [a]| out.copy_from_slice(a))
+        self.state.compute([source], Rule::All, cost, site, |out, [a]| out.copy_from_slice(a))
     }
 
     /// Stores `source` here in the active cores.
@@ -97,9 +110,15 @@ impl Register {
         if let Some(mask) = self.state.masks.borrow().last() {
             let vectors = self.state.host.vectors();
             let sources = [mask, &result, self].map(Source::register);
-            result = self.state.compute(sources, Cost::Included, site, |out, operands| {
-                host::ternary(vectors, Ternary::Select, out, operands);
-            });
+            result = self.state.compute(
+                sources,
+                Rule::Ternary(Ternary::Select),
+                Cost::Included,
+                site,
+                |out, operands| {
+                    host::ternary(vectors, Ternary::Select, out, operands);
+                },
+            );
         }
         self.replace_with(result);
     }

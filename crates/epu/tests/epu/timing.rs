@@ -1,7 +1,5 @@
 //! Cycle counts, worked out by hand from the machine file.
 
-use std::{cell::RefCell, rc::Rc};
-
 use corefield_epu::{Class::*, *};
 
 use crate::support::*;
@@ -130,38 +128,6 @@ fn the_library_hides_transfers_behind_compute() {
     let profile = epu.finish().unwrap();
     let transfers = profile.busy_cycles(Route::DdrToOcm) + profile.busy_cycles(Route::OcmToDdr);
     assert!(profile.cycles_in(DataExternal) * 20 < transfers, "{profile}");
-}
-
-#[test]
-fn an_observer_sees_every_cycle_and_byte_with_its_line() {
-    let (epu, events) = (chip("q8", &[]), Rc::new(RefCell::new(Vec::new())));
-    let log = Rc::clone(&events);
-    epu.observe(move |event| log.borrow_mut().push(event.clone()));
-    let (input, line) = (epu.load(&Ddr::zeros([1, 1, 30, 30]).unwrap()).unwrap(), line!());
-    kernels::median(&epu, &input, &Ddr::zeros(input.shape()).unwrap(), 3).unwrap();
-    let (profile, events) = (epu.finish().unwrap(), events.take());
-
-    let (mut now, mut moved) = (7, 0);
-    for event in &events {
-        match event.activity {
-            Activity::Array(_) => {
-                assert_eq!(std::mem::replace(&mut now, event.cycles.end), event.cycles.start)
-            }
-            Activity::Transfer { bytes, .. } => moved += bytes,
-            _ => {}
-        }
-    }
-    assert_eq!(now, profile.cycles());
-    assert_eq!(moved, Route::ALL[..5].iter().map(|&route| profile.bytes(route)).sum::<u64>());
-    assert_eq!(events[0].activity, Activity::Allocate(0..900));
-    assert_eq!(
-        (events[1].site.file(), events[1].site.line(), &events[1].cycles),
-        (file!(), line, &(7..179))
-    );
-    assert_eq!(
-        (&events[2].activity, events[2].site.line()),
-        (&Activity::Enter("stencil"), line + 1)
-    );
 }
 
 #[test]

@@ -26,6 +26,10 @@ impl Resource {
     pub fn tile(tile: usize) -> Self {
         Self(4 + tile)
     }
+
+    pub fn as_tile(self) -> Option<usize> {
+        self.0.checked_sub(Self::tile(0).0)
+    }
 }
 
 /// Bytes asked of each resource.
@@ -45,6 +49,8 @@ struct Activity {
     speed: f64,
     /// Bytes a cycle at full speed.
     rates: Demands,
+    /// The last resource that slowed it down.
+    crowded: Option<Resource>,
 }
 
 impl Activity {
@@ -88,12 +94,18 @@ impl Contention {
         let remaining = cycles as f64;
         demands.iter_mut().for_each(|(_, bytes)| *bytes /= remaining.max(1.0));
         self.is_stale |= !demands.is_empty();
-        self.activities.push(Activity { owner, remaining, speed: 1.0, rates: demands });
+        self.activities.push(Activity {
+            owner,
+            remaining,
+            speed: 1.0,
+            rates: demands,
+            crowded: None,
+        });
     }
 
     /// Moves on to the next cycle in which an activity ends, lists those that do, and gives the
     /// cycles that passed. `None` if nothing is under way.
-    pub fn advance(&mut self, finished: &mut Vec<Owner>) -> Option<u64> {
+    pub fn advance(&mut self, finished: &mut Vec<(Owner, Option<Resource>)>) -> Option<u64> {
         if std::mem::take(&mut self.is_stale) {
             self.set_speeds();
         }
@@ -104,7 +116,7 @@ impl Contention {
                 activity.remaining -= cycles * activity.speed;
                 return true;
             }
-            finished.push(activity.owner);
+            finished.push((activity.owner, activity.crowded));
             self.is_stale |= !activity.rates.is_empty();
             false
         });
@@ -138,7 +150,9 @@ impl Contention {
         let mut spare = self.capacities[resource.0];
         for (served, &(draw, activity)) in self.draws.iter().enumerate() {
             let granted = draw.min(spare / (self.draws.len() - served) as f64);
-            self.activities[activity].speed *= granted / draw;
+            let activity = &mut self.activities[activity];
+            activity.speed *= granted / draw;
+            activity.crowded = if granted < draw { Some(resource) } else { activity.crowded };
             spare -= granted;
         }
     }

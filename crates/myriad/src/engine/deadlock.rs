@@ -1,32 +1,51 @@
 //! Telling where every task stands when a run cannot go on.
 
+use corefield_observe::check::Side;
+
 use super::{Core, Engine, Wait};
-use crate::fault::{Fault, FaultKind};
+use crate::{
+    config::CoreId,
+    fault::{Fault, FaultKind},
+};
 
 impl Engine<'_> {
     /// With nothing under way, any task that has not ended waits for ever.
     pub(super) fn deadlock(&self) -> Option<Fault> {
         self.cores.iter().any(|core| core.waiting.is_some()).then(|| {
-            let (time, tasks) = (self.time(), self.describe_tasks());
-            let message = format!("deadlock at cycle {time}: every unfinished task waits{tasks}");
-            Fault::new(FaultKind::Deadlock, message)
+            let message = format!("deadlock at cycle {}: every unfinished task waits", self.time());
+            self.with_tasks(Fault::new(FaultKind::Deadlock, message), None)
         })
     }
 
     pub(super) fn over_limit(&self) -> Fault {
-        let (limit, tasks) = (self.shared.config.max_cycles, self.describe_tasks());
-        Fault::new(FaultKind::Limit, format!("the run passed --max-cycles {limit}{tasks}"))
+        let message = format!("the run passed --max-cycles {}", self.shared.config.max_cycles);
+        self.with_tasks(Fault::new(FaultKind::Limit, message), None)
     }
 
-    fn describe_tasks(&self) -> String {
-        let describe = |core: &Core<'_>| match (core.waiting, core.last_line) {
-            (Some((wait, line)), _) => {
-                format!("\n  {} waits at {line} for {}", core.id, self.describe_wait(wait))
-            }
-            (None, Some(line)) => format!("\n  {} runs, and last waited at {line}", core.id),
-            (None, None) => format!("\n  {} runs", core.id),
-        };
-        self.cores.iter().filter(|core| !core.programs.is_empty()).map(describe).collect()
+    pub(super) fn interrupted(&self) -> Fault {
+        let message = format!("interrupted at cycle {}", self.time());
+        self.with_tasks(Fault::new(FaultKind::Interrupted, message), None)
+    }
+
+    /// Adds where each core that has a task stands, but for `except`.
+    pub(super) fn with_tasks(&self, fault: Fault, except: Option<CoreId>) -> Fault {
+        let is_listed = |core: &&Core<'_>| !core.programs.is_empty() && Some(core.id) != except;
+        self.cores.iter().filter(is_listed).fold(fault, |fault, core| {
+            let (action, text) = match (core.waiting, core.last_line) {
+                (Some((wait, line)), _) => {
+                    let awaited = self.describe_wait(wait);
+                    (format!("waits for {awaited}"), format!("waits at {line} for {awaited}"))
+                }
+                (None, Some(line)) => {
+                    ("runs".to_owned(), format!("runs, and last waited at {line}"))
+                }
+                (None, None) => ("runs".to_owned(), "runs".to_owned()),
+            };
+            let mut side = Side::new(core.id.to_string(), action);
+            side.cycle = Some(core.since);
+            side.backtrace.extend(core.last_line.map(Into::into));
+            fault.with_side(side, &text)
+        })
     }
 
     fn describe_wait(&self, wait: Wait) -> String {

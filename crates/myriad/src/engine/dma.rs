@@ -29,6 +29,8 @@ struct Job {
     current: usize,
     /// Whether its delay is over.
     is_moving: bool,
+    /// When the engine began it.
+    since: u64,
 }
 
 pub(super) struct Bank {
@@ -54,7 +56,7 @@ impl Engine<'_> {
         for descriptor in &mut transfer.descriptors {
             claim(descriptor, &self.shared.hardware)?;
         }
-        let job = Job { ticket, transfer, current: 0, is_moving: false };
+        let job = Job { ticket, transfer, current: 0, is_moving: false, since: 0 };
         match self.dma.engines.iter().position(Option::is_none) {
             Some(engine) => self.begin_descriptor(engine, job),
             None => self.dma.queue.push_back(job),
@@ -67,8 +69,9 @@ impl Engine<'_> {
         let in_ddr = ends_in_ddr(&job.transfer.descriptors[job.current], config) > 0;
         let delay = if job.current == 0 { config.dma.setup } else { config.dma.link };
         let latency = if in_ddr { config.ddr_latency } else { 0 };
-        self.contention.begin(Owner::Dma(engine), delay + latency, Demands::new());
-        self.dma.engines[engine] = Some(Job { is_moving: false, ..job });
+        let delay = delay + latency + self.jitter(delay + latency);
+        self.contention.begin(Owner::Dma(engine), delay, Demands::new());
+        self.dma.engines[engine] = Some(Job { is_moving: false, since: self.time(), ..job });
     }
 
     /// Takes an engine on from the delay or the move that it has just finished.
@@ -77,11 +80,21 @@ impl Engine<'_> {
         let descriptor = job.transfer.descriptors[job.current];
         if !job.is_moving {
             let (cycles, demands) = traffic(&descriptor, &self.shared.config);
+            if let Some(mut recorder) = self.shared.hardware.recorder() {
+                recorder.count_traffic(None, &demands);
+            }
             self.contention.begin(Owner::Dma(engine), cycles, demands);
             self.dma.engines[engine] = Some(Job { is_moving: true, ..job });
             return;
         }
         self.move_bytes(&descriptor);
+        if let Some(mut checker) = self.shared.hardware.checker().filter(|_| descriptor.bytes > 0) {
+            checker.transfer(job.ticket, &descriptor, self.time());
+        }
+        if let Some(mut recorder) = self.shared.hardware.recorder() {
+            let (name, bytes) = (route(&descriptor, &self.shared.config), descriptor.bytes as u64);
+            recorder.profiler.transfer(engine, name, job.since..self.time(), bytes);
+        }
         if job.current + 1 < job.transfer.descriptors.len() {
             return self.begin_descriptor(engine, Job { current: job.current + 1, ..job });
         }
@@ -150,6 +163,17 @@ fn claim(descriptor: &mut Descriptor, hardware: &Hardware) -> Result<(), Fault> 
         sink.resize(*offset + *bytes, 0);
     }
     Ok(())
+}
+
+fn route(descriptor: &Descriptor, config: &Config) -> &'static str {
+    match (descriptor.from, descriptor.to) {
+        (End::Stream { .. }, _) => "from a source",
+        (_, End::Stream { .. }) => "to a sink",
+        (End::Memory(from), End::Memory(to)) => {
+            let [from, to] = [from, to].map(|rows| usize::from(rows.address >= config.cmx.bytes()));
+            [["CMX to CMX", "CMX to DDR"], ["DDR to CMX", "DDR to DDR"]][from][to]
+        }
+    }
 }
 
 fn ends_in_ddr(descriptor: &Descriptor, config: &Config) -> usize {

@@ -9,13 +9,16 @@ mod dma;
 mod sync;
 
 use std::{
-    cell::{Cell, RefCell},
+    cell::{Cell, RefCell, RefMut},
     collections::VecDeque,
+    mem,
+    ops::Range,
     pin::Pin,
     task::{Context, Waker},
 };
 
 pub(crate) use contention::{Demands, Resource};
+use corefield_fabric::interrupt;
 pub(crate) use dma::Stream;
 
 use self::contention::{Contention, Owner};
@@ -25,6 +28,7 @@ use crate::{
     fault::{self, Fault, FaultKind, Line},
     memory::{Arena, Memory},
     sync::Message,
+    watch::{Checker, Recorder},
 };
 
 /// The state of a chip that outlasts a run.
@@ -34,6 +38,32 @@ pub(crate) struct Hardware {
     pub slices: Vec<Arena>,
     pub streams: RefCell<Vec<Stream>>,
     pub usage: RefCell<Usage>,
+    pub checker: Option<Box<RefCell<Checker>>>,
+    pub recorder: Option<Box<RefCell<Recorder>>>,
+    /// The source of `--perturb`'s delays.
+    pub jitter: Option<RefCell<fastrand::Rng>>,
+}
+
+impl Hardware {
+    #[inline]
+    pub fn checker(&self) -> Option<RefMut<'_, Checker>> {
+        self.checker.as_ref().map(|checker| checker.borrow_mut())
+    }
+
+    #[inline]
+    pub fn recorder(&self) -> Option<RefMut<'_, Recorder>> {
+        self.recorder.as_ref().map(|recorder| recorder.borrow_mut())
+    }
+
+    /// Tells of a new buffer, and whether its zeros count as written.
+    pub fn note_buffer(&self, addresses: Range<usize>, line: Line, is_written: bool) {
+        if let Some(mut checker) = self.checker() {
+            checker.allocate(addresses.clone(), line, is_written);
+        }
+        if let Some(mut recorder) = self.recorder() {
+            recorder.allocate(addresses, line);
+        }
+    }
 }
 
 /// What the tasks of a run share with the engine.
@@ -115,6 +145,8 @@ struct Core<'a> {
     delivery: Message,
     /// When the current stretch of work would end without contention.
     due: u64,
+    /// When that stretch, or the current wait, began.
+    since: u64,
 }
 
 /// The numbers of the tasks, or of the transfers, that have ended.
@@ -132,7 +164,7 @@ impl Ended {
 }
 
 /// The entry at `index`, which is made if the table is too short.
-fn grow_to<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
+pub(crate) fn grow_to<T: Default>(table: &mut Vec<T>, index: usize) -> &mut T {
     if index >= table.len() {
         table.resize_with(index + 1, T::default);
     }
@@ -163,6 +195,7 @@ impl<'a> Engine<'a> {
             last_line: None,
             delivery: Message::default(),
             due: 0,
+            since: 0,
         };
         Self {
             shared,
@@ -179,6 +212,21 @@ impl<'a> Engine<'a> {
 
     /// Runs `main` on LEON 0, until every task and transfer has ended.
     pub fn run(mut self, main: Program<'a>) -> Result<(), Fault> {
+        let outcome = self.play_all(main);
+        if let Some(mut recorder) = self.shared.hardware.recorder() {
+            for (index, core) in self.cores.iter().enumerate() {
+                let cycles = core.since..self.time().max(core.since);
+                match core.waiting {
+                    Some((wait, line)) => recorder.spend(index, line, wait.into(), cycles),
+                    None if !core.programs.is_empty() => recorder.abandon(index, cycles),
+                    None => {}
+                }
+            }
+        }
+        outcome
+    }
+
+    fn play_all(&mut self, main: Program<'a>) -> Result<(), Fault> {
         self.enqueue(0, main);
         let mut finished = Vec::new();
         loop {
@@ -193,9 +241,12 @@ impl<'a> Engine<'a> {
             if time > self.shared.config.max_cycles {
                 return Err(self.over_limit());
             }
-            for owner in finished.drain(..) {
+            if interrupt::requested() {
+                return Err(self.interrupted());
+            }
+            for (owner, crowded) in finished.drain(..) {
                 match owner {
-                    Owner::Core(core) => self.end_work(core),
+                    Owner::Core(core) => self.end_work(core, crowded),
                     Owner::Dma(engine) => self.continue_dma(engine),
                 }
             }
@@ -209,6 +260,7 @@ impl<'a> Engine<'a> {
     fn enqueue(&mut self, core: usize, program: Program<'a>) {
         self.cores[core].programs.push_back(program);
         if self.cores[core].programs.len() == 1 {
+            self.begin_task(core);
             self.runnable.push_back(core);
         }
     }
@@ -237,6 +289,11 @@ impl<'a> Engine<'a> {
                 self.cores[core].due = self.time() + cycles;
                 let mut usage = self.shared.hardware.usage.borrow_mut();
                 usage.core(self.cores[core].id).busy_cycles += cycles;
+                if let Some(mut recorder) = self.shared.hardware.recorder() {
+                    recorder.count_traffic(Some(self.cores[core].id), &demands);
+                }
+                // Chance collisions at the ports could cost a core this much.
+                let cycles = cycles + self.jitter(cycles / 4 + 2);
                 self.contention.begin(Owner::Core(core), cycles, demands);
                 return Ok(false);
             }
@@ -278,28 +335,74 @@ impl<'a> Engine<'a> {
         };
         let cycles = |step: &Step| if let Step::Work { cycles, .. } = step { *cycles } else { 0 };
         self.shared.time.set(time + core.steps.iter().map(cycles).sum::<u64>());
-        Err(fault.on(core.id, self.shared.time.get()))
+        let (id, is_interrupt) = (core.id, fault.kind() == FaultKind::Interrupted);
+        let fault = fault.on(id, self.shared.time.get());
+        Err(if is_interrupt { self.with_tasks(fault, Some(id)) } else { fault })
     }
 
-    fn end_work(&mut self, core: usize) {
-        let lost = self.time() - self.cores[core].due;
-        self.shared.hardware.usage.borrow_mut().core(self.cores[core].id).contention_cycles += lost;
-        self.runnable.push_back(core);
+    /// `crowded` is the resource that last slowed the work down.
+    fn end_work(&mut self, index: usize, crowded: Option<Resource>) {
+        let (hardware, now) = (&self.shared.hardware, self.time());
+        let core = &mut self.cores[index];
+        let (lost, since) = (now - core.due, mem::replace(&mut core.since, now));
+        hardware.usage.borrow_mut().core(core.id).contention_cycles += lost;
+        if let Some(mut recorder) = hardware.recorder() {
+            recorder.work(index, since..now, core.due - since);
+        }
+        if let Some((mut checker, tile)) =
+            hardware.checker().zip(crowded.and_then(Resource::as_tile))
+        {
+            checker.note_conflict(index, tile, lost, now);
+        }
+        self.runnable.push_back(index);
     }
 
-    fn end_task(&mut self, core: usize) {
-        let core = &mut self.cores[core];
-        (core.returned, core.last_line) = (false, None);
-        if let Some(Program { id, .. }) = core.programs.pop_front() {
-            let wait = Wait::Task(id, core.id);
-            self.ended_tasks.insert(id);
-            self.wake_waiter(wait);
+    fn begin_task(&mut self, index: usize) {
+        let (hardware, now) = (&self.shared.hardware, self.time());
+        let core = &mut self.cores[index];
+        let Some(&Program { id, .. }) = core.programs.front() else { return };
+        core.since = now;
+        if let Some(mut checker) = hardware.checker() {
+            checker.follow_task(index, id);
+        }
+        if let Some(mut recorder) =
+            hardware.recorder().filter(|recorder| recorder.profiler.traces())
+        {
+            recorder.profiler.enter(index, "task", now);
         }
     }
 
-    fn wake(&mut self, core: usize) {
-        self.cores[core].waiting = None;
-        self.runnable.push_back(core);
+    fn end_task(&mut self, index: usize) {
+        let (hardware, now) = (&self.shared.hardware, self.time());
+        let core = &mut self.cores[index];
+        (core.returned, core.last_line) = (false, None);
+        let Some(Program { id, .. }) = core.programs.pop_front() else { return };
+        if let Some(mut checker) = hardware.checker() {
+            checker.signal_task(index, id);
+        }
+        if let Some(mut recorder) = hardware.recorder() {
+            recorder.profiler.leave(index, now);
+        }
+        let wait = Wait::Task(id, core.id);
+        self.ended_tasks.insert(id);
+        self.wake_waiter(wait);
+        self.begin_task(index);
+    }
+
+    fn wake(&mut self, index: usize) {
+        let (now, core) = (self.time(), &mut self.cores[index]);
+        let since = mem::replace(&mut core.since, now);
+        if let Some(((wait, line), mut recorder)) =
+            core.waiting.take().zip(self.shared.hardware.recorder())
+        {
+            recorder.spend(index, line, wait.into(), since..now);
+        }
+        self.runnable.push_back(index);
+    }
+
+    /// Under `--perturb`, a delay of up to `most` cycles.
+    fn jitter(&self, most: u64) -> u64 {
+        self.shared.hardware.jitter.as_ref().map_or(0, |random| random.borrow_mut().u64(..=most))
     }
 
     /// Wakes the one core, if any, that holds the task handle or the ticket.

@@ -41,31 +41,44 @@ impl Engine<'_> {
         Ok(())
     }
 
-    pub(super) fn try_send(&mut self, core: usize, mailbox: usize, message: Message) -> bool {
-        let mailbox = grow_to(&mut self.mailboxes, mailbox);
-        if let Some(receiver) = mailbox.receivers.pop_front() {
+    pub(super) fn try_send(&mut self, core: usize, index: usize, message: Message) -> bool {
+        let (depth, mailbox) =
+            (self.shared.config.mailbox_depth, grow_to(&mut self.mailboxes, index));
+        let receiver = mailbox.receivers.pop_front();
+        let fits = receiver.is_some() || mailbox.messages.len() < depth;
+        if let Some(mut checker) = self.shared.hardware.checker() {
+            checker.send(core, index);
+            if fits {
+                checker.admit(core, index, depth);
+            }
+            receiver.inspect(|&receiver| checker.receive(receiver, index));
+        }
+        if let Some(receiver) = receiver {
             self.cores[receiver].delivery = message;
             self.wake(receiver);
             return true;
         }
         mailbox.messages.push_back(message);
-        let fits = mailbox.messages.len() <= self.shared.config.mailbox_depth;
         if !fits {
             mailbox.senders.push_back(core);
         }
         fits
     }
 
-    pub(super) fn try_receive(&mut self, core: usize, mailbox: usize) -> bool {
-        let mailbox = grow_to(&mut self.mailboxes, mailbox);
+    pub(super) fn try_receive(&mut self, core: usize, index: usize) -> bool {
+        let mailbox = grow_to(&mut self.mailboxes, index);
         let Some(message) = mailbox.messages.pop_front() else {
             mailbox.receivers.push_back(core);
             return false;
         };
         self.cores[core].delivery = message;
-        if let Some(sender) = mailbox.senders.pop_front() {
-            self.wake(sender);
+        let sender = mailbox.senders.pop_front();
+        if let Some(mut checker) = self.shared.hardware.checker() {
+            checker.receive(core, index);
+            sender
+                .inspect(|&sender| checker.admit(sender, index, self.shared.config.mailbox_depth));
         }
+        sender.inspect(|&sender| self.wake(sender));
         true
     }
 }

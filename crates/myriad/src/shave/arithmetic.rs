@@ -3,55 +3,55 @@
 use std::array;
 
 use super::{Shave, Unit};
-use crate::{FloatLane, IntegerLane, Lane, Mask, Reg};
+use crate::{FloatLane, IntegerLane, Lane, Mask, Reg, register::Tag, watch::Marks};
 
 impl Shave {
-    /// Issues arithmetic on `N` lanes of `T`, and gives the cycle in which its result is ready.
+    /// Issues arithmetic on `N` lanes of `T`, and gives its result's tag from its operands'.
     #[inline(always)]
-    fn compute<T: Lane, const N: usize>(&mut self, flops_a_lane: usize, ready: u64) -> u64 {
-        let cycle = self.issue(unit_for::<T, N>(), ready);
+    fn compute<T: Lane, const N: usize>(&mut self, flops_a_lane: usize, operands: Tag) -> Tag {
+        let cycle = self.issue(unit_for::<T, N>(), operands.ready);
         if T::IS_FLOAT {
             self.flops = self.flops.wrapping_add((flops_a_lane * N) as u64);
-            cycle.wrapping_add(self.timing.float)
+            operands.at(cycle.wrapping_add(self.timing.float))
         } else {
-            cycle.wrapping_add(self.timing.integer)
+            operands.at(cycle.wrapping_add(self.timing.integer))
         }
     }
 
     /// Like `compute`, for a divide or a root, which holds its unit throughout.
     #[inline(always)]
-    fn compute_slowly<T: Lane, const N: usize>(&mut self, ready: u64) -> u64 {
-        self.compute::<T, N>(1, ready);
+    fn compute_slowly<T: Lane, const N: usize>(&mut self, operands: Tag) -> Tag {
+        self.compute::<T, N>(1, operands);
         let done = self.processor.clock.wrapping_add(self.timing.divide);
         self.slots[unit_for::<T, N>() as usize].free = done;
-        done
+        operands.at(done)
     }
 
     /// Like `compute`, on the compare/move unit.
     #[inline(always)]
-    fn rearrange(&mut self, ready: u64) -> u64 {
-        self.issue(Unit::CompareMove, ready).wrapping_add(self.timing.moves)
+    fn rearrange(&mut self, operands: Tag) -> Tag {
+        operands.at(self.issue(Unit::CompareMove, operands.ready).wrapping_add(self.timing.moves))
     }
 
     /// `a + b`.
     #[inline(always)]
     pub fn add<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        let ready = self.compute::<T, N>(1, a.ready.max(b.ready));
-        if T::IS_F32 { Reg::from_bits(a.bits + b.bits, ready) } else { a.zip(b, ready, T::plus) }
+        let tag = self.compute::<T, N>(1, a.tag.join(b.tag));
+        if T::IS_F32 { Reg::from_bits(a.bits + b.bits, tag) } else { a.zip(b, tag, T::plus) }
     }
 
     /// `a - b`.
     #[inline(always)]
     pub fn sub<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        let ready = self.compute::<T, N>(1, a.ready.max(b.ready));
-        if T::IS_F32 { Reg::from_bits(a.bits - b.bits, ready) } else { a.zip(b, ready, T::minus) }
+        let tag = self.compute::<T, N>(1, a.tag.join(b.tag));
+        if T::IS_F32 { Reg::from_bits(a.bits - b.bits, tag) } else { a.zip(b, tag, T::minus) }
     }
 
     /// `a * b`.
     #[inline(always)]
     pub fn mul<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        let ready = self.compute::<T, N>(1, a.ready.max(b.ready));
-        if T::IS_F32 { Reg::from_bits(a.bits * b.bits, ready) } else { a.zip(b, ready, T::times) }
+        let tag = self.compute::<T, N>(1, a.tag.join(b.tag));
+        if T::IS_F32 { Reg::from_bits(a.bits * b.bits, tag) } else { a.zip(b, tag, T::times) }
     }
 
     /// `sum + a * b`, in one operation. It rounds twice, unless it is fp32 and [`Shave::is_fused`].
@@ -62,11 +62,11 @@ impl Shave {
         a: Reg<T, N>,
         b: Reg<T, N>,
     ) -> Reg<T, N> {
-        let ready = self.compute::<T, N>(2, a.ready.max(b.ready).max(sum.ready));
+        let tag = self.compute::<T, N>(2, a.tag.join(b.tag).join(sum.tag));
         match (T::IS_F32, self.timing.fuser) {
-            (true, None) => Reg::from_bits(sum.bits + a.bits * b.bits, ready),
-            (true, Some(host)) => Reg::from_bits(host.add_product(sum.bits, a.bits, b.bits), ready),
-            (false, _) => sum.zip(a.zip(b, ready, T::times), ready, T::plus),
+            (true, None) => Reg::from_bits(sum.bits + a.bits * b.bits, tag),
+            (true, Some(host)) => Reg::from_bits(host.add_product(sum.bits, a.bits, b.bits), tag),
+            (false, _) => sum.zip(a.zip(b, tag, T::times), tag, T::plus),
         }
     }
 
@@ -78,34 +78,36 @@ impl Shave {
         a: Reg<T, N>,
         b: Reg<T, N>,
     ) -> Reg<T, N> {
-        let ready = self.compute::<T, N>(2, a.ready.max(b.ready).max(sum.ready));
+        let tag = self.compute::<T, N>(2, a.tag.join(b.tag).join(sum.tag));
         match (T::IS_F32, self.timing.fuser) {
-            (true, None) => Reg::from_bits(sum.bits - a.bits * b.bits, ready),
+            (true, None) => Reg::from_bits(sum.bits - a.bits * b.bits, tag),
             (true, Some(host)) => {
-                Reg::from_bits(host.add_product(sum.bits, a.bits * -1.0, b.bits), ready)
+                Reg::from_bits(host.add_product(sum.bits, a.bits * -1.0, b.bits), tag)
             }
-            (false, _) => sum.zip(a.zip(b, ready, T::times), ready, T::minus),
+            (false, _) => sum.zip(a.zip(b, tag, T::times), tag, T::minus),
         }
     }
 
     /// `a / b`.
     #[inline(always)]
     pub fn div<T: FloatLane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        let ready = self.compute_slowly::<T, N>(a.ready.max(b.ready));
-        a.zip(b, ready, |a, b| T::narrow(a.widen() / b.widen()))
+        let tag = self.compute_slowly::<T, N>(a.tag.join(b.tag));
+        a.zip(b, tag, |a, b| T::narrow(a.widen() / b.widen()))
     }
 
     /// The square root.
     #[inline(always)]
     pub fn sqrt<T: FloatLane, const N: usize>(&mut self, a: Reg<T, N>) -> Reg<T, N> {
-        let ready = self.compute_slowly::<T, N>(a.ready);
-        a.zip(a, ready, |a, _| T::narrow(a.widen().sqrt()))
+        let tag = self.compute_slowly::<T, N>(a.tag);
+        a.zip(a, tag, |a, _| T::narrow(a.widen().sqrt()))
     }
 
     /// The sum of the lanes, added in pairs, on the scalar or the integer unit.
     #[inline(always)]
     pub fn sum<T: Lane, const N: usize>(&mut self, a: Reg<T, N>) -> Reg<T, 1> {
-        let ready = self.compute::<T, 1>(N - 1, a.ready);
+        let mut tag = self.compute::<T, 1>(N - 1, a.tag);
+        let size = size_of::<T>();
+        tag.marks = tag.marks.remap(Marks::NONE, 1, size, move |_| Marks::lane(0, N * size));
         let (mut lanes, mut live) = (a.lanes(), N);
         while live > 1 {
             let half = live.div_ceil(2);
@@ -114,57 +116,66 @@ impl Shave {
             }
             live = half;
         }
-        Reg::from_lanes([lanes[0]], ready)
+        Reg::from_lanes([lanes[0]], tag)
     }
 
     /// Bitwise and.
     #[inline(always)]
     pub fn and<T: IntegerLane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        Reg::from_bits(a.bits & b.bits, self.compute::<T, N>(0, a.ready.max(b.ready)))
+        let mut tag = self.compute::<T, N>(0, a.tag.join(b.tag));
+        // A written zero clears what it is combined with.
+        tag.marks = tag.marks.remap(Marks::NONE, N * size_of::<T>(), 1, move |byte| {
+            let is_zero = |value: Reg<T, N>| {
+                bytemuck::bytes_of(&value.bits)[byte] == 0 && !value.tag.marks.has(byte)
+            };
+            u32::from(!is_zero(a) && !is_zero(b)) << byte
+        });
+        Reg::from_bits(a.bits & b.bits, tag)
     }
 
     /// Bitwise or.
     #[inline(always)]
     pub fn or<T: IntegerLane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        Reg::from_bits(a.bits | b.bits, self.compute::<T, N>(0, a.ready.max(b.ready)))
+        Reg::from_bits(a.bits | b.bits, self.compute::<T, N>(0, a.tag.join(b.tag)))
     }
 
     /// Bitwise exclusive or.
     #[inline(always)]
     pub fn xor<T: IntegerLane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        Reg::from_bits(a.bits ^ b.bits, self.compute::<T, N>(0, a.ready.max(b.ready)))
+        Reg::from_bits(a.bits ^ b.bits, self.compute::<T, N>(0, a.tag.join(b.tag)))
     }
 
     /// Shifts each lane left.
     #[inline(always)]
     pub fn shl<T: IntegerLane, const N: usize>(&mut self, a: Reg<T, N>, bits: u32) -> Reg<T, N> {
-        a.zip(a, self.compute::<T, N>(0, a.ready), |a, _| a.shifted_left(bits))
+        a.zip(a, self.compute::<T, N>(0, a.tag), |a, _| a.shifted_left(bits))
     }
 
     /// Shifts each lane right, keeping the sign of a signed type.
     #[inline(always)]
     pub fn shr<T: IntegerLane, const N: usize>(&mut self, a: Reg<T, N>, bits: u32) -> Reg<T, N> {
-        a.zip(a, self.compute::<T, N>(0, a.ready), |a, _| a.shifted_right(bits))
+        a.zip(a, self.compute::<T, N>(0, a.tag), |a, _| a.shifted_right(bits))
     }
 
     /// `a` where it is less than `b`, and otherwise `b`.
     #[inline(always)]
     pub fn min<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        a.zip(b, self.rearrange(a.ready.max(b.ready)), |a, b| if a < b { a } else { b })
+        a.zip(b, self.rearrange(a.tag.join(b.tag)), |a, b| if a < b { a } else { b })
     }
 
     /// `a` where it is greater than `b`, and otherwise `b`.
     #[inline(always)]
     pub fn max<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        a.zip(b, self.rearrange(a.ready.max(b.ready)), |a, b| if a > b { a } else { b })
+        a.zip(b, self.rearrange(a.tag.join(b.tag)), |a, b| if a > b { a } else { b })
     }
 
     /// Where `a < b`.
     #[inline(always)]
     pub fn less<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Mask<N> {
-        let ready = self.rearrange(a.ready.max(b.ready));
+        let mut tag = self.rearrange(a.tag.join(b.tag));
+        tag.marks = resize::<T, u8, N>(tag.marks);
         let (a, b) = (a.lanes(), b.lanes());
-        Mask { lanes: array::from_fn(|lane| a[lane] < b[lane]), ready }
+        Mask { lanes: array::from_fn(|lane| a[lane] < b[lane]), tag }
     }
 
     /// `a` where `mask` holds, and `b` elsewhere.
@@ -175,9 +186,11 @@ impl Shave {
         a: Reg<T, N>,
         b: Reg<T, N>,
     ) -> Reg<T, N> {
-        let ready = self.rearrange(mask.ready.max(a.ready).max(b.ready));
+        let mut tag = self.rearrange(mask.tag.join(a.tag).join(b.tag));
+        let chosen = pick::<T, N, N>(a, b, move |at| if mask.lanes[at] { at } else { N + at });
+        tag.marks = chosen | resize::<u8, T, N>(mask.tag.marks);
         let (a, b) = (a.lanes(), b.lanes());
-        Reg::from_lanes(array::from_fn(|at| if mask.lanes[at] { a[at] } else { b[at] }), ready)
+        Reg::from_lanes(array::from_fn(|at| if mask.lanes[at] { a[at] } else { b[at] }), tag)
     }
 
     /// Picks lanes from two registers: `0..N` are `a`'s and `N..2N` are `b`'s.
@@ -192,9 +205,10 @@ impl Shave {
         b: Reg<T, N>,
         picks: [usize; M],
     ) -> Reg<T, M> {
-        let ready = self.rearrange(a.ready.max(b.ready));
+        let mut tag = self.rearrange(a.tag.join(b.tag));
+        tag.marks = pick::<T, N, M>(a, b, move |lane| picks[lane]);
         let both = [a.lanes(), b.lanes()];
-        Reg::from_lanes(array::from_fn(|lane| both[picks[lane] / N][picks[lane] % N]), ready)
+        Reg::from_lanes(array::from_fn(|lane| both[picks[lane] / N][picks[lane] % N]), tag)
     }
 
     /// Converts each lane, rounding to nearest. Integers saturate, and take NaN as 0.
@@ -202,8 +216,29 @@ impl Shave {
     pub fn convert<U: Lane, T: Lane, const N: usize>(&mut self, a: Reg<T, N>) -> Reg<U, N> {
         let lanes = a.lanes();
         let converted = array::from_fn(|lane| U::narrow(lanes[lane].widen()));
-        Reg::from_lanes(converted, self.rearrange(a.ready))
+        Reg::from_lanes(
+            converted,
+            Tag { marks: resize::<T, U, N>(a.tag.marks), ..self.rearrange(a.tag) },
+        )
     }
+}
+
+/// The marks of `N` lanes of `T`, for lanes of `U`.
+#[inline(always)]
+fn resize<T, U, const N: usize>(marks: Marks) -> Marks {
+    marks.remap(Marks::NONE, N, size_of::<U>(), |lane| Marks::lane(lane, size_of::<T>()))
+}
+
+/// The marks of `M` lanes, each of which `choose` takes from the `2N` of two registers.
+#[inline(always)]
+fn pick<T, const N: usize, const M: usize>(
+    a: Reg<T, N>,
+    b: Reg<T, N>,
+    choose: impl Fn(usize) -> usize,
+) -> Marks {
+    a.tag.marks.remap(b.tag.marks, M, size_of::<T>(), move |lane| {
+        Marks::lane(choose(lane) % N, size_of::<T>()) << (16 * (choose(lane) / N % 2))
+    })
 }
 
 #[inline(always)]

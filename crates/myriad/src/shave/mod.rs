@@ -22,7 +22,10 @@ use crate::{
     Buffer, Lane, Processor, Reg,
     config::{CoreId, ShaveTiming},
     engine::Shared,
+    fault::Line,
     memory::Arena,
+    register::Tag,
+    watch::Marks,
 };
 
 /// The units that take one operation a cycle. The two load/store units are kept apart.
@@ -62,7 +65,7 @@ pub struct Shave {
 }
 
 impl Shave {
-    pub(crate) fn new(shared: Rc<Shared>, index: usize) -> Self {
+    pub(crate) fn new(shared: Rc<Shared>, index: usize, started: Line) -> Self {
         let cmx = shared.config.cmx;
         Self {
             timing: shared.config.shave,
@@ -74,17 +77,18 @@ impl Shave {
             own_latency: cmx.own_latency,
             other_latency: cmx.other_latency,
             arena: shared.hardware.slices[index],
-            processor: Processor::new(shared, CoreId::Shave(index)),
+            processor: Processor::new(shared, CoreId::Shave(index), started),
         }
     }
 
-    /// Takes `len` zeroed elements from this SHAVE's slice, until the task ends. Asking for more
-    /// than is free is a fault.
+    /// Takes `len` elements from this SHAVE's slice, until the task ends. Asking for more than is
+    /// free is a fault. They read as zero, but the checker counts them as written by nobody.
     #[track_caller]
     pub fn alloc<T: Pod>(&mut self, len: usize) -> Buffer<T> {
         let (buffer, addresses) = self.arena.take(len).unwrap_or_else(|fault| fault.raise());
         let hardware = &self.shared.hardware;
-        hardware.memory.zero(addresses);
+        hardware.memory.fill(addresses.clone(), 0);
+        hardware.note_buffer(addresses, buffer.origin, false);
         hardware.usage.borrow_mut().note_cmx(self.index(), self.arena.used_bytes());
         buffer
     }
@@ -105,10 +109,11 @@ impl Shave {
     #[track_caller]
     pub fn load<T: Lane, const N: usize>(&mut self, buffer: Buffer<T>, index: usize) -> Reg<T, N> {
         let address = buffer.address_of("load", index, N);
-        let lanes = self.processor.read::<[T; N], true>(address);
+        let (lanes, marks) = self.processor.read::<[T; N], false>(address);
         let is_own = address.wrapping_sub(self.slice_start) < self.slice_bytes;
         let latency = if is_own { self.own_latency } else { self.other_latency };
-        Reg::from_lanes(lanes, self.issue_load_store(Reg::<T, N>::BYTES, 0).wrapping_add(latency))
+        let ready = self.issue_load_store(Reg::<T, N>::BYTES, 0).wrapping_add(latency);
+        Reg::from_lanes(lanes, Tag { ready, marks })
     }
 
     /// Stores the lanes of `value` from `index` on.
@@ -121,15 +126,15 @@ impl Shave {
         value: Reg<T, N>,
     ) {
         let address = buffer.address_of("store", index, N);
-        self.processor.write::<[T; N], true>(address, value.lanes());
-        self.issue_load_store(Reg::<T, N>::BYTES, value.ready);
+        self.processor.write::<[T; N], false>(address, value.lanes(), value.tag.marks);
+        self.issue_load_store(Reg::<T, N>::BYTES, value.tag.ready);
     }
 
     /// Gives the lanes to Rust code, to branch on: waits for `value` and issues a branch.
     #[inline(always)]
     #[track_caller]
     pub fn read<T: Lane, const N: usize>(&mut self, value: Reg<T, N>) -> [T; N] {
-        self.branch(value.ready);
+        self.branch(value.tag.ready, value.tag.marks, Reg::<T, N>::BYTES);
         value.lanes()
     }
 
@@ -140,7 +145,7 @@ impl Shave {
     pub fn loop_back(&mut self) {
         self.issue(Unit::Integer, 0);
         self.issue(Unit::CompareMove, 0);
-        self.branch(0);
+        self.branch(0, Marks::NONE, 0);
     }
 
     /// Accounts for `count` independent integer operations, such as address arithmetic done in
@@ -154,10 +159,10 @@ impl Shave {
 
     #[inline(always)]
     #[track_caller]
-    fn branch(&mut self, condition_ready: u64) {
+    fn branch(&mut self, condition_ready: u64, marks: Marks, bytes: usize) {
         let cycle = self.issue(Unit::Branch, condition_ready);
         self.processor.clock = cycle.wrapping_add(self.timing.branch);
-        self.check_deadline();
+        self.note_branch(marks, bytes);
     }
 
     /// Issues one operation and gives its cycle.

@@ -1,0 +1,161 @@
+//! Feeds the common profiler. The array is one core to it, since all its cores do the same.
+
+use std::ops::Range;
+
+use corefield_fabric::{OutputError, Record, RunOptions};
+use corefield_observe::profile::{
+    Block, Cause, Engine, Kind, Level, Link, Memory, Plan, Profiler, Region, Roofline, Totals,
+};
+
+use crate::{Class, Config, Profile, Route, error::Site};
+
+const ARRAY: usize = 0;
+/// Without a trace, work reaches the timeline in windows of this fraction of the time so far.
+const WINDOW_SHIFT: u32 = 12;
+
+/// The name and the two ends of each [`Route`].
+const ROUTES: [[&str; 3]; 6] = [
+    ["DDR to OCM", "DDR", "OCM"],
+    ["OCM to DDR", "OCM", "DDR"],
+    ["flow in", "OCM", "array"],
+    ["flow out", "array", "OCM"],
+    ["broadcast", "OCM", "array"],
+    ["neighbours", "array", "array"],
+];
+
+fn cause(class: Class) -> Cause {
+    let (kind, advice) = match class {
+        Class::Predication => (Kind::Compute, "`select` is one cycle, and a block is two more."),
+        Class::Compute => {
+            (Kind::Compute, "Use `epu.mac` for sums of products, and avoid division.")
+        }
+        Class::DataArray => (Kind::Compute, "`neighbours` gives all four sides for one exchange."),
+        Class::Mac => (Kind::Compute, ""),
+        Class::DataExternal => {
+            (Kind::Wait, "Load the next block before working on this one, or keep data in OCM.")
+        }
+        Class::DataOcm => (
+            Kind::Stall,
+            "Fetch a tile ahead, and write to another tensor than the one being read.",
+        ),
+    };
+    Cause::new(class.name(), kind, advice)
+}
+
+pub(crate) struct Recorder {
+    pub profiler: Profiler,
+    /// The innermost scope's name, or nothing.
+    function: &'static str,
+    /// The cycles that the timeline has yet to be told of.
+    window: Range<u64>,
+    /// How many of those the array waited for a flow.
+    stalled: u64,
+    /// The tensors in OCM when it was fullest.
+    fullest: Vec<(Range<usize>, Site)>,
+    most_bytes: usize,
+}
+
+impl Recorder {
+    pub fn new(config: &Config, options: &RunOptions) -> Result<Self, OutputError> {
+        let (mut plan, size) = (Plan::new("epu", config.clock_mhz), config.size as u32);
+        plan.causes = Class::ALL.map(cause).into();
+        plan.cores = vec![Block::new("array", 0, 4).spanning(4, 4).with_lanes(size, size)];
+        plan.parts = [("DDR", 0), ("OCM", 2)]
+            .map(|(name, col)| Block::new(name, 0, col).spanning(4, 1))
+            .into();
+        plan.engines = ["DDR", "flows in", "flows out"].map(|name| Engine::new(name, None)).into();
+        let (mut profiler, fill) = (Profiler::new(plan, options)?, config.pipeline_fill_cycles);
+        let frame = corefield_observe::Frame {
+            function: Some("(filling the pipeline)".to_owned()),
+            ..Default::default()
+        };
+        let site = profiler.site_of(frame);
+        profiler.spend(ARRAY, site, Class::Compute as usize, 0..fill);
+        let (window, fullest) = (fill..fill, Vec::new());
+        Ok(Self { profiler, function: "", window, stalled: 0, fullest, most_bytes: 0 })
+    }
+
+    /// The array's next cycles.
+    #[inline]
+    pub fn spend(&mut self, class: Class, cycles: Range<u64>, site: Site) {
+        let (site, count) = (self.profiler.site(self.function, site), cycles.end - cycles.start);
+        self.profiler.count(ARRAY, site, class as usize, count);
+        if class == Class::DataExternal || self.profiler.traces() {
+            self.close_window();
+            self.window = cycles.end..cycles.end;
+            return self.profiler.span(ARRAY, class as usize, cycles);
+        }
+        self.window.end = cycles.end;
+        self.stalled += if class == Class::DataOcm { count } else { 0 };
+        if cycles.end - self.window.start > cycles.end >> WINDOW_SHIFT {
+            self.close_window();
+        }
+    }
+
+    fn close_window(&mut self) {
+        self.profiler.blend(ARRAY, self.window.clone(), std::mem::take(&mut self.stalled));
+        self.window.start = self.window.end;
+    }
+
+    #[inline]
+    pub fn transfer(&mut self, engine: usize, route: Route, cycles: Range<u64>, bytes: usize) {
+        self.profiler.transfer(engine, ROUTES[route as usize][0], cycles, bytes as u64);
+    }
+
+    pub fn enter(&mut self, name: &'static str) {
+        self.function = name;
+        self.profiler.enter(ARRAY, name, self.window.end);
+    }
+
+    /// Ends a scope, and returns to the one around it.
+    pub fn leave(&mut self, outer: &'static str) {
+        self.function = outer;
+        self.profiler.leave(ARRAY, self.window.end);
+    }
+
+    /// Looks at OCM after an allocation.
+    pub fn survey(&mut self, blocks: &[(Range<usize>, Site)], bytes: usize) {
+        if bytes > self.most_bytes {
+            (self.fullest, self.most_bytes) = (blocks.to_vec(), bytes);
+        }
+    }
+
+    pub fn fill_record(&mut self, config: &Config, counts: &Profile, record: &mut Record) {
+        self.close_window();
+        let mut totals = Totals::new(counts.cycles());
+        let link = |route: Route| {
+            let [name, from, to] = ROUTES[route as usize];
+            Link::new(name, from, to, counts.bytes(route), counts.busy_cycles(route))
+        };
+        totals.links = Route::ALL.map(link).into();
+        let region = |(addresses, site): &(Range<usize>, Site)| {
+            let name = format!("{}:{}", site.file(), site.line());
+            Region::new(name, "data", addresses.start as u64, addresses.len() as u64)
+        };
+        let mut ocm = Memory::new("OCM", config.ocm_bytes as u64);
+        ocm.regions = self.fullest.iter().map(region).collect();
+        totals.memories = vec![ocm];
+        totals.roofline = Some(roofline(config, counts));
+        self.profiler.fill_record(totals, record);
+    }
+}
+
+/// In MACs if most of the work is theirs, and otherwise in operations of the ALUs.
+fn roofline(config: &Config, counts: &Profile) -> Roofline {
+    let bytes = |routes: &[Route]| routes.iter().map(|&route| counts.bytes(route)).sum();
+    let flows = (2 * 4 * config.size) as f64 / config.row_cycles as f64;
+    let levels = vec![
+        Level::new(
+            "DDR",
+            bytes(&[Route::DdrToOcm, Route::OcmToDdr]),
+            config.ddr_bytes_per_cycle as f64 * config.ddr_efficiency,
+        ),
+        Level::new("OCM", bytes(&[Route::OcmToArray, Route::ArrayToOcm]), flows),
+    ];
+    let (cores, alu) = (config.cores() as u64, counts.cycles_in(Class::Compute));
+    if counts.cycles_in(Class::Mac) >= alu / 4 && counts.macs() > 0 {
+        let rate = if counts.macs[0] > 0 { config.macs_8bit } else { config.macs_16bit };
+        return Roofline::new("MAC", counts.macs(), (cores * rate as u64) as f64, levels);
+    }
+    Roofline::new("ALU cycle", alu * cores, cores as f64, levels)
+}
