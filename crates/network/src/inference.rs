@@ -240,8 +240,11 @@ impl Session<'_> {
         let (total, inspect) = (plan.layers.len(), !self.expected.is_empty());
         (self.notify)(Event::Running { done: 0, total });
         let range_of = |id: Id| calibration?.range(graph.values[id].key);
-        let mut errors = Vec::new();
+        let (mut errors, mut start) = (Vec::new(), epu.profile().cycles());
         let finished = run::run(epu, &mut plan, inspect, |index, layer: &Layer, words| {
+            let node = &self.model.nodes[layer.nodes[0]];
+            epu.name_phase(if node.name.is_empty() { &node.operator } else { &node.name }, start);
+            start = epu.profile().cycles();
             let format = layer.stored.format;
             let floor = range_of(layer.value).map_or(f64::MIN, Range::floor);
             errors.push(words.zip(self.expected.remove(&layer.value)).map(|(words, expected)| {

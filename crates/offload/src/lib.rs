@@ -34,4 +34,4 @@ mod summary;
 mod target;
 
 pub use summary::record_solution;
-pub use target::{NATIVE, Target, TargetError, Tuning};
+pub use target::{NATIVE, Target, TargetError, Tuning, watching_option};

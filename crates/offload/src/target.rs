@@ -2,7 +2,7 @@
 
 use std::{path::Path, time::Instant};
 
-use corefield_fabric::{Machine, MachineError, Record, RunOptions};
+use corefield_fabric::{Finding, Machine, MachineError, Record, RunOptions};
 use corefield_refine::{Error, Options, Solution, Symmetric};
 use serde_json::json;
 
@@ -149,15 +149,25 @@ impl Target {
             }
         };
         record.wall.solve_seconds = Some(started.elapsed().as_secs_f64());
+        if matches!(outcome, Err(Error::Interrupted)) {
+            record
+                .findings
+                .push(Finding::new("interrupted", "interrupted while the host was at work"));
+        }
         outcome.inspect(|solution| record_solution(record, a.order(), solution))
     }
 }
 
 /// The first option given that only a simulated chip understands.
 fn for_chips_only(run: &RunOptions) -> Option<&'static str> {
+    let set = (!run.set.is_empty()).then_some("--set");
+    set.or(run.max_cycles.map(|_| "--max-cycles")).or(watching_option(run))
+}
+
+/// The first option given that checks, perturbs or profiles one simulated run.
+#[doc(hidden)]
+pub fn watching_option(run: &RunOptions) -> Option<&'static str> {
     let given = [
-        ("--set", !run.set.is_empty()),
-        ("--max-cycles", run.max_cycles.is_some()),
         ("--check", run.check),
         ("--suppress", !run.suppress.is_empty()),
         ("--perturb", run.perturb.is_some()),

@@ -49,6 +49,10 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         return print(&groups.collect::<Vec<_>>().join("\n"));
     };
     let started = Instant::now();
+    anyhow::ensure!(
+        !(settings.cycles_only && options.check),
+        "--check follows the data, which --cycles-only leaves out"
+    );
     let machine = options.load_machine(Epu::DEFAULT_MACHINE)?;
     let epu = Epu::new(&machine, &options)?;
     let model = Model::load(&path)?;

@@ -8,7 +8,7 @@ use std::{
     time::Instant,
 };
 
-use anyhow::{Context, anyhow, ensure};
+use anyhow::{Context, anyhow, bail, ensure};
 use corefield_fabric::{Record, RunOptions, write_file};
 use corefield_formats::{ReadOptions, Reading, Shape, read_matrix};
 use corefield_offload::study::{self, NamedMatrix, Settings};
@@ -52,6 +52,13 @@ pub fn run(
 ) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
     let Refinement { matrices, output, systems, seed, run } = arguments;
+    if let Some(option) =
+        corefield_offload::watching_option(&run).or(run.report.as_ref().map(|_| "--report"))
+    {
+        bail!(
+            "{option} looks at one run, and a study makes thousands; use it with `corefield solve`"
+        );
+    }
     let machine = run.load_machine("myriad1")?;
     let mut settings = Settings::default();
     (settings.systems, settings.seed) = (systems, seed);

@@ -1,6 +1,6 @@
 //! Transfers between DDR and OCM.
 
-use std::{cell::RefMut, rc::Rc};
+use std::rc::Rc;
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
@@ -95,16 +95,12 @@ impl State {
                 Route::OcmToDdr => self.note_departure(target, end.at, site),
                 _ => self.check_bus(target, site, |visit| to.segments(0..to.len(), visit)),
             }
-            match source.marks().filter(|_| source.view_marks().is_some()) {
-                Some(marks) => {
-                    target.marks_mut(true).map_or((), |mut to| copy(&marks, from, &mut to))
-                }
-                None if target.is_whole() => drop(target.storage.marks.take()),
-                None => {
-                    let zero = View { offset: 0, strides: [0; 4], ..from };
-                    let clear = |mut to: RefMut<[u8]>| copy(cast_slice(&[0_i32]), zero, &mut to);
-                    target.marks_mut(false).map_or((), clear);
-                }
+            if let Some(marks) = source.marks().filter(|_| source.view_marks().is_some()) {
+                target.marks_mut(true).iter_mut().for_each(|to| copy(&marks, from, to));
+            } else if target.is_whole() {
+                target.storage.marks.take();
+            } else if let Some(mut to) = target.marks_mut(false) {
+                copy(cast_slice(&[0_i32]), View { offset: 0, strides: [0; 4], ..from }, &mut to);
             }
         }
         target.note_write(known);

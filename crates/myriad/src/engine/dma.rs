@@ -144,7 +144,11 @@ fn claim(descriptor: &mut Descriptor, hardware: &Hardware) -> Result<(), Fault> 
         End::Stream { stream, .. } => stream < streams.len(),
     };
     if !exists(from) || !exists(to) {
-        return Err(Fault::at(FaultKind::Misuse, line, "DMA names memory that is not this chip's"));
+        return Err(Fault::at(
+            FaultKind::Misuse,
+            *line,
+            "DMA names memory that is not this chip's",
+        ));
     }
     if let End::Stream { stream, offset } = from {
         let source = &mut streams[*stream];
@@ -152,7 +156,7 @@ fn claim(descriptor: &mut Descriptor, hardware: &Hardware) -> Result<(), Fault> 
         if *bytes > left {
             let message =
                 format!("DMA reads past the end of a source: {bytes} bytes asked, {left} left");
-            return Err(Fault::at(FaultKind::DmaOutOfBounds, line, message));
+            return Err(Fault::at(FaultKind::DmaOutOfBounds, *line, message));
         }
         *offset = source.claimed;
         source.claimed += *bytes;

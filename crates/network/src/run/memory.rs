@@ -132,6 +132,14 @@ impl Held {
         Ok(copy)
     }
 
+    /// The elements of a result, as the host reads them once the chip has finished.
+    pub fn read(&self) -> Result<Words> {
+        Ok(convert!(self, Held => Words, |tensor| match tensor.as_ddr() {
+            Some(ddr) => ddr.to_vec()?,
+            None => tensor.peek()?,
+        }))
+    }
+
     /// The elements, read outside simulated time.
     pub fn peek(&self) -> Result<Words> {
         Ok(convert!(self, Held => Words, |tensor| tensor.peek()?))

@@ -67,7 +67,7 @@ pub(crate) fn run(
     for output in &plan.outputs {
         let held =
             output.filter(|_| !epu.cycles_only()).map(|output| runner.placement.get(output.buffer));
-        outputs.push(held.map(|held| held.peek()).transpose().map_err(outside)?);
+        outputs.push(held.map(|held| held.read()).transpose().map_err(outside)?);
     }
     Ok(Finished { layers: runner.layers, outputs })
 }

@@ -57,6 +57,7 @@ impl Factor {
         let mut spare_words = words;
         for first in (0..order).step_by(width) {
             let (rows, columns) = (order - first, width.min(order - first));
+            let start = epu.profile().cycles();
             let mut entries = vec![0; columns * rows];
             for (column, entries) in entries.chunks_mut(rows).enumerate() {
                 let from_diagonal = entries.iter_mut().enumerate().skip(column);
@@ -79,6 +80,7 @@ impl Factor {
                 spare_words -= target.len();
             }
             finished.push(Finished { ddr, resident: (!factor.streamed).then_some(target) });
+            epu.name_phase(&format!("columns {} to {}", first + 1, first + columns), start);
             let done = (first + columns) as f64 / order as f64;
             progress(done * done * (3.0 - 2.0 * done));
         }

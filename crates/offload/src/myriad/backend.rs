@@ -18,8 +18,33 @@ use super::{
     tiles::Tiles,
 };
 
-/// Picks the phase that some cycles belong to.
-type Phase = fn(&mut Phases) -> &mut u64;
+/// One of the fields of [`Phases`].
+#[derive(Clone, Copy)]
+enum Phase {
+    Prepare,
+    Factor,
+    FirstSolve,
+    LeonResidual,
+    ShaveResidual,
+    Corrections,
+    Vectors,
+    Fallback,
+}
+
+impl Phase {
+    fn entry(self, phases: &mut Phases) -> (&'static str, &mut u64) {
+        match self {
+            Self::Prepare => ("prepare", &mut phases.prepare),
+            Self::Factor => ("factor", &mut phases.factor),
+            Self::FirstSolve => ("first solve", &mut phases.first_solve),
+            Self::LeonResidual => ("residual on the LEON", &mut phases.leon_residual),
+            Self::ShaveResidual => ("residual on the SHAVEs", &mut phases.shave_residual),
+            Self::Corrections => ("correction", &mut phases.corrections),
+            Self::Vectors => ("vectors", &mut phases.vectors),
+            Self::Fallback => ("fallback", &mut phases.fallback),
+        }
+    }
+}
 
 /// A back end for one matrix.
 pub(super) struct MyriadBackend<'a> {
@@ -63,13 +88,20 @@ impl<'a> MyriadBackend<'a> {
     fn run<R>(&mut self, phase: Phase, main: impl AsyncFnOnce(&mut Leon) -> R) -> Result<R, Fault> {
         let before = self.chip.cycles();
         let result = self.chip.run(main)?;
-        *phase(&mut self.account.phases) += self.chip.cycles() - before;
+        self.credit(phase, before);
         Ok(result)
+    }
+
+    /// Gives the cycles since `start` to `phase`.
+    fn credit(&mut self, phase: Phase, start: u64) {
+        let (name, cycles) = phase.entry(&mut self.account.phases);
+        *cycles += self.chip.cycles() - start;
+        self.chip.name_phase(name, start);
     }
 
     /// `phase` during refinement; before it, everything belongs to the first solve.
     fn once_refining(&self, phase: Phase) -> Phase {
-        if self.is_refining { phase } else { |phases| &mut phases.first_solve }
+        if self.is_refining { phase } else { Phase::FirstSolve }
     }
 
     /// The matrix in DDR, which is put there on the first call.
@@ -124,7 +156,7 @@ impl<'a> MyriadBackend<'a> {
         let on_shaves = self.plan.residual == Residual::FloatFloat
             && matches!(sums, Sums::Pairwise)
             && !self.is_promoted;
-        let on_leon: Phase = |phases| &mut phases.leon_residual;
+        let on_leon = Phase::LeonResidual;
         for ((x, b), r) in x.chunks(n).zip(b.chunks(n)).zip(r.chunks_mut(n)) {
             self.chip.write(system.x, x);
             self.chip.write(system.b, b);
@@ -134,7 +166,7 @@ impl<'a> MyriadBackend<'a> {
                 self.run(on_leon, async |leon| terms.cut(leon, system))?;
                 let multiply = async |leon: &mut Leon| terms.multiply(leon, system, tier).await;
                 let before = self.chip.cycles();
-                self.run(|phases| &mut phases.shave_residual, multiply)?;
+                self.run(Phase::ShaveResidual, multiply)?;
                 self.account.shave_cycles += self.chip.cycles() - before;
                 self.run(on_leon, async |leon| terms.subtract(leon, system))?;
             } else {
@@ -156,7 +188,7 @@ impl Backend for MyriadBackend<'_> {
             let l = self.chip.ddr(n * (n + 1) / 2)?;
             self.factor = Some(Factor::Fp64(l));
             let factor = async |leon: &mut Leon| fp64::factor(leon, system, l, &progress).await;
-            self.run(|phases| &mut phases.fallback, factor)?
+            self.run(Phase::Fallback, factor)?
         } else {
             let tiles = match self.factor.take() {
                 Some(Factor::Fp32(tiles)) => tiles,
@@ -166,8 +198,8 @@ impl Backend for MyriadBackend<'_> {
             self.factor = Some(Factor::Fp32(Rc::clone(&tiles)));
             let round =
                 async |leon: &mut Leon| fp64::round_matrix(leon, system, &tiles, shift).await;
-            self.run(|phases| &mut phases.prepare, round)?;
-            self.sweep(|phases| &mut phases.factor, tiles, &[Sweep::Factor], &progress)?
+            self.run(Phase::Prepare, round)?;
+            self.sweep(Phase::Factor, tiles, &[Sweep::Factor], &progress)?
         };
         Ok(failure.map_or(Pivots::Positive, Pivots::FailedAt))
     }
@@ -177,8 +209,8 @@ impl Backend for MyriadBackend<'_> {
         else {
             return Err("a solve was asked for before a factorisation".into());
         };
-        let on_leon = self.once_refining(|phases| &mut phases.vectors);
-        let on_shaves = self.once_refining(|phases| &mut phases.corrections);
+        let on_leon = self.once_refining(Phase::Vectors);
+        let on_shaves = self.once_refining(Phase::Corrections);
         for column in columns.chunks_mut(order) {
             self.chip.write(r, column);
             match &factor {
@@ -190,7 +222,7 @@ impl Backend for MyriadBackend<'_> {
                 }
                 &Factor::Fp64(l) => {
                     let solve = async |leon: &mut Leon| fp64::solve(leon, l, r).await;
-                    self.run(|phases| &mut phases.fallback, solve)?;
+                    self.run(Phase::Fallback, solve)?;
                 }
             }
             column.copy_from_slice(&self.chip.read(r));
@@ -226,17 +258,16 @@ impl Backend for MyriadBackend<'_> {
     fn charge(&mut self, work: Work) -> Result<(), BackendError> {
         let before = self.chip.cycles();
         self.chip.charge_leon(work.multiplies + work.adds, work.divides, work.words)?;
-        let phase: Phase = match work.task {
-            Task::Scale => |phases| &mut phases.prepare,
+        let phase = match work.task {
+            Task::Scale => Phase::Prepare,
             Task::Residual => {
                 self.is_refining = true;
-                |phases| &mut phases.leon_residual
+                Phase::LeonResidual
             }
-            _ => self.once_refining(|phases| &mut phases.vectors),
+            _ => self.once_refining(Phase::Vectors),
         };
-        let cycles = self.chip.cycles() - before;
-        *phase(&mut self.account.phases) += cycles;
-        self.account.priced_cycles += cycles;
+        self.credit(phase, before);
+        self.account.priced_cycles += self.chip.cycles() - before;
         Ok(())
     }
 

@@ -120,6 +120,7 @@ impl Arguments {
         options.max_iterations = self.max_iterations.map(usize::from);
         options.threads = self.run.threads;
         options.kernel = self.kernel;
+        options.interrupted = Some(corefield_fabric::interrupt::requested);
         options
     }
 }

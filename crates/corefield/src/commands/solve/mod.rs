@@ -60,7 +60,9 @@ fn name_the_file(error: Error, arguments: &Arguments) -> anyhow::Error {
         Error::NotSymmetric { .. } => {
             (matrix, "\nTo use one triangle only, pass --triangle lower or --triangle upper.")
         }
-        Error::Backend(_) | Error::UnavailableKernel(_) => return error.into(),
+        Error::Backend(_) | Error::UnavailableKernel(_) | Error::Interrupted => {
+            return error.into();
+        }
         _ => (matrix, ""),
     };
     anyhow!("{}: {error}{advice}", file.display())
