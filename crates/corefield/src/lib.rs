@@ -7,6 +7,9 @@ pub mod cli;
 mod commands;
 
 #[cfg(feature = "epiphany")]
+#[doc(hidden)]
+pub use commands::open_program;
+#[cfg(feature = "epiphany")]
 pub use corefield_epiphany as epiphany;
 #[cfg(feature = "epu")]
 pub use corefield_epu as epu;

@@ -1,7 +1,6 @@
 //! `corefield host`.
 
 use std::{
-    env,
     ffi::OsString,
     os::fd::{FromRawFd, OwnedFd, RawFd},
     path::Path,
@@ -30,7 +29,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let options = HostOptions::new(arguments.run, arguments.board);
     let Some(fd) = arguments.listener else {
-        return Ok(corefield_host::run(&arguments.command, &env::current_exe()?, &options)?);
+        return Ok(corefield_host::run(&arguments.command, &crate::cli::program()?, &options)?);
     };
     anyhow::ensure!(Path::new(&format!("/dev/fd/{fd}")).exists(), "descriptor {fd} is not open");
     // SAFETY: the descriptor is open, and this process has opened none of its own yet.

@@ -29,6 +29,9 @@ mod sweep;
 
 use std::process::ExitCode;
 
+#[cfg(feature = "epiphany")]
+pub use run::compile::open as open_program;
+
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// Run one workload on each chip; needs nothing installed

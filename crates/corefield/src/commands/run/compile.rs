@@ -1,10 +1,19 @@
 //! Turns a file that the user names into a program, with the SDK where it is C.
 
-use std::{fs, path::Path, process::Output};
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::Path,
+    process::Output,
+};
 
 use anyhow::{Context, bail};
 use corefield_epiphany::Program;
+use corefield_fabric::{decode_text, interrupt::Scratch};
 use corefield_sdk::Sdk;
+
+/// How much of a `.S` file is searched for preprocessor lines.
+const MAX_SEARCHED_BYTES: u64 = 16 << 20;
 
 /// Opens or compiles `path`. C is linked for `flat` memory, or else for a Parallella.
 pub fn open(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Program> {
@@ -20,15 +29,17 @@ pub fn open(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Program> {
 }
 
 fn uses_preprocessor(path: &Path) -> bool {
-    let text = String::from_utf8_lossy(&fs::read(path).unwrap_or_default()).into_owned();
-    text.lines().any(|line| {
+    let mut bytes = Vec::new();
+    // A file that cannot be read is reported when it is opened as a program.
+    let _ = File::open(path).and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes));
+    decode_text(&bytes).lines().any(|line| {
         ["#include", "#define", "#if"].iter().any(|start| line.trim_start().starts_with(start))
     })
 }
 
 fn compile(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Vec<u8>> {
     fs::metadata(path).with_context(|| path.display().to_string())?;
-    let (sdk, folder) = (Sdk::locate()?, tempfile::tempdir()?);
+    let (sdk, folder) = (Sdk::locate()?, Scratch::new()?);
     let executable = folder.path().join("program.elf");
     let link = |script: Option<&str>| {
         let script = script.map(|name| sdk.linker_script(name));
@@ -74,9 +85,10 @@ fn gcc(
 
 /// Passes on the compiler's messages, and returns its output.
 fn succeeded(path: &Path, output: Output) -> anyhow::Result<Vec<u8>> {
-    eprint!("{}", String::from_utf8_lossy(&output.stderr));
+    let messages = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() {
-        bail!("{} does not compile", path.display());
+        bail!("{} does not compile:\n{}", path.display(), messages.trim_end());
     }
+    eprint!("{messages}");
     Ok(output.stdout)
 }

@@ -1,6 +1,6 @@
 //! `corefield run`: Epiphany programs, loaded and started as one work group.
 
-mod compile;
+pub mod compile;
 
 use std::{
     ffi::OsString,
