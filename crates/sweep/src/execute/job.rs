@@ -1,0 +1,217 @@
+//! One point's process, in a folder that holds its inputs and nothing else.
+
+use std::{
+    collections::BTreeMap,
+    fmt::{self, Display},
+    fs::{self, Permissions},
+    io,
+    os::unix::{fs::PermissionsExt, process::ExitStatusExt},
+    path::{Component, Path, PathBuf},
+    process::{Command, ExitStatus},
+    time::{Duration, Instant},
+};
+
+use corefield_fabric::interrupt;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::process::{End, Ended, supervise};
+use crate::{
+    error::{Context, Result},
+    store::{Outcome, Status},
+};
+
+const RECORD: &str = ".corefield-record.json";
+/// Larger inputs are linked, not copied, so a point must not write to them.
+const MAX_COPIED_BYTES: u64 = 4 << 20;
+const MAX_ERROR_LETTERS: usize = 1000;
+
+/// All that decides a point's result, but for the simulator. It holds no path of this machine.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Job {
+    /// One of the inputs, or else `corefield`.
+    pub program: Option<String>,
+    pub arguments: Vec<String>,
+    /// Where among the arguments a further option may go.
+    pub options_at: usize,
+    /// By relative path, which has `..` only at its start.
+    pub files: BTreeMap<String, Input>,
+    /// Further files, with their text.
+    pub texts: BTreeMap<String, String>,
+    /// Whether to keep the files that it writes.
+    pub keep: bool,
+}
+
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) struct Input {
+    /// Absent for a folder.
+    pub digest: Option<String>,
+    pub executable: bool,
+}
+
+/// Where jobs run. Its paths are absolute.
+pub(crate) struct Site<'a> {
+    /// The simulator.
+    pub program: &'a Path,
+    /// A folder with every input, named by its digest.
+    pub contents: &'a Path,
+    pub scratch: &'a Path,
+    pub timeout: Duration,
+}
+
+impl Job {
+    /// Runs it, unless Ctrl-C comes first, and moves the files to keep into the folder `kept`.
+    pub fn run(&self, site: &Site, kept: &Path) -> Result<Option<Outcome>> {
+        match self.run_once(site, kept)? {
+            // That was not the point's own doing.
+            Some(outcome) if outcome.status == Status::Killed => self.run_once(site, kept),
+            outcome => Ok(outcome),
+        }
+    }
+
+    fn run_once(&self, site: &Site, kept: &Path) -> Result<Option<Outcome>> {
+        if interrupt::requested() {
+            return Ok(None);
+        }
+        let scratch = tempfile::tempdir_in(site.scratch).doing("write in", site.scratch)?;
+        let folder = self.stage(site, scratch.path()).doing("copy the inputs to", site.scratch)?;
+        let program = self.program.as_ref().map_or(site.program.to_owned(), |it| folder.join(it));
+        let (before, after) = self.arguments.split_at(self.options_at.min(self.arguments.len()));
+        let mut command = Command::new(&program);
+        command.args(before).arg(format!("--record={RECORD}")).args(after);
+        command.current_dir(&folder).env("TMPDIR", scratch.path());
+
+        let started = Instant::now();
+        let mut outcome = Outcome::new(self.to_string());
+        let Ended { end, stdout, stderr } =
+            match (supervise(&mut command, site.timeout), &self.program) {
+                (Err(cause), Some(name)) => {
+                    return Ok(Some(
+                        outcome.failed(Status::Failed, format!("cannot run {name}: {cause}")),
+                    ));
+                }
+                (ended, _) => ended.doing("run", &program)?,
+            };
+        outcome.seconds = started.elapsed().as_secs_f64();
+        let record = fs::read(folder.join(RECORD)).unwrap_or_default();
+        outcome.record = serde_json::from_slice(&record).ok().filter(Value::is_object);
+        let failure = match end {
+            End::Interrupted => return Ok(None),
+            End::TimedOut => {
+                let limit = site.timeout.as_secs_f64();
+                outcome.seconds = limit;
+                Some((Status::Timeout, format!("still running after the `timeout` of {limit} s")))
+            }
+            End::Exited(status) => judge(status, outcome.record.as_ref(), &stderr),
+        };
+        // The signal that stops a sweep may have reached the point too.
+        if failure.is_some() && interrupt::requested() {
+            return Ok(None);
+        }
+        if self.keep {
+            self.move_outputs(&folder, Path::new(""), kept).doing("write", kept)?;
+        }
+        (outcome.stdout, outcome.stderr) = (stdout, stderr);
+        Ok(Some(match failure {
+            Some((status, error)) => outcome.failed(status, error),
+            None => outcome,
+        }))
+    }
+
+    /// Fills `scratch` with the inputs, and returns the folder to run in.
+    fn stage(&self, site: &Site, scratch: &Path) -> io::Result<PathBuf> {
+        let climbs = |name: &String| {
+            Path::new(name).components().filter(|&part| part == Component::ParentDir).count()
+        };
+        let depth = 1 + self.files.keys().map(climbs).max().unwrap_or(0);
+        let folder = scratch.join("_/".repeat(depth));
+        fs::create_dir_all(&folder)?;
+        for (name, input) in &self.files {
+            let path = folder.join(name);
+            let Some(digest) = &input.digest else {
+                fs::create_dir_all(&path)?;
+                continue;
+            };
+            fs::create_dir_all(path.parent().unwrap_or(&folder))?;
+            let source = site.contents.join(digest);
+            let is_large = source.metadata()?.len() > MAX_COPIED_BYTES;
+            if !is_large || fs::hard_link(&source, &path).is_err() {
+                fs::copy(&source, &path)?;
+            }
+            let mode = if is_large {
+                0o555
+            } else if input.executable {
+                0o755
+            } else {
+                0o644
+            };
+            fs::set_permissions(&path, Permissions::from_mode(mode))?;
+        }
+        self.texts.iter().try_for_each(|(name, text)| fs::write(folder.join(name), text))?;
+        Ok(folder)
+    }
+
+    /// Moves the new files under `folder`/`within` to the same place under `kept`.
+    fn move_outputs(&self, folder: &Path, within: &Path, kept: &Path) -> io::Result<()> {
+        for entry in fs::read_dir(folder.join(within))? {
+            let entry = entry?;
+            let path = within.join(entry.file_name());
+            let name = path.to_string_lossy();
+            let is_given = self.files.contains_key(&*name) || self.texts.contains_key(&*name);
+            if entry.file_type()?.is_dir() {
+                self.move_outputs(folder, &path, kept)?;
+            } else if entry.file_type()?.is_file() && !is_given && name != RECORD {
+                fs::create_dir_all(kept.join(within))?;
+                fs::rename(entry.path(), kept.join(&path))?;
+            }
+        }
+        Ok(())
+    }
+}
+
+/// As a shell would take it.
+impl Display for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let program = self.program.as_deref().unwrap_or("corefield");
+        f.write_str(&quoted(program))?;
+        self.arguments.iter().try_for_each(|word| write!(f, " {}", quoted(word)))
+    }
+}
+
+fn quoted(word: &str) -> String {
+    let is_plain = |letter: char| letter.is_alphanumeric() || "-_=+.,/@:%".contains(letter);
+    match !word.is_empty() && word.chars().all(is_plain) {
+        true => word.to_owned(),
+        false => format!("'{}'", word.replace('\'', r"'\''")),
+    }
+}
+
+/// What went wrong, if anything, with a process that ended before its time was up.
+fn judge(status: ExitStatus, record: Option<&Value>, stderr: &str) -> Option<(Status, String)> {
+    // corefield tidies up after a signal, and then exits with 128 more than its number. A guest may
+    // choose such a status too, but then the run has a whole record.
+    let is_whole = record.is_some_and(|record| {
+        let mut findings = record["findings"].as_array().into_iter().flatten();
+        findings.all(|finding| finding["kind"] != "interrupted")
+    });
+    let signal = status.signal().or(status.code().filter(|_| !is_whole).map(|code| code - 128));
+    if let Some(signal @ (libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP)) = signal {
+        return Some((Status::Killed, format!("ended from outside, by signal {signal}")));
+    }
+    let error = match (status.success(), record) {
+        (true, Some(_)) => return None,
+        (true, None) => "it wrote no record to the file of --record".to_owned(),
+        (false, _) => last_error(stderr).unwrap_or_else(|| format!("it ended with {status}")),
+    };
+    Some((Status::Failed, error))
+}
+
+/// The last message that starts with `error: `, or a panic's or an exception's.
+fn last_error(stderr: &str) -> Option<String> {
+    let stderr = format!("\n{stderr}");
+    let after = |mark: &str| stderr.rsplit_once(mark).map(|(_, rest)| rest);
+    let panic = || after(" panicked at ")?.split("\nnote: ").next();
+    let exception = || after("\nTraceback ")?.lines().last();
+    let message = after("\nerror: ").or_else(panic).or_else(exception)?;
+    Some(message.trim().chars().take(MAX_ERROR_LETTERS).collect())
+}

@@ -1,0 +1,51 @@
+//! Running points: one, many on this machine's cores, or many on a Dask cluster.
+
+pub(crate) mod dask;
+mod job;
+pub(crate) mod local;
+mod process;
+
+use std::{
+    io::{self, BufRead, Write},
+    path::{Path, PathBuf},
+    thread,
+    time::Duration,
+};
+
+use corefield_fabric::interrupt;
+pub(crate) use job::{Input, Job, Site};
+pub use process::stop_on_signals;
+pub(crate) use process::supervise;
+use serde::Deserialize;
+
+use crate::error::{Result, SweepError};
+
+/// What a cluster's worker asks for; `bridge.py` writes it.
+#[derive(Deserialize)]
+struct Request {
+    job: Job,
+    timeout: f64,
+    contents: PathBuf,
+    scratch: PathBuf,
+    kept: PathBuf,
+}
+
+/// A cluster's worker runs this for each point, with `program` as the simulator.
+///
+/// It reads the point from the first line of standard input and prints the outcome. When standard
+/// input closes, the worker has died or been told to stop, and so the point is ended.
+pub fn serve_point(program: &Path) -> Result<()> {
+    let mut line = String::new();
+    io::stdin().lock().read_line(&mut line).map_err(SweepError::new)?;
+    let Request { job, timeout, contents, scratch, kept } =
+        serde_json::from_str(&line).map_err(|cause| SweepError::at("the point", cause))?;
+    thread::spawn(|| {
+        let _ = io::copy(&mut io::stdin(), &mut io::sink());
+        interrupt::set(true);
+    });
+    let timeout = Duration::try_from_secs_f64(timeout).map_err(SweepError::new)?;
+    let site = Site { program, contents: &contents, scratch: &scratch, timeout };
+    let outcome = job.run(&site, &kept)?.ok_or_else(|| SweepError::new("interrupted"))?;
+    let json = serde_json::to_vec(&outcome).map_err(SweepError::new)?;
+    io::stdout().write_all(&json).map_err(SweepError::new)
+}

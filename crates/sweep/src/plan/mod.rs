@@ -1,0 +1,243 @@
+//! From a sweep's grids to its points, each checked and keyed before any runs.
+
+mod code;
+mod command;
+mod inputs;
+mod machines;
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    path::{Path, PathBuf},
+};
+
+use code::Code;
+use command::{Workload, placeholders};
+use corefield_fabric::{BoxedError, Machine, interrupt, suggest};
+pub(crate) use inputs::copy_hashed;
+use inputs::{Inputs, digest_of};
+use machines::Machines;
+use serde_json::Value;
+
+use crate::{
+    Sweep,
+    error::{Result, SweepError},
+    execute::Job,
+    file::{Axis, Lined},
+    results,
+};
+
+/// The `corefield` program that runs the points.
+#[derive(Clone, Debug)]
+pub struct Simulator {
+    pub(crate) program: PathBuf,
+    grammar: clap::Command,
+    check: fn(&Machine) -> Result<(), BoxedError>,
+}
+
+impl Simulator {
+    /// `program` runs the command line `grammar`, and `check` refuses a machine that it would.
+    pub fn new(
+        program: PathBuf,
+        grammar: clap::Command,
+        check: fn(&Machine) -> Result<(), BoxedError>,
+    ) -> Self {
+        Self { program, grammar, check }
+    }
+}
+
+/// What a key of a grid varies.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Role {
+    Machine,
+    Parameter,
+    Option,
+    /// Only the `{key}` in the command.
+    Variable,
+}
+
+/// One key's value at a point.
+#[derive(Clone, Copy)]
+struct Choice<'a> {
+    axis: &'a Axis,
+    role: Role,
+    value: &'a Lined<Value>,
+}
+
+pub(crate) struct Point {
+    /// The position in [`Plan::axes`] and the value of each of its keys.
+    pub values: Vec<(usize, Value)>,
+    /// What to run and its key, or why these values do not go together.
+    pub job: Result<(String, Job)>,
+}
+
+/// The points of a sweep.
+pub struct Plan {
+    pub(crate) sweep: Sweep,
+    pub(crate) simulator: Simulator,
+    pub(crate) output: PathBuf,
+    /// The column and role of each key, over all grids.
+    pub(crate) axes: Vec<(String, Role)>,
+    pub(crate) points: Vec<Point>,
+    /// The machines that the grids name, without their settings.
+    pub(crate) machines: BTreeMap<String, Machine>,
+    /// Where the contents with each digest lie.
+    pub(crate) sources: HashMap<String, PathBuf>,
+    pub(crate) code: &'static Code,
+}
+
+impl Sweep {
+    /// Checks every point and reads its inputs, whose paths start from `folder`. Results will go
+    /// in the folder `output`.
+    ///
+    /// A value that works at no point is refused. One that only clashes with some values of other
+    /// keys gives invalid points.
+    pub fn plan(self, folder: &Path, output: &Path, simulator: Simulator) -> Result<Plan> {
+        let mut inputs = Inputs::new(folder, output);
+        let mut workload = Workload::new(&self, &simulator.grammar)?;
+        let mut machines = Machines::new(&self, folder, &workload, simulator.check)?;
+        let code = Code::own()?;
+        let (mut axes, mut points) = (Vec::<(String, Role)>::new(), Vec::new());
+        for grid in &self.grids {
+            let roles = roles(&self, grid, &mut workload, &machines, folder)?;
+            let mut columns = Vec::new();
+            for (axis, &role) in grid.iter().zip(&roles) {
+                let known = axes.iter().position(|(column, _)| *column == axis.column());
+                columns.push(known.unwrap_or(axes.len()));
+                axes.extend(known.is_none().then(|| (axis.column(), role)));
+            }
+            let first = points.len();
+            for index in 0..grid.iter().map(|axis| axis.values.len()).product() {
+                if interrupt::requested() {
+                    return Err(SweepError::new("interrupted"));
+                }
+                let mut choices: Vec<Choice> = (grid.iter().zip(&roles))
+                    .zip(positions(grid, index))
+                    .map(|((axis, &role), at)| Choice { axis, role, value: &axis.values[at] })
+                    .collect();
+                let values = choices.iter().map(|choice| choice.value.value.clone());
+                let values = columns.iter().copied().zip(values).collect();
+                // The order of the keys is no part of a point.
+                choices.sort_by_key(|choice| &choice.axis.key);
+                let job = machines.choose(&choices).and_then(|machine| {
+                    let job = workload.job(&choices, machine, &mut inputs)?;
+                    // A program of the user's holds its own simulator.
+                    let code = job.program.is_none().then_some(&code.digest);
+                    Ok((digest_of(&(code, &job)), job))
+                });
+                points.push(Point { values, job });
+            }
+            refuse_useless_values(&self, grid, &roles, &points[first..])?;
+        }
+        let (machines, mut sources) = (machines.into_named(), inputs.into_sources());
+        sources.insert(code.digest.clone(), code.path.clone());
+        let output = output.to_owned();
+        let plan = Plan { sweep: self, simulator, output, axes, points, machines, sources, code };
+        results::check_names(&plan)?;
+        Ok(plan)
+    }
+}
+
+impl Plan {
+    /// Whether a point compiles C, runs a host program or solves on an Epiphany.
+    pub fn needs_sdk(&self) -> bool {
+        self.jobs().any(|(_, job)| match (&job.program, job.arguments[0].as_str()) {
+            (None, "run") => job.files.keys().any(|name| name.ends_with(".c")),
+            (None, "host") => true,
+            (None, "solve") => self.machines.values().any(|it| it.family() == "epiphany"),
+            _ => false,
+        })
+    }
+
+    /// For each point, its command line or why it is invalid.
+    pub fn commands(&self) -> impl Iterator<Item = String> {
+        self.points.iter().map(|point| match &point.job {
+            Ok((_, job)) => job.to_string(),
+            Err(why) => format!("# invalid: {why}"),
+        })
+    }
+
+    pub(crate) fn jobs(&self) -> impl Iterator<Item = &(String, Job)> {
+        self.points.iter().filter_map(|point| point.job.as_ref().ok())
+    }
+}
+
+/// Which value each key takes at point `index`. The last key changes fastest.
+fn positions(grid: &[Axis], mut index: usize) -> Vec<usize> {
+    let mut positions = vec![0; grid.len()];
+    for (axis, position) in grid.iter().zip(&mut positions).rev() {
+        (index, *position) = (index / axis.values.len(), index % axis.values.len());
+    }
+    positions
+}
+
+/// Finds what each key means, and refuses one that means nothing.
+fn roles(
+    sweep: &Sweep,
+    grid: &[Axis],
+    workload: &mut Workload,
+    machines: &Machines,
+    folder: &Path,
+) -> Result<Vec<Role>> {
+    let words = sweep.command.value.iter().map(|word| (word, sweep.command.line));
+    let words = words.chain(sweep.inputs.iter().map(|input| (&input.value, input.line)));
+    let used: Vec<(&str, usize)> =
+        words.flat_map(|(word, line)| placeholders(word).map(move |name| (name, line))).collect();
+    let mut roles = Vec::new();
+    for Axis { key, line, .. } in grid {
+        roles.push(if key == "machine" {
+            Role::Machine
+        } else if machines.is_parameter(key) {
+            Role::Parameter
+        } else if workload.has_option(key, folder) {
+            Role::Option
+        } else if used.iter().any(|(name, _)| name == key) {
+            Role::Variable
+        } else {
+            let known = ["machine"].into_iter().chain(used.iter().map(|&(name, _)| name));
+            let hint = match key.trim_start_matches('-') {
+                "seed" | "seeds" => "; a run's seed is `--perturb`".to_owned(),
+                _ => suggest(key, known.chain(machines.keys(grid)).chain(workload.options())),
+            };
+            return Err(sweep.error(*line, format!("unknown key `{key}`{hint}")));
+        });
+    }
+    let keys = || grid.iter().map(|axis| axis.key.as_str());
+    match used.iter().find(|&&(name, _)| keys().all(|key| key != name)) {
+        Some(&(name, line)) => {
+            let problem = format!("the grid has no key for `{{{name}}}`{}", suggest(name, keys()));
+            Err(sweep.error(line, problem))
+        }
+        None => Ok(roles),
+    }
+}
+
+fn refuse_useless_values(
+    sweep: &Sweep,
+    grid: &[Axis],
+    roles: &[Role],
+    points: &[Point],
+) -> Result<()> {
+    // For each value: whether it works anywhere, and its first error.
+    let mut fates: Vec<Vec<(bool, Option<&SweepError>)>> =
+        grid.iter().map(|axis| vec![(false, None); axis.values.len()]).collect();
+    for (index, point) in points.iter().enumerate() {
+        for (fates, at) in fates.iter_mut().zip(positions(grid, index)) {
+            let (works, error) = fates[at];
+            fates[at] = (works || point.job.is_ok(), error.or(point.job.as_ref().err()));
+        }
+    }
+    let useless = grid.iter().zip(roles).zip(&fates).flat_map(|((axis, &role), fates)| {
+        let values = axis.values.iter().zip(fates).filter(|(_, (works, _))| !works);
+        values.filter_map(move |(value, &(_, error))| Some((Choice { axis, role, value }, error?)))
+    });
+    match useless.min_by_key(|(choice, _)| choice.role != Role::Parameter) {
+        None => Ok(()),
+        Some((_, error)) if error.to_string().starts_with(&format!("{}:", sweep.name)) => {
+            Err(error.clone())
+        }
+        // The error names a line of a machine's file.
+        Some((Choice { axis, value, .. }, error)) => {
+            Err(sweep.error(value.line, format!("with `{}` = {}: {error}", axis.key, value.value)))
+        }
+    }
+}

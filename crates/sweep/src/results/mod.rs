@@ -1,0 +1,193 @@
+//! The stored points as one table, with its Pareto front.
+
+mod files;
+mod names;
+mod page;
+mod pareto;
+mod table;
+mod text;
+
+use std::{collections::BTreeSet, path::Path};
+
+use corefield_fabric::{Machine, write_file};
+pub(crate) use names::check_names;
+use pareto::{Goal, Group};
+use serde_json::{Map, Value, json};
+use table::Table;
+
+use crate::{
+    Plan,
+    error::{Result, SweepError},
+    file::spell,
+    plan::{Point, Role},
+    store::{FORMAT, Store},
+};
+
+/// A record's fields past this many columns are left to the stored point.
+const MAX_COLUMNS: usize = 500;
+
+/// What a sweep found. It displays as a summary for the terminal.
+pub struct Results {
+    title: String,
+    command: String,
+    table: Table,
+    /// The columns of the grids' keys that take more than one value.
+    varied: Vec<String>,
+    goals: Vec<Goal>,
+    groups: Vec<Group>,
+}
+
+impl Results {
+    pub(crate) fn gather(plan: &Plan, store: &Store) -> Result<Self> {
+        let (sweep, mut table) = (&plan.sweep, Table::new(plan.points.len()));
+        let axes = || plan.axes.iter().map(|(name, _)| name.as_str());
+        let formulas = sweep.columns.iter().map(|column| column.value.0.as_str());
+        let own = ["status", "pareto", "seconds", "cycles", "chip_cores"];
+        for name in ["machine"].into_iter().chain(axes()).chain(own).chain(formulas) {
+            table.column(name);
+        }
+        let fixed = table.columns.len();
+        for name in ["findings", "error", "key"] {
+            table.column(name);
+        }
+        let built_in: Vec<Machine> = Machine::built_in_names().flat_map(Machine::load).collect();
+        for (row, point) in plan.points.iter().enumerate() {
+            for (axis, value) in &point.values {
+                table.fill(&plan.axes[*axis].0, row, value.clone());
+            }
+            fill_outcome(&mut table, row, point, store)?;
+            let name = spell(table.cell("machine", row));
+            let machine = plan.machines.get(&name).or(built_in.iter().find(|it| it.name() == name));
+            if let Some(machine) = machine {
+                fill_machine(&mut table, row, plan, machine.clone());
+            }
+            for column in &sweep.columns {
+                let (name, formula) = &column.value;
+                table.fill(name, row, formula.value(&|name| table.number(name, row)));
+            }
+        }
+        // What may differ between two runs comes last.
+        table.sort_from(fixed, |name| match name {
+            "findings" | "error" | "key" => 1,
+            _ => 2 * u8::from(name.starts_with("wall.")),
+        });
+
+        let goals = pareto::goals(plan, &table);
+        let groups = pareto::groups(plan, &table, &goals);
+        groups
+            .iter()
+            .flat_map(|group| &group.front)
+            .for_each(|&row| table.fill("pareto", row, true));
+        (0..table.rows).for_each(|row| table.fill("pareto", row, false));
+        let mut varied: Vec<String> = axes().map(str::to_owned).collect();
+        if table.rows > 1 {
+            varied.retain(|name| table.get(name).is_some_and(|column| column.varies()));
+        }
+        let name = Path::new(&sweep.name).file_name().unwrap_or_default().to_string_lossy();
+        let title = if sweep.description.is_empty() { &name } else { &*sweep.description };
+        let (title, command) = (title.to_owned(), sweep.command.value.join(" "));
+        let results = Self { title, command, table, varied, goals, groups };
+        if results.count("ok") > 0 && results.count("pending") == 0 {
+            names::check_filled(sweep, &results.table)?;
+        }
+        Ok(results)
+    }
+
+    /// Writes `results.csv`, `results.parquet` and `report.html`.
+    pub(crate) fn write(&self, folder: &Path) -> Result<()> {
+        let table = &self.table;
+        write_file(&folder.join("results.csv"), |out| files::write_csv(table, out))
+            .and(write_file(&folder.join("results.parquet"), |out| {
+                files::write_parquet(table, out)
+            }))
+            .and(write_file(&folder.join("report.html"), |out| {
+                out.write_all(self.page().as_bytes())
+            }))
+            .map_err(SweepError::new)
+    }
+
+    /// How many points have `status`: `ok`, `failed`, `timeout`, `killed`, `invalid` or `pending`.
+    pub fn count(&self, status: &str) -> usize {
+        (0..self.table.rows).filter(|&row| self.table.cell("status", row) == status).count()
+    }
+
+    /// The table, as `format`, the names of the `columns`, and `rows` of cells.
+    pub fn to_json(&self) -> Value {
+        let columns = &self.table.columns;
+        let row = |row| columns.iter().map(|column| &column.cells[row]).collect::<Vec<&Value>>();
+        json!({
+            "format": FORMAT,
+            "columns": columns.iter().map(|column| &column.name).collect::<Vec<_>>(),
+            "rows": (0..self.table.rows).map(row).collect::<Vec<_>>(),
+        })
+    }
+}
+
+fn fill_outcome(table: &mut Table, row: usize, point: &Point, store: &Store) -> Result<()> {
+    let key = match &point.job {
+        Ok((key, _)) => key,
+        Err(why) => {
+            table.fill("status", row, "invalid");
+            table.fill("error", row, why.to_string());
+            return Ok(());
+        }
+    };
+    table.fill("key", row, key.as_str());
+    let Some(outcome) = store.load(key)? else {
+        table.fill("status", row, "pending");
+        return Ok(());
+    };
+    table.fill("status", row, json!(outcome.status));
+    table.fill("error", row, outcome.error);
+    if let Some(Value::Object(mut record)) = outcome.record {
+        let findings = record.get("findings").and_then(Value::as_array).into_iter().flatten();
+        let kinds: BTreeSet<&str> =
+            findings.filter_map(|finding| finding["kind"].as_str()).collect();
+        let kinds = Vec::from_iter(kinds).join(" ");
+        table.fill("findings", row, (!kinds.is_empty()).then_some(kinds));
+        record.retain(|name, _| !["format", "pareto"].contains(&name.as_str()));
+        fill_fields(table, row, "", record);
+    }
+    Ok(())
+}
+
+/// Gives each number, truth value and text a column with its dotted name. Lists are left out.
+fn fill_fields(table: &mut Table, row: usize, prefix: &str, fields: Map<String, Value>) {
+    for (name, value) in fields {
+        let name = format!("{prefix}{name}");
+        let has_room = table.columns.len() < MAX_COLUMNS || prefix == "wall.";
+        match value {
+            Value::Object(fields) => fill_fields(table, row, &format!("{name}."), fields),
+            Value::Array(_) | Value::Null => {}
+            _ if has_room || table.get(&name).is_some() => table.fill(&name, row, value),
+            _ => {}
+        }
+    }
+}
+
+/// Adds what follows from the point's machine, and each of its parameters that the sweep names.
+fn fill_machine(table: &mut Table, row: usize, plan: &Plan, mut machine: Machine) {
+    let values = plan.points[row].values.iter().map(|(axis, value)| (&plan.axes[*axis], value));
+    for ((key, _), value) in values.filter(|((_, role), _)| *role == Role::Parameter) {
+        // Only an invalid point has a key that its machine lacks.
+        let _ = machine.set(&format!("{key}={}", spell(value)));
+    }
+    let whole = |key| machine.integer(key, 0..=i64::MAX).ok();
+    let number = |key| machine.number(key, f64::MIN..=f64::MAX).ok();
+    let grid = |rows, cols| whole(rows)?.checked_mul(whole(cols)?);
+    let cores = grid("grid.rows", "grid.cols").or(grid("grid.size", "grid.size"));
+    table.fill("chip_cores", row, cores.or(whole("shave.count")));
+    if table.cell("status", row) == "ok" {
+        // A solve also spends time on the chip's host.
+        let on_chip = || Some(table.number("cycles", row)? / (number("clock_mhz")? * 1e6));
+        table.fill("seconds", row, table.number("offload.seconds", row).or_else(on_chip));
+    }
+    let swept = plan.axes.iter().filter(|(_, role)| *role == Role::Parameter);
+    let named = names::used(&plan.sweep).map(|(name, _)| name);
+    for key in swept.map(|(key, _)| key.as_str()).chain(named) {
+        let value = whole(key).map(Value::from).or(number(key).map(Value::from));
+        if let Some(value) = value.or(machine.boolean(key).ok().map(Value::from)) {
+            table.fill(key, row, value);
+        }
+    }
+}

@@ -1,0 +1,134 @@
+//! The results in words, for the terminal and the page.
+
+use std::fmt::{self, Display};
+
+use serde_json::Value;
+
+use super::{Results, table::Kind};
+use crate::file::spell;
+
+/// The terminal lists every point of a sweep up to this size, and otherwise only the front.
+const MAX_LINES: usize = 40;
+const MAX_ERRORS: usize = 5;
+
+impl Results {
+    /// The keys that vary and the goals: the columns that tell points apart.
+    pub(super) fn main_columns(&self) -> Vec<&str> {
+        let goals = self.goals.iter().map(|goal| goal.column.as_str());
+        let mut names = Vec::new();
+        for name in self.varied.iter().map(String::as_str).chain(goals).chain(["cycles"]) {
+            let is_empty = self.table.get(name).is_none_or(|column| column.is_empty());
+            names.extend((!names.contains(&name) && !is_empty).then_some(name));
+        }
+        names
+    }
+
+    pub(super) fn front(&self) -> impl Iterator<Item = usize> {
+        self.groups.iter().flat_map(|group| group.front.iter().copied())
+    }
+
+    pub(super) fn failures(&self) -> impl Iterator<Item = usize> {
+        (0..self.table.rows).filter(|&row| !self.table.cell("error", row).is_null())
+    }
+
+    /// Such as "machine = q8, ocm.bytes = 65536".
+    pub(super) fn label(&self, row: usize) -> String {
+        let cells = self.varied.iter().map(|name| (name, self.table.cell(name, row)));
+        let given = cells.filter(|(_, cell)| !cell.is_null());
+        given.map(|(name, cell)| format!("{name} = {}", spell(cell))).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Such as "12 points: 11 ok, 1 failed".
+    pub(super) fn tally(&self) -> String {
+        let statuses = ["ok", "failed", "timeout", "killed", "invalid", "pending"].into_iter();
+        let counts = statuses.map(|status| (self.count(status), status)).filter(|&(n, _)| n > 0);
+        let counts: Vec<String> =
+            counts.map(|(count, status)| format!("{count} {status}")).collect();
+        let rows = self.table.rows;
+        format!("{rows} point{}: {}", if rows == 1 { "" } else { "s" }, counts.join(", "))
+    }
+
+    /// Such as "least seconds, least ocm.bytes".
+    pub(super) fn aims(&self) -> String {
+        let word = |maximize| if maximize { "most" } else { "least" };
+        let aims = self.goals.iter().map(|goal| format!("{} {}", word(goal.maximize), goal.column));
+        aims.collect::<Vec<_>>().join(", ")
+    }
+
+    fn write_table(&self, f: &mut fmt::Formatter<'_>, rows: &[usize]) -> fmt::Result {
+        let mark = |&row: &usize| if self.table.cell("pareto", row) == true { "*" } else { " " };
+        let mut lines: Vec<String> =
+            [" "].into_iter().chain(rows.iter().map(mark)).map(str::to_owned).collect();
+        let status = (self.count("ok") < self.table.rows).then_some("status");
+        for column in
+            self.main_columns().into_iter().chain(status).filter_map(|it| self.table.get(it))
+        {
+            let cells = rows.iter().map(|&row| rounded(&column.cells[row]));
+            let cells: Vec<String> = [column.name.clone()].into_iter().chain(cells).collect();
+            let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
+            let is_text = column.kind() == Kind::Text;
+            for (line, cell) in lines.iter_mut().zip(cells) {
+                *line +=
+                    &if is_text { format!(" {cell:width$} ") } else { format!(" {cell:>width$} ") };
+            }
+        }
+        lines.iter().try_for_each(|line| writeln!(f, "{}", printable(line.trim_end())))
+    }
+}
+
+impl Display for Results {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let front = self.front().count();
+        let rows: Vec<usize> = match self.table.rows {
+            all @ ..=MAX_LINES => (0..all).collect(),
+            _ => self.front().take(MAX_LINES).collect(),
+        };
+        if front > 0 {
+            self.write_table(f, &rows)?;
+            let cut = if front > rows.len() {
+                format!("{} of the {front} ", rows.len())
+            } else {
+                String::new()
+            };
+            writeln!(f, "* {cut}on the Pareto front: {}\n", printable(&self.aims()))?;
+        }
+        let mut shown = Vec::new();
+        for row in self.failures() {
+            let error = self.table.cell("error", row);
+            if shown.len() < MAX_ERRORS && !shown.contains(&error) {
+                shown.push(error);
+                let others =
+                    self.failures().filter(|&it| self.table.cell("error", it) == error).count() - 1;
+                let others =
+                    if others > 0 { format!(" (and {others} more)") } else { String::new() };
+                let first_line = spell(error).lines().next().unwrap_or_default().to_owned();
+                writeln!(
+                    f,
+                    "{}",
+                    printable(&format!("{}{others}: {first_line}", self.label(row)))
+                )?;
+            }
+        }
+        writeln!(f, "{}", self.tally())
+    }
+}
+
+/// A cell for people: a number with a fraction has four digits.
+pub(super) fn rounded(cell: &Value) -> String {
+    match cell.as_f64().filter(|_| cell.is_f64()) {
+        Some(number) if number == 0.0 || (1e3..1e12).contains(&number.abs()) => {
+            format!("{number:.0}")
+        }
+        Some(number) if (1e-4..1e3).contains(&number.abs()) => {
+            let decimals = (3.0 - number.abs().log10().floor()) as usize;
+            format!("{number:.decimals$}")
+        }
+        Some(number) => format!("{number:.3e}"),
+        None => spell(cell),
+    }
+}
+
+/// A guest's text must not steer the terminal.
+fn printable(text: &str) -> String {
+    text.replace(char::is_control, " ")
+}

@@ -1,0 +1,179 @@
+"""Sweeps: one workload over a grid of machines and parameters."""
+
+from __future__ import annotations
+
+import html
+import json
+import os
+import re
+import subprocess
+import sys
+import tempfile
+import warnings
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from .errors import Error
+
+if TYPE_CHECKING:
+    import pandas
+
+__all__ = ["SweepError", "SweepResults", "sweep"]
+
+
+class SweepError(Error):
+    """A sweep was refused, or could not go on. A point that fails is a row, not an exception."""
+
+
+@dataclass(frozen=True)
+class SweepResults:
+    """The table of a sweep. In Jupyter it shows the sweep's page."""
+
+    rows: list[dict[str, Any]] = field(repr=False)
+    """A dictionary for each point, from the name of a column to its value or to None."""
+    folder: Path
+    """Holds ``results.csv``, ``results.parquet``, ``report.html`` and the stored points."""
+    ran: int
+    """How many points this call ran."""
+    reused: int
+    """How many it found stored."""
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[dict[str, Any]]:
+        return iter(self.rows)
+
+    @property
+    def pareto(self) -> list[dict[str, Any]]:
+        """The rows on the Pareto front."""
+        return [row for row in self.rows if row["pareto"]]
+
+    def frame(self) -> pandas.DataFrame:
+        """The table as a pandas data frame."""
+        import pandas
+
+        return pandas.DataFrame(self.rows)
+
+    def record(self, row: Mapping[str, Any]) -> dict[str, Any] | None:
+        """The whole run record of the point in ``row``, if it wrote one."""
+        if not isinstance(row["key"], str):
+            return None
+        stored = json.loads((self.folder / "points" / f"{row['key']}.json").read_bytes())
+        record: dict[str, Any] | None = stored["record"]
+        return record
+
+    def _repr_html_(self) -> str:
+        page = html.escape((self.folder / "report.html").read_text(encoding="utf-8"))
+        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:45rem;border:0"></iframe>'
+
+
+def sweep(
+    spec: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    output: str | os.PathLike[str] | None = None,
+    workers: int | None = None,
+    scheduler: Any = None,
+    retry: bool = False,
+    progress: bool = True,
+) -> SweepResults:
+    """Run the points of a sweep that are not yet stored, as ``corefield sweep`` does.
+
+    Args:
+        spec: A sweep file, or a dictionary with the same keys. In a dictionary, paths start from
+            the current folder, and a list may be any iterable, such as a range or an array.
+        output: The folder for the results: by default ``NAME.results`` beside the file, or
+            ``sweep.results`` for a dictionary.
+        workers: How many points to run at once on this machine; by default, one a processor.
+        scheduler: A Dask scheduler's address, or a ``distributed.Client`` or cluster.
+        retry: Run again the points that failed or timed out before.
+        progress: Report progress on ``sys.stderr``.
+
+    Raises:
+        SweepError: The sweep has a mistake, or its cluster cannot be used.
+        FileNotFoundError: There is no such sweep file.
+        KeyboardInterrupt: On Ctrl-C. The points that had finished stay stored.
+    """
+    if isinstance(spec, Mapping):
+        file, usual = "-", Path("sweep.results")
+        text = "".join(f"{_toml(str(key))} = {_toml(value)}\n" for key, value in spec.items())
+    else:
+        file, usual, text = os.path.join(".", spec), Path(spec).with_suffix(".results"), ""
+        os.stat(spec)
+    folder = Path(usual if output is None else output).absolute()
+    command = [sys.executable, "-P", "-m", "corefield", "sweep", "--json", f"--output={folder}"]
+    command += [f"--workers={workers}"] if workers is not None else []
+    command += [f"--scheduler={_address(scheduler)}"] if scheduler is not None else []
+    command += ["--retry"] if retry else []
+
+    status, table, error = _run([*command, file], text, progress)
+    if status == 130:
+        raise KeyboardInterrupt
+    if not table:
+        # A dictionary has no lines.
+        raise SweepError(re.sub(r"^sweep:\d+: ", "", error) or f"it ended with status {status}")
+    found = json.loads(table)
+    rows = [dict(zip(found["columns"], row, strict=True)) for row in found["rows"]]
+    if errors := [row["error"] for row in rows if row["error"]]:
+        message = f"{len(errors)} of {len(rows)} points did not succeed; the first: {errors[0]}"
+        warnings.warn(message, RuntimeWarning, stacklevel=2)
+    return SweepResults(rows, folder, found["ran"], found["reused"])
+
+
+def _run(command: list[str], text: str, progress: bool) -> tuple[int, bytes, str]:
+    """The command's status, output and error message, given ``text`` as its input."""
+    environment = {"COREFIELD_PYTHON": sys.executable, **os.environ}
+    # The child must find this very package, however this process came by it.
+    if (home := Path(__file__).parents[1]).name != "site-packages":
+        paths = [str(home), environment.get("PYTHONPATH")]
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
+    error = ""
+    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
+        stdin.write(text.encode())
+        stdin.seek(0)
+        with subprocess.Popen(
+            command, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE, env=environment
+        ) as child:
+            try:
+                for line in (line.decode(errors="replace") for line in child.stderr or []):
+                    if error or line.startswith("error: "):
+                        error += line
+                    elif progress:
+                        sys.stderr.write(line)
+            except BaseException:
+                child.terminate()
+                child.communicate()
+                raise
+        stdout.seek(0)
+        return child.returncode, stdout.read(), error.removeprefix("error: ").strip()
+
+
+def _address(scheduler: Any) -> str:
+    if isinstance(scheduler, str):
+        return scheduler
+    address = getattr(scheduler, "scheduler_address", None)
+    address = address or getattr(getattr(scheduler, "scheduler", None), "address", None)
+    if not isinstance(address, str):
+        raise TypeError("scheduler must be an address, a distributed.Client or a cluster")
+    return address
+
+
+def _toml(value: Any) -> str:
+    """``value`` as TOML, on one line."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, os.PathLike):
+        value = os.fspath(value)
+    if value is None or isinstance(value, bool):
+        return "true" if value else "false"
+    if isinstance(value, str):
+        return json.dumps(value, ensure_ascii=False).replace("\x7f", "\\u007f")
+    if isinstance(value, int | float):
+        return str(value)
+    if isinstance(value, Mapping):
+        return "{" + ", ".join(f"{_toml(str(k))} = {_toml(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, Iterable) and not isinstance(value, bytes):
+        return "[" + ", ".join(map(_toml, value)) + "]"
+    raise TypeError(f"a sweep cannot hold {value!r}, of type {type(value).__name__}")
