@@ -124,6 +124,17 @@ def machine() -> Seeds:
                 yield (start + table + line.replace("{ value =", "").split(",")[0]).encode()
 
 
+def sweep() -> Seeds:
+    yield from files("examples/sweeps/*.toml")
+    yield b"""command = ["run", "{file}@0,1", "--", "-I.."]
+        inputs = ["mine.toml", "."]
+        timeout = 1.5
+        keep = true
+        grid = [{ file = "a.c", mesh.hop = { from = 0.5, to = 2, step = 0.5 }, --check = true }]
+        pareto = { maximize = "cycles", per = ["file"] }"""
+    yield b"command = 'solve --input=a=a.c'\ngrid.machine = ['native', 'mine.toml']"
+
+
 def hdf() -> Seeds:
     return files("sdk/bsp/*.hdf")
 
@@ -197,6 +208,7 @@ TARGETS: dict[str, Callable[[], Seeds]] = {
     "onnx": models,
     "picture": picture,
     "srec": srec,
+    "sweep": sweep,
 }
 
 if __name__ == "__main__":
