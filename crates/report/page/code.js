@@ -20,7 +20,7 @@ function codeCards(run) {
     table(["Function", "#Cycles", "#Share", "~"], [...functions.keys()], (at) => {
       const { cycles } = functions[at];
       return [functionButton(run, at), whole(sum(cycles)), percent(sum(cycles), run.all), bar(run.parts(cycles), top)];
-    }, 14),
+    }, 12),
     note("Cycles of all cores, without those of the functions called."));
   const listing = el("div.listing", { tabindex: 0, role: "region", "aria-label": "Annotated source" });
   const source = card(null, "Source", null, listing);

@@ -41,8 +41,12 @@ const whole = (value) => WHOLE.format(value);
 const rough = (value) => THREE_DIGITS.format(value);
 const hex = (value) => "0x" + value.toString(16).padStart(4, "0");
 const plural = (count, noun) => `${whole(count)} ${noun}${count === 1 ? "" : "s"}`;
-const percent = (part, all = 1) => `${((100 * part) / (all || 1)).toFixed(1)}\u00a0%`;
 const scientific = (value) => (typeof value === "number" ? value.toExponential(1) : "–");
+
+function percent(part, all = 1) {
+  const value = (100 * part) / (all || 1);
+  return `${value > 0 && value < 0.05 ? "<0.1" : value.toFixed(1)}\u00a0%`;
+}
 
 function scaled(value, base, units) {
   const power = clamp(Math.floor(Math.log(value || 1) / Math.log(base) + 1e-9), 0, units.length - 1);

@@ -22,23 +22,25 @@ function memoryDetail(memory) {
   const amount = (moved) => (memory.countsAccesses ? `${metric(moved, "").trim()} accesses` : `${bytes(moved)} moved`);
   const traffic = banks.map((moved, at) => el("div", {},
     `Bank ${at}`, sum(banks) > 0 && [el("small", {}, amount(moved)), bar([["traffic", moved, "var(--link)"]], most(banks))]));
-  return [
+  const map = [
     el("h3", {}, `${memory.block}: ${bytes(sum(regions.map((region) => region.bytes)))} of ${bytes(memory.bytes)} in use`),
     memoryMap(memory, true),
     el("div.banks", {}, traffic),
-    regions.length > 0 && table(["Region", "#Start", "#Size", banks.length ? "#Banks" : ""], regions, (region) => [
-      [swatch(regionColour(region)), region.name], hex(region.start), `${whole(region.bytes)} B`,
-      banks.length > 0 && banksOf(region),
-    ], 8),
   ];
+  const headings = ["Region", "#Start", "#Size", banks.length ? "#Banks" : ""];
+  const list = regions.length > 0 && table(headings, largestFirst(regions, (region) => region.bytes), (region) => [
+    [swatch(regionColour(region)), region.name], hex(region.start), `${whole(region.bytes)} B`,
+    banks.length > 0 && banksOf(region),
+  ], 6);
+  return [map, list];
 }
 
 function memoryCard(run) {
   const memories = run.memories;
   if (!memories?.length) return null;
-  const detail = el("div");
+  const [map, list] = [el("div"), el("div")];
   const show = (choice) => {
-    replace(detail, memoryDetail(memories[choice]));
+    memoryDetail(memories[choice]).forEach((part, at) => replace([map, list][at], part));
     chooser.querySelector("select").selectedIndex = choice;
   };
   const chooser = menu("Memory", memories.map((memory) => memory.block), show);
@@ -54,8 +56,8 @@ function memoryCard(run) {
     el("button.name", { type: "button", click: () => show(memories.indexOf(first)) },
       first.block, alike.length > 0 && ` and ${whole(alike.length)} alike`),
     memoryMap(first, false), hasStacks && `${whole(stack(first))} B`,
-  ]);
+  ], 6);
   const kinds = new Set(memories.flatMap(({ regions }) => regions.map(({ kind }) => kind)));
   const key = legend([...REGION_COLOURS].filter(([kind]) => kinds.has(kind)));
-  return card("Memory", "Memory maps", [key, memories.length > 1 && chooser], el(all ? "div.pair" : "div", {}, detail, all));
+  return card("Memory", "Memory maps", [key, memories.length > 1 && chooser], el("div.pair", {}, el("div", {}, map, all), list));
 }

@@ -35,10 +35,11 @@ function mainFigures(run) {
 
 function causeBreakdown(run) {
   const { causes } = run.profile;
+  const isVisible = (cycles) => cycles >= run.all / 2000;
   const column = (kind, at) => {
     const cycles = run.ofKind(run.cycles, kind);
-    const own = run.order.filter((cause) => causes[cause].kind === kind && run.cycles[cause] > 0);
-    return cycles > 0 && el("div", {},
+    const own = run.order.filter((cause) => causes[cause].kind === kind && isVisible(run.cycles[cause]));
+    return isVisible(cycles) && el("div", {},
       el("strong", {}, kind === "idle" && swatch(kindColour(kind)), `${KIND_NAMES[at]} ${percent(cycles, run.all)}`),
       kind !== "idle" && own.map((cause) => el("span", { title: `${whole(run.cycles[cause])} cycles` },
         swatch(causes[cause].colour), `${causes[cause].name} ${percent(run.cycles[cause], run.all)}`)));

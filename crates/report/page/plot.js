@@ -24,19 +24,20 @@ function logAxis(title, values) {
     high: 10 ** last,
     part: (value) => clamp((Math.log10(value) - first) / (last - first), 0, 1),
     ticks: roundTicks(first, last, 7).map((power) => 10 ** power),
-    label: (value) => (first < -3 || last > 5 ? value.toExponential(0).replace("+", "") : rough(value)),
+    label: (value) => (first < -3 || last > 4 ? value.toExponential(0).replace("+", "") : rough(value)),
   };
 }
 
 /** `draw` gets a pen, and returns the marks that it makes. */
 function plot(label, across, up, draw) {
-  const [left, right, top, bottom] = [64, 544, 12, 276];
+  const [left, right, top, bottom] = [64, 536, 12, 276];
   const x = (value) => left + (right - left) * across.part(value);
   const y = (value) => bottom - (bottom - top) * up.part(value);
   const text = (words, x, y, anchor = "middle") => svg("text", { x, y, "text-anchor": anchor }, words);
   const path = (points) => "M" + points.map(([a, b]) => `${x(a)} ${y(b)}`).join("L");
   const pen = {
-    line: (points, colour) => svg("path.line", { d: path(points), style: { color: colour } }),
+    line: (points, colour, width = 2) =>
+      svg("path.line", { d: path(points), style: { color: colour, "stroke-width": width } }),
     level: (value, name) =>
       [svg("path.mark", { d: `M${left} ${y(value)}H${right}` }), text(name, right, y(value) - 6, "end")],
     dot: (a, b, colour, tip, r = 5) =>

@@ -31,7 +31,9 @@ class Run extends EventTarget {
     cores.forEach((core, index) => Object.assign(core, { index, engines: [] }));
     engines.forEach((engine) => cores[engine.core]?.engines.push(engine));
     this.core = largestFirst(cores, (core) => this.ofKind(core.cycles, "compute"))[0];
-    this.function = 0;
+    // The source that is shown first is that of the line which does the most work.
+    const work = (line) => sum(line.cycles) - this.ofKind(line.cycles, "wait");
+    this.function = largestFirst(this.profile.lines, work)[0]?.function ?? 0;
   }
 
   /** Undoes `packed` in page.rs. */

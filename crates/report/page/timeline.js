@@ -63,6 +63,13 @@ function rgbOf(name, within) {
   return channels;
 }
 
+/** For blending: a little DMA still shows, and of compute and stalls, which would mix to grey, the larger takes both. */
+function sharpen(shares) {
+  const [compute, stall] = shares;
+  if (shares.length === 1) shares[0] = Math.sqrt(compute);
+  else [shares[0], shares[1]] = compute >= stall ? [compute + stall, 0] : [0, compute + stall];
+}
+
 function paintLanes(canvas, lanes, height, [from, to], step) {
   const ratio = Math.ceil(window.devicePixelRatio);
   const width = (canvas.width = Math.round(canvas.clientWidth * ratio));
@@ -80,6 +87,7 @@ function paintLanes(canvas, lanes, height, [from, to], step) {
     for (let x = 0; x < width; x++) {
       const first = Math.floor(stepAt(x));
       const shares = lane.rows.map((row) => meanOf(row, first, Math.max(first + 1, Math.floor(stepAt(x + 1)))));
+      if (!isStacked) sharpen(shares);
       for (let y = 0; y < tall; y++) {
         const pixel = 4 * ((top + tall - 1 - y) * width + x);
         let [below, left] = [0, 1];

@@ -20,12 +20,14 @@ function rooflineCard(run) {
   const ceiling = (level) => Math.min(peak, (level.peak * operations) / level.bytes);
   const lowest = largestFirst(levels, (level) => -ceiling(level))[0];
   const picture = plot("The roofline", across, up, (pen) => [
-    pen.level(peak, `peak: ${rough(peak)} ${unit} a cycle`),
+    pen.level(peak, `peak: ${whole(peak)} ${unit} a cycle`),
     levels.map((level, at) => {
       const start = Math.max(across.low, up.low / level.peak);
       const intensity = operations / level.bytes;
+      // A slope stays in sight where the next lies on it.
+      const width = levels[at + 1]?.peak === level.peak ? 6 : 2.5;
       return [
-        pen.line([[start, start * level.peak], [peak / level.peak, peak], [across.high, peak]], seriesColour(at)),
+        pen.line([[start, start * level.peak], [peak / level.peak, peak]], seriesColour(at), width),
         pen.dot(intensity, rate, seriesColour(at), `${level.name}: ${rough(intensity)} ${unit} a byte, ${rough(rate)} a cycle`, 6),
       ];
     }),
