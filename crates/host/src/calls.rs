@@ -8,6 +8,8 @@ use std::{
     time::{Duration, Instant},
 };
 
+use corefield_epiphany::debug::Controls;
+
 use crate::{
     HostError, HostOptions,
     account::{self, Account},
@@ -226,7 +228,11 @@ impl<'a> Service<'a> {
                         "{name} describes another board than the one in use"
                     )));
                 }
-                self.board = Parallella::new(&machine, self.options)?;
+                let mut old =
+                    mem::replace(&mut self.board, Parallella::new(&machine, self.options)?);
+                if let Some(monitor) = Controls(&mut old.chip).detach() {
+                    Controls(&mut self.board.chip).attach(monitor);
+                }
             }
         }
         if caller.is_new && self.has_had_host {

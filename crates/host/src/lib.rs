@@ -20,7 +20,7 @@ mod socket;
 
 use std::{ffi::OsString, os::fd::OwnedFd, path::Path, process::ExitCode};
 
-use corefield_epiphany::BoardOptions;
+use corefield_epiphany::{BoardOptions, debug::Monitor};
 use corefield_fabric::RunOptions;
 use corefield_sdk::Sdk;
 
@@ -56,14 +56,26 @@ pub fn run(
     corefield: &Path,
     options: &HostOptions,
 ) -> Result<ExitCode, HostError> {
+    run_monitored(command, corefield, options, None)
+}
+
+/// [`run`], with any debugger's `monitor` on the board. Ctrl-C is then the debugger's.
+#[doc(hidden)]
+pub fn run_monitored(
+    command: &[OsString],
+    corefield: &Path,
+    options: &HostOptions,
+    monitor: Option<Box<dyn Monitor>>,
+) -> Result<ExitCode, HostError> {
     let sdk = Sdk::locate()?;
     let (listener, name) = Socket::listen()?;
     let session = Session::new(listener, options)?;
-    session.serve(Some(HostProgram::start(command, &sdk, corefield, &name)?))
+    let program = HostProgram::start(command, &sdk, corefield, &name, monitor.is_some())?;
+    session.serve(Some(program), monitor)
 }
 
 /// Serves a host program that was started directly, and that has made `listener` for the purpose.
 /// Returns when that program ends.
 pub fn serve(listener: OwnedFd, options: &HostOptions) -> Result<ExitCode, HostError> {
-    Session::new(Socket::from(listener), options)?.serve(None)
+    Session::new(Socket::from(listener), options)?.serve(None, None)
 }

@@ -38,6 +38,7 @@ impl HostProgram {
         sdk: &Sdk,
         corefield: &Path,
         board_name: &str,
+        is_debugged: bool,
     ) -> Result<Self, HostError> {
         let (program, arguments) =
             words.split_first().ok_or_else(|| HostError::plain("no host program was given"))?;
@@ -74,9 +75,12 @@ impl HostProgram {
         }
         command.args(arguments).envs(variables);
         command.env("PATH", search_path).env("COREFIELD_BOARD", board_name);
-        // SAFETY: `prctl` is a plain system call, which is safe between fork and exec.
+        // SAFETY: these are plain system calls, which are safe between fork and exec.
         unsafe {
-            command.pre_exec(|| {
+            command.pre_exec(move || {
+                if is_debugged {
+                    libc::signal(libc::SIGINT, libc::SIG_IGN);
+                }
                 libc::prctl(libc::PR_SET_PDEATHSIG, SIMULATOR_GONE as libc::c_ulong);
                 Ok(())
             })

@@ -7,6 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
+use corefield_epiphany::debug::{Controls, Monitor};
 use corefield_fabric::report_error;
 
 use crate::{
@@ -65,10 +66,22 @@ impl<'a> Session<'a> {
     }
 
     /// Serves until `program` ends, or if there is none, until the first client does.
-    pub fn serve(mut self, mut program: Option<HostProgram>) -> Result<ExitCode, HostError> {
-        program::leave_interrupts_to_host();
+    pub fn serve(
+        mut self,
+        mut program: Option<HostProgram>,
+        monitor: Option<Box<dyn Monitor>>,
+    ) -> Result<ExitCode, HostError> {
+        match monitor {
+            Some(monitor) => Controls(&mut self.service.board.chip).attach(monitor),
+            None => program::leave_interrupts_to_host(),
+        }
         self.awaits_owner = program.is_none();
         let outcome = self.serve_until_end(&mut program);
+        let monitor = Controls(&mut self.service.board.chip).detach();
+        if monitor.as_ref().is_some_and(|monitor| monitor.has_left()) {
+            self.stop_clients();
+            return Ok(ExitCode::FAILURE);
+        }
         let exit_code = match &outcome {
             Ok(None) => 0,
             Ok(Some(status)) => {
@@ -87,15 +100,24 @@ impl<'a> Session<'a> {
         // A host that was started directly is still waiting, so the record is there when it ends.
         let saved = self.service.save_record().map_err(report_error);
         if outcome.is_err() {
-            let stop = Reply { status: Reply::STOPPED, ..Reply::default() }.encode();
-            for client in &self.clients {
-                // One that has gone needs no telling.
-                let _ = client.socket.send(&stop, None);
-            }
+            self.stop_clients();
+        }
+        if let Some(mut monitor) = monitor {
+            let failure = |error: &HostError| (error.kind.unwrap_or("fault"), error.to_string());
+            let outcome = outcome.as_ref().map(|_| exit_code.into()).map_err(failure);
+            monitor.ended(&mut self.service.board.chip, outcome);
         }
         drop(self);
         drop(program);
         Ok(saved.map_or(ExitCode::FAILURE, |()| exit_code.into()))
+    }
+
+    fn stop_clients(&self) {
+        let stop = Reply { status: Reply::STOPPED, ..Reply::default() }.encode();
+        for client in &self.clients {
+            // One that has gone needs no telling.
+            let _ = client.socket.send(&stop, None);
+        }
     }
 
     fn serve_until_end(
@@ -104,6 +126,9 @@ impl<'a> Session<'a> {
     ) -> Result<Option<ExitStatus>, HostError> {
         let mut buffer = [0; protocol::MAX_PACKET];
         while !self.owner_has_left {
+            if !Controls(&mut self.service.board.chip).offer_pause() {
+                return Err(HostError::plain("the debugger has ended the run"));
+            }
             let sockets = self.clients.iter().map(|client| &client.socket).chain([&self.listener]);
             let end = program.as_ref().and_then(HostProgram::end);
             let fds: Vec<_> = sockets.map(AsFd::as_fd).chain(end).collect();

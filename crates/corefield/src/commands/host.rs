@@ -11,14 +11,18 @@ use corefield_epiphany::BoardOptions;
 use corefield_fabric::RunOptions;
 use corefield_host::HostOptions;
 
+use super::debug::{self, GdbOption};
+
 #[derive(clap::Args)]
 pub struct Arguments {
     #[command(flatten)]
     run: RunOptions,
     #[command(flatten)]
     board: BoardOptions,
+    #[command(flatten)]
+    gdb: GdbOption,
     /// Serve the host program that started this process, on the socket that it has passed down
-    #[arg(long, hide = true, value_parser = 3..1024, conflicts_with = "command")]
+    #[arg(long, hide = true, value_parser = 3..1024, conflicts_with_all = ["command", "port"])]
     listener: Option<i64>,
     /// The host program (x86-64, i386 or ARM), or a script or shell that runs several, and its
     /// arguments
@@ -28,6 +32,9 @@ pub struct Arguments {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let options = HostOptions::new(arguments.run, arguments.board);
+    if let Some(port) = arguments.gdb.port {
+        return debug::serve_gdb(port, || debug::Session::host(arguments.command, options));
+    }
     let Some(fd) = arguments.listener else {
         return Ok(corefield_host::run(&arguments.command, &crate::cli::program()?, &options)?);
     };

@@ -1,10 +1,85 @@
 //! `corefield debug`.
 
-use std::process::ExitCode;
+mod editor;
+mod gdb;
+mod session;
+
+use std::{
+    fs::File,
+    io::{self, IsTerminal, Read},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use anyhow::{Context, ensure};
+use corefield_debug::terminal;
+use corefield_fabric::decode_text;
+use corefield_host::HostOptions;
+pub use gdb::{GdbOption, serve as serve_gdb};
+pub use session::Session;
+
+use super::run::{Plan, Workload};
+
+/// The largest file of commands or of the guests' input.
+const MAX_FILE_BYTES: u64 = 64 << 20;
 
 #[derive(clap::Args)]
-pub struct Arguments {}
+#[command(mut_arg("programs", |it| it.required(false).required_unless_present_any(["host", "dap"])))]
+// Changing an argument moves it to the end, where this one must be.
+#[command(mut_arg("guest", |it| it))]
+pub struct Arguments {
+    /// Debug the cores under the e-hal host program that follows `--`
+    #[arg(long, requires = "guest", conflicts_with_all = ["programs", "cores", "cflags", "input"])]
+    host: bool,
+    /// Carry out the commands in this file, and then leave
+    #[arg(long, short = 'x', value_name = "FILE")]
+    commands: Option<PathBuf>,
+    /// Give the program this file as its standard input
+    #[arg(long, value_name = "FILE")]
+    input: Option<PathBuf>,
+    /// Serve an editor, with the Debug Adapter Protocol on standard input and output
+    #[arg(long, exclusive = true)]
+    dap: bool,
+    #[command(flatten)]
+    workload: Workload,
+}
 
-pub fn run(_: Arguments) -> anyhow::Result<ExitCode> {
-    anyhow::bail!("`corefield debug` is not implemented")
+impl Arguments {
+    fn start(&self) -> anyhow::Result<Session> {
+        let Workload { options, board, guest, .. } = &self.workload;
+        if self.host {
+            return Session::host(guest.clone(), HostOptions::new(options.clone(), board.clone()));
+        }
+        Session::run(Plan::new(&self.workload)?, self.input.as_deref().map(read).transpose()?)
+    }
+}
+
+fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
+    let (mut bytes, name) = (Vec::new(), path.display());
+    let len =
+        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+    ensure!(
+        len.with_context(|| name.to_string())? as u64 <= MAX_FILE_BYTES,
+        "{name}: the most is 64 MiB"
+    );
+    Ok(bytes)
+}
+
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    if arguments.dap {
+        return editor::serve();
+    }
+    let script = arguments.commands.as_deref().map(read).transpose()?;
+    let Session { debugger, statuses } = arguments.start()?;
+    let all_succeeded = match script {
+        Some(bytes) => terminal::serve(debugger, decode_text(&bytes).as_bytes(), io::stdout())?,
+        None if io::stdin().is_terminal() => terminal::interact(debugger).and(Ok(true))?,
+        // Not through `Stdin`, which a guest that reads would wait on for ever.
+        None => {
+            let input = File::from(std::os::fd::AsFd::as_fd(&io::stdin()).try_clone_to_owned()?);
+            terminal::serve(debugger, io::BufReader::new(input), io::stdout())?
+        }
+    };
+    let status = statuses.try_iter().last().unwrap_or(ExitCode::SUCCESS);
+    Ok(if all_succeeded { status } else { ExitCode::FAILURE })
 }

@@ -1,0 +1,60 @@
+//! Starts a run under the debugger, and keeps its exit status.
+
+use std::{
+    ffi::OsString,
+    process::ExitCode,
+    sync::{Arc, mpsc},
+};
+
+use anyhow::ensure;
+use corefield_debug::{Debugger, Error};
+use corefield_epiphany::{BoardOptions, debug::Controls};
+use corefield_fabric::report_error;
+use corefield_host::HostOptions;
+
+use crate::commands::run::Plan;
+
+pub struct Session {
+    pub debugger: Debugger,
+    /// Gives a status each time that the run comes to an end.
+    pub statuses: mpsc::Receiver<ExitCode>,
+}
+
+fn check(options: &BoardOptions) -> anyhow::Result<()> {
+    ensure!(!options.trace_instructions, "--trace-instructions cannot be used with the debugger");
+    Ok(())
+}
+
+impl Session {
+    /// The guests read `input`, if there is one, in place of standard input.
+    pub fn run(plan: Plan, input: Option<Vec<u8>>) -> anyhow::Result<Self> {
+        check(plan.options())?;
+        let ((sender, statuses), plan) = (mpsc::channel(), Arc::new(plan));
+        let for_loading = Arc::clone(&plan);
+        let load = move || {
+            let mut board = for_loading.load()?;
+            input.as_ref().map(|bytes| Controls(&mut board).set_input(bytes)).transpose()?;
+            Ok(board)
+        };
+        let debugger = Debugger::run(load, plan.max_cycles(), move |board, outcome| {
+            // An editor has no use for the status.
+            let _ = sender.send(plan.finish(board, outcome).unwrap_or_else(report_error));
+        })?;
+        Ok(Self { debugger, statuses })
+    }
+
+    pub fn host(command: Vec<OsString>, options: HostOptions) -> anyhow::Result<Self> {
+        check(&options.board)?;
+        let ((sender, statuses), corefield) = (mpsc::channel(), crate::cli::program()?);
+        let debugger = Debugger::host(move |monitor, has_ended| {
+            let status =
+                corefield_host::run_monitored(&command, &corefield, &options, Some(monitor));
+            let status = status.map_err(Error::new)?;
+            if has_ended() {
+                let _ = sender.send(status);
+            }
+            Ok(())
+        })?;
+        Ok(Self { debugger, statuses })
+    }
+}

@@ -1,0 +1,280 @@
+//! The requests for threads, frames and values.
+
+use std::path::{self, Path};
+
+use corefield_epiphany::debug::{Line, Type, globalise};
+use serde_json::{Value as Json, json};
+
+use super::{
+    Request,
+    wire::{self, Fields},
+};
+use crate::{
+    Result, refuse,
+    stack::{ALL_FRAMES, Frame},
+    values::{Place, SPECIAL_REGISTERS, Style, Value, general_registers},
+};
+
+/// The most elements of an array that one request gets.
+const MAX_ELEMENTS: u32 = 1 << 12;
+
+/// Something that has variables in it.
+#[derive(Clone)]
+enum Holder {
+    Locals,
+    Globals,
+    Registers,
+    Value(Value),
+}
+
+/// A core, and the number of one of its frames.
+type FrameId = (u32, usize);
+
+/// What the numbers that the editor has been given stand for, until the run moves. They are from 1.
+#[derive(Default)]
+pub struct Handles {
+    frames: Vec<FrameId>,
+    holders: Vec<(FrameId, Holder)>,
+}
+
+fn look_up<T: Clone>(all: &[T], handle: u32) -> Result<T> {
+    match all.get((handle as usize).wrapping_sub(1)) {
+        Some(found) => Ok(found.clone()),
+        None => refuse!("the run has moved on since reference {handle} was given"),
+    }
+}
+
+impl Handles {
+    pub fn frame(&self, handle: u32) -> Result<FrameId> {
+        look_up(&self.frames, handle)
+    }
+
+    fn hold(&mut self, frame: FrameId, holder: Holder) -> usize {
+        self.holders.push((frame, holder));
+        self.holders.len()
+    }
+}
+
+impl Request<'_> {
+    pub(super) fn source_and_line(&self, line: &Line) -> (Json, Json) {
+        let file = Path::new(&*line.file);
+        let whole = path::absolute(file).unwrap_or_else(|_| file.to_owned());
+        let mut source = json!({
+            "name": file.file_name().unwrap_or_default().to_string_lossy(),
+            "path": whole.to_string_lossy(),
+        });
+        if !whole.is_file() {
+            source["presentationHint"] = "deemphasize".into();
+        }
+        (source, line.number.saturating_sub(self.state.line_bias).into())
+    }
+
+    pub(super) fn add_line(&self, entry: &mut Json, line: &Line) {
+        (entry["source"], entry["line"]) = self.source_and_line(line);
+    }
+
+    pub(super) fn threads(&mut self) -> Result<Json> {
+        let view = self.view();
+        let thread = |core| match view.activity(core).as_str() {
+            "running" => json!({"id": core, "name": view.board.name(core)}),
+            activity => {
+                json!({"id": core, "name": format!("{}: {activity}", view.board.name(core))})
+            }
+        };
+        Ok(json!({"threads": view.board.cores().into_iter().map(thread).collect::<Vec<_>>()}))
+    }
+
+    pub(super) fn stack_trace(&mut self) -> Result<Json> {
+        let core = self.arguments.number("threadId")?;
+        if self.board.core_state(core).is_none() {
+            refuse!("there is no thread {core}");
+        }
+        let frames = self.view().stack(core, ALL_FRAMES);
+        let start = self.arguments.number("startFrame").unwrap_or(0) as usize;
+        let levels = self
+            .arguments
+            .number("levels")
+            .ok()
+            .filter(|&it| it > 0)
+            .map_or(ALL_FRAMES, |it| it as usize);
+        let mut entries = Vec::new();
+        for (number, frame) in frames.iter().enumerate().skip(start).take(levels) {
+            self.state.handles.frames.push((core, number));
+            let mut entry = json!({
+                "id": self.state.handles.frames.len(),
+                "name": frame.name(self.view()),
+                "line": 0,
+                "column": 0,
+                "instructionPointerReference": wire::reference(frame.machine.pc),
+            });
+            if let Some(line) = &frame.line {
+                self.add_line(&mut entry, line);
+                entry["column"] = 1.into();
+            }
+            entries.push(entry);
+        }
+        Ok(json!({"stackFrames": entries, "totalFrames": frames.len()}))
+    }
+
+    pub(super) fn scopes(&mut self) -> Result<Json> {
+        let frame = self.state.handles.frame(self.arguments.number("frameId")?)?;
+        self.state.core = frame.0;
+        let all = [
+            ("Locals", Holder::Locals),
+            ("Globals", Holder::Globals),
+            ("Registers", Holder::Registers),
+        ];
+        let scope = |(name, holder): (&str, Holder)| {
+            json!({
+                "name": name,
+                "presentationHint": name.to_lowercase(),
+                "variablesReference": self.state.handles.hold(frame, holder),
+                "expensive": false,
+            })
+        };
+        Ok(json!({"scopes": all.map(scope)}))
+    }
+
+    fn frame(&self, (core, number): FrameId) -> Result<Frame> {
+        self.view().frame(core, number)
+    }
+
+    /// The frame that the request names, or else the innermost of the present core.
+    fn given_frame(&self) -> Result<FrameId> {
+        self.arguments
+            .number("frameId")
+            .map_or(Ok((self.state.core, 0)), |id| self.state.handles.frame(id))
+    }
+
+    fn holder(&self) -> Result<(FrameId, Holder)> {
+        look_up(&self.state.handles.holders, self.arguments.number("variablesReference")?)
+    }
+
+    /// What is in `holder`: of an array, `count` elements from `start`.
+    fn contents(
+        &self,
+        holder: &Holder,
+        frame: &Frame,
+        start: u32,
+        count: u32,
+    ) -> Vec<(String, Value)> {
+        let view = self.view();
+        let whole = match holder {
+            Holder::Locals => {
+                return [view.locals(frame, true), view.locals(frame, false)].concat();
+            }
+            Holder::Globals => return view.globals(frame),
+            Holder::Registers => {
+                let names = general_registers().chain(SPECIAL_REGISTERS.map(str::to_owned));
+                return names
+                    .filter_map(|name| view.register(&name, frame).map(|it| (name, it)))
+                    .collect();
+            }
+            Holder::Value(whole) => whole,
+        };
+        match whole.ty.plain() {
+            Type::Array(_, len) => {
+                let indices =
+                    start..start.saturating_add(count.min(MAX_ELEMENTS)).min(len.unwrap_or(0));
+                indices
+                    .filter_map(|index| Some((format!("[{index}]"), whole.element(index)?)))
+                    .collect()
+            }
+            Type::Pointer(_) => {
+                whole.target(view).map(|it| ("*".to_owned(), it)).into_iter().collect()
+            }
+            _ => {
+                let name = |own: &str| if own.is_empty() { "<anonymous>" } else { own }.to_owned();
+                whole.members(view).iter().map(|it| (name(&it.name), whole.member(it))).collect()
+            }
+        }
+    }
+
+    /// The value that the request's `name` means: in its holder, or else as an expression.
+    pub(super) fn named(&self) -> Result<(Value, Frame)> {
+        let name = self.arguments.text("name")?;
+        if self.arguments.number("variablesReference").unwrap_or(0) == 0 {
+            let frame = self.frame(self.given_frame()?)?;
+            return Ok((self.view().evaluate(name, &frame)?, frame));
+        }
+        let (frame, holder) = self.holder()?;
+        let (frame, index) =
+            (self.frame(frame)?, name.trim_matches(['[', ']']).parse().unwrap_or(0));
+        match self.contents(&holder, &frame, index, 1).into_iter().find(|(own, _)| own == name) {
+            Some((_, value)) => Ok((value, frame)),
+            None => refuse!("there is no variable `{name}` here"),
+        }
+    }
+
+    /// The fields that describe a value, with its text under `key`.
+    fn describe(&mut self, key: &str, value: Value, frame: FrameId, is_hex: bool) -> Json {
+        let view = self.view();
+        let format = (is_hex || self.arguments["format"]["hex"] == true).then_some('x');
+        let usual =
+            if self.arguments["context"] == "repl" { Style::default() } else { Style::BRIEF };
+        let mut entry =
+            json!({key: value.show(view, Style { format, ..usual }), "type": value.ty.to_string()});
+        let target =
+            matches!(value.ty.plain(), Type::Pointer(_)).then(|| value.target(view).ok()).flatten();
+        let target = target.filter(|it| !matches!(it.place, Place::Memory(0)));
+        if let Place::Memory(address) = target.as_ref().unwrap_or(&value).place {
+            entry["memoryReference"] = wire::reference(globalise(address, value.core)).into();
+        }
+        // A pointer to a structure opens straight into its members.
+        let inside = match (value.ty.plain(), target) {
+            _ if matches!(value.place, Place::OptimisedOut) => None,
+            (_, Some(target)) if !target.members(view).is_empty() => Some(target),
+            (_, Some(target)) => (target.ty.size() > 0).then_some(value),
+            (&Type::Array(_, Some(len @ 1..)), _) => {
+                entry["indexedVariables"] = len.into();
+                Some(value)
+            }
+            _ => (!value.members(view).is_empty()).then_some(value),
+        };
+        entry["variablesReference"] =
+            inside.map_or(0, |it| self.state.handles.hold(frame, Holder::Value(it))).into();
+        entry
+    }
+
+    pub(super) fn variables(&mut self) -> Result<Json> {
+        let (frame, holder) = self.holder()?;
+        let is_array =
+            matches!(&holder, Holder::Value(it) if matches!(it.ty.plain(), Type::Array(..)));
+        if self.arguments["filter"] == if is_array { "named" } else { "indexed" } {
+            return Ok(json!({"variables": []}));
+        }
+        let start = self.arguments.number("start").unwrap_or(0);
+        let count =
+            self.arguments.number("count").ok().filter(|&it| it > 0).unwrap_or(MAX_ELEMENTS);
+        let all = self.contents(&holder, &self.frame(frame)?, start, count);
+        let entry = |(name, value): (String, Value)| {
+            let mut entry =
+                self.describe("value", value, frame, matches!(holder, Holder::Registers));
+            if matches!(holder, Holder::Locals | Holder::Globals) {
+                entry["evaluateName"] = name.as_str().into();
+            }
+            entry["name"] = name.into();
+            entry
+        };
+        Ok(json!({"variables": all.into_iter().map(entry).collect::<Vec<_>>()}))
+    }
+
+    pub(super) fn set_variable(&mut self) -> Result<Json> {
+        let ((id, holder), (value, frame)) = (self.holder()?, self.named()?);
+        let new = self.view().evaluate(self.arguments.text("value")?, &frame)?;
+        let (address, bytes) = value.assignment(&new, self.view())?;
+        self.driver.write(self.board, address, bytes)?;
+        Ok(self.describe("value", value, id, matches!(holder, Holder::Registers)))
+    }
+
+    pub(super) fn evaluate(&mut self) -> Result<Json> {
+        let (id, text) = (self.given_frame()?, self.arguments.text("expression")?);
+        let frame = self.frame(id)?;
+        // Hovering over `a = 1` must not carry it out.
+        let value = match self.arguments["context"].as_str() {
+            Some("hover" | "watch") => self.view().evaluate(text, &frame)?,
+            _ => self.driver.evaluate(self.board, text, &frame)?,
+        };
+        Ok(self.describe("result", value, id, false))
+    }
+}

@@ -1,0 +1,141 @@
+//! The debugger's own command line.
+
+mod prompt;
+
+use std::io::{self, BufRead, Read, Write};
+
+use corefield_fabric::interrupt;
+use prompt::{PROMPT, Prompt};
+
+use crate::{
+    Debugger, Result,
+    console::{self, Console, Outcome},
+    refuse,
+    stop::{Direction, Motion, Reason, Stop},
+};
+
+const MAX_LINE_BYTES: u64 = 4096;
+
+/// Carries out the commands in `script`, and writes each with its answer to `transcript`.
+///
+/// A command that fails is answered with its error, and makes the result `false`.
+pub fn serve(debugger: Debugger, mut script: impl BufRead, transcript: impl Write) -> Result<bool> {
+    let mut session = Session::new(debugger, transcript, interrupt::requested)?;
+    while !interrupt::requested() {
+        let mut bytes = Vec::new();
+        match (&mut script).take(MAX_LINE_BYTES).read_until(b'\n', &mut bytes)? as u64 {
+            0 => break,
+            MAX_LINE_BYTES => refuse!("a command has at most {MAX_LINE_BYTES} characters"),
+            _ => {}
+        }
+        let line = String::from_utf8_lossy(&bytes);
+        let line = line.trim_start_matches('\u{feff}').trim();
+        if !line.is_empty() && !line.starts_with('#') {
+            session.say(&format!("{PROMPT}{line}"))?;
+            if !session.obey(line)? {
+                break;
+            }
+        }
+    }
+    Ok(!session.has_failed)
+}
+
+/// Takes commands from the user at this process's terminal. Ctrl-C stops the run.
+pub fn interact(debugger: Debugger) -> Result {
+    let _hold = interrupt::hold();
+    let take_interrupt = || {
+        let is_requested = interrupt::requested();
+        if is_requested {
+            interrupt::set(false);
+        }
+        is_requested
+    };
+    let mut session = Session::new(debugger, io::stdout(), take_interrupt)?;
+    session.say("Type `help` for the commands, or `start` to run to main.")?;
+    let (mut prompt, mut last) = (Prompt::default(), String::new());
+    while let Some(line) = prompt.read()? {
+        take_interrupt();
+        if !line.trim().is_empty() {
+            last = line.trim().to_owned();
+        } else if last.is_empty() || !console::repeats(&last) {
+            continue;
+        } else if last.starts_with('l') {
+            // A listing goes on from where it ended.
+            last = "list".to_owned();
+        }
+        if !session.obey(&last)? {
+            break;
+        }
+    }
+    take_interrupt();
+    Ok(())
+}
+
+struct Session<W> {
+    debugger: Debugger,
+    console: Console,
+    output: W,
+    is_interrupted: fn() -> bool,
+    has_failed: bool,
+}
+
+impl<W: Write> Session<W> {
+    fn new(mut debugger: Debugger, output: W, is_interrupted: fn() -> bool) -> Result<Self> {
+        let (stop, mut console) = (debugger.wait(is_interrupted)?, Console::default());
+        let text = console.arrive(&debugger, stop)?;
+        let mut this = Self { debugger, console, output, is_interrupted, has_failed: false };
+        this.say(&text)?;
+        Ok(this)
+    }
+
+    fn say(&mut self, text: &str) -> Result {
+        if !text.is_empty() {
+            // Names come from the program's file, and must not command the terminal.
+            let text = text.replace(|it: char| it.is_control() && !"\t\n".contains(it), "?");
+            writeln!(self.output, "{text}")?;
+        }
+        Ok(self.output.flush()?)
+    }
+
+    /// Carries out a command, and says whether to take another.
+    fn obey(&mut self, line: &str) -> Result<bool> {
+        let answer = match self.console.execute(&self.debugger, line) {
+            Ok(Outcome::Quit) => return Ok(false),
+            Ok(Outcome::Text(text)) => Ok(text),
+            Ok(Outcome::Move(motion, count)) => self.travel(motion, count),
+            Ok(Outcome::Rerun) => self
+                .make(Motion::Restart)
+                .and_then(|_| self.travel(Motion::Continue(Direction::Forwards), 1)),
+            Err(error) => Err(error),
+        };
+        self.has_failed |= answer.is_err();
+        self.say(&answer.unwrap_or_else(|error| format!("error: {error}")))?;
+        Ok(true)
+    }
+
+    fn make(&mut self, motion: Motion) -> Result<Stop> {
+        self.debugger.resume(motion)?;
+        self.debugger.wait(self.is_interrupted)
+    }
+
+    /// Makes a motion `count` times, unless something else stops the run, and says where it is.
+    fn travel(&mut self, motion: Motion, count: u32) -> Result<String> {
+        let mut stop = self.make(motion)?;
+        for _ in 1..count {
+            let is_as_asked = match motion {
+                Motion::Continue(_) => stop.reason == Reason::Hit,
+                _ => {
+                    matches!(stop.reason, Reason::Arrived | Reason::Returned(_))
+                        && stop.hits.is_empty()
+                }
+            };
+            if !is_as_asked || (self.is_interrupted)() {
+                break;
+            }
+            let passed = stop.passed;
+            stop = self.make(motion)?;
+            stop.passed = stop.passed.saturating_add(passed);
+        }
+        self.console.arrive(&self.debugger, stop)
+    }
+}
