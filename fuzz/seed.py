@@ -8,6 +8,7 @@ With the SDK installed, compiled C joins the ELF files, for its DWARF.
 import gzip
 import hashlib
 import io
+import json
 import os
 import random
 import shutil
@@ -197,9 +198,61 @@ def models() -> Seeds:
                 yield model.SerializeToString()
 
 
+def dap() -> Seeds:
+    memory = {"memoryReference": "0x100", "offset": 2}
+    register = {"variablesReference": 3, "name": "r1"}
+    line = {"line": 5, "condition": "$r4 == 2"}
+    requests: dict[str, object] = {
+        "setBreakpoints": {"source": {"path": "count.s"}, "breakpoints": [line]},
+        "setFunctionBreakpoints": {"breakpoints": [{"name": "bump"}]},
+        "setInstructionBreakpoints": {"breakpoints": [{"instructionReference": "0x104"}]},
+        "dataBreakpointInfo": {"name": "count", "frameId": 1},
+        "setDataBreakpoints": {"breakpoints": [{"dataId": "0", "accessType": "read"}]},
+        "variables": {"variablesReference": 3, "start": 1, "count": 2},
+        "setVariable": {**register, "value": "7"},
+        "evaluate": {"expression": "&count", "context": "repl"},
+        "readMemory": {**memory, "count": 16},
+        "writeMemory": {**memory, "data": "AAAA"},
+        "disassemble": {**memory, "instructionOffset": -2, "instructionCount": 4},
+    }
+    motions = ["continue", "next", "stepIn", "stepOut", "stepBack", "reverseContinue", "pause"]
+    for name, arguments in requests.items():
+        for motion in motions:
+            pair = [(name, arguments), (motion, {"threadId": 0x808})] * 2
+            lines = (json.dumps({"type": "request", "command": a, "arguments": b}) for a, b in pair)
+            yield "\n".join(lines).encode()
+    yield b'Content-Length: 38\r\n\r\n{"type":"request","command":"threads"}'
+
+
+def debug_commands() -> Seeds:
+    commands = """break bump core 0,1 if $r4 == 2; tbreak count.s:6; watch count core all
+        rwatch *(char *) 0x100; condition 1 $r0; disable 1; delete; run; continue 2; step 3; next
+        stepi; nexti; finish; until again; rc; rs; rn; rsi; reverse-finish; origin; goto 40; cores
+        core 1; bt all; up; p/x (short) count << 2 | 'a'; p $r1 ? 1.5e3f : -0x7ull % 3; each $pc
+        p *(unsigned long long *) 256@3; p sizeof(int *) && !(&count)[1]; set $pc = bump
+        set count = 9; display/t $sp; x/4dh &count; x/2i main; x/s 0; ptype &main; info registers
+        list; disassemble bump; help x"""
+    each, pick = commands.replace("\n", ";").split(";"), random.Random(0)
+    for _ in range(60):
+        yield "\n".join(command.strip() for command in pick.sample(each, 5)).encode()
+
+
+def gdb() -> Seeds:
+    packets = """qSupported:multiprocess+ QStartNoAckMode ? qfThreadInfo Hg809 Hc808 T808 g p42
+        P1=01000000 m100,10 M200,2:abcd X200,1:a Z0,104,2 z0,104,2 Z2,120,4 Z3,120,4 z2,120,4 c s
+        vCont;c vCont;c:808 vCont;s:809;c bs bc qThreadExtraInfo,808 qRcmd,6274 D k"""
+    pick = random.Random(0)
+    for _ in range(60):
+        yield "\n".join(pick.sample(packets.split(), 6)).encode()
+    yield b"+$g#67\x03"
+
+
 TARGETS: dict[str, Callable[[], Seeds]] = {
     "assembler": assembler,
+    "dap": dap,
+    "debug_commands": debug_commands,
     "elf": elf,
+    "gdb": gdb,
     "hdf": hdf,
     "host_protocol": host_protocol,
     "jit": jit,

@@ -1,5 +1,6 @@
 //! What the fuzz targets share.
 
+pub mod debugger;
 pub mod epiphany;
 pub mod host;
 
