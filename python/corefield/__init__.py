@@ -1,19 +1,90 @@
-"""A fast, deterministic simulator and SDK for many-core chips with scratchpads and DMA."""
+"""A fast, deterministic simulator and SDK for many-core chips with scratchpads and DMA.
+
+`solve` and `cho_factor` solve positive definite systems, `Network` runs ONNX models, and `sweep`
+runs a workload over a grid of machines. `corefield.epiphany`, `corefield.epu` and
+`corefield.myriad` program the chips. Every run gives a `Record`.
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ._native import VERSION
 
-__version__: str = VERSION
+if TYPE_CHECKING:
+    from . import epiphany, epu, errors, myriad
+    from ._support import RunOptions
+    from .errors import (
+        CheckError,
+        CorefieldWarning,
+        CycleLimit,
+        Deadlock,
+        Error,
+        Fault,
+        InputError,
+        LinAlgError,
+        LinAlgWarning,
+        MachineError,
+        NotPositiveDefinite,
+        ProgramError,
+    )
+    from .network import Inference, Network
+    from .records import Finding, Record, frame
+    from .solver import Cholesky, cho_factor, cho_solve, solve
+    from .sweeps import SweepError, SweepResults, sweep
 
-# Names load on first use, so that the command line starts without NumPy.
-_HOMES = {"sweeps": ["SweepError", "SweepResults", "sweep"]}
+__version__: str = VERSION
+__all__ = [
+    "CheckError",
+    "Cholesky",
+    "CorefieldWarning",
+    "CycleLimit",
+    "Deadlock",
+    "Error",
+    "Fault",
+    "Finding",
+    "Inference",
+    "InputError",
+    "LinAlgError",
+    "LinAlgWarning",
+    "MachineError",
+    "Network",
+    "NotPositiveDefinite",
+    "ProgramError",
+    "Record",
+    "RunOptions",
+    "SweepError",
+    "SweepResults",
+    "cho_factor",
+    "cho_solve",
+    "epiphany",
+    "epu",
+    "errors",
+    "frame",
+    "myriad",
+    "solve",
+    "sweep",
+]
+
+# Names load on first use, so that the command line starts without NumPy. Those not listed here are
+# in `errors`.
+_HOMES = {
+    "_support": ["RunOptions"],
+    "network": ["Inference", "Network"],
+    "records": ["Finding", "Record", "frame"],
+    "solver": ["Cholesky", "cho_factor", "cho_solve", "solve"],
+    "sweeps": ["SweepError", "SweepResults", "sweep"],
+}
 
 if not TYPE_CHECKING:
 
     def __getattr__(name):
-        for home, names in _HOMES.items():
-            if name in names:
-                return getattr(import_module(f".{home}", __name__), name)
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        if name in ("epiphany", "epu", "errors", "myriad"):
+            return import_module(f".{name}", __name__)
+        home = next((home for home, names in _HOMES.items() if name in names), "errors")
+        globals()[name] = getattr(import_module(f".{home}", __name__), name)
+        return globals()[name]
+
+    def __dir__():
+        return [*__all__, "__version__"]

@@ -1,4 +1,19 @@
 //! `corefield._native`, the private half of the Python package in `python/corefield`.
+//!
+//! Python has the public classes, with their types and documentation. This side trusts none of what
+//! it is given: a wrong argument is an exception, and never a panic.
+
+mod bytes;
+mod datum;
+mod epiphany;
+mod epu;
+mod failure;
+mod myriad;
+mod network;
+mod options;
+mod records;
+mod solve;
+mod work;
 
 use std::{ffi::OsString, path::PathBuf, process::ExitCode};
 
@@ -13,7 +28,27 @@ fn main(py: Python<'_>, words: Vec<OsString>, program: PathBuf) -> u8 {
 }
 
 #[pymodule(gil_used = true)]
-fn _native(module: &Bound<'_, PyModule>) -> PyResult<()> {
-    module.add("VERSION", env!("CARGO_PKG_VERSION"))?;
-    module.add_function(wrap_pyfunction!(main, module)?)
+mod _native {
+    use pyo3::prelude::*;
+
+    #[pymodule_export]
+    use super::{
+        bytes::Bytes,
+        datum::Handle,
+        epiphany::{Board, Program},
+        epu::Epu,
+        main,
+        myriad::{Myriad, spawn_task, task_call},
+        network::Network,
+        records::{page, read_record, summary, write_text},
+        solve::{Cholesky, solve},
+        work::note_fork,
+    };
+
+    #[pymodule_init]
+    fn add_constants(module: &Bound<'_, PyModule>) -> PyResult<()> {
+        module.add("CHECK_KINDS", corefield_observe::check::KINDS.to_vec())?;
+        module.add("TRACE_FAILED", corefield_observe::profile::TRACE_FAILED)?;
+        module.add("VERSION", env!("CARGO_PKG_VERSION"))
+    }
 }

@@ -1,0 +1,208 @@
+//! Epiphany programs, and the board as its host sees it.
+
+use std::{path::PathBuf, time::Instant};
+
+use corefield_epiphany::{self as epiphany, Activity, BoardOptions, CoreState, Group, Layout};
+use corefield_fabric::{Record, RunOptions};
+use pyo3::{buffer::PyBuffer, prelude::*, types::PyBytes};
+
+use crate::{
+    bytes::{Bytes, borrow},
+    failure::{Failure, Outcome, ensure_memory},
+    options::{Words, parse},
+    records::to_json,
+    work::{Confined, released},
+};
+
+/// A step of fewer cycles than this, summed over the cores, is too short to need Ctrl-C.
+const SHORT_STEP: u64 = 1 << 20;
+
+#[pyclass(frozen, module = "corefield._native")]
+pub struct Program(epiphany::Program);
+
+#[pymethods]
+impl Program {
+    /// Reads, assembles or compiles a file, as `corefield run` does.
+    #[staticmethod]
+    fn open(py: Python<'_>, path: PathBuf, flat: bool, cflags: &str) -> PyResult<Self> {
+        released(py, true, || {
+            let program = corefield::open_program(&path, flat, cflags);
+            program.map(Self).map_err(|error| Failure::new("ProgramError", error))
+        })
+    }
+
+    #[staticmethod]
+    fn assemble(py: Python<'_>, name: &str, source: &str) -> PyResult<Self> {
+        released(py, true, || {
+            let program = epiphany::Program::assemble(name, source);
+            program.map(Self).map_err(|error| Failure::new("ProgramError", error))
+        })
+    }
+
+    fn name(&self) -> &str {
+        self.0.name()
+    }
+
+    fn symbol(&self, name: &str) -> Option<u32> {
+        self.0.symbol(name)
+    }
+
+    fn labels(&self) -> Vec<(&str, u32)> {
+        self.0.labels().collect()
+    }
+
+    fn needs_flat_memory(&self) -> bool {
+        self.0.needs_flat_memory()
+    }
+}
+
+/// Row, column, rows and columns.
+type Rectangle = (u32, u32, u32, u32);
+
+#[pyclass(frozen, module = "corefield._native")]
+pub struct Board {
+    board: Confined<epiphany::Board>,
+    layout: Layout,
+    max_cycles: Option<u64>,
+    flat: bool,
+    made: Instant,
+}
+
+impl Board {
+    fn group(&self, (row, col, rows, cols): Rectangle) -> Outcome<Group> {
+        let group = self.layout.group(row, col, rows, cols);
+        group.map_err(|error| Failure::new("IndexError", error))
+    }
+}
+
+#[pymethods]
+impl Board {
+    #[new]
+    fn new(run: Words, board: Words, input: &[u8]) -> PyResult<Self> {
+        let (run, options): (RunOptions, BoardOptions) = (parse(&run)?, parse(&board)?);
+        let machine = run.load_machine("e16").map_err(Failure::from)?;
+        let refuse = |error| Failure::new("MachineError", error);
+        Layout::new(&machine).map_err(refuse)?;
+        let board = epiphany::Board::new(&machine, &options.with_run(&run));
+        let mut board = board.map_err(Failure::from)?;
+        board.capture_console(input);
+        Ok(Self {
+            layout: board.layout().clone(),
+            board: Confined::new("board", board),
+            max_cycles: run.max_cycles,
+            flat: machine.boolean("external.flat").map_err(Failure::from)?,
+            made: Instant::now(),
+        })
+    }
+
+    /// Name, first core, rows, columns, bytes of a core, and the external memory's start and end.
+    fn layout(&self) -> (&str, u32, u32, u32, u32, u32, u32) {
+        let (layout, chip, external) = (&self.layout, self.layout.chip(), self.layout.external());
+        let (first, bytes) = (chip.first_core(), layout.local_bytes());
+        (layout.name(), first, chip.rows(), chip.cols(), bytes, external.start, external.end)
+    }
+
+    fn is_flat(&self) -> bool {
+        self.flat
+    }
+
+    /// Cycles, instructions and the clock rate in MHz.
+    fn counts(&self) -> PyResult<(u64, u64, f64)> {
+        let board = self.board.lock()?;
+        Ok((board.cycles(), board.instructions(), board.clock_mhz()))
+    }
+
+    fn load(
+        &self,
+        py: Python<'_>,
+        program: &Program,
+        cores: Rectangle,
+        group: Rectangle,
+        arguments: Vec<Vec<u8>>,
+    ) -> PyResult<()> {
+        let (cores, group) = (self.group(cores)?, self.group(group)?);
+        released(py, false, || {
+            let mut board = self.board.lock()?;
+            let loaded = board.load(&program.0, cores, group);
+            let loaded = loaded.and_then(|()| board.set_arguments(cores, &arguments));
+            loaded.map_err(|error| Failure::new("ProgramError", error))
+        })
+    }
+
+    fn start(&self, cores: Rectangle) -> PyResult<()> {
+        self.board.lock()?.start(self.group(cores)?);
+        Ok(())
+    }
+
+    fn reset(&self) -> PyResult<()> {
+        self.board.lock()?.reset();
+        Ok(())
+    }
+
+    fn run(&self, py: Python<'_>) -> PyResult<i32> {
+        released(py, true, || Ok(self.board.lock()?.run(self.max_cycles)?))
+    }
+
+    /// Lets `cycles` pass, and says whether anything is still at work.
+    fn step(&self, py: Python<'_>, cycles: u64) -> PyResult<bool> {
+        let chip = self.layout.chip();
+        let slice = (SHORT_STEP / u64::from(chip.rows() * chip.cols())).max(1);
+        released(py, cycles > slice, || {
+            let mut board = self.board.lock()?;
+            let allowed = self.max_cycles.unwrap_or(u64::MAX).saturating_sub(board.cycles());
+            let activity = board.advance(cycles.min(allowed))?;
+            if cycles > allowed {
+                let (limit, cores) = (board.cycles(), board.describe_cores());
+                let message = format!("the step passes the limit of {limit} cycles\n{cores}");
+                return Err(Failure::fault("cycle-limit", message));
+            }
+            Ok(activity == Activity::Running)
+        })
+    }
+
+    fn read(&self, address: u32, len: u32) -> PyResult<Bytes> {
+        ensure_memory(len as usize)?;
+        let mut bytes = vec![0; len as usize];
+        let outcome = self.board.lock()?.read(address, &mut bytes);
+        outcome.map_err(|error| Failure::new("IndexError", error))?;
+        Ok(Bytes::new(bytes))
+    }
+
+    fn write(&self, address: u32, data: PyBuffer<u8>) -> PyResult<()> {
+        let outcome = self.board.lock()?.write(address, borrow(&data)?);
+        Ok(outcome.map_err(|error| Failure::new("IndexError", error))?)
+    }
+
+    /// The state's name, and the exit status if there is one.
+    fn core_state(&self, id: u32) -> PyResult<(String, Option<i32>)> {
+        let state = self.board.lock()?.core_state(id);
+        match state {
+            Some(CoreState::Exited(status)) => Ok(("exited".to_owned(), Some(status))),
+            Some(state) => Ok((format!("{state:?}").to_lowercase(), None)),
+            None => Err(Failure::new("IndexError", format!("there is no core {id:#05x}")).into()),
+        }
+    }
+
+    fn describe(&self) -> PyResult<String> {
+        Ok(self.board.lock()?.describe_cores())
+    }
+
+    fn take_output<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyBytes>> {
+        let output = self.board.lock()?.take_output();
+        Ok(PyBytes::new(py, &output))
+    }
+
+    fn take_warnings(&self) -> PyResult<Vec<String>> {
+        let warnings = self.board.lock()?.take_warnings();
+        Ok(warnings.into_iter().map(|warning| warning.message).collect())
+    }
+
+    fn record(&self, py: Python<'_>) -> PyResult<String> {
+        released(py, false, || {
+            let mut record = Record::new(self.layout.name());
+            self.board.lock()?.fill_record(&mut record);
+            record.wall.seconds = self.made.elapsed().as_secs_f64();
+            Ok(to_json(&record))
+        })
+    }
+}

@@ -1,0 +1,211 @@
+"""A SHAVE's registers, and their operators."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike, DTypeLike, NDArray
+
+from .. import _native
+from .._support import as_bytes, convert, from_bytes
+from ..errors import InputError
+
+if TYPE_CHECKING:
+    from .cores import Shave
+
+Operand: TypeAlias = "Register | ArrayLike"
+
+_TYPES = ("float32", "float16", "int32", "uint32", "int16", "uint16", "int8", "uint8")
+
+
+class Form:
+    """The type and the number of a register's lanes. There is one for each pair."""
+
+    def __init__(self, dtype: np.dtype[Any], lanes: int) -> None:
+        self.dtype, self.lanes, self.code = dtype, lanes, f"{dtype.kind}{8 * dtype.itemsize}"
+
+    def __str__(self) -> str:
+        return f"{self.lanes} x {self.dtype}"
+
+
+_known = functools.cache(Form)
+
+
+def form(dtype: DTypeLike, lanes: int | None) -> Form:
+    """By default there are as many lanes as fill the 128 bits."""
+    return _checked(np.dtype(dtype), lanes)
+
+
+@functools.lru_cache(maxsize=256, typed=True)
+def _checked(dtype: np.dtype[Any], lanes: int | None) -> Form:
+    if (name := dtype.name) not in _TYPES:
+        raise TypeError(f"a SHAVE has no {name}: its types are {', '.join(_TYPES)}")
+    most = 16 // np.dtype(name).itemsize
+    lanes = most if lanes is None else operator.index(lanes)
+    if lanes not in (1, 2, 4, 8, 16) or lanes > most:
+        raise InputError(f"a register holds a power of two of {name}, up to {most}, not {lanes}")
+    return _known(np.dtype(name), lanes)
+
+
+def constant(shave: Shave, values: ArrayLike, of: Form) -> Register:
+    lanes = as_bytes(np.broadcast_to(convert(values, of.dtype), of.lanes))
+    return Register(shave, shave._call("shave.constant", lanes), of)
+
+
+def _operators(name: str) -> tuple[Callable[[Register, Operand], Register], ...]:
+    """An operator and its reflected form."""
+
+    def plain(self: Register, other: Operand) -> Register:
+        return self._make(name, self._like(other)._handle)
+
+    def reflected(self: Register, other: Operand) -> Register:
+        return self._like(other)._make(name, self._handle)
+
+    return plain, reflected
+
+
+class Register:
+    """Up to 128 bits of lanes in a SHAVE. One lane is a scalar.
+
+    Each operator issues one operation, which waits until its operands are ready. The other operand
+    is a register of the same form, or a number or a list of them, which is a constant and free.
+    Integers wrap. ``<`` and ``>`` give a `Mask`. Only `read` shows the lanes to Python code.
+    """
+
+    __slots__ = ("_form", "_handle", "_shave")
+    # NumPy's scalars then leave mixed arithmetic to our operators.
+    __array_ufunc__ = None
+
+    def __init__(self, shave: Shave, handle: _native.Handle, of: Form) -> None:
+        self._shave, self._handle, self._form = shave, handle, of
+
+    __add__, __radd__ = _operators("add")
+    __sub__, __rsub__ = _operators("sub")
+    __mul__, __rmul__ = _operators("mul")
+    __truediv__, __rtruediv__ = _operators("div")
+    __and__, __rand__ = _operators("and")
+    __or__, __ror__ = _operators("or")
+    __xor__, __rxor__ = _operators("xor")
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of its lanes."""
+        return self._form.dtype
+
+    @property
+    def lanes(self) -> int:
+        """The number of its lanes."""
+        return self._form.lanes
+
+    def _call(self, name: str, *arguments: object) -> Any:
+        return self._shave._call(f"shave.{name}", self._handle, *arguments, of=self._form)
+
+    def _make(self, name: str, *arguments: object, of: Form | None = None) -> Register:
+        return Register(self._shave, self._call(name, *arguments), of or self._form)
+
+    def _like(self, other: Operand) -> Register:
+        if not isinstance(other, Register):
+            return constant(self._shave, other, self._form)
+        if other._form is not self._form:
+            raise TypeError(f"expected {self._form}, not {other._form}; see `convert`, `broadcast`")
+        if other._shave is not self._shave:
+            raise InputError("the register is another task's; pass data through CMX or a mailbox")
+        return other
+
+    def __lshift__(self, bits: int) -> Register:
+        return self._make("shl", bits)
+
+    def __rshift__(self, bits: int) -> Register:
+        return self._make("shr", bits)
+
+    def __lt__(self, other: Operand) -> Mask:
+        return Mask(self, self._call("less", self._like(other)._handle))
+
+    def __gt__(self, other: Operand) -> Mask:
+        return self._like(other) < self
+
+    def __eq__(self, other: object) -> NoReturn:
+        raise TypeError("a SHAVE compares only with < and >; `read` gives the lanes to Python")
+
+    __hash__ = None  # type: ignore[assignment]
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("to branch on a register, `read` it")
+
+    def read(self) -> NDArray[Any]:
+        """The lanes, for Python code to branch on. This waits for them, and issues a branch."""
+        return from_bytes(self._call("read"), self.dtype)[: self.lanes]
+
+    def add_product(self, a: Operand, b: Operand) -> Register:
+        """``self + a * b``, in one operation."""
+        return self._make("add_product", self._like(a)._handle, self._like(b)._handle)
+
+    def sub_product(self, a: Operand, b: Operand) -> Register:
+        """``self - a * b``, in one operation."""
+        return self._make("sub_product", self._like(a)._handle, self._like(b)._handle)
+
+    def sqrt(self) -> Register:
+        """The square root of floats."""
+        return self._make("sqrt")
+
+    def sum(self) -> Register:
+        """The sum of the lanes, added in pairs, as a scalar."""
+        return self._make("sum", of=form(self.dtype, 1))
+
+    def min(self, other: Operand) -> Register:
+        """This where it is less than ``other``, and otherwise ``other``."""
+        return self._make("min", self._like(other)._handle)
+
+    def max(self, other: Operand) -> Register:
+        """This where it is greater than ``other``, and otherwise ``other``."""
+        return self._make("max", self._like(other)._handle)
+
+    def convert(self, dtype: DTypeLike) -> Register:
+        """Each lane as another type, rounded to nearest. Integers saturate, and take NaN as 0."""
+        of = form(dtype, self.lanes)
+        return self._make("convert", of.code, of=of)
+
+    def view(self, dtype: DTypeLike) -> Register:
+        """The same bits as lanes of another type, at no cost."""
+        lanes = self.lanes * self.dtype.itemsize // np.dtype(dtype).itemsize
+        return Register(self._shave, self._handle, form(dtype, lanes))
+
+    def broadcast(self, lane: int = 0, lanes: int | None = None) -> Register:
+        """One lane, repeated ``lanes`` times or to fill the register, at no cost."""
+        return self._make("broadcast", range(self.lanes)[lane], of=form(self.dtype, lanes))
+
+    def shuffle(self, picks: Sequence[int], other: Operand | None = None) -> Register:
+        """The lanes that ``picks`` number. Those of ``other`` follow this register's own."""
+        of, size = form(self.dtype, len(picks)), self.dtype.itemsize
+        count = self.lanes * (1 if other is None else 2)
+        places = bytearray()
+        for pick in picks:
+            second, lane = divmod(range(count)[pick], self.lanes)
+            places += bytes(16 * second + size * lane + byte for byte in range(size))
+        second_handle = (self if other is None else self._like(other))._handle
+        return self._make("shuffle", second_handle, memoryview(places), of=of)
+
+    def __repr__(self) -> str:
+        return f"<Register of {self._form}>"
+
+
+class Mask:
+    """The outcome of a comparison, for each lane."""
+
+    def __init__(self, compared: Register, handle: _native.Handle) -> None:
+        self._compared, self._handle = compared, handle
+
+    def select(self, yes: Operand, no: Operand) -> Register:
+        """``yes`` where it holds, and ``no`` elsewhere, in lanes as wide as those compared."""
+        model = next((each for each in (yes, no) if isinstance(each, Register)), self._compared)
+        own, compared = model._form, self._compared._form
+        if (own.lanes, own.dtype.itemsize) != (compared.lanes, compared.dtype.itemsize):
+            raise TypeError(f"a mask from {compared} cannot select among {own}")
+        return model._like(yes)._make("select", model._like(no)._handle, self._handle)
+
+    def __bool__(self) -> NoReturn:
+        raise TypeError("a mask has a value for each lane; use `select`, or `read` the registers")

@@ -1,0 +1,277 @@
+"""Symmetric positive definite systems, solved to fp64 accuracy at fp32 speed."""
+
+from __future__ import annotations
+
+import json
+import operator
+import threading
+from typing import Any, Literal, TypeAlias, Unpack, cast, overload
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from . import _native
+from ._support import Path, RunOptions, from_bytes, run_words
+from .errors import InputError, LinAlgError, LinAlgWarning
+from .records import Record, _Reporter
+
+Array: TypeAlias = NDArray[np.float64]
+Method: TypeAlias = Literal["auto", "mixed", "fp64", "plain"]
+Accuracy: TypeAlias = Literal["backward", "forward"]
+
+
+class SolveOptions(RunOptions, total=False):
+    """The keyword arguments of `solve`."""
+
+    lower: bool | None
+    machine: Path | None
+    method: Method
+    accuracy: Accuracy
+    max_iterations: int | None
+    symmetry_tolerance: float
+    tile: int | None
+    tier: Literal["naive", "intrinsics", "scheduled"] | None
+    split: str | None
+    residual: Literal["leon", "float-float"] | None
+    assume_a: Literal["pos", "positive definite"]
+    overwrite_a: bool
+    overwrite_b: bool
+    check_finite: bool
+
+
+@overload
+def solve(
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    full_output: Literal[False] = ...,
+    **options: Unpack[SolveOptions],
+) -> Array: ...
+@overload
+def solve(
+    a: ArrayLike, b: ArrayLike, *, full_output: Literal[True], **options: Unpack[SolveOptions]
+) -> tuple[Array, Record]: ...
+def solve(
+    a: ArrayLike,
+    b: ArrayLike,
+    *,
+    full_output: bool = False,
+    lower: bool | None = None,
+    machine: Path | None = None,
+    method: Method = "auto",
+    accuracy: Accuracy = "backward",
+    max_iterations: int | None = None,
+    symmetry_tolerance: float = 1e-12,
+    tile: int | None = None,
+    tier: str | None = None,
+    split: str | None = None,
+    residual: str | None = None,
+    assume_a: str = "pos",
+    overwrite_a: bool = False,
+    overwrite_b: bool = False,
+    check_finite: bool = True,
+    **options: Unpack[RunOptions],
+) -> Array | tuple[Array, Record]:
+    """Solve ``a @ x = b``, where ``a`` is symmetric and positive definite.
+
+    This stands in for ``scipy.linalg.solve(a, b, assume_a="pos")``. It factors in fp32 and corrects
+    the answer until its backward error is at most ``sqrt(n) * 2**-53``.
+
+    Parameters
+    ----------
+    a
+        An (n, n) array. One of float64 whose rows or whose columns are unbroken is not copied.
+    b
+        An (n,) or (n, k) array. ``x`` has its shape.
+    full_output
+        Return ``(x, record)``. ``record["solve"]`` has the backward error and the condition number.
+    lower
+        Read only the lower triangle, or if false only the upper. By default the two must agree.
+    machine
+        A simulated chip to factor on, such as ``"myriad1"``, ``"e16"`` or ``"q16"``.
+    method
+        ``"mixed"`` factors in low precision at every size, ``"fp64"`` never does, and ``"auto"``
+        takes the quicker. ``"plain"`` is textbook refinement, with no fallback.
+    accuracy
+        ``"forward"`` goes on until ``x`` itself is right to its last digits.
+    max_iterations
+        The most corrections to make with the low-precision factor.
+    symmetry_tolerance
+        How far ``a[i, j]`` and ``a[j, i]`` may differ, over ``sqrt(a[i, i] * a[j, j])``.
+    tile, tier, split, residual
+        Choices that some chips have, as for ``corefield solve``.
+    assume_a, overwrite_a, overwrite_b, check_finite
+        Accepted as SciPy's. The inputs are never changed, and always checked.
+    **options
+        The common `RunOptions`. Without a machine, only ``threads`` applies.
+
+    Raises
+    ------
+    NotPositiveDefinite
+        A kind of ``numpy.linalg.LinAlgError``.
+    InputError
+        A kind of ``ValueError``: the shapes do not fit, an entry is not finite, or the triangles
+        disagree.
+
+    Warns
+    -----
+    LinAlgWarning
+        If ``a`` is singular to working precision.
+    """
+    if assume_a not in ("pos", "positive definite"):
+        raise InputError(f"only positive definite systems are solved, not assume_a={assume_a!r}")
+    matrix = _matrix(a)
+    columns = _right_hand_sides(b, len(matrix))
+    threads = options.pop("threads", None)
+    choices = _choices(method, accuracy, max_iterations, symmetry_tolerance, threads)
+    words = run_words(machine, options) if machine is not None or options else []
+    tuning = tile, tier, split, residual
+    solved = _native.solve((matrix, _flag(lower)), columns.ravel("F"), choices, tuning, words)
+    return _deliver(solved, columns.shape, full_output)
+
+
+class Cholesky:
+    """A factorisation on the host, kept for any number of right-hand sides.
+
+    Refinement needs ``a`` itself in every solve, so it is copied. With ``overwrite_a=True`` it is
+    used where it lies: it is never written to, but must not change while this object is in use.
+    The other arguments are those of `solve`. For hundreds of solves, ``method="fp64"`` is quicker.
+    """
+
+    def __init__(
+        self,
+        a: ArrayLike,
+        lower: bool | None = None,
+        overwrite_a: bool = False,
+        check_finite: bool = True,
+        *,
+        method: Method = "auto",
+        accuracy: Accuracy = "backward",
+        max_iterations: int | None = None,
+        symmetry_tolerance: float = 1e-12,
+        threads: int | None = None,
+    ) -> None:
+        matrix = _matrix(a, private=not overwrite_a)
+        choices = _choices(method, accuracy, max_iterations, symmetry_tolerance, threads)
+        self._factor = _native.Cholesky((matrix, _flag(lower)), choices)
+        self._order = len(matrix)
+        # A signal handler that solves must meet the extension's refusal, and not wait for ever.
+        self._turn = threading.RLock()
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        """The shape of ``a``."""
+        return self._order, self._order
+
+    @property
+    def path(self) -> str:
+        """The factor that is held: ``"mixed"``, ``"fp64"``, or fp64 after a ``"fallback"``."""
+        with self._turn:
+            return self._factor.path()
+
+    @overload
+    def solve(self, b: ArrayLike, *, full_output: Literal[False] = ...) -> Array: ...
+    @overload
+    def solve(self, b: ArrayLike, *, full_output: Literal[True]) -> tuple[Array, Record]: ...
+    def solve(self, b: ArrayLike, *, full_output: bool = False) -> Array | tuple[Array, Record]:
+        """Solve ``a @ x = b``, as `corefield.solve` does. Threads take turns."""
+        columns = _right_hand_sides(b, self._order)
+        with self._turn:
+            solved = self._factor.solve(columns.ravel("F"))
+        return _deliver(solved, columns.shape, full_output)
+
+    def __repr__(self) -> str:
+        return f"<Cholesky of order {self._order}, {self.path}>"
+
+
+cho_factor = Cholesky
+"""SciPy's name for making a `Cholesky`."""
+
+
+def cho_solve(
+    factor: Cholesky, b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True
+) -> Array:
+    """``factor.solve(b)``, under SciPy's name."""
+    if not isinstance(factor, Cholesky):
+        raise TypeError("the factor must come from corefield.cho_factor")
+    return factor.solve(b)
+
+
+def _flag(lower: bool | None) -> bool | None:
+    if isinstance(lower, str):
+        raise TypeError(f"lower must be True, False or None, not {lower!r}")
+    return None if lower is None else bool(lower)
+
+
+def _real(values: ArrayLike, name: str) -> Array:
+    """``values`` as aligned float64 in the host's byte order, copied only if they are not so."""
+    if type(values) is not np.ndarray:
+        if hasattr(values, "toarray"):
+            raise TypeError(f"{name} is sparse, and this solver is dense: pass {name}.toarray()")
+        if np.ma.is_masked(values):
+            raise InputError(f"{name} has masked entries")
+    array = np.asarray(values)
+    if array.dtype.kind not in "biufO":
+        raise TypeError(f"{name} must be real, not {array.dtype}")
+    if array.dtype != np.float64 or not array.flags.aligned or array.size == 0:
+        return array.astype(np.float64)
+    return cast(Array, array.view(np.float64))
+
+
+def _matrix(a: ArrayLike, private: bool = False) -> Array:
+    given = _real(a, "a")
+    matrix = np.atleast_2d(given) if given.size == 1 else given
+    if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
+        raise InputError(f"a must be a square matrix, not of shape {given.shape}")
+    near, far = sorted(matrix.strides)
+    unbroken = near == 8 and far >= 8 * len(matrix)
+    # What `_real` has converted is private already.
+    if not unbroken or private and not given.flags.owndata:
+        return matrix.copy("K")
+    return matrix
+
+
+def _right_hand_sides(b: ArrayLike, n: int) -> Array:
+    columns = _real(b, "b")
+    shape = columns.shape or (1,)
+    if len(shape) > 2 or shape[0] != n:
+        raise InputError(f"b must have the shape ({n},) or ({n}, k), not {columns.shape}")
+    if not (finite := np.isfinite(columns)).all():
+        place = np.unravel_index(np.argmin(finite), columns.shape)
+        index = ", ".join(map(str, place))
+        raise InputError(f"b is not finite: b[{index}] is {columns[place]}")
+    return np.asarray(columns, order="F")
+
+
+def _choices(
+    method: str, accuracy: str, max_iterations: int | None, tolerance: float, threads: int | None
+) -> tuple[str, str, int | None, float, int | None]:
+    if method == "plain" and accuracy == "forward":
+        raise InputError(
+            'method="plain" forms no doubled residuals, which "forward" accuracy needs'
+        )
+    if not 0 <= tolerance < 1:
+        raise InputError(f"symmetry_tolerance must be from 0 to below 1, not {tolerance}")
+    if max_iterations is not None and not 0 <= operator.index(max_iterations) < 1 << 16:
+        raise InputError(f"max_iterations must be from 0 to 65535, not {max_iterations}")
+    if threads is not None and not 1 <= operator.index(threads) < 1 << 16:
+        raise InputError(f"threads must be from 1 to 65535, not {threads}")
+    if not (isinstance(method, str) and isinstance(accuracy, str)):
+        raise TypeError("method and accuracy must be strings")
+    return method, accuracy, max_iterations, float(tolerance), threads
+
+
+def _deliver(
+    solved: tuple[_native.Bytes, str, bool], shape: tuple[Any, ...], full_output: bool
+) -> Array | tuple[Array, Record]:
+    values, text, has_findings = solved
+    x = from_bytes(values, np.float64).reshape(shape, order="F")
+    if not (full_output or has_findings):
+        return x
+    record = Record(json.loads(text))
+    for finding in record.findings:
+        # With the record in hand, a study of plain refinement can see for itself how far it got.
+        if finding.kind == "not-converged" and not full_output:
+            raise LinAlgError(f'{finding}; raise max_iterations, or use method="mixed"')
+    _Reporter(LinAlgWarning).tell(record)
+    return (x, record) if full_output else x
