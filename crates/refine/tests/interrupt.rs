@@ -29,7 +29,10 @@ fn an_interruption_at_any_point_loses_nothing() {
         };
         match factor.solve(&b) {
             Err(Error::Interrupted) => in_solve += 1,
-            solution => break assert_eq!(solution.unwrap().x, expected),
+            solution => {
+                assert_eq!(solution.unwrap().x, expected);
+                break;
+            }
         }
         PATIENCE.store(isize::MAX, Relaxed);
         assert_eq!(factor.solve(&b).unwrap().x, expected);
