@@ -1,7 +1,7 @@
 //! The places in a program at which a step or a breakpoint can stop.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
 };
@@ -45,8 +45,7 @@ impl Statements {
             .iter()
             .filter_map(|it| Some((it.defined.as_ref()?, &it.function)))
             .collect();
-        let (rows, mut all, mut files) =
-            (info.lines.statements(), Vec::new(), FxHashMap::default());
+        let (rows, mut all) = (info.lines.statements(), Vec::new());
         for (index, (pc, line)) in rows.iter().enumerate() {
             let functions = functions_at(program, *pc);
             // A function's first statement is its prologue, before which arguments are not in place.
@@ -66,10 +65,24 @@ impl Statements {
                 Some((_, name)) => functions.iter().rposition(|it| it.function == **name),
                 None => Some(functions.len().saturating_sub(1)),
             };
+            all.push(Statement { pc: *pc, line: line.clone(), inlined });
+        }
+        // The line of an inlined call may have no code of its own, and is still a place to stop.
+        let known: BTreeSet<&Line> = rows.iter().map(|(_, line)| line).collect();
+        let calls = info.scopes.iter().filter_map(|scope| {
+            let line = scope.called.as_ref().filter(|line| !known.contains(line))?.clone();
+            let depth = functions_at(program, scope.entry)
+                .iter()
+                .position(|&it| std::ptr::eq(it, scope))?;
+            Some(Statement { pc: scope.entry, line, inlined: Some(depth.checked_sub(1)?) })
+        });
+        let mut all: Vec<Statement> = calls.chain(all).collect();
+        all.sort_by_key(|it| it.pc);
+        let mut files = FxHashMap::default();
+        for Statement { line, .. } in &all {
             if !files.contains_key(&*line.file) {
                 files.insert(line.file.to_string(), fs::canonicalize(&*line.file).ok());
             }
-            all.push(Statement { pc: *pc, line: line.clone(), inlined });
         }
         Self { program: program.clone(), all, files }
     }

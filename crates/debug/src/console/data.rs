@@ -134,12 +134,12 @@ impl Context<'_> {
                 .collect(),
         };
         let cell = |name: &String| match view.register(name, &frame).map(|it| it.as_address(view)) {
-            Some(Ok(word)) => Ok(format!("{name:>11} {word:#010x}")),
-            Some(Err(_)) => Ok(format!("{name:>11} {:10}", "<lost>")),
+            Some(Ok(word)) => Ok(format!("{name:>12} {word:#010x}")),
+            Some(Err(_)) => Ok(format!("{name:>12} {:10}", "<lost>")),
             None => refuse!("there is no register `{name}`"),
         };
         let cells = names.iter().map(cell).collect::<Result<Vec<_>>>()?;
-        lines(cells.chunks(4).map(|row| row.concat()), "")
+        lines(cells.chunks(3).map(|row| row.concat()), "")
     }
 
     pub(super) fn examine(&mut self) -> Result<Outcome> {

@@ -65,7 +65,12 @@ impl Console {
             Some(both) if table::takes_format(name) => split_word(both),
             _ => ("", rest.trim()),
         };
-        self.work(debugger, format, argument, table::find(name)?.action)
+        let action = table::find(name)?.action;
+        self.work(debugger, format, argument, move |context| {
+            // Its motion may have been refused.
+            context.drop_goal();
+            action(context)
+        })
     }
 
     /// Selects the core of a `stop`, and says what has happened and where.

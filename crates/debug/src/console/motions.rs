@@ -43,14 +43,13 @@ impl Context<'_> {
 
     /// Sets a breakpoint for the selected core, until the next stop.
     fn aim_at(&mut self, location: Location) -> Result {
-        self.drop_goal();
         let core = Some(self.console.core);
         self.console.goal =
             Some(self.add(Breakpoint { core, ..Breakpoint::new(Target::Code(location)) })?);
         Ok(())
     }
 
-    fn drop_goal(&mut self) -> Option<u32> {
+    pub(super) fn drop_goal(&mut self) -> Option<u32> {
         // The user may have deleted it.
         self.console.goal.take().inspect(|&id| _ = self.driver.change(id, |_| false))
     }

@@ -370,19 +370,16 @@ impl Adapter<'_> {
         // This ends an `until`; the editor shows the place itself.
         console.arrive(self.debugger()?, stop.clone())?;
         self.console = console;
-        let watched: Vec<_> = stop.hits.iter().filter(|hit| hit.watched.is_some()).collect();
         let reason = match stop.reason {
             Reason::Failed { .. } => "exception",
-            _ if !watched.is_empty() => "data breakpoint",
+            _ if stop.hits.iter().any(|hit| hit.watched.is_some()) => "data breakpoint",
             _ if !stop.hits.is_empty() => "breakpoint",
             Reason::Start => "entry",
             Reason::Interrupted => "pause",
             Reason::Bkpt => "breakpoint",
             _ => "step",
         };
-        let failed =
-            stop.hits.iter().filter(|hit| hit.watched.is_none() && hit.text.ends_with(')'));
-        for text in watched.into_iter().chain(failed).map(|hit| &hit.text).chain(&summary) {
+        for text in stop.hits.iter().map(|hit| &hit.text).chain(&summary) {
             self.outbox.print("console", &format!("{text}\n"))?;
         }
         let mut body = json!({

@@ -30,6 +30,15 @@ fn common(left: &Type, right: &Type) -> Type {
     std::cmp::max_by_key(promoted(left), promoted(right), rank)
 }
 
+/// `value`, converted as `?:` does when its other side has the type `other`.
+pub fn balanced(value: Value, other: Option<Type>, view: View) -> Result<Value> {
+    let is_number = |ty: &Type| matches!(ty.plain(), Type::Number(..) | Type::Enum(..));
+    match other.filter(|other| is_number(other) && is_number(&value.ty)) {
+        Some(other) => value.cast(&common(&value.ty, &other), view),
+        None => Ok(value),
+    }
+}
+
 pub fn binary(operator: &str, left: &Value, right: &Value, view: View) -> Result<Value> {
     let result = |ty: Type, scalar| Ok(Value::from_scalar(ty, left.core, scalar));
     let stride = |target: &Type| i128::from(target.size().max(1));

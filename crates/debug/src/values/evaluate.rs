@@ -105,7 +105,10 @@ impl View<'_> {
                 arithmetic::binary(operator, &of(left)?, &of(right)?, self)?
             }
             Expression::Choice(test, chosen, other) => {
-                of(if of(test)?.is_true(self)? { chosen } else { other })?
+                let (taken, left) =
+                    if of(test)?.is_true(self)? { (chosen, other) } else { (other, chosen) };
+                // The other side only gives its type, and may well make no sense just now.
+                arithmetic::balanced(of(taken)?, of(left).ok().map(|it| it.ty), self)?
             }
             Expression::Member(operand, name) => {
                 let mut whole = of(operand)?;

@@ -130,6 +130,10 @@ impl DebugInfo {
         }
         let within = |offset: u32, ty: &Type| offset.saturating_add(size.max(1)) <= ty.size();
         for _ in 0..types::MAX_DEPTH {
+            // No one access is this large, so it is a whole row or structure that is meant.
+            if offset == 0 && size > 8 && size == ty.size() {
+                break;
+            }
             if let Type::Array(element, _) = ty.plain()
                 && element.size() > 0
             {
