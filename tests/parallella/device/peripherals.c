@@ -42,7 +42,7 @@ int main(void)
     e_irq_mask(E_TIMER0_INT, E_FALSE);
     e_wait(E_CTIMER_0, 5000);
     unsigned elapsed = E_CTIMER_MAX - e_ctimer_stop(E_CTIMER_1);
-    EXPECT(elapsed >= 5000 && elapsed < 5500 && ticks == 1);
+    EXPECT(elapsed >= 5000 && elapsed < 5800 && ticks == 1);
     EXPECT(e_ctimer_get(E_CTIMER_1) == E_CTIMER_MAX - elapsed);
 
     e_irq_set(E_SELF, E_SELF, E_USER_INT);

@@ -116,6 +116,7 @@ impl Board {
                 Node::new(id, local, flat, Outbox::new(targets.clone()), parameters.window);
             node.core.tally =
                 instruments.tally.then(|| Box::new(Tally::new(parameters.timing.banks)));
+            node.core.cpu.timers.can_wrap = parameters.generation == 4;
             node
         };
         let jit_threshold =

@@ -78,8 +78,9 @@ impl Cpu {
 
     /// Resets all but the general registers, the clock and the instruction count.
     pub fn reset(&mut self) {
-        let Self { r, cycle, instructions, .. } = *self;
+        let Self { r, cycle, instructions, timers, .. } = *self;
         *self = Self { r, cycle, instructions, ..Self::new(self.id) };
+        self.timers.can_wrap = timers.can_wrap;
     }
 
     pub fn is_active(&self) -> bool {

@@ -46,6 +46,7 @@ pub mod config {
     /// The bits that decide what an FPU instruction does.
     pub const FPU_MODE: u32 = TRUNCATE | INTEGER;
     pub const CLOCK_GATING: u32 = 1 << 22;
+    pub const TIMERS_WRAP: u32 = 1 << 26;
 }
 
 /// Bits of STATUS.

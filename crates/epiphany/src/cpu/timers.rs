@@ -2,7 +2,7 @@
 
 use super::{
     Cpu,
-    registers::{interrupt, status},
+    registers::{config, interrupt, status},
 };
 
 /// What a timer can count, numbered as in CONFIG.
@@ -10,6 +10,8 @@ use super::{
 pub(crate) enum Event {
     Clock = 1,
     Idle = 2,
+    /// Timer 0 has wrapped. Only timer 1 can count this.
+    Carry = 3,
     IntegerInstruction = 4,
     FpuInstruction = 5,
     DualIssue = 6,
@@ -31,6 +33,8 @@ pub(crate) struct Timers {
     /// The counts as they stood at cycle `as_of`.
     pub counts: [u32; 2],
     as_of: u64,
+    /// Whether CONFIG can make them go on past zero, as on an Epiphany-IV.
+    pub can_wrap: bool,
     /// For translated code, which reads a timer as `floor + (cycles it has left & ticking)`.
     pub floor: [u32; 2],
     pub ticking: [u32; 2],
@@ -39,6 +43,14 @@ pub(crate) struct Timers {
 impl Cpu {
     fn timer_counts(&self, timer: usize, event: Event) -> bool {
         self.config >> (4 + 4 * timer) & 15 == event as u32
+    }
+
+    fn timers_wrap(&self) -> bool {
+        self.config & config::TIMERS_WRAP != 0 && self.timers.can_wrap
+    }
+
+    fn timer_runs(&self, timer: usize, event: Event) -> bool {
+        self.timer_counts(timer, event) && (self.timers.counts[timer] != 0 || self.timers_wrap())
     }
 
     /// Whether a timer needs to see every instruction.
@@ -50,13 +62,25 @@ impl Cpu {
     /// Counts down the timers that are set to `event`.
     pub fn count(&mut self, event: Event, times: u64) {
         for timer in 0..2 {
-            let count = u64::from(self.timers.counts[timer]);
-            if count != 0 && self.timer_counts(timer, event) {
-                self.timers.counts[timer] = count.saturating_sub(times) as u32;
-                if times >= count {
-                    self.ilat |= interrupt::TIMER0 << timer;
-                }
+            if self.timer_runs(timer, event) {
+                self.count_down(timer, times);
             }
+        }
+    }
+
+    fn count_down(&mut self, timer: usize, times: u64) {
+        let count = self.timers.counts[timer];
+        if times > u64::from(count.wrapping_sub(1)) {
+            self.ilat |= interrupt::TIMER0 << timer;
+        }
+        let past_zero = times.saturating_sub(count.into());
+        if past_zero == 0 || self.timers_wrap() {
+            self.timers.counts[timer] = count.wrapping_sub(times as u32);
+            if past_zero > 0 && timer == 0 && self.timer_counts(1, Event::Carry) {
+                self.count_down(1, past_zero.div_ceil(1 << 32));
+            }
+        } else {
+            self.timers.counts[timer] = 0;
         }
     }
 
@@ -74,23 +98,22 @@ impl Cpu {
         self.update_timers();
         for timer in 0..2 {
             let count = self.timers.counts[timer];
-            let ticking =
-                if count != 0 && self.timer_counts(timer, Event::Clock) { u32::MAX } else { 0 };
+            let ticking = if self.timer_runs(timer, Event::Clock) { u32::MAX } else { 0 };
             (self.timers.floor[timer], self.timers.ticking[timer]) =
-                (count - (cycles & ticking), ticking);
+                (count.wrapping_sub(cycles & ticking), ticking);
         }
     }
 
-    /// The cycle at which one of the timers whose interrupts are in `interrupts` next runs out.
+    /// The cycle at which one of the timers whose interrupts are in `interrupts` next runs out
+    /// or wraps.
     pub fn timer_deadline(&self, interrupts: u32) -> u64 {
         let idle = self.status & status::ACTIVE == 0;
+        let heard = |timer: usize| interrupts & interrupt::TIMER0 << timer != 0;
         let running = |&timer: &usize| {
-            self.timers.counts[timer] != 0
-                && interrupts & interrupt::TIMER0 << timer != 0
-                && (self.timer_counts(timer, Event::Clock)
-                    || idle && self.timer_counts(timer, Event::Idle))
+            (self.timer_runs(timer, Event::Clock) || idle && self.timer_runs(timer, Event::Idle))
+                && (heard(timer) || heard(1) && self.timer_counts(1, Event::Carry))
         };
-        let deadlines = (0..2).filter(running).map(|timer| u64::from(self.timers.counts[timer]));
-        deadlines.min().map_or(u64::MAX, |left| self.timers.as_of + left)
+        let left = (0..2).filter(running).map(|timer| self.timers.counts[timer].max(1)).min();
+        left.map_or(u64::MAX, |left| self.timers.as_of + u64::from(left))
     }
 }

@@ -1,6 +1,6 @@
 //! Pipeline timing, against the architecture reference's tables and published measurements.
 
-use crate::support::Run;
+use crate::support::{Run, assemble, machine};
 
 const MOVFS_CYCLES: u32 = 14;
 
@@ -134,4 +134,89 @@ fn timers_count_instructions_pairs_and_stalls() {
     };
     // Off, integer, FPU, dual issue, register stalls.
     assert_eq!([0, 4, 5, 6, 8].map(count), [0, 3, 2, 1, 4]);
+}
+
+#[test]
+fn only_an_epiphany_iv_joins_its_timers_into_one_of_64_bits() {
+    // The sum in r43 makes the engines agree on the turn in which the carry comes.
+    let program = assemble(
+        "li r40, 30000 ` movts ctimer0, r40 ` mov r40, 7 ` movts ctimer1, r40 ` mov r5, 2000
+         li r40, 1 << 26 | 0x310 ` movts config, r40 ` mov r43, 0
+         1: movfs r41, ctimer1 ` add r43, r43, r41 ` movfs r42, ctimer0 ` sub r5, r5, 1 ` bne 1b ` exit",
+    );
+    let timers = |name| Run::on(&machine(name, &[]), &program, 1, 1).registers::<2>(41);
+    assert_eq!(timers("e16"), [7, 0]);
+    let [high, low] = timers("e64").map(u64::from);
+    let elapsed = (7 << 32 | 30000) - (high << 32 | low);
+    assert_eq!(elapsed.div_ceil(2000), u64::from(2 * MOVFS_CYCLES + 6));
+}
+
+/// What timer 0 counts, and the clock, during a call of `routine` in external memory.
+fn far_call(event: u32, routine: &str) -> [u32; 2] {
+    let mut run = Run::one(&format!(
+        "li r40, -1 ` movts ctimer0, r40 ` movts ctimer1, r40 ` li r2, far ` li r4, 0x8F000000
+         mov r40, 0x100 | {event} << 4 ` movts config, r40 ` jalr r2 ` mov r40, 0 ` movts config, r40
+         movfs r41, ctimer0 ` movfs r42, ctimer1 ` exit
+         .section code_dram, \"ax\" ` .balign 8 ` far: {routine} ` rts"
+    ));
+    run.registers(41).map(|count| u32::MAX - count)
+}
+
+#[test]
+fn the_next_line_of_far_code_comes_while_this_one_runs() {
+    // Whole trips to external memory for each line. An empty routine takes one.
+    let cycles = |line: &str| far_call(1, &format!(".rept 10 ` {line} ` .endr"))[1];
+    let trips = |line: &str| cycles(line) / cycles("") / 10;
+    assert_eq!(trips("add r20, r20, 1 ` add r21, r21, 1"), 1);
+    // One load hides behind the prefetch, and a second does not. A jump wastes the prefetch.
+    assert_eq!(trips("ldr r20, [r4] ` add r21, r21, 1"), 1);
+    assert_eq!(trips("ldr r20, [r4] ` ldr r21, [r4]"), 2);
+    assert_eq!(trips("add r20, r20, 1 ` b.l . + 4"), 2);
+}
+
+#[test]
+fn stalls_for_far_code_and_far_loads_overlap() {
+    let routine = ".rept 10 ` ldr r20, [r4] ` add r21, r21, 1 ` .endr";
+    let [[e1, clock], [ra, _], [fetch, _], [load, _]] =
+        [7, 8, 12, 13].map(|event| far_call(event, routine));
+    assert_eq!((e1, ra), (10 * 8, load));
+    assert!(
+        fetch < clock && load < clock && fetch + load > clock * 3 / 2,
+        "{fetch} {load} {clock}"
+    );
+}
+
+/// Core 0x809 makes 2000 turns of `body`, while 0x808 stores 1024 doublewords at `offset` in it.
+/// Returns the cycles of those turns, and the count of `event`.
+fn under_fire(body: &str, offset: u32, event: u32) -> [u32; 2] {
+    let mut run = Run::cores(
+        2,
+        &format!(
+            "on_core 0x809, 3f ` li r40, -1 ` movts ctimer0, r40 ` movts ctimer1, r40 ` mov r4, 0x4000
+             mov r40, 0x10 | {event} << 8 ` movts config, r40
+             {} ` movfs r41, ctimer0 ` movfs r42, ctimer1 ` exit
+             3: li r1, 0x80900000 + {offset} ` mov r2, 128
+             4: .rept 8 ` strd r4, [r1] ` .endr ` sub r2, r2, 1 ` bne 4b ` exit",
+            hardware_loop(2000, &format!(".rept 4 ` {body} ` .endr"), "add r20, r20, 1")
+        ),
+    );
+    run.registers_of(0x809, 41).map(|count| u32::MAX - count)
+}
+
+#[test]
+fn incoming_writes_hold_up_loads_from_the_same_bank() {
+    // Four cycles in nine are loads from bank 2, so about as many of the writes meet one.
+    let body = "ldr r21, [r4] ` add r22, r22, 1";
+    let ([apart, none], [together, stalls]) =
+        (under_fire(body, 0x6000, 11), under_fire(body, 0x5000, 11));
+    assert_eq!((none, together - apart), (0, stalls));
+    assert!((400..500).contains(&stalls), "{stalls}");
+}
+
+#[test]
+fn incoming_writes_hold_up_only_a_fetch_that_needs_every_line() {
+    assert_eq!(under_fire("add r21, r21, 1 ` add r22, r22, 1", 0x1800, 10)[1], 0);
+    let stalls = under_fire("fadd r21, r2, r2 ` add r22, r22, 1 ` fadd r23, r2, r2 ` add r24, r24, 1
+        fadd r25, r2, r2 ` add r22, r22, 1 ` fadd r26, r2, r2 ` add r24, r24, 1 ` fadd r27, r2, r2 ` add r24, r24, 1", 0x1800, 10)[1];
+    assert!((800..=1024).contains(&stalls), "{stalls}");
 }
