@@ -322,7 +322,7 @@ impl Board {
             _ if !reads_afar => {
                 paced = paced.max(self.book_bank(place, items));
                 self.read_place(place, data.bytes_mut(), by);
-                // A burst goes back to back, timed so that its last item leaves when it really would.
+                // A burst is timed so that its last item leaves when it really would.
                 self.send_write(node, paced - items, to, data, tag, by)
             }
             (Place::Sram { node: other, .. } | Place::Register { node: other, .. }, _) => {

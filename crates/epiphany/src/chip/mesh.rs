@@ -1,8 +1,10 @@
 //! The timing of the three meshes.
 //!
 //! A transaction books each link of its route, along the row and then the column, at the moment
-//! it is sent. It waits where a link is booked already, so transactions on one route stay in
+//! it is sent. It waits for the longest backlog among them, so transactions on one route stay in
 //! order, and its sender is held back once the wait is more than the queues on the way absorb.
+//! Backlogs count from the time of sending and not of passing: a booking for later would leave a
+//! gap in which the link is idle, but which no nearer sender could use.
 
 use std::cmp::Ordering::{Equal, Greater, Less};
 
@@ -177,6 +179,15 @@ impl Mesh {
         Passage { sent, arrival: self.perturbed(route, arrival + self.write_latency) }
     }
 
+    /// Sends writes that are spread out, so that the last cannot leave before cycle `last`.
+    #[inline]
+    pub fn write_spread(&mut self, flight: Flight, last: u64) -> Passage {
+        let Passage { sent, arrival } = self.write(flight);
+        let unhindered = last + self.quiet_write(flight.from, flight.to);
+        let unhindered = self.perturbed(Delayed::Writes(flight.from, flight.to), unhindered);
+        Passage { sent: sent.max(last), arrival: arrival.max(unhindered) }
+    }
+
     /// Sends read requests.
     #[inline]
     pub fn read(&mut self, flight: Flight) -> Passage {
@@ -204,6 +215,8 @@ impl Mesh {
         let mut loads = self.loads.as_mut().map(|loads| &mut loads[network as usize]);
         let (mut node, mut col, last_col) = (from, from % cols, to % cols);
         let (mut hops, mut side) = (0, Side::Core);
+        // DMA's links stay booked for its wait in the node, so that no later store overtakes it.
+        let booked = if sender == Sender::Dma { tick } else { time * TICKS };
         loop {
             // The next router, and the side on which it is entered.
             let (next, port) = match (col.cmp(&last_col), node.cmp(&to)) {
@@ -223,19 +236,19 @@ impl Mesh {
                 loads[node][port as usize].add(bytes, items * interval);
             }
             tick = tick.max(*link);
-            *link = tick + busy;
+            *link = booked.max(*link) + busy;
             if port == Side::Core {
                 break;
             }
             col = if col == last_col { col } else { col + next - node };
-            (node, tick, hops, side) = (next, tick + self.hop, hops + 1, port);
+            (node, hops, side) = (next, hops + 1, port);
         }
-        let waited = (tick - hops * self.hop) / TICKS - time;
+        let waited = tick / TICKS - time;
         let absorbed = (hops + self.queue) * interval;
         let last_item = (items - 1) * interval;
         Passage {
             sent: time + last_item + waited.saturating_sub(absorbed),
-            arrival: whole_cycles(tick, from, to) + last_item,
+            arrival: whole_cycles(tick + hops * self.hop, from, to) + last_item,
         }
     }
 

@@ -117,7 +117,12 @@ impl Board {
         let flight = |to| Flight { sender, from, to, time, items, size: data.size };
         Some(match place {
             place @ (Place::Sram { node, .. } | Place::Register { node, .. }) => {
-                let passage = self.mesh.write(flight(node));
+                let passage = if sender == Sender::Dma {
+                    let from_now = Flight { time: time.min(self.now), ..flight(node) };
+                    self.mesh.write_spread(from_now, time + items - 1)
+                } else {
+                    self.mesh.write(flight(node))
+                };
                 self.post(node, passage.arrival, Transaction::Write { place, data, tag, by });
                 passage.sent
             }

@@ -150,3 +150,67 @@ fn a_wild_address_names_the_channel() {
         "{error}"
     );
 }
+
+/// The cycles after which each channel goes idle, when both start on 1024 doublewords from 0x2000
+/// and the core runs `meanwhile`.
+fn race(destinations: [u32; 2], meanwhile: &str) -> [u64; 2] {
+    let [first, second] = destinations.map(|to| copy(0x63, 1024, 0x2000, to));
+    let program = assemble(&format!(
+        "li r1, (second << 16) | 8 ` movts dma1config, r1 ` li r1, (first << 16) | 8 ` movts dma0config, r1
+         {meanwhile} ` 9: idle ` b 9b ` .data ` .balign 8 ` first: {first} second: {second}"
+    ));
+    let mut board = started(&machine("e16", &[]), &Default::default(), &program, 1, 1);
+    let mut ends = [0; 2];
+    for _ in 0..1000 {
+        board.advance(50).unwrap();
+        for (end, status) in ends.iter_mut().zip([0x808F_051C, 0x808F_053C]) {
+            if crate::support::word(&mut board, status) & 15 != 0 {
+                *end = board.cycles();
+            }
+        }
+    }
+    ends
+}
+
+#[test]
+fn channel_0_goes_first_only_when_both_cannot() {
+    let [first, second] = race([0x8090_2000, 0x8480_2000], "");
+    assert!(first.max(second) < 2100, "{first} {second}");
+    // The link takes 9 cycles for each doubleword.
+    let [first, second] = race([0x8E00_0000, 0x8F00_0000], "");
+    assert!(first < 9 * 1024 + 300 && second > 18 * 1024 - 300, "{first} {second}");
+}
+
+#[test]
+fn a_link_that_dma_half_fills_hardly_slows_other_traffic() {
+    // The replies to the loads of 0x80A share a link with the transfer from 0x808 to 0x80B.
+    let loads_beside = |items: i32| {
+        let mut run = Run::cores(
+            3,
+            &format!(
+                "on_core 0x808, 1f ` li r1, (block << 16) | 8 ` movts dma0config, r1 ` 9: idle ` b 9b
+                 1: on_core 0x80A, 2f ` li r1, -1 ` movts ctimer0, r1 ` mov r1, 0x10 ` movts config, r1
+                 li r1, 0x80904000 ` .rept 100 ` ldr r2, [r1] ` .endr ` movfs r16, ctimer0 ` 2: exit
+                 .data ` .balign 8 ` block: {}",
+                copy(0x63, items, 0x2000, 0x80B0_2000)
+            ),
+        );
+        u32::MAX - run.registers_of::<1>(0x80A, 16)[0]
+    };
+    let (alone, beside) = (loads_beside(1), loads_beside(2048));
+    assert!(beside < alone * 115 / 100, "{alone} {beside}");
+}
+
+#[test]
+fn dma_gets_the_cycles_of_a_bank_that_the_core_leaves() {
+    // Of 13 cycles, 8 are loads. Two channels share the 5 left over, after the first sample.
+    let loads_from = |address: u32| {
+        let meanwhile = format!(
+            "mov r4, {address} ` 1: .irp r, 0, 1, 2, 3, 5, 6, 7, 8 ` ldr r\\r, [r4] ` .endr ` add r9, r9, 1 ` b 1b"
+        );
+        race([0x8090_2000, 0x8480_2000], &meanwhile).into_iter().max().unwrap()
+    };
+    let (apart, together) = (loads_from(0x4000), loads_from(0x2000));
+    let ideal = 2 * 1024 * 13 / 5;
+    assert!(apart < 2100 && together.abs_diff(ideal) < ideal * 15 / 100, "{apart} {together}");
+}

@@ -2,7 +2,7 @@
 
 use corefield_epiphany::{Activity, BoardOptions, CoreState};
 
-use crate::support::{FIRST, Run, assemble, machine, started, word};
+use crate::support::{FIRST, Run, assemble, engines, machine, started, word};
 
 /// Two cores pass a count back and forth. `wait` loads the word at r1 into r2 and compares it with r3.
 fn ping_pong(wait: &str, settings: &[&str]) -> Run {
@@ -148,6 +148,7 @@ fn senders_share_a_link_and_are_held_back() {
     };
     // A core sends one write in 2 cycles, a link carries one a cycle, and the link off the chip one in 14.
     assert!((1200..1260).contains(&stores(0x80B0_4000, 1)));
+    assert!((1200..1260).contains(&stores(0x80B0_4000, 2)));
     assert!((1800..1860).contains(&stores(0x80B0_4000, 3)));
     assert!((14 * 590..14 * 600).contains(&stores(0x8E00_0000, 1)));
 }
@@ -185,4 +186,49 @@ fn the_host_halts_resumes_resets_and_wakes_a_core() {
     assert_eq!(after(0x808F_0448, 0), (CoreState::Running, count + 1000));
     assert_eq!(after(0x808F_070C, 1), (CoreState::Halted, count + 1000));
     assert_eq!(after(0x808F_070C, 0), (CoreState::Idle, count + 1000));
+}
+
+/// Register r16 of core `id` after a run on the first three cores, for each of 40 seeds.
+fn perturbed(source: &str, id: u32) -> Vec<u32> {
+    let (machine, program) = (machine("e16", &[]), assemble(source));
+    let run = |mut options: BoardOptions, seed| {
+        options.run.perturb = Some(seed);
+        let mut board = started(&machine, &options, &program, 1, 3);
+        assert_eq!(board.run(Some(1_000_000)).unwrap(), 0);
+        (word(&mut board, id << 20 | 0xF0040), board.cycles())
+    };
+    let on_both_engines = |seed| {
+        let [interpreter, jit, _] = engines();
+        let outcome = run(interpreter, seed);
+        assert_eq!(outcome, run(jit, seed));
+        outcome.0
+    };
+    (0..40).map(on_both_engines).collect()
+}
+
+#[test]
+fn perturbation_lets_a_flag_overtake_data_only_on_another_route() {
+    // Core 0x808 stores 7 and then raises a flag in 0x809, which reads the 7.
+    let source = |data: u32| {
+        format!(
+            "li r1, {data} ` li r2, 0x80904004 ` on_core 0x808, 1f
+             mov r3, 2000 ` 3: sub r3, r3, 1 ` bne 3b ` mov r3, 7 ` str r3, [r1] ` str r3, [r2] ` exit
+             1: on_core 0x809, 2f ` mov r2, 0x4004 ` 3: ldr r3, [r2] ` sub r3, r3, 0 ` beq 3b
+             ldr r16, [r1] ` 2: exit"
+        )
+    };
+    let (beside_the_flag, elsewhere) = (source(0x8090_4000), source(0x80A0_4000));
+    assert_eq!(Run::cores(3, &elsewhere).registers_of(0x809, 16), [7]);
+    assert_eq!(perturbed(&beside_the_flag, 0x809), [7; 40]);
+    let stale = perturbed(&elsewhere, 0x809).iter().filter(|&&value| value == 0).count();
+    assert!((3..30).contains(&stale), "{stale}");
+}
+
+#[test]
+fn perturbation_changes_which_core_starts_first() {
+    let winners = perturbed(
+        "li r1, 0x80904000 ` mov r2, 0 ` movfs r16, coreid ` testset r16, [r1, r2] ` exit",
+        0x809,
+    );
+    assert!([0, 0x808, 0x80A].iter().all(|winner| winners.contains(winner)), "{winners:?}");
 }
