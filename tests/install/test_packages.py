@@ -11,7 +11,8 @@ import pytest
 ROOT = Path(__file__).parents[2]
 COREFIELD = os.environ["COREFIELD"]
 INCLUDE = re.compile(r'include(?:_str|_bytes)?!\(\s*"([^"]+)"|#\[path = "([^"]+)"')
-BESIDE_MANIFEST = re.compile(r'CARGO_MANIFEST_DIR"\)[?)\s]*(?:\.join\(|,)\s*"/?([^"]+)"')
+# A build script's `env::var(...).join("x")`, and `concat!(env!(...), "/x")`.
+BESIDE_MANIFEST = re.compile(r'CARGO_MANIFEST_DIR"\)(?:\?\)\s*\.join\(|,)\s*"/?([^"]+)"')
 
 
 def embedded(crate):

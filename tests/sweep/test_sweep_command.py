@@ -25,7 +25,7 @@ def test_the_example_agrees_with_direct_runs_and_has_the_right_front(project):
     project.write((EXAMPLES / "sweeps/blur.toml").read_text())
     assert "36 points: 36 ok" in project.run()
     table = pd.read_parquet(project.folder / "s.results/results.parquet")
-    text = pd.read_csv(project.folder / "s.results/results.csv", float_precision="round_trip")
+    text = pd.read_csv(project.folder / "s.results/results.csv")
     filled = table.dropna(axis="columns")
     pd.testing.assert_frame_equal(filled, text.dropna(axis="columns"), check_exact=True)
 

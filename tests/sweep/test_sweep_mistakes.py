@@ -19,7 +19,7 @@ SWEEPS = [
     (GRID + "timeout = 5", 4, "`timeout` belongs above the first table"),
     (GRID + "ocm.byts = [1]", 4, "did you mean `ocm.bytes`?"),
     (GRID + "[grid.ocm]\nbyts = [1]", 5, "did you mean `ocm.bytes`?"),
-    (GRID + "size = [8]", 4, "did you mean `grid.size`?"),
+    (GRID + "border = [2]", 4, "did you mean `grid.border`?"),
     (GRID + "seed = [1, 2]", 4, "a run's seed is `--perturb`"),
     ('command = "host ./kernal"\n[grid]\n--perturb = 1', 1, "did you mean `kernel`?"),
     (GRID + "--sise = [3]", 4, "did you mean `--size`?"),
@@ -87,7 +87,7 @@ def describe(folder, text):
 
 MACHINES = [
     ('format = 1\nextend = "e16"', 2, "did you mean `extends`?"),
-    ('extends = "e61"', 1, "did you mean `e16`?"),
+    ('extends = "e-16"', 1, "did you mean `e16`?"),
     ('[grid]\nextends = "e16"', 2, "above the first table"),
     ('extends = "e16"\nfamily = "epu"', 2, 'must be "epiphany"'),
     ('extends = "e16"\n[grid]\nrwos = 2', 3, "did you mean `grid.rows`?"),

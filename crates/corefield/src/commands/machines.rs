@@ -63,6 +63,10 @@ pub(super) fn check(machine: &Machine) -> Result<(), BoxedError> {
         "myriad" => drop(corefield_myriad::Myriad::new(machine)?),
         _ => {}
     }
+    // The host's rates, which no chip reads.
+    for key in machine.keys().filter(|key| key.starts_with("host.")) {
+        machine.number(key, 0.001..=1e9)?;
+    }
     Ok(())
 }
 
