@@ -79,7 +79,7 @@ def test_threads_registers_and_memory() -> None:
         assert gdb.ask("Hg808") == "OK" and gdb.word(f"m{mailbox:x},4") == 0
         assert gdb.word(f"m{0x84900000 + mailbox:x},4") == 7
         assert gdb.ask("m40000000,4").startswith("E")
-        gdb.send("k")
+        assert gdb.ask("vKill;1") == "OK"
         assert gdb.end()[:2] == (1, "")
 
 

@@ -239,10 +239,12 @@ def test_mistakes_are_explained_and_the_session_goes_on() -> None:
         "x/4xw 0x40000000": "cannot read 0x40000000",
         "delete 5": "no breakpoint 5",
         "step many": "expected a whole number",
+        "origin": "not stopped at a watchpoint",
     }
     for answer, part in zip(debug(list(expected), build("calls")), expected.values(), strict=True):
         assert answer.startswith("error: ") and part in answer
     assert corefield("debug", build("calls"), script="frobnicate").returncode == 1
+    assert debug(["core 3,3", "stepi"], build("mesh"), *FOUR)[1].endswith("has no program")
 
 
 def test_the_prompt_has_history_and_ctrl_c_stops_the_run() -> None:

@@ -25,7 +25,11 @@ impl Driver {
             }
             Motion::ToAccess(_) | Motion::Restart => false,
         };
-        if !matches!(self.mode, Mode::Stopped) {
+        if let Motion::Step(_, core, _) | Motion::ToCycle(core, _) = motion
+            && !view.board.cores().contains(&core)
+        {
+            refuse!("{} has no program", view.board.name(core));
+        } else if !matches!(self.mode, Mode::Stopped) {
             refuse!("the run is going already");
         } else if !is_forwards && !self.can_reverse {
             refuse!("a run with a host program cannot go backwards");

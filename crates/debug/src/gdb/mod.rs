@@ -105,6 +105,12 @@ pub fn serve(
                 late.interrupt_handled(&mut chip, None::<MultiThreadStopReason<u32>>)
             }
             Stub::Disconnected(mut over) => {
+                if over.get_reason() == DisconnectReason::Kill {
+                    // GDB expects this after `vKill`, and after `k` may have gone already.
+                    let _ =
+                        over.borrow_conn().0.write_all(b"$OK#9a").and(over.borrow_conn().flush());
+                    return Ok(());
+                }
                 over.borrow_conn().flush()?;
                 return if over.get_reason() == DisconnectReason::Disconnect {
                     chip.run_alone()
