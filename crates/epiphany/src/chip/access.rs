@@ -99,7 +99,18 @@ impl Board {
             // A word fills both halves of the mesh's data lines, and this register takes both.
             return self.write_place(place, &bytes.repeat(2), by);
         }
-        self.catch_up(node);
+        let this = &self.nodes[node];
+        let sleeps_on = matches!((&this.state, place), (State::Parked(spin), Place::Sram { .. })
+            if !spin.footprint.touches(offset, bytes.len())
+                && this.core.view.local.marks(offset, bytes.len()) & mark::PROTECTED == 0);
+        if !sleeps_on {
+            let was_parked = matches!(this.state, State::Parked(_));
+            self.catch_up(node);
+            // This is probably what it waited for, which would make a trial run a waste.
+            if was_parked && matches!(self.nodes[node].state, State::Polling) {
+                self.nodes[node].state = State::Ready;
+            }
+        }
         let address = self.address_of(node, offset);
         self.emit(Event::Write { by, address, bytes });
         if matches!(place, Place::Sram { .. }) {
@@ -118,6 +129,32 @@ impl Board {
             }
         }
         self.reschedule(node);
+    }
+
+    /// Writes an item that a node's core is not waiting for, unless it is watched or protected.
+    /// The caller tells the node's `writers`.
+    #[inline(always)]
+    pub(super) fn write_unmarked(
+        &mut self,
+        node: usize,
+        offset: u32,
+        size: u8,
+        value: u64,
+        by: Origin,
+    ) -> bool {
+        let view = &mut self.nodes[node].core.view;
+        match view.local.item_marks(offset, size) {
+            0 => {}
+            // Only the JIT sets this mark, so it must not change the schedule.
+            mark::CODE => view.code_changed = true,
+            _ => return false,
+        }
+        if self.watchers.is_some() {
+            let address = self.address_of(node, offset);
+            self.emit(Event::Write { by, address, bytes: &value.to_le_bytes()[..size.into()] });
+        }
+        self.nodes[node].core.view.local.store(offset, size, value);
+        true
     }
 
     fn write_sram(&mut self, node: usize, offset: u32, bytes: &[u8]) {

@@ -146,7 +146,8 @@ impl Board {
             cpu.count(Event::LoadConflict, to_data);
             cpu.count(Event::FetchConflict, to_fetch);
             cpu.cycle += to_data + to_fetch;
-            (this.last_active, this.window) = (cpu.cycle, this.window.min(CONTENDED_WINDOW));
+            this.last_active = cpu.cycle;
+            this.pace.shorten(CONTENDED_WINDOW);
             self.account(node, pc, Cause::BankConflict, from, from + to_data + to_fetch);
             self.reschedule(node);
         }
@@ -156,10 +157,11 @@ impl Board {
     /// waiting, and so has no use for its banks.
     fn sample(&mut self, node: usize) -> u64 {
         let (this, rules) = (&self.nodes[node], &mut self.engine.rules);
-        let (mut cpu, view) = (this.core.cpu.clone(), &this.core.view);
+        let view = &this.core.view;
         if !matches!(this.state, State::Ready) || this.halt.is_some() || !view.outbox.is_empty() {
             return 0;
         }
+        let mut cpu = this.core.cpu.clone();
         let mut sample = Sample { view, timing: &rules.timing, banks: &mut self.banks[node].banks };
         while cpu.cycle < this.core.cpu.cycle + SAMPLE_CYCLES {
             let Some(word) = view.near_code(cpu.pc).filter(|_| cpu.is_active() && cpu.pc % 2 == 0)

@@ -13,19 +13,9 @@ use crate::{
     watch::{self, Origin},
 };
 
-/// The factor by which a core's window shrinks when it has overtaken a transaction.
-const WINDOW_SHRINK: u64 = 64;
-
 impl Board {
     pub(super) fn deliver(&mut self, node: usize, time: u64, transaction: Transaction) {
-        // Bulk data is not waited for by the cycle, so it may be late without harm.
-        let bulk = matches!(
-            transaction,
-            Transaction::Write { tag: Tag::Dma, .. } | Transaction::Copy { .. }
-        );
-        if !bulk && self.nodes[node].core.cpu.cycle > time {
-            self.nodes[node].window = self.parameters.window.div_ceil(WINDOW_SHRINK);
-        }
+        self.note_lateness(node, time, &transaction);
         match transaction {
             Transaction::Write { place, data, tag, by } => {
                 self.count_incoming(place, data.items.into());

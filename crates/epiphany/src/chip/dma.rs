@@ -1,7 +1,7 @@
 //! The two DMA channels of each node.
 
 use super::{
-    Board, NEVER,
+    Board, MIN_SOFT_WINDOW, NEVER,
     mesh::{Flight, Sender, TICKS},
     perturb::Delayed,
     transaction::{Data, MAX_BURST, Tag, Transaction},
@@ -32,6 +32,9 @@ const INTERRUPT: u32 = 1 << 4;
 const MESSAGE: u32 = 1 << 10;
 /// The first of four bits that shift a stride left by 16.
 const SHIFTS: u32 = 12;
+
+/// The items that move in one step in the middle of a long transfer between cores.
+const LONG_BURST: u32 = 32;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Phase {
@@ -87,9 +90,15 @@ impl Channel {
         self.registers.get(offset as usize / 4).copied().unwrap_or(self.descriptor << 16 | state)
     }
 
-    /// Whether the core must keep in step with the channel, so as to be interrupted on time.
-    pub fn will_interrupt(&self) -> bool {
-        self.has(INTERRUPT | CHAIN | STARTUP)
+    /// The soonest that it can finish its descriptor, if no item takes under `item` ticks.
+    #[inline]
+    pub fn earliest_end(&self, item: u64) -> u64 {
+        if self.phase != Phase::Moving {
+            return self.time;
+        }
+        let (inner, outer) = (self.registers[COUNT] & 0xFFFF, self.registers[COUNT] >> 16);
+        let items = u64::from(inner + outer.saturating_sub(1) * self.row_items);
+        self.time + items.saturating_sub(1) * item / TICKS
     }
 
     fn has(&self, bits: u32) -> bool {
@@ -210,7 +219,11 @@ impl Board {
             Phase::Moving if channel == 1 && both[0].blocks(&both[1]) => {
                 both[1].time = both[0].time
             }
-            Phase::Moving => return self.move_items(node, channel),
+            Phase::Moving => {
+                if self.stream_items(node, channel).is_none() {
+                    return self.move_items(node, channel);
+                }
+            }
             _ => self.end_descriptor(node, channel),
         }
         Ok(())
@@ -258,6 +271,42 @@ impl Board {
         }
     }
 
+    /// Moves a long burst straight into another core, if it is far from the end of a row, where a
+    /// flag may be, and nobody waits for it.
+    fn stream_items(&mut self, node: usize, channel: usize) -> Option<()> {
+        let (now, this) = (self.now, &self.nodes[node]);
+        let (dma, items) = (&this.dma[channel], u64::from(LONG_BURST));
+        let (size, address) = (dma.size(), dma.address(DESTINATION));
+        let far_from_end = dma.registers[COUNT] & 0xFFFF >= LONG_BURST + MAX_BURST;
+        let consecutive = !dma.reads_afar() && dma.strides(false) == [u32::from(size); 2];
+        if !far_from_end || !consecutive || self.parameters.window < MIN_SOFT_WINDOW {
+            return None;
+        }
+        let (from, len) =
+            (globalise(dma.address(SOURCE), this.core.cpu.id), items as usize * usize::from(size));
+        let (place @ Place::Sram { .. }, target @ Place::Sram { node: other, offset }) =
+            (self.layout.place(from, len)?, self.layout.place(address, len)?)
+        else {
+            return None;
+        };
+        self.takes_burst(other, node, offset, len).then_some(())?;
+        let paced = self.pace_items(node, channel, items, target).max(self.book_bank(place, items));
+        let (by, mut buffer) = (self.dma_origin(node, channel, from), [0; 8 * LONG_BURST as usize]);
+        self.read_place(place, &mut buffer[..len], by);
+        self.emit(Event::Sent { by, address, len });
+        let flight = Flight { sender: Sender::Dma, from: node, to: other, time: now, items, size };
+        let next = self.mesh.write_spread(flight, paced - 1).sent.max(paced);
+        self.count_incoming(target, items);
+        self.write_place(target, &buffer[..len], by);
+        let dma = &mut self.nodes[node].dma[channel];
+        for register in [SOURCE, DESTINATION] {
+            dma.registers[register] += len as u32;
+        }
+        dma.registers[COUNT] -= LONG_BURST;
+        (dma.time, dma.held_back) = (next, next > paced);
+        Some(())
+    }
+
     /// Moves one item, or a burst of them where both sides are consecutive.
     fn move_items(&mut self, node: usize, channel: usize) -> Result<(), Error> {
         let (now, id) = (self.now, self.nodes[node].core.cpu.id);
@@ -284,6 +333,8 @@ impl Board {
             (None, _) => return Err(self.dma_fault(node, channel, "reads from", source)),
             (_, None) => return Err(self.dma_fault(node, channel, "writes to", to)),
         };
+        let mut paced = self.pace_items(node, channel, items.into(), target);
+        let dma = &mut self.nodes[node].dma[channel];
         let last = (0..items).fold(false, |_, _| dma.step());
         let tag = match to >> 20 == id {
             _ if !(last && dma.has(MESSAGE)) => Tag::Dma,
@@ -292,11 +343,6 @@ impl Board {
         };
 
         let (mut data, items) = (Data::zeros(size, items as u8), u64::from(items));
-        let item = self.ticks_for_an_item(reads_afar, target);
-        let dma = &mut self.nodes[node].dma[channel];
-        let ticks = dma.fraction + items * item;
-        dma.fraction = ticks % TICKS;
-        let mut paced = now + ticks / TICKS;
         let flight = |to| Flight { sender: Sender::Dma, from: node, to, time: now, items, size };
         let by = self.dma_origin(node, channel, from);
         let sent = match (place, target) {
@@ -345,17 +391,21 @@ impl Board {
         Ok(())
     }
 
-    /// A channel's own pace, with nothing in its way.
-    fn ticks_for_an_item(&self, reads_afar: bool, target: Place) -> u64 {
+    /// The cycle by which a channel has moved `items`, with nothing in its way.
+    fn pace_items(&mut self, node: usize, channel: usize, items: u64, target: Place) -> u64 {
         let runs = |node: usize| {
             let (this, cpu) = (&self.nodes[node], &self.nodes[node].core.cpu);
             this.halt.is_none() && (cpu.is_active() || this.last_active > self.now)
         };
-        match target {
-            _ if reads_afar => self.parameters.dma_read_item,
+        let item = match target {
+            _ if self.nodes[node].dma[channel].reads_afar() => self.parameters.dma_read_item,
             Place::Sram { node, .. } if runs(node) => self.parameters.dma_item_to_running_core,
             _ => self.parameters.dma_item,
-        }
+        };
+        let dma = &mut self.nodes[node].dma[channel];
+        let ticks = dma.fraction + items * item;
+        dma.fraction = ticks % TICKS;
+        self.now + ticks / TICKS
     }
 
     /// Stops a channel that has met an unmapped address.

@@ -41,6 +41,8 @@ enum Network {
 pub(super) enum Sender {
     Reply,
     Core,
+    /// A run of the core's stores, which [`Mesh::depart`] spaces out one by one.
+    Train,
     Dma,
 }
 
@@ -169,6 +171,23 @@ impl Mesh {
             (_, Delayed::Writes(from, to) | Delayed::Reads(from, to)) if from == to => time,
             (Some(perturbation), _) => perturbation.delay(what, time),
         }
+    }
+
+    /// Whether writes may be booked and landed a little before their time. Monitors count them as
+    /// they pass, and a perturbed run is meant to show what arrives out of order.
+    #[inline]
+    pub fn allows_early_writes(&self) -> bool {
+        self.crossings.is_none() && self.perturbation.is_none()
+    }
+
+    /// For a store of a train that is made at `time`: when it leaves its node, and the cycles for
+    /// which it holds up its core.
+    #[inline]
+    pub fn depart(&mut self, node: usize, time: u64) -> (u64, u64) {
+        let free = &mut self.routers[Network::Write as usize][node].stores;
+        let tick = (time * TICKS).max(*free);
+        *free = tick + self.store_interval;
+        (tick / TICKS, (tick / TICKS - time).saturating_sub(self.queue + 1))
     }
 
     /// Sends writes or replies.

@@ -3,12 +3,14 @@
 //! Every node has a next time: that of its core, its DMA or its earliest incoming transaction.
 //! The node with the earliest goes next. Whatever reaches beyond a core happens only then, so the
 //! meshes see transactions in their true order. In between, a core runs ahead on its own memory,
-//! by at most a window; a write that it has overtaken lands late. That is the only approximation,
-//! and a core that polls avoids it by yielding.
+//! by at most a window; a write that it has overtaken lands late, which a core that polls avoids by
+//! yielding. A long run of stores is sent as one train. With a window of 1 neither happens.
 
 mod access;
 mod agenda;
+mod ahead;
 mod banks;
+mod crew;
 mod delivery;
 mod dma;
 mod fetch;
@@ -19,7 +21,9 @@ mod mesh;
 mod monitors;
 mod node;
 mod options;
+mod pace;
 mod perturb;
+mod posted;
 mod report;
 mod requests;
 mod run;
@@ -34,6 +38,7 @@ mod writers;
 use std::{cell::RefCell, collections::BTreeSet, os::fd::BorrowedFd, sync::Arc};
 
 use agenda::Agenda;
+use ahead::Batches;
 use banks::Banks;
 use corefield_fabric::{Finding, Machine};
 use inspect::System;
@@ -76,6 +81,11 @@ pub struct Board {
     banks: Vec<Banks>,
     engine: Engine,
     agenda: Agenda,
+    batches: Batches,
+    /// The instructions that parked cores have been charged without executing them.
+    skipped_instructions: u64,
+    /// The most instructions in a turn of any polling loop that the engine has learnt.
+    longest_poll: u64,
     system: System,
     /// The time up to which every node has run.
     now: u64,
@@ -99,7 +109,7 @@ impl Board {
         let parameters = Parameters::new(machine, &layout)?;
         let watchers = Watchers::new(&layout, parameters.clock_mhz, options)?;
         let instruments = watchers.as_ref().map(Watchers::instruments).unwrap_or_default();
-        let targets = (parameters.window >= MIN_SOFT_WINDOW).then(|| outbox::targets(&layout));
+        let targets = outbox::targets(&layout);
         let (cores, external) = (layout.chip().cores().count(), layout.external());
         let external_position = cores * node_stride(&layout);
         let len = external_position + 2 * external.len();
@@ -112,8 +122,7 @@ impl Board {
         let node = |(index, id): (usize, u32)| {
             let local = Ram::new(&mapping, index * node_stride(&layout), 0, layout.local_bytes());
             let flat = layout.flat.then(|| external.clone());
-            let mut node =
-                Node::new(id, local, flat, Outbox::new(targets.clone()), parameters.window);
+            let mut node = Node::new(id, local, flat, Outbox::new(Arc::clone(&targets)));
             node.core.tally =
                 instruments.tally.then(|| Box::new(Tally::new(parameters.timing.banks)));
             node.core.cpu.timers.can_wrap = parameters.generation == 4;
@@ -127,6 +136,9 @@ impl Board {
             banks: vec![Banks::new(&parameters.timing); cores],
             engine: Engine::new(parameters.timing, jit_threshold, instruments),
             agenda: Agenda::new(cores),
+            batches: Batches::new(cores, options.run.thread_count()),
+            skipped_instructions: 0,
+            longest_poll: 0,
             system: System::new(&options.dirs)?,
             now: 0,
             watches: Vec::new(),

@@ -6,6 +6,7 @@ use super::{
     NEVER,
     dma::Channel,
     fetch::Prefetch,
+    pace::Pace,
     spin::{Prober, Spin},
     transaction::Transaction,
     writers::Writers,
@@ -55,8 +56,9 @@ pub(super) struct Node {
     pub dma: [Channel; 2],
     /// The registers that hold whatever was written to them.
     pub registers: BTreeMap<u32, u32>,
-    /// How far the core may now run ahead. It shrinks when a transaction lands late.
-    pub window: u64,
+    /// While a parked core waits on the channels' statuses, what they were.
+    pub dma_watched: Option<[u32; 2]>,
+    pub pace: Pace,
     pub prober: Prober,
     /// The cycle at which the core last executed an instruction.
     pub last_active: u64,
@@ -66,7 +68,7 @@ pub(super) struct Node {
 }
 
 impl Node {
-    pub fn new(id: u32, local: Ram, flat: Option<Ram>, outbox: Outbox, window: u64) -> Self {
+    pub fn new(id: u32, local: Ram, flat: Option<Ram>, outbox: Outbox) -> Self {
         let view =
             View { local, flat, fetched: FetchBuffer::default(), code_changed: false, outbox };
         Self {
@@ -84,7 +86,8 @@ impl Node {
             inbox: VecDeque::new(),
             dma: Default::default(),
             registers: BTreeMap::new(),
-            window,
+            dma_watched: None,
+            pace: Pace::default(),
             prober: Prober::default(),
             last_active: 0,
             prefetch: Prefetch::default(),
@@ -94,6 +97,10 @@ impl Node {
 
     pub fn register(&self, offset: u32) -> u32 {
         self.registers.get(&offset).copied().unwrap_or(0)
+    }
+
+    pub fn dma_statuses(&self) -> [u32; 2] {
+        self.dma.each_ref().map(|channel| channel.read(registers::DMA_STATUS[0] % 32))
     }
 
     /// When the core next has something to do.
@@ -143,6 +150,7 @@ impl Node {
         self.core.cpu.reset();
         (self.core.view.fetched, self.prefetch) = Default::default();
         self.core.view.outbox.clear();
+        self.pace = Pace::default();
         self.protect(0);
         self.registers.clear();
         self.inbox.retain(|(_, transaction)| !matches!(transaction, Transaction::Reply(_)));

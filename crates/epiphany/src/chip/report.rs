@@ -145,6 +145,7 @@ impl Board {
             })
         };
         record.sections.insert("cores".to_owned(), self.used_nodes().map(core).collect());
+        record.sections.insert("skipped_instructions".to_owned(), self.skipped_instructions.into());
         if let Some(watchers) = &self.watchers {
             watchers.borrow_mut().fill_record(self, record);
         }

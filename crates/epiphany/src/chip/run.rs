@@ -2,20 +2,9 @@
 
 use corefield_fabric::interrupt;
 
-use super::{
-    Board, MIN_SOFT_WINDOW,
-    agenda::END_OF_TIME,
-    node::State,
-    transaction::{Data, Tag},
-};
-use crate::{
-    Error,
-    engine::{Cause, Limits, Posted, Stop},
-    watch::{Agent, Event, Origin},
-};
+use super::{Board, agenda::END_OF_TIME, node::State};
+use crate::{Error, engine::Cause, watch::Event};
 
-/// The most cycles that a core runs in one turn, even when it is alone.
-const MAX_TURN: u64 = 1 << 20;
 /// Cycles between looks at whether only transfers are still going on.
 const EXIT_CHECK_INTERVAL: u64 = 1 << 24;
 
@@ -108,6 +97,9 @@ impl Board {
 
     #[inline]
     pub(super) fn reschedule(&mut self, node: usize) {
+        if self.nodes[node].dma_watched.is_some() {
+            self.wake_dma_watchers(node);
+        }
         self.agenda.set(node, self.nodes[node].next_time());
     }
 
@@ -122,35 +114,20 @@ impl Board {
         } else if !this.core.view.outbox.is_empty() {
             self.send_posted(node, time);
         } else if let State::Requesting(request) = this.state {
-            this.state = State::Ready;
             let pc = this.asking.pc;
-            self.serve(node, pc, request)?;
+            if !self.try_to_park_at(node, request) {
+                self.nodes[node].state = State::Ready;
+                self.serve(node, pc, request)?;
+            }
         } else {
             self.catch_up(node);
             if matches!(self.nodes[node].state, State::Ready | State::Polling)
                 && !self.try_to_park(node)
             {
-                self.run_ahead(node, end);
+                self.run_ahead(node, time, end);
             }
         }
         Ok(())
-    }
-
-    /// Sends the next store of a core that has run on past it.
-    fn send_posted(&mut self, node: usize, time: u64) {
-        let Posted { cycle, value, address, pc, size } = self.nodes[node].core.view.outbox.front();
-        let (by, data) =
-            (Origin { agent: Agent::Core(node as u16), pc, cycle }, Data::item(size as u8, value));
-        let held = self
-            .send_write(node, time, address, data, Tag::Store, by)
-            .map_or(0, |sent| sent - time);
-        let this = &mut self.nodes[node];
-        this.core.view.outbox.advance(held);
-        if held > 0 {
-            this.core.cpu.cycle += held;
-            this.last_active = this.core.cpu.cycle;
-            self.account(node, pc, Cause::MeshFull, time, time + held);
-        }
     }
 
     /// Accounts for cycles that the board has added to a core's clock.
@@ -159,80 +136,6 @@ impl Board {
         if self.watchers.is_some() && to > from {
             self.nodes[node].core.charge(pc, cause, to - from);
             self.emit(Event::Waited { node, pc, cause, from, to });
-        }
-    }
-
-    fn run_ahead(&mut self, node: usize, end: u64) {
-        let this = &mut self.nodes[node];
-        let start = this.core.cpu.cycle;
-        let window_end = self.agenda.first_except(node).max(start).saturating_add(this.window);
-        let interrupting = this.dma.iter().filter(|channel| channel.will_interrupt());
-        let limit = interrupting.map(|channel| channel.time).fold(this.inbox_time(), u64::min);
-        let hard = limit.min(end).min(start + MAX_TURN);
-        let exact = self.parameters.window < MIN_SOFT_WINDOW;
-        self.execute(
-            node,
-            if exact {
-                Limits::exactly(hard.min(window_end))
-            } else {
-                Limits { hard, soft: window_end }
-            },
-        );
-        let this = &mut self.nodes[node];
-        this.prober.count_turn(this.core.cpu.cycle - start);
-        if this.core.cpu.cycle >= window_end {
-            this.window = (2 * this.window).min(self.parameters.window);
-        }
-    }
-
-    /// Runs a core on its own memory.
-    pub(super) fn execute(&mut self, node: usize, limits: Limits) {
-        let start = self.nodes[node].core.cpu.cycle;
-        let stop = match self.watchers {
-            None => self.engine.run(&mut self.nodes[node].core, limits, None),
-            Some(_) => self.execute_watched(node, limits),
-        };
-        self.stopped(node, start, stop);
-    }
-
-    fn execute_watched(&mut self, node: usize, limits: Limits) -> Stop {
-        loop {
-            let probe =
-                self.watchers.as_mut().and_then(|watchers| watchers.get_mut().probe.as_deref_mut());
-            let probe = probe.filter(|probe| probe.sees_instructions());
-            let stop = self.engine.run(&mut self.nodes[node].core, limits, probe);
-            self.hand_over_log(node);
-            match stop {
-                Stop::ForWatchers { probe: true } => self.pause(),
-                Stop::ForWatchers { probe: false } => {}
-                _ => return stop,
-            }
-            if self.ending.is_some() {
-                return Stop::Paused;
-            }
-        }
-    }
-
-    /// Notes why a core that has run from cycle `start` has stopped.
-    fn stopped(&mut self, node: usize, start: u64, stop: Stop) {
-        let this = &mut self.nodes[node];
-        if this.core.cpu.cycle > start {
-            this.last_active = this.core.cpu.cycle;
-        }
-        this.state = match stop {
-            Stop::Paused | Stop::BadLoop | Stop::ForWatchers { .. } => State::Ready,
-            Stop::Polling => State::Polling,
-            Stop::Request { pc, request } => {
-                this.asking =
-                    Origin { agent: Agent::Core(node as u16), pc, cycle: this.core.cpu.cycle };
-                State::Requesting(request)
-            }
-        };
-        if stop == Stop::BadLoop {
-            let start = this.core.cpu.ls;
-            let problem = "this hardware loop may not work on silicon, where LS must be a multiple of 8, \
-                           LE 4 more than one, and the body at least eight 32-bit instructions";
-            self.warn_at(node, start, "hardware-loop", problem);
         }
     }
 

@@ -18,14 +18,15 @@ pub(crate) struct Written {
 
 #[derive(Default)]
 pub(super) struct Writers {
-    ring: Vec<Written>,
+    /// Each with whether all of its bytes were written, and not just some.
+    ring: Vec<(Written, bool)>,
     count: usize,
 }
 
 impl Writers {
     #[inline]
     pub fn note(&mut self, new: Written) {
-        if let Some(last) = self.ring.get_mut(self.count.wrapping_sub(1) % REMEMBERED)
+        if let Some((last, true)) = self.ring.get_mut(self.count.wrapping_sub(1) % REMEMBERED)
             && last.by.agent == new.by.agent
             && last.address.wrapping_add(last.len) == new.address
             && new.len > 4
@@ -33,6 +34,16 @@ impl Writers {
             *last = Written { address: last.address, len: last.len + new.len, ..new };
             return;
         }
+        self.push((new, true));
+    }
+
+    /// Notes that some of these bytes were written.
+    pub fn note_scattered(&mut self, new: Written) {
+        self.push((new, false));
+    }
+
+    #[inline]
+    fn push(&mut self, new: (Written, bool)) {
         match self.ring.get_mut(self.count % REMEMBERED) {
             Some(oldest) => *oldest = new,
             None => self.ring.push(new),
@@ -51,7 +62,9 @@ impl Board {
         };
         let (newer, older) = writers.ring.split_at(writers.count % REMEMBERED);
         let mut newest_first = newer.iter().rev().chain(older.iter().rev());
-        let found = newest_first.find(|write| address.wrapping_sub(write.address) < write.len);
-        found.copied().ok_or(writers.count <= REMEMBERED)
+        match newest_first.find(|(write, _)| address.wrapping_sub(write.address) < write.len) {
+            Some(&(write, whole)) => whole.then_some(write).ok_or(false),
+            None => Err(writers.count <= REMEMBERED),
+        }
     }
 }

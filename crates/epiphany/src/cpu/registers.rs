@@ -27,6 +27,7 @@ pub const FSTATUS: u32 = 0xF0440;
 pub const DEBUGCMD: u32 = 0xF0448;
 pub const DMA_BASE: u32 = 0xF0500;
 pub const DMA_AUTO0: [u32; 2] = [0xF0514, 0xF0534];
+pub const DMA_STATUS: [u32; 2] = [0xF051C, 0xF053C];
 pub const DMA_END: u32 = 0xF0540;
 pub const MEMSTATUS: u32 = 0xF0604;
 pub const MEMPROTECT: u32 = 0xF0608;

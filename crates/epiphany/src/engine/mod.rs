@@ -29,6 +29,8 @@ use crate::{
 /// The length at which the log is handed over, while it is still in the host's cache.
 const LOG_BATCH: usize = 512;
 
+/// A turn longer than this may start in translated code, and not only enter it after a jump.
+const SHORTEST_RESUMED: u64 = 32;
 /// GIE followed by IDLE.
 const GIE_IDLE: u64 = 0x01B2_0192;
 
@@ -56,11 +58,13 @@ pub(crate) struct Limits {
     /// From this cycle on, the core pauses after its next backward jump. Translated code can
     /// leave and resume there, with nothing in between left to the interpreter.
     pub soft: u64,
+    /// Whether the core runs on past its stores to other cores.
+    pub posts: bool,
 }
 
 impl Limits {
     pub fn exactly(cycle: u64) -> Self {
-        Self { hard: cycle, soft: u64::MAX }
+        Self { hard: cycle, soft: u64::MAX, posts: false }
     }
 
     /// Whether `cpu` pauses, having just jumped from `from`.
@@ -162,6 +166,7 @@ impl Engine {
         limits: Limits,
         mut probe: Option<&mut (dyn Probe + '_)>,
     ) -> Stop {
+        core.view.outbox.open = limits.posts;
         loop {
             core.cpu.update_timers();
             if core.cpu.cycle >= limits.hard || !(core.cpu.is_active() || core.cpu.interrupt_due())
@@ -189,6 +194,11 @@ impl Engine {
     ) -> Option<Stop> {
         let Self { rules, jit, log } = self;
         let jit = jit.as_ref().filter(|_| probe.is_none());
+        if core.cpu.cycle + SHORTEST_RESUMED < limits.hard
+            && jit.is_some_and(|jit| jit.run(core, limits, rules, log.as_mut()))
+        {
+            return Some(Stop::Paused);
+        }
         while core.cpu.cycle < limits.hard {
             if WATCHED && log.as_ref().is_some_and(|log| log.len() >= LOG_BATCH) {
                 return Some(Stop::ForWatchers { probe: false });

@@ -31,8 +31,9 @@ pub(crate) fn targets(layout: &Layout) -> Arc<Targets> {
 
 #[derive(Clone)]
 pub(crate) struct Outbox {
-    /// `None` if nothing may be posted.
-    pub(super) targets: Option<Arc<Targets>>,
+    pub(super) targets: Arc<Targets>,
+    /// Whether stores may be posted in this turn.
+    pub(super) open: bool,
     pub(super) stores: Vec<Posted>,
     sent: usize,
     /// Cycles for which the mesh has held the core up since it made them.
@@ -40,8 +41,8 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    pub fn new(targets: Option<Arc<Targets>>) -> Self {
-        Self { targets, stores: Vec::new(), sent: 0, delay: 0 }
+    pub fn new(targets: Arc<Targets>) -> Self {
+        Self { targets, open: false, stores: Vec::new(), sent: 0, delay: 0 }
     }
 
     #[inline]
@@ -53,16 +54,15 @@ impl Outbox {
     #[inline]
     pub(super) fn room(&self, cpu: &Cpu) -> usize {
         let plain = cpu.control_mode() == 0 && !cpu.timers_watch_instructions();
-        if plain && self.targets.is_some() { CAPACITY - self.stores.len() } else { 0 }
+        if plain && self.open { CAPACITY - self.stores.len() } else { 0 }
     }
 
     /// Takes the store of the instruction at `pc`, if it is a plain one to another core's memory.
     #[inline]
     pub(super) fn post(&mut self, cpu: &Cpu, pc: u32, address: u32, size: u8, value: u64) -> bool {
         let id = address >> 20;
-        let reaches = |targets: &Arc<Targets>| address & OFFSET_MASK < targets[id as usize];
         let taken =
-            id != cpu.id && self.targets.as_ref().is_some_and(reaches) && self.room(cpu) > 0;
+            id != cpu.id && address & OFFSET_MASK < self.targets[id as usize] && self.room(cpu) > 0;
         if taken {
             self.stores.push(Posted { cycle: cpu.cycle, value, address, pc, size: size.into() });
         }
@@ -76,14 +76,14 @@ impl Outbox {
     }
 
     #[inline]
-    pub fn front(&self) -> Posted {
-        self.stores[self.sent]
+    pub fn waiting(&self) -> &[Posted] {
+        &self.stores[self.sent..]
     }
 
-    /// Drops the front store, which has held the core up for `held` cycles.
+    /// Drops the first `count` stores, which have held the core up for `held` cycles.
     #[inline]
-    pub fn advance(&mut self, held: u64) {
-        (self.sent, self.delay) = (self.sent + 1, self.delay + held);
+    pub fn advance(&mut self, count: usize, held: u64) {
+        (self.sent, self.delay) = (self.sent + count, self.delay + held);
         if self.sent == self.stores.len() {
             self.clear();
         }

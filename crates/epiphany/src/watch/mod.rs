@@ -76,6 +76,11 @@ impl Watchers {
         Instruments { log, tally: log || self.profiler.is_some() }
     }
 
+    /// Whether cores must run one at a time.
+    pub fn need_order(&self) -> bool {
+        self.checker.is_some() || self.probe.is_some()
+    }
+
     /// The core of `node` has just made these steps.
     pub fn steps(&mut self, board: &Board, node: usize, steps: &[Step]) {
         if let Some(checker) = &mut self.checker {

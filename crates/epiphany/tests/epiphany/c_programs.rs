@@ -3,25 +3,8 @@
 use std::{fs, path::Path, process::Command};
 
 use corefield_epiphany::{Board, BoardOptions, Program};
-use corefield_sdk::Sdk;
 
-use crate::support::{Run, machine, output, repository, started, tool};
-
-fn compile(source: &Path, script: Option<&str>, flags: &[&str]) -> Program {
-    let executable = tempfile::NamedTempFile::new().unwrap().into_temp_path();
-    let script =
-        script.map(|name| format!("-T{}", Sdk::locate().unwrap().linker_script(name).display()));
-    output(
-        tool("gcc")
-            .args(["-O2", "-g"])
-            .args(flags)
-            .args(script)
-            .arg(source)
-            .args(["-le-lib", "-lm", "-o"])
-            .arg(&executable),
-    );
-    Program::open(&executable).unwrap()
-}
+use crate::support::{Run, compile, machine, output, repository, started};
 
 fn compile_text(source: &str, script: Option<&str>) -> Program {
     let folder = tempfile::tempdir().unwrap();

@@ -12,6 +12,7 @@ mod interrupts;
 mod loading;
 mod mesh;
 mod random;
+mod schedule;
 mod support;
 mod timing;
 mod torture;

@@ -136,6 +136,23 @@ pub fn tool(name: &str) -> Command {
     Sdk::locate().unwrap_or_else(|error| panic!("{error}")).tool(name)
 }
 
+/// Compiles C with the SDK, and one of its linker scripts or else the default.
+pub fn compile(source: &Path, script: Option<&str>, flags: &[&str]) -> Program {
+    let executable = tempfile::NamedTempFile::new().unwrap().into_temp_path();
+    let script =
+        script.map(|name| format!("-T{}", Sdk::locate().unwrap().linker_script(name).display()));
+    output(
+        tool("gcc")
+            .args(["-O2", "-g"])
+            .args(flags)
+            .args(script)
+            .arg(source)
+            .args(["-le-lib", "-lm", "-o"])
+            .arg(&executable),
+    );
+    Program::open(&executable).unwrap()
+}
+
 /// Runs a command that must succeed, and returns its output.
 pub fn output(command: &mut Command) -> String {
     let output = command.output().unwrap();

@@ -188,7 +188,7 @@ impl Instance {
             outbox: outbox.stores.as_ptr(),
             posted,
             posted_end: posted.wrapping_add(room),
-            targets: outbox.targets.as_ref().map_or(ptr::null(), Arc::as_ptr),
+            targets: Arc::as_ptr(&outbox.targets),
             log: steps,
             counts: self.counts.as_mut_ptr(),
             lowest_sp: u32::MAX,

@@ -132,7 +132,6 @@ impl Emitter<'_> {
     fn post(&mut self, step: &Step, address: Value, size: u8) {
         let next = self.budget_field(I64, offset_of!(Budget, posted));
         let end = self.budget_field(I64, offset_of!(Budget, posted_end));
-        // With no room there may be no table of targets either, so this test comes first.
         let full = self.b.ins().icmp(IntCC::Equal, next, end);
         self.bail_out_if(full);
         let unaligned = self.b.ins().band_imm_u(address, i64::from(size) - 1);
