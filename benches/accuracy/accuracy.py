@@ -19,8 +19,8 @@ PAGE = REPOSITORY / "docs/epiphany-accuracy.md"
 START, END = "<!-- The tables are written by benches/accuracy/accuracy.py. -->\n", "<!-- End. -->\n"
 
 
-def number(value: float) -> str:
-    return f"{value:,.0f}" if value >= 1000 else f"{round(value, 2):g}"
+def number(value: float, exact: bool = False) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value if exact else round(value, 2):g}"
 
 
 def line(*cells: str) -> str:
@@ -42,7 +42,9 @@ def tables(rows: Sequence[Row]) -> str:
     text += "\n" + line("Row", "Grade", "What", "Published", "Simulated", "Error", "Used to fit")
     text += "|---|---|---|--:|--:|--:|---|\n"
     for row in rows:
-        published, error = number(row.published), f"{100 * row.error:+.1f} %"
+        published, error = number(row.published, exact=True), f"{100 * row.error:+z.1f} %"
+        if row.diagnosis and abs(row.error) > 0.2:
+            error = f"[{error}](#{row.diagnosis.lower().replace(' ', '-')})"
         if row.limit:
             published, error = f"under {published}", error if row.error else "met"
         simulated = number(row.simulated)

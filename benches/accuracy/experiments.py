@@ -12,7 +12,10 @@ MIB = 1 << 20
 
 @dataclass(frozen=True)
 class Row:
-    """One figure. `fitted` names what was adjusted to it; `limit` marks a bound, not a value."""
+    """One figure. `fitted` names what was adjusted to it; `limit` marks a bound, not a value.
+
+    `diagnosis` is the heading under which the manual explains a large error.
+    """
 
     name: str
     grade: str
@@ -21,6 +24,7 @@ class Row:
     simulated: float
     fitted: str = ""
     limit: bool = False
+    diagnosis: str = ""
 
     @property
     def error(self) -> float:
@@ -57,7 +61,8 @@ def events(rig: Rig) -> Iterator[Row]:
         ("external load stalls", 120500, ""),
     ]
     for (event, value, fitted), count in zip(published, counts, strict=True):
-        yield Row("P3", "B", f"Filter in external memory: {event}", value, count, fitted)
+        what = f"Filter in external memory: {event}"
+        yield Row("P3", "B", what, value, count, fitted, diagnosis="The filter")
     yield Row("P4", "C", "Idle after three calls in external memory", 86300, idle, "prefetch")
 
 

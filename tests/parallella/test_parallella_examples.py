@@ -42,6 +42,13 @@ def test_ten_runs_give_the_same_right_output_and_record(bench, built, name):
     assert not runs[0].record["host"]["cycles_may_vary"]
 
 
+@pytest.mark.parametrize("name", ["dma-ring", "cannon"])
+def test_a_seed_changes_the_time_of_a_correct_program_and_nothing_else(bench, built, name):
+    runs = [bench.on_board(built / name, options=("--perturb", seed)) for seed in (1, 1, 2)]
+    assert all(re.fullmatch(EXPECTED[name], run.stdout) for run in runs)
+    assert runs[0].stdout == runs[1].stdout != runs[2].stdout
+
+
 def test_shared_memory_works_and_says_that_cycles_may_vary(bench, built):
     run = bench.on_board(built / "shared-memory")
     totals = [sum((step * number) ** 2 for number in range(1, 1025)) for step in (1, 2, 3)]
