@@ -14,7 +14,7 @@ from pathlib import Path
 import numpy as np
 from distributed import LocalCluster
 
-ORDER = 600
+ORDER = 1200
 SWEEP = """
 command = "solve A.npy -o x.npy"
 [grid]

@@ -35,7 +35,7 @@ def test_the_example_agrees_with_direct_runs_and_has_the_right_front(project):
         words = ["filter", "gaussian", "rings.png", "--size=5", "-o", "x.png", *settings]
         assert row["cycles"] == direct(project.folder, *words)["cycles"]
     size, ocm, width = (table[key] for key in keys)
-    assert (table["area"] == size**2 + ocm / 8192 + 8 * width).all()
+    assert (table["area"] == size**2 + ocm / 1024 + 8 * width).all()
     assert (table["seconds"] == table["cycles"] / 1e9).all()
     scores = table[["cycles", "area"]].to_numpy()
     beaten = [((scores <= mine).all(1) & (scores < mine).any(1)).any() for mine in scores]

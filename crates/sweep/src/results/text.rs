@@ -116,7 +116,7 @@ impl Display for Results {
 /// A cell for people: a number with a fraction has four digits.
 pub(super) fn rounded(cell: &Value) -> String {
     match cell.as_f64().filter(|_| cell.is_f64()) {
-        Some(number) if number == 0.0 || (1e3..1e12).contains(&number.abs()) => {
+        Some(number) if number.abs() < 1e12 && (number.fract() == 0.0 || number.abs() >= 1e3) => {
             format!("{number:.0}")
         }
         Some(number) if (1e-4..1e3).contains(&number.abs()) => {
