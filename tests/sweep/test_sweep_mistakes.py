@@ -15,6 +15,8 @@ SWEEPS = [
     (FILTER + "[gird]\nmachine = 1", 2, "did you mean `grid`?"),
     (FILTER, 1, "needs a [grid]"),
     ("format = 2\nnew = 1", 1, "format 1"),
+    ('format = "1"', 1, "with no quotes"),
+    (GRID + "grid.size =\u00a08", 4, "no-break space"),
     ("timeout = -1\n" + GRID, 1, "`timeout` must be a number of seconds"),
     (GRID + "timeout = 5", 4, "`timeout` belongs above the first table"),
     (GRID + "ocm.byts = [1]", 4, "did you mean `ocm.bytes`?"),
@@ -87,6 +89,9 @@ def describe(folder, text):
 
 MACHINES = [
     ('format = 1\nextend = "e16"', 2, "did you mean `extends`?"),
+    ('format = "1"', 1, "with no quotes"),
+    ("```toml", 1, "Markdown"),
+    ("format = 1\nextends = \u201ce16\u201d", 2, "curly quotes"),
     ('extends = "e-16"', 1, "did you mean `e16`?"),
     ('[grid]\nextends = "e16"', 2, "above the first table"),
     ('extends = "e16"\nfamily = "epu"', 2, 'must be "epiphany"'),

@@ -18,4 +18,4 @@ pub use options::RunOptions;
 pub use output::{OutputError, write_file};
 pub use record::{Finding, Record, Severity, SolveSummary, Wall};
 pub use site::Site;
-pub use text::decode_text;
+pub use text::{decode_text, pasting_hint};

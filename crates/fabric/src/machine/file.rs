@@ -156,12 +156,16 @@ impl MachineFile {
         let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
         let source = Source { name, text, line_ends };
         let document = Document::parse(text).map_err(|error| {
-            MachineError::new(source.place(error.span()), error.message().trim())
+            let hint = crate::pasting_hint(text, error.span().unwrap_or_default().start);
+            MachineError::new(source.place(error.span()), error.message().trim().to_owned() + hint)
         })?;
         let mut file = Self::default();
         for (key, item) in document.iter() {
             match key {
                 "format" if item.as_integer() == Some(FORMAT) => {}
+                "format" if item.is_str() => {
+                    return Err(source.error(item, "`format` is a number, with no quotes".into()));
+                }
                 "format" => {
                     let problem = format!("this corefield reads machine files of format {FORMAT}");
                     return Err(source.error(item, problem));

@@ -5,7 +5,7 @@ mod grid;
 
 use std::{fmt::Display, io::Read, ops::Range, time::Duration};
 
-use corefield_fabric::{decode_text, suggest};
+use corefield_fabric::{decode_text, pasting_hint, suggest};
 pub(crate) use formula::Formula;
 pub(crate) use grid::{Axis, spell};
 use toml_edit::{Document, Item, TableLike};
@@ -64,12 +64,17 @@ impl Sweep {
     pub fn parse(name: &str, text: &str) -> Result<Self> {
         let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
         let source = Source { name, line_ends };
-        let document = Document::parse(text)
-            .map_err(|error| source.error(error.span(), error.message().trim()))?;
+        let document = Document::parse(text).map_err(|error| {
+            let hint = pasting_hint(text, error.span().unwrap_or_default().start);
+            source.error(error.span(), error.message().trim().to_owned() + hint)
+        })?;
         // A newer format's keys are not mistakes.
         if let Some(item) = document.get("format").filter(|item| item.as_integer() != Some(FORMAT))
         {
-            let problem = format!("this corefield reads sweep files of format {FORMAT}");
+            let problem = match item.is_str() {
+                true => "`format` is a number, with no quotes".to_owned(),
+                false => format!("this corefield reads sweep files of format {FORMAT}"),
+            };
             return Err(source.error(item.span(), problem));
         }
         source.only(document.as_table(), &KEYS)?;
