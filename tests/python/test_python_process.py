@@ -45,12 +45,12 @@ def test_ctrl_c_stops_each_kind_of_long_work_while_other_threads_run(interpreter
                 leon.add(1, 2)
         interrupt(myriad.Myriad().run, spin)
 
-        steps = " ".join(f"x{n + 1} = MatMul(x{n}, x0)" for n in range(2000))
+        steps = " ".join(f"x{n + 1} = MatMul(x{n}, x0)" for n in range(4000))
         network = corefield.Network(onnx.parser.parse_model(
             '<ir_version: 8, opset_import: ["" : 17]>'
-            f"net (float[600, 600] x0) => (float[600, 600] x2000) {{ {steps} }}"
+            f"net (float[1200, 1200] x0) => (float[1200, 1200] x4000) {{ {steps} }}"
         ))
-        interrupt(network.run, np.eye(600, dtype=np.float32))
+        interrupt(network.run, np.eye(1200, dtype=np.float32), cycles_only=True)
         assert corefield.solve([[2]], [4]) == 2
     """)
 

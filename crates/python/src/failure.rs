@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use corefield_fabric::{MachineError, Record};
+use corefield_fabric::{MachineError, Record, interrupt};
 use pyo3::prelude::*;
 
 use crate::records::to_json;
@@ -43,6 +43,7 @@ impl Failure {
             Some(fault) => {
                 Self { record: Some(to_json(record)), ..Self::fault(&fault.kind, error) }
             }
+            None if interrupt::requested() => Self::fault("interrupted", error),
             None => Self::input(error),
         }
     }

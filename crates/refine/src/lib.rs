@@ -27,6 +27,7 @@ mod native;
 mod options;
 mod scaled;
 mod solution;
+mod vector;
 
 pub use backend::{Backend, BackendError, Pivots, Task, Work};
 pub use cholesky::{Cholesky, solve, solve_with};

@@ -1,10 +1,11 @@
 //! The matrix scaled to a diagonal near 1, and the powers of two that do it.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use crate::{
     Error, Symmetric,
     native::{self, Host},
+    vector::largest,
 };
 
 /// The matrix as a [`Backend`](crate::Backend) sees it: S A S, where S is diagonal and holds powers
@@ -18,7 +19,9 @@ pub struct ScaledMatrix<'a> {
     /// The diagonal of S.
     pub(crate) scales: Vec<f64>,
     /// The diagonal of S⁻¹, divided by its largest entry so that no norm of A overflows.
-    pub(crate) weights: Vec<f64>,
+    pub(crate) weights: Arc<[f64]>,
+    /// The diagonal of S, divided by its largest entry.
+    pub(crate) solution_weights: Arc<[f64]>,
     /// The smallest scale over the largest.
     pub(crate) spread: f64,
     pub(crate) host: Host,
@@ -30,12 +33,26 @@ pub struct ScaledMatrix<'a> {
 /// What one pass over S A S shows.
 #[derive(Debug)]
 pub(crate) struct Survey {
-    /// The sum of magnitudes along each row.
-    pub plain: Vec<f64>,
+    /// The sums of magnitudes along the rows.
+    pub plain: RowSums,
     /// The same, with each column multiplied by its weight.
-    pub weighted: Vec<f64>,
+    pub weighted: RowSums,
     /// Whether the triangles had to agree, and some pair of entries does not.
     pub asymmetric: bool,
+}
+
+/// Row sums, in the form in which backward errors use them.
+#[derive(Debug)]
+pub(crate) struct RowSums {
+    /// The ∞-norm that they give. It is not finite if an entry is not.
+    pub norm: f64,
+    pub inverses: Arc<[f64]>,
+}
+
+impl RowSums {
+    pub fn new(sums: &[f64], norm: f64) -> Self {
+        Self { norm, inverses: sums.iter().map(|sum| sum.recip().min(f64::MAX)).collect() }
+    }
 }
 
 impl<'a> ScaledMatrix<'a> {
@@ -47,14 +64,21 @@ impl<'a> ScaledMatrix<'a> {
         };
         let scales: Vec<f64> = (0..unscaled.order()).map(scale).collect();
         let smallest = scales.iter().copied().fold(f64::INFINITY, f64::min);
-        let weights: Vec<f64> = scales.iter().map(|scale| smallest / scale).collect();
+        let weights: Arc<[f64]> = scales.iter().map(|scale| smallest / scale).collect();
         let spread = weights.iter().copied().fold(1.0, f64::min);
+        let solution_weights = if spread == 1.0 {
+            Arc::clone(&weights)
+        } else {
+            let largest = largest(&scales);
+            scales.iter().map(|scale| scale / largest).collect()
+        };
         // `max` turns NaN into zero too.
         let symmetry_tolerance = symmetry_tolerance.max(0.0);
         Self {
             unscaled,
             scales,
             weights,
+            solution_weights,
             spread,
             host,
             symmetry_tolerance,
@@ -93,7 +117,7 @@ impl<'a> ScaledMatrix<'a> {
     /// almost nothing for one that is.
     pub(crate) fn check(&self) -> Result<(), Error> {
         let survey = self.survey();
-        if survey.asymmetric || survey.plain.iter().any(|sum| !sum.is_finite()) {
+        if survey.asymmetric || !survey.plain.norm.is_finite() {
             self.unscaled.check_finite()?;
         }
         if !survey.asymmetric {

@@ -9,6 +9,8 @@ mod reductions;
 
 pub(crate) use elementwise::affine;
 
+use corefield_fabric::interrupt;
+
 use crate::{
     error::Checked,
     graph::{Clamp, Graph, Id, Primitive, Round, Value},
@@ -142,6 +144,9 @@ pub(crate) fn run(
         known[id] = Some(tensor.clone());
     }
     for operation in &graph.operations {
+        if interrupt::requested() {
+            return Err((operation.nodes[0], "interrupted in the float run".to_owned()));
+        }
         let operands: Vec<&Tensor> = operation.inputs.iter().flat_map(|&id| &known[id]).collect();
         let output = &graph.values[operation.output];
         let mut result = evaluate(&operation.primitive, &operands, output)

@@ -3,11 +3,11 @@
 use super::{
     conjugate::Search,
     errors::{Errors, Gauge},
-    vector::larger,
 };
 use crate::{
     Error, ScaledMatrix, Step, StepKind, backward_error_limit, native,
     scaled::{exponent, times_power_of_two},
+    vector::larger,
 };
 
 /// Scaled right-hand sides, solutions and residuals, column by column.

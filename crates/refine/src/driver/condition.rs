@@ -7,14 +7,13 @@
 //! matrix often has an fp32 factor with a condition number near 10⁷. A large estimate from a
 //! low-precision factor is therefore verified against the matrix itself.
 
-use super::{
-    Stop,
-    conjugate::Search,
-    errors::{Gauge, solution_weights},
-    machine::Machine,
+use std::sync::Arc;
+
+use super::{Stop, conjugate::Search, errors::Gauge, machine::Machine};
+use crate::{
+    Condition, Error, Fallback, ScaledMatrix,
     vector::{dot, larger, largest},
 };
-use crate::{Condition, Error, Fallback, ScaledMatrix};
 
 const SOLVES: usize = 3;
 /// An estimate is verified once it reaches this fraction of 1 / roundoff.
@@ -41,7 +40,8 @@ enum Trust {
 /// Estimates the 1-norm of W H⁻¹ W, for the scaled matrix H and a diagonal W.
 #[derive(Debug)]
 struct Probe {
-    weights: Vec<f64>,
+    /// `None` for the identity.
+    weights: Option<Arc<[f64]>>,
     /// The next vector to apply it to.
     vector: Vec<f64>,
     norm: f64,
@@ -54,9 +54,9 @@ impl Estimator {
         // to be orthogonal to the oscillating vectors that other inverses favour.
         let start: Vec<f64> = (0..n).map(|index| 0.55 + 0.45 * scatter(index)).collect();
         let probe = |weights| Probe { weights, vector: start.clone(), norm: 0.0 };
-        let mut probes = vec![probe(vec![1.0; n])];
-        if a.weights.iter().any(|&weight| weight != 1.0) {
-            probes.push(probe(solution_weights(a)));
+        let mut probes = vec![probe(None)];
+        if a.spread != 1.0 {
+            probes.push(probe(Some(Arc::clone(&a.solution_weights))));
         }
         Self { probes, solves_left: SOLVES, trust: Trust::default() }
     }
@@ -77,7 +77,9 @@ impl Estimator {
         let mut block = Vec::with_capacity(columns.len() + self.probes.len() * machine.order());
         block.extend_from_slice(columns);
         for probe in &self.probes {
-            block.extend(probe.vector.iter().zip(&probe.weights).map(|(v, weight)| v * weight));
+            let start = block.len();
+            block.extend_from_slice(&probe.vector);
+            probe.weigh(&mut block[start..]);
         }
         machine.solve(&mut block)?;
         let (solved, images) = block.split_at_mut(columns.len());
@@ -128,12 +130,17 @@ impl Estimator {
 }
 
 impl Probe {
+    /// Multiplies by W.
+    fn weigh(&self, values: &mut [f64]) {
+        for (value, weight) in values.iter_mut().zip(self.weights.as_deref().unwrap_or_default()) {
+            *value *= weight;
+        }
+    }
+
     /// Takes H⁻¹ W times the last vector, and chooses the next one.
     fn advance(&mut self, image: &mut [f64], solves_left: usize) {
         let sum_of_magnitudes = |values: &[f64]| values.iter().map(|v| v.abs()).sum::<f64>();
-        for (value, weight) in image.iter_mut().zip(&self.weights) {
-            *value *= weight;
-        }
+        self.weigh(image);
         // The operator is symmetric, so its 1-norm and its ∞-norm are the same number.
         let peak = largest(image);
         self.norm = larger(self.norm, peak / largest(&self.vector));

@@ -5,12 +5,11 @@
 //! bring fresh rounding errors to every step, which an ill-conditioned matrix magnifies faster than
 //! a low-precision factor can remove them.
 
-use super::{
-    Stop,
-    machine::Machine,
+use super::{Stop, machine::Machine};
+use crate::{
+    Fallback,
     vector::{add_multiple, dot, largest, normalise},
 };
-use crate::Fallback;
 
 /// The state of the iteration, column by column.
 #[derive(Default)]

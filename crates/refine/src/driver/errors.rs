@@ -1,7 +1,11 @@
 //! Backward errors of a solution of the scaled system.
 
-use super::vector::{larger, largest, largest_weighted};
-use crate::ScaledMatrix;
+use std::sync::Arc;
+
+use crate::{
+    ScaledMatrix,
+    vector::{larger, largest, largest_weighted},
+};
 
 /// Two backward errors of one column. Either is NaN or infinite if the solution is not finite.
 #[derive(Clone, Copy, Debug, Default)]
@@ -17,37 +21,36 @@ pub struct Errors {
 #[derive(Debug)]
 pub struct Gauge {
     /// Turns a scaled residual into the caller's units, up to a constant.
-    residual_weights: Vec<f64>,
+    residual_weights: Arc<[f64]>,
     /// Turns a scaled solution into the caller's units, up to a constant.
-    pub solution_weights: Vec<f64>,
+    solution_weights: Arc<[f64]>,
     /// The smallest scale over the largest, which is what those two constants leave behind.
     pub spread: f64,
     /// ‖A‖∞, up to the square of the first constant.
     pub norm: f64,
     pub scaled_norm: f64,
-    inverse_row_sums: Vec<f64>,
-    inverse_weighted_row_sums: Vec<f64>,
+    inverse_row_sums: Arc<[f64]>,
+    inverse_weighted_row_sums: Arc<[f64]>,
 }
 
 impl Gauge {
     pub fn new(a: &ScaledMatrix) -> Self {
         let sums = a.survey();
-        let inverses = |sums: &[f64]| sums.iter().map(|sum| sum.recip().min(f64::MAX)).collect();
         Self {
-            residual_weights: a.weights.clone(),
-            solution_weights: solution_weights(a),
+            residual_weights: Arc::clone(&a.weights),
+            solution_weights: Arc::clone(&a.solution_weights),
             spread: a.spread,
-            norm: largest_weighted(&sums.weighted, &a.weights),
-            scaled_norm: largest(&sums.plain),
-            inverse_row_sums: inverses(&sums.plain),
-            inverse_weighted_row_sums: inverses(&sums.weighted),
+            norm: sums.weighted.norm,
+            scaled_norm: sums.plain.norm,
+            inverse_row_sums: Arc::clone(&sums.plain.inverses),
+            inverse_weighted_row_sums: Arc::clone(&sums.weighted.inverses),
         }
     }
 
     /// The errors of the scaled solution `y`, whose scaled residual is `r`.
     pub fn measure(&self, y: &[f64], r: &[f64]) -> Errors {
         let size = largest_weighted(y, &self.solution_weights);
-        let relative = |weights| ratio(largest_weighted(r, weights), size) * self.spread;
+        let relative = |weights: &[f64]| ratio(largest_weighted(r, weights), size) * self.spread;
         let scaled = ratio(largest_weighted(r, &self.inverse_row_sums), largest(y));
         let normwise = relative(&self.residual_weights) / self.norm;
         let rowwise = larger(relative(&self.inverse_weighted_row_sums), scaled);
@@ -59,12 +62,6 @@ impl Gauge {
         let unscaled = |values| largest_weighted(values, &self.solution_weights);
         larger(ratio(unscaled(d), unscaled(y)), ratio(largest(d), largest(y)))
     }
-}
-
-/// The diagonal of S, divided by its largest entry.
-pub fn solution_weights(a: &ScaledMatrix) -> Vec<f64> {
-    let largest = largest(&a.scales);
-    a.scales.iter().map(|scale| scale / largest).collect()
 }
 
 /// `error / size`, where no error in nothing is 0 and an infinite size excuses nothing.

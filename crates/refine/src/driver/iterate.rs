@@ -4,15 +4,12 @@
 //! computed for it. Every test is written so that NaN fails it.
 
 use super::{
-    Stop,
-    batch::Batch,
-    condition::Estimator,
-    conjugate::Search,
-    errors::Gauge,
-    machine::Machine,
+    Stop, batch::Batch, condition::Estimator, conjugate::Search, errors::Gauge, machine::Machine,
+};
+use crate::{
+    Error, Fallback, ROUNDOFF, StepKind, backward_error_limit,
     vector::{add_multiple, larger},
 };
-use crate::{Error, Fallback, ROUNDOFF, StepKind, backward_error_limit};
 
 /// Plain corrections that shrink the error by less than this give way to conjugate gradients.
 const SLOW_RATE: f64 = 0.05;

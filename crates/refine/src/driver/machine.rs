@@ -1,7 +1,9 @@
 //! Sends each operation to the back end, or does it on the host and charges the back end.
 
-use super::vector::{normalise, scale_by_power_of_two};
-use crate::{Backend, Error, Native, ScaledMatrix, Work};
+use crate::{
+    Backend, Error, Native, ScaledMatrix, Work,
+    vector::{normalise, scale_by_power_of_two},
+};
 
 pub struct Machine<'a> {
     a: &'a ScaledMatrix<'a>,

@@ -9,7 +9,6 @@ mod conjugate;
 mod errors;
 mod iterate;
 mod machine;
-mod vector;
 
 use batch::Batch;
 use condition::Estimator;
@@ -22,6 +21,7 @@ use crate::{
     Progress, ProgressCallback, ROUNDOFF, ScaledMatrix, Solution, Symmetric, Warning, Work,
     backward_error_limit,
     native::{self, Host},
+    vector,
 };
 
 /// The corrections that `dsposv` allows.
@@ -65,7 +65,8 @@ impl<'a> Driver<'a> {
         options: &Options,
     ) -> Result<Self, Error> {
         let mut driver = Self::new(a, options, Kernel::fastest())?;
-        if options.method == Method::Auto && native::fp64_is_quicker(a.order(), columns) {
+        let kernel = driver.a.host.kernel;
+        if options.method == Method::Auto && native::fp64_is_quicker(kernel, a.order(), columns) {
             driver.path = Path::Fp64Quicker;
         }
         driver.factor(backend)?;

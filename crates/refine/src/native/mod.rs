@@ -82,8 +82,9 @@ impl Backend for Native {
 
 /// Whether an fp64 factorisation beats the mixed path on a well-conditioned system. Fitted to
 /// timings: fp32 saves half of the factorisation, and pays two more steps for every column.
-pub(crate) fn fp64_is_quicker(n: usize, columns: usize) -> bool {
-    n < 160 + 36 * columns
+/// With AVX2 the factorisation weighs more, so the mixed path wins sooner for one or two columns.
+pub(crate) fn fp64_is_quicker(kernel: Kernel, n: usize, columns: usize) -> bool {
+    n < 160 + 36 * columns && (kernel != Kernel::Avx2 || n < 30 + 90 * columns.max(1))
 }
 
 fn solve<T: Real>(host: &Host, l: &Strips<T>, columns: &mut [f64]) {

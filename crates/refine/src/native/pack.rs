@@ -30,7 +30,7 @@ impl<'a, V: Vector> Packer<'a, V> {
         columns: &Range<usize>,
         triangle: Triangle,
     ) -> Self {
-        let padded_end = columns.end.next_multiple_of(V::HEIGHT);
+        let padded_end = columns.end.next_multiple_of(V::HEIGHT).min(l.width);
         // SAFETY: these are the tile's own columns, as far as each strip reaches.
         unsafe {
             for strip in strips.clone() {

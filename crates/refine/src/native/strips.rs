@@ -4,10 +4,14 @@
 //! the first to the end of its diagonal block. The matrix is packed into this form once, and both
 //! operands of every later product are read in place.
 //!
-//! Rows past the order are rows of the identity. Each diagonal block holds Lᵀ above its diagonal,
-//! so that the backward solve also works on columns.
+//! Rows past the order are rows of the identity. The last strip ends soon after the order, since no
+//! kernel goes beyond a whole group of columns. Each diagonal block holds Lᵀ above its diagonal, so
+//! that the backward solve also works on columns.
 
-use super::{buffer::Buffer, simd::Real};
+use super::{
+    buffer::Buffer,
+    simd::{MAX_GROUP, Real},
+};
 use crate::Error;
 
 #[derive(Debug)]
@@ -15,6 +19,8 @@ pub struct Strips<T> {
     pub n: usize,
     /// The rows in a strip.
     pub height: usize,
+    /// The columns in the last strip.
+    pub width: usize,
     entries: Buffer<T>,
     /// The reciprocals of the diagonal of L.
     reciprocals: Buffer<T>,
@@ -24,8 +30,10 @@ impl<T: Real> Strips<T> {
     /// Storage whose contents are yet to be written.
     pub fn new(n: usize, height: usize) -> Result<Self, Error> {
         let count = n.div_ceil(height);
-        let entries = Buffer::uninitialised(count * (count + 1) / 2 * height * height)?;
-        Ok(Self { n, height, entries, reciprocals: Buffer::uninitialised(count * height)? })
+        let width = (count * height).min(n + MAX_GROUP - 1);
+        let columns = count * count.saturating_sub(1) / 2 * height + width;
+        let entries = Buffer::uninitialised(columns * height)?;
+        Ok(Self { n, height, width, entries, reciprocals: Buffer::uninitialised(width)? })
     }
 
     /// The number of strips.

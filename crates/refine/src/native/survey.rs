@@ -11,7 +11,11 @@ use super::{
     simd::{Isa, Job, MAX_GROUP, WideVector, prefetch, unroll},
     team::Tickets,
 };
-use crate::{ScaledMatrix, Triangle, scaled::Survey};
+use crate::{
+    ScaledMatrix, Triangle,
+    scaled::{RowSums, Survey},
+    vector::{largest, largest_weighted},
+};
 
 /// The longest side of a tile.
 pub const MAX_TILE: usize = 192;
@@ -238,8 +242,12 @@ impl<'a> Surveyor<'a> {
                 *sum += share;
             }
         }
-        let weighted = sums.split_off(n);
-        Survey { plain: sums, weighted, asymmetric }
+        let (plain, weighted) = sums.split_at(n);
+        Survey {
+            plain: RowSums::new(plain, largest(plain)),
+            weighted: RowSums::new(weighted, largest_weighted(weighted, &self.a.weights)),
+            asymmetric,
+        }
     }
 }
 

@@ -27,7 +27,7 @@ static CORES: LazyLock<usize> =
 /// The host's kernels and threads, as the options allow them.
 #[derive(Clone, Debug)]
 pub struct Host {
-    kernel: Kernel,
+    pub kernel: Kernel,
     threads: usize,
     pub progress: Option<ProgressCallback>,
     interrupted: Option<fn() -> bool>,

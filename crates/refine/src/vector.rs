@@ -1,4 +1,4 @@
-//! The driver's work on single vectors. Every maximum here lets NaN win, unlike `f64::max`.
+//! Work on single vectors. Every maximum here lets NaN win, unlike `f64::max`.
 
 use crate::scaled::{exponent, times_power_of_two};
 
