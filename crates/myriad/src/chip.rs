@@ -95,7 +95,7 @@ impl Myriad {
         }
     }
 
-    /// Makes a run fail once the cycle count passes `limit`.
+    /// Makes a run fail once the cycle count passes `limit`, as `--max-cycles` does.
     pub fn set_max_cycles(&mut self, limit: Option<u64>) {
         self.config.max_cycles = limit.unwrap_or(u64::MAX);
     }
@@ -235,6 +235,7 @@ impl Myriad {
 
     /// Moves the clock on by what LEON 0 would take over fp64 work that the host did in its place:
     /// `simple` adds and multiplies, `divides` divisions and roots, and `words` loads and stores.
+    #[doc(hidden)]
     #[track_caller]
     pub fn charge_leon(&mut self, simple: u64, divides: u64, words: u64) -> Result<(), Fault> {
         let timing = self.config.leon;

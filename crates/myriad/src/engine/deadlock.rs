@@ -9,9 +9,18 @@ use crate::{
 };
 
 impl Engine<'_> {
+    /// Whether all that is under way is polling, of flags that have not changed since the last look.
+    pub(super) fn polls_in_vain(&self) -> bool {
+        let is_stuck = |core: &Core<'_>| match core.polling {
+            Some((_, changes)) => changes == self.changes,
+            None => core.programs.is_empty() || core.waiting.is_some(),
+        };
+        self.cores.iter().all(is_stuck) && self.dma.is_idle()
+    }
+
     /// With nothing under way, any task that has not ended waits for ever.
     pub(super) fn deadlock(&self) -> Option<Fault> {
-        self.cores.iter().any(|core| core.waiting.is_some()).then(|| {
+        self.cores.iter().any(|core| !core.programs.is_empty()).then(|| {
             let message = format!("deadlock at cycle {}: every unfinished task waits", self.time());
             self.with_tasks(Fault::new(FaultKind::Deadlock, message), None)
         })
@@ -31,7 +40,8 @@ impl Engine<'_> {
     pub(super) fn with_tasks(&self, fault: Fault, except: Option<CoreId>) -> Fault {
         let is_listed = |core: &&Core<'_>| !core.programs.is_empty() && Some(core.id) != except;
         self.cores.iter().filter(is_listed).fold(fault, |fault, core| {
-            let (action, text) = match (core.waiting, core.last_line) {
+            let polling = core.polling.map(|(flag, _)| flag).zip(core.last_line);
+            let (action, text) = match (core.waiting.or(polling), core.last_line) {
                 (Some((wait, line)), _) => {
                     let awaited = self.describe_wait(wait);
                     (format!("waits for {awaited}"), format!("waits at {line} for {awaited}"))
@@ -51,6 +61,9 @@ impl Engine<'_> {
     fn describe_wait(&self, wait: Wait) -> String {
         match wait {
             Wait::Nothing => "its turn".to_owned(),
+            Wait::Flag { buffer, index } => {
+                format!("a change of element {index} of the buffer allocated at {buffer}")
+            }
             Wait::Transfer(_) => "a DMA transfer".to_owned(),
             Wait::Send(mailbox, _) => format!("room in mailbox {mailbox}"),
             Wait::Receive(mailbox) => format!("a message in mailbox {mailbox}"),

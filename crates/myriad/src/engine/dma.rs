@@ -45,6 +45,10 @@ impl Bank {
         let engines = (0..config.dma.engines).map(|_| None).collect();
         Self { engines, queue: VecDeque::new(), in_flight: Vec::new() }
     }
+
+    pub fn is_idle(&self) -> bool {
+        self.engines.iter().all(Option::is_none)
+    }
 }
 
 impl Engine<'_> {
@@ -88,6 +92,7 @@ impl Engine<'_> {
             return;
         }
         self.move_bytes(&descriptor);
+        self.changes += 1;
         if let Some(mut checker) = self.shared.hardware.checker().filter(|_| descriptor.bytes > 0) {
             checker.transfer(job.ticket, &descriptor, self.time());
         }

@@ -6,131 +6,28 @@
 mod contention;
 mod deadlock;
 mod dma;
+mod shared;
+mod step;
 mod sync;
 
 use std::{
-    cell::{Cell, RefCell, RefMut},
     collections::VecDeque,
     mem,
-    ops::Range,
-    pin::Pin,
     task::{Context, Waker},
 };
 
 pub(crate) use contention::{Demands, Resource};
 use corefield_fabric::interrupt;
 pub(crate) use dma::Stream;
+pub(crate) use shared::{Hardware, Shared};
+pub(crate) use step::{Program, Step, Wait};
 
 use self::contention::{Contention, Owner};
 use crate::{
-    Transfer, Usage,
-    config::{Config, CoreId},
+    config::CoreId,
     fault::{self, Fault, FaultKind, Line},
-    memory::{Arena, Memory},
     sync::Message,
-    watch::{Checker, Recorder},
 };
-
-/// The state of a chip that outlasts a run.
-#[derive(Default)]
-pub(crate) struct Hardware {
-    pub memory: Memory,
-    pub slices: Vec<Arena>,
-    pub streams: RefCell<Vec<Stream>>,
-    pub usage: RefCell<Usage>,
-    pub checker: Option<Box<RefCell<Checker>>>,
-    pub recorder: Option<Box<RefCell<Recorder>>>,
-    /// The source of `--perturb`'s delays.
-    pub jitter: Option<RefCell<fastrand::Rng>>,
-}
-
-impl Hardware {
-    #[inline]
-    pub fn checker(&self) -> Option<RefMut<'_, Checker>> {
-        self.checker.as_ref().map(|checker| checker.borrow_mut())
-    }
-
-    #[inline]
-    pub fn recorder(&self) -> Option<RefMut<'_, Recorder>> {
-        self.recorder.as_ref().map(|recorder| recorder.borrow_mut())
-    }
-
-    /// Tells of a new buffer, and whether its zeros count as written.
-    pub fn note_buffer(&self, addresses: Range<usize>, line: Line, is_written: bool) {
-        if let Some(mut checker) = self.checker() {
-            checker.allocate(addresses.clone(), line, is_written);
-        }
-        if let Some(mut recorder) = self.recorder() {
-            recorder.allocate(addresses, line);
-        }
-    }
-}
-
-/// What the tasks of a run share with the engine.
-pub(crate) struct Shared {
-    pub config: Config,
-    pub hardware: Hardware,
-    pub time: Cell<u64>,
-    /// The steps of the task being polled.
-    pub steps: RefCell<Vec<Step>>,
-    /// The last message that the task being polled received.
-    pub delivery: Cell<Message>,
-    /// How many of each have been numbered so far.
-    pub tasks: Cell<usize>,
-    pub transfers: Cell<usize>,
-    pub mutexes: Cell<usize>,
-    pub mailboxes: Cell<usize>,
-}
-
-impl Shared {
-    pub fn new(config: Config, hardware: Hardware, time: u64) -> Self {
-        Self {
-            config,
-            hardware,
-            time: Cell::new(time),
-            steps: RefCell::default(),
-            delivery: Cell::default(),
-            // The main program is task 0.
-            tasks: Cell::new(1),
-            transfers: Cell::new(0),
-            mutexes: Cell::new(0),
-            mailboxes: Cell::new(0),
-        }
-    }
-}
-
-/// A task's code.
-pub(crate) struct Program<'a> {
-    pub id: usize,
-    pub future: Pin<Box<dyn Future<Output = ()> + 'a>>,
-}
-
-/// Something that a task did.
-pub(crate) enum Step {
-    /// Operations that take `cycles` if the memories can meet their `demands`.
-    Work {
-        cycles: u64,
-        demands: Demands,
-    },
-    Start {
-        ticket: usize,
-        transfer: Box<Transfer>,
-    },
-    Spawn(CoreId, Program<'static>),
-    Unlock(usize, Line),
-    Wait(Wait, Line),
-}
-
-/// What a task is waiting for.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Wait {
-    Nothing,
-    Transfer(usize),
-    Task(usize, CoreId),
-    Lock(usize),
-    Send(usize, Message),
-    Receive(usize),
-}
 
 struct Core<'a> {
     id: CoreId,
@@ -140,6 +37,8 @@ struct Core<'a> {
     returned: bool,
     steps: VecDeque<Step>,
     waiting: Option<(Wait, Line)>,
+    /// The flag that the running task polls, and the engine's `changes` when it last found it unset.
+    polling: Option<(Wait, u64)>,
     /// Where the running task last awaited.
     last_line: Option<Line>,
     delivery: Message,
@@ -182,6 +81,8 @@ pub(crate) struct Engine<'a> {
     mailboxes: Vec<sync::MailboxState>,
     ended_tasks: Ended,
     ended_transfers: Ended,
+    /// Counts the moments at which memory may have changed.
+    changes: u64,
 }
 
 impl<'a> Engine<'a> {
@@ -192,6 +93,7 @@ impl<'a> Engine<'a> {
             returned: false,
             steps: VecDeque::new(),
             waiting: None,
+            polling: None,
             last_line: None,
             delivery: Message::default(),
             due: 0,
@@ -207,6 +109,7 @@ impl<'a> Engine<'a> {
             mailboxes: Vec::new(),
             ended_tasks: Ended::default(),
             ended_transfers: Ended::default(),
+            changes: 0,
         }
     }
 
@@ -233,7 +136,9 @@ impl<'a> Engine<'a> {
             while let Some(core) = self.runnable.pop_front() {
                 self.drive(core)?;
             }
-            let Some(cycles) = self.contention.advance(&mut finished) else {
+            let under_way = !self.polls_in_vain();
+            let Some(cycles) = under_way.then(|| self.contention.advance(&mut finished)).flatten()
+            else {
                 return self.deadlock().map_or(Ok(()), Err);
             };
             let time = self.time() + cycles;
@@ -303,7 +208,7 @@ impl<'a> Engine<'a> {
             Step::Wait(wait, line) => {
                 self.cores[core].last_line = Some(line);
                 let is_over = match wait {
-                    Wait::Nothing => true,
+                    Wait::Nothing | Wait::Flag { .. } => true,
                     Wait::Transfer(ticket) => self.ended_transfers.contains(ticket),
                     Wait::Task(task, _) => self.ended_tasks.contains(task),
                     Wait::Lock(mutex) => self.try_lock(core, mutex, line),
@@ -328,6 +233,12 @@ impl<'a> Engine<'a> {
         let fault = match outcome {
             Ok(poll) if poll.is_ready() || matches!(core.steps.back(), Some(Step::Wait(..))) => {
                 core.returned = poll.is_ready();
+                core.polling = match core.steps.back() {
+                    Some(&Step::Wait(flag @ Wait::Flag { .. }, _)) => Some((flag, self.changes)),
+                    _ => None,
+                };
+                // A task that only looked at a flag has written nothing.
+                self.changes += u64::from(core.polling.is_none());
                 return Ok(());
             }
             Ok(_) => Fault::new(FaultKind::Misuse, "the task awaits a future foreign to the chip"),

@@ -89,7 +89,7 @@ impl Checker {
                 let place = place.filter(|_| starter == core);
                 own.idle_transfers.extend(place.and_then(|place| own.busy_transfers.remove(place)));
             }
-            Wait::Nothing | Wait::Send(..) | Wait::Receive(_) => {}
+            Wait::Nothing | Wait::Flag { .. } | Wait::Send(..) | Wait::Receive(_) => {}
         }
     }
 

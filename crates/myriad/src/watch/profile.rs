@@ -53,7 +53,7 @@ const CAUSES: [(&str, Kind, &str); 8] = [
 impl From<Wait> for Cause {
     fn from(wait: Wait) -> Self {
         match wait {
-            Wait::Nothing => Self::Pause,
+            Wait::Nothing | Wait::Flag { .. } => Self::Pause,
             Wait::Transfer(_) => Self::Transfer,
             Wait::Task(..) => Self::Task,
             Wait::Lock(_) => Self::Mutex,

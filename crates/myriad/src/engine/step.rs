@@ -1,0 +1,44 @@
+//! What a task tells the engine.
+
+use std::pin::Pin;
+
+use super::Demands;
+use crate::{Transfer, config::CoreId, fault::Line, sync::Message};
+
+/// A task's code.
+pub(crate) struct Program<'a> {
+    pub id: usize,
+    pub future: Pin<Box<dyn Future<Output = ()> + 'a>>,
+}
+
+/// Something that a task did.
+pub(crate) enum Step {
+    /// Operations that take `cycles` if the memories can meet their `demands`.
+    Work {
+        cycles: u64,
+        demands: Demands,
+    },
+    Start {
+        ticket: usize,
+        transfer: Box<Transfer>,
+    },
+    Spawn(CoreId, Program<'static>),
+    Unlock(usize, Line),
+    Wait(Wait, Line),
+}
+
+/// What a task is waiting for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Wait {
+    Nothing,
+    /// Another look at a flag, the element `index` of a buffer allocated at this line.
+    Flag {
+        buffer: Line,
+        index: usize,
+    },
+    Transfer(usize),
+    Task(usize, CoreId),
+    Lock(usize),
+    Send(usize, Message),
+    Receive(usize),
+}
