@@ -30,10 +30,13 @@ class Outcome:
 
 
 class Driver:
-    """A running driver, whose tensors pass through files in `folder`."""
+    """A running driver, whose tensors pass through files in `folder`.
 
-    def __init__(self, program: str, folder: Path) -> None:
-        self.folder = folder
+    With `check`, a kernel fails if the checker finds an error in it.
+    """
+
+    def __init__(self, program: str, folder: Path, check: bool = False) -> None:
+        self.folder, self.check = folder, check
         pipe = subprocess.PIPE
         self.process = subprocess.Popen([program], stdin=pipe, stdout=pipe, text=True)
 
@@ -64,7 +67,7 @@ class Driver:
             array.tofile(file)
         case = {"machine": "q16", "settings": [], "threads": 1, "vectors": "avx512", "repeats": 1}
         case |= {"kernel": kernel, "inputs": tensors[: len(inputs)], **fields}
-        case |= {"outputs": tensors[len(inputs) :]}
+        case |= {"outputs": tensors[len(inputs) :], "check": self.check}
         assert self.process.stdin and self.process.stdout
         print(json.dumps(case, default=int), file=self.process.stdin, flush=True)
         report = json.loads(self.process.stdout.readline() or '{"error": "the driver died"}')

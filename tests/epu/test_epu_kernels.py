@@ -20,7 +20,7 @@ TYPES = [np.uint8, np.int16, np.int32]
 
 @pytest.fixture(scope="module")
 def driver(tmp_path_factory):
-    running = Driver(build_driver(), tmp_path_factory.mktemp("tensors"))
+    running = Driver(build_driver(), tmp_path_factory.mktemp("tensors"), check=True)
     yield running
     running.close()
 

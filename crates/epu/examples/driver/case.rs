@@ -3,6 +3,7 @@
 use std::{fs, time::Instant};
 
 use corefield_epu::{Ddr, Element, Epu, HostVectors, Machine, RunOptions, Tensor, Window};
+use corefield_fabric::{Chip, Record};
 use serde_json::{Value, from_value, json};
 
 pub type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
@@ -21,6 +22,7 @@ impl Case {
         }
         let mut options = RunOptions::default();
         options.threads = from_value(fields["threads"].clone())?;
+        options.check = fields["check"] == true;
         let case = Self { epu: Epu::new(&machine, &options)?, fields };
         case.epu.set_cycles_only(case.fields["cycles_only"] == true);
         let levels = [
@@ -90,7 +92,13 @@ impl Case {
         for (index, output) in outputs.iter().enumerate().filter(|_| !self.epu.cycles_only()) {
             let file =
                 self.fields["outputs"][index]["file"].as_str().ok_or("an output has no file")?;
-            fs::write(file, bytemuck::cast_slice(&output.peek()?))?;
+            let elements = output.as_ddr().map_or_else(|| output.peek(), |ddr| ddr.to_vec())?;
+            fs::write(file, bytemuck::cast_slice(&elements))?;
+        }
+        let mut record = Record::new("");
+        self.epu.fill_record(&mut record);
+        if let Some(error) = record.errors().next() {
+            return Err(error.message.as_str().into());
         }
         Ok(json!({ "profile": profile.to_json(), "seconds": seconds }))
     }
