@@ -38,7 +38,7 @@ impl Epu {
 
     /// The counts so far. Transfers still under way have added their bytes but no waiting time.
     pub fn profile(&self) -> Profile {
-        let mut profile = self.state.counts.borrow().clone();
+        let mut profile = self.state.counts.profile(self.config());
         profile.peak_register_words = self.state.registers.borrow().peak;
         profile.peak_ocm_bytes = self.state.ocm.borrow().peak;
         profile
@@ -90,7 +90,8 @@ impl Epu {
     }
 
     /// Keeps the simulator to the host's instructions up to `most`, and says which it will use.
-    /// Results do not depend on it.
+    /// Results do not depend on it. For tests and benchmarks.
+    #[doc(hidden)]
     pub fn limit_host_vectors(&self, most: HostVectors) -> HostVectors {
         self.state.host.limit_vectors(most)
     }

@@ -28,6 +28,8 @@ pub(crate) struct Bus {
 pub(crate) struct Staged {
     pub kind: Kind,
     pub run: Run,
+    /// Cores in each of the run's partitions.
+    pub cores: usize,
     /// The rows, [`Self::pitch`] words apart and padded with zeros.
     pub data: Option<Lanes>,
     /// Their marks, laid out alike, if any is set.
@@ -73,6 +75,7 @@ impl Bus {
         }
     }
 
+    #[inline]
     pub(super) fn front(&mut self, state: &State, site: Site) -> Result<&mut Staged> {
         state.check()?;
         self.queue.front_mut().ok_or_else(|| {
@@ -118,8 +121,12 @@ impl State {
     }
 
     /// The cycles that the bus takes to give each core `bytes`, which it is counted busy for.
+    #[inline]
     pub(super) fn use_bus(&self, bytes: usize, times: usize) -> u64 {
-        let cycles = (bytes.div_ceil(self.config.broadcast_bytes_per_cycle) * times) as u64;
+        let width = self.config.broadcast_bytes_per_cycle;
+        // One element mostly fits the bus, and then needs no division.
+        let beats = if (1..=width).contains(&bytes) { 1 } else { bytes.div_ceil(width) };
+        let cycles = (beats * times) as u64;
         self.count_traffic(Route::Broadcast, 0, cycles);
         cycles
     }
@@ -157,7 +164,9 @@ impl State {
             None
         });
         let source = self.checker.is_some().then(|| (Rc::downgrade(&ocm.storage), ocm.view));
-        let staged = Staged { kind, run, data, marks, source, ready, site, row: 0, element: 0 };
+        let cores = self.config.cores() / run.partitions;
+        let staged =
+            Staged { kind, run, cores, data, marks, source, ready, site, row: 0, element: 0 };
         let mut bus = self.bus.borrow_mut();
         bus.queue.push_back(staged);
         bus.last_stage = Some(site);
@@ -201,12 +210,16 @@ impl State {
         self.charge(Class::DataOcm, self.use_bus(kind.bytes(), 1), site);
         self.count_moves(2, 0);
         let deal = |lanes: &mut [i32], data: &[i32]| {
-            let (per_word, rows) = (4 / kind.bytes(), partitions.min(rows - staged.row));
-            let pitch = staged.pitch() * per_word;
+            let rows = partitions.min(rows - staged.row);
+            let pitch = (4 * staged.pitch()) >> kind.bytes().trailing_zeros();
             let offset = staged.row * pitch + staged.element;
+            if partitions == 1 {
+                lanes[0] = with_kind!(kind, T => cast_slice::<i32, T>(data)[offset].to_bits());
+                return;
+            }
             let column = Segment { at: 0, len: rows, offset, stride: pitch };
             let lanes = &mut lanes[..layout.len(self)];
-            host::deal(self.host.vectors(), kind, lanes, partitions, cast_slice(data), &column);
+            host::deal(self.host.vectors(), kind, lanes, staged.cores, cast_slice(data), &column);
         };
         if let (Some(lanes), Some(data)) = (&mut register.lanes, &staged.data) {
             deal(lanes, data);

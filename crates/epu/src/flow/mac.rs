@@ -2,7 +2,7 @@
 
 use super::{
     broadcast::Staged,
-    window::{Packed, mark_in_word},
+    patches::{Packed, mark_in_word},
 };
 use crate::{
     Accumulator, Class, Epu, ErrorKind, Multiplicand, Patches, Result,
@@ -98,8 +98,7 @@ impl State {
         let bus_cycles = self.use_bus(packed.len * kind.bytes(), sums.len());
         let marks = staged.marks.as_ref().map(|marks| &marks[staged.row * pitch..]);
         self.mac(sums, packed, Stream { words, marks, kind, pitch, rows }, bus_cycles, site)?;
-        self.counts.borrow_mut().macs[packed.kind.bytes() - 1] +=
-            (rows * packed.len * packed.live) as u64;
+        self.counts.macs[packed.kind.bytes() - 1].add((rows * packed.len * packed.live) as u64);
         bus.advance(rows, self);
         Ok(())
     }

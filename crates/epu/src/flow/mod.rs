@@ -3,17 +3,20 @@
 mod broadcast;
 mod dma;
 mod mac;
+mod patches;
 mod random;
 mod run;
+mod spread;
 mod tile;
 mod window;
 
 use std::rc::Rc;
 
 pub(crate) use broadcast::Bus;
+pub use patches::Patches;
 pub use run::Run;
 pub use tile::{Edge, Flow, Order, Tile};
-pub use window::{Patches, Window};
+pub use window::Window;
 
 use crate::{
     Result, Route,
@@ -33,6 +36,7 @@ struct Load {
 }
 
 impl State {
+    #[inline(always)]
     fn schedule_flow(&self, route: Route, ocm: &Handle, load: Load) -> Stamp {
         let transfer = Transfer {
             route,
@@ -60,6 +64,7 @@ impl State {
     }
 
     /// Starts a flow into a new register word, whose lanes the caller fills.
+    #[inline(always)]
     fn flow_in(
         self: &Rc<Self>,
         ocm: &Handle,
@@ -75,6 +80,7 @@ impl State {
     }
 
     /// Starts a flow out of `value`, and says whether the value is there for the caller to store.
+    #[inline(always)]
     fn flow_out(&self, ocm: &Handle, value: &Register, load: Load, site: Site) -> Result<bool> {
         ocm.check_owner(self, site)?;
         let known = value.known_to(self, site);

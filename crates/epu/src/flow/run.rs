@@ -6,7 +6,7 @@ use super::Load;
 use crate::{
     Config, Element, Epu, Error, ErrorKind, Ocm, Result, Var,
     error::Site,
-    host,
+    host::{self, Rectangle},
     memory::{Handle, Segment, View},
     model::State,
     value::{Layout, Register},
@@ -46,6 +46,7 @@ impl Run {
         self.first..self.first + self.len
     }
 
+    #[inline(always)]
     pub(super) fn check_within(&self, ocm: &Handle, config: &Config, site: Site) -> Result<()> {
         check_partitions(self.partitions, config, site)?;
         let last_row = self.rows.saturating_sub(1).saturating_mul(self.pitch);
@@ -57,6 +58,7 @@ impl Run {
     }
 
     /// Checks that it has at most an element for each core, and gives the size of its flow.
+    #[inline(always)]
     fn load(&self, ocm: &Handle, config: &Config, site: Site) -> Result<Load> {
         self.check_within(ocm, config, site)?;
         let cores = config.cores() / self.partitions;
@@ -79,10 +81,45 @@ impl Run {
         within.then(|| Segment { at: 0, len: self.len, offset: view.offset_of(index), stride })
     }
 
+    /// All its rows at once, if it has elements and `merged` is one evenly spaced stretch.
+    #[inline(always)]
+    fn as_rectangle(&self, merged: &View, lane_pitch: usize) -> Option<Rectangle> {
+        let (Self { first, len: cols, rows, pitch, .. }, col_stride) = (*self, merged.strides[3]);
+        (matches!(merged.shape, [1, 1, 1, _]) && rows > 0 && cols > 0).then(|| {
+            // Only a second row makes the pitch a distance within the tensor.
+            let row_stride = if rows > 1 { pitch * col_stride } else { 0 };
+            let offset = merged.offset + first * col_stride;
+            Rectangle { offset, rows, cols, row_stride, col_stride, lane_pitch }
+        })
+    }
+
+    /// As [`segments`](Self::segments), in as few rectangles as it can, each with its first lane.
+    #[inline(always)]
+    fn rectangles(&self, view: &View, row_len: usize, mut visit: impl FnMut(usize, &Rectangle)) {
+        // Rows that overlap must be written in their order.
+        let apart = self.rows == 1 || self.pitch >= self.len;
+        match self.as_rectangle(&view.merged(), row_len).filter(|_| apart) {
+            Some(area) => visit(0, &area),
+            None => self.segments(view, row_len, |segment| visit(segment.at, &segment.into())),
+        }
+    }
+
     /// Visits the run's elements, where row `i` starts at `i * row_len` in the sequence.
     #[inline]
     pub(super) fn segments(&self, view: &View, row_len: usize, mut visit: impl FnMut(Segment)) {
         let view = view.merged();
+        if let Some(area) = self.as_rectangle(&view, row_len) {
+            let Rectangle { offset, cols: len, row_stride, col_stride: stride, .. } = area;
+            for row in 0..area.rows {
+                visit(Segment {
+                    at: row * row_len,
+                    len,
+                    offset: offset + row * row_stride,
+                    stride,
+                });
+            }
+            return;
+        }
         for row in 0..self.rows {
             let first = self.first + row * self.pitch;
             view.segments(first..first + self.len, |segment| {
@@ -92,10 +129,13 @@ impl Run {
     }
 }
 
+#[inline]
 pub(super) fn check_partitions(count: usize, config: &Config, site: Site) -> Result<()> {
-    if config.can_partition(count) {
-        return Ok(());
-    }
+    if config.can_partition(count) { Ok(()) } else { refuse_partitions(count, config, site) }
+}
+
+#[cold]
+fn refuse_partitions(count: usize, config: &Config, site: Site) -> Result<()> {
     let counts: Vec<usize> = config.partition_counts().collect();
     let problem = format!("this array splits into {counts:?} partitions, not {count}");
     Err(Error::at(site, ErrorKind::Argument, problem))
@@ -134,8 +174,8 @@ impl State {
         let mut register = self.flow_in(ocm, Layout::ARRAY, load, site)?;
         let (vectors, cores) = (self.host.vectors(), self.config.cores());
         let read = |lanes: &mut [i32], memory: &[u8]| {
-            run.segments(&ocm.view, cores / run.partitions, |segment| {
-                host::widen(vectors, ocm.kind, &mut lanes[segment.at..], memory, &segment.into());
+            run.rectangles(&ocm.view, cores / run.partitions, |at, area| {
+                host::widen(vectors, ocm.kind, &mut lanes[at..], memory, area);
             });
         };
         if let Some(lanes) = &mut register.lanes {
@@ -154,10 +194,9 @@ impl State {
         let stored = value.in_array(self, site).and_then(|lanes| {
             self.with_active(site, |mask| {
                 let write = |memory: &mut [u8], lanes: &[i32]| {
-                    run.segments(&ocm.view, self.config.cores() / run.partitions, |segment| {
-                        let (lanes, area) = (&lanes[segment.at..], segment.into());
-                        let mask = mask.map(|mask| &mask[segment.at..]);
-                        host::narrow(self.host.vectors(), ocm.kind, memory, lanes, mask, &area);
+                    run.rectangles(&ocm.view, self.config.cores() / run.partitions, |at, area| {
+                        let (lanes, mask) = (&lanes[at..], mask.map(|mask| &mask[at..]));
+                        host::narrow(self.host.vectors(), ocm.kind, memory, lanes, mask, area);
                     });
                 };
                 write(&mut ocm.bytes_mut(), &lanes);

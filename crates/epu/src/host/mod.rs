@@ -27,6 +27,7 @@ pub(crate) use moves::{
 /// The host's vector instructions, from the plainest up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub enum HostVectors {
     /// Those of every host of this architecture.
     Portable,

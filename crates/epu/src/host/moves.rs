@@ -75,15 +75,21 @@ fn convert_rows<A: Copy, B>(
     [rows, cols]: [usize; 2],
     convert: impl Fn(A) -> B,
 ) {
-    if rows == 1 {
-        return convert_row(&mut to[..cols], from, convert);
+    if rows <= 1 {
+        return convert_row(&mut to[..rows * cols], from, convert);
     }
+    // One check serves all rows, which are too short to pay for one each.
+    let span = |pitch: usize| (rows - 1).saturating_mul(pitch).saturating_add(cols);
+    let (to, from) = (to[..span(to_pitch)].as_mut_ptr(), from[..span(from_pitch)].as_ptr());
     in_chunks!(cols, N, at => {
-        for row in 0..rows {
-            let from = chunk::<N, A>(from, row * from_pitch + at);
-            for (index, to) in to[row * to_pitch + at..][..N].iter_mut().enumerate() {
-                *to = convert(from[index]);
+        let (mut to, mut from) = (to.wrapping_add(at), from.wrapping_add(at));
+        for _ in 0..rows {
+            // SAFETY: `at + N` is at most `cols`, so in each row both chunks lie within the spans.
+            let (target, source) = unsafe { (&mut *to.cast::<[B; N]>(), *from.cast::<[A; N]>()) };
+            for (index, to) in target.iter_mut().enumerate() {
+                *to = convert(source[index]);
             }
+            (to, from) = (to.wrapping_add(to_pitch), from.wrapping_add(from_pitch));
         }
     }, [16, 8, 4, 1]);
 }
@@ -173,6 +179,7 @@ pub(crate) struct Tap<'a> {
     pub first_offset: usize,
     pub channel_stride: usize,
     pub channels: usize,
+    /// A multiple of [`BLOCK`].
     pub row_len: usize,
     pub row_pitch: usize,
 }
@@ -190,35 +197,32 @@ where
             .iter()
             .all(|next| next.stride == 1 && next.offset + first.at == first.offset + next.at)
     };
-    let whole = segments.first().filter(in_step).zip(segments.last());
+    let first = segments.first().filter(in_step).filter(|_| tap.channels > 1);
     let mut mask = Vec::new();
-    if let Some((first, last)) = whole.filter(|_| segments.len() > 1 && tap.channels > 1) {
-        mask.resize(last.at + last.len - first.at, E::from_bits(0));
+    if first.is_some() {
+        mask.resize(tap.row_len, E::from_bits(0));
         for segment in segments {
-            mask[segment.at - first.at..][..segment.len].fill(E::from_bits(-1));
+            mask[segment.at..][..segment.len].fill(E::from_bits(-1));
         }
     }
     for channel in 0..tap.channels {
         let row = &mut rows[channel * tap.row_pitch..][..tap.row_len];
         let offset = tap.first_offset + channel * tap.channel_stride;
-        row.fill(padding);
-        if mask.is_empty() {
-            for segment in segments {
-                copy_strided(
-                    &mut row[segment.at..][..segment.len],
-                    &memory[offset + segment.offset..],
-                    segment.stride,
-                );
-            }
-        } else {
-            let (to, from) =
-                (&mut row[segments[0].at..][..mask.len()], &memory[offset + segments[0].offset..]);
-            in_chunks!(mask.len(), N, at => {
+        // In the first and the last channel, the holes may lie outside the memory.
+        let start = first.and_then(|first| (offset + first.offset).checked_sub(first.at));
+        if let Some(from) = start.and_then(|start| memory.get(start..start + tap.row_len)) {
+            in_chunks!(tap.row_len, N, at => {
                 let (from, mask) = (chunk::<N, E>(from, at), chunk::<N, E>(&mask, at));
-                for (index, to) in to[at..at + N].iter_mut().enumerate() {
+                for (index, to) in row[at..at + N].iter_mut().enumerate() {
                     *to = from[index] & mask[index] | padding & !mask[index];
                 }
-            }, [64, 32, 16, 1]);
+            }, [64, 32, 16]);
+            continue;
+        }
+        row.fill(padding);
+        for segment in segments {
+            let to = &mut row[segment.at..][..segment.len];
+            copy_strided(to, &memory[offset + segment.offset..], segment.stride);
         }
     }
 }
@@ -291,13 +295,15 @@ impl Host {
 }
 
 multiversion! {
-    /// Fills each of `parts` equal parts of `lanes` with an element of `segment`, or else zeros.
-    fn deal(kind: Kind, lanes: &mut [i32], parts: usize, memory: &[u8], segment: &Segment) {
+    /// Fills each `len` of `lanes` with an element of `segment`, or else zeros.
+    fn deal(kind: Kind, lanes: &mut [i32], len: usize, memory: &[u8], segment: &Segment) {
         with_kind!(kind, T => {
-            let (memory, len) = (cast_slice::<u8, T>(memory), lanes.len() / parts);
-            for part in 0..parts {
+            let (memory, mut rest, mut part) = (cast_slice::<u8, T>(memory), lanes, 0);
+            while let Some(lanes) = rest.split_off_mut(..len) {
                 let element = || memory[segment.offset + part * segment.stride].to_bits();
-                lanes[part * len..][..len].fill(if part < segment.len { element() } else { 0 });
+                let value = if part < segment.len { element() } else { 0 };
+                in_chunks!(len, N, at => { lanes[at..at + N].fill(value) }, [16, 1]);
+                part += 1;
             }
         })
     }

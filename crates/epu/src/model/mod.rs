@@ -5,6 +5,7 @@
 //! or its memory, waits for the stamp.
 
 mod config;
+mod counts;
 mod profile;
 mod registers;
 
@@ -24,7 +25,7 @@ use crate::{
     flow::Bus,
     host::Host,
     memory::{Allocator, Handle},
-    value::Register,
+    value::{Cost, Layout, Register},
     watch::{Checker, Recorder},
 };
 
@@ -70,10 +71,11 @@ pub(crate) struct Transfer<'a> {
 pub(crate) struct State {
     pub config: Config,
     pub host: Host,
-    /// The lanes in a value of each `Form`.
-    pub lane_counts: [usize; 3],
+    pub lane_counts: [usize; 4],
+    /// The class and the cycles of each `Cost`.
+    pub prices: [(Class, u64); 5],
     pub cycles_only: Cell<bool>,
-    pub counts: RefCell<Profile>,
+    pub counts: counts::Counts,
     pub registers: RefCell<registers::RegisterFile>,
     pub ocm: RefCell<Allocator>,
     pub bus: RefCell<Bus>,
@@ -104,13 +106,14 @@ impl State {
     pub fn new(config: Config, options: &RunOptions) -> Result<Self> {
         let checker = Checker::new(options).map_err(Error::file)?;
         let recorder = options.profiles().then(|| Recorder::new(&config, options));
-        let mut counts = Profile::new(&config);
-        counts.cycles[Class::Compute as usize] = config.pipeline_fill_cycles;
+        let counts = counts::Counts::default();
+        counts.cycles[Class::Compute as usize].add(config.pipeline_fill_cycles);
         Ok(Self {
             host: Host::new(config.span() * config.span(), options.thread_count()),
-            lane_counts: [config.cores(), config.span() * config.span(), 1],
+            lane_counts: Layout::lane_counts(&config),
+            prices: Cost::prices(&config),
             cycles_only: Cell::new(false),
-            counts: RefCell::new(counts),
+            counts,
             registers: RefCell::default(),
             ocm: RefCell::new(Allocator::new(config.ocm_bytes)),
             bus: RefCell::default(),
@@ -141,7 +144,7 @@ impl State {
     pub fn charge(&self, class: Class, cycles: u64, site: Site) {
         let end = self.now() + cycles;
         self.now.set(end);
-        self.counts.borrow_mut().cycles[class as usize] += cycles;
+        self.counts.cycles[class as usize].add(cycles);
         if end > self.alarm.get() {
             self.attend(class, end - cycles..end, site);
         }
@@ -189,18 +192,18 @@ impl State {
     /// Counts words that each core moves through its working registers and its register file.
     #[inline]
     pub fn count_moves(&self, register: usize, local: usize) {
-        let moves = &mut self.counts.borrow_mut().moves;
-        moves[0] += register as u64;
-        moves[1] += local as u64;
+        self.counts.moves[0].add(register as u64);
+        self.counts.moves[1].add(local as u64);
     }
 
+    #[inline]
     pub fn count_traffic(&self, route: Route, bytes: usize, busy: u64) {
-        let mut counts = self.counts.borrow_mut();
-        counts.bytes[route as usize] += bytes as u64;
-        counts.busy[route as usize] += busy;
+        self.counts.bytes[route as usize].add(bytes as u64);
+        self.counts.busy[route as usize].add(busy);
     }
 
     /// Queues a transfer on its engine, behind all that it depends on, and says when it ends.
+    #[inline(always)]
     pub fn schedule(&self, transfer: Transfer) -> Stamp {
         let Transfer { route, ocm, bytes, cycles, latency, after } = transfer;
         let (engine, writes_ocm) = match route {

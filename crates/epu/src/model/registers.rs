@@ -80,7 +80,7 @@ impl State {
             && let Some(word) = file.spare_words.pop()
         {
             file.used += 1;
-            file.holders[word.entry] = (site, 1);
+            file.holders[word.entry].0 = site;
             return word;
         }
         drop(file);

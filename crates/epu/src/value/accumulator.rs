@@ -42,7 +42,7 @@ impl Accumulator {
         let state = &self.low.state;
         state.charge(Class::Mac, 1, site);
         state.count_moves(3, 0);
-        state.counts.borrow_mut().macs[bytes - 1] += state.config.cores() as u64;
+        state.counts.macs[bytes - 1].add(state.config.cores() as u64);
     }
 
     /// Adds `value`.

@@ -1,7 +1,7 @@
 //! Which cores hold a value, and how the host stores it.
 
 use super::Side;
-use crate::model::State;
+use crate::model::{Config, State};
 
 /// A set of bits, so that the cores common to two values are found with one `&`: a bit for each
 /// valid layer of the border on each side, one for being stored with the border, and one for being
@@ -63,6 +63,17 @@ impl Layout {
     /// The lanes that the host stores.
     #[inline]
     pub fn len(self, state: &State) -> usize {
-        state.lane_counts[self.form() as usize]
+        state.lane_counts[(self.0 / WITH_BORDER) as usize % 4]
+    }
+
+    /// Whether the host stores both alike.
+    #[inline]
+    pub fn has_form_of(self, other: Self) -> bool {
+        self.0 ^ other.0 < WITH_BORDER
+    }
+
+    /// What [`len`](Self::len) looks up, by the two bits above the layers.
+    pub fn lane_counts(config: &Config) -> [usize; 4] {
+        [config.cores(), config.span() * config.span(), 1, 1]
     }
 }

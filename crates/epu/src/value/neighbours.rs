@@ -36,6 +36,7 @@ pub struct Neighbours<T> {
 
 impl Register {
     /// Charges `hops` pushes of this value to `ports` neighbours at once.
+    #[inline(always)]
     fn push(&self, hops: usize, ports: usize, site: Site) {
         let state = &self.state;
         let cycles = hops as u64 * state.config.hop_cycles;
@@ -45,6 +46,13 @@ impl Register {
         state.count_moves(hops, hops * ports);
     }
 
+    /// The same whatever the type, so that it is compiled once.
+    fn exchange(&self, side: Side, site: Site) -> Self {
+        self.push(1, 1, site);
+        self.receive(side, site)
+    }
+
+    #[inline(always)]
     fn receive(&self, side: Side, site: Site) -> Self {
         let state = &self.state;
         if self.layout == Layout::UNIFORM {
@@ -59,13 +67,12 @@ impl Register {
         let behind = state.config.border.min(self.layout.depth(side.opposite()) + 1);
         let layout = self.layout.with_depth(side, ahead).with_depth(side.opposite(), behind);
         let mut result = Self::new(state, layout, self.lanes.is_some(), site);
-        let span = state.config.span();
-        let step = if matches!(side, Side::North | Side::South) { span } else { 1 };
-        let kept = span * span - step;
         // Lanes that wrap round to the next row land in border cores that are not valid.
-        let pass = |to: &mut [i32], from: &[i32]| match side {
-            Side::North | Side::West => to[step..][..kept].copy_from_slice(&from[..kept]),
-            Side::South | Side::East => to[..kept].copy_from_slice(&from[step..][..kept]),
+        let span = state.config.span();
+        let (read, write) = [(0, span), (span, 0), (0, 1), (1, 0)][side as usize];
+        let kept = span * span - read - write;
+        let pass = |to: &mut [i32], from: &[i32]| {
+            to[write..write + kept].copy_from_slice(&from[read..read + kept]);
         };
         if let (Some(to), Some(from)) = (&mut result.lanes, &self.lanes) {
             pass(to, from);
@@ -131,8 +138,7 @@ impl<T: Element> Var<T> {
     /// uses up one layer of it there, and it is a fault if none is left.
     #[track_caller]
     pub fn neighbour(&self, side: Side) -> Self {
-        self.register.push(1, 1, Site::caller());
-        Self::new(self.register.receive(side, Site::caller()))
+        Self::new(self.register.exchange(side, Site::caller()))
     }
 
     sides! {

@@ -1,4 +1,4 @@
-//! One word of every register file, and the one routine through which operations on them pass.
+//! One word of every register file.
 
 use std::{
     mem::ManuallyDrop,
@@ -8,11 +8,10 @@ use std::{
 
 use super::{Form, Layout};
 use crate::{
-    Class, ErrorKind,
+    ErrorKind,
     error::Site,
     host::Lanes,
     model::{Stamp, State},
-    watch::Rule,
 };
 
 /// Just two pointers, since kernels move values about constantly.
@@ -76,18 +75,6 @@ impl<'a> Source<'a> {
     pub(crate) fn immediate(immediate: i32) -> Self {
         Self { register: None, immediate }
     }
-}
-
-/// What an operation is charged.
-#[derive(Clone, Copy)]
-pub(crate) enum Cost {
-    Alu,
-    /// An ALU operation on two words.
-    WideAlu,
-    Iterative,
-    Mask,
-    /// Nothing: a further result of an operation that has been charged.
-    Included,
 }
 
 /// A value's lanes in the layout that an operation needs: its own, or a converted copy.
@@ -157,7 +144,7 @@ impl Register {
     }
 
     #[inline]
-    fn spread(&self, layout: Layout) -> Spread<'_> {
+    pub(super) fn spread(&self, layout: Layout) -> Spread<'_> {
         let lanes = self.lanes.as_ref().expect("only known values are spread");
         match (self.layout.form(), layout.form()) {
             (Form::Uniform, Form::Array | Form::Bordered) => self.state.repeat(lanes[0], layout),
@@ -220,94 +207,9 @@ impl State {
         cropped
     }
 
-    fn repeat(&self, value: i32, layout: Layout) -> Spread<'_> {
+    pub(super) fn repeat(&self, value: i32, layout: Layout) -> Spread<'_> {
         let mut lanes = self.host.take_lanes();
         crate::host::fill(self.host.vectors(), &mut lanes[..layout.len(self)], value);
         Spread::Copy(lanes, self)
-    }
-
-    #[inline(always)]
-    pub(crate) fn pay(&self, cost: Cost, operands: usize, site: Site) {
-        let config = &self.config;
-        let (class, cycles) = match cost {
-            Cost::Alu => (Class::Compute, config.alu_cycles),
-            Cost::WideAlu => (Class::Compute, 2 * config.alu_cycles),
-            Cost::Iterative => (Class::Compute, config.iterative_cycles),
-            Cost::Mask => (Class::Predication, config.mask_cycles),
-            Cost::Included => return self.count_moves(1, 0),
-        };
-        self.count_moves(operands + 1, 0);
-        self.charge(class, cycles, site);
-    }
-
-    /// Runs one operation: waits for its operands, charges it, and has `kernel` fill the result
-    /// unless an operand is left out. The last operand may reach `kernel` as one lane for all, and
-    /// so may the last two of three.
-    #[inline(always)]
-    pub(crate) fn compute<const K: usize>(
-        self: &Rc<Self>,
-        sources: [Source; K],
-        rule: Rule,
-        cost: Cost,
-        site: Site,
-        kernel: impl FnOnce(&mut [i32], [&[i32]; K]),
-    ) -> Register {
-        let (mut layout, mut known, mut operands) = (Layout::UNIFORM, true, 0);
-        for source in &sources {
-            if let Some(register) = source.register {
-                self.wait(register.ready, site);
-                layout = layout.meet(register.layout);
-                known &= register.known_to(self, site);
-                operands += 1;
-            }
-        }
-        let mut result = Register::new(self, layout, known, site);
-        self.pay(cost, operands, site);
-        let Some(out) = &mut result.lanes else { return result };
-        let out = &mut out[..layout.len(self)];
-        // Mostly the operands are stored as the result is, and need no conversion.
-        let (mut lanes, mut direct): ([&[i32]; K], _) = ([&[]; K], true);
-        let mut after_single = false;
-        for (index, source) in sources.iter().enumerate() {
-            let form;
-            (form, lanes[index]) = match source.register {
-                None => (Form::Uniform, std::slice::from_ref(&source.immediate)),
-                Some(register) => {
-                    let own = register.lanes.as_deref().unwrap_or_default();
-                    (register.layout.form(), &own[..register.layout.len(self)])
-                }
-            };
-            let single = form == Form::Uniform;
-            let may_be_single = index == K - 1 || (K == 3 && index == 1);
-            direct &= if single {
-                may_be_single || form == layout.form()
-            } else {
-                form == layout.form() && !after_single
-            };
-            after_single = single;
-        }
-        if direct {
-            kernel(out, lanes);
-        } else {
-            self.convert_and_run(&sources, layout, |lanes| kernel(out, lanes));
-        }
-        if self.has_marks.get() {
-            self.pass_marks(rule, &{ sources }, &mut result);
-        }
-        result
-    }
-
-    #[inline(never)]
-    fn convert_and_run<const K: usize>(
-        &self,
-        sources: &[Source; K],
-        layout: Layout,
-        kernel: impl FnOnce([&[i32]; K]),
-    ) {
-        let spreads: [Spread; K] = std::array::from_fn(|index| match sources[index].register {
-            None => self.repeat(sources[index].immediate, layout),
-            Some(register) => register.spread(layout),
-        });
-        kernel(spreads.each_ref().map(|lanes| &lanes[..layout.len(self)]));
     }
 }

@@ -175,7 +175,9 @@ pub fn requantise<O: Element>(
 /// let products = Products::new().parameters(&parameters);
 /// let convolution = Convolution::new(Window::new([2, 2])).products(products);
 /// let epilogue = requantise(Rounding::HalfEven, 0, [0_u8, 255]);
-/// convolve(&Epu::open("q16")?, &input, &weights, &output, &convolution, epilogue)?;
+/// let epu = Epu::open("q16")?;
+/// convolve(&epu, &input, &weights, &output, &convolution, epilogue)?;
+/// epu.finish()?;
 /// assert_eq!(output.to_vec()?, [27, 33]);
 /// # Ok::<(), corefield_epu::Error>(())
 /// ```
