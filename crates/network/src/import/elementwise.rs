@@ -172,6 +172,13 @@ pub(super) fn swish(b: &mut Builder, call: &Call) -> Checked<Id> {
     b.curve(call.input(0)?, move |x| x * sigmoid(alpha * x))
 }
 
+pub(super) fn thresholded_relu(b: &mut Builder, call: &Call) -> Checked<Id> {
+    let (x, alpha) = (call.input(0)?, call.float("alpha", 1.0));
+    let (alpha, zero) = (b.number(x, alpha), b.number(x, 0.0));
+    let above = b.binary(Binary::Less, alpha, x)?;
+    b.select(above, x, zero)
+}
+
 pub(super) fn prelu(b: &mut Builder, call: &Call) -> Checked<Id> {
     let x = call.input(0)?;
     let negative = b.with(Binary::Less, x, 0.0)?;

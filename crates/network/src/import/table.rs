@@ -1,4 +1,4 @@
-//! The supported operators. To add one, write its importer and give it a line here.
+//! The supported operators. docs/adding-an-operator.md says how to add one.
 
 use super::{
     builder::Builder, call::Call, constants, convolution, elementwise, matrices, movement,
@@ -46,6 +46,7 @@ const ACTIVATIONS: &[(&str, Importer)] = &[
     ("Softsign", Function(|x| x / (1.0 + x.abs()))),
     ("Swish", One(elementwise::swish)),
     ("Tanh", Function(libm::tanh)),
+    ("ThresholdedRelu", One(elementwise::thresholded_relu)),
     ("com.microsoft.Gelu", One(elementwise::gelu)),
 ];
 
