@@ -29,6 +29,7 @@ mod job;
 #[cfg(feature = "myriad")]
 pub mod myriad;
 #[cfg(feature = "myriad")]
+#[doc(hidden)]
 pub mod study;
 mod summary;
 mod target;

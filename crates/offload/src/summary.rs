@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 /// Describes `solution`, of a system of order `n`, in `record.solve`, and adds its warnings to the
 /// findings. [`Target::solve`](crate::Target::solve) does this itself.
+#[doc(hidden)]
 pub fn record_solution(record: &mut Record, n: usize, solution: &Solution) {
     let summary = record.solve.get_or_insert_with(SolveSummary::default);
     summary.backward_error = solution.backward_error;

@@ -4,18 +4,17 @@
 //! samples are rounded to 8 bits, and a picture is turned upright as its Exif data says.
 
 mod codecs;
+mod format;
 mod orientation;
 mod pnm;
 
-use std::{
-    fs::File,
-    io::{self, Read},
-    path::Path,
-};
+use std::path::Path;
+
+pub use format::Format;
+use format::read_bytes;
 
 /// The most pixels in a picture: 16384 x 16384.
-pub const MAX_PIXELS: usize = 1 << 28;
-const MAX_FILE_BYTES: u64 = 1 << 31;
+const MAX_PIXELS: usize = 1 << 28;
 
 /// A picture could not be read or written.
 #[derive(Debug, thiserror::Error)]
@@ -30,47 +29,6 @@ impl PictureError {
 
 /// What went wrong, before the file's name is added.
 type Outcome<T> = Result<T, String>;
-
-/// A file format.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Format {
-    /// PNG.
-    Png,
-    /// JPEG, written at quality 95. It holds no alpha.
-    Jpeg,
-    /// PBM, PGM or PPM, written as binary PGM for grey and PPM for colour. It holds no alpha.
-    Pnm,
-}
-
-impl Format {
-    /// The format that a file's name asks for.
-    pub fn of_name(path: &Path) -> Result<Self, PictureError> {
-        match path.extension().unwrap_or_default().to_ascii_lowercase().to_str() {
-            Some("png") => Ok(Self::Png),
-            Some("jpg" | "jpeg") => Ok(Self::Jpeg),
-            Some("pgm" | "ppm" | "pnm") => Ok(Self::Pnm),
-            _ => {
-                let problem = "a picture's name must end in .png, .jpg, .jpeg, .pgm, .ppm or .pnm";
-                Err(PictureError::new(path, problem))
-            }
-        }
-    }
-
-    /// The format of a file that starts with these bytes, of which four are enough.
-    pub fn of_contents(start: &[u8]) -> Option<Self> {
-        match start {
-            [0x89, b'P', b'N', b'G', ..] => Some(Self::Png),
-            [0xFF, 0xD8, 0xFF, ..] => Some(Self::Jpeg),
-            [b'P', b'1'..=b'6', b' ' | b'\t' | b'\r' | b'\n' | b'#', ..] => Some(Self::Pnm),
-            // Plain PNM is text, so an editor may have given it a byte-order mark.
-            [0xEF, 0xBB, 0xBF, b'P', ..]
-            | [0xFF, 0xFE, b'P', 0, ..]
-            | [0xFE, 0xFF, 0, b'P', ..] => Some(Self::Pnm),
-            _ => None,
-        }
-    }
-}
 
 /// A picture of 1 to 4 channels: grey, grey and alpha, RGB or RGBA.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -184,23 +142,6 @@ impl Picture {
             .copied()
             .collect()
     }
-}
-
-/// Reads the rest of a file only if it starts like a picture.
-fn read_bytes(path: &Path) -> io::Result<(Option<Format>, Vec<u8>)> {
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
-    (&file).take(4).read_to_end(&mut bytes)?;
-    let format = Format::of_contents(&bytes);
-    if format.is_some() {
-        let too_large = || io::Error::other("a picture file is at most 2 GiB");
-        if file.metadata()?.len() > MAX_FILE_BYTES {
-            return Err(too_large());
-        }
-        if file.take(MAX_FILE_BYTES).read_to_end(&mut bytes)? as u64 == MAX_FILE_BYTES {
-            return Err(too_large());
-        }
-    }
-    Ok((format, bytes))
 }
 
 /// A sample from 0 to `most`, as the nearest from 0 to 255.

@@ -14,13 +14,15 @@ mod worker;
 use corefield_fabric::{Chip, Record};
 use corefield_myriad::Myriad;
 use corefield_refine::{Error, Options, Solution, Symmetric, solve_with};
-pub use plan::{Plan, PlanError, Residual, Split};
+#[doc(hidden)]
+pub use plan::Plan;
+pub use plan::{PlanError, Residual, Split};
 use serde::Serialize;
 use serde_json::json;
 
 use crate::job::{Job, Spent};
 
-/// [`crate::solve`] on a Myriad. The LEON is the SHAVEs' host.
+/// [`Target::solve`](crate::Target::solve) on a Myriad. The LEON is the SHAVEs' host.
 pub(crate) fn run(job: Job<'_>, record: &mut Record) -> Result<(Solution, Spent), Error> {
     let mut chip = Myriad::build(job.machine, job.run)?;
     let plan = Plan {
@@ -48,6 +50,7 @@ pub(crate) fn run(job: Job<'_>, record: &mut Record) -> Result<(Solution, Spent)
 /// Solves A X = B on `chip`, which is reset first and afterwards holds the cycles and the usage.
 ///
 /// A [`PlanError`] or a [`Fault`](corefield_myriad::Fault) comes back as [`Error::Backend`].
+#[doc(hidden)]
 pub fn solve(
     chip: &mut Myriad,
     plan: &Plan,
@@ -65,6 +68,7 @@ pub fn solve(
 /// How a solve used the chip.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Account {
     /// The side of a tile.
     pub tile: usize,
@@ -84,6 +88,7 @@ pub struct Account {
 /// The cycles of a solve, by what was being done. They add up to the whole.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
+#[doc(hidden)]
 pub struct Phases {
     /// The LEON scales A, takes its norms and rounds it to fp32.
     pub prepare: u64,
