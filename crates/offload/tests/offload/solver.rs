@@ -1,7 +1,9 @@
 //! Solves on the chip, checked on the host.
 
+use corefield_fabric::{Record, RunOptions};
 use corefield_myriad::{CoreUsage, Fault, FaultKind, Myriad, kernels::Tier};
 use corefield_offload::myriad::{Account, Plan, Residual, Split, solve};
+use corefield_offload::{Target, Tuning};
 use corefield_refine::{Accuracy, Error, Method, Options, Path, Solution, Symmetric};
 
 use crate::{chip_with, error_over_limit, plan, row_sums};
@@ -221,5 +223,34 @@ fn what_does_not_fit_is_refused() {
     for limit in [1000, 5_000_000] {
         chip.set_max_cycles(Some(limit));
         assert_eq!(kind(&mut chip, &Plan::default()), FaultKind::Limit);
+    }
+}
+
+#[test]
+fn no_plan_gets_an_error_from_the_checker_and_the_profile_adds_up() {
+    let n = 50;
+    let a: Vec<f64> = (0..n * n).map(|at| 0.5_f64.powi((at / n).abs_diff(at % n) as i32)).collect();
+    let small =
+        ["cmx.slice_kib=4", "cmx.tile_kib=4", "cmx.code_kib=2", "shave.count=2", "cmx.slices=2"];
+    for (machine, settings) in [("myriad1", &[][..]), ("myriad2", &[]), ("myriad1", &small)] {
+        for (tier, residual) in
+            Tier::ALL.into_iter().zip([Residual::Leon, Residual::FloatFloat].into_iter().cycle())
+        {
+            let (mut run, mut tuning) = (RunOptions::default(), Tuning::default());
+            run.machine = Some(machine.to_owned());
+            run.set = settings.iter().map(|&setting| setting.to_owned()).collect();
+            (run.check, run.profile, run.perturb) = (true, true, Some(7));
+            (tuning.tier, tuning.tile) = (Some(tier), Some(8));
+            tuning.residual = settings.is_empty().then_some(residual);
+            let (target, mut record) = (Target::new(&run, tuning).unwrap(), Record::new(machine));
+            let system = Symmetric::new(&a, n).unwrap();
+            target.solve(system, &row_sums(&a, n), &Options::default(), &mut record).unwrap();
+            assert_eq!(record.errors().count(), 0, "{:#?}", record.findings);
+            assert_eq!(record.sections["offload"]["streamed"], !settings.is_empty());
+            for core in record.sections["profile"]["cores"].as_array().unwrap() {
+                let cycles = core["cycles"].as_array().unwrap().iter().map(|count| count.as_u64());
+                assert_eq!(cycles.sum::<Option<u64>>(), record.cycles);
+            }
+        }
     }
 }
