@@ -167,10 +167,15 @@ def host(driver: Driver) -> None:
         "Portable": {"vectors": "portable"},
         "AVX2": {"vectors": "avx2"},
         "AVX2, 2 threads": {"vectors": "avx2", "threads": 2},
-        "AVX-512": {},
-        "AVX-512, 2 threads": {"threads": 2},
+        "AVX-512": {"vectors": "avx512"},
+        "AVX-512, 2 threads": {"vectors": "avx512", "threads": 2},
         "Cycles only": {"cycles_only": True},
     }
+    # A path that this host lacks would silently be timed as a plainer one.
+    for name, fields in list(paths.items()):
+        used = blur(driver, picture[:1], **fields).vectors
+        if fields.get("vectors", used) != used:
+            del paths[name]
     large = ["grid.size=64", "broadcast.min_partition_rows=64"]
     best = {name: [np.inf] * 3 for name in paths}
     for name, fields in list(paths.items()) * ROUNDS:
@@ -185,14 +190,15 @@ def main() -> None:
     tables = {table.__name__: table for table in (utilisation, convolution, gaussian, host)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("tables", nargs="*", default=list(tables))
-    names = parser.parse_args().tables
-    if unknown := set(names) - set(tables):
+    parser.add_argument("--driver", help="crates/epu/examples/driver, if it is built already")
+    arguments = parser.parse_args()
+    if unknown := set(arguments.tables) - set(tables):
         parser.error(f"there is no table {min(unknown)}")
     cv2.setNumThreads(1)
     print(f"onnxruntime {onnxruntime.__version__}, OpenCV {cv2.__version__}")
     with tempfile.TemporaryDirectory() as folder:
-        driver = Driver(build_driver("release"), Path(folder))
-        for name in names:
+        driver = Driver(arguments.driver or build_driver("release"), Path(folder))
+        for name in arguments.tables:
             tables[name](driver)
         driver.close()
 

@@ -1,5 +1,6 @@
 #!/bin/bash
-# Runs the Myriad's examples and its template crate. Each checks its result against the host's.
+# Runs the Myriad's examples and its template crate. Each compares its result with the host's, and
+# fails on an error from the checker.
 set -euo pipefail
 cd "$(dirname "$0")/../.."
 scratch=$(mktemp -d)
@@ -9,8 +10,8 @@ trap 'rm -rf "$scratch"' EXIT
 cp Cargo.lock templates/myriad-kernel/
 for machine in myriad1 myriad2; do
     cargo run --quiet --manifest-path templates/myriad-kernel/Cargo.toml --target-dir target \
-        -- --machine "$machine" --record "$scratch/run.json"
+        -- --machine "$machine" --check --record "$scratch/run.json"
     grep -q "\"machine\": \"$machine\"" "$scratch/run.json"
-    cargo run --quiet -p corefield-myriad --example filter -- --machine "$machine"
+    cargo run --quiet -p corefield-myriad --example filter -- --machine "$machine" --check
 done
 cargo run --quiet -p corefield-myriad --example sgemm

@@ -27,6 +27,7 @@ class Outcome:
     outputs: list[NDArray[Any]]
     profile: dict[str, Any]
     seconds: list[float]
+    vectors: str
 
 
 class Driver:
@@ -78,4 +79,4 @@ class Driver:
             for file, (shape, dtype) in zip(files[len(inputs) :], outputs, strict=True)
             if not fields.get("cycles_only")
         ]
-        return Outcome(arrays, report["profile"], report["seconds"])
+        return Outcome(arrays, report["profile"], report["seconds"], report["vectors"])

@@ -52,7 +52,7 @@ def life():
 
 @pytest.mark.parametrize("machine", ["q8", "q16", "q32"])
 def test_the_template_plays_life(crate, machine):
-    run = cargo_run(crate, "--machine", machine, "--record", "run.json")
+    run = cargo_run(crate, "--machine", machine, "--check", "--record", "run.json")
     np.testing.assert_array_equal(board_of(run), life())
     record = json.loads((crate / "run.json").read_text())
     assert record["cycles"] == sum(record["epu"]["cycles"].values()) > 0

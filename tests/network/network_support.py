@@ -21,7 +21,13 @@ command, Refused, worst_layer_steps = (
     runners.Refused,
     runners.worst_layer_steps,
 )
-infer, reference = runners.run_corefield, runners.run_onnxruntime
+reference = runners.run_onnxruntime
+
+
+def infer(model, inputs, *options):
+    """Every run with data is checked, so that a false alarm in any operator fails a test."""
+    check = [] if "--cycles-only" in options else ["--check"]
+    return runners.run_corefield(model, inputs, *options, *check)
 
 
 def relative_error(found, expected):

@@ -10,6 +10,8 @@ pub type Outcome<T> = Result<T, Box<dyn std::error::Error>>;
 
 pub struct Case {
     pub epu: Epu,
+    /// The host's vector instructions in use, which may be plainer than those asked for.
+    vectors: HostVectors,
     fields: Value,
 }
 
@@ -23,14 +25,15 @@ impl Case {
         let mut options = RunOptions::default();
         options.threads = from_value(fields["threads"].clone())?;
         options.check = fields["check"] == true;
-        let case = Self { epu: Epu::new(&machine, &options)?, fields };
+        let epu = Epu::new(&machine, &options)?;
+        let mut case = Self { epu, vectors: HostVectors::Portable, fields };
         case.epu.set_cycles_only(case.fields["cycles_only"] == true);
         let levels = [
             ("portable", HostVectors::Portable),
             ("avx2", HostVectors::Avx2),
             ("avx512", HostVectors::Avx512),
         ];
-        case.epu.limit_host_vectors(case.choice("vectors", levels)?);
+        case.vectors = case.epu.limit_host_vectors(case.choice("vectors", levels)?);
         Ok(case)
     }
 
@@ -100,6 +103,7 @@ impl Case {
         if let Some(error) = record.errors().next() {
             return Err(error.message.as_str().into());
         }
-        Ok(json!({ "profile": profile.to_json(), "seconds": seconds }))
+        let vectors = format!("{:?}", self.vectors).to_lowercase();
+        Ok(json!({ "profile": profile.to_json(), "seconds": seconds, "vectors": vectors }))
     }
 }
