@@ -77,7 +77,7 @@ def jit() -> Seeds:
         lines = [instruction(pick) for _ in range(pick.randrange(4, 30))]
         records = assemble("\n".join([".org 0x200", "nop", *lines]).encode(), ".srec").split()
         code = b"".join(bytes.fromhex(line[12:-2].decode()) for line in records[1:-1])
-        yield bytes([seed]) + code[0x200:]
+        yield bytes([seed * 13 % 256]) + code[0x200:]
 
 
 def programs() -> Seeds:
@@ -96,7 +96,9 @@ def elf() -> Seeds:
     yield from (assemble(source, ".elf") for source in programs())
     if compiler := shutil.which("e-gcc"):
         source = (
-            b"int x[4]; static int f(int i) { return x[i]; } void start(void) { while (!f(1)); }"
+            b"typedef struct node { struct node *next; union { short a[2][3]; unsigned b : 5; }; }"
+            b" node_t; enum { A, B } e; node_t x[4]; static int f(int i) { return x[i].b; }"
+            b" void start(void) { volatile node_t y; for (int n = 0; !f(e); n++) y.a[1][2] = n; }"
         )
         for version in ("-gdwarf-2", "-gdwarf-5"):
             with tempfile.NamedTemporaryFile() as out:
@@ -198,6 +200,17 @@ def models() -> Seeds:
                 yield model.SerializeToString()
 
 
+def record() -> Seeds:
+    yield b"format = 1\n# c\nrace variable=x line=3\n* function=f_* file=a.c\n"
+    with tempfile.TemporaryDirectory() as folder:
+        Path(folder, "a.s").write_text("mov r0, #0 ` trap 3")
+        Path(folder, "a.csv").write_text("4,1\n1,3\n")
+        for words in ("run a.s", "run a.s --profile", "solve a.csv --machine q8 --profile"):
+            command = [COREFIELD, *words.split(), "--record", "r.json"]
+            subprocess.run(command, cwd=folder, capture_output=True, check=True)
+            yield b"".join(map(bytes.strip, Path(folder, "r.json").read_bytes().splitlines()))
+
+
 def dap() -> Seeds:
     memory = {"memoryReference": "0x100", "offset": 2}
     register = {"variablesReference": 3, "name": "r1"}
@@ -260,6 +273,7 @@ TARGETS: dict[str, Callable[[], Seeds]] = {
     "matrix": matrix,
     "onnx": models,
     "picture": picture,
+    "record": record,
     "srec": srec,
     "sweep": sweep,
 }

@@ -1,6 +1,7 @@
 //! Any bytes as guest code, on two cores: the JIT must match the interpreter at every pause.
 //!
-//! The first byte chooses the machine and the pauses. The rest is the body of the loop in `jit.s`.
+//! The first byte chooses the machine, the options and the pauses. The rest is the body of the loop
+//! in `jit.s`.
 #![no_main]
 
 use std::sync::LazyLock;
@@ -51,7 +52,9 @@ libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
     }
     let mut jit = BoardOptions::default();
     jit.jit_threshold = [3, 9][usize::from(choices >> 3 & 1)].try_into().unwrap();
-    let mut boards = [interpreter(), jit].map(|options| {
+    let mut boards = [interpreter(), jit].map(|mut options| {
+        (options.run.check, options.run.profile) = (choices >> 4 & 3 == 2, choices >> 4 & 3 == 3);
+        options.run.perturb = (choices >> 6 == 3).then_some(1);
         let mut board = start(&machine, &options, &FRAME).unwrap();
         for core in board.layout().chip().cores() {
             board.write(core << 20 | FRAME.symbol("body").unwrap(), &code).unwrap();
