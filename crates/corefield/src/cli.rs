@@ -39,9 +39,11 @@ pub fn main(words: impl IntoIterator<Item = OsString>) -> ExitCode {
 }
 
 fn fail(error: anyhow::Error) -> ExitCode {
-    match error.downcast_ref::<io::Error>() {
-        // Whoever read the output has seen enough. This is the status of a process that SIGPIPE ends.
-        Some(cause) if cause.kind() == io::ErrorKind::BrokenPipe => ExitCode::from(141),
-        _ => corefield_fabric::report_error(error),
-    }
+    let cause = error.downcast_ref::<io::Error>();
+    let is_closed_pipe = cause.is_some_and(|cause| cause.kind() == io::ErrorKind::BrokenPipe);
+    #[cfg(feature = "epiphany")]
+    let is_closed_pipe =
+        is_closed_pipe || error.downcast_ref().is_some_and(corefield_debug::Error::is_closed_pipe);
+    // Whoever read the output has seen enough. This is the status of a process that SIGPIPE ends.
+    if is_closed_pipe { ExitCode::from(141) } else { corefield_fabric::report_error(error) }
 }

@@ -45,18 +45,23 @@ pub use debugger::Debugger;
 /// Why the debugger cannot do what was asked. It displays as a message for the user.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{0}")]
-pub struct Error(String);
+pub struct Error(String, Option<std::io::ErrorKind>);
 
 impl Error {
     /// An error with this message.
     pub fn new(message: impl Display) -> Self {
-        Self(message.to_string())
+        Self(message.to_string(), None)
+    }
+
+    /// Whether whoever read the debugger's output has gone.
+    pub fn is_closed_pipe(&self) -> bool {
+        self.1 == Some(std::io::ErrorKind::BrokenPipe)
     }
 }
 
 impl From<std::io::Error> for Error {
     fn from(cause: std::io::Error) -> Self {
-        Self::new(cause)
+        Self(cause.to_string(), Some(cause.kind()))
     }
 }
 
@@ -65,7 +70,7 @@ type Result<T = (), E = Error> = std::result::Result<T, E>;
 /// Returns an [`Error`] with a formatted message.
 macro_rules! refuse {
     ($($message:tt)*) => {
-        return Err($crate::Error(format!($($message)*)))
+        return Err($crate::Error(format!($($message)*), None))
     };
 }
 use refuse;

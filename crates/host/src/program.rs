@@ -11,6 +11,7 @@ use std::{
     },
     path::{Path, PathBuf},
     process::{Child, Command, ExitStatus},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
 };
@@ -24,6 +25,8 @@ const EM_EPIPHANY: [u8; 2] = [0x23, 0x12];
 
 /// The library takes this signal to mean that the simulator has ended. Other programs die of it.
 const SIMULATOR_GONE: libc::c_int = libc::SIGPWR;
+
+static WAS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
 pub(crate) struct HostProgram {
     name: String,
@@ -132,10 +135,19 @@ pub(crate) fn exit_code(status: ExitStatus) -> u8 {
 
 /// Ctrl-C reaches the host too, which may want to go on using the board.
 pub(crate) fn leave_interrupts_to_host() {
-    for signal in [libc::SIGINT, libc::SIGQUIT] {
-        // SAFETY: ignoring a signal runs no code of ours.
-        unsafe { libc::signal(signal, libc::SIG_IGN) };
+    extern "C" fn note(_: libc::c_int) {
+        WAS_INTERRUPTED.store(true, Relaxed);
     }
+    // SAFETY: the handler only stores to an atomic.
+    unsafe {
+        libc::signal(libc::SIGINT, note as extern "C" fn(libc::c_int) as usize);
+        libc::signal(libc::SIGQUIT, libc::SIG_IGN);
+    }
+}
+
+/// Whether there has been a Ctrl-C since [`leave_interrupts_to_host`].
+pub(crate) fn was_interrupted() -> bool {
+    WAS_INTERRUPTED.load(Relaxed)
 }
 
 /// Finds a program as a shell would, and failing that in the current folder.

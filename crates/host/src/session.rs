@@ -89,6 +89,8 @@ impl<'a> Session<'a> {
                     program.as_ref().and_then(|program| program.describe_death(*status))
                 {
                     self.service.account.fail(Some("host-died"), &text);
+                } else if !status.success() && program::was_interrupted() {
+                    self.report_interruption();
                 }
                 program::exit_code(*status)
             }
@@ -110,6 +112,12 @@ impl<'a> Session<'a> {
         drop(self);
         drop(program);
         Ok(saved.map_or(ExitCode::FAILURE, |()| exit_code.into()))
+    }
+
+    fn report_interruption(&mut self) {
+        let chip = &self.service.board.chip;
+        let text = format!("interrupted at cycle {}\n{}", chip.cycles(), chip.describe_cores());
+        self.service.account.fail(Some("interrupted"), text.trim_end());
     }
 
     fn stop_clients(&self) {
@@ -235,9 +243,12 @@ impl<'a> Session<'a> {
         let Some(packet) = self.clients[index].socket.receive(buffer) else {
             if self.clients.remove(index).is_owner {
                 self.owner_has_left = true;
-                self.service
-                    .account
-                    .fail(Some("host-died"), "the host program ended without exiting");
+                if program::was_interrupted() {
+                    self.report_interruption();
+                } else {
+                    let text = "the host program ended without exiting";
+                    self.service.account.fail(Some("host-died"), text);
+                }
             }
             return Ok(());
         };

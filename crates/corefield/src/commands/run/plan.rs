@@ -82,9 +82,10 @@ impl Plan {
         board: &mut Board,
         outcome: Result<i32, Error>,
     ) -> anyhow::Result<ExitCode> {
+        // With standard error closed, the files and the status are still worth having.
         let mut stderr = std::io::stderr();
         for warning in board.take_warnings() {
-            writeln!(stderr, "warning: {}", warning.message)?;
+            let _ = writeln!(stderr, "warning: {}", warning.message);
         }
         let mut record = Record::new(self.machine.name());
         board.fill_record(&mut record);
@@ -93,7 +94,7 @@ impl Plan {
         let status = outcome?;
         saved?;
         let cores = self.parts.iter().flat_map(|part| part.cores.cores()).count();
-        writeln!(stderr, "{}", summary(board, cores))?;
+        let _ = writeln!(stderr, "{}", summary(board, cores));
         // A status such as 256 must not look like success.
         Ok(ExitCode::from(if status as u8 == 0 { u8::from(status != 0) } else { status as u8 }))
     }
