@@ -23,11 +23,17 @@ static uint8_t tile[TILE][TILE] __attribute__((aligned(8)));
 static volatile e_barrier_t arrived[MOST_CORES];
 static volatile e_barrier_t *others[MOST_CORES];
 
+/* Positive floats are in the order of their bits, and comparing those needs no library call. */
+static int is_less(float a, float b) {
+    union { float value; int32_t bits; } first = {a}, second = {b};
+    return first.bits < second.bits;
+}
+
 /* How many steps it takes the point x + iy to leave the circle of radius 2. */
 static unsigned escape_time(float x, float y) {
     float re = x, im = y;
     unsigned steps = 0;
-    while (steps < MOST_STEPS && (int)(re * re + im * im - 0.5f) < 4) {
+    while (steps < MOST_STEPS && is_less(re * re + im * im, 4.0f)) {
         float next = re * re - im * im + x;
         im = 2.0f * re * im + y;
         re = next;

@@ -42,7 +42,7 @@ function chipCard(run) {
     const [name, colour, share] = choices[choice];
     const top = cores.length > 1 ? most(cores.map(share)) || 1 : 1;
     replace(coreLayer, cores.map((core) => {
-      const fill = `color-mix(in oklab, ${colour} ${(100 * share(core)) / top || 0}%, var(--cold))`;
+      const fill = mix("var(--cold)", colour, share(core) / top);
       const shape = coreShape(core, boxes.get(core.name), fill, labelled && share(core), share(core) > 0.62 * top);
       shape.append(svg("title", {}, `${core.name}: ${name.replace("– ", "")} ${percent(share(core))}`));
       shape.addEventListener("click", () => run.choose("core", core));
@@ -58,8 +58,9 @@ function chipCard(run) {
       link.from !== link.to && boxes.has(link.from) && boxes.has(link.to));
     const drawn = [...new Map(largestFirst(chosen, (link) => -link.busy).map((link) => [`${link.from}\n${link.to}`, link])).values()];
     const top = most(drawn.map((link) => link.busy));
-    replace(linkLayer, drawn.map((link) => linkShape(link, boxes, link.busy / (top || 1), total)));
-    replace(linkScale, drawn.length > 0 && ramp("links", "var(--link-cold)", "var(--link)", `${percent(top, total)} busy`));
+    // The scale is a square root, so that one full link does not hide all the others.
+    replace(linkLayer, drawn.map((link) => linkShape(link, boxes, Math.sqrt(link.busy / (top || 1)), total)));
+    replace(linkScale, drawn.length > 0 && ramp("links", "var(--link-cold)", "var(--link)", `${percent(top, total)} busy`, 25));
   }
 
   showHeat(0);
@@ -75,8 +76,14 @@ function chipCard(run) {
   return card("Chip", "The chip", tools, picture, el("div.legend", {}, heatScale, linkScale));
 }
 
-function ramp(name, from, to, top) {
-  return [`${name}: 0`, el("i.ramp", { style: { background: `linear-gradient(90deg in oklab, ${from}, ${to})` } }), top];
+/** The colour that lies `part` of the way between two. A browser draws one that lies beyond them in black. */
+function mix(from, to, part) {
+  return `color-mix(in oklab, ${to} ${clamp(100 * part || 0, 0, 100).toFixed(1)}%, ${from})`;
+}
+
+function ramp(name, from, to, top, middle = 50) {
+  const background = `linear-gradient(90deg in oklab, ${from}, ${middle}%, ${to})`;
+  return [`${name}: 0`, el("i.ramp", { style: { background } }), top];
 }
 
 function boxOf({ place: [row, col, rows, cols] }) {
@@ -128,10 +135,12 @@ function linkShape(link, boxes, heat, total) {
   };
   const [[x, toX], [y, toY]] = [ends("x", "width"), ends("y", "height")];
   const [end, half] = [Math.hypot(toX - x, toY - y) - 2, 2.5 + 5.5 * heat];
+  // Between the long parts beside a large grid, it grows with them.
+  const breadth = Math.max(1, Math.min(a.height, b.height) / (5 * CELL));
   return svg("path", {
     d: `M2 ${-half}H${end - 10}v-4L${end} 0L${end - 10} ${half + 4}v-4H2Z`,
-    transform: `translate(${x} ${y}) rotate(${(Math.atan2(toY - y, toX - x) * 180) / Math.PI}) translate(0 14)`,
-    style: { fill: `color-mix(in oklab, var(--link) ${100 * heat}%, var(--link-cold))` },
+    transform: `translate(${x} ${y}) rotate(${(Math.atan2(toY - y, toX - x) * 180) / Math.PI}) scale(1 ${breadth}) translate(0 14)`,
+    style: { fill: mix("var(--link-cold)", "var(--link)", heat) },
   }, svg("title", {}, `${link.from} to ${link.to} (${link.network}): ${bytes(link.bytes)}, ${percent(link.busy, total)} busy`));
 }
 

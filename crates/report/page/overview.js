@@ -14,16 +14,15 @@ function overviewCard(run) {
 
 function mainFigures(run) {
   const { record, profile } = run;
-  const { cycles, instructions, findings, wall } = record;
+  const { cycles, instructions, skipped_instructions: skipped, findings, wall } = record;
   const roof = profile?.roofline;
   const lanes = profile && sum(run.active.map((core) => (core.lanes ? core.lanes[0] * core.lanes[1] : 1)));
-  const working = profile && run.ofKind(run.cycles, "compute") + run.ofKind(run.cycles, "stall");
   const errors = findings.filter((finding) => finding.severity === "error").length;
   return [
     ["Machine", record.machine, profile && `${plural(lanes, "core")} used, ${rough(profile.clock_mhz)} MHz`],
     cycles !== undefined && ["Cycles", whole(cycles), profile && seconds(run.seconds(cycles))],
     instructions !== undefined && ["Instructions", metric(instructions, "").trim(),
-      working > 0 && `${percent(working, run.all)} of the time at work`],
+      skipped > 0 && `${percent(skipped, instructions)} of them polling`],
     roof?.operations > 0 && ["Throughput", metric(roof.operations / run.seconds(profile.total), `${roof.unit}/s`),
       `${percent(roof.operations / profile.total, roof.peak)} of the peak`],
     record.solve && ["Backward error", scientific(record.solve.backward_error),

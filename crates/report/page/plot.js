@@ -36,8 +36,8 @@ function plot(label, across, up, draw) {
   const text = (words, x, y, anchor = "middle") => svg("text", { x, y, "text-anchor": anchor }, words);
   const path = (points) => "M" + points.map(([a, b]) => `${x(a)} ${y(b)}`).join("L");
   const pen = {
-    line: (points, colour, width = 2) =>
-      svg("path.line", { d: path(points), style: { color: colour, "stroke-width": width } }),
+    line: (points, colour, isDashed) =>
+      svg("path.line", { d: path(points), style: { color: colour }, "stroke-dasharray": isDashed ? "9 9" : null }),
     level: (value, name) =>
       [svg("path.mark", { d: `M${left} ${y(value)}H${right}` }), text(name, right, y(value) - 6, "end")],
     dot: (a, b, colour, tip, r = 5) =>

@@ -199,7 +199,9 @@ class Timeline {
 
   describe() {
     this.readout.textContent = `Cycles ${whole(this.view[0])} to ${whole(this.view[1])}, in steps of ${whole(this.step)}. ` +
-      "Drag to zoom in, or use + − ← → and 0.";
+      "Drag to zoom in, or use + − ← → and 0." +
+      (this.lanes.some((lane) => lane.height < 9 && lane.rows.length > 1)
+        ? " Rows this thin show compute and stalls in the colour of the larger; choose fewer to see both." : "");
   }
 
   /** How far across the pointer is, from 0 to 1, and the lane under it. */

@@ -25,9 +25,9 @@ function rooflineCard(run) {
       const start = Math.max(across.low, up.low / level.peak);
       const intensity = operations / level.bytes;
       // A slope stays in sight where the next lies on it.
-      const width = levels[at + 1]?.peak === level.peak ? 6 : 2.5;
+      const isDashed = levels[at - 1]?.peak === level.peak;
       return [
-        pen.line([[start, start * level.peak], [peak / level.peak, peak]], seriesColour(at), width),
+        pen.line([[start, start * level.peak], [peak / level.peak, peak]], seriesColour(at), isDashed),
         pen.dot(intensity, rate, seriesColour(at), `${level.name}: ${rough(intensity)} ${unit} a byte, ${rough(rate)} a cycle`, 6),
       ];
     }),

@@ -12,6 +12,14 @@ use crate::{
 };
 
 impl Board {
+    /// Names the cycles from `start` until now on the profile's timeline. Phases must not overlap.
+    pub fn name_phase(&mut self, name: &str, start: u64) {
+        let (end, watchers) = (self.cycles(), self.watchers.as_deref_mut().map(RefCell::get_mut));
+        if let Some(profiler) = watchers.and_then(|watchers| watchers.profiler.as_mut()) {
+            profiler.phase(name, start..end);
+        }
+    }
+
     #[inline]
     pub(super) fn emit(&self, event: Event) {
         if let Some(watchers) = &self.watchers {

@@ -134,7 +134,10 @@ impl Recorder {
         };
         let mut ocm = Memory::new("OCM", config.ocm_bytes as u64);
         ocm.regions = self.fullest.iter().map(region).collect();
-        totals.memories = vec![ocm];
+        let mut core = Memory::new("each core", 4 * config.register_words as u64);
+        let used = 4 * counts.peak_register_words() as u64;
+        core.regions = vec![Region::new("values and local arrays", "data", 0, used)];
+        totals.memories = vec![ocm, core];
         totals.roofline = Some(roofline(config, counts));
         self.profiler.fill_record(totals, record);
     }

@@ -1,16 +1,18 @@
 //! Names what most limits a run.
 //!
-//! Waiting is a symptom, so the rules look behind it first: for a link that is full, and then for
-//! a core that works while the others wait. Only then do they blame the largest cause.
+//! Waiting is a symptom, so the rules look behind it first: for a link or an engine that is full,
+//! and then for a core that works while the others wait. Only then do they blame the largest cause.
 
 use std::cmp::Reverse;
 
 use super::{CoreProfile, Kind, Profile, summary::percent};
 
-/// The share of the run from which a link, or a core, counts as full.
+/// The share of the run from which a link, or an engine, counts as full.
 const FULL: f64 = 0.75;
 /// The share of the cores' time that must be lost before anything but compute is blamed.
 const LOST: f64 = 0.3;
+/// The share of the run for which a core must work, to be blamed for doing more than the others.
+const HEAVY: f64 = 0.25;
 
 /// The bottleneck, and advice on it.
 pub(super) fn name(profile: &Profile) -> (String, String) {
@@ -21,7 +23,7 @@ pub(super) fn name(profile: &Profile) -> (String, String) {
     }
     let share = |kind| profile.of_kind(&cycles, kind) as f64 / all as f64;
     let lost = share(Kind::Stall) + share(Kind::Wait);
-    let behind = || full_link(profile).filter(|_| lost >= LOST).or_else(|| imbalance(profile));
+    let behind = || full_route(profile).filter(|_| lost >= LOST).or_else(|| imbalance(profile));
     behind().unwrap_or_else(|| {
         let kind = match share(Kind::Stall) >= share(Kind::Wait) {
             _ if lost < LOST => Kind::Compute,
@@ -32,17 +34,16 @@ pub(super) fn name(profile: &Profile) -> (String, String) {
     })
 }
 
-fn full_link(profile: &Profile) -> Option<(String, String)> {
-    let link = profile.links.iter().min_by_key(|link| Reverse(link.busy))?;
-    let (busy, total) = (link.busy.min(profile.total), profile.total);
-    (busy as f64 >= FULL * total as f64).then(|| {
-        let (from, to, network) = (&link.from, &link.to, &link.network);
-        let busy = percent(busy, total);
-        (
-            format!("The link from {from} to {to} ({network}) is busy for {busy} of the run."),
-            "Send less over it: keep data where it is used, or move it in larger pieces.".into(),
-        )
-    })
+fn full_route(profile: &Profile) -> Option<(String, String)> {
+    let full = |what, top: Option<(String, u64)>, advice: &str| {
+        let (name, busy) = top.filter(|&(_, busy)| busy as f64 >= FULL * profile.total as f64)?;
+        let busy = percent(busy, profile.total);
+        Some((format!("A full {what}: {name} is busy for {busy} of the run."), advice.to_owned()))
+    };
+    let on_links = "Send less over it: keep data where it is used, or move it in larger pieces.";
+    let on_engines = "More overlap cannot help much. Move less data, or move it in wider items.";
+    full("link", profile.top_link(), on_links)
+        .or_else(|| full("DMA engine", profile.top_engine(), on_engines))
 }
 
 fn imbalance(profile: &Profile) -> Option<(String, String)> {
@@ -53,7 +54,7 @@ fn imbalance(profile: &Profile) -> Option<(String, String)> {
     let (most, total) = (work(busiest), profile.total);
     let others = profile.active_cores().count() as u64 - 1;
     let mean = (profile.active_cores().map(work).sum::<u64>() - most).checked_div(others)?;
-    (most as f64 >= (1.0 - FULL) * total as f64 && 2 * mean <= most).then(|| {
+    (most as f64 >= HEAVY * total as f64 && 2 * mean <= most).then(|| {
         let function = busiest.functions.first().map(|&(at, _)| &profile.functions[at].name);
         let within = function.map_or(String::new(), |name| format!(", most in {name}"));
         let (name, most, mean) = (&busiest.block.name, percent(most, total), percent(mean, total));

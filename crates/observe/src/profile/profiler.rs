@@ -179,6 +179,14 @@ impl Profiler {
         }
     }
 
+    /// [`enter`](Self::enter) and [`leave`](Self::leave) in one, for the function of `site`.
+    pub fn visit(&mut self, core: usize, site: Site, cycles: Range<u64>) {
+        if let (Some(trace), Some(name)) = (&mut self.trace, self.sites.function(site)) {
+            trace.enter(core, name, cycles.start);
+            trace.leave(core, cycles.end);
+        }
+    }
+
     /// Something happened to a core in an instant, such as an interrupt.
     pub fn mark(&mut self, core: usize, name: &str, cycle: u64) {
         if let Some(trace) = &mut self.trace {

@@ -1,6 +1,6 @@
 //! The record's `profile` section. Every list named `cycles` has one entry for each cause.
 
-use std::collections::BTreeMap;
+use std::{cmp::Reverse, collections::BTreeMap};
 
 use corefield_fabric::Record;
 use serde::{Deserialize, Serialize};
@@ -75,6 +75,24 @@ impl Profile {
     pub(super) fn place(&self, line: &Line) -> String {
         let path = self.files.get(line.file).map_or("", |file| &file.path);
         format!("{}:{}", path.rsplit('/').next().unwrap_or(path), line.line)
+    }
+
+    /// The name of the busiest link, and its busy cycles.
+    pub(super) fn top_link(&self) -> Option<(String, u64)> {
+        let Link { network, from, to, busy, .. } =
+            self.links.iter().min_by_key(|link| Reverse(link.busy))?;
+        let ends = if from == to { format!("within {to}") } else { format!("{from} to {to}") };
+        let name = if ends == *network { ends } else { format!("{ends} ({network})") };
+        Some((name, self.total.min(*busy)))
+    }
+
+    /// The name of the busiest engine, and its busy cycles.
+    pub(super) fn top_engine(&self) -> Option<(String, u64)> {
+        let EngineProfile { engine, busy, .. } =
+            self.engines.iter().min_by_key(|used| Reverse(used.busy))?;
+        let owner = engine.core.and_then(|core| self.cores.get(core));
+        let owner = owner.map_or(String::new(), |core| format!(" of {}", core.block.name));
+        Some((format!("{}{owner}", engine.name), self.total.min(*busy)))
     }
 }
 

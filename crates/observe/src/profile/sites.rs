@@ -83,6 +83,10 @@ impl Sites {
         })
     }
 
+    pub fn function(&self, site: Site) -> Option<&str> {
+        self.frames[site.0 as usize].function.as_deref()
+    }
+
     /// Sums up `cycles`, which has a row of `causes` entries for each site.
     pub fn tables(&self, cycles: &[u64], causes: usize) -> Tables {
         let mut sources = Sources::default();

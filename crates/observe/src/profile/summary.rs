@@ -11,6 +11,11 @@ pub(super) fn percent(part: u64, whole: u64) -> String {
     format!("{:.1} %", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
+/// Whether [`percent`] would show more than zero.
+fn is_visible(part: u64, whole: u64) -> bool {
+    part > whole / 2000
+}
+
 impl fmt::Display for Profile {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let cycles = self.active_cycles();
@@ -30,7 +35,7 @@ impl fmt::Display for Profile {
             let causes = causes.filter(|(cause, _)| cause.kind == kind && kind != Kind::Idle);
             let list = largest(causes.map(|(cause, &cycles)| (cause.name.clone(), cycles)), all);
             let sum = self.of_kind(&cycles, kind);
-            if sum > 0 {
+            if is_visible(sum, all) {
                 row(label, format!("{:>7}  {list}", percent(sum, all)));
             }
         }
@@ -38,15 +43,10 @@ impl fmt::Display for Profile {
         row("functions", largest(functions, all));
         let lines = self.lines.iter().map(|line| (self.place(line), line.cycles.iter().sum()));
         row("lines", largest(lines, all));
-        if let Some(link) = self.links.iter().min_by_key(|link| Reverse(link.busy)) {
-            let (from, to, busy) = (&link.from, &link.to, percent(link.busy, self.total));
-            row("top link", format!("{from} to {to} ({}), {busy} busy", link.network));
-        }
-        if let Some(used) = self.engines.iter().min_by_key(|used| Reverse(used.busy)) {
-            let owner = used.engine.core.and_then(|core| self.cores.get(core));
-            let owner = owner.map_or(String::new(), |core| format!(" of {}", core.block.name));
-            let busy = percent(used.busy, self.total);
-            row("top DMA", format!("{}{owner}, {busy} busy", used.engine.name));
+        for (label, top) in [("top link", self.top_link()), ("top DMA", self.top_engine())] {
+            if let Some((name, busy)) = top {
+                row(label, format!("{name}, {} busy", percent(busy, self.total)));
+            }
         }
         row("bottleneck", self.bottleneck.clone());
         row("", self.advice.clone());
@@ -58,7 +58,7 @@ impl fmt::Display for Profile {
 
 /// The few largest of `items`, with their shares of `whole`.
 fn largest(items: impl Iterator<Item = (String, u64)>, whole: u64) -> String {
-    let mut items: Vec<_> = items.filter(|&(_, cycles)| cycles > whole / 2000).collect();
+    let mut items: Vec<_> = items.filter(|&(_, cycles)| is_visible(cycles, whole)).collect();
     items.sort_by_key(|&(_, cycles)| Reverse(cycles));
     let show = |(name, cycles): &(String, u64)| format!("{name} {}", percent(*cycles, whole));
     items.iter().take(SHOWN).map(show).collect::<Vec<_>>().join(", ")

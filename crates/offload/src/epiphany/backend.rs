@@ -66,6 +66,8 @@ impl<'a> EpiphanyBackend<'a> {
         let (before, cores) = (self.board.cycles(), self.board.layout().chip());
         self.board.start(cores);
         self.board.run(self.job.run.max_cycles)?;
+        let name = if matches!(task, Task::Factor(_)) { "factor" } else { "solve" };
+        self.board.name_phase(name, before);
         Ok(self.board.cycles() - before)
     }
 

@@ -43,6 +43,7 @@ pub(crate) fn run(job: Job<'_>, record: &mut Record) -> Result<(Solution, Spent)
     let outcome = solve_with(&mut backend, job.a, job.b, job.options);
     let EpiphanyBackend { clock, phases, copied_bytes, .. } = backend;
     board.fill_record(record);
+    program::quote_sources(record);
     let spent = Spent {
         chip_seconds: board.cycles() as f64 / (board.clock_mhz() * 1e6),
         host_seconds: clock.seconds() + copied_bytes as f64 / bytes_per_second,

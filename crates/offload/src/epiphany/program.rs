@@ -7,7 +7,7 @@ use std::{
 };
 
 use corefield_epiphany::{Layout, Program};
-use corefield_fabric::{interrupt::Scratch, write_file};
+use corefield_fabric::{Record, interrupt::Scratch, write_file};
 use corefield_refine::BackendError;
 use corefield_sdk::Sdk;
 
@@ -74,6 +74,18 @@ pub(super) fn obtain(layout: &Layout, tile: usize) -> Result<Program, BackendErr
     // With a read-only SDK, it is compiled every time.
     let _ = write_file(&kept, |out| out.write_all(&file));
     Ok(program)
+}
+
+/// Gives the record's profile the device program's source, which is in no file.
+pub(super) fn quote_sources(record: &mut Record) {
+    let files = record.sections.get_mut("profile").and_then(|own| own["files"].as_array_mut());
+    for file in files.into_iter().flatten() {
+        let path = file["path"].as_str().map(|path| path.trim_start_matches("./"));
+        if let Some((_, text)) = SOURCES.iter().find(|(name, _)| Some(*name) == path) {
+            file["text"] =
+                text.lines().zip(1_u32..).map(|(line, n)| (n.to_string(), line)).collect();
+        }
+    }
 }
 
 fn compile(sdk: &Sdk, flags: &str) -> io::Result<Vec<u8>> {

@@ -14,9 +14,13 @@ use std::ops::Range;
 use corefield_fabric::{Record, RunOptions};
 use corefield_observe::profile::{self, Totals};
 
-use self::{places::Places, plan::CHANNELS, work::Work};
+use self::{
+    places::Places,
+    plan::{CHANNELS, SPECIAL_READ},
+    work::Work,
+};
 use super::{Agent, Event};
-use crate::{Board, CoreState, Error, Layout, engine::Cause, layout::OFFSET_MASK};
+use crate::{Board, CoreState, Error, Layout, engine::Cause, isa::Op, layout::OFFSET_MASK};
 
 pub(crate) struct Profiler {
     sums: profile::Profiler,
@@ -73,6 +77,9 @@ impl Profiler {
             Event::Waited { node, pc, cause: Cause::Idle, from, to } => {
                 self.rest(board, node, pc, from..to);
             }
+            Event::Waited { node, pc, cause: Cause::Polling, from, to } if self.sums.traces() => {
+                self.wait_at(board, node, pc, Cause::Polling, from..to);
+            }
             Event::Waited { node, cause, from, to, .. } => self.wait(node, Some(cause), from..to),
             Event::Read { by, address, len } => self.access(board, by.agent, address, len),
             Event::Write { by, address, bytes } => {
@@ -127,21 +134,33 @@ impl Profiler {
         }
     }
 
+    /// A wait that the program chose. The trace names the function that it is in.
+    fn wait_at(&mut self, board: &Board, node: usize, pc: u32, cause: Cause, cycles: Range<u64>) {
+        let shown = cycles.start.max(self.nodes[node].told)..cycles.end;
+        if self.sums.traces() && !shown.is_empty() {
+            let site = self.places.of(board.program(node)).site(&mut self.sums, pc);
+            self.sums.visit(node, site, shown);
+        }
+        self.wait(node, Some(cause), cycles);
+    }
+
     /// A core that has begun its program and not ended it is asleep. Any other is idle.
     fn rest(&mut self, board: &Board, node: usize, pc: u32, cycles: Range<u64>) {
         let cpu = &board.core(node).cpu;
         let is_asleep = cpu.instructions != self.nodes[node].instructions_before
             && !matches!(board.core_state(cpu.id), Some(CoreState::Halted | CoreState::Exited(_)));
-        if is_asleep {
+        match is_asleep {
             // The program counter has passed the IDLE.
-            self.count(board, node, pc.wrapping_sub(2), Cause::Idle, &cycles);
+            true => self.spend(board, node, pc.wrapping_sub(2), Cause::Idle, cycles),
+            false => self.wait(node, None, cycles),
         }
-        self.wait(node, is_asleep.then_some(Cause::Idle), cycles);
     }
 
-    fn count(&mut self, board: &Board, node: usize, pc: u32, cause: Cause, cycles: &Range<u64>) {
+    /// A wait that is not in the core's tally.
+    fn spend(&mut self, board: &Board, node: usize, pc: u32, cause: Cause, cycles: Range<u64>) {
         let site = self.places.of(board.program(node)).site(&mut self.sums, pc);
         self.sums.count(node, site, cause as usize, cycles.end - cycles.start);
+        self.wait_at(board, node, pc, cause, cycles);
     }
 
     /// Counts an access that has come through the mesh, or from DMA, in doublewords.
@@ -181,7 +200,9 @@ impl Profiler {
             let causes = cost.cycles[..Cause::Idle as usize].iter().enumerate();
             for (cause, &cycles) in causes.filter(|&(_, &cycles)| cycles > 0) {
                 let site = program.site(&mut self.sums, pc);
-                self.sums.count(node, site, cause, cycles);
+                let is_special = cause == Cause::SlowLoad as usize
+                    && work::operation(board, node, pc) == Op::MoveFromSpecial;
+                self.sums.count(node, site, if is_special { SPECIAL_READ } else { cause }, cycles);
             }
         }
         self.work.add(board, node, &tally);
@@ -197,14 +218,17 @@ impl Profiler {
         match board.core_state(cpu.id) {
             _ if rest.is_empty() => self.wait(node, None, rest),
             Some(CoreState::Polling | CoreState::Looping) => {
-                self.count(board, node, cpu.pc, Cause::Polling, &rest);
-                self.wait(node, Some(Cause::Polling), rest);
+                self.spend(board, node, cpu.pc, Cause::Polling, rest);
             }
             Some(CoreState::Idle) => self.rest(board, node, cpu.pc, rest),
             _ => self.wait(node, None, rest),
         }
         (0..CHANNELS).for_each(|channel| self.turn_channel(node, channel, board.cycles(), false));
         self.take_tally(board, node);
+    }
+
+    pub fn phase(&mut self, name: &str, cycles: Range<u64>) {
+        self.sums.phase(name, cycles);
     }
 
     pub fn fill_record(&mut self, board: &Board, record: &mut Record) {

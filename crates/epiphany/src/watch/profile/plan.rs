@@ -9,8 +9,11 @@ pub(super) const CHANNELS: usize = 2;
 pub(super) const LINK: &str = "eLink";
 pub(super) const EXTERNAL: &str = "external memory";
 
-/// In the order of [`Cause`]. Its last, `Idle`, stands here for a program that sleeps.
-const CAUSES: [(&str, Kind, &str); Cause::COUNT] = [
+/// The part of [`Cause::SlowLoad`] that falls on MOVFS, which has another remedy.
+pub(super) const SPECIAL_READ: usize = Cause::COUNT;
+
+/// In the order of [`Cause`], whose `Idle` stands here for a program that sleeps.
+const CAUSES: [(&str, Kind, &str); SPECIAL_READ + 1] = [
     (
         "issue",
         Kind::Compute,
@@ -37,6 +40,11 @@ const CAUSES: [(&str, Kind, &str); Cause::COUNT] = [
     ("mesh full", Kind::Stall, "Store doublewords, or leave the copying to DMA."),
     ("polling", Kind::Wait, "Work while waiting, as with two buffers, or synchronise less often."),
     ("asleep", Kind::Wait, "Work while waiting for the interrupt, or synchronise less often."),
+    (
+        "special register",
+        Kind::Stall,
+        "Read them less often. The compiler reads CONFIG to change the FPU's mode, as for a cast.",
+    ),
 ];
 
 pub(super) fn plan(layout: &Layout, clock_mhz: f64) -> Plan {

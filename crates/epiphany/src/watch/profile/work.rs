@@ -29,11 +29,7 @@ pub(super) struct Work {
 impl Work {
     pub fn add(&mut self, board: &Board, node: usize, tally: &Tally) {
         for (&pc, cost) in &tally.costs {
-            let (address, mut word) = (globalise(pc, board.core(node).cpu.id), [0; 4]);
-            let _ = board.peek(address, &mut word) || board.peek(address, &mut word[..2]);
-            if let Op::Load(access) | Op::Store(access) =
-                Instruction::decode(u32::from_le_bytes(word)).op
-            {
+            if let Op::Load(access) | Op::Store(access) = operation(board, node, pc) {
                 self.bytes += cost.executed * u64::from(access.size);
             }
             self.instructions += cost.executed;
@@ -56,6 +52,13 @@ impl Work {
         ];
         Roofline::new(unit, operations, 2.0 * cores as f64, levels)
     }
+}
+
+/// What the instruction at `pc` in the core of `node` does.
+pub(super) fn operation(board: &Board, node: usize, pc: u32) -> Op {
+    let (address, mut word) = (globalise(pc, board.core(node).cpu.id), [0; 4]);
+    let _ = board.peek(address, &mut word) || board.peek(address, &mut word[..2]);
+    Instruction::decode(u32::from_le_bytes(word)).op
 }
 
 pub(super) fn links(board: &Board) -> Vec<Link> {
