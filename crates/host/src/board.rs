@@ -159,18 +159,31 @@ impl Parallella {
         Err(HostError::new("cycle-limit", message.trim_end()))
     }
 
+    /// Reads for the board's own purposes.
     pub fn read(&mut self, address: u32, size: u32) -> Result<Vec<u8>, Failure> {
+        let mut bytes = vec![0; size as usize];
+        self.chip.read_as_system(address, &mut bytes).map_err(refused)?;
+        Ok(bytes)
+    }
+
+    pub fn write(&mut self, address: u32, bytes: &[u8]) -> Result<(), Failure> {
+        self.chip.write_as_system(address, bytes).map_err(refused)
+    }
+
+    pub fn read_for_host(&mut self, address: u32, size: u32) -> Result<Vec<u8>, Failure> {
         let mut bytes = vec![0; size as usize];
         self.chip.read(address, &mut bytes).map_err(refused)?;
         Ok(bytes)
     }
 
-    pub fn write(&mut self, address: u32, bytes: &[u8]) -> Result<(), Failure> {
-        self.chip.write(address, bytes).map_err(refused)
+    pub fn write_for_host(&mut self, address: u32, bytes: &[u8]) -> Result<(), Failure> {
+        self.chip.write(address, bytes).map_err(refused)?;
+        self.note_write(address, bytes);
+        Ok(())
     }
 
     /// Remembers data that the host gives to a core before starting it.
-    pub fn note_write(&mut self, address: u32, bytes: &[u8]) {
+    fn note_write(&mut self, address: u32, bytes: &[u8]) {
         let core = address >> 20;
         if self.core_started_by(address, bytes).is_some() {
             self.early_writes.remove(&core);

@@ -20,6 +20,7 @@ use crate::{
     protocol::{self, Call, Rectangle, Reply, Request, words},
     regions::Table,
     socket::Socket,
+    witness::Witness,
 };
 
 /// A long sleep looks this often at whether the sleeper is still there.
@@ -60,6 +61,7 @@ pub(crate) struct Service<'a> {
     pub board: Parallella,
     polls: Polls,
     wait: Wait,
+    witness: Witness,
     /// A read whose time has yet to pass.
     unpaid_read: Option<u32>,
     has_had_host: bool,
@@ -76,6 +78,7 @@ impl<'a> Service<'a> {
             board,
             polls: Polls::default(),
             wait: Wait::default(),
+            witness: Witness::default(),
             unpaid_read: None,
             has_had_host: false,
             has_been_reset: false,
@@ -88,12 +91,20 @@ impl<'a> Service<'a> {
 
     /// Lets the cores run with no call, and says whether they have more to do.
     pub fn run_freely(&mut self, cycles: u64) -> Result<bool, HostError> {
+        self.board.chip.note_host_pointers();
         self.board.chip.notice_external_writes();
         self.advance(cycles)?;
         Ok(!self.board.is_still)
     }
 
     pub fn answer(&mut self, request: &Request, caller: &Caller) -> Result<Reply, Failure> {
+        if caller.may_have_used_pointer {
+            self.board.chip.note_host_pointers();
+        }
+        if let Call::Notice(notice) = request.call {
+            self.witness.hear(notice, &self.board.chip);
+            return Ok(Reply::default());
+        }
         if request.wrote_memory || caller.may_have_used_pointer {
             self.board.chip.notice_external_writes();
         }
@@ -126,6 +137,7 @@ impl<'a> Service<'a> {
         }
         outcome?;
         reply.board_is_still = self.board.is_still && !caller.has_company;
+        reply.board_is_checked = self.options.run.check;
         reply.board_is_deaf = reply.board_is_still && !self.board.has_waiting_core();
         Ok(reply)
     }
@@ -142,7 +154,7 @@ impl<'a> Service<'a> {
             Call::Hello { version, hdf_path } => {
                 reply.payload = self.greet(version, hdf_path, caller)?
             }
-            Call::Goodbye | Call::CatchUp { read_address: 0 } => {}
+            Call::Goodbye | Call::CatchUp { read_address: 0 } | Call::Notice(_) => {}
             Call::CatchUp { read_address } => self.poll(read_address, caller)?,
             Call::Read { address, size } => {
                 self.transfer(address, size)?;
@@ -151,20 +163,20 @@ impl<'a> Service<'a> {
                 } else {
                     self.unpaid_read = Some(address);
                 }
-                reply.payload = self.board.read(address, size)?;
+                reply.payload = self.board.read_for_host(address, size)?;
             }
             Call::Write { address, bytes } => {
                 self.transfer(address, bytes.len() as u32)?;
                 if let Some(core) = self.board.core_started_by(address, bytes) {
                     self.prepare_start(core)?;
                 }
-                self.board.write(address, bytes)?;
-                self.board.note_write(address, bytes);
+                self.board.write_for_host(address, bytes)?;
             }
             Call::Sleep { seconds, nanoseconds } => {
                 let length =
                     Duration::from_secs(seconds.into()) + Duration::from_nanos(nanoseconds.into());
                 reply.sleep_for_real = self.sleep(length, caller)?;
+                self.board.chip.note_host_sleep();
             }
             Call::Load { cores, group, path } => {
                 self.load(Path::new(OsStr::from_bytes(path)), cores, group)?;
@@ -303,8 +315,10 @@ impl<'a> Service<'a> {
         }
         let cores = Some(self.board.chip.describe_cores()).filter(|text| !text.is_empty());
         let cores = cores.as_deref().unwrap_or("  no core has been started");
-        let text =
-            format!("the host keeps reading {address:#010x}, but no core can change it\n{cores}");
+        let waits = self.board.chip.describe_waits(Some(address));
+        let text = format!(
+            "the host keeps reading {address:#010x}, but no core can change it\n{cores}\n{waits}"
+        );
         if is_deadlock {
             return Err(HostError::new("deadlock", format!("deadlock: {text}")));
         }

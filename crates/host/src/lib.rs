@@ -17,6 +17,7 @@ mod protocol;
 mod regions;
 mod session;
 mod socket;
+mod witness;
 
 use std::{ffi::OsString, os::fd::OwnedFd, path::Path, process::ExitCode};
 

@@ -99,6 +99,16 @@ pub(crate) enum Call<'a> {
         is_error: bool,
         text: &'a [u8],
     },
+    Notice(Notice<'a>),
+}
+
+/// What the library tells a board that is being checked. It takes no simulated time.
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Notice<'a> {
+    /// A copy through the shared memory.
+    Copied { address: u32, size: u32, is_write: bool },
+    /// The next transfers return to this address in the program's file; zero if unknown.
+    Caller { address: u32, program: &'a [u8] },
 }
 
 /// A call, and what the host did since its last.
@@ -145,6 +155,12 @@ impl<'a> Request<'a> {
             13 => Call::ReadFpga { register: argument(0) },
             14 => Call::WriteFpga { register: argument(0), value: argument(1) },
             15 => Call::Report { is_error: argument(0) != 0, text: payload },
+            16 => Call::Notice(Notice::Copied {
+                address: argument(0),
+                size: argument(1),
+                is_write: argument(2) != 0,
+            }),
+            17 => Call::Notice(Notice::Caller { address: argument(0), program: payload }),
             _ => return None,
         };
         Some(Self {
@@ -166,6 +182,8 @@ pub(crate) struct Reply {
     pub board_is_still: bool,
     /// Nor does any core wait for memory to change.
     pub board_is_deaf: bool,
+    /// The checker wants to hear of every copy and caller.
+    pub board_is_checked: bool,
     /// The sleep should also last its full length by the wall clock.
     pub sleep_for_real: bool,
     pub payload: Vec<u8>,
@@ -180,7 +198,8 @@ impl Reply {
     pub fn encode(&self) -> Vec<u8> {
         let flags = u32::from(self.board_is_still)
             | u32::from(self.sleep_for_real) << 1
-            | u32::from(self.board_is_deaf) << 2;
+            | u32::from(self.board_is_deaf) << 2
+            | u32::from(self.board_is_checked) << 3;
         let mut packet = words(&[self.status.cast_unsigned(), flags]);
         packet.extend(self.payload.iter().take(MAX_PAYLOAD));
         packet

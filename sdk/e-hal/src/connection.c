@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <link.h>
 #include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -44,6 +45,7 @@ static uint32_t board_state; /* the last reply's flags */
 static unsigned transfers_in_a_row; /* beside a still board, with no other call between */
 static struct request unreported; /* flags and counts for the next request */
 static long page_faults;
+static const void *noted_caller; /* the checker forgets it when a program is loaded */
 
 static _Noreturn void stop(bool explain)
 {
@@ -135,6 +137,7 @@ static bool exchange(struct call *call, int fds[2])
     size_t payload_size = size - sizeof call->reply;
     uint32_t operation = call->request.operation;
     bool is_transfer = operation == READ || operation == WRITE || operation == CATCH_UP;
+    noted_caller = operation == LOAD ? NULL : noted_caller;
     board_state = call->reply.flags;
     transfers_in_a_row = is_transfer && board_state & BOARD_IS_STILL ? transfers_in_a_row + 1 : 0;
     if (call->reply.status == REFUSED)
@@ -255,15 +258,61 @@ void corefield_await_rest(void)
         corefield_call(&(struct call){.request = {.operation = CATCH_UP}});
 }
 
+/* Tells the checker something, in a way that changes nothing else about the run. */
+static void notify(struct call *call)
+{
+    pthread_mutex_lock(&lock);
+    if (board_state & BOARD_IS_CHECKED) {
+        struct request saved_request = unreported;
+        uint32_t saved_state = board_state;
+        unsigned saved_transfers = transfers_in_a_row;
+        unreported = (struct request){0};
+        corefield_call(call);
+        unreported = saved_request;
+        board_state = saved_state;
+        transfers_in_a_row = saved_transfers;
+    }
+    pthread_mutex_unlock(&lock);
+}
+
+/* The program itself comes first. */
+static int find_load_address(struct dl_phdr_info *object, size_t size, void *address)
+{
+    (void)size;
+    *(uintptr_t *)address = object->dlpi_addr;
+    return 1;
+}
+
+void corefield_note_caller(const void *return_address)
+{
+    if (!(board_state & BOARD_IS_CHECKED) || return_address == noted_caller)
+        return;
+    noted_caller = return_address;
+    uintptr_t start = 0;
+    dl_iterate_phdr(find_load_address, &start);
+    uint64_t address = (uintptr_t)return_address - start;
+    char path[MAX_PAYLOAD];
+    ssize_t length = readlink("/proc/self/exe", path, sizeof path);
+    notify(&(struct call){.request = {CALLER, .arguments = {address >> 32 ? 0 : address}},
+                          .payload = path,
+                          .payload_size = length < 0 ? 0 : length});
+}
+
 void corefield_note_copy(uint32_t address, size_t size, bool is_write)
 {
     pthread_mutex_lock(&lock);
+    /* A write has been made already, and a read is made after its time has passed. */
+    struct call copied = {.request = {COPIED, .arguments = {address, size, is_write}}};
+    if (is_write)
+        notify(&copied);
     /* While no core can run, the simulator can be told later, and the copy costs just a memcpy. */
     bool can_wait = is_write ? board_state & BOARD_IS_STILL : is_memory_current();
     unreported.flags |= is_write ? WROTE_MEMORY : 0;
     uint32_t bytes = unreported.copied_bytes[is_external(address)] += size;
     if (++unreported.copies == MAX_UNREPORTED_COPIES || bytes > INT32_MAX || !can_wait)
         corefield_call(&(struct call){.request = {CATCH_UP, .arguments = {is_write ? 0 : address}}});
+    if (!is_write)
+        notify(&copied);
     pthread_mutex_unlock(&lock);
 }
 

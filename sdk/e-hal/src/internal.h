@@ -46,6 +46,9 @@ void corefield_await_rest(void);
 /* Accounts for a copy through shared memory: before a read, or after a write. */
 void corefield_note_copy(uint32_t address, size_t size, bool is_write);
 
+/* Tells the checker, if there is one, where in the program the next transfers are made. */
+void corefield_note_caller(const void *return_address);
+
 /* Prints a message, and adds it to the run's findings. corefield_error returns E_ERR. */
 int corefield_error(const char *format, ...) __attribute__((format(printf, 1, 2)));
 void corefield_warning(const char *format, ...) __attribute__((format(printf, 1, 2)));

@@ -28,6 +28,8 @@ enum operation {
     READ_FPGA = 13,
     WRITE_FPGA = 14,
     REPORT = 15,
+    COPIED = 16,
+    CALLER = 17,
 };
 
 enum request_flag {
@@ -40,6 +42,7 @@ enum reply_flag {
     BOARD_IS_STILL = 1,
     SLEEP_FOR_REAL = 2,
     BOARD_IS_DEAF = 4,
+    BOARD_IS_CHECKED = 8,
 };
 
 /* A status is one of these, or else a value for errno. */

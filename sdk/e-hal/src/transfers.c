@@ -94,12 +94,14 @@ static uint32_t locate(const char *function, const void *handle, unsigned row, u
 
 ssize_t e_read(void *handle, unsigned row, unsigned col, off_t place, void *to, size_t size)
 {
+    corefield_note_caller(__builtin_return_address(0));
     uint32_t address = locate(__func__, handle, row, col, place, &size);
     return address != 0 && (size == 0 || corefield_read(address, to, size)) ? (ssize_t)size : E_ERR;
 }
 
 ssize_t e_write(void *handle, unsigned row, unsigned col, off_t place, const void *from, size_t size)
 {
+    corefield_note_caller(__builtin_return_address(0));
     uint32_t address = locate(__func__, handle, row, col, place, &size);
     return address != 0 && (size == 0 || corefield_write(address, from, size)) ? (ssize_t)size : E_ERR;
 }

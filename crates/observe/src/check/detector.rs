@@ -5,6 +5,8 @@
 //! may be *posted*: it then takes effect some time after it is issued, and only a later write on the
 //! same route, once seen, shows that it has arrived. A cell remembers four unordered readers at most.
 
+use std::ops::Range;
+
 use rustc_hash::FxHashSet;
 
 use super::{
@@ -83,6 +85,12 @@ pub struct Posted {
 }
 
 impl Posted {
+    /// The same write, on `route`.
+    #[must_use]
+    pub fn by_way_of(self, route: Option<Route>) -> Self {
+        Self { route, ..self }
+    }
+
     /// Who issued it, when and where.
     pub fn at(&self) -> At {
         self.mark.at()
@@ -130,6 +138,11 @@ impl Detector {
             let cells: usize = self.shadow.pages().map(|page| page.cells.len()).sum();
             self.next_sweep = 2 * self.order.remembered + 4 * self.order.actors() + cells / 32;
         }
+    }
+
+    /// Adds to `signal` all that `actor` has done so far, without what it has come after.
+    pub fn add_progress(&self, signal: &mut Signal, actor: Actor) {
+        signal.see(self.order.latest(actor), None);
     }
 
     /// What is learnt by one who notices that `write` has arrived.
@@ -189,7 +202,19 @@ impl Detector {
 
     /// A read of any span. Says whether it waited, and so learnt of some write.
     pub fn read(&mut self, at: At, address: u32, len: u32, waits: &mut dyn Waits) -> bool {
-        let (mark, mut learnt) = (self.mark(at), false);
+        let issued = self.post(at, None);
+        self.read_as(&issued, address, len, waits)
+    }
+
+    /// The same for a read that was issued earlier.
+    pub fn read_as(
+        &mut self,
+        read: &Posted,
+        address: u32,
+        len: u32,
+        waits: &mut dyn Waits,
+    ) -> bool {
+        let (mark, at, mut learnt) = (read.mark, read.at(), false);
         self.update(address, len, |this, address, mut cell, mut extra| {
             let (write, mut latest) = (cell.write, mark);
             if let Some(hazard) = this.hazard_after(write, extra.route, mark.stamp) {
@@ -199,8 +224,11 @@ impl Detector {
                         latest.stamp = latest.stamp.with(Stamp::CAREFUL);
                     }
                     wait => {
-                        let signal = this.order.signal_of(write.stamp, extra.route);
-                        let signal = if wait == Wait::Barrier { signal.settled() } else { signal };
+                        let mut signal = this.order.signal_of(write.stamp, extra.route);
+                        if wait == Wait::Barrier {
+                            signal.join(&this.release(at.actor));
+                            signal = signal.settled();
+                        }
                         this.acquire(at.actor, &signal);
                         (latest, learnt) = (this.mark(at), true);
                     }
@@ -238,6 +266,12 @@ impl Detector {
         Posted { mark: self.mark(at), route }
     }
 
+    /// An access that was issued in the cycle of `at`, though its actor may have gone on since.
+    pub fn recall(&mut self, at: At) -> Posted {
+        let stamp = self.order.stamp_exactly(at.actor, at.cycle);
+        Posted { mark: Mark { stamp, site: at.site }, route: None }
+    }
+
     /// Lets a write take effect.
     pub fn land(&mut self, write: &Posted, address: u32, len: u32, waits: &mut dyn Waits) {
         let Posted { mark, route } = *write;
@@ -262,9 +296,14 @@ impl Detector {
         self.set_unwritten(address, len, false);
     }
 
-    /// Notes that `actor` waits on a span, so that later writes to it do not race with its reads.
-    pub fn note_flag(&mut self, actor: Actor, address: u32, len: u32) {
-        self.flags.extend((0..len).map(|byte| (address.wrapping_add(byte), actor)));
+    /// A write that wipes a span: it meets the writes there, and then leaves no trace.
+    pub fn erase(&mut self, write: &Posted, address: u32, len: u32) {
+        for (base, bytes) in pieces(address, len) {
+            if self.shadow.peek(base).is_some() {
+                self.land(write, base + bytes.start, bytes.len() as u32, &mut Wait::Flag);
+            }
+        }
+        self.clear(address, len);
     }
 
     /// Forgets a span's history, and makes it unwritten.
@@ -306,6 +345,35 @@ impl Detector {
         let page = self.shadow.peek(address)?;
         let write = page.cells[((address % PAGE_BYTES) >> page.shift) as usize].write;
         write.is_access().then(|| write.at())
+    }
+
+    /// The last byte of a span that has been written, and by what.
+    pub fn highest_write(&self, address: u32, len: u32) -> Option<(u32, At)> {
+        let written = self.cells(address, len).filter(|(_, cell)| cell.write.is_access());
+        written.last().map(|(bytes, cell)| (bytes.end - 1, cell.write.at()))
+    }
+
+    /// The accesses to a span that are remembered, each with its address.
+    pub fn accesses(&self, address: u32, len: u32) -> impl Iterator<Item = (u32, At)> {
+        self.cells(address, len).flat_map(|(bytes, cell)| {
+            let marks = [cell.write, cell.read].into_iter().filter(|mark| mark.is_access());
+            marks.map(move |mark| (bytes.start, mark.at()))
+        })
+    }
+
+    /// The cells that exist for a span, each with the part of the span that it covers.
+    fn cells(&self, address: u32, len: u32) -> impl Iterator<Item = (Range<u32>, Cell)> {
+        let pages = pieces(address, len)
+            .filter_map(|(base, bytes)| Some((base, bytes, self.shadow.peek(base)?)));
+        pages.flat_map(|(base, bytes, page)| {
+            (bytes.start >> page.shift..=(bytes.end - 1) >> page.shift).map(move |index| {
+                let (start, end) = (index << page.shift, (index + 1) << page.shift);
+                (
+                    base + start.max(bytes.start)..base + end.min(bytes.end),
+                    page.cells[index as usize],
+                )
+            })
+        })
     }
 
     #[inline(always)]

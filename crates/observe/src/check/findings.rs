@@ -12,22 +12,18 @@ use crate::Frame;
 const MAX_OF_A_KIND: usize = 50;
 const MAX_NAMED: usize = 4;
 
-/// A finding that has been made.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct FindingId(usize);
-
+#[derive(Clone)]
 struct Entry {
     report: Report,
     actors: BTreeSet<String>,
-    is_withdrawn: bool,
 }
 
 /// The findings of one run.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Findings {
     suppressions: Suppressions,
     entries: Vec<Entry>,
-    by_place: FxHashMap<(Kind, Vec<Frame>), Option<FindingId>>,
+    by_place: FxHashMap<(Kind, Vec<Frame>), Option<usize>>,
     left_out: FxHashMap<Kind, usize>,
 }
 
@@ -52,53 +48,35 @@ impl Findings {
         Suppressions::read(&options.suppress).map(Self::new)
     }
 
-    /// Adds a report, or its actors to an earlier one about the same lines. Gives `None` for one
-    /// that is left out.
-    pub fn add(&mut self, report: Report) -> Option<FindingId> {
+    /// Adds a report, or its actors to an earlier one about the same lines.
+    pub fn add(&mut self, report: Report) {
         if self.suppressions.covers(&report) {
-            return None;
+            return;
         }
         let mut places: Vec<Frame> = report.sides.iter().map(place).collect();
         places.sort();
         let actors: Vec<String> = report.sides.iter().map(|side| side.actor.clone()).collect();
-        let id = *self.by_place.entry((report.kind, places)).or_insert_with(|| {
+        let index = *self.by_place.entry((report.kind, places)).or_insert_with(|| {
             let alike = self.entries.iter().filter(|entry| entry.report.kind == report.kind);
             if alike.count() == MAX_OF_A_KIND {
                 *self.left_out.entry(report.kind).or_default() += 1;
                 return None;
             }
-            self.entries.push(Entry { report, actors: BTreeSet::new(), is_withdrawn: false });
-            Some(FindingId(self.entries.len() - 1))
+            self.entries.push(Entry { report, actors: BTreeSet::new() });
+            Some(self.entries.len() - 1)
         });
-        let entry = &mut self.entries[id?.0];
-        entry.actors.extend(actors);
-        entry.is_withdrawn = false;
-        id
-    }
-
-    /// Notes that another actor shows a finding too.
-    pub fn add_actor(&mut self, id: FindingId, actor: String) {
-        self.entries[id.0].actors.insert(actor);
-    }
-
-    /// Takes back a finding that later events have explained, until it is added again.
-    pub fn withdraw(&mut self, id: FindingId) {
-        self.entries[id.0].is_withdrawn = true;
+        if let Some(index) = index {
+            self.entries[index].actors.extend(actors);
+        }
     }
 
     /// The findings for the run record, in the order of their discovery, followed by those of `last`.
     pub fn finish(&self, last: impl IntoIterator<Item = Report>) -> Vec<Finding> {
-        let mut all = Self::new(self.suppressions.clone());
-        all.left_out.clone_from(&self.left_out);
-        for entry in self.entries.iter().filter(|entry| !entry.is_withdrawn) {
-            if let Some(id) = all.add(entry.report.clone()) {
-                all.entries[id.0].actors.clone_from(&entry.actors);
-            }
-        }
-        last.into_iter().for_each(|report| _ = all.add(report));
+        let mut all = self.clone();
+        last.into_iter().for_each(|report| all.add(report));
         let mut findings = Vec::new();
         // From the back, so that the last of each kind says how many more there were.
-        for Entry { mut report, actors, .. } in all.entries.into_iter().rev() {
+        for Entry { mut report, actors } in all.entries.into_iter().rev() {
             let is_shown = |actor: &&String| report.sides.iter().any(|side| side.actor == **actor);
             let others: Vec<&str> =
                 actors.iter().filter(|actor| !is_shown(actor)).map(String::as_str).collect();

@@ -1,11 +1,9 @@
 //! Finds races, ordering hazards and uses of memory that nobody wrote.
 //!
-//! There are three layers. A [`Detector`] follows accesses and synchronisation, and yields the pairs
-//! of accesses that nothing orders. [`Findings`] turns [`Report`]s into text, once each. A
-//! [`Checker`] joins the two for chips whose kernels are source code; a chip that runs machine code
-//! uses them directly, since it must work out for itself which loads poll.
+//! A [`Detector`] follows accesses and synchronisation, and yields the pairs of accesses that
+//! nothing orders. The chip puts names and lines to them in a [`Report`], and [`Findings`] turns
+//! reports into text, once each.
 
-mod checker;
 mod clock;
 mod detector;
 mod findings;
@@ -17,9 +15,8 @@ mod suppress;
 #[cfg(test)]
 mod tests;
 
-pub use checker::{Checker, Unwritten};
 pub use detector::{Conflict, Detector, Hazard, Posted, Touch, Wait, Waits};
-pub use findings::{FindingId, Findings};
+pub use findings::Findings;
 pub use order::{Route, Signal};
 pub use report::{Kind, Report, Side, Use};
 pub use suppress::{SuppressError, Suppressions};

@@ -136,6 +136,18 @@ impl Order {
         *latest
     }
 
+    /// The stamp of `cycle`, even if the actor has later ones.
+    pub fn stamp_exactly(&mut self, actor: Actor, cycle: u64) -> Stamp {
+        let stamp = Stamp(u64::from(actor.0) << ACTOR_SHIFT | cycle.min(MAX_CYCLE) << TICK_SHIFT);
+        let latest = &mut self.stamps[actor.index()];
+        latest.0 = latest.0.max(stamp.0);
+        stamp
+    }
+
+    pub fn latest(&self, actor: Actor) -> Stamp {
+        self.stamps[actor.index()]
+    }
+
     /// What the actor of `stamp` knew then. If that has been forgotten it is something later,
     /// which can hide a race but cannot invent one.
     pub fn known_at(&self, stamp: Stamp) -> &Signal {

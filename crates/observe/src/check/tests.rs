@@ -128,21 +128,19 @@ fn the_first_race_is_found_when_a_plain_vector_clock_finds_it() {
     assert_eq!(longest, 199);
 }
 
-fn line(checker: &mut Checker, line: u32) -> Site {
-    let (file, function) = (Some("src/kernel.c".to_owned()), Some("step".to_owned()));
-    checker.site_of(vec![Frame { file, function, line: Some(line), pc: None }])
-}
-
 #[test]
 fn the_same_race_on_many_cores_is_one_finding() {
-    let mut checker = Checker::default();
-    checker.allocate(DATA, 8, "total");
-    let site = line(&mut checker, 7);
-    for core in 0..8 {
-        let actor = checker.actor(&format!("core {core}"));
-        checker.write(At { actor, cycle: 10 + core, site }, DATA, 4, None);
-    }
-    let [finding] = &checker.findings()[..] else { panic!("expected one finding") };
+    let side = |core: u64| {
+        let mut side = Side::new(format!("core {core}"), "writes");
+        let (file, function) = (Some("src/kernel.c".to_owned()), Some("step".to_owned()));
+        side.backtrace = vec![Frame { file, function, line: Some(7), pc: None }];
+        (side.cycle, side.address, side.variable) =
+            (Some(10 + core), Some(DATA), Some("total".into()));
+        side
+    };
+    let mut findings = Findings::default();
+    (0..7).for_each(|core| findings.add(Report::race(side(core), side(core + 1)).help("lock it")));
+    let [finding] = &findings.finish([])[..] else { panic!("expected one finding") };
     assert_eq!(finding.details["actors"].as_array().unwrap().len(), 8);
     let expected = "\
 error[race]: core 0 writes `total` and core 1 writes it, in no set order
@@ -155,21 +153,8 @@ error[race]: core 0 writes `total` and core 1 writes it, in no set order
   |     in step at src/kernel.c:7
   |
   = note: the same goes for core 2, core 3, core 4, core 5 and 2 more
-";
-    assert!(finding.message.starts_with(expected), "{}", finding.message);
-}
-
-#[test]
-fn copying_keeps_bytes_unwritten_and_only_a_use_is_a_finding() {
-    let mut checker = Checker::default();
-    let at = At { actor: checker.actor("core"), cycle: 0, site: line(&mut checker, 1) };
-    checker.write(at, DATA, 3, None);
-    checker.copy(at, DATA, FLAG + 254, 4);
-    assert_eq!(checker.read(at, FLAG + 254, 3), None);
-    let value = checker.read(at, FLAG + 257, 1).unwrap();
-    assert!(checker.findings().is_empty());
-    checker.used(at, value, Use::Branch);
-    assert_eq!(checker.findings()[0].kind, "uninitialised");
+  = help: lock it";
+    assert_eq!(finding.message, expected);
 }
 
 #[test]
@@ -191,7 +176,7 @@ fn a_rule_must_match_one_side_in_every_key() {
         ("race file=a.c line=6", false),
     ] {
         let rules = Suppressions::parse(Path::new("s"), &format!("format = 1\n{rule}")).unwrap();
-        assert_eq!(Findings::new(rules).add(report.clone()).is_none(), covers, "{rule}");
+        assert_eq!(Findings::new(rules).finish([report.clone()]).is_empty(), covers, "{rule}");
     }
 }
 

@@ -1,5 +1,8 @@
 //! Telling the user what the cores are doing, and what went wrong.
 
+mod deadlock;
+mod host;
+
 use corefield_fabric::{Finding, Record};
 use serde_json::json;
 
@@ -13,6 +16,7 @@ const MAX_WARNINGS: usize = 100;
 /// The most kinds of core that one message describes, and the most cores that it names of each.
 const MAX_LINES: usize = 16;
 const MAX_NAMED: usize = 4;
+const DEADLOCK: &str = "cores are waiting, and nothing is left that could wake them";
 
 /// What a core is doing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -110,26 +114,30 @@ impl Board {
                 None => kinds.push((text, vec![id])),
             }
         }
-        let line = |(text, cores): &(String, Vec<u32>)| {
-            let named: Vec<String> =
-                cores.iter().take(MAX_NAMED).map(|id| format!("{id:#05x}")).collect();
-            let who = match cores.len() {
-                1 => self.layout.core_name(cores[0]),
-                ..=MAX_NAMED => format!("cores {}", named.join(", ")),
-                count => format!("cores {} and {} more", named.join(", "), count - MAX_NAMED),
-            };
-            format!("  {who}: {text}")
-        };
+        let line = |(text, ids): &(String, Vec<u32>)| format!("  {}: {text}", self.name_cores(ids));
         let mut lines: Vec<String> = kinds.iter().take(MAX_LINES).map(line).collect();
         let rest: usize = kinds.iter().skip(MAX_LINES).map(|(_, cores)| cores.len()).sum();
         lines.extend((rest > 0).then(|| format!("  and {rest} more cores")));
         lines.join("\n")
     }
 
+    fn name_cores(&self, ids: &[u32]) -> String {
+        let named: Vec<String> =
+            ids.iter().take(MAX_NAMED).map(|id| format!("{id:#05x}")).collect();
+        match ids.len() {
+            1 => self.layout.core_name(ids[0]),
+            ..=MAX_NAMED => format!("cores {}", named.join(", ")),
+            count => format!("cores {} and {} more", named.join(", "), count - MAX_NAMED),
+        }
+    }
+
     /// Adds the cycles, instructions, findings and the list of cores to `record`.
     pub fn fill_record(&self, record: &mut Record) {
         (record.cycles, record.instructions) = (Some(self.now), Some(self.instructions()));
         record.findings.extend(self.findings.iter().cloned());
+        if let Some(last) = record.findings.last_mut().filter(|last| last.kind == "deadlock") {
+            last.details = self.deadlock_report(DEADLOCK, None).finding().details;
+        }
         let core = |node: &Node| {
             let (state, status) = match node.core_state() {
                 CoreState::Exited(status) => ("exited".to_owned(), Some(status)),
@@ -181,10 +189,11 @@ impl Board {
             }
             if states.contains(&CoreState::Polling) || self.nodes.iter().any(Node::waits_at_barrier)
             {
-                return failure(
+                let (cores, waits) = (self.describe_cores(), self.describe_waits(None));
+                return Err(Error::new(
                     "deadlock",
-                    "deadlock: cores are waiting, and nothing is left that could wake them",
-                );
+                    format!("deadlock: {DEADLOCK}\n{cores}\n{waits}"),
+                ));
             }
         }
         if activity == Activity::Running || only_loops && max_cycles.is_some() {
