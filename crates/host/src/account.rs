@@ -22,11 +22,14 @@ pub(crate) struct Account {
     findings: Vec<Finding>,
     /// Why another run might take a different number of cycles.
     variations: BTreeSet<&'static str>,
+    /// The address that the host was polling when it was stopped for a deadlock.
+    pub awaited: Option<u32>,
 }
 
 impl Account {
     pub fn new() -> Self {
-        Self { started: Instant::now(), findings: Vec::new(), variations: BTreeSet::new() }
+        let (findings, variations, awaited) = Default::default();
+        Self { started: Instant::now(), findings, variations, awaited }
     }
 
     /// Records a message that has been shown already, and says whether it is new.
@@ -58,6 +61,9 @@ impl Account {
         let mut record = Record::new(chip.layout().name());
         chip.fill_record(&mut record);
         record.findings.extend(self.findings.iter().cloned());
+        if let Some(last) = record.findings.last_mut().filter(|_| self.awaited.is_some()) {
+            last.details = chip.wait_details(self.awaited);
+        }
         let host = json!({
             "cycles_may_vary": !self.variations.is_empty(),
             "reasons": self.variations,

@@ -320,6 +320,7 @@ impl<'a> Service<'a> {
             "the host keeps reading {address:#010x}, but no core can change it\n{cores}\n{waits}"
         );
         if is_deadlock {
+            self.account.awaited = Some(address);
             return Err(HostError::new("deadlock", format!("deadlock: {text}")));
         }
         self.wait.has_warned = true;

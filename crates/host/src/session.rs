@@ -101,7 +101,7 @@ impl<'a> Session<'a> {
         };
         // A host that was started directly is still waiting, so the record is there when it ends.
         let saved = self.service.save_record().map_err(report_error);
-        if outcome.is_err() {
+        if outcome.is_err() || self.owner_has_left && saved.is_err() {
             self.stop_clients();
         }
         if let Some(mut monitor) = monitor {

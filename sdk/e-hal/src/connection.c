@@ -344,7 +344,8 @@ void corefield_warning(const char *format, ...)
     va_end(arguments);
 }
 
-/* Waits until the simulator hangs up, by when one that this program started has saved its record. */
+/* Waits until the simulator hangs up, by when one that this program started has saved its record.
+   A last message says that the run has failed all the same, as when --check finds an error. */
 __attribute__((destructor)) static void say_goodbye(void)
 {
     if (simulator < 0 || pthread_mutex_trylock(&lock) != 0)
@@ -353,10 +354,15 @@ __attribute__((destructor)) static void say_goodbye(void)
         fflush(stdout);
         is_stopping = true;
         exchange(&(struct call){.request = {.operation = GOODBYE}}, NULL);
-        char nothing;
-        while (read(simulator, &nothing, 1) < 0 && errno == EINTR)
+        char message;
+        ssize_t length;
+        while ((length = read(simulator, &message, 1)) < 0 && errno == EINTR)
             continue;
         disconnect();
+        if (length > 0) {
+            fflush(NULL);
+            _exit(EXIT_FAILURE);
+        }
     }
     pthread_mutex_unlock(&lock);
 }

@@ -1,11 +1,14 @@
 //! The report of a deadlock: where each core waits, for what, and who could have ended the wait.
 
+use std::collections::BTreeMap;
+
 use corefield_observe::{
     Frame,
     check::{Kind, Report, Side},
 };
+use serde_json::Value;
 
-use super::{CoreState, MAX_LINES};
+use super::{CoreState, DEADLOCK, MAX_LINES};
 use crate::{
     Board,
     chip::node::State,
@@ -37,11 +40,17 @@ impl Board {
     /// What each waiting core waits for, with its backtrace and the last write there. With
     /// `host_reads`, the host waits too, on that address.
     pub fn describe_waits(&self, host_reads: Option<u32>) -> String {
-        self.deadlock_report("", host_reads).body()
+        self.deadlock_report(host_reads).body()
     }
 
-    pub(super) fn deadlock_report(&self, headline: &str, host_reads: Option<u32>) -> Report {
-        let (mut report, all) = (Report::new(Kind::Deadlock, headline), self.waiters());
+    /// The same, as the fields of a finding in the run record.
+    #[doc(hidden)]
+    pub fn wait_details(&self, host_reads: Option<u32>) -> BTreeMap<String, Value> {
+        self.deadlock_report(host_reads).finding().details
+    }
+
+    fn deadlock_report(&self, host_reads: Option<u32>) -> Report {
+        let (mut report, all) = (Report::new(Kind::Deadlock, DEADLOCK), self.waiters());
         if let Some(address) = host_reads {
             let mut side = Side::new("the host", "polls");
             (side.address, side.variable) = (Some(address), self.name_at(address, 0));

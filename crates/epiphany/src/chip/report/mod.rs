@@ -136,7 +136,7 @@ impl Board {
         (record.cycles, record.instructions) = (Some(self.now), Some(self.instructions()));
         record.findings.extend(self.findings.iter().cloned());
         if let Some(last) = record.findings.last_mut().filter(|last| last.kind == "deadlock") {
-            last.details = self.deadlock_report(DEADLOCK, None).finding().details;
+            last.details = self.wait_details(None);
         }
         let core = |node: &Node| {
             let (state, status) = match node.core_state() {
