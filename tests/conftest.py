@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-HERE = Path(__file__).parent
+HERE = Path(__file__).parent / "parallella"
 REPOSITORY = HERE.parents[1]
 COREFIELD = os.environ.get("COREFIELD", str(REPOSITORY / "target/debug/corefield"))
 COMPILERS = {"native": "gcc", "i386": "gcc -m32", "arm": "arm-linux-gnueabihf-gcc"}
@@ -65,10 +65,16 @@ class Bench:
 
     def on_board(self, *command, options=(), **keywords):
         """Runs a host command under `corefield host`. The result has the run's record too."""
+        return self.recorded("host", *options, "--", *command, **keywords)
+
+    def on_chip(self, *arguments):
+        """The same for `corefield run`."""
+        return self.recorded("run", *arguments)
+
+    def recorded(self, subcommand, *arguments, **keywords):
         record = self.folder / "record.json"
         record.unlink(missing_ok=True)
-        words = (COREFIELD, "host", "--record", record, *options, "--", *command)
-        result = self.run(*words, **keywords)
+        result = self.run(COREFIELD, subcommand, "--record", record, *arguments, **keywords)
         result.record = json.loads(record.read_text()) if record.exists() else None
         result.kinds = [finding["kind"] for finding in (result.record or {}).get("findings", [])]
         return result
