@@ -39,7 +39,9 @@ class Bench:
 
     def build(self, name: str, rounds: int) -> Path:
         program = self.folder / f"{name}-{rounds}.elf"
-        script = 'eval "$("$0" sdk env)" && e-gcc -T "$EPIPHANY_HOME/bsps/current/internal.ldf" "$@"'
+        script = (
+            'eval "$("$0" sdk env)" && e-gcc -T "$EPIPHANY_HOME/bsps/current/internal.ldf" "$@"'
+        )
         source = HERE / "programs" / f"{name}.c"
         options = ["-O2", f"-DROUNDS={rounds}", str(source), "-le-lib", "-o", str(program)]
         subprocess.run(["sh", "-c", script, self.corefield, *options], check=True)
@@ -106,7 +108,12 @@ def errors(bench: Bench, names: list[str]) -> None:
         exact = bench.once(program, "--cores all --set schedule.window=1")
         if usual.output != exact.output:
             raise SystemExit(f"{name}: the output depends on the window")
-        row(name, f"{usual.cycles:,}", f"{exact.cycles:,}", f"{usual.cycles / exact.cycles - 1:+.2%}")
+        row(
+            name,
+            f"{usual.cycles:,}",
+            f"{exact.cycles:,}",
+            f"{usual.cycles / exact.cycles - 1:+.2%}",
+        )
 
 
 def start(bench: Bench) -> None:

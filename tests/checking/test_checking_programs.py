@@ -99,7 +99,10 @@ def test_a_report_has_both_sides_and_says_what_to_do(bench):
     source = HERE / "faulty/delay_for_flag.c"
     text = run(bench, source, ["-O2"], "--check").record["findings"][0]["message"]
     text = re.sub(r"(cycle|pc) \w+", r"\1 N", text.replace(str(source), source.name))
-    assert re.sub(r"0x8090\w{4}", "ADDRESS", text) == (HERE / "delay_for_flag.txt").read_text().rstrip()
+    assert (
+        re.sub(r"0x8090\w{4}", "ADDRESS", text)
+        == (HERE / "delay_for_flag.txt").read_text().rstrip()
+    )
 
 
 def test_a_finding_on_sixteen_cores_is_printed_once(bench):

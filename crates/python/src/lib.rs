@@ -3,6 +3,11 @@
 //! Python has the public classes, with their types and documentation. This side trusts none of what
 //! it is given: a wrong argument is an exception, and never a panic.
 
+#![expect(
+    clippy::unit_arg,
+    reason = "`.into()` turns any result into a `Datum`, and `()` into None"
+)]
+
 mod bytes;
 mod datum;
 mod epiphany;

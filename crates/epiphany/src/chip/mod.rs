@@ -49,7 +49,6 @@ pub use options::{BoardOptions, EngineKind};
 pub use report::CoreState;
 pub use run::Activity;
 use spin::Watch;
-pub(crate) use traffic::Carried;
 use writers::Writers;
 
 use crate::{

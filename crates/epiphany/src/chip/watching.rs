@@ -5,7 +5,6 @@ use std::cell::RefCell;
 use super::Board;
 use crate::{
     Program,
-    cpu::pipeline::Timing,
     engine::{Core, Tally},
     layout::Place,
     watch::{Agent, Event, Origin, Probe},
@@ -98,10 +97,6 @@ impl Board {
 
     pub(crate) fn program(&self, node: usize) -> Option<&Program> {
         self.nodes[node].program.as_ref()
-    }
-
-    pub(crate) fn timing(&self) -> &Timing {
-        &self.engine.rules.timing
     }
 
     /// Where the core's cycles have gone since its program was loaded, up to its own clock. That

@@ -69,7 +69,8 @@ impl Handle {
                 let mut host = state.side("the host", "reads", site);
                 host.variable = Some("DDR".to_owned());
                 let mut write = transfer.clone();
-                ("writes".clone_into(&mut write.action), write.variable.clone_from(&host.variable));
+                "writes".clone_into(&mut write.action);
+                write.variable.clone_from(&host.variable);
                 Report::race(write, host)
                     .note(format!("the transfer ends in cycle {end}"))
                     .help("call `finish` before reading the result")
@@ -98,7 +99,7 @@ impl State {
         written: impl Fn(&mut dyn FnMut(Segment)),
     ) {
         if self.checker.is_some() {
-            self.check_staged_rows(ocm, site, &written);
+            self.check_staged_rows(ocm, site, written);
         }
     }
 
@@ -106,7 +107,7 @@ impl State {
         &self,
         ocm: &Handle,
         site: Site,
-        written: &dyn Fn(&mut dyn FnMut(Segment)),
+        written: impl Fn(&mut dyn FnMut(Segment)),
     ) {
         for staged in &self.bus.borrow().queue {
             let Some((storage, view)) = &staged.source else { continue };

@@ -83,7 +83,7 @@ impl Findings {
             let named = others[..others.len().min(MAX_NAMED)].join(", ");
             match others.len() {
                 0 => {}
-                ..=MAX_NAMED => report = report.note(format!("the same goes for {named}")),
+                1..=MAX_NAMED => report = report.note(format!("the same goes for {named}")),
                 count => {
                     let more = count - MAX_NAMED;
                     report = report.note(format!("the same goes for {named} and {more} more"));

@@ -228,7 +228,7 @@ fn what_does_not_fit_is_refused() {
 
 #[test]
 fn no_plan_gets_an_error_from_the_checker_and_the_profile_adds_up() {
-    let n = 50;
+    let n: usize = 50;
     let a: Vec<f64> = (0..n * n).map(|at| 0.5_f64.powi((at / n).abs_diff(at % n) as i32)).collect();
     let small =
         ["cmx.slice_kib=4", "cmx.tile_kib=4", "cmx.code_kib=2", "shave.count=2", "cmx.slices=2"];

@@ -35,12 +35,14 @@ pub(crate) fn run(
         }
         drop(sender);
         // After an error no point starts, but those that are running are still stored.
-        receiver.into_iter().fold(Ok(()), |earlier, (key, outcome)| {
+        let mut first_error = Ok(());
+        for (key, outcome) in receiver {
             let stored = outcome.and_then(|outcome| finished(key, outcome));
             if stored.is_err() {
                 next.store(jobs.len(), Relaxed);
             }
-            earlier.and(stored)
-        })
+            first_error = first_error.and(stored);
+        }
+        first_error
     })
 }
