@@ -92,6 +92,6 @@ fn the_study_writes_its_page_and_data_or_nothing() {
     let page = fs::read_to_string(out.join("index.html")).unwrap();
     assert!(page.contains("<td>a.csv</td><td>40</td><td>myriad1</td><td>leon</td><td>converged"));
     let links: Vec<_> =
-        page.split("href=\"").skip(1).filter_map(|at| at.split('"').next()).collect();
+        page.split("<a href=\"").skip(1).filter_map(|at| at.split('"').next()).collect();
     assert!(links.len() == 9 && links.iter().all(|link| out.join(link).is_file()));
 }

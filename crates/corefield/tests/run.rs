@@ -61,7 +61,7 @@ fn the_record_is_the_same_on_both_engines_but_for_wall() {
         });
         let expected = json!({
             "format": 1, "machine": "e16", "cycles": cycles, "instructions": instructions,
-            "findings": [], "cores": [core],
+            "skipped_instructions": 0, "findings": [], "cores": [core],
         });
         assert_eq!(record, expected);
     }

@@ -40,7 +40,8 @@ fn both_chips_stop_and_say_where_each_core_was() {
         });
         let message = message_of(&chip);
         assert!(outcome.is_err() && message.contains("SHAVE 3"), "{message}");
-        assert!(message.contains(&at(line + 6)), "{message}");
+        // The engine has got no further than the first pause, however far the task has run ahead.
+        assert!(message.contains(&at(line + if awaits { 3 } else { 6 })), "{message}");
         assert!(message.contains(&format!("LEON 0 waits at {}", at(line + 9))), "{message}");
     }
 }

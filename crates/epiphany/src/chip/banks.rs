@@ -88,18 +88,19 @@ impl Board {
         Some((node, self.parameters.timing.bank(offset)? as usize))
     }
 
-    /// Counts reads or writes that have come through the mesh. Call it before they take effect.
+    /// Counts reads or writes that have come through the mesh, the last of them in cycle `time`.
+    /// Call it before they take effect.
     #[inline]
-    pub(super) fn count_incoming(&mut self, place: Place, items: u64) {
+    pub(super) fn count_incoming(&mut self, place: Place, items: u64, time: u64) {
         let Some((node, bank)) = self.bank_at(place) else { return };
         self.banks[node].banks[bank].incoming += items;
-        self.add_to_batch(node, items);
+        self.add_to_batch(node, items, time);
     }
 
     /// Books a bank for DMA's reads, and returns the cycle by which they are done.
     pub(super) fn book_bank(&mut self, place: Place, items: u64) -> u64 {
         let Some((node, bank)) = self.bank_at(place) else { return self.now };
-        self.add_to_batch(node, items);
+        self.add_to_batch(node, items, self.now);
         let bank = &mut self.banks[node].banks[bank];
         let spare = WHOLE.saturating_sub(bank.taken).max(LEAST_SPARE);
         bank.free = bank.free.max(self.now * TICKS) + items * TICKS * WHOLE / spare;
@@ -112,19 +113,19 @@ impl Board {
     }
 
     #[inline]
-    fn add_to_batch(&mut self, node: usize, items: u64) {
+    fn add_to_batch(&mut self, node: usize, items: u64, time: u64) {
         self.banks[node].batch += items;
         if self.banks[node].batch >= BATCH {
-            self.end_batch(node);
+            self.end_batch(node, time.max(self.now));
         }
     }
 
     #[cold]
-    fn end_batch(&mut self, node: usize) {
+    fn end_batch(&mut self, node: usize, time: u64) {
         let cycles = self.sample(node);
         let Banks { banks, batch, since, .. } = &mut self.banks[node];
-        let elapsed = (self.now - *since).max(1);
-        (*batch, *since) = (0, self.now);
+        let elapsed = time.saturating_sub(*since).max(1);
+        (*batch, *since) = (*batch % BATCH, time.max(*since));
         let (mut to_data, mut to_fetch) = (0, 0);
         for bank in banks {
             let Bank { incoming, accesses, fetched, free, .. } = *bank;

@@ -18,7 +18,7 @@ impl Board {
         self.note_lateness(node, time, &transaction);
         match transaction {
             Transaction::Write { place, data, tag, by } => {
-                self.count_incoming(place, data.items.into());
+                self.count_incoming(place, data.items.into(), time);
                 self.write_place(place, data.bytes(), by);
                 match tag {
                     Tag::Store | Tag::Dma => {}
@@ -27,7 +27,7 @@ impl Board {
                 }
             }
             Transaction::Load { place, size, from, test_set } => {
-                self.count_incoming(place, 1);
+                self.count_incoming(place, 1, time);
                 let value = self.load_place(place, size, test_set, self.nodes[from].asking);
                 let passage =
                     self.mesh.write(Flight::single(Sender::Reply, node, from, time, size));
@@ -35,7 +35,7 @@ impl Board {
             }
             Transaction::Copy { place, size, items, to, tag, by } => {
                 let mut data = Data::zeros(size, items);
-                self.count_incoming(place, items.into());
+                self.count_incoming(place, items.into(), time);
                 self.read_place(place, data.bytes_mut(), by);
                 self.send_write(node, time, to, data, tag, by);
             }

@@ -44,6 +44,8 @@ pub(super) enum Sender {
     /// A run of the core's stores, which [`Mesh::depart`] spaces out one by one.
     Train,
     Dma,
+    /// A long burst of DMA. Its items are really spread out, so other traffic slips between them.
+    Stream,
 }
 
 /// Transactions that travel back to back.
@@ -101,6 +103,8 @@ impl Side {
 struct Router {
     /// By the side on which the next router is entered.
     links: [u64; PORTS],
+    /// The cycles of each link's backlog that hold up only streams.
+    gaps: [u8; PORTS],
     /// The way from the node into its router: for DMA, and for the core's stores.
     entry: u64,
     stores: u64,
@@ -222,7 +226,8 @@ impl Mesh {
         let (cols, routers) = (self.cols, &mut self.routers[network as usize]);
         let (busy, start) = (items * interval * TICKS, &mut routers[from]);
         let mut tick = time * TICKS;
-        if sender == Sender::Dma {
+        let is_dma = matches!(sender, Sender::Dma | Sender::Stream);
+        if is_dma {
             tick = tick.max(start.entry);
         } else if sender == Sender::Core && network == Network::Write {
             tick = tick.max(start.stores);
@@ -235,7 +240,7 @@ impl Mesh {
         let (mut node, mut col, last_col) = (from, from % cols, to % cols);
         let (mut hops, mut side) = (0, Side::Core);
         // DMA's links stay booked for its wait in the node, so that no later store overtakes it.
-        let booked = if sender == Sender::Dma { tick } else { time * TICKS };
+        let booked = if is_dma { tick } else { time * TICKS };
         loop {
             // The next router, and the side on which it is entered.
             let (next, port) = match (col.cmp(&last_col), node.cmp(&to)) {
@@ -245,7 +250,8 @@ impl Mesh {
                 (_, Greater) => (node - cols, Side::South),
                 (_, Equal) => (node, Side::Core),
             };
-            let link = &mut routers[node].links[port as usize];
+            let Router { links, gaps, .. } = &mut routers[node];
+            let (link, gaps) = (&mut links[port as usize], &mut gaps[port as usize]);
             if let Some(crossings) = &mut crossings {
                 let waited = link.saturating_sub(tick) / TICKS;
                 crossings.push(Crossing { node, from: side, items, waited });
@@ -254,7 +260,13 @@ impl Mesh {
                 let bytes = if network == Network::Read { 0 } else { items * u64::from(size) };
                 loads[node][port as usize].add(bytes, items * interval);
             }
-            tick = tick.max(*link);
+            if sender == Sender::Stream || *link <= booked {
+                *gaps = 0;
+            }
+            tick = tick.max(link.saturating_sub(u64::from(*gaps) * TICKS));
+            if sender == Sender::Stream {
+                *gaps = items as u8;
+            }
             *link = booked.max(*link) + busy;
             if port == Side::Core {
                 break;

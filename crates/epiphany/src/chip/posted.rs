@@ -49,6 +49,8 @@ struct Wagons {
     /// Stores not yet dealt with, and those that have landed at once.
     left: u64,
     landed: u64,
+    /// When the last of those would really arrive.
+    last_landed: u64,
     /// When the last arrives if all go back to back, and the cycles that one takes by itself.
     arrival: u64,
     journey: u64,
@@ -134,7 +136,7 @@ impl Board {
                 );
                 wagon.queued = true;
             } else {
-                wagon.landed += 1;
+                (wagon.landed, wagon.last_landed) = (wagon.landed + 1, arrival);
             }
         }
         for wagon in wagons.iter().filter(|wagon| wagon.landed > 0) {
@@ -142,7 +144,8 @@ impl Board {
             let (len, by) = (highest - address + 8, self.origin(Agent::Core(node as u16)));
             let written = Written { address, len, by, landed: self.now };
             self.nodes[other].writers.note_scattered(written);
-            self.count_incoming(Place::Sram { node: other, offset: address & OFFSET_MASK }, landed);
+            let place = Place::Sram { node: other, offset: address & OFFSET_MASK };
+            self.count_incoming(place, landed, wagon.last_landed);
         }
         held + free.saturating_sub(made)
     }

@@ -121,7 +121,7 @@ fn the_machines_have_the_published_cores_and_cmx() {
 #[test]
 fn a_machine_that_makes_no_sense_is_refused_by_key() {
     for (setting, expected) in [
-        ("shave.count=9", "`cmx.slices` is 8, but each of the 9 SHAVEs"),
+        ("shave.count=9", "`shave.count` is 9, but each of the 9 SHAVEs"),
         ("cmx.tile_kib=48", "power of two"),
         ("cmx.tile_kib=1", "256 tiles at most"),
         ("cmx.code_kib=128", "from 0 to 127"),

@@ -39,9 +39,10 @@ impl Board {
         let (by, mut buffer) = (self.dma_origin(node, channel, from), [0; 8 * LONG_BURST as usize]);
         self.read_place(place, &mut buffer[..len], by);
         self.emit(Event::Sent { by, address, len });
-        let flight = Flight { sender: Sender::Dma, from: node, to: other, time: now, items, size };
+        let flight =
+            Flight { sender: Sender::Stream, from: node, to: other, time: now, items, size };
         let next = self.mesh.write_spread(flight, paced - 1).sent.max(paced);
-        self.count_incoming(target, items);
+        self.count_incoming(target, items, paced);
         self.write_place(target, &buffer[..len], by);
         let dma = &mut self.nodes[node].dma[channel];
         for register in [SOURCE, DESTINATION] {
