@@ -54,7 +54,7 @@ def main() -> None:
     parser.add_argument("--baseline", help="another build of corefield, to compare plain runs with")
     parser.add_argument("--rounds", type=int, default=5)
     arguments = parser.parse_args()
-    runs = {"Plain": (PROGRAM, [])} | {
+    runs: dict[str, tuple[str, list[str]]] = {"Plain": (PROGRAM, [])} | {
         f"`{option}`": (PROGRAM, [option]) for option in ["--check", "--profile"]
     }
     if arguments.baseline:

@@ -1,5 +1,6 @@
 /* What the checker's test programs share. A program with a host side holds both in one file. */
 #define NOINLINE __attribute__((noipa))
+#define FRAMELESS __attribute__((noipa, optimize("O2,omit-frame-pointer")))
 #define COMPILER_FENCE() __asm__ volatile("" : : : "memory")
 
 #ifdef __epiphany__
@@ -29,7 +30,7 @@ static inline void describe_copy(e_dma_desc_t *descriptor, unsigned mode, volati
 
 static inline void __attribute__((interrupt, unused)) leave_wand(void)
 {
-    __asm__ volatile("movfs r16, status\n and r16, r16, %0\n movts fstatus, r16"
+    __asm__ volatile("movfs r16, status\n and r16, r16, %0\n movts status, r16"
                      : : "r"(~8) : "r16", "cc");
 }
 

@@ -17,7 +17,7 @@ use crate::{
     error::Failure,
     hdf::Platform,
     pace::{self, Polls},
-    protocol::{self, Call, Rectangle, Reply, Request, words},
+    protocol::{self, Call, Notice, Rectangle, Reply, Request, words},
     regions::Table,
     socket::Socket,
     witness::Witness,
@@ -52,6 +52,10 @@ struct Wait {
     has_warned: bool,
     /// Since when it has polled with no pause.
     polling_since: Option<Instant>,
+    /// Its reads by copying since then, of which only a checked host tells, and the most of one
+    /// address. Telling is slow, so the reads that are calls would take minutes to add up.
+    copies: Polls,
+    most_copies: u64,
 }
 
 pub(crate) struct Service<'a> {
@@ -102,6 +106,9 @@ impl<'a> Service<'a> {
             self.board.chip.note_host_pointers();
         }
         if let Call::Notice(notice) = request.call {
+            if let Notice::Copied { address, is_write: false, .. } = notice {
+                self.wait.most_copies = self.wait.most_copies.max(self.wait.copies.count(address));
+            }
             self.witness.hear(notice, &self.board.chip);
             return Ok(Reply::default());
         }
@@ -306,7 +313,8 @@ impl<'a> Service<'a> {
             return Ok(());
         }
         let waited = self.wait.polling_since.get_or_insert_with(Instant::now).elapsed();
-        let is_deadlock = reads >= DEADLOCK_READS && waited > DEADLOCK_PATIENCE;
+        let is_deadlock =
+            reads.max(self.wait.most_copies) >= DEADLOCK_READS && waited > DEADLOCK_PATIENCE;
         let is_suspect = self.wait.reads.count(address) >= SUSPECT_READS
             && self.wait.slept > MAX_SKIPPED_SLEEP
             && !self.wait.has_warned;
@@ -331,7 +339,8 @@ impl<'a> Service<'a> {
     /// Lets `length` pass, and says whether it should pass by the wall clock too.
     fn sleep(&mut self, length: Duration, caller: &Caller) -> Result<bool, HostError> {
         self.polls.forget();
-        self.wait.polling_since = None;
+        self.wait.copies.forget();
+        (self.wait.polling_since, self.wait.most_copies) = (None, 0);
         let was_still = self.board.is_still;
         let mut left = self.board.cycles_in(length.as_nanos() as u64);
         // The first slice is short even on a still board, in case a pointer has just woken it.

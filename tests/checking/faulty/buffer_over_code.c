@@ -7,7 +7,7 @@
 #define BUFFER ((volatile short *)0x2000)
 #endif
 
-NOINLINE SECTION(".text_bank1") void finish(void) { __asm__ volatile("gid"); } //~
+FRAMELESS SECTION(".text_bank1") void finish(void) { __asm__ volatile("gid"); } //~
 
 int main(void)
 {

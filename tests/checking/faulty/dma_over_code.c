@@ -4,7 +4,7 @@
 int inbox[8] SECTION(".data_bank1"), outbox[9] = {[8] = 0x01a201a2};
 volatile int ready;
 
-NOINLINE SECTION(".text_bank1") void finish(void) { __asm__ volatile("gid\n gid"); } //~
+FRAMELESS SECTION(".text_bank1") void finish(void) { __asm__ volatile("gid\n gid"); } //~
 
 int main(void)
 {

@@ -17,7 +17,7 @@ NOINLINE static void transform(void)
 
 int main(void)
 {
-    volatile int *block = malloc(16384);
+    volatile int *block = malloc(16384); //~
     block[4095] = 1;
     transform();
     return block[4095] != 1;

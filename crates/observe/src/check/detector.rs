@@ -189,11 +189,12 @@ impl Detector {
         let offset = address % PAGE_BYTES;
         let (first, count) = ((offset >> page.shift) as usize, (size >> page.shift) as usize);
         let Some(cells) = page.cells.get_mut(first..first + count) else { return false };
+        // All or nothing: the long way would meet a part that is done as a later write.
+        let is_own = |other: Mark| other.stamp.is_plainly_like(mark.stamp);
+        if !cells.iter().all(|cell| is_own(cell.write) && is_own(cell.read)) {
+            return false;
+        }
         for cell in cells {
-            let is_own = |other: Mark| other.stamp.is_plainly_like(mark.stamp);
-            if !(is_own(cell.write) && is_own(cell.read)) {
-                return false;
-            }
             (cell.write, cell.read.stamp) = (mark, mark.stamp.with(Stamp::ECHO));
         }
         page.unwritten[offset as usize / 8] &= !((((1u32 << size) - 1) << (offset % 8)) as u8);

@@ -114,7 +114,9 @@ impl Checker {
         let section = sections.into_iter().find(|it| own.wrapping_sub(it.address) < it.size);
         let symbol = |name| program.and_then(|program| program.symbol(name));
         let heap = symbol("__heap_start").zip(symbol("__heap_end"));
-        let what = match (section, program.and_then(|program| program.symbol_holding(own))) {
+        // A section may end in padding.
+        let mut nearby = (own.saturating_sub(7)..=own).rev();
+        let what = match (section, nearby.find_map(|at| program?.symbol_holding(at))) {
             (Some(section), Some(symbol)) if section.is_code => {
                 format!("the code of `{}`", symbol.name)
             }

@@ -18,6 +18,8 @@ use crate::{
 
 /// More bytes of code than this between two steps mean that the core was moved from outside.
 const MAX_STRAIGHT_BYTES: u32 = 1 << 20;
+/// GCC's software floating point leaves the fraction of a zero unset, and these test it to no effect.
+const SOFT_FLOAT_PACKERS: [&str; 2] = ["__pack_d", "__pack_f"];
 
 #[derive(Default)]
 pub(super) struct Values {
@@ -178,6 +180,10 @@ impl Checker {
             return;
         }
         let mut read = self.side(board, source.at, "reads", Some(source.address));
+        let reader = read.backtrace.first().and_then(|frame| frame.function.as_deref());
+        if source.is_stack && reader.is_some_and(|name| SOFT_FLOAT_PACKERS.contains(&name)) {
+            return;
+        }
         read.variable = self.variable(board, source.at, source.address, source.size.into());
         let copier =
             self.detector.last_write(source.address).filter(|at| self.is_channel(at.actor));
