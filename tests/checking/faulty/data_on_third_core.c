@@ -5,17 +5,18 @@ volatile int value, ready;
 
 int main(void)
 {
+    volatile int *data = &ON(3, value), *flag = &ON(1, ready);
     if (SELF == 0) {
-        ON(3, value) = 5; //~
+        *data = 5; //~
 #ifdef FIXED
-        while (ON(3, value) != 5)
+        while (*data != 5)
             continue;
 #endif
-        ON(1, ready) = 1;
+        *flag = 1;
     } else if (SELF == 1) {
         while (!ready)
             continue;
-        return ON(3, value) != 5; //~
+        return *data != 5; //~
     }
     return 0;
 }

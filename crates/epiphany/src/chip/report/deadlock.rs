@@ -54,6 +54,11 @@ impl Board {
         if let Some(address) = host_reads {
             let mut side = Side::new("the host", "polls");
             (side.address, side.variable) = (Some(address), self.name_at(address, 0));
+            if let Some(watchers) = &self.watchers
+                && let Some(checker) = &watchers.borrow().checker
+            {
+                side.backtrace = checker.host_backtrace();
+            }
             report = self.with_wait(report, side, address);
         }
         for waiters in all.iter().take(MAX_LINES) {

@@ -147,6 +147,11 @@ impl Checker {
         self.host.uses_pointers = true;
     }
 
+    /// Where in its program the host made its latest access.
+    pub fn host_backtrace(&self) -> Vec<Frame> {
+        self.host.callers[self.host.caller].clone()
+    }
+
     /// The host's next accesses are made at this place in its program.
     pub fn host_calls_from(&mut self, backtrace: &[Frame]) {
         self.host.set_caller(backtrace);

@@ -60,7 +60,8 @@ struct Place {
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 struct Path {
     end: Place,
-    last_backward_jump: Option<Place>,
+    /// The level, length and address of the backward jump that closes the outermost loop.
+    widest_jump: Option<(usize, u32, u32)>,
     has_effects: bool,
 }
 
@@ -106,7 +107,7 @@ impl Search<'_> {
 
     /// Tries the shortest lap of each sort.
     fn has_waiting_lap(&mut self) -> bool {
-        let start = Path { end: self.load(), last_backward_jump: None, has_effects: false };
+        let start = Path { end: self.load(), widest_jump: None, has_effects: false };
         // Each path is its last instruction and the index of the path before that.
         let mut steps: Vec<(Place, Instruction, Option<usize>)> = Vec::new();
         let (mut waiting, mut seen) = (VecDeque::from([(start, None)]), FxHashSet::default());
@@ -135,10 +136,10 @@ impl Search<'_> {
                 }
             };
             for end in self.successors(path.end, &insn) {
-                let is_backward = end.level == path.end.level && end.pc <= path.end.pc;
-                let last_backward_jump =
-                    is_backward.then_some(path.end).or(path.last_backward_jump);
-                let next = Path { end, last_backward_jump, has_effects: path.has_effects || acts };
+                let Place { level, pc } = path.end;
+                let jump = (end.level == level && end.pc <= pc).then(|| (level, pc - end.pc, pc));
+                let widest_jump = jump.max(path.widest_jump);
+                let next = Path { end, widest_jump, has_effects: path.has_effects || acts };
                 waiting.extend(seen.insert(next).then_some((next, Some(steps.len() - 1))));
             }
         }
@@ -187,8 +188,8 @@ impl Search<'_> {
             && self.code.successors(pc, &branch).any(|next| !body.contains(&next))
     }
 
-    /// Whether a branch on the value leads, with nothing done on the way, to a load of the same
-    /// address that polls.
+    /// Whether a branch on the value leads to a load of the same address that polls, with nothing
+    /// done on the way outside that load's loop.
     fn leads_to_waiting_twin(&mut self, address: u32) -> bool {
         let load = self.load();
         let Some(original @ Instruction { op: Op::Load(access), .. }) = self.code.at(load.pc)
@@ -196,11 +197,11 @@ impl Search<'_> {
             return false;
         };
         let wanted = Machine::new().address(&original, access).0;
-        let mut waiting = VecDeque::from([(load, Machine::new(), false)]);
+        let mut waiting = VecDeque::from([(load, Machine::new(), false, None)]);
         let (mut seen, mut twins, mut loaded) = (FxHashSet::default(), Vec::new(), Vec::new());
-        while let Some((place, mut machine, mut decided)) = waiting.pop_front() {
+        while let Some((place, mut machine, mut decided, mut first_effect)) = waiting.pop_front() {
             let Some(insn) = self.code.at(place.pc).filter(|_| place.level == 0) else { continue };
-            if machine.effects > 0
+            if first_effect.is_some() && !decided
                 || !seen.insert((place, decided))
                 || seen.len() > MAX_STEPS_TO_LOOP
             {
@@ -216,20 +217,22 @@ impl Search<'_> {
                     || found.as_constant().is_some_and(|found| (found ^ address) & OFFSET_MASK == 0)
                     // Both tests fetch the pointer anew, and the first did so before the load.
                     || loaded.contains(&base.value) && insn.imm == original.imm;
-                twins.extend(is_same.then_some(place.pc));
+                twins.extend(is_same.then_some((place.pc, first_effect)));
             }
             decided |= matches!(insn.op, Op::Branch(condition)
                 if condition != Condition::ALWAYS && machine.tested(condition).depends);
             self.run(&mut machine, place, &insn);
+            first_effect = first_effect.or((machine.effects > 0).then_some(place.pc));
             if matches!(insn.op, Op::Load(_)) && decided {
                 loaded.push(machine.r[usize::from(insn.rd)].value);
             }
             let onward = self.successors(place, &insn).into_iter();
-            waiting.extend(onward.map(|next| (next, machine.clone(), decided)));
+            waiting.extend(onward.map(|next| (next, machine.clone(), decided, first_effect)));
         }
-        twins.into_iter().filter(|&pc| pc != load.pc).any(|pc| {
+        twins.into_iter().filter(|&(pc, _)| pc != load.pc).any(|(pc, first_effect)| {
             self.levels[0].pc = pc;
-            self.has_waiting_lap()
+            let body = || self.code.innermost_loop(self.levels[0].entry, pc);
+            first_effect.is_none_or(|effect| body().contains(&effect)) && self.has_waiting_lap()
         })
     }
 }
