@@ -264,8 +264,9 @@ def test_the_checker_and_the_profiler_name_python_lines():
     shared = chip.cmx(0, 4)
 
     def racer(shave):
-        lines.append(next_line())
-        shave.store(shared, 0, shave.constant(shave.index + 1).sqrt())
+        for _ in range(500):  # Lines are sampled.
+            lines.append(next_line())
+            shave.store(shared, 0, shave.constant(shave.index + 1).sqrt())
 
     with pytest.raises(corefield.CheckError) as caught:
         chip.run(lambda leon: [leon.spawn(index, racer) for index in range(2)])

@@ -161,6 +161,8 @@ class Processor:
 
         To the checker, all that the flag's writer did first then comes before.
         """
+        if not callable(is_set):
+            raise TypeError(f"is_set must be callable, not {type(is_set).__name__}")
         self._polled = _expect(flag, Buffer).dtype, is_set
         await self._wait("until", flag._part, flag.dtype.itemsize, index)
         return self._seen

@@ -142,6 +142,11 @@ impl Checker {
         self.host.slept_past = Some(self.everything());
     }
 
+    /// The host has waited until nothing more could happen.
+    pub fn host_waited(&mut self) {
+        self.detector.acquire(self.host.actor, &self.everything());
+    }
+
     /// From now on the host may read and write unseen.
     pub fn host_uses_pointers(&mut self) {
         self.host.uses_pointers = true;

@@ -12,6 +12,8 @@ use crate::{
 
 /// The bytes from the stack pointer up that belong to whichever function is called next.
 const RESERVED: u32 = 8;
+/// Every program writes within this many bytes of its stack's top.
+const FIRST_FRAME: u32 = 32;
 
 /// Addresses here are as the program has them.
 #[derive(Clone, Copy, Debug)]
@@ -84,6 +86,10 @@ impl Checker {
         if grows {
             if !(stack.lowest..=stack.top).contains(&stack.sp) {
                 stack.begin(stack.sp, board.program(node));
+                // Under legacy.ldf, each program in turn has the same stack in external memory.
+                let first_frame = stack.top.saturating_sub(FIRST_FRAME);
+                stack.is_painted |= stack.top >> 20 != 0
+                    && self.detector.highest_write(first_frame, FIRST_FRAME).is_some();
             }
             if step.sp < stack.lowest && !stack.has_overflowed {
                 stack.has_overflowed = self.check_growth(board, node, at, &stack, step.sp);
