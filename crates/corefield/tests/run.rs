@@ -157,6 +157,6 @@ fn c_is_compiled_for_the_machine_that_runs_it() {
         folder.corefield("run who.c --cores 2x2").1.lines().map(String::from).collect();
     greetings.sort();
     assert_eq!(greetings, ["808", "809", "848", "849"]);
-    assert!(folder.corefield("run bad.c").2.ends_with("error: bad.c does not compile\n"));
+    assert!(folder.corefield("run bad.c").2.starts_with("error: bad.c does not compile:\n"));
     assert_eq!(folder.corefield("run b.S").0, 9);
 }

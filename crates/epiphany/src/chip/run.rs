@@ -49,10 +49,8 @@ impl Board {
             }
         };
         self.now = self.nodes.iter().map(|node| node.last_active).fold(self.now, u64::max);
-        if let Some(watchers) = self.watchers.as_mut().filter(|_| activity == Activity::Quiet)
-            && let Some(checker) = &mut watchers.get_mut().checker
-        {
-            checker.host_waited();
+        if activity == Activity::Quiet {
+            self.tell_checker(|checker| checker.host_waited());
         }
         self.conclude(activity, max_cycles)
             .inspect_err(|error| self.findings.push(error.to_finding()))

@@ -9,7 +9,7 @@ use crate::{
 
 #[doc(hidden)]
 impl Board {
-    fn tell_checker(&self, tell: impl FnOnce(&mut Checker)) {
+    pub(in crate::chip) fn tell_checker(&self, tell: impl FnOnce(&mut Checker)) {
         if let Some(watchers) = &self.watchers {
             watchers.borrow_mut().checker.as_mut().map(tell);
         }
