@@ -131,32 +131,6 @@ impl Board {
         self.reschedule(node);
     }
 
-    /// Writes an item that a node's core is not waiting for, unless it is watched or protected.
-    /// The caller tells the node's `writers`.
-    #[inline(always)]
-    pub(super) fn write_unmarked(
-        &mut self,
-        node: usize,
-        offset: u32,
-        size: u8,
-        value: u64,
-        by: Origin,
-    ) -> bool {
-        let view = &mut self.nodes[node].core.view;
-        match view.local.item_marks(offset, size) {
-            0 => {}
-            // Only the JIT sets this mark, so it must not change the schedule.
-            mark::CODE => view.code_changed = true,
-            _ => return false,
-        }
-        if self.watchers.is_some() {
-            let address = self.address_of(node, offset);
-            self.emit(Event::Write { by, address, bytes: &value.to_le_bytes()[..size.into()] });
-        }
-        self.nodes[node].core.view.local.store(offset, size, value);
-        true
-    }
-
     fn write_sram(&mut self, node: usize, offset: u32, bytes: &[u8]) {
         let target = &mut self.nodes[node];
         let marks = target.core.view.local.marks(offset, bytes.len());

@@ -41,7 +41,7 @@ enum Network {
 pub(super) enum Sender {
     Reply,
     Core,
-    /// A run of the core's stores, which [`Mesh::depart`] spaces out one by one.
+    /// A run of the core's stores, which a [`Gate`] spaces out one by one.
     Train,
     Dma,
     /// A long burst of DMA. Its items are really spread out, so other traffic slips between them.
@@ -108,6 +108,30 @@ struct Router {
     /// The way from the node into its router: for DMA, and for the core's stores.
     entry: u64,
     stores: u64,
+}
+
+/// Spaces out the stores of a train as they leave their node.
+pub(super) struct Gate {
+    /// These two are in ticks.
+    free: u64,
+    interval: u64,
+    queue: u64,
+    /// Cycles for which the core has been held up, and when it really made the latest store.
+    pub delay: u64,
+    pub made: u64,
+}
+
+impl Gate {
+    /// When the store leaves that the core, never held up, would have made in `cycle`.
+    #[inline(always)]
+    pub fn pass(&mut self, cycle: u64) -> u64 {
+        let time = cycle + self.delay;
+        let tick = (time * TICKS).max(self.free);
+        self.free = tick + self.interval;
+        self.delay += (tick / TICKS - time).saturating_sub(self.queue + 1);
+        self.made = cycle + self.delay;
+        tick / TICKS
+    }
 }
 
 pub(super) struct Mesh {
@@ -184,14 +208,16 @@ impl Mesh {
         self.crossings.is_none() && self.perturbation.is_none()
     }
 
-    /// For a store of a train that is made at `time`: when it leaves its node, and the cycles for
-    /// which it holds up its core.
+    /// The way out of `node` for a train, whose core has been held up for `delay` cycles so far.
     #[inline]
-    pub fn depart(&mut self, node: usize, time: u64) -> (u64, u64) {
-        let free = &mut self.routers[Network::Write as usize][node].stores;
-        let tick = (time * TICKS).max(*free);
-        *free = tick + self.store_interval;
-        (tick / TICKS, (tick / TICKS - time).saturating_sub(self.queue + 1))
+    pub fn gate(&self, node: usize, delay: u64) -> Gate {
+        let free = self.routers[Network::Write as usize][node].stores;
+        Gate { free, interval: self.store_interval, queue: self.queue, delay, made: 0 }
+    }
+
+    #[inline]
+    pub fn close_gate(&mut self, node: usize, gate: Gate) {
+        self.routers[Network::Write as usize][node].stores = gate.free;
     }
 
     /// Sends writes or replies.

@@ -2,7 +2,7 @@
 
 use super::{
     Board,
-    mesh::{Flight, Sender},
+    mesh::{Flight, Gate, Sender},
     node::State,
     pace::FIRST_WINDOW,
     spin::Footprint,
@@ -56,7 +56,11 @@ struct Wagons {
     journey: u64,
     /// Whether one is in the inbox, so that the rest must follow it there.
     queued: bool,
+    /// Whether one has landed on translated code.
+    hit_code: bool,
 }
+
+type Train = [Wagons; MAX_DESTINATIONS];
 
 impl Board {
     /// Sends the next of a core's posted stores, which is due at `time`.
@@ -88,8 +92,8 @@ impl Board {
     /// Books the mesh once for all the stores to each core. The last of them, which may be a flag,
     /// lands at its own time; the others land now wherever their core cannot tell. Returns the
     /// cycles for which the sender is held up.
-    fn send_train(&mut self, node: usize, time: u64, length: usize, wagons: &mut [Wagons]) -> u64 {
-        let (mut free, mut held, mut made) = (time, 0, time);
+    fn send_train(&mut self, node: usize, time: u64, length: usize, wagons: &mut Train) -> u64 {
+        let mut free = time;
         let delay = time - self.nodes[node].core.view.outbox.waiting()[0].cycle;
         for wagon in wagons.iter_mut().take_while(|wagon| wagon.left > 0) {
             wagon.node = self.layout.node(wagon.id).expect("only stores to cores are posted");
@@ -108,46 +112,79 @@ impl Board {
             wagon.queued = !self.clear_inbox_of(wagon.node, node);
             wagon.sight = self.sight(wagon.node);
         }
-        for index in 0..length {
+        let mut queued = [(0, 0); LONGEST_TRAIN];
+        let mut gate = self.mesh.gate(node, delay);
+        let count = match self.watchers {
+            None => self.unload::<false>(node, length, wagons, &mut gate, &mut queued),
+            Some(_) => self.unload::<true>(node, length, wagons, &mut gate, &mut queued),
+        };
+        let (made, held) = (gate.made, gate.delay - delay);
+        self.mesh.close_gate(node, gate);
+        for &(index, arrival) in &queued[..count] {
             let store = self.nodes[node].core.view.outbox.waiting()[index];
-            let wagon = wagons
-                .iter_mut()
-                .find(|wagon| wagon.id == store.address >> 20)
-                .expect("a store has a wagon");
-            wagon.left -= 1;
-            let (departure, hold) = self.mesh.depart(node, store.cycle + delay + held);
-            held += hold;
-            made = store.cycle + delay + held;
-            let arrival = (departure + wagon.journey).max(wagon.arrival - wagon.left);
-            let (offset, size, by) =
-                (store.address & OFFSET_MASK, store.size as u8, origin(node, &store));
-            if self.watchers.is_some() {
-                self.emit(Event::Sent { by, address: store.address, len: size.into() });
-            }
-            let Sight { footprint, after } = wagon.sight;
-            wagon.queued |= wagon.left == 0 || arrival > after || footprint.holds(offset);
-            if wagon.queued || !self.write_unmarked(wagon.node, offset, size, store.value, by) {
-                let (place, data) =
-                    (Place::Sram { node: wagon.node, offset }, Data::item(size, store.value));
-                self.post(
-                    wagon.node,
-                    arrival,
-                    Transaction::Write { place, data, tag: Tag::Store, by },
-                );
-                wagon.queued = true;
-            } else {
-                (wagon.landed, wagon.last_landed) = (wagon.landed + 1, arrival);
-            }
+            let other = wagon_of(wagons, &store).node;
+            let place = Place::Sram { node: other, offset: store.address & OFFSET_MASK };
+            let (data, by) = (Data::item(store.size as u8, store.value), origin(node, &store));
+            self.post(other, arrival, Transaction::Write { place, data, tag: Tag::Store, by });
         }
         for wagon in wagons.iter().filter(|wagon| wagon.landed > 0) {
             let Wagons { node: other, lowest: address, highest, landed, .. } = *wagon;
             let (len, by) = (highest - address + 8, self.origin(Agent::Core(node as u16)));
             let written = Written { address, len, by, landed: self.now };
             self.nodes[other].writers.note_scattered(written);
+            self.nodes[other].core.view.code_changed |= wagon.hit_code;
             let place = Place::Sram { node: other, offset: address & OFFSET_MASK };
             self.count_incoming(place, landed, wagon.last_landed);
         }
         held + free.saturating_sub(made)
+    }
+
+    /// Times a train's stores, and lands those that may land now. Gives the number of the others,
+    /// whose indices and arrivals it leaves in `queued`.
+    #[inline(never)]
+    fn unload<const WATCHED: bool>(
+        &self,
+        node: usize,
+        length: usize,
+        wagons: &mut Train,
+        gate: &mut Gate,
+        queued: &mut [(usize, u64)],
+    ) -> usize {
+        let mut count = 0;
+        for (index, store) in
+            self.nodes[node].core.view.outbox.waiting()[..length].iter().enumerate()
+        {
+            let wagon = wagon_of(wagons, store);
+            wagon.left -= 1;
+            let arrival = (gate.pass(store.cycle) + wagon.journey).max(wagon.arrival - wagon.left);
+            let (address, offset, size) =
+                (store.address, store.address & OFFSET_MASK, store.size as u8);
+            if WATCHED {
+                self.emit(Event::Sent { by: origin(node, store), address, len: size.into() });
+            }
+            let (Sight { footprint, after }, ram) =
+                (wagon.sight, &self.nodes[wagon.node].core.view.local);
+            // Only the JIT sets the mark on code, so that must not change the schedule.
+            let marks = ram.item_marks(offset, size);
+            if wagon.queued
+                || wagon.left == 0
+                || arrival > after
+                || footprint.holds(offset)
+                || marks & !mark::CODE != 0
+            {
+                (wagon.queued, queued[count]) = (true, (index, arrival));
+                count += 1;
+                continue;
+            }
+            if WATCHED {
+                let bytes = &store.value.to_le_bytes()[..size.into()];
+                self.emit(Event::Write { by: origin(node, store), address, bytes });
+            }
+            ram.store(offset, size, store.value);
+            wagon.hit_code |= marks != 0;
+            (wagon.landed, wagon.last_landed) = (wagon.landed + 1, arrival);
+        }
+        count
     }
 
     #[inline]
@@ -265,8 +302,13 @@ fn origin(node: usize, store: &Posted) -> Origin {
     Origin { agent: Agent::Core(node as u16), pc: store.pc, cycle: store.cycle }
 }
 
+#[inline(always)]
+fn wagon_of<'a>(wagons: &'a mut Train, store: &Posted) -> &'a mut Wagons {
+    wagons.iter_mut().find(|wagon| wagon.id == store.address >> 20).expect("a store has a wagon")
+}
+
 /// Counts the first of `stores` into `wagons`, and returns how many fit in one train.
-fn form_train(stores: &[Posted], wagons: &mut [Wagons]) -> usize {
+fn form_train(stores: &[Posted], wagons: &mut Train) -> usize {
     let end = stores[0].cycle + TRAIN_CYCLES;
     let mut fits = |store: &Posted| {
         let id = store.address >> 20;

@@ -21,12 +21,23 @@ pub(super) struct Instance {
 pub(crate) struct Installed {
     /// The instance, and the entry within it.
     pub(super) entries: FxHashMap<EntryKey, (u32, u32)>,
+    /// The latest of them that was looked up. A turn mostly resumes the loop of the one before, and
+    /// on a large board the map has left the host's cache by then.
+    latest: Option<(EntryKey, (u32, u32))>,
     pub(super) instances: Vec<Instance>,
     /// Instructions executed by translated code.
     pub instructions: u64,
 }
 
 impl Installed {
+    #[inline]
+    pub(super) fn find(&mut self, key: EntryKey) -> Option<(u32, u32)> {
+        if self.latest.is_none_or(|(latest, _)| latest != key) {
+            self.latest = Some((key, *self.entries.get(&key)?));
+        }
+        self.latest.map(|(_, found)| found)
+    }
+
     pub(super) fn position(&self, region: &Arc<Region>) -> Option<usize> {
         self.instances.iter().position(|known| Arc::ptr_eq(&known.region, region))
     }
@@ -38,6 +49,7 @@ impl Installed {
             self.instances.push(Instance { region: Arc::clone(region), counts });
             self.instances.len() - 1
         });
+        self.latest = None;
         for (index, entry) in region.entries.iter().enumerate() {
             self.entries.insert(entry.key, (instance as u32, index as u32));
         }
@@ -69,6 +81,7 @@ impl Installed {
             self.add_counts(tally);
         }
         self.entries.clear();
+        self.latest = None;
         let old = std::mem::take(&mut self.instances);
         old.iter().for_each(|instance| instance.region.set_marks(view, mark::CODE, false));
         for instance in old.iter().filter(|instance| keep(&instance.region)) {

@@ -83,7 +83,7 @@ impl Jit {
         }
         while log.as_ref().is_none_or(|log| log.len() < LOG_BATCH) {
             let key = EntryKey::of(&core.cpu);
-            let Some(&(instance, entry)) = core.code.entries.get(&key) else {
+            let Some((instance, entry)) = core.code.find(key) else {
                 if core.view.near_code(key.pc).is_some()
                     && self
                         .translator()
