@@ -100,7 +100,10 @@ impl Layout {
             if start + count > 64 {
                 return refuse(
                     machine.latest_of(&["grid.first_core", key]),
-                    format!("the mesh ends at 63, and this grid has {count} `{key}` from {start}"),
+                    format!(
+                        "the mesh ends at 63, and this grid has {count} `{key}` from {start}; \
+                         `grid.first_core` is 64 times its first row plus its first column"
+                    ),
                 );
             }
         }
