@@ -5,8 +5,7 @@ cd "$(dirname "$0")/../.."
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-cargo build --quiet --release -p corefield-offload --example speed
-cargo build --quiet --release -p corefield --no-default-features --features myriad
+cargo build --quiet --release --workspace --bin corefield --example speed
 target/release/examples/speed
 TIMEFORMAT='the full study: %1R s'
 time target/release/corefield study refinement --threads 2 -o "$scratch"

@@ -158,13 +158,14 @@ impl Board {
     pub(super) fn execute(&mut self, node: usize, limits: Limits) -> Stop {
         let start = self.nodes[node].core.cpu.cycle;
         let stop = match self.watchers {
-            None => self.engine.run(&mut self.nodes[node].core, limits, None),
+            None => self.engine.run_as::<false>(&mut self.nodes[node].core, limits, None),
             Some(_) => self.execute_watched(node, limits),
         };
         self.note_stop(node, start, stop);
         stop
     }
 
+    #[inline(never)]
     fn execute_watched(&mut self, node: usize, limits: Limits) -> Stop {
         while self.ending.is_none() {
             let probe =

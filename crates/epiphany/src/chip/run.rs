@@ -107,6 +107,7 @@ impl Board {
     }
 
     /// Does the one thing that is due at `node` at `time`.
+    #[inline(always)]
     fn turn(&mut self, node: usize, time: u64, end: u64) -> Result<(), Error> {
         let this = &mut self.nodes[node];
         if let Some((_, transaction)) = this.inbox.pop_front_if(|&mut (arrival, _)| arrival <= time)

@@ -21,6 +21,14 @@ impl Board {
 
     #[inline]
     pub(super) fn emit(&self, event: Event) {
+        if self.watchers.is_some() {
+            self.tell_watchers(event);
+        }
+    }
+
+    // The watched paths stay out of line, so that they cost an unwatched run only their test.
+    #[cold]
+    fn tell_watchers(&self, event: Event) {
         if let Some(watchers) = &self.watchers {
             watchers.borrow_mut().event(self, &event);
         }
@@ -55,6 +63,11 @@ impl Board {
 
     #[inline]
     pub(super) fn probe_pauses_before(&self, node: usize) -> bool {
+        self.watchers.is_some() && self.ask_probe(node)
+    }
+
+    #[cold]
+    fn ask_probe(&self, node: usize) -> bool {
         self.watchers.as_ref().is_some_and(|watchers| {
             watchers.borrow_mut().probe.as_mut().is_some_and(|probe| probe.turn(self, node))
         })

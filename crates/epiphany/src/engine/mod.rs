@@ -164,6 +164,20 @@ impl Engine {
         &mut self,
         core: &mut Core,
         limits: Limits,
+        probe: Option<&mut (dyn Probe + '_)>,
+    ) -> Stop {
+        match core.tally.is_some() || probe.is_some() {
+            true => self.run_as::<true>(core, limits, probe),
+            false => self.run_as::<false>(core, limits, None),
+        }
+    }
+
+    /// The same, for a caller who knows whether there is a tally or a probe.
+    #[inline(never)]
+    pub fn run_as<const WATCHED: bool>(
+        &mut self,
+        core: &mut Core,
+        limits: Limits,
         mut probe: Option<&mut (dyn Probe + '_)>,
     ) -> Stop {
         core.view.outbox.open = limits.posts;
@@ -175,11 +189,7 @@ impl Engine {
             }
             let limits =
                 Limits { hard: limits.hard.min(core.cpu.timer_deadline(interrupt::ALL)), ..limits };
-            let stop = if core.tally.is_some() || probe.is_some() {
-                self.run_between_timers::<true>(core, limits, probe.as_deref_mut())
-            } else {
-                self.run_between_timers::<false>(core, limits, None)
-            };
+            let stop = self.run_between_timers::<WATCHED>(core, limits, probe.as_deref_mut());
             if let Some(stop) = stop {
                 return stop;
             }
@@ -193,7 +203,7 @@ impl Engine {
         mut probe: Option<&mut (dyn Probe + '_)>,
     ) -> Option<Stop> {
         let Self { rules, jit, log } = self;
-        let jit = jit.as_ref().filter(|_| probe.is_none());
+        let jit = jit.as_ref().filter(|_| !WATCHED || probe.is_none());
         if core.cpu.cycle + SHORTEST_RESUMED < limits.hard
             && jit.is_some_and(|jit| jit.run(core, limits, rules, log.as_mut()))
         {
