@@ -4,7 +4,6 @@ Usage: workers.py [ROUNDS], with corefield on the path or in $COREFIELD
 """
 
 import os
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -20,7 +19,7 @@ command = "solve A.npy -o x.npy"
 [grid]
 machine = ["myriad1", "myriad2"]
 shave.count = [2, 4, 6, 8]
-dma.engines = [1, 2, 4]
+dma.engines = [1, 2, 3, 4, 6, 8]
 """
 
 
@@ -31,20 +30,20 @@ def seconds(program: str, sweep: Path, option: str) -> float:
         words = [program, "sweep", str(sweep), f"--output={results}", option]
         done = subprocess.run(words, check=True, capture_output=True, text=True)
         elapsed = time.perf_counter() - started
-    if "24 points: 24 ok" not in done.stdout:
+    if "48 points: 48 ok" not in done.stdout:
         sys.exit(done.stdout)
     return elapsed
 
 
 def compare(name: str, program: str, sweep: Path, options: list[str], rounds: int) -> None:
     times = [[seconds(program, sweep, option) for option in options] for _ in range(rounds)]
-    one, two = (statistics.median(column) for column in zip(*times, strict=True))
+    one, two = (min(column) for column in zip(*times, strict=True))
     print(f"{name}: one worker {one:.2f} s, two {two:.2f} s, {one / two:.2f} times as fast")
 
 
 def cluster(workers: int) -> LocalCluster:
     return LocalCluster(  # type: ignore[no-untyped-call, unused-ignore]
-        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     )
 
 
