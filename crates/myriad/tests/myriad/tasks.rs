@@ -123,7 +123,7 @@ fn a_machine_that_makes_no_sense_is_refused_by_key() {
     for (setting, expected) in [
         ("shave.count=9", "`shave.count` is 9, but each of the 9 SHAVEs"),
         ("cmx.tile_kib=48", "power of two"),
-        ("cmx.tile_kib=1", "256 tiles at most"),
+        ("cmx.tile_kib=1", "may have 256 tiles"),
         ("cmx.code_kib=128", "from 0 to 127"),
         ("dma.engines=0", "from 1 to 64"),
     ] {
