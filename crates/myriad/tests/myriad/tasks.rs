@@ -124,7 +124,7 @@ fn a_machine_that_makes_no_sense_is_refused_by_key() {
         ("shave.count=9", "`shave.count` is 9, but each of the 9 SHAVEs"),
         ("cmx.tile_kib=48", "power of two"),
         ("cmx.tile_kib=1", "may have 256 tiles"),
-        ("cmx.code_kib=128", "from 0 to 127"),
+        ("cmx.code_kib=128", "must leave room in a slice of 128 KiB"),
         ("dma.engines=0", "from 1 to 64"),
     ] {
         let mut machine = Machine::load("myriad1").unwrap();
