@@ -126,3 +126,11 @@ def test_every_parameter_refuses_what_makes_no_sense(tmp_path, base):
         for value in ["-1", "nan", "1e18", '"fast"']:
             error = describe(tmp_path, f'extends = "{base}"\n{key} = {value}').stderr
             assert error.startswith(f"error: m.toml:2: `{key}` is {value}, but "), error
+
+
+# The TOML parser goes on after a first error, and must survive what it then meets.
+@pytest.mark.parametrize("text", ["==\n[.", "={=.\n" + "." * 59 + "\0 \0=" + "." * 20 + "s p}\n["])
+def test_text_with_one_syntax_error_after_another(project, text):
+    project.write(text)
+    assert re.match(r"error: s\.toml:\d: ", project.run(status=1))
+    assert re.match(r"error: m\.toml:\d: ", describe(project.folder, text).stderr)
