@@ -1,6 +1,7 @@
 import json
 import os
 import shlex
+import signal
 import subprocess
 from pathlib import Path
 
@@ -10,6 +11,14 @@ HERE = Path(__file__).parent / "parallella"
 REPOSITORY = HERE.parents[1]
 COREFIELD = os.environ.get("COREFIELD", str(REPOSITORY / "target/debug/corefield"))
 COMPILERS = {"native": "gcc", "i386": "gcc -m32", "arm": "arm-linux-gnueabihf-gcc"}
+
+
+def pytest_configure():
+    # Under `nohup` or a script's `&` these are ignored, and would be in every program we start.
+    # A signal that is caught, unlike one that is ignored, has its default action in a new program.
+    for ending in (signal.SIGINT, signal.SIGHUP):
+        if signal.getsignal(ending) == signal.SIG_IGN:
+            signal.signal(ending, lambda *_: None)
 
 
 def sdk_environment(*options):

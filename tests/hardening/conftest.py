@@ -52,9 +52,6 @@ class Desk:
         """Starts a command as a shell does a job: in a process group of its own."""
 
         def prepare():
-            # Under `nohup` or a script's `&`, these would be ignored.
-            for ending in (signal.SIGINT, signal.SIGHUP):
-                signal.signal(ending, signal.SIG_DFL)
             for name, most in (limits or {}).items():
                 resource.setrlimit(getattr(resource, f"RLIMIT_{name}"), (most, most))
 

@@ -22,8 +22,6 @@ def test_ctrl_c_stops_each_kind_of_long_work_while_other_threads_run(interpreter
         import corefield, numpy as np, onnx.parser, pytest
         from corefield import epiphany, epu, myriad
 
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
         def interrupt(work, *arguments, **options):
             threading.Timer(0.3, os.kill, (os.getpid(), signal.SIGINT)).start()
             with pytest.raises(KeyboardInterrupt):
