@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import onnx
 import onnxruntime
+from exact_sums import with_unsigned_weights
 from onnx import helper
 
 COREFIELD = os.environ.get("COREFIELD", "corefield")
@@ -87,7 +88,8 @@ def run_onnxruntime(model: Path | onnx.ModelProto, inputs: Tensors) -> Tensors:
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    source = model.SerializeToString() if isinstance(model, onnx.ModelProto) else str(model)
+    loaded = model if isinstance(model, onnx.ModelProto) else onnx.load(model)
+    source = with_unsigned_weights(loaded).SerializeToString()
     session = onnxruntime.InferenceSession(source, options, providers=["CPUExecutionProvider"])
     names = [output.name.replace("/", "_") for output in session.get_outputs()]
     return dict(zip(names, session.run(None, inputs), strict=True))

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import network_families as families
 import numpy as np
 import onnx
+import onnx.parser
 import pytest
 from network_support import (
     Builder,
@@ -52,6 +53,18 @@ def quantise(model, samples, folder, form, **extra_options):
         extra_options=extra_options,
     )
     return folder / "quantised.onnx"
+
+
+def test_the_largest_products_add_up_exactly_here_and_in_the_reference():
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]>
+        sums (uint8[1, 4] x) => (int32[1, 2] y)
+        <int8[4, 2] w = {127, -128, 127, -128, 127, -128, 127, -128}, uint8 xz = {0}, int8 wz = {0}>
+        { y = MatMulInteger(x, w, xz, wz) }
+    """)
+    inputs, expected = {"x": np.full((1, 4), 255, np.uint8)}, [[4 * 255 * 127, 4 * 255 * -128]]
+    assert reference(model, inputs)["y"].tolist() == expected
+    assert infer(model, inputs).output.tolist() == expected
 
 
 @pytest.mark.parametrize("form", FORMS)
