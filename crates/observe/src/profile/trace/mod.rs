@@ -3,6 +3,7 @@
 //! The chip's track holds the phases. Under it each core has a track of its state, and under that
 //! one of its calls and one for each of its engines.
 
+mod plain;
 mod schema;
 mod stream;
 
@@ -12,7 +13,7 @@ use corefield_fabric::OutputError;
 use prost::Message;
 use rustc_hash::FxHashMap;
 
-use self::{schema::*, stream::Stream};
+use self::{plain::Plain, schema::*, stream::Stream};
 use super::Plan;
 
 /// No slice begins after this many bytes, which is about what Perfetto's viewer can open.
@@ -157,14 +158,18 @@ impl Trace {
         }
         self.declare(track);
         let (name, interned) = self.intern(name);
-        let event = Some(Event { annotations, kind, name, track: track as u64 + 1 });
-        self.write(Packet { event, interned, flags: NEEDS_STATE, ..self.at(cycle) });
+        if interned.is_none() && annotations.is_empty() {
+            self.write_plain(track, kind, name, cycle);
+        } else {
+            let event = Some(Event { annotations, kind, name, track: track as u64 + 1 });
+            let (timestamp, flags) = (Some(self.timestamp(cycle)), NEEDS_STATE);
+            self.write(Packet { timestamp, event, interned, flags, ..Packet::default() });
+        }
         true
     }
 
     fn end(&mut self, track: usize, cycle: u64) {
-        let event = Some(Event { kind: END, track: track as u64 + 1, ..Event::default() });
-        self.write(Packet { event, ..self.at(cycle) });
+        self.write_plain(track, END, 0, cycle);
     }
 
     /// A name's number, and its definition if it is new.
@@ -186,14 +191,23 @@ impl Trace {
         }
     }
 
-    fn at(&self, cycle: u64) -> Packet {
-        let timestamp = Some((cycle as f64 * self.nanoseconds_per_cycle).round() as u64);
-        Packet { timestamp, ..Packet::default() }
+    fn timestamp(&self, cycle: u64) -> u64 {
+        (cycle as f64 * self.nanoseconds_per_cycle).round() as u64
+    }
+
+    fn write_plain(&mut self, track: usize, kind: i32, name: u64, cycle: u64) {
+        let (timestamp, track) = (self.timestamp(cycle), track as u64 + 1);
+        Plain { timestamp, kind, name, track }.encode(&mut self.buffer);
+        self.send_if_full();
     }
 
     fn write(&mut self, packet: Packet) {
-        let file = File { packet: Some(Packet { sequence: 1, ..packet }) };
+        let file = File { packet: Some(Packet { sequence: SEQUENCE, ..packet }) };
         file.encode(&mut self.buffer).expect("a vector has room");
+        self.send_if_full();
+    }
+
+    fn send_if_full(&mut self) {
         if self.buffer.len() >= CHUNK {
             self.written += self.buffer.len() as u64;
             self.stream.write(std::mem::replace(&mut self.buffer, Vec::with_capacity(2 * CHUNK)));

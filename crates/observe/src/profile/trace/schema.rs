@@ -25,6 +25,9 @@ pub(super) struct File {
     pub packet: Option<Packet>,
 }
 
+/// The value of [`Packet::sequence`]: one writer makes every packet.
+pub(super) const SEQUENCE: u32 = 1;
+
 /// Values of [`Packet::flags`]: interned names start here, and this packet uses them.
 pub(super) const STATE_CLEARED: u32 = 1;
 pub(super) const NEEDS_STATE: u32 = 2;
