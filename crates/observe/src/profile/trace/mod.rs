@@ -18,7 +18,7 @@ use super::Plan;
 
 /// No slice begins after this many bytes, which is about what Perfetto's viewer can open.
 pub(super) const LARGEST: u64 = 512 << 20;
-const CHUNK: usize = 1 << 16;
+const CHUNK: usize = 1 << 18;
 const CHIP_TRACK: usize = 0;
 
 pub(super) struct Trace {
@@ -31,7 +31,8 @@ pub(super) struct Trace {
     /// Tracks that have not been written yet, because nothing has happened on them.
     unwritten: Vec<Option<Track>>,
     names: FxHashMap<String, u64>,
-    causes: Vec<String>,
+    /// What a core may be doing: "running", then each cause. Each has its number once interned.
+    states: Vec<(String, Option<u64>)>,
     cores: Vec<Core>,
 }
 
@@ -62,6 +63,7 @@ impl Trace {
                 rank: track as i32,
             })
         };
+        let states = ["running"].into_iter().chain(plan.causes.iter().map(|cause| &*cause.name));
         let mut trace = Self {
             stream: Stream::create(path)?,
             buffer: Vec::new(),
@@ -70,7 +72,7 @@ impl Trace {
             nanoseconds_per_cycle: 1e3 / plan.clock_mhz,
             unwritten: tracks.into_iter().enumerate().map(describe).collect(),
             names: FxHashMap::default(),
-            causes: plan.causes.iter().map(|cause| cause.name.clone()).collect(),
+            states: states.map(|name| (name.to_owned(), None)).collect(),
             cores: vec![Core::default(); plan.cores.len()],
         };
         trace.write(Packet { flags: STATE_CLEARED, ..Packet::default() });
@@ -89,11 +91,18 @@ impl Trace {
     }
 
     fn close(&mut self, core: usize) {
-        if let Some((cause, cycles)) = self.cores[core].open.take() {
-            let causes = std::mem::take(&mut self.causes);
-            let name = cause.map_or("running", |cause| &causes[cause]);
-            self.slice(state_track(core), name, cycles, Vec::new());
-            self.causes = causes;
+        let Some((cause, cycles)) = self.cores[core].open.take() else { return };
+        let (track, state) = (state_track(core), cause.map_or(0, |cause| cause + 1));
+        if self.written >= LARGEST {
+            self.full_at.get_or_insert(cycles.start);
+        } else if let Some(name) = self.states[state].1 {
+            self.declare(track);
+            self.write_plain(track, BEGIN, name, cycles.start);
+            self.end(track, cycles.end);
+        } else {
+            let name = self.states[state].0.clone();
+            self.slice(track, &name, cycles, Vec::new());
+            self.states[state].1 = self.names.get(&name).copied();
         }
     }
 

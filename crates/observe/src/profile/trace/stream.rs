@@ -19,7 +19,7 @@ pub(super) struct Stream {
 impl Stream {
     /// Fails at once if the file cannot be made.
     pub fn create(path: &Path) -> Result<Self, OutputError> {
-        let (chunks, received) = mpsc::sync_channel::<Option<Vec<u8>>>(2);
+        let (chunks, received) = mpsc::sync_channel::<Option<Vec<u8>>>(8);
         let (opened, wait_until_open) = mpsc::channel();
         let path = path.to_owned();
         let writer = thread::spawn(move || {
