@@ -57,6 +57,11 @@ fn read(bytes: &[u8]) -> Result<Image, String> {
                 "segment {index}, of {size} bytes at {address:#010x}, takes the program over 256 MiB of memory"
             ));
         }
+        if super::wraps(address, size as usize) {
+            return Err(format!(
+                "segment {index}, of {size} bytes at {address:#010x}, runs past the last address"
+            ));
+        }
         image.segments.push(Segment { address, data: data.to_vec(), size });
     }
 

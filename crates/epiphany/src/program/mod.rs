@@ -22,6 +22,11 @@ pub use unwind::{Memory, StackFrame};
 use crate::{Error, asm};
 
 const MAX_FILE_BYTES: u64 = 256 << 20;
+/// Whether `size` bytes at `address` would wrap around to address 0.
+fn wraps(address: u32, size: usize) -> bool {
+    u64::from(address) + size as u64 > 1 << 32
+}
+
 /// The most memory that a program's segments may take together.
 pub(crate) const MAX_IMAGE_BYTES: u64 = 256 << 20;
 /// Where the compiler's default linker script puts code; on a Parallella, nothing is there.

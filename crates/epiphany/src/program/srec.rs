@@ -1,6 +1,6 @@
 //! Motorola S-records.
 
-use super::{Image, Segment};
+use super::{Image, Segment, wraps};
 use crate::Error;
 
 pub(super) fn is_srec(start: &str) -> bool {
@@ -67,7 +67,14 @@ fn record(line: &str) -> Result<(u8, u32, Vec<u8>), String> {
         ));
     }
     let (address, data) = body[1..].split_at(width);
-    Ok((kind, address.iter().fold(0, |all, &byte| all << 8 | u32::from(byte)), data.to_vec()))
+    let address = address.iter().fold(0, |all, &byte| all << 8 | u32::from(byte));
+    if wraps(address, data.len()) {
+        let size = data.len();
+        return Err(format!(
+            "the record, of {size} bytes at {address:#010x}, runs past the last address"
+        ));
+    }
+    Ok((kind, address, data.to_vec()))
 }
 
 fn checksum(bytes: &[u8]) -> u8 {

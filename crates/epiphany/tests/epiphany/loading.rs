@@ -80,6 +80,24 @@ fn wrong_files_are_named_for_what_they_are() {
 }
 
 #[test]
+fn data_that_would_wrap_around_to_address_zero_is_refused() {
+    assert_eq!(
+        refusal(b"S307FFFFFFFFA20159\nS70500000000FA\n"),
+        "file:1: the record, of 2 bytes at 0xffffffff, runs past the last address"
+    );
+    let last = Program::from_bytes("file", b"S307FFFFFFFEA2015A\nS70500000000FA\n".into());
+    let mut elf = last.unwrap().to_elf();
+    assert!(Program::from_bytes("file", elf.clone()).is_ok());
+    // `e_phoff` is at 28, and a segment's `p_vaddr` is 8 bytes into its header.
+    let address = u32::from_le_bytes(elf[28..32].try_into().unwrap()) as usize + 8;
+    elf[address..][..4].fill(0xFF);
+    assert_eq!(
+        refusal(&elf),
+        "file: segment 0, of 2 bytes at 0xffffffff, runs past the last address"
+    );
+}
+
+#[test]
 fn a_segment_outside_memory_is_refused() {
     let mut board = Board::new(&machine("e16", &[]), &BoardOptions::default()).unwrap();
     let core = board.layout().group(0, 0, 1, 1).unwrap();
