@@ -6,6 +6,7 @@ import pty
 import random
 import re
 import select
+import termios
 from pathlib import Path
 
 import pytest
@@ -272,6 +273,12 @@ def test_the_prompt_has_history_and_ctrl_c_stops_the_run() -> None:
         ]:
             os.write(terminal, keys)
             expect(answer)
+        # Keys that arrive while the prompt is being redrawn are not the terminal's to edit.
+        for _ in range(200):
+            os.write(terminal, b"x\x7f")
+            assert not termios.tcgetattr(terminal)[3] & (termios.ICANON | termios.ECHO)
+            expect(re.escape(PROMPT + "\x1b[K"))
+            assert not termios.tcgetattr(terminal)[3] & (termios.ICANON | termios.ECHO)
         os.write(terminal, b"\x04")
         assert os.waitstatus_to_exitcode(os.waitpid(process, 0)[1]) == 0
     finally:

@@ -1,5 +1,6 @@
 //! The debugger's own command line.
 
+mod keys;
 mod prompt;
 
 use std::io::{self, BufRead, Read, Write};

@@ -4,6 +4,8 @@ use std::io::{self, Write};
 
 use ::console::{Key, Term, measure_text_width};
 
+use super::keys::KeyByKey;
+
 pub const PROMPT: &str = "(corefield) ";
 
 const CTRL_D: char = '\u{4}';
@@ -26,6 +28,7 @@ impl Prompt {
             write!(&terminal, "{PROMPT}")?;
             return Ok((io::stdin().read_line(&mut line)? > 0).then_some(line));
         }
+        let key_by_key = KeyByKey::begin()?;
         // A guest may have left a line unfinished. This moves to a fresh one only if it has.
         write!(&terminal, "{}\r", " ".repeat(terminal.size().1.into()))?;
         loop {
@@ -68,6 +71,7 @@ impl Prompt {
                 _ => {}
             }
         }
+        drop(key_by_key);
         let line: String = line.into_iter().collect();
         writeln!(&terminal, "\r{PROMPT}{line}\x1b[K")?;
         if !line.trim().is_empty() && self.history.last() != Some(&line) {
