@@ -55,7 +55,6 @@ pub fn interact(debugger: Debugger) -> Result {
     session.say("Type `help` for the commands, or `start` to run to main.")?;
     let (mut prompt, mut last) = (Prompt::default(), String::new());
     while let Some(line) = prompt.read()? {
-        take_interrupt();
         if !line.trim().is_empty() {
             last = line.trim().to_owned();
         } else if last.is_empty() || !console::repeats(&last) {

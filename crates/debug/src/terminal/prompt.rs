@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 
 use ::console::{Key, Term, measure_text_width};
+use corefield_fabric::interrupt;
 
 use super::keys::KeyByKey;
 
@@ -19,6 +20,8 @@ pub struct Prompt {
 
 impl Prompt {
     /// The next line, or `None` at the end of the input.
+    ///
+    /// A Ctrl-C from before the line is forgotten. One that follows its echo is for its command.
     pub fn read(&mut self) -> io::Result<Option<String>> {
         let terminal = Term::stdout();
         let (mut line, mut cursor, mut recalled) = (Vec::<char>::new(), 0, self.history.len());
@@ -26,7 +29,9 @@ impl Prompt {
             // Only the keyboard is a terminal, as under `tee`.
             let mut line = String::new();
             write!(&terminal, "{PROMPT}")?;
-            return Ok((io::stdin().read_line(&mut line)? > 0).then_some(line));
+            let length = io::stdin().read_line(&mut line)?;
+            interrupt::set(false);
+            return Ok((length > 0).then_some(line));
         }
         let key_by_key = KeyByKey::begin()?;
         // A guest may have left a line unfinished. This moves to a fresh one only if it has.
@@ -71,6 +76,7 @@ impl Prompt {
                 _ => {}
             }
         }
+        interrupt::set(false);
         drop(key_by_key);
         let line: String = line.into_iter().collect();
         writeln!(&terminal, "\r{PROMPT}{line}\x1b[K")?;
