@@ -124,14 +124,74 @@ test("a fault is an exception, and an endless run can be paused", async (context
   assert.equal((await endless.until("stopped", "pause", { threadId })).reason, "pause");
 });
 
-test("a host program's cores can be debugged, and its output is passed on", async (context) => {
-  const cwd = fs.mkdtempSync(path.join(os.tmpdir(), "corefield-"));
-  context.after(() => fs.rmSync(cwd, { recursive: true }));
+test("without debugging, a fault ends the run", async (context) => {
+  for (const [mistake, message] of [["wild", /0x40000000/], ["hang", /deadlock/], ["bkpt", /BKPT/]]) {
+    const client = connect(context);
+    client.on("stopped", () => assert.fail("it stopped"));
+    await client.open({ program: "faults.c", args: [mistake], noDebug: true, stopOnEntry: true });
+    const terminated = client.waitForEvent("terminated");
+    assert.equal((await client.until("exited", "configurationDone")).exitCode, 1);
+    await terminated;
+    assert.match(client.printed.stderr, message);
+  }
+});
+
+function scratch(context) {
+  const folder = fs.mkdtempSync(path.join(os.tmpdir(), "corefield-"));
+  context.after(() => fs.rmSync(folder, { recursive: true }));
+  return folder;
+}
+
+test("an array comes whole, or in the part that is asked for", async (context) => {
+  const [client, cwd] = [connect(context), scratch(context)];
+  const source = "short some[5000] = {[4999] = 7}; char many[300000]; int main(void) { return 0; }";
+  fs.writeFileSync(path.join(cwd, "arrays.c"), source);
+  await client.open({ program: "arrays.c", cwd });
+  await client.ask("setFunctionBreakpoints", { breakpoints: [{ name: "main" }] });
+  const { threadId } = await client.until("stopped", "configurationDone");
+  const [, globals] = (await client.ask("scopes", { frameId: (await client.top(threadId)).id })).scopes;
+  const { some, many } = await client.inside(globals);
+  const elements = async ({ variablesReference }, range) =>
+    (await client.ask("variables", { variablesReference, ...range })).variables;
+  for (const [range, length] of [[{}, 5000], [{ count: 0 }, 5000], [{ start: 100, count: 4900 }, 4900]]) {
+    const all = await elements(some, range);
+    assert.deepEqual([all.length, all.at(-1).name, all.at(-1).value], [length, "[4999]", "7"]);
+  }
+  await assert.rejects(elements(many), /at most 262144 elements, not 300000/);
+  assert.equal((await elements(many, { start: 299990 })).length, 10);
+});
+
+/** A folder with the host program `asker`, and two programs for it to load. */
+function hostFolder(context) {
+  const cwd = scratch(context);
   const script = `eval "$(corefield sdk env)"; tools=$EPIPHANY_HOME/tools/host
     gcc "$0/asker.c" -I$tools/include -L$tools/lib -le-hal -o asker
-    e-gcc -g "$0/doubler.c" -T $EPIPHANY_HOME/bsps/current/internal.ldf -o doubler.elf`;
+    e-gcc -g "$0/doubler.c" -T $EPIPHANY_HOME/bsps/current/internal.ldf -o doubler.elf
+    cp "$0/doubler.c" later.c
+    e-gcc -g later.c -T $EPIPHANY_HOME/bsps/current/internal.ldf -o later.elf`;
   assert.equal(spawnSync("sh", ["-ec", script, PROGRAMS], { cwd, env }).status, 0);
-  const client = connect(context);
+  return cwd;
+}
+
+test("a pending breakpoint is announced once the host has loaded its code", async (context) => {
+  const [client, cwd] = [connect(context), hostFolder(context)];
+  const events = [];
+  client.on("breakpoint", ({ body }) => events.push(body));
+  await client.open({ host: "sh", args: ["-c", "./asker doubler.elf; ./asker later.elf"], cwd, cflags: null });
+  const { line } = place("doubler.c", "answer");
+  const source = { path: path.join(cwd, "later.c") };
+  const [pending] = (await client.ask("setBreakpoints", { source, breakpoints: [{ line }] })).breakpoints;
+  assert.deepEqual([pending.verified, pending.reason], [false, "pending"]);
+  const { threadId, hitBreakpointIds } = await client.until("stopped", "configurationDone");
+  assert.deepEqual(hitBreakpointIds, [pending.id]);
+  const told = () => events.map(({ reason, breakpoint: it }) => [reason, it.id, it.verified, it.line]);
+  assert.deepEqual(told(), [["changed", pending.id, true, line]]);
+  await client.until("exited", "continue", { threadId });
+  assert.equal(events.length, 1);
+});
+
+test("a host program's cores can be debugged, and its output is passed on", async (context) => {
+  const [client, cwd] = [connect(context), hostFolder(context)];
   await client.open({ host: "./asker", args: ["doubler.elf"], cwd, cflags: null });
   const answer = place("doubler.c", "answer");
   await client.ask("setBreakpoints", { source: answer, breakpoints: [answer] });

@@ -1,6 +1,6 @@
 //! The requests that set breakpoints. Each replaces a whole group of them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use corefield_epiphany::debug::globalise;
 use serde_json::{Value, json};
@@ -31,6 +31,8 @@ pub struct Groups {
     /// Whether the user has asked to run without debugging.
     pub are_ignored: bool,
     ids: BTreeMap<Group, Vec<u32>>,
+    /// The breakpoints whose code the host has yet to load.
+    pub pending: BTreeSet<u32>,
     /// What each `dataId` stands for, and on which core.
     offers: BTreeMap<String, (u32, Watch)>,
 }
@@ -51,8 +53,11 @@ impl Request<'_> {
             answers.push(
                 match read(self, item).and_then(|breakpoint| self.check(breakpoint, item)) {
                     Ok((breakpoint, mut answer)) => {
-                        ids.push(self.driver.add(breakpoint));
-                        answer["id"] = ids.last().copied().into();
+                        let is_pending = answer["verified"] == false && breakpoint.is_enabled;
+                        let id = self.driver.add(breakpoint);
+                        ids.push(id);
+                        self.state.breaks.pending.extend(is_pending.then_some(id));
+                        answer["id"] = id.into();
                         answer
                     }
                     Err(error) => json!({"verified": false, "message": error.0}),
@@ -71,23 +76,43 @@ impl Request<'_> {
             view.check_condition(condition, &view.frame(self.state.core, 0)?)?;
             breakpoint.condition = Some(condition.to_owned());
         }
-        let mut answer = json!({"verified": true});
-        match (&breakpoint.target, breakpoint.sites(view).first()) {
-            (_, Some((_, pc, statement))) => {
-                answer["instructionReference"] = wire::reference(*pc).into();
-                if let Some(statement) = statement {
-                    self.add_line(&mut answer, &statement.line);
-                }
-            }
+        let answer = match (&breakpoint.target, self.place(&breakpoint)) {
+            (_, Some(place)) => place,
             (Target::Code(location), None) if self.driver.can_reverse => {
                 refuse!("{}", location.explain_absence(view))
             }
             (Target::Code(_), None) => {
-                answer = json!({"verified": false, "reason": "pending", "message": "the host has not loaded this code yet"});
+                json!({"verified": false, "reason": "pending", "message": "the host has not loaded this code yet"})
             }
-            (Target::Data(_), None) => {}
-        }
+            (Target::Data(_), None) => json!({"verified": true}),
+        };
         Ok((breakpoint, answer))
+    }
+
+    /// Where a breakpoint is in the programs that are loaded, if it is in any.
+    fn place(&self, breakpoint: &Breakpoint) -> Option<Value> {
+        let (_, pc, statement) = breakpoint.sites(self.view()).into_iter().next()?;
+        let mut place = json!({"verified": true, "instructionReference": wire::reference(pc)});
+        if let Some(statement) = statement {
+            self.add_line(&mut place, &statement.line);
+        }
+        Some(place)
+    }
+
+    /// The list of the pending breakpoints whose code has come. They are then pending no more.
+    pub(super) fn take_bound(&mut self) -> Result<Value> {
+        let mut bound = Vec::new();
+        for id in std::mem::take(&mut self.state.breaks.pending) {
+            let Some(breakpoint) = self.driver.breakpoints().get(&id) else { continue };
+            match self.place(breakpoint) {
+                Some(mut place) => {
+                    place["id"] = id.into();
+                    bound.push(place);
+                }
+                None => drop(self.state.breaks.pending.insert(id)),
+            }
+        }
+        Ok(bound.into())
     }
 
     pub(super) fn set_line_breakpoints(&mut self) -> Result<Value> {

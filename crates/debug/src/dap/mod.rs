@@ -133,6 +133,8 @@ struct Request<'a> {
     arguments: &'a Value,
 }
 
+type Action = fn(&mut Request) -> Result<Value>;
+
 impl Request<'_> {
     fn view(&self) -> crate::view::View<'_> {
         self.driver.view(self.board)
@@ -184,7 +186,7 @@ impl Adapter<'_> {
         let by_instruction = arguments["granularity"] == "instruction";
         let over =
             if by_instruction { Stride::InstructionOverCalls } else { Stride::LineOverCalls };
-        let action: fn(&mut Request) -> Result<Value> = match command {
+        let action: Action = match command {
             "initialize" => {
                 self.state.line_bias = (arguments["linesStartAt1"] == false).into();
                 return Ok(capabilities());
@@ -224,6 +226,11 @@ impl Adapter<'_> {
             "disassemble" => |it| it.disassemble(),
             _ => refuse!("corefield does not serve the request `{command}`"),
         };
+        self.ask(action, arguments)
+    }
+
+    /// Does `action` on the run's own thread.
+    fn ask(&mut self, action: Action, arguments: &Value) -> Result<Value> {
         self.debugger()?;
         let (mut state, arguments) = (std::mem::take(&mut self.state), arguments.clone());
         let answer;
@@ -242,8 +249,8 @@ impl Adapter<'_> {
         let mut debugger = (self.launcher)(arguments)?;
         self.sequel = debugger.stop.take().map(Sequel::Stopped);
         (self.debugger, self.phase) = (Some(debugger), Phase::Loading);
-        (self.stops_on_entry, self.state.breaks.are_ignored) =
-            (arguments["stopOnEntry"] == true, arguments["noDebug"] == true);
+        self.state.breaks.are_ignored = arguments["noDebug"] == true;
+        self.stops_on_entry = arguments["stopOnEntry"] == true && !self.state.breaks.are_ignored;
         Ok(json!({}))
     }
 
@@ -324,7 +331,11 @@ impl Adapter<'_> {
     fn follow(&mut self) -> Result<bool> {
         let running =
             self.debugger.as_mut().filter(|it| it.stop.is_none() && self.sequel.is_none());
-        let news = running.map(Debugger::poll).transpose().map(Option::flatten);
+        let was_running = running.is_some();
+        let mut news = running.map(Debugger::poll).transpose().map(Option::flatten);
+        if was_running {
+            news = news.and_then(|stop| self.announce_bound().map(|()| stop));
+        }
         self.pass_on_output()?;
         let told = news.and_then(|stop| match stop.map(Sequel::Stopped).or(self.sequel.take()) {
             Some(Sequel::Stopped(stop)) => self.report(stop),
@@ -342,6 +353,17 @@ impl Adapter<'_> {
         Ok(self.debugger.as_ref().is_some_and(|it| it.stop.is_none()))
     }
 
+    /// Tells the editor of the pending breakpoints whose code the host has loaded.
+    fn announce_bound(&mut self) -> Result {
+        if self.state.breaks.pending.is_empty() {
+            return Ok(());
+        }
+        let bound = self.ask(|it| it.take_bound(), &Value::Null)?;
+        bound.as_array().into_iter().flatten().try_for_each(|breakpoint| {
+            self.outbox.event("breakpoint", json!({"reason": "changed", "breakpoint": breakpoint}))
+        })
+    }
+
     fn end(&mut self, status: i32) -> Result {
         (self.debugger, self.state.breaks) = Default::default();
         self.pass_on_output()?;
@@ -352,8 +374,13 @@ impl Adapter<'_> {
     fn report(&mut self, stop: Stop) -> Result {
         self.debugger()?.stop = Some(stop.clone());
         self.state.core = stop.core.unwrap_or_default();
-        if let Reason::Exited(status) = stop.reason {
-            return self.end(status);
+        let only_runs = self.state.breaks.are_ignored;
+        match stop.reason {
+            Reason::Exited(status) => return self.end(status),
+            // The run has printed its own error.
+            Reason::Failed { .. } if only_runs => return self.end(1),
+            Reason::Bkpt if only_runs => refuse!("a core has halted at BKPT, with no debugger"),
+            _ => {}
         }
         let copy = stop.clone();
         let (cores, summary) =

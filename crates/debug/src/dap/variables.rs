@@ -15,8 +15,8 @@ use crate::{
     values::{Place, SPECIAL_REGISTERS, Style, Value, general_registers},
 };
 
-/// The most elements of an array that one request gets.
-const MAX_ELEMENTS: u32 = 1 << 12;
+/// The most elements of an array that one request may ask for.
+const MAX_ELEMENTS: u32 = 1 << 18;
 
 /// Something that has variables in it.
 #[derive(Clone)]
@@ -174,8 +174,7 @@ impl Request<'_> {
         };
         match whole.ty.plain() {
             Type::Array(_, len) => {
-                let indices =
-                    start..start.saturating_add(count.min(MAX_ELEMENTS)).min(len.unwrap_or(0));
+                let indices = start..start.saturating_add(count).min(len.unwrap_or(0));
                 indices
                     .filter_map(|index| Some((format!("[{index}]"), whole.element(index)?)))
                     .collect()
@@ -238,14 +237,25 @@ impl Request<'_> {
 
     pub(super) fn variables(&mut self) -> Result<Json> {
         let (frame, holder) = self.holder()?;
-        let is_array =
-            matches!(&holder, Holder::Value(it) if matches!(it.ty.plain(), Type::Array(..)));
-        if self.arguments["filter"] == if is_array { "named" } else { "indexed" } {
+        let length = match &holder {
+            Holder::Value(whole) => match whole.ty.plain() {
+                Type::Array(_, length) => Some(length.unwrap_or(0)),
+                _ => None,
+            },
+            _ => None,
+        };
+        if self.arguments["filter"] == if length.is_some() { "named" } else { "indexed" } {
             return Ok(json!({"variables": []}));
         }
         let start = self.arguments.number("start").unwrap_or(0);
-        let count =
-            self.arguments.number("count").ok().filter(|&it| it > 0).unwrap_or(MAX_ELEMENTS);
+        let count = self.arguments.number("count").ok().filter(|&it| it > 0).unwrap_or(u32::MAX);
+        let asked = count.min(length.unwrap_or(0).saturating_sub(start));
+        if asked > MAX_ELEMENTS {
+            refuse!(
+                "one request gets at most {MAX_ELEMENTS} elements, not {asked}; ask for them in \
+                 parts, with `start` and `count`"
+            );
+        }
         let all = self.contents(&holder, &self.frame(frame)?, start, count);
         let entry = |(name, value): (String, Value)| {
             let mut entry =
