@@ -71,6 +71,16 @@ class Record(Mapping[str, Any]):
         return self.get("cycles")
 
     @property
+    def seconds(self) -> float | None:
+        """The simulated time of the whole run; ``None`` for a native solve."""
+        return self.get("seconds")
+
+    @property
+    def outcome(self) -> str:
+        """``"ok"``, ``"failed"`` or ``"cut-short"``. Unless it is ok, ``failure`` says why."""
+        return str(self["outcome"])
+
+    @property
     def findings(self) -> list[Finding]:
         """Faults, warnings, and what the checker found."""
         own = ("kind", "message", "severity")
@@ -169,7 +179,8 @@ def _tables(fields: Mapping[str, Any]) -> Iterator[tuple[str, list[dict[str, Any
 
 def _spell_out(row: dict[str, Any], profile: Mapping[str, Any]) -> dict[str, Any]:
     """A row of the profile, with names in place of positions and without what only a page draws."""
-    row = {name: row[name] for name in row if name not in ("timeline", "functions", "text")}
+    drawn = ("timeline", "functions", "lines", "text")
+    row = {name: row[name] for name in row if name not in drawn}
     if "file" in row and "function" in row:
         file = profile["files"][row["file"]]
         row["file"], row["function"] = file["path"], profile["functions"][row["function"]]["name"]

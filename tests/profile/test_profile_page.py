@@ -3,63 +3,15 @@
 import json
 
 import pytest
+from page_support import Page
 from profile_support import Run, assembled, corefield, pair
-from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver import Keys
 
 MARKUP = "</script><!--<img src=x onerror=document.title=1>\"'&amp;"
 SECTIONS = ["Overview", "Chip", "Timeline", "Code", "Memory", "Roofline", "Traffic"]
 
 ALL_HAVE_COLOURS = """return [...document.querySelectorAll(".core rect, .links path")]
     .every(shape => getComputedStyle(shape).fill.startsWith("oklab"))"""
-
-
-class Page:
-    def __init__(self, browser, path):
-        self.browser = browser
-        browser.get(path.as_uri())
-        self.settle()
-
-    def settle(self):
-        """Waits until the page has drawn itself, and demands a silent console."""
-        self.browser.execute_async_script(
-            "requestAnimationFrame(() => requestAnimationFrame(() => setTimeout(arguments[0])))"
-        )
-        assert self.browser.get_log("browser") == []
-
-    def all(self, selector):
-        return self.browser.find_elements("css selector", selector)
-
-    def texts(self, selector):
-        script = "return [...document.querySelectorAll(arguments[0])].map(e => e.textContent)"
-        return self.browser.execute_script(script, selector)
-
-    def text(self, selector="main"):
-        return self.texts(selector)[0]
-
-    def press(self, selector, *keys):
-        self.browser.execute_script("document.querySelector(arguments[0]).focus()", selector)
-        ActionChains(self.browser).send_keys(*keys).perform()
-        self.settle()
-
-    def timeline_colours(self):
-        return self.browser.execute_script("""
-            const canvas = document.querySelector("canvas");
-            const copy = new OffscreenCanvas(canvas.width, canvas.height).getContext("2d");
-            copy.drawImage(canvas, 0, 0);
-            const { data } = copy.getImageData(0, 0, canvas.width, canvas.height);
-            return [...new Set(new Uint32Array(data.buffer))].sort();""")
-
-    def try_every_choice(self):
-        self.browser.execute_script("""
-            const most = document.querySelectorAll(".core").length > 64 ? 3 : 14;
-            for (const select of document.querySelectorAll("select")) {
-              for (let at = Math.min(select.length, most) - 1; at >= 0; at--) {
-                select.selectedIndex = at;
-                select.dispatchEvent(new Event("change"));
-              }
-            }
-            for (const button of document.querySelectorAll("main button")) button.click();""")
-        self.settle()
 
 
 @pytest.mark.parametrize(
@@ -71,7 +23,7 @@ class Page:
         ("e16-solve", [*SECTIONS, "Solve"]),
         ("filter", SECTIONS),
         ("q8-solve", [*SECTIONS, "Solve"]),
-        ("network", [*SECTIONS, "Layers", "Findings"]),
+        ("network", [*set(SECTIONS) - {"Code"}, "Layers", "Findings"]),
         ("myriad", [*SECTIONS, "Solve"]),
         ("native", ["Overview", "Solve"]),
     ],

@@ -30,6 +30,7 @@ def test_a_record_survives_a_file_and_a_pickle(tmp_path):
     record = solved("q8", profile=True, trace=tmp_path / "run.pftrace")
     assert (tmp_path / "run.pftrace").stat().st_size > 0
     record.save(tmp_path / "run.json")
+    assert record.outcome == "ok" and record.seconds == record["seconds"] > 0
     assert Record.load(tmp_path / "run.json") == record == pickle.loads(pickle.dumps(record))
     assert record["profile"]["bottleneck"] in " ".join(str(record).split())
     for table in record.tables:

@@ -62,6 +62,7 @@ fn the_record_is_the_same_on_both_engines_but_for_wall() {
         let expected = json!({
             "format": 1, "machine": "e16", "cycles": cycles, "instructions": instructions,
             "skipped_instructions": 0, "findings": [], "cores": [core],
+            "seconds": f64::from(cycles) / 600e6, "outcome": "ok", "exit_status": 0,
         });
         assert_eq!(record, expected);
     }

@@ -99,8 +99,9 @@ impl Epu {
     /// Names the cycles from `start` until now on the profile's timeline, as a network's layers
     /// are. Phases must not overlap.
     pub fn name_phase(&self, name: &str, start: u64) {
+        self.state.is_in_layer.set(false);
         if let Some(mut recorder) = self.state.recorder() {
-            recorder.profiler.phase(name, start..self.state.now());
+            recorder.phase(name, start..self.state.now());
         }
     }
 
@@ -144,7 +145,7 @@ impl Chip for Epu {
             record.findings.push(Finding::new(fault.kind().name(), fault));
         }
         let profile = self.whole_profile();
-        record.cycles = Some(profile.cycles());
+        (record.cycles, record.seconds) = (Some(profile.cycles()), Some(profile.seconds()));
         record.sections.insert("epu".to_owned(), profile.to_json());
         if let Some(checker) = self.state.checker() {
             record.findings.extend(checker.findings(profile.cycles()));

@@ -71,6 +71,10 @@ impl Error {
         Self { kind, message: format!("{}:{}: {problem}", site.file(), site.line()).into() }
     }
 
+    pub(crate) fn unplaced(kind: ErrorKind, problem: String) -> Self {
+        Self { kind, message: problem.into() }
+    }
+
     pub(crate) fn file(problem: impl fmt::Display) -> Self {
         Self { kind: ErrorKind::File, message: problem.to_string().into() }
     }

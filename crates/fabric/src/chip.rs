@@ -15,7 +15,7 @@ pub trait Chip: Sized {
     /// Builds the chip that `machine` describes.
     fn build(machine: &Machine, options: &RunOptions) -> Result<Self, BoxedError>;
 
-    /// Adds the cycle count, a finding for each fault, and the chip's own section to `record`.
+    /// Adds the cycles and their time, a finding for each fault, and the chip's own section.
     fn fill_record(&self, record: &mut Record);
 
     /// A few lines for the terminal on what has run.

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, path::Path};
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::IgnoredAny};
 
 use crate::{OutputError, write_file};
 
@@ -19,6 +19,19 @@ pub struct Record {
     /// Simulated cycles; absent for a native run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cycles: Option<u64>,
+    /// The simulated time of the whole run: its cycles at the chip's clock, and for a solve the
+    /// time of the chip's host too. Absent for a native run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub seconds: Option<f64>,
+    /// The status with which the user's program exited, if it did (Epiphany).
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub exit_status: Option<i32>,
+    /// An error that may have left no finding. [`Record::stored`] writes this and `outcome`.
+    #[serde(default, skip_serializing)]
+    pub(crate) failure: Option<String>,
+    /// It keeps a stored outcome out of `sections`.
+    #[serde(default, skip_serializing, rename = "outcome")]
+    _outcome: IgnoredAny,
     /// Instructions executed by all cores (Epiphany).
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub instructions: Option<u64>,
@@ -41,6 +54,10 @@ impl Record {
             format: FORMAT,
             machine: machine.to_owned(),
             cycles: None,
+            seconds: None,
+            exit_status: None,
+            failure: None,
+            _outcome: IgnoredAny,
             instructions: None,
             findings: Vec::new(),
             solve: None,
@@ -57,7 +74,7 @@ impl Record {
     /// Writes the record as JSON.
     pub fn save(&self, path: &Path) -> Result<(), OutputError> {
         write_file(path, |out| {
-            serde_json::to_writer_pretty(&mut *out, self)?;
+            serde_json::to_writer_pretty(&mut *out, &self.stored())?;
             writeln!(out)
         })
     }

@@ -24,12 +24,14 @@ pub(crate) struct Account {
     variations: BTreeSet<&'static str>,
     /// The address that the host was polling when it was stopped for a deadlock.
     pub awaited: Option<u32>,
+    /// The host program's status, or the error that ended the run before it.
+    pub ending: Result<Option<i32>, String>,
 }
 
 impl Account {
     pub fn new() -> Self {
         let (findings, variations, awaited) = Default::default();
-        Self { started: Instant::now(), findings, variations, awaited }
+        Self { started: Instant::now(), findings, variations, awaited, ending: Ok(None) }
     }
 
     /// Records a message that has been shown already, and says whether it is new.
@@ -60,6 +62,8 @@ impl Account {
     pub fn record(&self, chip: &Board) -> Record {
         let mut record = Record::new(chip.layout().name());
         chip.fill_record(&mut record);
+        record.exit_status = self.ending.clone().unwrap_or_default();
+        record.note_result(&self.ending);
         record.findings.extend(self.findings.iter().cloned());
         if let Some(last) = record.findings.last_mut().filter(|_| self.awaited.is_some()) {
             last.details = chip.wait_details(self.awaited);

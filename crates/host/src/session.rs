@@ -99,6 +99,8 @@ impl<'a> Session<'a> {
                 1
             }
         };
+        let ending = outcome.as_ref().map(|status| status.map(|_| exit_code.into()));
+        self.service.account.ending = ending.map_err(ToString::to_string);
         // A host that was started directly is still waiting, so the record is there when it ends.
         let saved = self.service.save_record().map_err(report_error);
         if outcome.is_err() || self.owner_has_left && saved.is_err() {

@@ -300,7 +300,7 @@ impl Chip for Myriad {
     }
 
     fn fill_record(&self, record: &mut Record) {
-        record.cycles = Some(self.cycles);
+        (record.cycles, record.seconds) = (Some(self.cycles), Some(self.seconds()));
         record.findings.extend(self.faults.iter().map(Fault::finding));
         let usage = self.usage();
         if let Some(checker) = self.hardware.checker() {

@@ -241,6 +241,7 @@ impl Session<'_> {
         (self.notify)(Event::Running { done: 0, total });
         let range_of = |id: Id| calibration?.range(graph.values[id].key);
         let (mut errors, mut start) = (Vec::new(), epu.profile().cycles());
+        epu.name_layers(plan.layers.iter().map(|it| self.model.nodes[it.nodes[0]].name.as_str()));
         let finished = run::run(epu, &mut plan, inspect, |index, layer: &Layer, words| {
             let node = &self.model.nodes[layer.nodes[0]];
             epu.name_phase(if node.name.is_empty() { &node.operator } else { &node.name }, start);

@@ -27,6 +27,9 @@ pub fn record_solution(record: &mut Record, n: usize, solution: &Solution) {
         ("history", json!(history)),
     ];
     summary.details.extend(details.map(|(name, value)| (name.to_owned(), value)));
+    if !solution.converged {
+        record.fail(corefield_refine::Warning::LimitMissed);
+    }
     let warnings = solution.warnings.iter();
     record.findings.extend(warnings.map(|warning| Finding::warning(warning.name(), warning)));
 }

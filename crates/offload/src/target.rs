@@ -142,13 +142,17 @@ impl Target {
                 solver(job, record).map(|(solution, mut spent)| {
                     spent.section["chip_seconds"] = json!(spent.chip_seconds);
                     spent.section["host_seconds"] = json!(spent.host_seconds);
-                    spent.section["seconds"] = json!(spent.chip_seconds + spent.host_seconds);
+                    record.seconds = Some(spent.chip_seconds + spent.host_seconds);
+                    spent.section["seconds"] = json!(record.seconds);
                     record.sections.insert("offload".to_owned(), spent.section);
                     solution
                 })
             }
         };
         record.wall.solve_seconds = Some(started.elapsed().as_secs_f64());
+        // The program on the cores is not the user's.
+        record.exit_status = None;
+        record.note_result(&outcome);
         if matches!(outcome, Err(Error::Interrupted)) {
             record
                 .findings

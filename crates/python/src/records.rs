@@ -13,7 +13,7 @@ use crate::{
 };
 
 pub fn to_json(record: &Record) -> String {
-    serde_json::to_string(record).expect("a record is plain data")
+    serde_json::to_string(&record.stored()).expect("a record is plain data")
 }
 
 fn from_json(record: &str) -> Outcome<Record> {

@@ -43,7 +43,7 @@ function chipCard(run) {
     const top = cores.length > 1 ? most(cores.map(share)) || 1 : 1;
     replace(coreLayer, cores.map((core) => {
       const fill = mix("var(--cold)", colour, share(core) / top);
-      const shape = coreShape(core, boxes.get(core.name), fill, labelled && share(core), share(core) > 0.62 * top);
+      const shape = coreShape(core, boxes.get(core.name), fill, labelled && share(core));
       shape.append(svg("title", {}, `${core.name}: ${name.replace("– ", "")} ${percent(share(core))}`));
       shape.addEventListener("click", () => run.choose("core", core));
       return shape;
@@ -110,11 +110,11 @@ function partShape(part, box, cells) {
   return svg("g.part", {}, svg("rect", { ...box, rx: 8 }), boxLabel(part.name, box, Math.max(20, 2.5 * cells)));
 }
 
-function coreShape(core, box, fill, share, isHot) {
+function coreShape(core, box, fill, share) {
   if (core.lanes) return arrayShape(core, box, fill);
   const labels = share !== false && [
     boxLabel(core.name.replace(/^core /, ""), box, 13, -14), boxLabel(`${Math.round(100 * share) || 0}%`, box, 21, 10)];
-  return svg(isHot ? "g.core.hot" : "g.core", {}, svg("rect", { ...box, rx: 8, style: { fill } }), labels);
+  return svg("g.core", { style: { "--fill": fill } }, svg("rect", { ...box, rx: 8, style: { fill } }), labels);
 }
 
 /** An array in lockstep: one colour, ruled into its cores. */
@@ -145,7 +145,7 @@ function linkShape(link, boxes, heat, total) {
 }
 
 function coreCard(run) {
-  const { functions, total } = run.profile;
+  const { functions, total, by_layer: byLayer } = run.profile;
   const body = el("div");
   const section = card(null, "The chosen core", null, body);
   const title = fill(section.querySelector("h2"), { "aria-live": "polite" }, []);
@@ -159,8 +159,8 @@ function coreCard(run) {
     replace(body,
       table(["Cause", "#Cycles", "#Share", "~"], [...run.parts(cycles).filter(([, amount]) => amount > 0), ...dma],
         (part) => row(part, dma.includes(part) ? `${part[0]}, alongside` : null), 24),
-      own.length > 0 && table(["Function", "#Cycles", "#Share", "~"], own.slice(0, 4),
-        (part) => row(part, functionButton(run, part[3], true))));
+      own.length > 0 && table([byLayer ? "Layer" : "Function", "#Cycles", "#Share", "~"], own.slice(0, 4),
+        (part) => row(part, byLayer ? el("span.name", { title: part[0] }, part[0]) : functionButton(run, part[3], true))));
   });
   section.classList.add("account");
   return section;

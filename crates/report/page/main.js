@@ -1,8 +1,7 @@
 // Puts the page together.
 
-const RUN_PARTS = [
-  overviewCard, findingsCard, layersCard, solveCards, chipCards, timelineCard, codeCards, memoryCard, trafficCards,
-  plainCoresCard];
+const DETAILS = [layersCard, solveCards, chipCards, timelineCard, codeCards, memoryCard, trafficCards, plainCoresCard];
+const runParts = (run) => [...(run.succeeded ? [overviewCard, findingsCard] : [failureCard, findingsCard, overviewCard]), ...DETAILS];
 const COMPARISON_PARTS = [comparisonOverview, comparedProfiles, comparedLayers, comparedSolves, comparedFindings];
 
 /** A damaged section of a record costs only its own part of the page. */
@@ -29,7 +28,7 @@ function themeButton() {
 
 function start() {
   const runs = JSON.parse(document.getElementById("runs").textContent).map((data) => new Run(data));
-  const views = runs.map((run) => [run.name, RUN_PARTS, run]);
+  const views = runs.map((run) => [run.name, runParts(run), run]);
   if (runs.length > 1) views.unshift(["Comparison", COMPARISON_PARTS, runs]);
   const [main, contents] = [el("main"), el("nav", { "aria-label": "Sections" })];
   const tabs = views.map(([name], at) => button(name, () => show(at)));

@@ -10,7 +10,7 @@ function memoryMap(memory, isLarge) {
   return el(isLarge ? "div.map.large" : "div.map", { role: "img", "aria-label": `The memory of ${memory.block}` },
     memory.regions.map((region) => el("span", {
       title: describe(region),
-      style: { left: across(region.start), width: across(region.bytes), background: regionColour(region) },
+      style: { left: across(region.start), width: across(region.bytes), "--fill": regionColour(region) },
     }, isLarge && region.bytes > memory.bytes / 25 && region.name)),
     memory.banks.slice(1).map((_, at) => el("i", { style: { left: `${(100 * (at + 1)) / memory.banks.length}%` } })));
 }

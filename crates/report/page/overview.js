@@ -1,10 +1,25 @@
-// The top of the page: the verdict, the main figures, and all cycles by cause.
+// The top of the page: any failure, the verdict, the main figures, and all cycles by cause.
+
+/** What leads the page of a run that did not succeed. */
+function failureCard({ record: { outcome, failure, exit_status: status, host, cores } }) {
+  const failed = status && !host ? (cores ?? []).filter((core) => core.exit_status) : [];
+  const names = failed.slice(0, 8).map((core) => `${coreId(core)} with ${core.exit_status}`);
+  const more = failed.length > names.length ? `, and ${whole(failed.length - names.length)} more` : "";
+  return el("section.card.verdict.failure", { role: "alert" },
+    el("p.label", {}, outcome === "cut-short" ? "Cut short" : "Failed"), el("p.sentence", {}, failure),
+    failed.length > 0 && cores.length > 1 && note(`Cores that exited with a failing status: ${names.join(", ")}${more}.`),
+    note("The figures on this page cover the run only as far as it went."));
+}
+
+const coreId = ({ id }) => (typeof id === "number" ? "0x" + id.toString(16) : id);
 
 function overviewCard(run) {
   const { record, profile } = run;
   const verdict = profile && el("div.verdict", {},
-    el("p.label", {}, "Bottleneck"), el("p.sentence", {}, profile.bottleneck),
-    profile.advice && note(profile.advice));
+    el("p.label", {}, run.offChipSeconds ? "Bottleneck on the chip" : "Bottleneck"),
+    el(run.succeeded ? "p.sentence" : "p", {}, profile.bottleneck), profile.advice && note(profile.advice),
+    run.offChipSeconds > 0 &&
+      note(`The chip's host takes ${percent(run.offChipSeconds, record.seconds)} of the simulated time, and is not profiled.`));
   const hint = !profile && record.cycles !== undefined && el("p.hint", {},
     "This record has no profile. For the chip's heat map, the timeline, memory maps and annotated source, run again with ",
     el("code", {}, "--report FILE.html"), ", or with ", el("code", {}, "--profile --record FILE.json"), ".");
@@ -14,21 +29,24 @@ function overviewCard(run) {
 
 function mainFigures(run) {
   const { record, profile } = run;
-  const { cycles, instructions, skipped_instructions: skipped, findings, wall } = record;
+  const { cycles, offload, exit_status: status, instructions, skipped_instructions: skipped, findings, wall } = record;
   const roof = profile?.roofline;
   const lanes = profile && sum(run.active.map((core) => (core.lanes ? core.lanes[0] * core.lanes[1] : 1)));
   const errors = findings.filter((finding) => finding.severity === "error").length;
   return [
-    ["Machine", record.machine, profile && `${plural(lanes, "core")} used, ${rough(profile.clock_mhz)} MHz`],
-    cycles !== undefined && ["Cycles", whole(cycles), profile && seconds(run.seconds(cycles))],
+    ["Machine", record.machine, profile && `${plural(lanes, "core")} used, ${rough(profile.clock_mhz)}\u00a0MHz`],
+    Boolean(status) && ["Exit status", status],
+    record.seconds !== undefined && ["Simulated time", seconds(record.seconds),
+      offload && `${seconds(offload.chip_seconds)} on the chip, ${seconds(offload.host_seconds)} on its host`],
+    cycles !== undefined && ["Cycles", whole(cycles)],
     instructions !== undefined && ["Instructions", metric(instructions, "").trim(),
       skipped > 0 && `${percent(skipped, instructions)} of them polling`],
-    roof?.operations > 0 && ["Throughput", metric(roof.operations / run.seconds(profile.total), `${roof.unit}/s`),
-      `${percent(roof.operations / profile.total, roof.peak)} of the peak`],
+    roof?.operations > 0 && ["Throughput", metric((roof.operations * run.clock) / profile.total, `${roof.unit}/s`),
+      `${percent(roof.operations / profile.total, roof.peak)} of the peak${run.offChipSeconds ? ", while the chip works" : ""}`],
     record.solve && ["Backward error", scientific(record.solve.backward_error),
       plural(record.solve.iterations, "iteration")],
     ["Findings", whole(findings.length), errors > 0 && plural(errors, "error")],
-    ["Host time", seconds(wall.seconds)],
+    ["Host time", seconds(wall.seconds), cycles !== undefined && "to simulate it"],
   ];
 }
 
@@ -52,8 +70,7 @@ function plainCoresCard({ record, profile }) {
   const { cores, epu, myriad, cycles } = record;
   if (cores) {
     return card("Cores", "Cores", null, table(["Core", "State", "#Instructions", "#Last cycle", "~"], cores, (core) => [
-      typeof core.id === "number" ? "0x" + core.id.toString(16) : core.id,
-      core.state + (core.exit_status ? ` with ${core.exit_status}` : ""),
+      coreId(core), core.state + (core.exit_status ? ` with ${core.exit_status}` : ""),
       whole(core.instructions), whole(core.cycles), bar([["cycles", core.cycles, kindColour("compute")]], cycles),
     ], 16));
   }

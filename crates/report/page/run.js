@@ -14,6 +14,7 @@ class Run extends EventTarget {
   constructor({ name, record }) {
     super();
     Object.assign(this, { name, record, profile: record.profile });
+    this.succeeded = record.outcome === "ok";
     if (!this.profile) return;
     const { causes, cores, engines, total } = this.profile;
     this.unpack();
@@ -31,9 +32,26 @@ class Run extends EventTarget {
     cores.forEach((core, index) => Object.assign(core, { index, engines: [] }));
     engines.forEach((engine) => cores[engine.core]?.engines.push(engine));
     this.core = largestFirst(cores, (core) => this.ofKind(core.cycles, "compute"))[0];
-    // The source that is shown first is that of the line which does the most work.
-    const work = (line) => sum(line.cycles) - this.ofKind(line.cycles, "wait");
-    this.function = largestFirst(this.profile.lines, work)[0]?.function ?? 0;
+    this.function = this.functionOf(this.core) ?? 0;
+    this.addEventListener("core", () => this.choose("function", this.functionOf(this.core)));
+  }
+
+  /** The function whose source stands for a core: the costliest that has any. */
+  functionOf(core) {
+    const own = core.functions.map(([at]) => at);
+    return own.find((at) => this.profile.lines.some((line) => line.function === at)) ?? own[0];
+  }
+
+  /** The chip's clock in hertz, if the record tells it. */
+  get clock() {
+    const { cycles, seconds, offload, myriad } = this.record;
+    if (this.profile) return this.profile.clock_mhz * 1e6;
+    return cycles / (myriad?.seconds ?? offload?.chip_seconds ?? seconds) || undefined;
+  }
+
+  /** The time of a solve's host, where the cycles leave it out. The Myriad's host is on the chip. */
+  get offChipSeconds() {
+    return (!this.record.myriad && this.record.offload?.host_seconds) || 0;
   }
 
   /** Undoes `packed` in page.rs. */
@@ -54,10 +72,6 @@ class Run extends EventTarget {
   parts(cycles) {
     const { causes } = this.profile;
     return this.order.map((at) => [causes[at].name, cycles[at], causes[at].colour]);
-  }
-
-  seconds(cycles) {
-    return cycles / (this.profile.clock_mhz * 1e6);
   }
 
   /** Calls `draw` now, and whenever the reader chooses another `what`: "core" or "function". */

@@ -3,6 +3,8 @@
 const DIGITS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 const CORES_A_PAGE = 32;
 const TALLEST_PLOT = 560;
+/** The milliseconds for which a click waits to see whether it is half of a double click. */
+const CLICK_DELAY = 250;
 
 /** A row's running sum, so that its mean over any stretch costs two look-ups. */
 function runningSum(row) {
@@ -122,7 +124,7 @@ class Timeline {
     const pan = (by) => () => this.show(this.view[0] + by * this.span, this.span);
     const choose = (by) => () => run.choose("core", run.active[run.active.indexOf(run.core) + by]);
     const [closer, further] = [() => this.zoom(0.5), () => this.zoom(2)];
-    this.area = el("div.area", {
+    this.area = el("div.area.rows", {
       tabindex: 0,
       role: "application",
       "aria-label": "The timeline. Plus and minus zoom, left and right pan, up and down choose a core, and 0 shows all.",
@@ -136,12 +138,22 @@ class Timeline {
       pointerup: (event) => this.release(event),
       pointercancel: () => this.release(null),
       pointerleave: () => this.describe(),
-      dblclick: () => this.show(0, this.total),
+      click: (event) => this.click(event),
+      dblclick: () => this.doubleClick(),
     }, this.canvas, this.pointer, this.brush);
-    this.node = el("div.timeline", {}, el("div"), el("div", {}, this.ruler, this.phases), this.names, this.area);
+    this.names.classList.add("rows");
+    this.pinned = {
+      names: el("div.names.pinned"),
+      canvas: el("canvas.pinned", { role: "img", "aria-label": "The chosen core over time" }),
+    };
+    this.node = el("div.timeline", {},
+      el("div"), el("div", {}, this.ruler, this.phases), this.names, this.area, this.pinned.names, this.pinned.canvas);
     new ResizeObserver(() => requestAnimationFrame(() => this.draw())).observe(this.area);
     document.addEventListener("theme", () => this.draw());
-    run.addEventListener("core", () => this.label());
+    run.addEventListener("core", () => {
+      this.label();
+      this.drawPinned();
+    });
   }
 
   get span() {
@@ -156,18 +168,35 @@ class Timeline {
     this.draw();
   }
 
-  /** Names as many lanes as there is room for, and points at the chosen core's. */
+  /** Names the chosen core's lane and points at it, and names as many others as there is room for. */
   label() {
+    const lanes = this.lanes.filter((lane) => !lane.isMinor);
+    const chosen = lanes.find((lane) => lane.core === this.run.core);
+    const middle = (lane) => lane.top + (lane === chosen ? lane.height : Math.max(lane.height, 10)) / 2;
     let free = 0;
-    replace(this.names, this.lanes.filter((lane) => !lane.isMinor).map((lane) => {
-      if (lane.top < free || lane.top + 9 > this.height) return null;
+    replace(this.names, lanes.map((lane) => {
+      const isCrowded = lane.top < free || lane.top + 9 > this.height || (chosen && Math.abs(middle(lane) - middle(chosen)) < 13);
+      if (isCrowded && lane !== chosen) return null;
       free = lane.top + (lane.height < 9 ? 30 : 13);
-      const style = { top: `${lane.top + Math.max(lane.height, 10) / 2}px` };
-      return el(lane.core === this.run.core ? "strong" : "span", { style, title: lane.name }, lane.name);
+      return el(lane === chosen ? "strong" : "span", { style: { top: `${middle(lane)}px` }, title: lane.name }, lane.name);
     }));
-    const chosen = this.run.active.length > 1 && this.lanes.find((lane) => lane.core === this.run.core);
-    this.pointer.hidden = !chosen;
-    if (chosen) this.pointer.style.top = `${chosen.top + chosen.height / 2}px`;
+    this.pointer.hidden = !chosen || this.run.active.length === 1;
+    if (chosen) this.pointer.style.top = `${middle(chosen)}px`;
+  }
+
+  /** Where the chosen core's own lane may be thin or absent, it has a tall one above the others. */
+  drawPinned() {
+    const { active, core, profile: { cores } } = this.run;
+    const { names, canvas } = this.pinned;
+    names.hidden = canvas.hidden = active.length <= CORES_A_PAGE && active.includes(core);
+    if (canvas.hidden || !canvas.isConnected) return;
+    const lanes = [coreLane(core), ...core.engines.map((engine) => engineLane(engine, cores))];
+    placeLanes(lanes);
+    // There is room for two engines whether or not it used them, so that the other lanes stay put.
+    const height = lanes[0].height + 4 * Math.max(2, core.engines.length);
+    canvas.style.height = `${height}px`;
+    replace(names, el("strong", { style: { top: `${lanes[0].height / 2}px` } }, core.name));
+    paintLanes(canvas, lanes, height, this.view, this.step);
   }
 
   show(from, span) {
@@ -195,11 +224,12 @@ class Timeline {
     }, name)));
     this.describe();
     if (this.canvas.isConnected) paintLanes(this.canvas, this.lanes, this.height, this.view, this.step);
+    this.drawPinned();
   }
 
   describe() {
     this.readout.textContent = `Cycles ${whole(this.view[0])} to ${whole(this.view[1])}, in steps of ${whole(this.step)}. ` +
-      "Drag to zoom in, or use + − ← → and 0." +
+      "To zoom, drag, turn the wheel with Ctrl held, or use + − ← → and 0." +
       (this.lanes.some((lane) => lane.height < 9 && lane.rows.length > 1)
         ? " Rows this thin show compute and stalls in the colour of the larger; choose fewer to see both." : "");
   }
@@ -212,7 +242,7 @@ class Timeline {
   }
 
   wheel(event) {
-    if (!event.ctrlKey && document.activeElement !== this.area) return;
+    if (!event.ctrlKey && !event.metaKey) return;
     event.preventDefault();
     this.zoom(event.deltaY > 0 ? 1.25 : 0.8, this.locate(event)[0]);
   }
@@ -243,8 +273,22 @@ class Timeline {
     if (!event || anchor === undefined) return;
     const [part, lane] = this.locate(event);
     const width = Math.abs(part - anchor);
-    if (width < 0.005) this.run.choose("core", lane?.core);
-    else this.show(this.view[0] + Math.min(part, anchor) * this.span, width * this.span);
+    this.clicked = width < 0.005 ? lane?.core : undefined;
+    if (width >= 0.005) this.show(this.view[0] + Math.min(part, anchor) * this.span, width * this.span);
+  }
+
+  click(event) {
+    clearTimeout(this.timer);
+    if (event.detail > 1) return;
+    const { run, clicked } = this;
+    this.before = { core: run.core, function: run.function };
+    this.timer = setTimeout(() => run.choose("core", clicked), CLICK_DELAY);
+  }
+
+  doubleClick() {
+    // The first half of a slow one has chosen a core already.
+    for (const [what, choice] of Object.entries(this.before ?? {})) this.run.choose(what, choice);
+    this.show(0, this.total);
   }
 }
 

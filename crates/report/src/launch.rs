@@ -31,6 +31,7 @@ fn run<C: Chip>(
     let outcome = kernel(&mut chip);
     let mut record = Record::new(machine.name());
     chip.fill_record(&mut record);
+    record.note_result(&outcome);
     record.wall.seconds = started.elapsed().as_secs_f64();
     let saved = finish(options, &record);
     outcome?;

@@ -44,7 +44,7 @@ fn render(title: &str, runs: &[(&str, &Record)]) -> Result<String, RecordError> 
     let (mut data, mut summaries) = (Vec::new(), String::new());
     for &(name, record) in runs {
         let profile = checked_profile(record).map_err(|problem| RecordError::new(name, problem))?;
-        let mut record = json!(record);
+        let mut record = json!(record.stored());
         if let Some(profile) = profile {
             summaries += &format!("<pre>{}</pre>", escape(&profile.to_string()));
             record["profile"] = packed(profile, BUDGET / runs.len());

@@ -51,9 +51,32 @@ pub fn parse_record(name: &str, text: &str) -> Result<Record, RecordError> {
         }
         // Only the reader of text knows the line of a wrong field.
         let damaged = |cause| serde_json::from_str::<Record>(text).err().unwrap_or(cause);
-        Record::deserialize(value).map_err(|cause| format!("damaged record: {}", damaged(cause)))
+        let is_whole = value.get("outcome").is_some();
+        let record = Record::deserialize(value);
+        let record = record.map_err(|cause| format!("damaged record: {}", damaged(cause)))?;
+        Ok(if is_whole { record } else { with_time_and_outcome(record) })
     };
     parse().map_err(|problem| RecordError::new(name, problem))
+}
+
+/// Completes a record of corefield 0.1.0, which has these facts only in its sections, if at all.
+/// A machine's name does not give its clock, since `--set` may have changed that.
+fn with_time_and_outcome(mut record: Record) -> Record {
+    let field = |section: &str, name: &str| record.sections.get(section)?.get(name)?.as_f64();
+    let profiled = || Some(field("profile", "total")? / (field("profile", "clock_mhz")? * 1e6));
+    let times = [("offload", "seconds"), ("myriad", "seconds"), ("network", "latency_seconds")];
+    let seconds = times.into_iter().find_map(|(section, name)| field(section, name));
+    record.seconds = record.seconds.or(seconds).or_else(profiled);
+    // Under a host, the cores' statuses say nothing about the run.
+    if record.solve.is_none() && !record.sections.contains_key("host") {
+        let cores = record.sections.get("cores").and_then(Value::as_array).into_iter().flatten();
+        let statuses = cores.filter_map(|core| i32::try_from(core["exit_status"].as_i64()?).ok());
+        record.exit_status = record.exit_status.or(statuses.min_by_key(|&status| status == 0));
+    }
+    if let Some(missed) = record.findings.iter().find(|finding| finding.kind == "not-converged") {
+        record.fail(missed.message.clone());
+    }
+    record
 }
 
 /// The record's profile, if it has one, with every cross-reference checked.
@@ -69,6 +92,7 @@ pub(crate) fn checked_profile(record: &Record) -> Result<Option<Profile>, String
     let sum = lists.clone().flatten().try_fold(0_u64, |sum, &cycles| sum.checked_add(cycles));
     let used = cores.iter().flat_map(|core| &core.functions).map(|&(function, _)| function);
     let mut used = used.chain(lines.iter().map(|line| line.function));
+    let mut own_lines = cores.iter().flat_map(|core| &core.lines);
     let mut owners = engines.iter().filter_map(|used| used.engine.core);
     let mut lanes = cores.iter().filter_map(|core| core.block.lanes).flatten();
     let checks = [
@@ -79,6 +103,7 @@ pub(crate) fn checked_profile(record: &Record) -> Result<Option<Profile>, String
             "a list of `cycles` does not match `causes`",
         ),
         (used.any(|function| function >= functions.len()), "a function is missing"),
+        (own_lines.any(|&(line, _)| line >= lines.len()), "a line is missing"),
         (lines.iter().any(|line| line.file >= files.len()), "a file is missing"),
         (owners.any(|core| core >= cores.len()), "an engine's core is missing"),
         (lanes.any(|side| side > 1024), "an array is too large"),

@@ -47,6 +47,7 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 
     let mut record = Record::new(machine.name());
     epu.fill_record(&mut record);
+    record.note_result(&outcome);
     record.wall.seconds = started.elapsed().as_secs_f64();
     let saved = corefield_report::finish(options, &record);
     outcome?;

@@ -120,7 +120,7 @@ impl Epu {
         };
         if let Some(mut recorder) = state.recorder() {
             let allocator = state.ocm.borrow();
-            recorder.survey(&allocator.blocks, allocator.used());
+            recorder.survey(addresses.start, &allocator.blocks, allocator.used());
         }
         let placement = Placement {
             state: Rc::clone(state),

@@ -83,6 +83,8 @@ pub(crate) struct State {
     pub masks: RefCell<Vec<Register>>,
     /// The named kernels that are running, outermost first.
     pub scopes: RefCell<Vec<(&'static str, Site)>>,
+    /// Whether a network's layer is running, whose kernels are not the user's.
+    pub is_in_layer: Cell<bool>,
     now: Cell<u64>,
     max_cycles: u64,
     /// When each engine can start another transfer.
@@ -119,6 +121,7 @@ impl State {
             bus: RefCell::default(),
             masks: RefCell::default(),
             scopes: RefCell::default(),
+            is_in_layer: Cell::new(false),
             now: Cell::new(config.pipeline_fill_cycles),
             max_cycles: options.max_cycles.unwrap_or(u64::MAX),
             engines: Default::default(),
@@ -251,6 +254,10 @@ impl State {
     pub fn fail(&self, site: Site, kind: ErrorKind, problem: impl Display) -> Error {
         let describe = || {
             let mut text = problem.to_string();
+            let is_from_outside = matches!(kind, ErrorKind::CycleLimit | ErrorKind::Interrupted);
+            if is_from_outside && self.is_in_layer.get() {
+                return Error::unplaced(kind, text);
+            }
             for (name, caller) in self.scopes.borrow().iter().rev() {
                 text += &format!("\n  in {name}, called at {}:{}", caller.file(), caller.line());
             }

@@ -6,6 +6,7 @@
 
 mod check;
 mod hazards;
+mod layers;
 mod marks;
 mod profile;
 mod shadow;

@@ -7,6 +7,7 @@ use corefield_observe::profile::{
     Block, Cause, Engine, Kind, Level, Link, Memory, Plan, Profiler, Region, Roofline, Totals,
 };
 
+use super::layers::{Layers, Purpose};
 use crate::{Class, Config, Profile, Route, error::Site};
 
 const ARRAY: usize = 0;
@@ -42,8 +43,23 @@ fn cause(class: Class) -> Cause {
     Cause::new(class.name(), kind, advice)
 }
 
+/// The advice for someone who runs a network, and so can change the model or the machine only.
+fn advice_for_network(class: Class) -> &'static str {
+    match class {
+        Class::Mac => "A larger array, or 8 bits in place of 16, shortens the products.",
+        Class::Compute | Class::Predication | Class::DataArray => {
+            "This work is not products, so more cores shorten it and faster MAC units do not."
+        }
+        Class::DataExternal => "Try a larger `ocm.bytes` or `ddr.bytes_per_cycle`.",
+        Class::DataOcm => {
+            "The array waits for tiles to flow from OCM. Smaller tensors shorten that."
+        }
+    }
+}
+
 pub(crate) struct Recorder {
     pub profiler: Profiler,
+    pub(super) layers: Layers,
     /// The innermost scope's name, or nothing.
     function: &'static str,
     /// The cycles that the timeline has yet to be told of.
@@ -51,7 +67,7 @@ pub(crate) struct Recorder {
     /// How many of those the array waited for a flow.
     stalled: u64,
     /// The tensors in OCM when it was fullest.
-    fullest: Vec<(Range<usize>, Site)>,
+    fullest: Vec<(Range<usize>, Site, Option<Purpose>)>,
     most_bytes: usize,
 }
 
@@ -71,14 +87,18 @@ impl Recorder {
         };
         let site = profiler.site_of(frame);
         profiler.spend(ARRAY, site, Class::Compute as usize, 0..fill);
-        let (window, fullest) = (fill..fill, Vec::new());
-        Ok(Self { profiler, function: "", window, stalled: 0, fullest, most_bytes: 0 })
+        let (layers, window, fullest) = (Layers::default(), fill..fill, Vec::new());
+        Ok(Self { profiler, layers, function: "", window, stalled: 0, fullest, most_bytes: 0 })
     }
 
     /// The array's next cycles.
     #[inline]
     pub fn spend(&mut self, class: Class, cycles: Range<u64>, site: Site) {
-        let (site, count) = (self.profiler.site(self.function, site), cycles.end - cycles.start);
+        let site = match self.layers.running {
+            Some((_, layer)) => layer,
+            None => self.profiler.site(self.function, site),
+        };
+        let count = cycles.end - cycles.start;
         self.profiler.count(ARRAY, site, class as usize, count);
         if class == Class::DataExternal || self.profiler.traces() {
             self.close_window();
@@ -107,29 +127,44 @@ impl Recorder {
         self.profiler.enter(ARRAY, name, self.window.end);
     }
 
+    /// Names a stretch that has just ended, and with it any layer.
+    pub fn phase(&mut self, name: &str, cycles: Range<u64>) {
+        self.layers.running = None;
+        self.profiler.phase(name, cycles);
+    }
+
     /// Ends a scope, and returns to the one around it.
     pub fn leave(&mut self, outer: &'static str) {
         self.function = outer;
         self.profiler.leave(ARRAY, self.window.end);
     }
 
-    /// Looks at OCM after an allocation.
-    pub fn survey(&mut self, blocks: &[(Range<usize>, Site)], bytes: usize) {
+    /// Looks at OCM after an allocation at `address`.
+    pub fn survey(&mut self, address: usize, blocks: &[(Range<usize>, Site)], bytes: usize) {
+        self.layers.allocated(address);
         if bytes > self.most_bytes {
-            (self.fullest, self.most_bytes) = (blocks.to_vec(), bytes);
+            let tensor = |(addresses, site): &(Range<usize>, Site)| {
+                (addresses.clone(), *site, self.layers.purpose_at(addresses.start))
+            };
+            (self.fullest, self.most_bytes) = (blocks.iter().map(tensor).collect(), bytes);
         }
     }
 
     pub fn fill_record(&mut self, config: &Config, counts: &Profile, record: &mut Record) {
         self.close_window();
         let mut totals = Totals::new(counts.cycles());
+        totals.by_layer = self.layers.has_run;
+        for class in Class::ALL.into_iter().filter(|_| totals.by_layer) {
+            self.profiler.advise(class as usize, advice_for_network(class));
+        }
         let link = |route: Route| {
             let [name, from, to] = ROUTES[route as usize];
             Link::new(name, from, to, counts.bytes(route), counts.busy_cycles(route))
         };
         totals.links = Route::ALL.map(link).into();
-        let region = |(addresses, site): &(Range<usize>, Site)| {
-            let name = format!("{}:{}", site.file(), site.line());
+        let region = |(addresses, site, purpose): &(Range<usize>, Site, Option<Purpose>)| {
+            let line = || format!("{}:{}", site.file(), site.line());
+            let name = purpose.map_or_else(line, |purpose| self.layers.describe(purpose));
             Region::new(name, "data", addresses.start as u64, addresses.len() as u64)
         };
         let mut ocm = Memory::new("OCM", config.ocm_bytes as u64);

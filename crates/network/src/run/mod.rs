@@ -90,6 +90,7 @@ impl Runner<'_> {
         inspect: bool,
     ) -> Result<Option<Words>> {
         self.epu.reset_peaks();
+        self.epu.enter_layer(index);
         let mut result = None;
         for step in &layer.steps {
             self.placement.prepare(self.step)?;

@@ -109,8 +109,9 @@ impl<'a> Placement<'a> {
         reads.iter().copied().filter(is_wanted).collect()
     }
 
-    fn load(&mut self, buffer: BufferId) -> Result<()> {
+    fn load(&mut self, buffer: BufferId, step: usize) -> Result<()> {
         if self.is_in_ddr(buffer) {
+            self.epu.name_next_tensor("weights or input", self.steps[step].layer);
             self.held[buffer] = Some(self.get(buffer).load(self.epu)?);
         }
         Ok(())
@@ -124,13 +125,16 @@ impl<'a> Placement<'a> {
         if self.held[output].is_none() {
             let Buffer { storage, length, .. } = self.buffers[output];
             let stays = self.last_uses[output].is_some() && self.has_room(self.bytes(output));
+            if stays {
+                self.epu.name_next_tensor("result", self.steps[step].layer);
+            }
             self.held[output] = Some(Held::new(self.epu, storage, length, stays)?);
         }
         for buffer in self.wanted(step) {
             if self.bytes(buffer) <= self.later_bytes[step].max(SMALL_BYTES)
                 && self.has_room(self.bytes(buffer))
             {
-                self.load(buffer)?;
+                self.load(buffer, step)?;
             }
         }
         Ok(())
@@ -164,7 +168,7 @@ impl<'a> Placement<'a> {
                 break;
             }
             let before = self.epu.profile();
-            wanted.into_iter().try_for_each(|buffer| self.load(buffer))?;
+            wanted.into_iter().try_for_each(|buffer| self.load(buffer, next))?;
             started.push((self.steps[next].layer, self.epu.profile() - before));
             self.horizon = next + 1;
         }

@@ -82,7 +82,8 @@ fn largest_cause(profile: &Profile, cycles: &[u64], kind: Kind) -> (String, Stri
     };
     let functions = profile.functions.iter().enumerate();
     if let Some((rank, function)) = functions.min_by_key(|(_, f)| Reverse(f.cycles[at])) {
-        text += &format!(", most in {}", function.name);
+        let noun = if profile.by_layer { "layer " } else { "" };
+        text += &format!(", most in {noun}{}", function.name);
         let lines = profile.lines.iter().filter(|line| line.function == rank);
         if let Some(line) = lines.min_by_key(|line| Reverse(line.cycles[at])) {
             text += &format!(" at {}", profile.place(line));

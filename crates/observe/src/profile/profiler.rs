@@ -8,7 +8,7 @@ use super::{
     Cause, CoreProfile, EngineProfile, Kind, Phase, Plan, Profile, Site, Timeline, Totals,
     bottleneck,
     section::SECTION,
-    sites::Sites,
+    sites::{Sites, Tables},
     timeline::Rows,
     trace::{self, Trace},
 };
@@ -19,9 +19,10 @@ pub const TRACE_FAILED: &str = "trace-failed";
 /// The kind of the warning which says that the trace ends early, because it grew too large.
 pub const TRACE_FULL: &str = "trace-full";
 
-/// How many phases a profile keeps, and how many functions for each core.
+/// How many phases a profile keeps, and how many functions and lines for each core.
 const MOST_PHASES: usize = 512;
 const CORE_FUNCTIONS: usize = 6;
+const CORE_LINES: usize = 24;
 /// A core has a row of the timeline for each kind of cycle but idle.
 const ROWS: usize = 3;
 
@@ -215,6 +216,11 @@ impl Profiler {
         self.phases.sort_by_key(|phase| phase.start);
     }
 
+    /// Replaces the advice on a cause.
+    pub fn advise(&mut self, cause: usize, advice: &str) {
+        advice.clone_into(&mut self.plan.causes[cause].advice);
+    }
+
     /// A copy, which takes the trace with it. A chip that may run on tells the copy of what is
     /// still under way, and fills the record from that.
     #[must_use]
@@ -252,7 +258,7 @@ impl Profiler {
     }
 
     fn profile(&mut self, totals: Totals) -> Profile {
-        let Totals { cycles: total, mut links, memories, roofline } = totals;
+        let Totals { cycles: total, mut links, memories, roofline, by_layer } = totals;
         links.retain(|link| link.bytes > 0 || link.busy > 0);
         self.keep_longest_phases();
         self.rows.reach(total);
@@ -265,11 +271,12 @@ impl Profiler {
             bottleneck: String::new(),
             advice: String::new(),
             causes: self.plan.causes.clone(),
-            cores: cores.map(|core| self.core(core, &tables.function_of, total)).collect(),
+            cores: cores.map(|core| self.core(core, &tables, total)).collect(),
             parts: self.plan.parts.clone(),
             engines: (0..self.engines.len()).filter_map(|at| self.engine(at, total)).collect(),
             links,
             memories,
+            by_layer,
             functions: tables.functions,
             lines: tables.lines,
             files: tables.files,
@@ -280,24 +287,29 @@ impl Profiler {
         profile
     }
 
-    fn core(&self, core: usize, function_of: &[Option<usize>], total: u64) -> CoreProfile {
+    fn core(&self, core: usize, tables: &Tables, total: u64) -> CoreProfile {
         let mut cycles = self.cores[core].by_cause.clone();
         let unclaimed = total.saturating_sub(cycles.iter().sum());
         cycles[self.plan.causes.len() - 1] += unclaimed;
-        let mut functions = BTreeMap::new();
-        for (function, &cycles) in function_of.iter().zip(&self.cores[core].by_site) {
-            if let Some(function) = function.filter(|_| cycles > 0) {
-                *functions.entry(function).or_insert(0) += cycles;
+        let costliest = |position_of: &[Option<usize>], count| {
+            let mut sums = BTreeMap::new();
+            for (position, &cycles) in position_of.iter().zip(&self.cores[core].by_site) {
+                if let Some(position) = position.filter(|_| cycles > 0) {
+                    *sums.entry(position).or_insert(0) += cycles;
+                }
             }
-        }
-        let mut functions: Vec<_> = functions.into_iter().collect();
-        functions.sort_by_key(|&(_, cycles)| Reverse(cycles));
-        functions.truncate(CORE_FUNCTIONS);
+            let mut sums: Vec<_> = sums.into_iter().collect();
+            sums.sort_by_key(|&(_, cycles)| Reverse(cycles));
+            sums.truncate(count);
+            sums
+        };
+        let functions = costliest(&tables.function_of, CORE_FUNCTIONS);
+        let lines = costliest(&tables.line_of, CORE_LINES);
         let causes = self.plan.causes.iter().zip(&cycles);
         let stalls =
             causes.filter(|(cause, _)| cause.kind == Kind::Stall).map(|(_, own)| own).sum();
         let timeline = self.rows.encode_core(ROWS * core, stalls, total);
-        CoreProfile { block: self.plan.cores[core].clone(), cycles, functions, timeline }
+        CoreProfile { block: self.plan.cores[core].clone(), cycles, functions, lines, timeline }
     }
 
     fn engine(&self, engine: usize, total: u64) -> Option<EngineProfile> {

@@ -35,6 +35,9 @@ pub struct Profile {
     pub links: Vec<Link>,
     /// Memory maps.
     pub memories: Vec<Memory>,
+    /// Whether `functions` holds a network's layers, which have no source.
+    #[serde(default)]
+    pub by_layer: bool,
     /// Functions, the costliest first.
     pub functions: Vec<Function>,
     /// The costliest source lines, in that order.
@@ -112,6 +115,9 @@ pub struct CoreProfile {
     pub cycles: Vec<u64>,
     /// Its costliest functions: a position in [`Profile::functions`], and cycles.
     pub functions: Vec<(usize, u64)>,
+    /// Its costliest source lines: a position in [`Profile::lines`], and cycles.
+    #[serde(default)]
+    pub lines: Vec<(usize, u64)>,
     /// Its rows of the timeline: compute, stall and wait.
     pub timeline: [String; 3],
 }

@@ -42,6 +42,8 @@ pub(super) struct Tables {
     pub files: Vec<SourceFile>,
     /// Each site's position in `functions`, unless it took no cycles.
     pub function_of: Vec<Option<usize>>,
+    /// Each site's position in `lines`, if it is among them.
+    pub line_of: Vec<Option<usize>>,
 }
 
 impl Sites {
@@ -108,11 +110,14 @@ impl Sites {
         let mut function_of = vec![None; self.frames.len()];
         rows.iter().zip(&names).for_each(|(row, name)| function_of[row.0] = Some(position(name)));
 
-        let mut places = costliest(rows.iter().filter_map(|&(site, row)| {
+        let place = |site: usize| {
             let Frame { file, line, .. } = &self.frames[site];
-            Some(((file.as_deref()?, (*line)?, function_of[site]?), row))
-        }));
+            Some((file.as_deref()?, (*line)?, function_of[site]?))
+        };
+        let mut places = costliest(rows.iter().filter_map(|&(at, row)| Some((place(at)?, row))));
         places.truncate(MOST_LINES);
+        let rank: FxHashMap<_, _> = places.iter().map(|&(place, _)| place).zip(0..).collect();
+        let line_of = (0..self.frames.len()).map(|at| rank.get(&place(at)?).copied()).collect();
         let (mut files, mut lines) = (Vec::<SourceFile>::new(), Vec::new());
         let mut file_numbers = FxHashMap::default();
         for ((path, line, function), cycles) in places {
@@ -125,7 +130,7 @@ impl Sites {
         }
         let function = |(name, cycles): (&String, _)| Function { name: name.clone(), cycles };
         let functions = functions.into_iter().map(function).collect();
-        Tables { functions, lines, files, function_of }
+        Tables { functions, lines, files, function_of, line_of }
     }
 }
 

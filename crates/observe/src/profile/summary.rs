@@ -40,7 +40,7 @@ impl fmt::Display for Profile {
             }
         }
         let functions = self.functions.iter().map(|f| (f.name.clone(), f.cycles.iter().sum()));
-        row("functions", largest(functions, all));
+        row(if self.by_layer { "layers" } else { "functions" }, largest(functions, all));
         let lines = self.lines.iter().map(|line| (self.place(line), line.cycles.iter().sum()));
         row("lines", largest(lines, all));
         for (label, top) in [("top link", self.top_link()), ("top DMA", self.top_engine())] {

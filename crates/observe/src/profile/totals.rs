@@ -14,6 +14,8 @@ pub struct Totals {
     pub memories: Vec<Memory>,
     /// The work done, against the chip's limits.
     pub roofline: Option<Roofline>,
+    /// Whether the cycles were counted for a network's layers, and not for functions.
+    pub by_layer: bool,
 }
 
 impl Totals {

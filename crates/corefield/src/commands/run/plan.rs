@@ -89,26 +89,28 @@ impl Plan {
         }
         let mut record = Record::new(self.machine.name());
         board.fill_record(&mut record);
+        record.note_result(&outcome);
         record.wall.seconds = self.started.elapsed().as_secs_f64();
         let saved = corefield_report::finish(&self.options.run, &record);
         let status = outcome?;
         saved?;
         let cores = self.parts.iter().flat_map(|part| part.cores.cores()).count();
-        let _ = writeln!(stderr, "{}", summary(board, cores));
+        let _ = writeln!(stderr, "{}", summary(board, &record, cores));
         // A status such as 256 must not look like success.
         Ok(ExitCode::from(if status as u8 == 0 { u8::from(status != 0) } else { status as u8 }))
     }
 }
 
-fn summary(board: &Board, cores: usize) -> String {
-    let microseconds = board.cycles() as f64 / board.clock_mhz();
+fn summary(board: &Board, record: &Record, cores: usize) -> String {
+    let failure = record.failure().map_or(String::new(), |failure| format!("; {failure}"));
+    let microseconds = record.seconds.unwrap_or_default() * 1e6;
     let (time, unit) = match microseconds {
         ..1e3 => (microseconds, "us"),
         ..1e6 => (microseconds / 1e3, "ms"),
         _ => (microseconds / 1e6, "s"),
     };
     format!(
-        "{}: {} cycles ({time:.3} {unit} at {} MHz), {} instructions on {cores} core{}",
+        "{}: {} cycles ({time:.3} {unit} at {} MHz), {} instructions on {cores} core{}{failure}",
         board.layout().name(),
         board.cycles(),
         board.clock_mhz(),

@@ -43,6 +43,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         }
         Ok(())
     });
+    record.note_result(&outcome);
     if outcome.is_ok() || !record.findings.is_empty() {
         record.wall.seconds = started.elapsed().as_secs_f64();
         corefield_report::finish(&arguments.run, &record)?;

@@ -42,8 +42,8 @@ pub fn describe(record: &Record, system: &System, solution: &Solution, history: 
         line("cycles", format!("{cycles} on {}", record.machine));
     }
     if let Some(offload) = record.sections.get("offload") {
-        let [all, chip, host] = ["seconds", "chip_seconds", "host_seconds"]
-            .map(|field| offload[field].as_f64().unwrap_or(f64::NAN) * 1e3);
+        let [chip, host] = ["chip_seconds", "host_seconds"].map(|field| offload[field].as_f64());
+        let [all, chip, host] = [record.seconds, chip, host].map(|it| it.unwrap_or(f64::NAN) * 1e3);
         line(
             "simulated time",
             format!("{all:.3} ms: {chip:.3} on the chip, {host:.3} on its host"),

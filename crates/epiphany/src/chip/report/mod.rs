@@ -134,6 +134,13 @@ impl Board {
     /// Adds the cycles, instructions, findings and the list of cores to `record`.
     pub fn fill_record(&self, record: &mut Record) {
         (record.cycles, record.instructions) = (Some(self.now), Some(self.instructions()));
+        record.seconds = Some(self.now as f64 / (self.clock_mhz() * 1e6));
+        let status = |node: &Node| match node.core_state() {
+            CoreState::Exited(status) => Some(status),
+            _ => None,
+        };
+        // The first that is not 0, if there is one.
+        record.exit_status = self.used_nodes().filter_map(status).min_by_key(|&status| status == 0);
         record.findings.extend(self.findings.iter().cloned());
         if let Some(last) = record.findings.last_mut().filter(|last| last.kind == "deadlock") {
             last.details = self.wait_details(None);
