@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import contextlib
 import html
 import json
 import os
 import re
+import socket
 import subprocess
 import sys
 import tempfile
+import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from . import _dask
 from .errors import Error
 
 if TYPE_CHECKING:
@@ -67,7 +71,10 @@ class SweepResults:
 
     def _repr_html_(self) -> str:
         page = html.escape((self.folder / "report.html").read_text(encoding="utf-8"))
-        return f'<iframe sandbox srcdoc="{page}" style="width:100%;height:45rem;border:0"></iframe>'
+        return (
+            f'<iframe sandbox="allow-scripts" srcdoc="{page}" '
+            'style="width:100%;height:45rem;border:0"></iframe>'
+        )
 
 
 def sweep(
@@ -87,7 +94,8 @@ def sweep(
         output: The folder for the results: by default ``NAME.results`` beside the file, or
             ``sweep.results`` for a dictionary.
         workers: How many points to run at once on this machine; by default, one a processor.
-        scheduler: A Dask scheduler's address, or a ``distributed.Client`` or cluster.
+        scheduler: A Dask scheduler's address, or a ``distributed.Client`` or cluster. A client is
+            used as it is, with its own security and protocol.
         retry: Run again the points that failed or timed out before.
         progress: Report progress on ``sys.stderr``.
 
@@ -105,10 +113,17 @@ def sweep(
     folder = Path(usual if output is None else output).absolute()
     command = [sys.executable, "-P", "-m", "corefield", "sweep", "--json", f"--output={folder}"]
     command += [f"--workers={workers}"] if workers is not None else []
-    command += [f"--scheduler={_address(scheduler)}"] if scheduler is not None else []
+    command += [f"--scheduler={scheduler}"] if isinstance(scheduler, str) else []
     command += ["--retry"] if retry else []
 
-    status, table, error = _run([*command, file], text, progress)
+    with contextlib.ExitStack() as stack:
+        passed = []
+        if scheduler is not None and not isinstance(scheduler, str):
+            if workers is not None:
+                raise SweepError("`workers` is for this machine, and does not go with `scheduler`")
+            passed = [stack.enter_context(_serving(scheduler))]
+        command += [f"--dask-client={descriptor}" for descriptor in passed]
+        status, table, error = _run([*command, file], text, progress, passed)
     if status == 130:
         raise KeyboardInterrupt
     if not table:
@@ -122,8 +137,10 @@ def sweep(
     return SweepResults(rows, folder, found["ran"], found["reused"])
 
 
-def _run(command: list[str], text: str, progress: bool) -> tuple[int, bytes, str]:
-    """The command's status, output and error message, given ``text`` as its input."""
+def _run(
+    command: list[str], text: str, progress: bool, passed: list[int]
+) -> tuple[int, bytes, str]:
+    """The command's status, output and error, given ``text`` as input and further descriptors."""
     environment = {"COREFIELD_PYTHON": sys.executable, **os.environ}
     # The child must find this very package, however this process came by it.
     if (home := Path(__file__).parents[1]).name != "site-packages":
@@ -134,7 +151,12 @@ def _run(command: list[str], text: str, progress: bool) -> tuple[int, bytes, str
         stdin.write(text.encode())
         stdin.seek(0)
         with subprocess.Popen(
-            command, stdin=stdin, stdout=stdout, stderr=subprocess.PIPE, env=environment
+            command,
+            stdin=stdin,
+            stdout=stdout,
+            stderr=subprocess.PIPE,
+            env=environment,
+            pass_fds=passed,
         ) as child:
             try:
                 for line in (line.decode(errors="replace") for line in child.stderr or []):
@@ -150,14 +172,43 @@ def _run(command: list[str], text: str, progress: bool) -> tuple[int, bytes, str
         return child.returncode, stdout.read(), error.removeprefix("error: ").strip()
 
 
-def _address(scheduler: Any) -> str:
-    if isinstance(scheduler, str):
-        return scheduler
-    address = getattr(scheduler, "scheduler_address", None)
-    address = address or getattr(getattr(scheduler, "scheduler", None), "address", None)
-    if not isinstance(address, str):
+@contextlib.contextmanager
+def _serving(scheduler: Any) -> Iterator[int]:
+    """A descriptor through which the command reaches this client or cluster.
+
+    Another process could not stand in for it: it may hold temporary keys, or have no address.
+    """
+    is_client = hasattr(scheduler, "submit")
+    if not is_client and not hasattr(scheduler, "scheduler_address"):
         raise TypeError("scheduler must be an address, a distributed.Client or a cluster")
-    return address
+    if scheduler.asynchronous:
+        raise TypeError("a sweep waits for its points, so its Dask client cannot be asynchronous")
+    with contextlib.ExitStack() as stack:
+        client = scheduler
+        if not is_client:
+            import distributed
+
+            connect: Any = distributed.Client
+            client = stack.enter_context(connect(scheduler, set_as_default=False))
+        if client.status != "running":
+            raise SweepError(f"the Dask client is {client.status}")
+        ours, theirs = socket.socketpair()
+        for end in (ours, theirs):
+            end.setblocking(True)
+
+        def serve() -> None:
+            with ours:
+                try:
+                    _dask.serve(client, _dask.Channel(ours))
+                finally:
+                    ours.shutdown(socket.SHUT_RDWR)
+
+        thread = threading.Thread(target=serve, daemon=True)
+        thread.start()
+        # The thread withdraws its tasks, unless the cluster has stopped answering.
+        stack.callback(thread.join, 3)
+        with theirs:
+            yield theirs.fileno()
 
 
 def _toml(value: Any) -> str:

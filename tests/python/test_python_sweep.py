@@ -10,8 +10,10 @@ from pathlib import Path
 import corefield
 import numpy as np
 import pandas as pd
+import psutil
 import pytest
-from distributed import Client
+from distributed import Client, LocalCluster
+from distributed.comm import inproc
 
 FILTER = ["filter", "sobel", Path(__file__).parents[2] / "examples/sweeps/rings.png"]
 
@@ -41,14 +43,27 @@ def test_mistakes_raise_and_failures_warn(tmp_path):
     assert [row["status"] for row in results] == ["failed", "ok"]
 
 
-def test_a_dask_client_stands_for_its_scheduler(tmp_path):
+@pytest.mark.parametrize("kind", [{"protocol": "tcp"}, {"protocol": "inproc"}, {"security": True}])
+def test_a_dask_client_or_cluster_is_used_as_it_is(tmp_path, monkeypatch, kind):
+    # Dask would look for this machine's outward address, to name its in-process channels.
+    monkeypatch.setattr(inproc.global_manager, "_ip", "127.0.0.1")
     spec = {"command": FILTER, "grid": {"machine": ["q8", "q16"]}}
-    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "protocol": "tcp"}
-    with Client(n_workers=1, threads_per_worker=2, processes=False, **options) as client:
-        remote = corefield.sweep(spec, output=tmp_path / "remote", scheduler=client)
-    local = corefield.sweep(spec, output=tmp_path / "local")
-    assert [row["status"] for row in remote] == ["ok", "ok"]
-    assert [row["cycles"] for row in remote] == [row["cycles"] for row in local]
+    local = [row["cycles"] for row in corefield.sweep(spec, output=tmp_path / "local")]
+    options = {"n_workers": 1, "threads_per_worker": 2, "processes": False}
+    options |= {f"{whose}dashboard_address": "127.0.0.1:0" for whose in ("", "worker_")}
+    options |= {"local_directory": tmp_path / "worker"}
+    with LocalCluster(**options, **kind) as cluster, Client(cluster) as client:
+        sockets = psutil.Process().net_connections()
+        assert {it.laddr.ip for it in sockets if it.status == "LISTEN"} == {"127.0.0.1"}
+        for name, scheduler in [("client", client), ("cluster", cluster)]:
+            remote = corefield.sweep(spec, output=tmp_path / name, scheduler=scheduler)
+            assert ([row["cycles"] for row in remote], remote.ran) == (local, 2)
+        assert cluster.workers[0].state.executed_count >= 4
+        assert corefield.sweep(spec, output=tmp_path / "client", scheduler=client).reused == 2
+        assert not list((tmp_path / "worker").rglob("corefield-*"))
+        assert client.submit(abs, -3).result() == 3
+    with pytest.raises(corefield.SweepError, match="the Dask client is closed"):
+        corefield.sweep(spec, output=tmp_path / "late", scheduler=client)
 
 
 def test_ctrl_c_raises_and_leaves_no_process(tmp_path):

@@ -6,8 +6,10 @@ import signal
 import subprocess
 import sys
 from contextlib import ExitStack
+from pathlib import Path
 from types import SimpleNamespace
 
+import distributed
 import psutil
 import pytest
 from distributed import Client
@@ -38,7 +40,8 @@ def cluster(project, tmp_path_factory):
         address = json.loads(file.read_text())["address"]
         with Client(address) as client:
             client.wait_for_workers(2)
-        yield SimpleNamespace(scheduler=scheduler, workers=workers, option=f"--scheduler={address}")
+        option = f"--scheduler={address}"
+        yield SimpleNamespace(scheduler=scheduler, workers=workers, address=address, option=option)
 
 
 def test_a_worker_killed_midway_loses_and_doubles_nothing(project, cluster):
@@ -95,6 +98,32 @@ def test_ctrl_c_ends_the_workers_points_and_a_lost_scheduler_is_an_error(project
     cluster.scheduler.kill()
     assert "error: the Dask cluster at" in sweep.communicate(timeout=120)[1]
     wait_until(lambda: not project.survivors())
+
+
+NOISY_AND_FOREIGN = """
+import types, cloudpickle
+print("a greeting from the site's set-up", flush=True)
+def refuse(code):
+    raise TypeError("another version of Python could not run this bytecode")
+cloudpickle.Pickler.dispatch_table[types.CodeType] = refuse
+"""
+
+
+def test_no_bytecode_travels_and_what_others_print_does_not_matter(project, cluster):
+    (project.folder / "site").mkdir()
+    (project.folder / "site/sitecustomize.py").write_text(NOISY_AND_FOREIGN)
+    project.environment["PYTHONPATH"] = str(project.folder / "site")
+    project.write('command = "./kernel {case}"\n[grid]\ncase = ["gated1", "gated2"]')
+    sweep = project.start(cluster.option)
+    wait_until(lambda: len(project.starts()) == 2 or sweep.poll() is not None)
+    with Client(cluster.address) as stranger:
+        stranger.run(distributed.print, '{"error": "not ours"}', flush=True)
+        stranger.run(distributed.warn, "not ours")
+        project.gate.touch()
+        output = "".join(sweep.communicate(timeout=120))
+    assert "2 points: 2 ok" in output and "not ours" not in output
+    homes = [Path(psutil.Process(worker.pid).cwd()) for worker in cluster.workers]
+    assert not [left for home in homes for left in home.rglob("corefield-*")]
 
 
 def test_without_python_or_dask(project):

@@ -226,12 +226,12 @@ def test_text_stays_text(project):
     assert [row["case"] for row in project.rows()[::2]] == ["'=1+1", "'@SUM(A1)", *texts[2:]]
     assert list(pd.read_parquet(project.folder / "s.results/results.parquet")["case"][::2]) == texts
 
-    tags, data = set(), []
+    tags, data = [], []
     parser = HTMLParser()
-    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.add(tag), data.append
+    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.append(tag), data.append
     parser.feed((project.folder / "s.results/report.html").read_text())
     assert "svg" in tags
-    assert not tags & {"script", "img"}
+    assert "img" not in tags and tags.count("script") == 1
     assert f"case = {texts[2]}" in data
 
 

@@ -56,6 +56,10 @@ SWEEPS = [
     (GRID + "[columns]\narea = 'grid.sise^2'", 5, "did you mean `grid.size`?"),
     (GRID + "[columns]\narea = '2 *'", 5, "expected a number or a name"),
     (GRID + "[columns]\ncycles = '2'", 5, "a column `cycles` already"),
+    (GRID + "[pareto]\nrequire = 'cycles = 3'", 5, "it needs one of < <="),
+    (GRID + "[pareto]\nrequire = '1 < cycles < 3'", 5, "one comparison only"),
+    (GRID + "[pareto]\nrequire = 'secnds < 3'", 5, "did you mean `seconds`?"),
+    (GRID + "[pareto]\nconstraints = 'seconds < 3'", 5, "constraints are `require`"),
     (GRID + "[pareto]\nminimum = ['cycles']", 5, "did you mean `minimize`?"),
     (GRID + "[pareto]\nminimize = ['cylces']", 5, "did you mean `cycles`?"),
 ]

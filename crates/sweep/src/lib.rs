@@ -15,6 +15,6 @@ mod store;
 pub use error::SweepError;
 pub use execute::{serve_point, stop_on_signals};
 pub use file::Sweep;
-pub use plan::{Plan, Simulator};
+pub use plan::{Compilation, Plan, Readers, Simulator};
 pub use results::Results;
 pub use run::{Progress, SweepOptions};

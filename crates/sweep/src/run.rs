@@ -4,7 +4,9 @@ use std::{
     collections::{BTreeSet, HashSet},
     fs::{self, File},
     num::NonZeroUsize,
+    os::unix::net::UnixStream,
     path::Path,
+    sync::Arc,
     thread,
 };
 
@@ -29,6 +31,10 @@ pub struct SweepOptions {
     /// Run again the points that failed or timed out before
     #[arg(long)]
     pub retry: bool,
+    /// The channel to a Dask client in the Python process that asked for the sweep.
+    #[doc(hidden)]
+    #[arg(skip)]
+    pub client: Option<Arc<UnixStream>>,
 }
 
 /// How far a sweep has come. Points that are alike count once.
@@ -91,7 +97,8 @@ impl Plan {
         let site = Site { program, contents, scratch, timeout: self.sweep.timeout };
         let files = jobs.iter().flat_map(|(_, job)| job.files.values());
         let mut digests: BTreeSet<&str> = files.filter_map(|file| file.digest.as_deref()).collect();
-        let Some(address) = &options.scheduler else {
+        let given = options.client.as_deref().map(dask::Client::Given);
+        let Some(client) = given.or(options.scheduler.as_deref().map(dask::Client::For)) else {
             self.snapshot(&digests, contents)?;
             let workers = options.workers.or(thread::available_parallelism().ok());
             let is_simulator = jobs.iter().any(|(_, job)| job.program.is_none());
@@ -108,7 +115,7 @@ impl Plan {
         let simulator = is_whole.then_some(self.code.digest.as_str());
         digests.extend(simulator);
         self.snapshot(&digests, contents)?;
-        dask::run(jobs, &site, store, &dask::Cluster { address, simulator }, finished)
+        dask::run(jobs, &site, store, &dask::Cluster { client, simulator }, finished)
     }
 
     /// Copies the inputs, so that editing one during the sweep cannot put a result under a wrong key.

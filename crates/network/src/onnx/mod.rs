@@ -2,6 +2,7 @@
 
 mod proto;
 mod tensors;
+mod weight_files;
 
 use std::{
     collections::HashMap,

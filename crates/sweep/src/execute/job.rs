@@ -17,7 +17,8 @@ use serde_json::Value;
 
 use super::process::{End, Ended, supervise};
 use crate::{
-    error::{Context, Result},
+    error::{Context, Result, SweepError},
+    plan::copy_hashed,
     store::{Outcome, Status},
 };
 
@@ -26,7 +27,7 @@ const RECORD: &str = ".corefield-record.json";
 const MAX_COPIED_BYTES: u64 = 4 << 20;
 const MAX_ERROR_LETTERS: usize = 1000;
 
-/// All that decides a point's result, but for the simulator. It holds no path of this machine.
+/// All that decides a point's result, but for the simulator. Its JSON makes the point's key.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Job {
     /// One of the inputs, or else `corefield`.
@@ -40,6 +41,12 @@ pub(crate) struct Job {
     pub texts: BTreeMap<String, String>,
     /// Whether to keep the files that it writes.
     pub keep: bool,
+    /// The digests of the files that the compiler reads by an absolute path, and so not as copies.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub in_place: BTreeMap<String, String>,
+    /// The digests of anything else that must change the key.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub marks: Vec<String>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
@@ -73,6 +80,7 @@ impl Job {
         if interrupt::requested() {
             return Ok(None);
         }
+        self.check_in_place()?;
         let scratch = tempfile::tempdir_in(site.scratch).doing("write in", site.scratch)?;
         let folder = self.stage(site, scratch.path()).doing("copy the inputs to", site.scratch)?;
         let program = self.program.as_ref().map_or(site.program.to_owned(), |it| folder.join(it));
@@ -108,6 +116,7 @@ impl Job {
         if failure.is_some() && interrupt::requested() {
             return Ok(None);
         }
+        self.check_in_place()?;
         if self.keep {
             self.move_outputs(&folder, Path::new(""), kept).doing("write", kept)?;
         }
@@ -116,6 +125,22 @@ impl Job {
             Some((status, error)) => outcome.failed(status, error),
             None => outcome,
         }))
+    }
+
+    /// Refuses to put a result under the key of other contents than it came from.
+    fn check_in_place(&self) -> Result<()> {
+        let differs = |(path, digest): &(&String, &String)| {
+            copy_hashed(Path::new(path), &mut io::sink()).ok().as_ref() != Some(digest)
+        };
+        // Ctrl-C ends the reading of a file too.
+        match self.in_place.iter().find(differs).filter(|_| !interrupt::requested()) {
+            Some((path, _)) => Err(SweepError::at(
+                path,
+                "it is missing, or not what it was when the sweep started; the compiler reads it \
+                 by its absolute path, and only a relative one leads to a copy",
+            )),
+            None => Ok(()),
+        }
     }
 
     /// Fills `scratch` with the inputs, and returns the folder to run in.
@@ -198,10 +223,14 @@ fn judge(status: ExitStatus, record: Option<&Value>, stderr: &str) -> Option<(St
     if let Some(signal @ (libc::SIGKILL | libc::SIGTERM | libc::SIGINT | libc::SIGHUP)) = signal {
         return Some((Status::Killed, format!("ended from outside, by signal {signal}")));
     }
+    let recorded = record.and_then(|record| record["failure"].as_str());
+    let recorded = recorded.map(|failure| failure.chars().take(MAX_ERROR_LETTERS).collect());
     let error = match (status.success(), record) {
-        (true, Some(_)) => return None,
+        (true, Some(_)) => recorded?,
         (true, None) => "it wrote no record to the file of --record".to_owned(),
-        (false, _) => last_error(stderr).unwrap_or_else(|| format!("it ended with {status}")),
+        (false, _) => {
+            last_error(stderr).or(recorded).unwrap_or_else(|| format!("it ended with {status}"))
+        }
     };
     Some((Status::Failed, error))
 }

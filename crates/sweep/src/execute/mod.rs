@@ -20,7 +20,7 @@ use serde::Deserialize;
 
 use crate::error::{Result, SweepError};
 
-/// What a cluster's worker asks for; `bridge.py` writes it.
+/// What a cluster's worker asks for; `worker.py` writes it.
 #[derive(Deserialize)]
 struct Request {
     job: Job,

@@ -1,10 +1,12 @@
 //! The syntax of a sweep file.
 
+mod constraint;
 mod formula;
 mod grid;
 
 use std::{fmt::Display, io::Read, ops::Range, time::Duration};
 
+pub(crate) use constraint::Constraint;
 use corefield_fabric::{decode_text, pasting_hint, suggest};
 pub(crate) use formula::Formula;
 pub(crate) use grid::{Axis, spell};
@@ -32,6 +34,7 @@ pub(crate) struct Goals {
     pub minimize: Vec<Lined<String>>,
     pub maximize: Vec<Lined<String>>,
     pub per: Option<Vec<Lined<String>>>,
+    pub require: Vec<Lined<Constraint>>,
 }
 
 /// A workload, and the grids of machines and parameters to run it on.
@@ -148,6 +151,9 @@ impl Source<'_> {
         };
         let hint = match key {
             "machine" | "machines" => "; `machine` belongs under [grid]".to_owned(),
+            "require" | "constraint" | "constraints" | "subject_to" | "where" => {
+                "; constraints are `require`, under [pareto]".to_owned()
+            }
             _ if KEYS.contains(&key) => format!("; `{key}` belongs above the first table"),
             _ => suggest(key, known.iter().copied()),
         };
@@ -205,21 +211,31 @@ impl Source<'_> {
     }
 
     fn goals(&self, table: &dyn TableLike) -> Result<Goals> {
-        self.only(table, &["minimize", "maximize", "minimise", "maximise", "per"])?;
+        self.only(table, &["minimize", "maximize", "minimise", "maximise", "per", "require"])?;
         let mut goals = Goals::default();
         for (key, item) in table.iter() {
             let names = self.texts(key, item)?;
             if names.len() > MAX_FORMULAS {
-                let problem = format!("`{key}` may name {MAX_FORMULAS} columns at most");
+                let problem = format!("`{key}` may list {MAX_FORMULAS} at most");
                 return Err(self.error(item.span(), problem));
             }
             match key {
                 "minimize" | "minimise" => goals.minimize.extend(names),
                 "maximize" | "maximise" => goals.maximize.extend(names),
+                "require" => {
+                    let constraints = names.into_iter().map(|text| self.constraint(text));
+                    goals.require = constraints.collect::<Result<_>>()?;
+                }
                 _ => goals.per = Some(names),
             }
         }
         Ok(goals)
+    }
+
+    fn constraint(&self, Lined { value, line }: Lined<String>) -> Result<Lined<Constraint>> {
+        let place = format!("{}:{line}", self.name);
+        let refuse = |problem| SweepError::at(place, format!("`require`: {problem}"));
+        Ok(Lined { value: Constraint::parse(&value).map_err(refuse)?, line })
     }
 }
 

@@ -38,6 +38,16 @@ const RESERVED: [(&str, &str); 3] = [
 /// The arguments that name a file to write.
 const OUTPUTS: [&str; 3] = ["output", "report", "trace"];
 
+/// What a command's arguments are for.
+#[derive(Default)]
+struct Parsed {
+    outputs: Vec<String>,
+    /// The programs of `run`, and the options for compiling them.
+    programs: Vec<String>,
+    cflags: String,
+    host: Option<String>,
+}
+
 pub(super) struct Workload<'a> {
     sweep: &'a Sweep,
     /// Absent for a program of the user's.
@@ -128,7 +138,7 @@ impl<'a> Workload<'a> {
         words.splice(at..at, added);
 
         let mut job = Job { keep: sweep.keep, ..Job::default() };
-        let outputs = self.check(&words, choices, inputs)?;
+        let Parsed { outputs, programs, cflags, host } = self.check(&words, choices, inputs)?;
         let mut staging = inputs.staging();
         let first = usize::from(self.grammar.is_some());
         for word in &mut words[first..] {
@@ -141,7 +151,10 @@ impl<'a> Workload<'a> {
             let added = staging.add(&substitute(&input.value, choices));
             added.map_err(|why| sweep.error(input.line, why))?;
         }
-        job.files = staging.finish();
+        let compiled = programs.iter().try_for_each(|word| staging.add_compiled(word, &cflags));
+        let found = compiled.and_then(|()| host.map_or(Ok(()), |it| staging.mark_program(&it)));
+        found.map_err(|why| sweep.error(sweep.command.line, why))?;
+        staging.finish(&mut job);
         job.texts.extend(machine.file);
         words.splice(at..at, machine.arguments);
         job.options_at = at;
@@ -153,13 +166,13 @@ impl<'a> Workload<'a> {
         Ok(job)
     }
 
-    /// Refuses what the command would, and inputs that are missing. Returns the outputs.
+    /// Refuses what the command would, and inputs that are missing.
     fn check(
         &mut self,
         words: &[String],
         choices: &[Choice],
-        inputs: &Inputs,
-    ) -> Result<Vec<String>> {
+        inputs: &mut Inputs,
+    ) -> Result<Parsed> {
         let sweep = self.sweep;
         // The line of the key whose option or value this is, or else the command's.
         let refuse = |option: &str, value: &str, why: String| {
@@ -176,14 +189,14 @@ impl<'a> Workload<'a> {
             if !is_executable(&program) {
                 return Err(refuse("", &words[0], format!("`{}` is not executable", words[0])));
             }
-            return Ok(Vec::new());
+            return Ok(Parsed::default());
         };
         let matches = grammar.try_get_matches_from_mut(words).map_err(|error| {
             let part = |kind| error.get(kind).map(ToString::to_string).unwrap_or_default();
             let (option, value) = (part(ContextKind::InvalidArg), part(ContextKind::InvalidValue));
             refuse(&option, &value, explain(&error, &value))
         })?;
-        let mut outputs = Vec::new();
+        let mut parsed = Parsed::default();
         for argument in grammar.get_arguments() {
             let id = argument.get_id().as_str();
             let option = format!("--{}", argument.get_long().unwrap_or_default());
@@ -192,6 +205,13 @@ impl<'a> Workload<'a> {
             for (index, value) in values.map(|value| value.to_string_lossy()).enumerate() {
                 // A host program with no slash in its name may lie on the path.
                 let is_host = id == "command" && index == 0 && value.contains('/');
+                match id {
+                    "programs" => parsed.programs.push(value.to_string()),
+                    "cflags" => parsed.cflags = value.to_string(),
+                    "command" if index == 0 => parsed.host = Some(value.to_string()),
+                    "model" => inputs.note_model(&value),
+                    _ => {}
+                }
                 if OUTPUTS.contains(&id) {
                     if value.trim_start_matches("./").trim_end_matches('/').contains('/') {
                         let why = format!(
@@ -200,13 +220,13 @@ impl<'a> Workload<'a> {
                         );
                         return Err(refuse(&option, &value, why));
                     }
-                    outputs.push(value.into_owned());
+                    parsed.outputs.push(value.into_owned());
                 } else if is_input || is_host {
                     inputs.require_named_in(&value).map_err(|why| refuse(&option, &value, why))?;
                 }
             }
         }
-        Ok(outputs)
+        Ok(parsed)
     }
 }
 

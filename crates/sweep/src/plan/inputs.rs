@@ -1,7 +1,8 @@
 //! The files that a point reads: found, digested, and given their names in its folder.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
+    env,
     fmt::Write as _,
     fs::{self, File},
     io::{self, Read, Write},
@@ -13,9 +14,10 @@ use corefield_fabric::{decode_text, interrupt, suggest};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
+use super::{Compilation, Readers, readers::is_compiled};
 use crate::{
     error::{Context, Result},
-    execute::Input,
+    execute::{Input, Job},
 };
 
 const MAX_FILES: usize = 10_000;
@@ -28,12 +30,28 @@ pub(super) struct Inputs {
     digests: HashMap<PathBuf, String>,
     /// For each file or folder, the names beside it of those that go with it.
     companions: HashMap<PathBuf, Vec<PathBuf>>,
+    readers: Readers,
+    /// The files that `infer` takes for models, whatever they are called.
+    models: HashSet<PathBuf>,
+    /// By source and options.
+    compilations: HashMap<(String, String), Result<Compilation, String>>,
 }
 
 impl Inputs {
-    pub fn new(folder: &Path, output: &Path) -> Self {
-        let (digests, companions) = Default::default();
-        Self { folder: folder.to_owned(), output: output.canonicalize().ok(), digests, companions }
+    pub fn new(folder: &Path, output: &Path, readers: Readers) -> Self {
+        let (digests, companions, models, compilations) = Default::default();
+        let (folder, output) = (folder.to_owned(), output.canonicalize().ok());
+        Self { folder, output, digests, companions, readers, models, compilations }
+    }
+
+    pub fn note_model(&mut self, name: &str) {
+        self.models.insert(self.folder.join(name));
+    }
+
+    fn compilation(&mut self, source: &str, cflags: &str) -> Result<Compilation, String> {
+        let ask = || (self.readers.compiler)(&self.folder, Path::new(source), cflags);
+        let key = (source.to_owned(), cflags.to_owned());
+        self.compilations.entry(key).or_insert_with(ask).clone()
     }
 
     pub fn into_sources(self) -> HashMap<String, PathBuf> {
@@ -74,14 +92,18 @@ impl Inputs {
     }
 
     pub fn staging(&mut self) -> Staging<'_> {
-        Staging { inputs: self, files: BTreeMap::new(), foreign: Vec::new() }
+        let (files, foreign, copied, in_place, marks) = Default::default();
+        Staging { inputs: self, files, foreign, copied, in_place, marks }
     }
 
     fn companions(&mut self, path: &Path) -> Vec<PathBuf> {
         let output = &self.output;
         let find = || {
             if !path.is_dir() {
-                let mut named = named_by(path);
+                let is_model =
+                    self.models.contains(path) || path.extension().is_some_and(|it| it == "onnx");
+                let mut named =
+                    if is_model { (self.readers.weights)(path) } else { named_by(path) };
                 named.retain(|name| name.is_relative() && path.with_file_name(name).is_file());
                 return named;
             }
@@ -106,6 +128,10 @@ pub(super) struct Staging<'a> {
     /// The folders of files with absolute paths. They become `_1`, `_2` and so on, so that where a
     /// file lies is no part of a key.
     foreign: Vec<PathBuf>,
+    /// The paths that `files` are copied from.
+    copied: HashSet<PathBuf>,
+    in_place: BTreeMap<String, String>,
+    marks: Vec<String>,
 }
 
 impl Staging<'_> {
@@ -130,6 +156,42 @@ impl Staging<'_> {
         Ok(())
     }
 
+    /// Adds what the compiler reads for the program in `word`, which has been added itself.
+    pub fn add_compiled(&mut self, word: &str, cflags: &str) -> Result<(), String> {
+        let source = paths_in(word).find(|name| self.inputs.exists(name));
+        let source = source.filter(|name| is_compiled(name.as_ref()) || name.ends_with(".S"));
+        let Some(source) = source else { return Ok(()) };
+        let Compilation { files, errors } = self.inputs.compilation(source, cflags)?;
+        // The compiler may have stopped before the file that will be mended.
+        self.marks.extend((!errors.is_empty()).then(|| digest_of(&errors)));
+        for file in files {
+            let name = file.to_str().ok_or(format!("{} cannot be an input", file.display()))?;
+            if file.is_relative() {
+                self.add(name)?;
+            } else if !self.copied.contains(&file) {
+                let digest = self.inputs.digest(&file).map_err(|why| why.to_string())?;
+                self.in_place.insert(name.to_owned(), digest);
+                // A source with an absolute path looks for its headers beside its copy.
+                let beside = |(folder, number): (&PathBuf, usize)| {
+                    Some(Path::new(&format!("_{number}")).join(file.strip_prefix(folder).ok()?))
+                };
+                let copies: Vec<_> = self.foreign.iter().zip(1..).filter_map(beside).collect();
+                copies.iter().try_for_each(|copy| self.copy(name, file.clone(), tidy(copy)))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Puts in the key the host program `name`, if it is one that lies on the search path.
+    pub fn mark_program(&mut self, name: &str) -> Result<(), String> {
+        let folders = env::var_os("PATH").filter(|_| !name.contains('/')).unwrap_or_default();
+        let folders = env::split_paths(&folders).filter(|folder| folder.is_absolute());
+        if let Some(path) = folders.map(|folder| folder.join(name)).find(|it| is_executable(it)) {
+            self.marks.push(self.inputs.digest(&path).map_err(|why| why.to_string())?);
+        }
+        Ok(())
+    }
+
     /// Adds a file or folder with all that goes with it, and returns its name in the point's folder.
     pub fn add(&mut self, name: &str) -> Result<String, String> {
         let path = self.inputs.existing(name)?;
@@ -141,7 +203,16 @@ impl Staging<'_> {
             staged = Path::new(&format!("_{number}")).join(path.file_name().unwrap_or_default());
         }
         let staged = tidy(&staged);
-        let mut waiting = vec![(path, staged.clone())];
+        self.copy(name, path, staged.clone())?;
+        // A program's name needs its `./`, and a name must not become an option.
+        let plain = staged.to_string_lossy();
+        let needs_dot = plain.is_empty() || name.contains('/') && !plain.contains('/');
+        Ok(if needs_dot { format!("./{plain}") } else { plain.into_owned() })
+    }
+
+    /// Puts `path`, which the user calls `name`, and its companions at `staged`.
+    fn copy(&mut self, name: &str, path: PathBuf, staged: PathBuf) -> Result<(), String> {
+        let mut waiting = vec![(path, staged)];
         while let Some((path, staged)) = waiting.pop() {
             let key = staged.to_str().filter(|_| staged.is_relative());
             let key = key.ok_or_else(|| format!("{} cannot be an input", path.display()))?;
@@ -162,15 +233,13 @@ impl Staging<'_> {
             let companions = self.inputs.companions(&path).into_iter();
             waiting.extend(companions.map(|it| (within(&path, &it), tidy(&within(&staged, &it)))));
             self.files.insert(key.to_owned(), input);
+            self.copied.insert(path);
         }
-        // A program's name needs its `./`, and a name must not become an option.
-        let plain = staged.to_string_lossy();
-        let needs_dot = plain.is_empty() || name.contains('/') && !plain.contains('/');
-        Ok(if needs_dot { format!("./{plain}") } else { plain.into_owned() })
+        Ok(())
     }
 
-    pub fn finish(self) -> BTreeMap<String, Input> {
-        self.files
+    pub fn finish(self, job: &mut Job) {
+        (job.files, job.in_place, job.marks) = (self.files, self.in_place, self.marks);
     }
 }
 
@@ -214,15 +283,14 @@ fn is_for_cores(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "elf" || extension == "srec")
 }
 
-/// The names of a source file's `"includes"`, of a model's weights as exporters call them, or of
-/// the programs that a host program may load.
+/// The names of a source file's `"includes"`, which need no compiler, of the ELF file that goes with
+/// S-records, or of the programs that a host program may load.
 fn named_by(path: &Path) -> Vec<PathBuf> {
     match path.extension().and_then(|extension| extension.to_str()) {
-        Some("onnx") => ["onnx.data", "onnx_data", "data"]
-            .iter()
-            .filter_map(|ending| Some(path.with_extension(ending).file_name()?.into()))
-            .collect(),
-        Some("c" | "h" | "s" | "S" | "inc") => {
+        Some("srec") => {
+            path.with_extension("elf").file_name().into_iter().map(Into::into).collect()
+        }
+        Some(ending) if is_compiled(path) || ["h", "hpp", "s", "S", "inc"].contains(&ending) => {
             let mut bytes = Vec::new();
             // A file that cannot be read is reported when it is digested.
             let _ =

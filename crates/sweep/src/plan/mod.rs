@@ -4,6 +4,7 @@ mod code;
 mod command;
 mod inputs;
 mod machines;
+mod readers;
 
 use std::{
     collections::{BTreeMap, HashMap},
@@ -16,6 +17,7 @@ use corefield_fabric::{BoxedError, Machine, interrupt, suggest};
 pub(crate) use inputs::copy_hashed;
 use inputs::{Inputs, digest_of};
 use machines::Machines;
+pub use readers::{Compilation, Readers};
 use serde_json::Value;
 
 use crate::{
@@ -32,6 +34,7 @@ pub struct Simulator {
     pub(crate) program: PathBuf,
     grammar: clap::Command,
     check: fn(&Machine) -> Result<(), BoxedError>,
+    readers: Readers,
 }
 
 impl Simulator {
@@ -41,7 +44,13 @@ impl Simulator {
         grammar: clap::Command,
         check: fn(&Machine) -> Result<(), BoxedError>,
     ) -> Self {
-        Self { program, grammar, check }
+        Self { program, grammar, check, readers: Readers::default() }
+    }
+
+    /// The same, with the readers that tell which further files a command reads.
+    #[must_use]
+    pub fn with_readers(self, readers: Readers) -> Self {
+        Self { readers, ..self }
     }
 }
 
@@ -92,7 +101,7 @@ impl Sweep {
     /// A value that works at no point is refused. One that only clashes with some values of other
     /// keys gives invalid points.
     pub fn plan(self, folder: &Path, output: &Path, simulator: Simulator) -> Result<Plan> {
-        let mut inputs = Inputs::new(folder, output);
+        let mut inputs = Inputs::new(folder, output, simulator.readers);
         let mut workload = Workload::new(&self, &simulator.grammar)?;
         let mut machines = Machines::new(&self, folder, &workload, simulator.check)?;
         let code = Code::own()?;
@@ -141,7 +150,7 @@ impl Plan {
     /// Whether a point compiles C, runs a host program or solves on an Epiphany.
     pub fn needs_sdk(&self) -> bool {
         self.jobs().any(|(_, job)| match (&job.program, job.arguments[0].as_str()) {
-            (None, "run") => job.files.keys().any(|name| name.ends_with(".c")),
+            (None, "run") => job.files.keys().any(|name| readers::is_compiled(name.as_ref())),
             (None, "host") => true,
             (None, "solve") => self.machines.values().any(|it| it.family() == "epiphany"),
             _ => false,

@@ -1,6 +1,7 @@
 //! The stored points as one table, with its Pareto front.
 
 mod files;
+mod html_table;
 mod names;
 mod page;
 mod pareto;
@@ -26,6 +27,8 @@ use crate::{
 /// A record's fields past this many columns are left to the stored point.
 const MAX_COLUMNS: usize = 500;
 
+type Fields = Map<String, Value>;
+
 /// What a sweep found. It displays as a summary for the terminal.
 pub struct Results {
     title: String,
@@ -33,6 +36,12 @@ pub struct Results {
     table: Table,
     /// The columns of the grids' keys that take more than one value.
     varied: Vec<String>,
+    /// The columns of the file's formulas, and those that its constraints name.
+    own_columns: Vec<String>,
+    /// The constraints, as the file has them.
+    constraints: Vec<String>,
+    /// Each warning's row and first line.
+    warnings: Vec<(usize, String)>,
     goals: Vec<Goal>,
     groups: Vec<Group>,
 }
@@ -42,8 +51,11 @@ impl Results {
         let (sweep, mut table) = (&plan.sweep, Table::new(plan.points.len()));
         let axes = || plan.axes.iter().map(|(name, _)| name.as_str());
         let formulas = sweep.columns.iter().map(|column| column.value.0.as_str());
-        let own = ["status", "pareto", "seconds", "cycles", "chip_cores"];
-        for name in ["machine"].into_iter().chain(axes()).chain(own).chain(formulas) {
+        let require = &sweep.goals.require;
+        let feasible = (!require.is_empty()).then_some("feasible");
+        let own = ["status", "pareto", "seconds", "cycles", "chip_cores"].into_iter();
+        let own = own.chain(formulas.clone()).chain(feasible);
+        for name in ["machine"].into_iter().chain(axes()).chain(own) {
             table.column(name);
         }
         let fixed = table.columns.len();
@@ -51,11 +63,18 @@ impl Results {
             table.column(name);
         }
         let built_in: Vec<Machine> = Machine::built_in_names().flat_map(Machine::load).collect();
+        let mut warnings = Vec::new();
         for (row, point) in plan.points.iter().enumerate() {
             for (axis, value) in &point.values {
                 table.fill(&plan.axes[*axis].0, row, value.clone());
             }
-            fill_outcome(&mut table, row, point, store)?;
+            let mut record = fill_outcome(&mut table, row, point, store)?;
+            warnings.extend(warnings_in(&record).map(|message| (row, message.to_owned())));
+            record.retain(|name, _| formulas.clone().chain(feasible).all(|own| own != name));
+            let succeeded = table.cell("status", row) == "ok";
+            if succeeded {
+                fill_fields(&mut table, row, "", std::mem::take(&mut record));
+            }
             let name = spell(table.cell("machine", row));
             let machine = plan.machines.get(&name).or(built_in.iter().find(|it| it.name() == name));
             if let Some(machine) = machine {
@@ -65,6 +84,14 @@ impl Results {
                 let (name, formula) = &column.value;
                 table.fill(name, row, formula.value(&|name| table.number(name, row)));
             }
+            if let Some(name) = feasible.filter(|_| succeeded) {
+                let is_met = require.iter().all(|it| it.value.is_met(&|it| table.number(it, row)));
+                table.fill(name, row, is_met);
+            }
+            // The counts of a run that failed are not those of the work, so no formula has seen
+            // them, and it has no time.
+            record.remove("seconds");
+            fill_fields(&mut table, row, "", record);
         }
         // What may differ between two runs comes last.
         table.sort_from(fixed, |name| match name {
@@ -86,7 +113,20 @@ impl Results {
         let name = Path::new(&sweep.name).file_name().unwrap_or_default().to_string_lossy();
         let title = if sweep.description.is_empty() { &name } else { &*sweep.description };
         let (title, command) = (title.to_owned(), sweep.command.value.join(" "));
-        let results = Self { title, command, table, varied, goals, groups };
+        let constrained = require.iter().flat_map(|it| it.value.names());
+        let own_columns = formulas.chain(constrained).map(str::to_owned).collect();
+        let constraints = require.iter().map(|it| it.value.text.clone()).collect();
+        let results = Self {
+            title,
+            command,
+            table,
+            varied,
+            own_columns,
+            constraints,
+            warnings,
+            goals,
+            groups,
+        };
         if results.count("ok") > 0 && results.count("pending") == 0 {
             names::check_filled(sweep, &results.table)?;
         }
@@ -123,36 +163,46 @@ impl Results {
     }
 }
 
-fn fill_outcome(table: &mut Table, row: usize, point: &Point, store: &Store) -> Result<()> {
+/// Fills in how the point ended, and returns the fields of its record that are to be columns.
+fn fill_outcome(table: &mut Table, row: usize, point: &Point, store: &Store) -> Result<Fields> {
     let key = match &point.job {
         Ok((key, _)) => key,
         Err(why) => {
             table.fill("status", row, "invalid");
             table.fill("error", row, why.to_string());
-            return Ok(());
+            return Ok(Fields::new());
         }
     };
     table.fill("key", row, key.as_str());
     let Some(outcome) = store.load(key)? else {
         table.fill("status", row, "pending");
-        return Ok(());
+        return Ok(Fields::new());
     };
     table.fill("status", row, json!(outcome.status));
     table.fill("error", row, outcome.error);
-    if let Some(Value::Object(mut record)) = outcome.record {
-        let findings = record.get("findings").and_then(Value::as_array).into_iter().flatten();
-        let kinds: BTreeSet<&str> =
-            findings.filter_map(|finding| finding["kind"].as_str()).collect();
-        let kinds = Vec::from_iter(kinds).join(" ");
-        table.fill("findings", row, (!kinds.is_empty()).then_some(kinds));
-        record.retain(|name, _| !["format", "pareto"].contains(&name.as_str()));
-        fill_fields(table, row, "", record);
-    }
-    Ok(())
+    let Some(Value::Object(mut record)) = outcome.record else { return Ok(Fields::new()) };
+    let kinds: BTreeSet<&str> = findings(&record).filter_map(|it| it["kind"].as_str()).collect();
+    let kinds = Vec::from_iter(kinds).join(" ");
+    table.fill("findings", row, (!kinds.is_empty()).then_some(kinds));
+    table.fill("machine", row, record.get("machine").cloned());
+    record.retain(|name, _| !["format", "pareto", "failure"].contains(&name.as_str()));
+    Ok(record)
+}
+
+fn findings(record: &Fields) -> impl Iterator<Item = &Value> {
+    record.get("findings").and_then(Value::as_array).into_iter().flatten()
+}
+
+/// The first line of the first warning of each kind.
+fn warnings_in(record: &Fields) -> impl Iterator<Item = &str> {
+    let mut kinds = BTreeSet::new();
+    let warnings = findings(record).filter(|finding| finding["severity"] == "warning");
+    let firsts = warnings.filter(move |finding| kinds.insert(finding["kind"].as_str()));
+    firsts.filter_map(|finding| finding["message"].as_str()?.lines().next())
 }
 
 /// Gives each number, truth value and text a column with its dotted name. Lists are left out.
-fn fill_fields(table: &mut Table, row: usize, prefix: &str, fields: Map<String, Value>) {
+fn fill_fields(table: &mut Table, row: usize, prefix: &str, fields: Fields) {
     for (name, value) in fields {
         let name = format!("{prefix}{name}");
         let has_room = table.columns.len() < MAX_COLUMNS || prefix == "wall.";
@@ -177,11 +227,9 @@ fn fill_machine(table: &mut Table, row: usize, plan: &Plan, mut machine: Machine
     let grid = |rows, cols| whole(rows)?.checked_mul(whole(cols)?);
     let cores = grid("grid.rows", "grid.cols").or(grid("grid.size", "grid.size"));
     table.fill("chip_cores", row, cores.or(whole("shave.count")));
-    if table.cell("status", row) == "ok" {
-        // A solve also spends time on the chip's host.
-        let on_chip = || Some(table.number("cycles", row)? / (number("clock_mhz")? * 1e6));
-        table.fill("seconds", row, table.number("offload.seconds", row).or_else(on_chip));
-    }
+    // The record of a program of the user's may give only its cycles.
+    let on_chip = || Some(table.number("cycles", row)? / (number("clock_mhz")? * 1e6));
+    table.fill("seconds", row, table.number("offload.seconds", row).or_else(on_chip));
     let swept = plan.axes.iter().filter(|(_, role)| *role == Role::Parameter);
     let named = names::used(&plan.sweep).map(|(name, _)| name);
     for key in swept.map(|(key, _)| key.as_str()).chain(named) {

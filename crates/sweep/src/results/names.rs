@@ -32,7 +32,9 @@ pub(super) fn used(sweep: &Sweep) -> impl Iterator<Item = (&str, usize)> {
         .flat_map(|column| column.value.1.names().into_iter().map(|name| (name, column.line)));
     let goals = &sweep.goals;
     let goals = goals.minimize.iter().chain(&goals.maximize).chain(goals.per.iter().flatten());
-    formulas.chain(goals.map(|name| (name.value.as_str(), name.line)))
+    let constraints = sweep.goals.require.iter();
+    let constraints = constraints.flat_map(|it| it.value.names().map(|name| (name, it.line)));
+    formulas.chain(constraints).chain(goals.map(|name| (name.value.as_str(), name.line)))
 }
 
 /// Refuses, before anything runs, a name that is taken or that no record could explain.
@@ -40,12 +42,13 @@ pub(crate) fn check_names(plan: &Plan) -> Result<()> {
     let sweep = &plan.sweep;
     let built_in: Vec<Machine> = Machine::built_in_names().flat_map(Machine::load).collect();
     let taken = |name: &str, line| sweep.error(line, format!("there is a column `{name}` already"));
+    let mut known: Vec<&str> = OWN.to_vec();
+    known.extend((!sweep.goals.require.is_empty()).then_some("feasible"));
     for axis in sweep.grids.iter().flatten() {
-        if OWN.contains(&axis.column().as_str()) && axis.key != "machine" {
+        if known.contains(&axis.column().as_str()) && axis.key != "machine" {
             return Err(taken(&axis.column(), axis.line));
         }
     }
-    let mut known: Vec<&str> = OWN.to_vec();
     known.extend(plan.axes.iter().map(|(name, _)| name.as_str()));
     known.extend(built_in.iter().flat_map(Machine::keys));
     // A record's sections have dotted names, but a user's program may add any field.

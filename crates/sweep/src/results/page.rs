@@ -10,18 +10,18 @@ use serde_json::Value;
 
 use super::{
     Results,
+    html_table::SCRIPT,
     pareto::{Goal, Group},
     table::{Column, Kind},
     text::rounded,
 };
 use crate::file::spell;
 
-const STYLE: &str = "<style>.front .c0 { color: #8a8f98; opacity: 0.6; } .front .c1 { color: #d55e00; }\n\
-                     td.error { white-space: pre-wrap; overflow-wrap: anywhere; }</style>\n";
+const STYLE: &str = concat!("<style>\n", include_str!("page.css"), "</style>\n");
 // The page stays small; the CSV has everything.
-const MAX_ROWS: usize = 1000;
 const MAX_DOTS: usize = 2000;
 const MAX_GROUPS: usize = 12;
+const MAX_WARNINGS: usize = 20;
 const MAX_PLOTS: usize = 12;
 /// There are this many colours.
 const MAX_LINES: usize = 7;
@@ -47,15 +47,19 @@ impl Results {
                 }
                 let plots = self.goals[1..].iter().map(|goal| self.front_plot(group, goal));
                 body += &plots_of("front", plots);
-                body += &self.html_table(&columns, &group.front);
+                body += &match group.front.is_empty() {
+                    true => format!("<p class=\"no\">{}</p>\n", escape(&self.none_feasible(group))),
+                    false => self.html_table(&columns, &group.front),
+                };
             }
             body += &left_out(self.groups.len(), MAX_GROUPS, "fronts");
         }
-        if !self.groups.is_empty() && !self.varied.is_empty() {
+        if self.front().next().is_some() && !self.varied.is_empty() {
             body += &format!(
                 "<h2>Each key</h2>\n<p>The best {} that each value reaches, with the other keys \
-                 free. Point at a dot to see them.</p>\n",
-                escape(&self.goals[0].column)
+                 free{}. Point at a dot to see them.</p>\n",
+                escape(&self.goals[0].column),
+                if self.constraints.is_empty() { "" } else { " within the constraints" }
             );
             let keys: Vec<_> = self.varied.iter().filter_map(|name| self.table.get(name)).collect();
             body += &plots_of("keys", keys.into_iter().map(|key| self.key_plot(key)));
@@ -66,10 +70,18 @@ impl Results {
                 self.varied.iter().map(String::as_str).chain(["status", "error"]).collect();
             body += &format!("<h2>Failures</h2>\n{}", self.html_table(&names, &failures));
         }
+        if !self.warnings.is_empty() {
+            let item = |(row, message): &(usize, String)| {
+                format!("<li>{}: {}</li>\n", escape(&self.label(*row)), escape(message))
+            };
+            let items: String = self.warnings.iter().take(MAX_WARNINGS).map(item).collect();
+            let more = left_out(self.warnings.len(), MAX_WARNINGS, "warnings");
+            body += &format!("<h2>Warnings</h2>\n<ul>\n{items}</ul>\n{more}");
+        }
         let names = [&columns[..], &["status", "pareto"]].concat();
         let all: Vec<usize> = (0..self.table.rows).collect();
         body += &format!("<h2>All points</h2>\n{}", self.html_table(&names, &all));
-        document(&self.title, STYLE, &body)
+        document(&self.title, STYLE, &(body + SCRIPT))
     }
 
     fn tip(&self, row: usize) -> String {
@@ -101,12 +113,16 @@ impl Results {
         front.reverse();
         // With more goals the front is a surface, and a line through its shadow would mislead.
         let joint = if self.goals.len() == 2 { Joint::Step } else { Joint::None };
-        let series = [
+        let mut series = vec![
             Series::dots("beaten", Joint::None, dots(&beaten)),
             Series::dots("on the front", joint, front),
         ];
+        if !group.excluded.is_empty() {
+            series.push(Series::dots("ruled out", Joint::None, dots(&group.excluded)));
+        }
         let axis = |goal: &Goal| {
-            Axis::fitted(&goal.column, group.rows.iter().map(|&row| self.score(goal, row)))
+            let rows = group.rows.iter().chain(&group.excluded);
+            Axis::fitted(&goal.column, rows.map(|&row| self.score(goal, row)))
         };
         let title = format!("{} against {}", first.column, other.column);
         lines(&title, (axis(other), axis(first)), &series, None)
@@ -154,33 +170,6 @@ impl Results {
         let y = Axis::fitted(&goal.column, best.values().map(|&row| self.score(goal, row)));
         lines(&format!("{} by {}", goal.column, key.name), (x, y), &series, None)
     }
-
-    fn html_table(&self, names: &[&str], rows: &[usize]) -> String {
-        let class = |column: &Column| match column.kind() {
-            Kind::Whole | Kind::Number => " class=\"number\"",
-            _ if column.name == "error" => " class=\"error\"",
-            _ => "",
-        };
-        let columns = names.iter().filter_map(|name| self.table.get(name));
-        let columns: Vec<_> = columns.map(|column| (column, class(column))).collect();
-        let mut html = "<div class=\"scroll\"><table><thead><tr>".to_owned();
-        html.extend(
-            columns.iter().map(|(it, class)| format!("<th{class}>{}</th>", escape(&it.name))),
-        );
-        html += "</tr></thead><tbody>\n";
-        for &row in rows.iter().take(MAX_ROWS) {
-            let cell = |&(column, class): &(&Column, &str)| match (
-                column.name.as_str(),
-                &column.cells[row],
-            ) {
-                ("pareto", Value::Bool(true)) => "<td class=\"yes\">on the front</td>".to_owned(),
-                ("pareto", _) => "<td></td>".to_owned(),
-                (_, cell) => format!("<td{class}>{}</td>", escape(&rounded(cell))),
-            };
-            html += &format!("<tr>{}</tr>\n", columns.iter().map(cell).collect::<String>());
-        }
-        html + "</tbody></table></div>\n" + &left_out(rows.len(), MAX_ROWS, "rows")
-    }
 }
 
 /// The axis for a key, and for each value's spelling its rank and its place there. A few values
@@ -222,7 +211,7 @@ fn plots_of(class: &str, plots: impl ExactSizeIterator<Item = String>) -> String
     )
 }
 
-fn left_out(count: usize, most: usize, things: &str) -> String {
+pub(super) fn left_out(count: usize, most: usize, things: &str) -> String {
     match count.saturating_sub(most) {
         0 => String::new(),
         more => format!("<p>{more} more {things} are left out; results.csv has every point.</p>\n"),

@@ -18,8 +18,10 @@ pub(super) struct Goal {
 pub(super) struct Group {
     /// Such as "picture = a.png"; empty if there is only one group.
     pub name: String,
-    /// Those that succeeded and have a number for every goal.
+    /// Those that succeeded, have a number for every goal and meet the constraints.
     pub rows: Vec<usize>,
+    /// Those that only the constraints rule out.
+    pub excluded: Vec<usize>,
     /// Best first, by the first goal.
     pub front: Vec<usize>,
 }
@@ -71,10 +73,12 @@ pub(super) fn groups(plan: &Plan, table: &Table, goals: &[Goal]) -> Vec<Group> {
         groups.extend((at == groups.len()).then(|| (name, Vec::new())));
         groups[at].1.push((row, scores));
     }
-    let group = |(name, points): (String, Vec<(usize, Vec<f64>)>)| Group {
-        name,
-        rows: points.iter().map(|&(row, _)| row).collect(),
-        front: front(points),
+    let has_constraints = !plan.sweep.goals.require.is_empty();
+    let group = |(name, points): (String, Vec<(usize, Vec<f64>)>)| {
+        let is_feasible = |&(row, _): &_| !has_constraints || table.cell("feasible", row) == true;
+        let (points, excluded): (Vec<_>, Vec<_>) = points.into_iter().partition(is_feasible);
+        let rows_of = |points: &[(usize, _)]| points.iter().map(|&(row, _)| row).collect();
+        Group { name, rows: rows_of(&points), excluded: rows_of(&excluded), front: front(points) }
     };
     groups.into_iter().map(group).collect()
 }

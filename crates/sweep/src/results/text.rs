@@ -4,19 +4,23 @@ use std::fmt::{self, Display};
 
 use serde_json::Value;
 
-use super::{Results, table::Kind};
+use super::{Results, pareto::Group, table::Kind};
 use crate::file::spell;
 
 /// The terminal lists every point of a sweep up to this size, and otherwise only the front.
 const MAX_LINES: usize = 40;
-const MAX_ERRORS: usize = 5;
+/// The most errors, and the most warnings, that the terminal spells out.
+const MAX_MESSAGES: usize = 5;
 
 impl Results {
-    /// The keys that vary and the goals: the columns that tell points apart.
+    /// The columns that tell points apart: the keys that vary, the goals, the file's own, and time.
     pub(super) fn main_columns(&self) -> Vec<&str> {
         let goals = self.goals.iter().map(|goal| goal.column.as_str());
         let mut names = Vec::new();
-        for name in self.varied.iter().map(String::as_str).chain(goals).chain(["cycles"]) {
+        let own = self.own_columns.iter().map(String::as_str);
+        let feasible = (!self.constraints.is_empty()).then_some("feasible");
+        let usual = ["seconds", "cycles"].into_iter().chain(feasible).chain(["findings"]);
+        for name in self.varied.iter().map(String::as_str).chain(goals).chain(own).chain(usual) {
             let is_empty = self.table.get(name).is_none_or(|column| column.is_empty());
             names.extend((!names.contains(&name) && !is_empty).then_some(name));
         }
@@ -45,14 +49,47 @@ impl Results {
         let counts: Vec<String> =
             counts.map(|(count, status)| format!("{count} {status}")).collect();
         let rows = self.table.rows;
-        format!("{rows} point{}: {}", if rows == 1 { "" } else { "s" }, counts.join(", "))
+        let warned = match self.warnings.chunk_by(|a, b| a.0 == b.0).count() {
+            0 => String::new(),
+            count => format!("; {count} with warnings"),
+        };
+        format!("{rows} point{}: {}{warned}", if rows == 1 { "" } else { "s" }, counts.join(", "))
     }
 
-    /// Such as "least seconds, least ocm.bytes".
+    /// Such as "least seconds, least ocm.bytes, with area < 500".
     pub(super) fn aims(&self) -> String {
         let word = |maximize| if maximize { "most" } else { "least" };
         let aims = self.goals.iter().map(|goal| format!("{} {}", word(goal.maximize), goal.column));
-        aims.collect::<Vec<_>>().join(", ")
+        let with = Some(format!("with {}", self.constraints.join(" and ")));
+        aims.chain(with.filter(|_| !self.constraints.is_empty())).collect::<Vec<_>>().join(", ")
+    }
+
+    /// Why a group has no front.
+    pub(super) fn none_feasible(&self, group: &Group) -> String {
+        let of = if group.name.is_empty() { String::new() } else { format!(" of {}", group.name) };
+        format!("No point{of} meets {}.", self.constraints.join(" and "))
+    }
+
+    /// The first few distinct messages, each with the first point that gave it.
+    fn write_messages(
+        &self,
+        f: &mut fmt::Formatter<'_>,
+        prefix: &str,
+        messages: &[(usize, String)],
+    ) -> fmt::Result {
+        let mut shown = Vec::new();
+        for (row, message) in messages {
+            if shown.len() < MAX_MESSAGES && !shown.contains(&message) {
+                shown.push(message);
+                let others = match messages.iter().filter(|(_, other)| other == message).count() {
+                    1 => String::new(),
+                    count => format!(" (and {} more)", count - 1),
+                };
+                let (label, line) = (self.label(*row), message.lines().next().unwrap_or_default());
+                writeln!(f, "{}", printable(&format!("{prefix}{label}{others}: {line}")))?;
+            }
+        }
+        Ok(())
     }
 
     fn write_table(&self, f: &mut fmt::Formatter<'_>, rows: &[usize]) -> fmt::Result {
@@ -83,32 +120,27 @@ impl Display for Results {
             all @ ..=MAX_LINES => (0..all).collect(),
             _ => self.front().take(MAX_LINES).collect(),
         };
-        if front > 0 {
+        if !self.groups.is_empty() && !rows.is_empty() {
             self.write_table(f, &rows)?;
+        }
+        if front > 0 {
             let cut = if front > rows.len() {
                 format!("{} of the {front} ", rows.len())
             } else {
                 String::new()
             };
-            writeln!(f, "* {cut}on the Pareto front: {}\n", printable(&self.aims()))?;
+            writeln!(f, "* {cut}on the Pareto front: {}", printable(&self.aims()))?;
         }
-        let mut shown = Vec::new();
-        for row in self.failures() {
-            let error = self.table.cell("error", row);
-            if shown.len() < MAX_ERRORS && !shown.contains(&error) {
-                shown.push(error);
-                let others =
-                    self.failures().filter(|&it| self.table.cell("error", it) == error).count() - 1;
-                let others =
-                    if others > 0 { format!(" (and {others} more)") } else { String::new() };
-                let first_line = spell(error).lines().next().unwrap_or_default().to_owned();
-                writeln!(
-                    f,
-                    "{}",
-                    printable(&format!("{}{others}: {first_line}", self.label(row)))
-                )?;
-            }
+        for group in self.groups.iter().filter(|group| group.front.is_empty()).take(MAX_LINES) {
+            writeln!(f, "{}", printable(&self.none_feasible(group)))?;
         }
+        if !self.groups.is_empty() {
+            writeln!(f)?;
+        }
+        let errors: Vec<_> =
+            self.failures().map(|row| (row, spell(self.table.cell("error", row)))).collect();
+        self.write_messages(f, "", &errors)?;
+        self.write_messages(f, "warning: ", &self.warnings)?;
         writeln!(f, "{}", self.tally())
     }
 }

@@ -1,15 +1,20 @@
 //! `corefield sweep`.
 
+#[cfg(feature = "epiphany")]
+mod compiler;
+
 use std::{
     fs::File,
     io::{self, IsTerminal, Write},
+    os::{fd::FromRawFd, unix::net::UnixStream},
     path::{Path, PathBuf},
     process::ExitCode,
+    sync::Arc,
 };
 
 use anyhow::{Context, bail};
 use corefield_fabric::interrupt;
-use corefield_sweep::{Plan, Progress, Simulator, Sweep, SweepOptions};
+use corefield_sweep::{Plan, Progress, Readers, Simulator, Sweep, SweepOptions};
 use indicatif::{ProgressBar, ProgressDrawTarget, ProgressFinish, ProgressStyle};
 use serde_json::json;
 
@@ -34,9 +39,21 @@ pub struct Arguments {
     /// Run one point for a cluster's worker
     #[arg(long, hide = true, exclusive = true)]
     serve_point: bool,
+    /// Run the points through the Dask client that has passed down this socket
+    #[arg(long, hide = true, value_parser = clap::value_parser!(i32).range(3..))]
+    #[arg(conflicts_with_all = ["workers", "scheduler"])]
+    dask_client: Option<i32>,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
+    if let Some(fd) = arguments.dask_client {
+        anyhow::ensure!(
+            Path::new(&format!("/dev/fd/{fd}")).exists(),
+            "descriptor {fd} is not open"
+        );
+        // SAFETY: the descriptor is open, and this process has opened none of its own yet.
+        arguments.options.client = Some(Arc::new(unsafe { UnixStream::from_raw_fd(fd) }));
+    }
     let Some(file) = &arguments.file else {
         corefield_sweep::stop_on_signals();
         corefield_sweep::serve_point(&cli::program()?)?;
@@ -51,6 +68,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     let output = arguments.output.as_deref().unwrap_or(&usual_output);
     let simulator = Simulator::new(cli::program()?, cli::grammar(), super::machines::check);
+    let simulator = simulator.with_readers(readers());
     let plan = sweep.plan(file.parent().unwrap_or(Path::new("")), output, simulator)?;
     let mut out = io::BufWriter::new(io::stdout());
     if arguments.dry_run {
@@ -58,7 +76,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         out.flush()?;
         return Ok(ExitCode::SUCCESS);
     }
-    if arguments.options.scheduler.is_none() {
+    if arguments.options.scheduler.is_none() && arguments.options.client.is_none() {
         require_sdk(&plan)?;
     }
 
@@ -99,6 +117,20 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         bail!("no point succeeded; {folder}/points holds what each printed");
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn readers() -> Readers {
+    #[allow(unused_mut, reason = "a build may have neither reader")]
+    let mut readers = Readers::default();
+    #[cfg(feature = "network")]
+    {
+        readers.weights = corefield_network::Model::weight_files;
+    }
+    #[cfg(feature = "epiphany")]
+    {
+        readers.compiler = compiler::reads;
+    }
+    readers
 }
 
 /// Without this every point would store the same failure.

@@ -1,0 +1,1 @@
+../../../../python/corefield/_dask.py
