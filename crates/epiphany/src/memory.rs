@@ -104,7 +104,23 @@ impl Drop for Mapping {
     }
 }
 
-/// One memory of the board: `size` bytes of data, then one byte of [`mark`]s for each.
+/// The two tables of stamps, which say in which slice a core last used each word of its memory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Stamps {
+    Loads,
+    Stores,
+}
+
+impl Stamps {
+    /// How far the table lies from the data of a memory of `size` bytes.
+    #[inline]
+    pub fn distance(self, size: u32) -> usize {
+        2 * size as usize + self as usize * (size as usize / 4)
+    }
+}
+
+/// One memory of the board: `size` bytes of data, then one byte of [`mark`]s for each. A core's own
+/// memory is followed by its [`Stamps`], with a byte for each word.
 ///
 /// A host process may write the data at any time, so no reference to it is ever formed. Every
 /// method checks its range and panics outside it; callers decode addresses first.
@@ -114,6 +130,7 @@ pub(crate) struct Ram {
     /// The address at which the core that uses it sees the first byte.
     pub base: u32,
     pub size: u32,
+    stamped: bool,
     _mapping: Arc<Mapping>,
 }
 
@@ -122,11 +139,16 @@ pub(crate) struct Ram {
 unsafe impl Send for Ram {}
 
 impl Ram {
-    /// The memory whose data starts `position` bytes into `mapping`.
+    /// The memory whose data starts `position` bytes into `mapping`. A core's own has `base` 0.
     pub fn new(mapping: &Arc<Mapping>, position: usize, base: u32, size: u32) -> Self {
-        assert!(position + 2 * size as usize <= mapping.len && size.is_multiple_of(8));
+        assert!(position + Self::extent(base, size) <= mapping.len && size.is_multiple_of(8));
         let data = mapping.start().wrapping_add(position);
-        Self { data, base, size, _mapping: Arc::clone(mapping) }
+        Self { data, base, size, stamped: base == 0, _mapping: Arc::clone(mapping) }
+    }
+
+    /// The bytes of its mapping that a memory takes.
+    pub fn extent(base: u32, size: u32) -> usize {
+        2 * size as usize + if base == 0 { size as usize / 2 } else { 0 }
     }
 
     /// The data, for translated code.
@@ -202,6 +224,45 @@ impl Ram {
         let marks = self.marks_at(address, len);
         // SAFETY: `marks_at` checked the range.
         (0..len).fold(0, |all, index| all | unsafe { marks.add(index).read() })
+    }
+
+    /// A pointer to the stamps of the words that hold `len` bytes, and the number of those words.
+    #[inline]
+    fn stamps_at(&self, table: Stamps, address: u32, len: usize) -> (*mut u8, usize) {
+        let (start, end) = (address as usize, address as usize + len);
+        assert!(self.stamped && end <= self.size as usize);
+        (self.data.wrapping_add(table.distance(self.size) + start / 4), end.div_ceil(4) - start / 4)
+    }
+
+    /// Stamps the words that hold 1 to 8 bytes, which may be at most two.
+    #[inline]
+    pub fn stamp(&self, table: Stamps, address: u32, len: u8, stamp: u8) {
+        let (first, words) = self.stamps_at(table, address, len.max(1).into());
+        // SAFETY: `stamps_at` checked the range, which holds at least one word.
+        unsafe {
+            first.write(stamp);
+            first.add(words - 1).write(stamp);
+        }
+    }
+
+    /// The highest stamp of the words that hold `len` bytes.
+    #[inline]
+    pub fn latest_stamp(&self, table: Stamps, address: u32, len: usize) -> u8 {
+        let (first, words) = self.stamps_at(table, address, len);
+        // SAFETY: `stamps_at` checked the range.
+        let at = |index: usize| unsafe { first.add(index).read() };
+        match words {
+            1 | 2 => at(0).max(at(words - 1)),
+            _ => (0..words).map(at).max().unwrap_or(0),
+        }
+    }
+
+    pub fn clear_stamps(&self) {
+        for table in [Stamps::Loads, Stamps::Stores] {
+            let (first, words) = self.stamps_at(table, 0, self.size as usize);
+            // SAFETY: `stamps_at` checked the range.
+            unsafe { first.write_bytes(0, words) };
+        }
     }
 
     /// Sets or clears `mark` on `len` bytes.

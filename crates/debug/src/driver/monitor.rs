@@ -13,8 +13,8 @@ use crate::{
     view::View,
 };
 
-/// No turn lasts this many cycles, so a core's clock is never this far ahead of the board's.
-const LONGEST_TURN: u64 = 1 << 21;
+/// No instruction lasts this many cycles, unless it waits for the mesh.
+const LONGEST_INSTRUCTION: u64 = 256;
 
 impl Driver {
     /// Whether breakpoints and watchpoints count just now.
@@ -26,17 +26,22 @@ impl Driver {
         }
     }
 
-    fn must_see_instructions(&self) -> bool {
-        let cycle = self.position.cycle;
+    /// The first cycle whose instructions must be seen.
+    fn must_see_from(&self) -> u64 {
         let for_motion = match &self.mode {
-            _ if self.sequel.is_some() => false,
-            Mode::Stopped | Mode::AwaitingProgram => true,
-            Mode::Forwards(walk) => walk.is_some() || self.traps.is_any_enabled(),
-            Mode::Seeking(goal, _) => cycle >= goal.cycle,
-            Mode::SeekingCycle(_, goal) => cycle.saturating_add(LONGEST_TURN) >= *goal,
-            Mode::Searching(search) => search.has_begun,
+            _ if self.sequel.is_some() => u64::MAX,
+            Mode::Stopped | Mode::AwaitingProgram => 0,
+            Mode::Forwards(walk) if walk.is_some() || self.traps.is_any_enabled() => 0,
+            Mode::Forwards(_) => u64::MAX,
+            Mode::Seeking(goal, _) => goal.cycle,
+            Mode::SeekingCycle(_, goal) => goal.saturating_sub(LONGEST_INSTRUCTION),
+            Mode::Searching(search) => search.from,
         };
-        for_motion || self.next_edit().is_some_and(|edit| cycle >= edit.position.cycle)
+        self.next_edit().map_or(for_motion, |edit| for_motion.min(edit.position.cycle))
+    }
+
+    fn must_see_instructions(&self) -> bool {
+        self.position.cycle >= self.must_see_from()
     }
 
     /// Whether anything that was planned for this point is due.
@@ -117,7 +122,15 @@ impl Driver {
 }
 
 impl Monitor for Driver {
-    fn turn(&mut self, board: &Board, core: u32) -> bool {
+    fn looks_from(&self) -> u64 {
+        let is_wanted =
+            self.wants_pause || self.arrival.is_some() || self.link.has_job.load(Relaxed);
+        if is_wanted && self.sequel.is_none() { 0 } else { self.must_see_from() }
+    }
+
+    fn turn(&mut self, board: &Board, core: Option<u32>) -> bool {
+        // No core has the id 0.
+        let core = core.unwrap_or(0);
         if self.sequel.is_some() || self.repeats.take() == Some(Point::Turn) {
             return false;
         }

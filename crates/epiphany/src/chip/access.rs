@@ -2,28 +2,32 @@
 
 use super::{
     Board,
-    monitors::MONITOR_BITS,
-    node::{Halt, State},
-    writers::Written,
+    network::{Item, monitors::MONITOR_BITS},
+    tile::{Halt, Written},
 };
 use crate::{
     Error,
     cpu::registers::*,
-    layout::Place,
+    layout::{OFFSET_MASK, Place},
     memory::mark,
     watch::{Event, Origin},
 };
 
-/// The bit of MEMSTATUS that records a write to a protected page.
-const PROTECTION_FAULT: u32 = 1 << 2;
+/// Whether these bytes are all registers of DMA, which the core has no part in.
+fn is_dma(offset: u32, len: usize) -> bool {
+    offset >= DMA_BASE && offset as usize + len <= DMA_END as usize
+}
 
 impl Board {
     /// Reads memory or registers at a global address, as the host does. It takes no time.
     pub fn read(&mut self, address: u32, bytes: &mut [u8]) -> Result<(), Error> {
         let by = self.origin(self.caller);
         match self.host_place("read", address, bytes.len())? {
-            Place::External => self.read_external(address, bytes, by),
-            place => self.read_place(place, bytes, by),
+            Place::External => {
+                self.emit(Event::Read { by, address, len: bytes.len() });
+                self.external.read(address, bytes);
+            }
+            place => self.read_tile(place.in_node().0, address & OFFSET_MASK, bytes, by),
         }
         Ok(())
     }
@@ -33,7 +37,7 @@ impl Board {
         let by = self.origin(self.caller);
         match self.host_place("write", address, bytes.len())? {
             Place::External => self.write_external(address, bytes, by),
-            place => self.write_place(place, bytes, by),
+            place => self.write_tile(place.in_node().0, address & OFFSET_MASK, bytes, by),
         }
         Ok(())
     }
@@ -41,10 +45,9 @@ impl Board {
     /// Takes account of writes made through [`Board::memory_fd`]: wakes the cores that poll, and
     /// checks translated code against memory.
     pub fn notice_external_writes(&mut self) {
-        for node in 0..self.nodes.len() {
-            self.nodes[node].core.view.code_changed = true;
+        for node in 0..self.tiles.len() {
+            self.tiles[node].core.view.code_changed = true;
             self.catch_up(node);
-            self.reschedule(node);
         }
         self.emit(Event::ExternalWrites);
     }
@@ -60,129 +63,153 @@ impl Board {
         })
     }
 
-    pub(super) fn read_external(&self, address: u32, bytes: &mut [u8], by: Origin) {
-        self.emit(Event::Read { by, address, len: bytes.len() });
-        self.external.read(address, bytes);
-    }
-
     pub(super) fn write_external(&mut self, address: u32, bytes: &[u8], by: Origin) {
-        self.wake_watchers(address, bytes.len());
+        if self.layout.flat {
+            self.catch_up(0);
+            self.tiles[0].core.view.code_changed = true;
+        }
         self.emit(Event::Write { by, address, bytes });
-        self.external_writers.note(Written {
-            address,
-            len: bytes.len() as u32,
-            by,
-            landed: self.now,
-        });
-        self.nodes[0].core.view.code_changed |= self.layout.flat;
+        let (len, landed) = (bytes.len() as u32, self.cycles());
+        self.external_writers.note(Written { address, len, by, landed });
         self.external.write(address, bytes);
+        self.wake_watchers(address, bytes.len());
     }
 
-    /// Reads from a node.
-    pub(super) fn read_place(&mut self, place: Place, bytes: &mut [u8], by: Origin) {
-        let (node, offset) = place.in_node();
+    /// Makes these bytes of a tile's memory what they are at the present time.
+    pub(super) fn prepare_read(&mut self, node: usize, offset: u32, len: usize) {
+        if self.tiles[node].may_have_changed(offset, len, self.scheduler.horizon(node)) {
+            self.settle(node);
+            if self.tiles[node].keeps_changing(offset, len) {
+                self.catch_up(node);
+            }
+        }
+    }
+
+    /// Reads the memory or the registers of a tile.
+    #[inline(never)]
+    pub(super) fn read_tile(&mut self, node: usize, offset: u32, bytes: &mut [u8], by: Origin) {
+        let is_memory = offset < GENERAL_BASE;
+        if is_memory {
+            self.prepare_read(node, offset, bytes.len());
+        } else if !is_dma(offset, bytes.len()) {
+            self.catch_up(node);
+        }
         self.emit(Event::Read { by, address: self.address_of(node, offset), len: bytes.len() });
-        if matches!(place, Place::Sram { .. }) {
-            return self.nodes[node].core.view.local.read(offset, bytes);
+        let tile = &mut self.tiles[node];
+        if is_memory {
+            return tile.memory().read(offset, bytes);
         }
-        self.catch_up(node);
         for (byte, offset) in bytes.iter_mut().zip(offset..) {
-            *byte = (self.read_register(node, offset & !3) >> (offset % 4 * 8)) as u8;
+            *byte = (tile.read_register(offset & !3) >> (offset % 4 * 8)) as u8;
         }
-        self.reschedule(node);
     }
 
-    /// Writes to a node.
-    pub(super) fn write_place(&mut self, place: Place, bytes: &[u8], by: Origin) {
-        let (node, offset) = place.in_node();
+    /// [`Board::read_tile`] for an aligned item, which mostly has only to be loaded.
+    #[inline(always)]
+    pub(super) fn read_item(&mut self, node: usize, offset: u32, size: u8, by: Origin) -> u64 {
+        let tile = &self.tiles[node];
+        if offset < GENERAL_BASE
+            && self.watchers.is_none()
+            && !tile.may_have_changed(offset, size.into(), self.scheduler.horizon(node))
+        {
+            return tile.memory().load(offset, size);
+        }
+        let mut bytes = [0; 8];
+        self.read_tile(node, offset, &mut bytes[..size.into()], by);
+        u64::from_le_bytes(bytes)
+    }
+
+    /// Writes the memory or the registers of a tile.
+    #[inline(never)]
+    pub(super) fn write_tile(&mut self, node: usize, offset: u32, bytes: &[u8], by: Origin) {
+        if offset >= GENERAL_BASE {
+            return self.write_registers(node, offset, bytes, by);
+        }
+        let (tile, len) = (&self.tiles[node], bytes.len());
+        let marks = tile.memory().marks(offset, len);
+        let is_refused = marks & mark::PROTECTED != 0;
+        if is_refused
+            || marks & mark::CODE != 0
+            || tile.feels_write(offset, len, self.scheduler.horizon(node))
+        {
+            self.settle(node);
+            if is_refused || self.tiles[node].waits_on(offset, len) {
+                self.catch_up(node);
+            }
+        }
+        let (address, landed) = (self.address_of(node, offset), self.cycles());
+        self.emit(Event::Write { by, address, bytes });
+        let tile = &mut self.tiles[node];
+        tile.writers.note(Written { address, len: len as u32, by, landed });
+        // Catching up may have translated more code.
+        if tile.write_memory(offset, bytes, tile.memory().marks(offset, len)) {
+            self.wake_watchers(address, len);
+        }
+        if is_refused {
+            self.reschedule_core(node);
+        }
+    }
+
+    /// [`Board::write_tile`] for an aligned item, which mostly has only to be stored.
+    #[inline(always)]
+    pub(super) fn write_item(&mut self, node: usize, offset: u32, item: Item, by: Origin) {
+        let (tile, Item { size, value }) = (&mut self.tiles[node], item);
+        if offset < GENERAL_BASE
+            && self.watchers.is_none()
+            && tile.memory().item_marks(offset, size) == 0
+            && !tile.feels_write(offset, size.into(), self.scheduler.horizon(node))
+        {
+            let (address, landed) = (tile.core.cpu.id << 20 | offset, self.scheduler.now());
+            tile.writers.note(Written { address, len: size.into(), by, landed });
+            return tile.memory().store(offset, size, value);
+        }
+        self.write_tile(node, offset, &value.to_le_bytes()[..size.into()], by);
+    }
+
+    fn write_registers(&mut self, node: usize, offset: u32, bytes: &[u8], by: Origin) {
         if bytes.len() == 4 && DMA_AUTO0.contains(&offset) {
             // A word fills both halves of the mesh's data lines, and this register takes both.
-            return self.write_place(place, &bytes.repeat(2), by);
+            return self.write_registers(node, offset, &bytes.repeat(2), by);
         }
-        let this = &self.nodes[node];
-        let sleeps_on = matches!((&this.state, place), (State::Parked(spin), Place::Sram { .. })
-            if !spin.footprint.touches(offset, bytes.len())
-                && this.core.view.local.marks(offset, bytes.len()) & mark::PROTECTED == 0);
-        if !sleeps_on {
-            let was_parked = matches!(this.state, State::Parked(_));
+        if !is_dma(offset, bytes.len()) {
             self.catch_up(node);
-            // This is probably what it waited for, which would make a trial run a waste.
-            if was_parked && matches!(self.nodes[node].state, State::Polling) {
-                self.nodes[node].state = State::Ready;
-            }
         }
-        let address = self.address_of(node, offset);
-        self.emit(Event::Write { by, address, bytes });
-        if matches!(place, Place::Sram { .. }) {
-            self.nodes[node].writers.note(Written {
-                address,
-                len: bytes.len() as u32,
-                by,
-                landed: self.now,
-            });
-            self.write_sram(node, offset, bytes);
-        } else {
-            // The upper word first, so that a doubleword is whole when AUTO0 sets off the DMA.
-            for (index, part) in bytes.chunks(4).enumerate().rev() {
-                let value = part.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
-                self.write_register(node, (offset & !3) + 4 * index as u32, value);
-            }
+        self.emit(Event::Write { by, address: self.address_of(node, offset), bytes });
+        // The upper word first, so that a doubleword is whole when AUTO0 sets off the DMA.
+        for (index, part) in bytes.chunks(4).enumerate().rev() {
+            let value = part.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
+            self.write_register(node, (offset & !3) + 4 * index as u32, value);
         }
-        self.reschedule(node);
-    }
-
-    fn write_sram(&mut self, node: usize, offset: u32, bytes: &[u8]) {
-        let target = &mut self.nodes[node];
-        let marks = target.core.view.local.marks(offset, bytes.len());
-        if marks & mark::PROTECTED != 0 {
-            *target.registers.entry(MEMSTATUS).or_default() |= PROTECTION_FAULT;
-            target.core.cpu.ilat |= interrupt::MEMORY_FAULT;
-            return;
-        }
-        target.core.view.code_changed |= marks & mark::CODE != 0;
-        target.core.view.local.write(offset, bytes);
-        if marks & mark::WATCHED != 0 {
-            target.core.view.local.set_mark(offset, bytes.len(), mark::WATCHED, false);
-            let address = target.core.cpu.id << 20 | offset;
-            self.wake_watchers(address, bytes.len());
-        }
-    }
-
-    fn read_register(&mut self, node: usize, offset: u32) -> u32 {
-        let node = &mut self.nodes[node];
-        node.core.cpu.read_register(offset).unwrap_or_else(|| match offset {
-            DEBUGSTATUS => {
-                let halted = matches!(node.halt, Some(Halt::Debug | Halt::Exited(_)));
-                u32::from(halted) | u32::from(matches!(node.state, State::Waiting { .. })) << 1
-            }
-            RESETCORE => (node.halt == Some(Halt::Reset)).into(),
-            DMA_BASE..DMA_END => node.dma[(offset - DMA_BASE) as usize / 32].read(offset % 32),
-            _ => node.register(offset),
-        })
+        self.reschedule_core(node);
     }
 
     fn write_register(&mut self, node: usize, offset: u32, value: u32) {
-        let target = &mut self.nodes[node];
         match offset {
             ILATST => self.interrupt(node, value),
             DMA_BASE..DMA_END => {
                 self.write_dma(node, (offset - DMA_BASE) as usize / 32, offset % 32, value)
             }
-            DEBUGCMD if value & 3 == 1 => _ = target.halt.get_or_insert(Halt::Debug),
-            DEBUGCMD => target.halt = target.halt.filter(|&halt| halt != Halt::Debug),
-            RESETCORE if value & 1 == 1 || target.halt == Some(Halt::Reset) => {
-                target.reset();
-                target.halt = (value & 1 == 1).then_some(Halt::Reset);
+            RESETCORE if value & 1 == 1 || self.tiles[node].halt == Some(Halt::Reset) => {
+                self.reset_tile(node);
+                self.tiles[node].halt = (value & 1 == 1).then_some(Halt::Reset);
                 self.emit(Event::Reset { node });
             }
-            RESETCORE | DEBUGSTATUS => {}
-            MEMPROTECT => target.protect(value),
-            MESHCONFIG if value & MONITOR_BITS != 0 => {
-                target.registers.insert(offset, value);
-                self.mesh.crossings.get_or_insert_default();
+            _ => {
+                if offset == MESHCONFIG && value & MONITOR_BITS != 0 {
+                    self.network.mesh.crossings.get_or_insert_default();
+                }
+                self.tiles[node].write_register(offset, value);
             }
-            _ if target.core.cpu.write_register(offset, value) => {}
-            _ => _ = target.registers.insert(offset, value),
         }
+    }
+
+    /// Resets a tile that has caught up.
+    pub(super) fn reset_tile(&mut self, node: usize) {
+        if matches!(self.tiles[node].state, super::tile::State::Waiting { .. }) {
+            self.network.in_flight.drop_replies(self.scheduler.now(), node);
+        }
+        self.tiles[node].reset();
+        self.reschedule_core(node);
+        self.reschedule_dma(node);
     }
 }

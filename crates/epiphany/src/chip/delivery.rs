@@ -1,108 +1,145 @@
-//! What a transaction does when it arrives.
+//! What a message does when it arrives.
 
 use super::{
     Board,
-    mesh::{Flight, Sender},
-    node::{Halt, State},
-    transaction::{Data, Tag, Transaction},
+    network::{Flight, Item, Message, Sender, Tag},
+    tile::{Halt, Parked, State, Wait},
 };
 use crate::{
-    cpu::{pipeline::Pipeline, registers::interrupt, timers::Event},
+    cpu::registers::interrupt,
     engine::{Cause, interpreter::finish_load},
-    layout::Place,
-    watch::{self, Origin},
+    watch::{Event, Origin},
 };
 
 impl Board {
-    pub(super) fn deliver(&mut self, node: usize, time: u64, transaction: Transaction) {
-        self.note_lateness(node, time, &transaction);
-        match transaction {
-            Transaction::Write { place, data, tag, by } => {
-                self.count_incoming(place, data.items.into(), time);
-                self.write_place(place, data.bytes(), by);
+    #[inline(always)]
+    pub(super) fn deliver_next(&mut self) {
+        match self.network.in_flight.pop() {
+            (node, Message::Write { offset, size, value, tag, by }) => {
+                self.count_incoming(node, offset);
+                self.write_item(node, offset, Item { size, value }, by);
                 match tag {
-                    Tag::Store | Tag::Dma => {}
+                    Tag::Plain => {}
                     Tag::Message => self.interrupt(node, interrupt::MESSAGE),
                     Tag::LastOfChannel(channel) => self.last_reply_arrived(node, channel.into()),
                 }
             }
-            Transaction::Load { place, size, from, test_set } => {
-                self.count_incoming(place, 1, time);
-                let value = self.load_place(place, size, test_set, self.nodes[from].asking);
-                let passage =
-                    self.mesh.write(Flight::single(Sender::Reply, node, from, time, size));
-                self.post(from, passage.arrival, Transaction::Reply(value));
+            (node, message) => self.deliver_other(node, message),
+        }
+    }
+
+    #[inline(never)]
+    fn deliver_other(&mut self, node: usize, message: Message) {
+        let now = self.cycles();
+        match message {
+            Message::Write { .. } => unreachable!("the caller deals with writes"),
+            Message::Load { offset, size, from, test_set } => {
+                let to = usize::from(from);
+                self.count_incoming(node, offset);
+                let value = self.load_item(node, offset, size, test_set, self.tiles[to].asking);
+                let flight = Flight { sender: Sender::Reply, from: node, to, time: now, size };
+                self.send(flight, Message::Reply(value));
             }
-            Transaction::Copy { place, size, items, to, tag, by } => {
-                let mut data = Data::zeros(size, items);
-                self.count_incoming(place, items.into(), time);
-                self.read_place(place, data.bytes_mut(), by);
-                self.send_write(node, time, to, data, tag, by);
+            Message::Copy { offset, size, to, tag, by } => {
+                self.count_incoming(node, offset);
+                let value = self.read_item(node, offset, size, by);
+                self.send_write((node, now), to, Item { size, value }, tag, by);
             }
-            Transaction::Reply(value) => {
-                if let State::Waiting { rd, size, since } = self.nodes[node].state {
-                    self.nodes[node].state = State::Ready;
-                    finish_load(&mut self.nodes[node].core.cpu, rd, size, value);
-                    self.stall(node, since, time, Cause::RemoteLoad);
+            Message::Reply(value) => {
+                if let State::Waiting { rd, size, since } = self.tiles[node].state {
+                    self.tiles[node].state = State::Ready;
+                    finish_load(&mut self.tiles[node].core.cpu, rd, size, value);
+                    self.stall(node, since, now, Cause::RemoteLoad);
+                    self.reschedule_core(node);
                 }
             }
-            Transaction::Interrupt(interrupts) => self.interrupt(node, interrupts),
-            Transaction::Halt => {
+            Message::Interrupt(interrupts) => self.interrupt(node, interrupts),
+            Message::Halt => {
                 self.catch_up(node);
-                self.nodes[node].halt.get_or_insert(Halt::Debug);
+                self.tiles[node].halt.get_or_insert(Halt::Debug);
+                self.reschedule_core(node);
+            }
+            Message::Wake => {
+                if let State::Parked(Parked { request: Some(_), .. }) = self.tiles[node].state {
+                    self.unpark(node, true);
+                    self.reschedule_core(node);
+                }
+            }
+            Message::Count { event, times } => {
+                self.catch_up(node);
+                self.tiles[node].core.cpu.count(event, times);
+                self.reschedule_core(node);
             }
         }
     }
 
-    /// Loads an item of a node; with `test_set`, also stores that if the item is zero.
-    pub(super) fn load_place(
+    /// Counts an access that has come through the mesh against its bank. Call it beforehand.
+    #[inline(always)]
+    fn count_incoming(&mut self, node: usize, offset: u32) {
+        if self.tiles[node].banks.count_incoming(offset) {
+            self.sample_banks(node);
+        }
+    }
+
+    /// Charges a core for the conflicts at its banks since the last sample.
+    #[cold]
+    pub(super) fn sample_banks(&mut self, node: usize) {
+        self.settle(node);
+        let wait = self.tiles[node].sample_banks(&mut self.engine.rules, self.scheduler.now());
+        self.account(node, wait);
+        self.reschedule_core(node);
+    }
+
+    /// Loads an item of a node. With `test_set`, it also stores that if the item is zero.
+    pub(super) fn load_item(
         &mut self,
-        place: Place,
+        node: usize,
+        offset: u32,
         size: u8,
         test_set: Option<u32>,
         by: Origin,
     ) -> u64 {
-        let mut data = Data::zeros(size, 1);
-        self.read_place(place, data.bytes_mut(), by);
-        if let Some(value) = test_set.filter(|_| data.value() == 0) {
-            self.write_place(place, &value.to_le_bytes(), by);
+        let value = self.read_item(node, offset, size, by);
+        if let Some(new) = test_set.filter(|_| value == 0) {
+            self.write_item(node, offset, Item { size: 4, value: new.into() }, by);
         }
-        data.value()
+        value
     }
 
     /// Holds a core up from cycle `since` to cycle `until`.
+    #[inline]
     pub(super) fn stall(&mut self, node: usize, since: u64, until: u64, cause: Cause) {
-        let this = &mut self.nodes[node];
         if until > since {
-            let (cpu, pc) = (&mut this.core.cpu, this.asking.pc);
-            let from = cpu.cycle;
-            (cpu.cycle, cpu.pipeline) = (from.max(until), Pipeline::default());
-            this.last_active = cpu.cycle;
-            match cause {
-                Cause::ExternalFetch => cpu.count(Event::ExternalFetchStall, until - since),
-                Cause::RemoteLoad => {
-                    let cycles = until - since;
-                    this.prefetch.load_stalls += cycles;
-                    if cpu.timers_watch_instructions() {
-                        // The load waits in E1 for the read mesh to take it, and the instruction
-                        // after it waits in RA throughout.
-                        cpu.count(Event::LoadStall, cycles.min(self.mesh.read_interval));
-                        cpu.count(Event::RegisterStall, cycles);
-                        cpu.count(Event::ExternalLoadStall, cycles);
-                    }
-                }
-                _ => {}
-            }
-            self.account(node, pc, cause, from, until);
+            let wait = self.tiles[node].stall(since, until, cause, self.network.mesh.read_interval);
+            self.account(node, wait);
         }
+    }
+
+    /// Accounts for cycles that the board has added to a core's clock.
+    #[inline]
+    pub(super) fn account(&mut self, node: usize, Wait { pc, cause, from, to }: Wait) {
+        if self.watchers.is_some() && to > from {
+            self.tiles[node].core.charge(pc, cause, to - from);
+            self.emit(Event::Waited { node, pc, cause, from, to });
+        }
+    }
+
+    /// Brings a core to the present, from behind or from ahead, so that it can be changed or
+    /// looked at.
+    pub(super) fn catch_up(&mut self, node: usize) {
+        self.settle(node);
+        self.unpark(node, false);
+        let wait = self.tiles[node].rest_until(self.scheduler.horizon(node));
+        self.account(node, wait);
+        self.reschedule_core(node);
     }
 
     /// Latches `interrupts` at a core.
     pub(super) fn interrupt(&mut self, node: usize, mut interrupts: u32) {
         self.catch_up(node);
         if interrupts & interrupt::SYNC != 0 {
-            let target = &mut self.nodes[node];
-            if target.program.is_none() && target.core.view.local.load(0, 4) == 0 {
+            let target = &mut self.tiles[node];
+            if target.program.is_none() && target.memory().load(0, 4) == 0 {
                 interrupts &= !interrupt::SYNC;
                 let id = target.core.cpu.id;
                 self.warn("no-program", id, |board| {
@@ -117,18 +154,19 @@ impl Board {
         if interrupts & interrupt::SYNC != 0 {
             self.perturb_start(node);
         }
-        self.emit(watch::Event::Latched { node, interrupts });
-        self.nodes[node].core.cpu.ilat |= interrupts & interrupt::ALL;
+        self.emit(Event::Latched { node, interrupts });
+        self.tiles[node].core.cpu.ilat |= interrupts & interrupt::ALL;
+        self.reschedule_core(node);
     }
 
     /// Lets an idle core sleep on for a while before it starts.
     fn perturb_start(&mut self, node: usize) {
-        let cpu = &mut self.nodes[node].core.cpu;
-        if let Some(perturbation) = self.mesh.perturbation.filter(|_| !cpu.is_active()) {
+        let cpu = &mut self.tiles[node].core.cpu;
+        if let Some(perturbation) = self.network.mesh.perturbation.filter(|_| !cpu.is_active()) {
             let (pc, from) = (cpu.pc, cpu.cycle);
-            let to = from + perturbation.start(node, from);
-            cpu.cycle = to;
-            self.account(node, pc, Cause::Idle, from, to);
+            cpu.cycle += perturbation.start(node, from);
+            let to = cpu.cycle;
+            self.account(node, Wait { pc, cause: Cause::Idle, from, to });
         }
     }
 }

@@ -6,7 +6,8 @@
 
 use super::{
     Board,
-    mesh::{Flight, Sender},
+    network::{Flight, Sender},
+    tile::Prefetch,
 };
 use crate::{
     Error,
@@ -15,21 +16,10 @@ use crate::{
     layout::{Place, globalise},
 };
 
-/// The line that a core has asked for ahead of need. Its route is booked only when the core next
-/// needs a line, which spares the board a turn.
-#[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Prefetch {
-    address: u32,
-    /// When it was asked for, if there has been any.
-    since: Option<u64>,
-    /// The cycles since then for which loads have held up the core.
-    pub load_stalls: u64,
-}
-
 impl Board {
     /// Gives the core of `node` the line at `address`, for the instruction at `pc`.
     pub(super) fn fetch(&mut self, node: usize, pc: u32, address: u32) -> Result<(), Error> {
-        let this = &self.nodes[node];
+        let this = &self.tiles[node];
         let (time, ahead) = (this.core.cpu.cycle, this.prefetch);
         let in_sequence =
             address == ahead.address && this.core.view.fetched != FetchBuffer::default();
@@ -50,7 +40,7 @@ impl Board {
         if !in_sequence && wait > 0 {
             self.read_line(node, ahead.address, time);
         }
-        let this = &mut self.nodes[node];
+        let this = &mut self.tiles[node];
         this.core.view.fetched.fill(address, line);
         this.prefetch =
             Prefetch { address: address.wrapping_add(8), since: Some(arrival), load_stalls: 0 };
@@ -65,16 +55,19 @@ impl Board {
 
     /// A line of code, and the cycles that it takes to come if it is asked for at `time`.
     fn read_line(&mut self, node: usize, address: u32, time: u64) -> Option<(u64, u64)> {
-        let flight = |to| Flight::single(Sender::Core, node, to, time, 8);
+        let flight = |to| Flight { sender: Sender::Core, from: node, to, time, size: 8 };
         let (line, arrival) =
-            match self.layout.place(globalise(address, self.nodes[node].core.cpu.id), 8)? {
-                Place::External => {
-                    (self.external.load(address, 8), self.mesh.read_external(flight(node)).arrival)
-                }
-                Place::Sram { node: other, offset } => (
-                    self.nodes[other].core.view.local.load(offset, 8),
-                    self.mesh.read(flight(other)).arrival + self.mesh.quiet_write(other, node),
+            match self.layout.place(globalise(address, self.tiles[node].core.cpu.id), 8)? {
+                Place::External => (
+                    self.external.load(address, 8),
+                    self.network.mesh.read_external(flight(node)).arrival,
                 ),
+                Place::Sram { node: other, offset } => {
+                    self.prepare_read(other, offset, 8);
+                    let mesh = &mut self.network.mesh;
+                    let arrival = mesh.read(flight(other)).arrival + mesh.quiet_write(other, node);
+                    (self.tiles[other].memory().load(offset, 8), arrival)
+                }
                 Place::Register { .. } => return None,
             };
         Some((line, arrival - time))

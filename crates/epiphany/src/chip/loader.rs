@@ -18,12 +18,11 @@ const HAS_ARGUMENTS: u32 = 4;
 impl Board {
     /// Resets every core and drops all transactions in flight. Memory keeps its contents.
     pub fn reset(&mut self) {
-        for node in 0..self.nodes.len() {
+        self.network.in_flight = Default::default();
+        for node in 0..self.tiles.len() {
             self.catch_up(node);
-            self.nodes[node].inbox.clear();
-            self.nodes[node].reset();
+            self.reset_tile(node);
             self.emit(Event::Reset { node });
-            self.reschedule(node);
         }
     }
 
@@ -43,8 +42,8 @@ impl Board {
             let node = self.node_of(id)?;
             self.catch_up(node);
             self.emit(Event::Loading { node });
-            let this = &mut self.nodes[node];
-            this.reset();
+            self.reset_tile(node);
+            let this = &mut self.tiles[node];
             this.core.code.clear_counts();
             if let Some(tally) = &mut this.core.tally {
                 **tally = Tally::new(self.parameters.timing.banks);
@@ -55,7 +54,6 @@ impl Board {
             this.registers.insert(MESHCONFIG, 2);
             this.program = Some(program.clone());
             self.system.close_files_of(node);
-            self.reschedule(node);
             if program.clears_memory() {
                 self.zero(id << 20, self.layout.local_bytes())?;
             }
@@ -87,7 +85,7 @@ impl Board {
     ) -> Result<(), Error> {
         for id in cores.cores() {
             let node = self.node_of(id)?;
-            let Some(program) = self.nodes[node].program.clone() else {
+            let Some(program) = self.tiles[node].program.clone() else {
                 return Err(Error::input(
                     self.layout.core_name(id),
                     "it holds no program to give arguments to",
@@ -111,7 +109,7 @@ impl Board {
                 })?;
             self.place(globalise(sp, id), &block)?;
             self.place(globalise(flags, id), &(BSS_CLEARED | HAS_ARGUMENTS).to_le_bytes())?;
-            self.nodes[node].core.cpu.r[usize::from(SP)] = sp;
+            self.tiles[node].core.cpu.r[usize::from(SP)] = sp;
         }
         Ok(())
     }
@@ -122,7 +120,7 @@ impl Board {
         for id in cores.cores() {
             let Some(node) = self.layout.node(id) else { continue };
             self.interrupt(node, interrupt::SYNC);
-            let this = &mut self.nodes[node];
+            let this = &mut self.tiles[node];
             if let Some(entry) = this.program.as_ref().map(Program::entry)
                 && this.core.cpu.ilat & this.core.cpu.open_interrupts() & interrupt::SYNC != 0
             {
@@ -131,7 +129,7 @@ impl Board {
                 this.core.cpu.pc = entry;
                 this.core.charge(entry, Cause::Branch, this.core.cpu.cycle - from);
             }
-            self.reschedule(node);
+            self.reschedule_core(node);
         }
     }
 

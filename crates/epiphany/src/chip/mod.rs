@@ -1,59 +1,49 @@
-//! The board: cores, meshes, DMA and external memory, run in order of simulated time.
+//! The board: its tiles, the network between them, external memory, and the scheduler.
 //!
-//! Every node has a next time: that of its core, its DMA or its earliest incoming transaction.
-//! The node with the earliest goes next. Whatever reaches beyond a core happens only then, so the
-//! meshes see transactions in their true order. In between, a core runs ahead on its own memory,
-//! by at most a window; a write that it has overtaken lands late, which a core that polls avoids by
-//! yielding. A long run of stores is sent as one train. With a window of 1 neither happens.
+//! Each of those owns its state. [`Board`] takes the event that the [scheduler](schedule) says is
+//! next, and passes it between them: a message from the [network] to its [tile], or a request of a
+//! core or its DMA from the tile to the network. It also tells those who watch the run.
 
 mod access;
-mod agenda;
-mod ahead;
-mod banks;
-mod crew;
 mod delivery;
 mod dma;
 mod fetch;
 pub mod inspect;
-mod link;
 mod loader;
-mod mesh;
-mod monitors;
-mod node;
+mod network;
 mod options;
-mod pace;
-mod perturb;
-mod posted;
+mod polling;
 mod report;
 mod requests;
 mod run;
-mod spin;
-mod traffic;
-mod transaction;
+mod schedule;
+mod sending;
+mod tile;
 mod traps;
-mod trial;
 mod watching;
-mod writers;
 
-use std::{cell::RefCell, collections::BTreeSet, os::fd::BorrowedFd, sync::Arc};
+use std::{
+    cell::{Cell, RefCell},
+    collections::BTreeSet,
+    os::fd::BorrowedFd,
+    sync::Arc,
+};
 
-use agenda::Agenda;
-use ahead::Batches;
-use banks::Banks;
 use corefield_fabric::{Finding, Machine};
 use inspect::System;
-use mesh::Mesh;
-use node::Node;
+use network::Network;
 use options::Parameters;
 pub use options::{BoardOptions, EngineKind};
+use polling::Watch;
 pub use report::CoreState;
 pub use run::Activity;
-use spin::Watch;
-use writers::Writers;
+use schedule::Scheduler;
+use tile::{Tile, Writers};
 
 use crate::{
     Error, Layout,
-    engine::{Engine, Outbox, Tally, outbox},
+    cpu::Cpu,
+    engine::{Core, Engine, Outbox, View, outbox},
     layout::Place,
     memory::{Mapping, Ram},
     watch::{Agent, Watchers},
@@ -61,9 +51,6 @@ use crate::{
 
 /// A time that never comes.
 const NEVER: u64 = u64::MAX;
-/// A window of at least this many cycles ends at the next backward jump, and not on the cycle.
-/// With a smaller one, a core also stops at every store to another.
-const MIN_SOFT_WINDOW: u64 = 64;
 /// Each memory starts on a boundary that is a whole page on any host.
 const PAGE_BYTES: usize = 1 << 16;
 
@@ -72,22 +59,13 @@ pub struct Board {
     layout: Layout,
     parameters: Parameters,
     mapping: Arc<Mapping>,
-    nodes: Vec<Node>,
+    tiles: Vec<Tile>,
+    network: Network,
+    scheduler: Scheduler,
     external: Ram,
     external_writers: Writers,
-    mesh: Mesh,
-    /// For each node.
-    banks: Vec<Banks>,
     engine: Engine,
-    agenda: Agenda,
-    batches: Batches,
-    /// The instructions that parked cores have been charged without executing them.
-    skipped_instructions: u64,
-    /// The most instructions in a turn of any polling loop that the engine has learnt.
-    longest_poll: u64,
     system: System,
-    /// The time up to which every node has run.
-    now: u64,
     /// The memory of others that parked cores wait on.
     watches: Vec<Watch>,
     findings: Vec<Finding>,
@@ -95,6 +73,10 @@ pub struct Board {
     warned: BTreeSet<(&'static str, u32)>,
     new_warnings: Vec<Finding>,
     watchers: Option<Box<RefCell<Watchers>>>,
+    /// If the run is checked: for each core, how many steps of its log the checker has seen.
+    steps_handed_over: Vec<Cell<usize>>,
+    /// Whether the probe is looking at the present event.
+    is_stepping: bool,
     /// Whose accesses [`Board::read`] and [`Board::write`] are.
     caller: Agent,
     /// Why the probe has ended the run.
@@ -111,35 +93,35 @@ impl Board {
         let targets = outbox::targets(&layout);
         let (cores, external) = (layout.chip().cores().count(), layout.external());
         let external_position = cores * node_stride(&layout);
-        let len = external_position + 2 * external.len();
+        let len = external_position + Ram::extent(external.start, external.len() as u32);
         let mapping =
             if options.shared_memory { Mapping::shared(len) } else { Mapping::private(len) };
         let mapping = Arc::new(
             mapping.map_err(|cause| Error::input("cannot allocate the board's memory", cause))?,
         );
         let external = Ram::new(&mapping, external_position, external.start, external.len() as u32);
-        let node = |(index, id): (usize, u32)| {
-            let local = Ram::new(&mapping, index * node_stride(&layout), 0, layout.local_bytes());
+        let tile = |(node, id): (usize, u32)| {
+            let local = Ram::new(&mapping, node * node_stride(&layout), 0, layout.local_bytes());
             let flat = layout.flat.then(|| external.clone());
-            let mut node = Node::new(id, local, flat, Outbox::new(Arc::clone(&targets)));
-            node.core.tally =
-                instruments.tally.then(|| Box::new(Tally::new(parameters.timing.banks)));
-            node.core.cpu.timers.can_wrap = parameters.generation == 4;
-            node
+            let view = View::new(local, flat, Outbox::new(Arc::clone(&targets)));
+            let mut cpu = Cpu::new(id);
+            cpu.timers.can_wrap = parameters.generation == 4;
+            Tile::new(
+                node,
+                Core::new(cpu, view, &parameters.timing, instruments),
+                &parameters.timing,
+            )
         };
         let jit_threshold =
             (options.engine == EngineKind::Jit).then_some(options.jit_threshold.get());
         Ok(Self {
-            nodes: layout.chip().cores().enumerate().map(node).collect(),
-            mesh: Mesh::new(machine, layout.chip(), &options.run)?,
-            banks: vec![Banks::new(&parameters.timing); cores],
+            tiles: layout.chip().cores().enumerate().map(tile).collect(),
+            network: Network::new(machine, layout.chip(), &options.run)?,
+            scheduler: Scheduler::new(cores, parameters.window, options.run.thread_count()),
             engine: Engine::new(parameters.timing, jit_threshold, instruments),
-            agenda: Agenda::new(cores),
-            batches: Batches::new(cores, options.run.thread_count()),
-            skipped_instructions: 0,
-            longest_poll: 0,
             system: System::new(&options.dirs)?,
-            now: 0,
+            steps_handed_over: vec![Cell::new(0); if instruments.log { cores } else { 0 }],
+            is_stepping: false,
             watches: Vec::new(),
             findings: Vec::new(),
             warned: BTreeSet::new(),
@@ -177,7 +159,7 @@ impl Board {
     pub fn memory_offset(&self, address: u32) -> Option<u64> {
         let (node, offset) = match self.layout.place(address, 1)? {
             Place::Sram { node, offset } => (node, offset),
-            Place::External => (self.nodes.len(), address - self.external.base),
+            Place::External => (self.tiles.len(), address - self.external.base),
             Place::Register { .. } => return None,
         };
         Some((node * node_stride(&self.layout)) as u64 + u64::from(offset))
@@ -195,5 +177,5 @@ impl Board {
 }
 
 fn node_stride(layout: &Layout) -> usize {
-    (2 * layout.local_bytes() as usize).next_multiple_of(PAGE_BYTES)
+    Ram::extent(0, layout.local_bytes()).next_multiple_of(PAGE_BYTES)
 }

@@ -4,7 +4,7 @@ use std::{num::NonZeroU32, path::PathBuf};
 
 use corefield_fabric::{Machine, MachineError, RunOptions};
 
-use super::mesh::ticks;
+use super::network::ticks;
 use crate::{Layout, cpu::pipeline::Timing};
 
 const DEFAULT_JIT_THRESHOLD: NonZeroU32 = NonZeroU32::new(1000).unwrap();

@@ -4,7 +4,7 @@
 
 use std::io;
 
-use super::{Board, node::Halt};
+use super::{Board, tile::Halt};
 use crate::{
     Error, Program,
     layout::globalise,
@@ -28,7 +28,7 @@ const MAX_TRANSFER: u32 = 1 << 24;
 
 impl Board {
     pub(super) fn trap(&mut self, node: usize, pc: u32, number: u32) -> Result<(), Error> {
-        let [a, b, c, r3] = std::array::from_fn(|register| self.nodes[node].core.cpu.r[register]);
+        let [a, b, c, r3] = std::array::from_fn(|register| self.tiles[node].core.cpu.r[register]);
         let call = match number {
             0 => WRITE,
             1 => READ,
@@ -37,7 +37,7 @@ impl Board {
             7 => r3,
             3..=5 => {
                 let status = if number == 3 { a as i32 } else { number as i32 - 4 };
-                self.nodes[node].halt = Some(Halt::Exited(status));
+                self.tiles[node].halt = Some(Halt::Exited(status));
                 if number != 3 {
                     // Nothing depends on whether the word can be printed.
                     let _ =
@@ -75,7 +75,7 @@ impl Board {
             }
             _ => {}
         }
-        let r = &mut self.nodes[node].core.cpu.r;
+        let r = &mut self.tiles[node].core.cpu.r;
         (r[0], r[3]) = result.map_or_else(|errno| (u32::MAX, errno.number()), |value| (value, 0));
         Ok(())
     }
@@ -117,7 +117,7 @@ impl Board {
             }
             GETTIMEOFDAY if a == 0 => Ok(0),
             GETTIMEOFDAY => {
-                let microseconds = (self.now as f64 / self.parameters.clock_mhz) as u64;
+                let microseconds = (self.cycles() as f64 / self.parameters.clock_mhz) as u64;
                 let seconds = &(microseconds / 1_000_000).to_le_bytes()[..self.time_bytes(node)];
                 self.give_guest(
                     node,
@@ -131,7 +131,7 @@ impl Board {
 
     /// The size of the guest's `time_t`.
     fn time_bytes(&self, node: usize) -> usize {
-        if self.nodes[node].program.as_ref().is_some_and(Program::has_narrow_time) { 4 } else { 8 }
+        if self.tiles[node].program.as_ref().is_some_and(Program::has_narrow_time) { 4 } else { 8 }
     }
 
     /// Fills a `struct stat`. Times stay zero, so that runs repeat.
@@ -143,7 +143,7 @@ impl Board {
     }
 
     fn guest_address(&self, node: usize, address: u32, len: usize) -> Result<u32, Errno> {
-        let address = globalise(address, self.nodes[node].core.cpu.id);
+        let address = globalise(address, self.tiles[node].core.cpu.id);
         if self.is_memory(address, len) { Ok(address) } else { Err(Errno::BAD_ADDRESS) }
     }
 

@@ -11,8 +11,6 @@ use pipeline::{Pipeline, Timing};
 use registers::{interrupt, status};
 use timers::Timers;
 
-use crate::isa::{Instruction, Op};
-
 /// Why a software exception was raised, numbered as in an Epiphany-III's STATUS.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Exception {
@@ -207,19 +205,6 @@ impl Cpu {
             _ => return false,
         }
         true
-    }
-
-    /// Whether `insn` reads or sets a timer, or may start or stop one.
-    #[inline]
-    pub fn involves_timers(&self, insn: &Instruction) -> bool {
-        use registers::{CONFIG, CTIMER0, CTIMER1, config::FPU_MODE};
-        match (insn.op, insn.imm) {
-            (Op::MoveFromSpecial | Op::MoveToSpecial, CTIMER0 | CTIMER1) => true,
-            (Op::MoveToSpecial, CONFIG) => {
-                (self.r[usize::from(insn.rd % 64)] ^ self.config) & !FPU_MODE != 0
-            }
-            _ => false,
-        }
     }
 
     /// Whether the hardware loop is aligned as the manual demands, and eight instructions long.

@@ -48,6 +48,8 @@ pub(crate) enum Request {
     Sync,
     Breakpoint,
     BreakpointAll,
+    /// A hardware loop has gone round that breaks the manual's rules on alignment or length.
+    BadLoop,
     /// A fault that the program does not handle.
     Illegal,
     Unaligned {

@@ -41,6 +41,8 @@ impl StepKind {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
 pub(crate) struct Step {
+    /// The core's clock beforehand, which places the step among the board's events.
+    pub began: u64,
     /// The core's clock afterwards, before any wait for the mesh. It differs for each access.
     pub cycle: u64,
     /// For a store, its register pair: the low `size` bytes are written. Otherwise 0.

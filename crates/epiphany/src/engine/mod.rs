@@ -7,50 +7,52 @@ mod log;
 mod observed;
 pub(crate) mod outbox;
 mod poll;
+pub(crate) mod spin;
 mod tally;
+mod undo;
 mod view;
 
 pub(crate) use decoder::Decoder;
 use interpreter::{Flow, Request};
-pub(crate) use jit::Installed;
-use jit::Jit;
+use jit::{Installed, Jit};
 pub(crate) use log::{Step, StepKind};
 pub(crate) use outbox::{Outbox, Posted};
-use poll::Polls;
+pub(crate) use poll::Polls;
+use spin::Spin;
 pub(crate) use tally::{Cause, Tally};
+pub(crate) use undo::UndoLog;
 pub(crate) use view::{FetchBuffer, View};
 
 use crate::{
-    cpu::{Cpu, pipeline::Timing, registers::interrupt},
+    cpu::{
+        Cpu,
+        pipeline::Timing,
+        registers::{interrupt, status},
+    },
     isa::Op,
     watch::Probe,
 };
 
-/// The length at which the log is handed over, while it is still in the host's cache.
-const LOG_BATCH: usize = 512;
-
-/// A turn longer than this may start in translated code, and not only enter it after a jump.
+/// A run longer than this may start in translated code, and not only enter it after a jump.
 const SHORTEST_RESUMED: u64 = 32;
 /// GIE followed by IDLE.
 const GIE_IDLE: u64 = 0x01B2_0192;
 
 /// Why a core stopped running.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) enum Stop {
-    /// Its time is up, or it is idle.
+    /// Its time is up, or it has changed what others can see of its STATUS: it has gone idle, or
+    /// has changed its WAND bit.
     Paused,
-    /// It went round a loop that only waits.
-    Polling,
+    /// It is in a loop that repeats exactly, and uses only its own memory.
+    Spinning(Spin),
     /// The instruction at `pc` needs the board.
     Request { pc: u32, request: Request },
-    /// A hardware loop went round that breaks the manual's rules on alignment or length.
-    BadLoop,
-    /// The log is full, or the probe wants a pause. Running on with the same limits is as if
-    /// the core had not stopped.
-    ForWatchers { probe: bool },
+    /// The probe wants a pause. Running on with the same limits is as if the core had not stopped.
+    ForProbe,
 }
 
-/// How long a core may run.
+/// How long a core may run. What it does meanwhile does not depend on this.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Limits {
     /// No instruction starts at or after this cycle.
@@ -58,13 +60,13 @@ pub(crate) struct Limits {
     /// From this cycle on, the core pauses after its next backward jump. Translated code can
     /// leave and resume there, with nothing in between left to the interpreter.
     pub soft: u64,
-    /// Whether the core runs on past its stores to other cores.
-    pub posts: bool,
+    /// How many stores to other cores it may leave in its outbox. The next is a request.
+    pub posts: usize,
 }
 
 impl Limits {
     pub fn exactly(cycle: u64) -> Self {
-        Self { hard: cycle, soft: u64::MAX, posts: false }
+        Self { hard: cycle, soft: u64::MAX, posts: 0 }
     }
 
     /// Whether `cpu` pauses, having just jumped from `from`.
@@ -79,30 +81,57 @@ pub(crate) struct Core {
     pub cpu: Cpu,
     pub view: View,
     pub code: Installed,
-    /// Whether [`Stop::BadLoop`] has been given already.
+    pub polls: Polls,
+    /// Whether [`Request::BadLoop`] has been made already.
     pub bad_loop_seen: bool,
     /// If one is kept: the tally, without what the counters in `code` hold.
     pub tally: Option<Box<Tally>>,
+    /// If they are wanted: the steps that it has made.
+    pub log: Option<Vec<Step>>,
 }
 
 impl Core {
+    pub fn new(cpu: Cpu, view: View, timing: &Timing, instruments: Instruments) -> Self {
+        Self {
+            polls: Polls::new(cpu.cycle),
+            cpu,
+            view,
+            code: Installed::default(),
+            bad_loop_seen: false,
+            tally: instruments.tally.then(|| Box::new(Tally::new(timing.banks))),
+            log: instruments.log.then(Vec::new),
+        }
+    }
+
     /// Accounts for `cycles` that the board has added to the core's clock.
     #[inline]
     pub fn charge(&mut self, pc: u32, cause: Cause, cycles: u64) {
         if let Some(tally) = &mut self.tally {
-            tally.charge(pc, cause, cycles);
+            tally.charge(pc, cause, 1, cycles);
         }
     }
 
     /// Whether an interrupt is taken before the next instruction. An aligned GIE admits none
     /// until an IDLE straight after it has run; barriers depend on that.
     #[inline]
-    pub fn takes_interrupt(&self) -> bool {
+    fn takes_interrupt(&self) -> bool {
         let gie = self.cpu.pc.wrapping_sub(2);
         self.cpu.interrupt_due()
             && !(self.cpu.is_active()
                 && gie.is_multiple_of(8)
-                && self.view.near(gie, 4).is_some_and(|ram| ram.load(gie, 4) == GIE_IDLE))
+                && self.view.read(gie, 4) == Some(GIE_IDLE))
+    }
+
+    /// Tries whether the core spins, if it has just closed a loop that is `known` to poll or the
+    /// occasional trial `is_due`.
+    #[inline(never)]
+    fn try_spin(&mut self, rules: &mut Rules, known: bool, is_due: bool) -> Option<Stop> {
+        let spin = spin::find_spin(self, rules, self.polls.trial_steps(is_due), None, |_, _| None)?;
+        if !known && self.polls.learn(&spin, self.cpu.cycle) {
+            // Translated code must leave at the branch.
+            self.view.code_changed = true;
+        }
+        Some(Stop::Spinning(spin))
     }
 }
 
@@ -111,14 +140,6 @@ impl Core {
 pub(crate) struct Rules {
     pub timing: Timing,
     pub decoder: Decoder,
-    polls: Polls,
-}
-
-impl Rules {
-    #[inline]
-    fn closes_poll_loop(&mut self, head: u32, branch: u32, view: &View) -> bool {
-        self.polls.closes_loop(head, branch, view, &mut self.decoder)
-    }
 }
 
 /// What the engines keep for those who watch the run.
@@ -133,33 +154,18 @@ pub(crate) struct Instruments {
 pub(crate) struct Engine {
     pub rules: Rules,
     jit: Option<Jit>,
-    /// The steps that the core now running has made, if they are wanted.
-    pub log: Option<Vec<Step>>,
 }
 
 impl Engine {
     /// An engine that translates code once it has run `jit_threshold` times, or only interprets.
     pub fn new(timing: Timing, jit_threshold: Option<u32>, instruments: Instruments) -> Self {
-        let rules = Rules { timing, decoder: Decoder::new(), polls: Polls::default() };
         let jit = jit_threshold.map(|threshold| Jit::new(threshold, instruments));
-        Self { rules, jit, log: instruments.log.then(Vec::new) }
-    }
-
-    /// From now on, cores yield when they take the branch at `branch` in `view`. Returns whether
-    /// that is news; then call [`Engine::forget`].
-    pub fn learn_poll(&mut self, branch: u32, view: &View) -> bool {
-        self.rules.polls.learn(branch, view)
-    }
-
-    /// Drops every translation of the instruction at `pc`.
-    pub fn forget<'a>(&self, pc: u32, cores: impl Iterator<Item = &'a mut Core>) {
-        if let Some(jit) = &self.jit {
-            jit.forget(pc, cores);
-        }
+        Self { rules: Rules { timing, decoder: Decoder::new() }, jit }
     }
 
     /// Runs `core` until it reaches a limit or it needs the board. Where it stops does not
     /// depend on what has been translated.
+    #[inline]
     pub fn run(
         &mut self,
         core: &mut Core,
@@ -172,49 +178,47 @@ impl Engine {
         }
     }
 
-    /// The same, for a caller who knows whether there is a tally or a probe.
     #[inline(never)]
-    pub fn run_as<const WATCHED: bool>(
+    fn run_as<const WATCHED: bool>(
         &mut self,
         core: &mut Core,
         limits: Limits,
         mut probe: Option<&mut (dyn Probe + '_)>,
     ) -> Stop {
-        core.view.outbox.open = limits.posts;
-        loop {
-            core.cpu.update_timers();
-            if core.cpu.cycle >= limits.hard || !(core.cpu.is_active() || core.cpu.interrupt_due())
-            {
-                return Stop::Paused;
-            }
+        core.view.outbox.open(limits);
+        core.cpu.update_timers();
+        let at_barrier = core.cpu.status & status::WAND;
+        let mut goes_on = core.cpu.is_active() || core.cpu.interrupt_due();
+        while goes_on && core.cpu.cycle < limits.hard {
             let limits =
                 Limits { hard: limits.hard.min(core.cpu.timer_deadline(interrupt::ALL)), ..limits };
             let stop = self.run_between_timers::<WATCHED>(core, limits, probe.as_deref_mut());
             if let Some(stop) = stop {
                 return stop;
             }
+            core.cpu.update_timers();
+            goes_on = core.cpu.is_active() && core.cpu.status & status::WAND == at_barrier;
         }
+        Stop::Paused
     }
 
+    #[inline(always)]
     fn run_between_timers<const WATCHED: bool>(
         &mut self,
         core: &mut Core,
         limits: Limits,
         mut probe: Option<&mut (dyn Probe + '_)>,
     ) -> Option<Stop> {
-        let Self { rules, jit, log } = self;
+        let Self { rules, jit } = self;
         let jit = jit.as_ref().filter(|_| !WATCHED || probe.is_none());
         if core.cpu.cycle + SHORTEST_RESUMED < limits.hard
-            && jit.is_some_and(|jit| jit.run(core, limits, rules, log.as_mut()))
+            && let Some(stop) = jit.and_then(|jit| run_translated(jit, core, limits, rules))
         {
-            return Some(Stop::Paused);
+            return Some(stop);
         }
         while core.cpu.cycle < limits.hard {
-            if WATCHED && log.as_ref().is_some_and(|log| log.len() >= LOG_BATCH) {
-                return Some(Stop::ForWatchers { probe: false });
-            }
             if core.takes_interrupt() {
-                observed::take_interrupt(core, &rules.timing, log.as_mut());
+                observed::take_interrupt(core, &rules.timing);
                 return None;
             }
             let pc = core.cpu.pc;
@@ -224,44 +228,67 @@ impl Engine {
                     return Some(Stop::Request { pc, request: Request::Fetch(address) });
                 }
             };
-            let (op, posted) = (insn.op, core.view.outbox.stores.len());
-            if posted != 0 && core.cpu.involves_timers(insn) {
-                return Some(Stop::Paused);
-            }
             if WATCHED && probe.as_mut().is_some_and(|probe| probe.before(core, insn)) {
-                return Some(Stop::ForWatchers { probe: true });
+                return Some(Stop::ForProbe);
             }
+            let (op, outbox) = (insn.op, core.view.outbox.used());
             let flow = match WATCHED {
-                true => observed::execute(core, insn, &rules.timing, log.as_mut()),
+                true => observed::execute(core, insn, &rules.timing),
                 false => interpreter::execute(&mut core.cpu, insn, &mut core.view, &rules.timing),
             };
+            let posted = core.view.outbox.used() != outbox;
             if let Some(jit) = jit {
-                jit.observe(op, pc, &core.cpu, core.view.outbox.stores.len() != posted);
+                jit.observe(op, pc, &core.cpu, posted);
             }
+            if flow == Flow::Next {
+                continue;
+            }
+            let is_due = core.polls.take_due(pc, &core.cpu);
             match flow {
-                Flow::Next => continue,
                 Flow::Reconfigured => return None,
                 Flow::Request(request) => return Some(Stop::Request { pc, request }),
                 Flow::Taken => {
                     core.view.fetched = FetchBuffer::default();
-                    if matches!(op, Op::Branch(_))
-                        && rules.closes_poll_loop(core.cpu.pc, pc, &core.view)
+                    let known = matches!(op, Op::Branch(_))
+                        && core.polls.closes_loop(core.cpu.pc, pc, &core.view, &mut rules.decoder);
+                    if (known || is_due)
+                        && let Some(stop) = core.try_spin(rules, known, is_due)
                     {
-                        return Some(Stop::Polling);
+                        return Some(stop);
                     }
                 }
-                Flow::Looped if !core.bad_loop_seen && !core.cpu.loop_follows_rules() => {
+                // A store that was not posted would have been the instruction's one request.
+                _ if !posted && !core.bad_loop_seen && !core.cpu.loop_follows_rules() => {
                     core.bad_loop_seen = true;
-                    return Some(Stop::BadLoop);
+                    return Some(Stop::Request { pc, request: Request::BadLoop });
                 }
-                Flow::Looped => {}
+                _ => {}
             }
-            if limits.pauses(pc, &core.cpu)
-                || jit.is_some_and(|jit| jit.run(core, limits, rules, log.as_mut()))
-            {
+            if limits.pauses(pc, &core.cpu) {
                 return Some(Stop::Paused);
+            }
+            if let Some(stop) = jit.and_then(|jit| run_translated(jit, core, limits, rules)) {
+                return Some(stop);
             }
         }
         None
+    }
+}
+
+/// Runs translated code for as long as there is any, and treats its backward jumps as the
+/// interpreter would.
+#[inline]
+fn run_translated(jit: &Jit, core: &mut Core, limits: Limits, rules: &mut Rules) -> Option<Stop> {
+    loop {
+        let soft = limits.soft.min(core.polls.next_trial);
+        let from = jit.run(core, Limits { soft, ..limits }, rules)?;
+        if core.polls.take_due(from, &core.cpu)
+            && let Some(stop) = core.try_spin(rules, false, true)
+        {
+            return Some(stop);
+        }
+        if limits.pauses(from, &core.cpu) {
+            return Some(Stop::Paused);
+        }
     }
 }

@@ -11,14 +11,10 @@ use crate::{
     isa::{Instruction, Op, SP},
 };
 
-/// [`interpreter::execute`], with an entry in the tally and any that are due in `log`.
-pub(super) fn execute(
-    core: &mut Core,
-    insn: &Instruction,
-    timing: &Timing,
-    log: Option<&mut Vec<Step>>,
-) -> Flow {
-    let Core { cpu, view, tally, .. } = core;
+/// [`interpreter::execute`], with an entry in the tally and any that are due in the log.
+pub(super) fn execute(core: &mut Core, insn: &Instruction, timing: &Timing) -> Flow {
+    let Core { cpu, view, tally, log, .. } = core;
+    let began = cpu.cycle;
     let (pc, flops, loops) = (cpu.pc, flops(insn, cpu.config), cpu.pc == cpu.le && cpu.lc > 1);
     let access = interpreter::accessed(cpu, insn);
     let stored = interpreter::register_pair(cpu, insn.rd);
@@ -30,9 +26,10 @@ pub(super) fn execute(
 
     if let Some(tally) = tally {
         let cause = if flow == Flow::Taken { Cause::Branch } else { Cause::BankConflict };
-        tally.count(pc, issue, flops, 1).cycles[cause as usize] += cpu.cycle - issued;
+        let times = tally.weight;
+        tally.count(pc, issue, flops, times).add(cause, times, cpu.cycle - issued);
         if let Some(bank) = access.and_then(|(address, _)| timing.bank(address)) {
-            tally.bank_accesses[bank as usize] += 1;
+            tally.count_accesses(bank as usize, times);
         }
         if moves_stack_pointer(insn) && !matches!(flow, Flow::Request(Request::Unaligned { .. })) {
             tally.lowest_sp = tally.lowest_sp.min(sp);
@@ -48,6 +45,7 @@ pub(super) fn execute(
             _ => 0,
         };
         log.push(Step {
+            began,
             cycle: cpu.cycle,
             value,
             address,
@@ -79,16 +77,16 @@ pub(super) fn execute(
 }
 
 /// Enters the handler of the interrupt that is due, and accounts for that.
-pub(super) fn take_interrupt(core: &mut Core, timing: &Timing, log: Option<&mut Vec<Step>>) {
-    let Core { cpu, tally, .. } = core;
-    let (pc, start) = (cpu.pc, cpu.cycle);
+pub(super) fn take_interrupt(core: &mut Core, timing: &Timing) {
+    let Core { cpu, tally, log, .. } = core;
+    let (pc, began) = (cpu.pc, cpu.cycle);
     cpu.take_interrupt(timing);
     if let Some(tally) = tally {
-        tally.charge(cpu.pc, Cause::Branch, cpu.cycle - start);
+        tally.charge(cpu.pc, Cause::Branch, tally.weight, cpu.cycle - began);
     }
     if let Some(log) = log {
         let (cycle, address, sp, kind) =
             (cpu.cycle, cpu.pc, cpu.r[usize::from(SP)], StepKind::Interrupt);
-        log.push(Step { cycle, value: 0, address, sp, pc, kind, size: 0, rd: 0, rn: 0 });
+        log.push(Step { began, cycle, value: 0, address, sp, pc, kind, size: 0, rd: 0, rn: 0 });
     }
 }

@@ -1,19 +1,18 @@
-//! Stores to other cores that a core has made while running ahead of the board.
+//! Stores to other cores that a core has made while running ahead.
 //!
-//! The board sends each when its time comes. If the mesh then holds the core up, all that the core
-//! did afterwards simply happened that much later. Only the timers could tell, so a core does not
-//! touch them until its outbox is empty.
+//! Each waits here until its time is the earliest on the board, so a rollback never has to take a
+//! message back. The core goes on as if the mesh will take the store at once. If it does not, the
+//! core is rolled back to that store.
 
 use std::sync::Arc;
 
+use super::Limits;
 use crate::{Layout, cpu::Cpu, layout::OFFSET_MASK};
-
-/// The most stores that wait. The next one stops the core.
-const CAPACITY: usize = 256;
 
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
 pub(crate) struct Posted {
+    /// The core's clock after the instruction, which is when the store sets out.
     pub cycle: u64,
     pub value: u64,
     pub address: u32,
@@ -29,68 +28,85 @@ pub(crate) fn targets(layout: &Layout) -> Arc<Targets> {
     Arc::new(std::array::from_fn(bytes))
 }
 
-#[derive(Clone)]
 pub(crate) struct Outbox {
     pub(super) targets: Arc<Targets>,
-    /// Whether stores may be posted in this turn.
-    pub(super) open: bool,
+    /// Those from index `first` on are waiting.
     pub(super) stores: Vec<Posted>,
-    sent: usize,
-    /// Cycles for which the mesh has held the core up since it made them.
-    delay: u64,
+    first: usize,
+    /// How many stores have ever been sent.
+    sent: u64,
+    /// In the present run of the core: the length to which `stores` may grow, and the cycle
+    /// before which they must set out.
+    capacity: usize,
+    deadline: u64,
 }
 
 impl Outbox {
     pub fn new(targets: Arc<Targets>) -> Self {
-        Self { targets, open: false, stores: Vec::new(), sent: 0, delay: 0 }
+        Self { targets, stores: Vec::new(), first: 0, sent: 0, capacity: 0, deadline: 0 }
     }
 
     #[inline]
-    pub fn is_empty(&self) -> bool {
-        self.stores.is_empty()
+    pub(super) fn open(&mut self, limits: Limits) {
+        (self.capacity, self.deadline) = (self.stores.len() + limits.posts, limits.hard);
     }
 
     /// How many more stores `cpu` may post.
     #[inline]
     pub(super) fn room(&self, cpu: &Cpu) -> usize {
-        let plain = cpu.control_mode() == 0 && !cpu.timers_watch_instructions();
-        if plain && self.open { CAPACITY - self.stores.len() } else { 0 }
+        if cpu.control_mode() == 0 { self.capacity - self.stores.len() } else { 0 }
     }
 
     /// Takes the store of the instruction at `pc`, if it is a plain one to another core's memory.
     #[inline]
     pub(super) fn post(&mut self, cpu: &Cpu, pc: u32, address: u32, size: u8, value: u64) -> bool {
         let id = address >> 20;
-        let taken =
-            id != cpu.id && address & OFFSET_MASK < self.targets[id as usize] && self.room(cpu) > 0;
+        let taken = id != cpu.id
+            && address & OFFSET_MASK < self.targets[id as usize]
+            && self.room(cpu) > 0
+            && cpu.cycle < self.deadline;
         if taken {
             self.stores.push(Posted { cycle: cpu.cycle, value, address, pc, size: size.into() });
         }
         taken
     }
 
-    /// When the next store leaves.
+    /// The store that leaves next.
     #[inline]
-    pub fn time(&self) -> Option<u64> {
-        self.stores.get(self.sent).map(|store| store.cycle + self.delay)
+    pub fn next(&self) -> Option<&Posted> {
+        self.stores.get(self.first)
+    }
+
+    /// The places that are in use.
+    #[inline]
+    pub fn used(&self) -> usize {
+        self.stores.len()
     }
 
     #[inline]
-    pub fn waiting(&self) -> &[Posted] {
-        &self.stores[self.sent..]
+    pub fn sent(&self) -> u64 {
+        self.sent
     }
 
-    /// Drops the first `count` stores, which have held the core up for `held` cycles.
+    /// How many stores have been sent or are waiting.
     #[inline]
-    pub fn advance(&mut self, count: usize, held: u64) {
-        (self.sent, self.delay) = (self.sent + count, self.delay + held);
-        if self.sent == self.stores.len() {
+    pub fn posted(&self) -> u64 {
+        self.sent + (self.stores.len() - self.first) as u64
+    }
+
+    /// Drops the next store, which has been sent.
+    #[inline]
+    pub fn pop(&mut self) {
+        (self.first, self.sent) = (self.first + 1, self.sent + 1);
+        if self.first == self.stores.len() {
             self.clear();
         }
     }
 
+    /// Drops the stores that are waiting.
+    #[inline]
     pub fn clear(&mut self) {
         self.stores.clear();
-        (self.sent, self.delay) = (0, 0);
+        self.first = 0;
     }
 }

@@ -1,40 +1,92 @@
-//! Tells which branches close a loop that only waits.
+//! Decides when a core is tried, to see whether it only waits.
 //!
-//! A core yields when it takes such a branch, and so never runs far ahead of the write that it
-//! waits for. The answer must not depend on the engine.
+//! That depends on nothing but the core's own code and clock, so a core is parked at the same
+//! instruction by both engines and under every schedule.
 
-use rustc_hash::FxHashSet;
-
-use super::{Decoder, View};
-use crate::isa::{self, Condition, Op, Unit};
+use super::{
+    Decoder, View,
+    spin::{MAX_STEPS, Spin},
+};
+use crate::{
+    cpu::Cpu,
+    isa::{Condition, Op, Unit},
+};
 
 const MAX_BYTES: u32 = 48;
+/// The cycles between trials of a core that is not known to poll: at first, and at most.
+const MIN_INTERVAL: u32 = 1 << 13;
+const MAX_INTERVAL: u32 = 1 << 21;
+/// Enough instructions for a turn of any loop that is known by its code to poll.
+const SHORT_POLL_STEPS: u32 = 26;
+/// No branch lies at this odd address.
+const NO_BRANCH: u32 = u32::MAX;
 
-/// Simple loops are known by their code. Others, such as those that call a routine, are learnt
-/// when a core is found spinning in one.
-#[derive(Clone, Default)]
+/// What a core knows of its polling loops. Simple ones are known by their code. Others, such as
+/// those that call a routine, are learnt when a trial that is made now and then finds the core in one.
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Polls {
-    /// The address and encoding of each branch learnt.
-    learnt: FxHashSet<(u32, u32)>,
+    /// The next of those trials comes at the first backward jump from this cycle on.
+    pub(super) next_trial: u64,
+    interval: u32,
+    /// The most instructions of a trial at a branch that is known to close a polling loop.
+    steps: u32,
+    /// The addresses of the branches that have been learnt, the latest first.
+    pub learnt: [u32; 8],
 }
 
 impl Polls {
+    /// For a core that starts afresh at `cycle`.
+    pub fn new(cycle: u64) -> Self {
+        Self {
+            next_trial: cycle + u64::from(MIN_INTERVAL),
+            interval: MIN_INTERVAL,
+            steps: SHORT_POLL_STEPS,
+            learnt: [NO_BRANCH; _],
+        }
+    }
+
     /// Whether the branch at `branch` to `head` closes a loop that only waits.
     #[inline]
-    pub fn closes_loop(&self, head: u32, branch: u32, view: &View, decoder: &mut Decoder) -> bool {
-        is_short_loop(head, branch) && only_reads(head, branch, view, decoder)
-            || !self.learnt.is_empty()
-                && key(branch, view).is_some_and(|key| self.learnt.contains(&key))
+    pub(super) fn closes_loop(
+        &self,
+        head: u32,
+        branch: u32,
+        view: &View,
+        decoder: &mut Decoder,
+    ) -> bool {
+        self.learnt.contains(&branch)
+            || is_short_loop(head, branch) && only_reads(head, branch, view, decoder)
     }
 
-    /// Returns whether the branch is new.
-    pub fn learn(&mut self, branch: u32, view: &View) -> bool {
-        key(branch, view).is_some_and(|key| self.learnt.insert(key))
+    /// Whether it is time for the occasional trial, now that the instruction at `from` has run. If
+    /// so, the next one is put off for longer.
+    #[inline]
+    pub(super) fn take_due(&mut self, from: u32, cpu: &Cpu) -> bool {
+        if cpu.cycle < self.next_trial || cpu.pc > from {
+            return false;
+        }
+        self.interval = (2 * self.interval).min(MAX_INTERVAL);
+        self.next_trial = cpu.cycle + u64::from(self.interval);
+        // A hardware loop counts its turns.
+        from != cpu.le || cpu.lc == 0
     }
-}
 
-fn key(branch: u32, view: &View) -> Option<(u32, u32)> {
-    Some((branch, isa::crop(view.near_code(branch)?)))
+    pub(super) fn trial_steps(&self, is_due: bool) -> u32 {
+        if is_due { MAX_STEPS } else { self.steps }
+    }
+
+    /// The occasional trial at `cycle` has found `spin`, at a jump that was not known to close a
+    /// polling loop. Returns whether its branch is new.
+    pub(super) fn learn(&mut self, spin: &Spin, cycle: u64) -> bool {
+        let steps = self.steps.max(2 * spin.instructions as u32);
+        *self = Self { steps, learnt: self.learnt, ..Self::new(cycle) };
+        let new = spin.branch.filter(|branch| !self.learnt.contains(branch));
+        if let Some(branch) = new {
+            self.learnt.rotate_right(1);
+            self.learnt[0] = branch;
+        }
+        new.is_some()
+    }
 }
 
 /// Whether the loop is short enough for its body to be looked at.

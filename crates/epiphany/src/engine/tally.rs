@@ -46,8 +46,23 @@ pub(crate) struct Cost {
     pub cycles: [u64; Cause::COUNT],
 }
 
+impl Cost {
+    #[inline]
+    pub(super) fn add(&mut self, cause: Cause, times: u64, cycles: u64) {
+        add(&mut self.cycles[cause as usize], times, cycles);
+    }
+}
+
+/// Sums wrap, because `times` is negative for instructions that are taken back.
+#[inline]
+fn add(sum: &mut u64, times: u64, each: u64) {
+    *sum = sum.wrapping_add(times.wrapping_mul(each));
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Tally {
+    /// What an instruction counts for: 1, or -1 while a rollback runs it again to take it back.
+    pub weight: u64,
     /// By the instruction's address.
     pub costs: FxHashMap<u32, Cost>,
     /// The core's own loads and stores in each of its banks. Empty for flat memory.
@@ -59,14 +74,21 @@ pub(crate) struct Tally {
 impl Tally {
     pub fn new(banks: u32) -> Self {
         Self {
+            weight: 1,
             costs: FxHashMap::default(),
             bank_accesses: vec![0; banks as usize],
             lowest_sp: u32::MAX,
         }
     }
 
-    pub fn charge(&mut self, pc: u32, cause: Cause, cycles: u64) {
-        self.costs.entry(pc).or_default().cycles[cause as usize] += cycles;
+    /// Charges the instruction at `pc` with `cycles`, as many `times`.
+    pub(super) fn charge(&mut self, pc: u32, cause: Cause, times: u64, cycles: u64) {
+        self.costs.entry(pc).or_default().add(cause, times, cycles);
+    }
+
+    #[inline]
+    pub(super) fn count_accesses(&mut self, bank: usize, times: u64) {
+        add(&mut self.bank_accesses[bank], times, 1);
     }
 
     /// Counts `times` issues of an instruction that does `flops` operations.
@@ -74,15 +96,15 @@ impl Tally {
     pub(super) fn count(&mut self, pc: u32, issue: Issue, flops: u8, times: u64) -> &mut Cost {
         let cost = self.costs.entry(pc).or_default();
         let (issued, refill) = (issue.delay.min(1), u32::from(issue.refills));
-        cost.executed += times;
-        cost.flops += times * u64::from(flops);
+        add(&mut cost.executed, times, 1);
+        add(&mut cost.flops, times, flops.into());
         for (cause, cycles) in [
             (Cause::Issue, issued),
             (Cause::Branch, refill),
             (Cause::Dependency, issue.delay - issued - refill),
             (Cause::SlowLoad, issue.hold),
         ] {
-            cost.cycles[cause as usize] += times * u64::from(cycles);
+            cost.add(cause, times, cycles.into());
         }
         cost
     }

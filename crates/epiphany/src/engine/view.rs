@@ -1,10 +1,10 @@
 //! A core's view of memory: what it reaches directly, and the code it has fetched from afar.
 
-use super::{Outbox, interpreter::NearMemory};
+use super::{Outbox, UndoLog, interpreter::NearMemory};
 use crate::{
     cpu::Cpu,
     isa,
-    memory::{Ram, mark},
+    memory::{Ram, Stamps, mark},
 };
 
 /// The lines of code most recently fetched through the mesh.
@@ -41,7 +41,6 @@ impl FetchBuffer {
     }
 }
 
-#[derive(Clone)]
 pub(crate) struct View {
     pub local: Ram,
     /// The external memory, on a machine where it is as near as local memory.
@@ -50,9 +49,24 @@ pub(crate) struct View {
     /// Whether a store has changed translated code.
     pub code_changed: bool,
     pub outbox: Outbox,
+    /// Kept from the first time that the core runs ahead, which one with flat memory never does.
+    pub undo: Option<UndoLog>,
 }
 
 impl View {
+    pub fn new(local: Ram, flat: Option<Ram>, outbox: Outbox) -> Self {
+        let fetched = FetchBuffer::default();
+        Self { local, flat, fetched, code_changed: false, outbox, undo: None }
+    }
+
+    /// Notes that what the core does depends on these bytes of near memory.
+    #[inline]
+    pub fn note_load(&self, address: u32, len: u8) {
+        if let Some(undo) = &self.undo {
+            self.local.stamp(Stamps::Loads, address, len, undo.stamp);
+        }
+    }
+
     /// The near memory that holds `len` bytes at `address`.
     #[inline]
     pub fn near(&self, address: u32, len: u32) -> Option<&Ram> {
@@ -65,12 +79,18 @@ impl View {
     /// The instruction at `pc`, if it is in near memory.
     #[inline]
     pub fn near_code(&self, pc: u32) -> Option<u32> {
-        match self.near(pc, 4) {
-            Some(ram) => Some(ram.load(pc, 4) as u32),
-            None => {
-                Some(self.near(pc, 2)?.load(pc, 2) as u32).filter(|&half| isa::length(half) == 2)
-            }
+        match self.read(pc, 4) {
+            Some(word) => Some(word as u32),
+            None => Some(self.read(pc, 2)? as u32).filter(|&half| isa::length(half) == 2),
         }
+    }
+
+    /// Reads up to two words of near memory on the core's behalf.
+    #[inline(always)]
+    pub fn read(&self, address: u32, size: u8) -> Option<u64> {
+        let value = self.near(address, size.into())?.load(address, size);
+        self.note_load(address, size);
+        Some(value)
     }
 
     /// The instruction at `pc`, or the address that must be fetched first. An odd `pc` gives
@@ -90,10 +110,24 @@ impl View {
     }
 }
 
+/// Whether a core can itself store `new` over `old`, in an item with these marks.
+///
+/// The mark on code does not count. Only the JIT sets it, and the engines must agree.
+#[inline]
+pub(super) fn may_store(marks: u8, old: u64, new: u64) -> bool {
+    marks & mark::PROTECTED == 0 && (marks & mark::WATCHED == 0 || old == new)
+}
+
+/// The bits of an item of `size` bytes.
+#[inline]
+pub(crate) fn item_mask(size: u8) -> u64 {
+    u64::MAX >> (64 - 8 * u32::from(size))
+}
+
 impl NearMemory for View {
     #[inline]
     fn load(&mut self, address: u32, size: u8) -> Option<u64> {
-        Some(self.near(address, size.into())?.load(address, size))
+        self.read(address, size)
     }
 
     #[inline]
@@ -101,18 +135,19 @@ impl NearMemory for View {
         let Some(ram) = self.near(address, size.into()) else {
             return false;
         };
-        match ram.item_marks(address, size) {
-            0 => ram.store(address, size, value),
-            // Only the JIT sets this mark, so it must not cost a trip to the board: that would
-            // make the two engines schedule cores differently.
-            mark::CODE => {
-                let old = ram.load(address, size);
-                ram.store(address, size, value);
-                self.code_changed |= ram.load(address, size) != old;
+        let marks = ram.item_marks(address, size);
+        if marks != 0 {
+            let (old, new) = (ram.load(address, size), value & item_mask(size));
+            if !may_store(marks, old, new) {
+                self.note_load(address, size);
+                return false;
             }
-            _ => return false,
+            self.code_changed |= old != new;
         }
-        true
+        if let Some(undo) = &mut self.undo {
+            undo.note_store(&self.local, address, size);
+        }
+        self.near(address, size.into()).inspect(|ram| ram.store(address, size, value)).is_some()
     }
 
     #[inline]

@@ -28,8 +28,8 @@ pub(crate) struct Origin {
 
 /// Something that happens beyond a core's own pipeline and memory, at [`Board::cycles`].
 ///
-/// A core runs ahead of the board, so its steps come before the events that they cause. Addresses
-/// are global, and may be those of registers.
+/// A core's steps come before the events that they cause, and before any later event at its tile.
+/// Addresses are global, and may be those of registers.
 ///
 /// [`Board::cycles`]: crate::Board::cycles
 #[derive(Clone, Copy, Debug)]

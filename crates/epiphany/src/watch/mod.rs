@@ -16,14 +16,21 @@ use crate::{
     isa::Instruction,
 };
 
-/// Sees every instruction, and can pause the board. With one, a single host thread runs.
+/// Can see every instruction, and pause the board.
 pub(crate) trait Probe: Send + std::any::Any {
-    /// Whether to pause before `node` takes its turn. After a pause it is asked again.
-    fn turn(&mut self, _board: &Board, _node: usize) -> bool {
+    /// The first cycle that it wants to look at. Until then it is told only of events. It looks at
+    /// whole cycles, and also at each in which a core halts at a BKPT.
+    fn looks_from(&self) -> u64 {
+        0
+    }
+
+    /// Whether to pause before the next turn, which is that of a node's core or else of a message
+    /// or DMA. After a pause it is asked again.
+    fn turn(&mut self, _board: &Board, _node: Option<usize>) -> bool {
         false
     }
 
-    /// Whether `before` is to be called just now. If not, translated code runs.
+    /// Whether `before` is to be called in this turn.
     fn sees_instructions(&self) -> bool {
         true
     }
@@ -76,12 +83,7 @@ impl Watchers {
         Instruments { log, tally: log || self.profiler.is_some() }
     }
 
-    /// Whether cores must run one at a time.
-    pub fn need_order(&self) -> bool {
-        self.checker.is_some() || self.probe.is_some()
-    }
-
-    /// The core of `node` has just made these steps.
+    /// The core of `node` has made these steps.
     pub fn steps(&mut self, board: &Board, node: usize, steps: &[Step]) {
         if let Some(checker) = &mut self.checker {
             checker.steps(board, node, steps);

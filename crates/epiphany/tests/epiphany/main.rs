@@ -5,7 +5,9 @@
 mod assembler;
 mod binutils;
 mod c_programs;
+mod communicating;
 mod dma;
+mod exactness;
 mod faults;
 mod instructions;
 mod interrupts;

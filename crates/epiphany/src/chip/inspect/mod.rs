@@ -6,7 +6,7 @@ mod monitor;
 pub(super) use journal::System;
 pub use monitor::{Access, Accessor, Flow, Monitor, Upcoming};
 
-use super::{Board, node::Halt, node::State};
+use super::{Board, tile::Halt, tile::State};
 pub use crate::program::{
     Memory, StackFrame,
     dwarf::{DebugInfo, Line, Member, Number, Scope, Storage, Type, Variable},
@@ -14,7 +14,6 @@ pub use crate::program::{
 use crate::{
     Error, Program,
     cpu::registers::*,
-    engine::interpreter::Request,
     isa::names,
     layout::{self, OFFSET_MASK, Place},
 };
@@ -46,7 +45,7 @@ pub struct Progress {
     pub sp: u32,
     /// How many interrupt handlers are in progress, apart from the one that starts a program.
     pub handlers: u32,
-    /// The core's own clock, which may be ahead of the board's or behind it.
+    /// The core's own clock, which is behind the board's while the core is idle or parked.
     pub cycle: u64,
     /// How many instructions it has executed.
     pub instructions: u64,
@@ -70,13 +69,13 @@ impl Progress {
 pub struct Inspector<'a>(pub &'a Board);
 
 impl<'a> Inspector<'a> {
-    fn node(self, core: u32) -> Option<&'a super::Node> {
-        Some(&self.0.nodes[self.0.layout.node(core)?])
+    fn node(self, core: u32) -> Option<&'a super::Tile> {
+        Some(&self.0.tiles[self.0.layout.node(core)?])
     }
 
     /// The cores that hold a program or have run, row by row.
     pub fn cores(self) -> Vec<u32> {
-        let used = self.0.nodes.iter().filter(|it| it.program.is_some() || it.last_active > 0);
+        let used = self.0.tiles.iter().filter(|it| it.program.is_some() || it.last_active > 0);
         used.map(|node| node.core.cpu.id).collect()
     }
 
@@ -103,7 +102,7 @@ impl<'a> Inspector<'a> {
 
     /// The address that a polling core waits on.
     pub fn polled(self, core: u32) -> Option<u32> {
-        if let State::Parked(spin) = self.node(core)?.state { spin.polled } else { None }
+        if let State::Parked(it) = self.node(core)?.state { it.spin.polled } else { None }
     }
 
     /// Whether a core has executed WAND, and the barrier is yet to release it.
@@ -114,9 +113,7 @@ impl<'a> Inspector<'a> {
     /// Whether a core has executed BKPT or MBKPT, and is about to halt.
     #[inline]
     pub fn is_at_bkpt(self, core: u32) -> bool {
-        self.node(core).is_some_and(|node| {
-            matches!(node.state, State::Requesting(Request::Breakpoint | Request::BreakpointAll))
-        })
+        self.node(core).is_some_and(super::Tile::is_at_breakpoint)
     }
 
     /// Reads memory or registers at a global address. False if they are not all one of those.
@@ -125,7 +122,7 @@ impl<'a> Inspector<'a> {
         else {
             return self.0.peek(address, bytes);
         };
-        let node = &self.0.nodes[node];
+        let node = &self.0.tiles[node];
         let mut cpu = node.core.cpu.clone();
         for (byte, offset) in bytes.iter_mut().zip(offset..) {
             let word = cpu.read_register(offset & !3).unwrap_or_else(|| match offset & !3 {
@@ -153,7 +150,7 @@ impl Controls<'_> {
     pub fn pass_bkpt(self, core: u32) {
         if let Some(node) = self.0.layout.node(core).filter(|_| Inspector(self.0).is_at_bkpt(core))
         {
-            self.0.nodes[node].state = State::Ready;
+            self.0.tiles[node].state = State::Ready;
         }
     }
 

@@ -13,10 +13,14 @@ use crate::{
 /// Follows a run, and can pause it before any turn or instruction. After a pause it is asked
 /// again about the same one.
 pub trait Monitor: Send + Any {
-    /// Whether to pause before the next turn, which falls to the node of `core`.
-    fn turn(&mut self, board: &Board, core: u32) -> bool;
+    /// The first cycle whose turns it wants to be asked about. Until then the run goes at full
+    /// speed, apart from the cycles in which a core halts at a BKPT.
+    fn looks_from(&self) -> u64;
 
-    /// Whether this turn's instructions are to be seen. If not, translated code runs.
+    /// Whether to pause before the next turn, which is that of `core` or else of a message or DMA.
+    fn turn(&mut self, board: &Board, core: Option<u32>) -> bool;
+
+    /// Whether this turn's instructions are to be seen.
     fn sees_instructions(&self) -> bool;
 
     /// Whether to pause before this instruction. A core skips whole rounds of a polling loop.
@@ -147,8 +151,12 @@ impl Upcoming<'_> {
 struct Adapter(Box<dyn Monitor>);
 
 impl Probe for Adapter {
-    fn turn(&mut self, board: &Board, node: usize) -> bool {
-        self.0.turn(board, board.core(node).cpu.id)
+    fn looks_from(&self) -> u64 {
+        self.0.looks_from()
+    }
+
+    fn turn(&mut self, board: &Board, node: Option<usize>) -> bool {
+        self.0.turn(board, node.map(|node| board.core(node).cpu.id))
     }
 
     fn sees_instructions(&self) -> bool {
@@ -205,7 +213,7 @@ impl Controls<'_> {
         let board = self.0;
         let wants = |board: &Board| {
             let mut watchers = board.watchers.as_ref()?.borrow_mut();
-            Some(watchers.probe.as_mut()?.turn(board, 0))
+            Some(watchers.probe.as_mut()?.turn(board, None))
         };
         while board.ending.is_none() && wants(board) == Some(true) {
             board.pause();

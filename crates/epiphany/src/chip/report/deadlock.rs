@@ -11,7 +11,7 @@ use serde_json::Value;
 use super::{CoreState, DEADLOCK, MAX_LINES};
 use crate::{
     Board,
-    chip::node::State,
+    chip::tile::State,
     cpu::registers::status,
     layout::{OFFSET_MASK, globalise},
     program::StackFrame,
@@ -70,7 +70,7 @@ impl Board {
             side.backtrace.clone_from(&waiters.backtrace);
             let Some(address) = waiters.address else {
                 let is_missing =
-                    |&other: &usize| self.nodes[other].core.cpu.status & status::WAND == 0;
+                    |&other: &usize| self.tiles[other].core.cpu.status & status::WAND == 0;
                 let missing: Vec<usize> =
                     self.signal_group(node).into_iter().filter(is_missing).collect();
                 let help =
@@ -81,7 +81,7 @@ impl Board {
                 };
                 continue;
             };
-            let address = globalise(address, self.nodes[node].core.cpu.id);
+            let address = globalise(address, self.tiles[node].core.cpu.id);
             (side.address, side.variable) = (Some(address), self.name_at(address, node));
             report = self.with_wait(report, side, address);
         }
@@ -103,9 +103,9 @@ impl Board {
 
     fn waiters(&self) -> Vec<Waiters> {
         let mut all: Vec<Waiters> = Vec::new();
-        for (index, node) in self.nodes.iter().enumerate() {
+        for (index, node) in self.tiles.iter().enumerate() {
             let address = match (node.core_state(), node.state) {
-                (CoreState::Polling, State::Parked(spin)) => spin.polled,
+                (CoreState::Polling, State::Parked(it)) => it.spin.polled,
                 _ if node.waits_at_barrier() => None,
                 _ => continue,
             };
@@ -131,7 +131,7 @@ impl Board {
         node: usize,
         work: impl FnOnce(StackFrame, &dyn Fn(u32) -> Option<u32>) -> T,
     ) -> T {
-        let cpu = &self.nodes[node].core.cpu;
+        let cpu = &self.tiles[node].core.cpu;
         // An idle core has gone past its IDLE.
         let pc = if cpu.is_active() { cpu.pc } else { cpu.pc.wrapping_sub(2) };
         work(StackFrame::new(&cpu.r, pc, cpu.iret), &|address| {
@@ -188,7 +188,9 @@ impl Board {
         {
             return checker.last_writer(self, address).ok_or(true);
         }
-        let write = self.last_write(address)?;
+        let tile = self.layout.node(address >> 20).map(|node| &self.tiles[node]);
+        let write =
+            tile.map_or(&self.external_writers, |tile| &tile.writers).last_write(address)?;
         let name = |node: u16| self.name_nodes(&[node.into()]);
         let actor = match write.by.agent {
             Agent::Core(node) | Agent::System(node) => name(node),
@@ -210,21 +212,21 @@ impl Board {
         let word = |offset| self.peek_word(self.address_of(node, offset)).unwrap_or_default();
         let (first, rows, cols) = (word(0x30), word(0x3C), word(0x40));
         let is_member = |&other: &usize| {
-            let id = self.nodes[other].core.cpu.id;
+            let id = self.tiles[other].core.cpu.id;
             (id / 64).wrapping_sub(first / 64) < rows && (id % 64).wrapping_sub(first % 64) < cols
         };
-        (0..self.nodes.len()).filter(is_member).collect()
+        (0..self.tiles.len()).filter(is_member).collect()
     }
 
     fn with_missing(&self, report: Report, mut missing: Vec<usize>) -> Report {
         missing.sort_unstable();
-        let ids: Vec<u32> = missing.iter().map(|&node| self.nodes[node].core.cpu.id).collect();
+        let ids: Vec<u32> = missing.iter().map(|&node| self.tiles[node].core.cpu.id).collect();
         let verb = if missing.len() == 1 { "has" } else { "have" };
         let note = format!("{} {verb} not arrived at the barrier", self.name_nodes(&missing));
         report.note(note).detail("not_arrived", ids)
     }
 
     fn name_nodes(&self, nodes: &[usize]) -> String {
-        self.name_cores(&nodes.iter().map(|&node| self.nodes[node].core.cpu.id).collect::<Vec<_>>())
+        self.name_cores(&nodes.iter().map(|&node| self.tiles[node].core.cpu.id).collect::<Vec<_>>())
     }
 }

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use super::{
     Activity, Board,
-    node::{Halt, Node, State},
+    tile::{Halt, State, Tile},
 };
 use crate::{Error, cpu::registers::status, isa::LR};
 
@@ -36,12 +36,12 @@ pub enum CoreState {
     Exited(i32),
 }
 
-impl Node {
+impl Tile {
     fn core_state(&self) -> CoreState {
         match (self.halt, self.state) {
             (Some(Halt::Exited(status)), _) => CoreState::Exited(status),
             (Some(_), _) => CoreState::Halted,
-            (None, State::Parked(spin)) if spin.polled.is_some() => CoreState::Polling,
+            (None, State::Parked(it)) if it.spin.polled.is_some() => CoreState::Polling,
             (None, State::Parked(_)) => CoreState::Looping,
             _ if self.core.cpu.is_active() || self.core.cpu.interrupt_due() => CoreState::Running,
             _ => CoreState::Idle,
@@ -64,8 +64,8 @@ impl Node {
         let cpu = &self.core.cpu;
         let doing = match (self.core_state(), self.state) {
             (CoreState::Exited(status), _) => return format!("exited with status {status}"),
-            (CoreState::Polling, State::Parked(spin)) => {
-                let address = spin.polled.unwrap_or_default();
+            (CoreState::Polling, State::Parked(it)) => {
+                let address = it.spin.polled.unwrap_or_default();
                 let name = self.program.as_ref().and_then(|program| program.symbol_at(address));
                 format!(
                     "waiting for {address:#010x}{} to change",
@@ -85,17 +85,17 @@ impl Node {
 impl Board {
     /// What the core with this id is doing.
     pub fn core_state(&self, id: u32) -> Option<CoreState> {
-        Some(self.nodes[self.layout.node(id)?].core_state())
+        Some(self.tiles[self.layout.node(id)?].core_state())
     }
 
     /// Instructions executed by all cores, the skipped turns of polling loops included.
     pub fn instructions(&self) -> u64 {
-        self.nodes.iter().map(|node| node.core.cpu.instructions).sum()
+        self.tiles.iter().map(|node| node.core.cpu.instructions).sum()
     }
 
     /// How many of them ran as translated code.
     pub fn translated_instructions(&self) -> u64 {
-        self.nodes.iter().map(|node| node.core.code.instructions).sum()
+        self.tiles.iter().map(|node| node.core.code.instructions).sum()
     }
 
     /// The warnings given since the last call. The record lists them all.
@@ -133,9 +133,9 @@ impl Board {
 
     /// Adds the cycles, instructions, findings and the list of cores to `record`.
     pub fn fill_record(&self, record: &mut Record) {
-        (record.cycles, record.instructions) = (Some(self.now), Some(self.instructions()));
-        record.seconds = Some(self.now as f64 / (self.clock_mhz() * 1e6));
-        let status = |node: &Node| match node.core_state() {
+        (record.cycles, record.instructions) = (Some(self.cycles()), Some(self.instructions()));
+        record.seconds = Some(self.cycles() as f64 / (self.clock_mhz() * 1e6));
+        let status = |node: &Tile| match node.core_state() {
             CoreState::Exited(status) => Some(status),
             _ => None,
         };
@@ -145,7 +145,7 @@ impl Board {
         if let Some(last) = record.findings.last_mut().filter(|last| last.kind == "deadlock") {
             last.details = self.wait_details(None);
         }
-        let core = |node: &Node| {
+        let core = |node: &Tile| {
             let (state, status) = match node.core_state() {
                 CoreState::Exited(status) => ("exited".to_owned(), Some(status)),
                 state => (format!("{state:?}").to_lowercase(), None),
@@ -160,14 +160,15 @@ impl Board {
             })
         };
         record.sections.insert("cores".to_owned(), self.used_nodes().map(core).collect());
-        record.sections.insert("skipped_instructions".to_owned(), self.skipped_instructions.into());
+        let skipped: u64 = self.tiles.iter().map(|tile| tile.skipped_instructions).sum();
+        record.sections.insert("skipped_instructions".to_owned(), skipped.into());
         if let Some(watchers) = &self.watchers {
             watchers.borrow_mut().fill_record(self, record);
         }
     }
 
-    fn used_nodes(&self) -> impl Iterator<Item = &Node> {
-        self.nodes.iter().filter(|node| node.last_active > 0 || node.core.cpu.is_active())
+    fn used_nodes(&self) -> impl Iterator<Item = &Tile> {
+        self.tiles.iter().filter(|node| node.last_active > 0 || node.core.cpu.is_active())
     }
 
     pub(super) fn all_exited(&self) -> bool {
@@ -180,7 +181,7 @@ impl Board {
         activity: Activity,
         max_cycles: Option<u64>,
     ) -> Result<i32, Error> {
-        let states: Vec<CoreState> = self.used_nodes().map(Node::core_state).collect();
+        let states: Vec<CoreState> = self.used_nodes().map(Tile::core_state).collect();
         let statuses = || {
             states.iter().filter_map(|state| {
                 if let CoreState::Exited(status) = state { Some(*status) } else { None }
@@ -194,7 +195,7 @@ impl Board {
             if states.contains(&CoreState::Halted) {
                 return failure("breakpoint", "a core has halted, and nothing will resume it");
             }
-            if states.contains(&CoreState::Polling) || self.nodes.iter().any(Node::waits_at_barrier)
+            if states.contains(&CoreState::Polling) || self.tiles.iter().any(Tile::waits_at_barrier)
             {
                 let (cores, waits) = (self.describe_cores(), self.describe_waits(None));
                 return Err(Error::new(
@@ -204,12 +205,12 @@ impl Board {
             }
         }
         if activity == Activity::Running || only_loops && max_cycles.is_some() {
-            let limit = max_cycles.unwrap_or(self.now);
+            let limit = max_cycles.unwrap_or(self.cycles());
             let error = failure(
                 "cycle-limit",
                 &format!("still running at the limit of {limit} cycles (--max-cycles)"),
             );
-            self.now = limit;
+            self.scheduler.skip_to(limit);
             return error;
         }
         if only_loops {
@@ -220,20 +221,20 @@ impl Board {
             self.warn("no-exit", 0, |_| message);
         }
         if let Some(node) = self
-            .nodes
+            .tiles
             .iter()
             .position(|node| node.core_state() == CoreState::Idle && node.core.cpu.is_deaf())
         {
             let problem = "idle for ever, since interrupts are off or a handler has not returned; \
                            a program starts inside the reset handler, and leaves it with RTI";
-            self.warn_at(node, self.nodes[node].core.cpu.pc, "blocked-interrupt", problem);
+            self.warn_at(node, self.tiles[node].core.cpu.pc, "blocked-interrupt", problem);
         }
         Ok(statuses().find(|&status| status != 0).unwrap_or(0))
     }
 
     /// `problem`, with the core and the place in its program.
     fn message_at(&self, node: usize, pc: u32, problem: &str) -> String {
-        let node = &self.nodes[node];
+        let node = &self.tiles[node];
         let (name, cycle) = (self.layout.core_name(node.core.cpu.id), node.core.cpu.cycle);
         format!("{problem}\n  on {name}, cycle {cycle}, at {}", node.locate(pc))
     }
@@ -247,7 +248,7 @@ impl Board {
         problem: &str,
     ) -> Error {
         let mut message = self.message_at(node, pc, problem);
-        let this = &mut self.nodes[node];
+        let this = &mut self.tiles[node];
         if this.core.view.fetch(pc).is_err() {
             // The jump itself is long gone, but a call leaves its trace in the link register.
             message += &format!(

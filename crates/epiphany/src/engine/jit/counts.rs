@@ -75,17 +75,13 @@ impl Meanings {
                         tally.count(step.pc, step.issue, step.flops, times);
                     }
                     if let Some(last) = steps.last() {
-                        tally.charge(
-                            last.pc,
-                            Cause::Branch,
-                            times * u64::from(cycles - last.issued),
-                        );
+                        tally.charge(last.pc, Cause::Branch, times, (cycles - last.issued).into());
                     }
                 }
                 Counted::Access { bank, conflict } => {
-                    tally.bank_accesses[bank] += times;
+                    tally.count_accesses(bank, times);
                     if let Some(pc) = conflict {
-                        tally.charge(pc, Cause::BankConflict, times);
+                        tally.charge(pc, Cause::BankConflict, times, 1);
                     }
                 }
             }

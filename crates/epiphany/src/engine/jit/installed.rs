@@ -83,7 +83,10 @@ impl Installed {
         self.entries.clear();
         self.latest = None;
         let old = std::mem::take(&mut self.instances);
-        old.iter().for_each(|instance| instance.region.set_marks(view, mark::CODE, false));
+        for Instance { region, .. } in &old {
+            region.note_loads(view);
+            region.set_marks(view, mark::CODE, false);
+        }
         for instance in old.iter().filter(|instance| keep(&instance.region)) {
             self.install(&instance.region, view);
         }

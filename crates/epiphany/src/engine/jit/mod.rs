@@ -21,7 +21,7 @@ use plan::Leave;
 use region::EntryKey;
 use translator::Translator;
 
-use super::{Core, Instruments, LOG_BATCH, Limits, Rules, Step};
+use super::{Core, Instruments, Limits, Rules};
 use crate::{cpu::Cpu, isa::Op};
 
 /// One thread's handle on the translator that all share.
@@ -54,68 +54,47 @@ impl Jit {
         }
     }
 
-    /// Drops the translations that hold the instruction at `pc`. No other thread may be running.
-    pub fn forget<'a>(&self, pc: u32, cores: impl Iterator<Item = &'a mut Core>) {
-        self.translator().expect("no other thread runs").forget(pc);
-        for Core { code, view, tally, .. } in cores {
-            code.retain(view, tally.as_deref_mut(), |region| !region.contains(pc));
-        }
-    }
-
-    /// Runs translated code from `core`'s pc for as long as there is any. Returns whether the core
-    /// is to pause for the soft limit.
-    pub fn run(
-        &self,
-        core: &mut Core,
-        limits: Limits,
-        rules: &mut Rules,
-        mut log: Option<&mut Vec<Step>>,
-    ) -> bool {
+    /// Runs translated code from `core`'s pc for as long as there is any. If the core pauses for
+    /// the soft limit, returns the address of the jump at which it does.
+    pub fn run(&self, core: &mut Core, limits: Limits, rules: &mut Rules) -> Option<u32> {
         // Only the interpreter reports a bad hardware loop, and another core may have translated it.
         let unreported_loop =
             core.cpu.lc != 0 && !core.bad_loop_seen && !core.cpu.loop_follows_rules();
         if core.cpu.interrupt_due() || core.cpu.timers_watch_instructions() || unreported_loop {
-            return false;
+            return None;
         }
         if std::mem::take(&mut core.view.code_changed) {
-            let Core { code, view, tally, .. } = core;
-            code.retain(view, tally.as_deref_mut(), |region| region.matches(view));
+            let Core { code, view, tally, polls, .. } = core;
+            code.retain(view, tally.as_deref_mut(), |region| region.suits(view, polls));
         }
-        while log.as_ref().is_none_or(|log| log.len() < LOG_BATCH) {
+        loop {
             let key = EntryKey::of(&core.cpu);
             let Some((instance, entry)) = core.code.find(key) else {
-                if core.view.near_code(key.pc).is_some()
-                    && self
-                        .translator()
-                        .is_some_and(|mut translator| translator.provide(key, core, rules))
-                {
-                    continue;
-                }
-                return false;
+                core.view.near(key.pc, 2)?;
+                self.translator()?.provide(key, core, rules).then_some(())?;
+                continue;
             };
-            let Core { cpu, view, code, tally, .. } = core;
+            let Core { cpu, view, code, tally, log, .. } = core;
             let (before, instance) = (cpu.instructions, &mut code.instances[instance as usize]);
-            let Some(exit) = instance.run(
+            let exit = instance.run(
                 entry as usize,
                 cpu,
                 view,
                 limits,
                 tally.as_deref_mut(),
-                log.as_deref_mut(),
-            ) else {
-                return false;
-            };
+                log.as_mut(),
+            )?;
             code.instructions += cpu.instructions - before;
             if matches!(exit.leave, Leave::Unforeseen { .. } | Leave::NearStore)
                 && let Some(mut translator) = self.translator()
             {
                 translator.missed(&Arc::clone(&instance.region), exit.leave, core, rules);
             }
-            let pauses = exit.point.jumped_from.is_some_and(|from| limits.pauses(from, &core.cpu));
-            if pauses || exit.leave.needs_interpreter() || core.cpu.instructions == before {
-                return pauses;
+            let pause = exit.point.jumped_from.filter(|&from| limits.pauses(from, &core.cpu));
+            if pause.is_some() || exit.leave.needs_interpreter() || core.cpu.instructions == before
+            {
+                return pause;
             }
         }
-        false
     }
 }

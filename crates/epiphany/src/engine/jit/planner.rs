@@ -14,7 +14,7 @@ use crate::{
         pipeline::Pipeline,
         registers::{self, config},
     },
-    engine::{Rules, View, poll},
+    engine::{Polls, Rules, View, poll},
     isa::{self, Condition, Instruction, Op},
     memory::Ram,
 };
@@ -24,6 +24,7 @@ const MAX_TRACE_STEPS: usize = 200;
 
 pub(super) struct Planner<'a> {
     pub view: &'a View,
+    pub polls: &'a Polls,
     pub profile: &'a Profile,
     pub rules: &'a mut Rules,
     /// Edges seen fewer times are left out.
@@ -90,6 +91,11 @@ impl Planner<'_> {
         let source = Source {
             reads_timers,
             posts: traces.iter().flat_map(|trace| &trace.steps).any(|step| step.goes_far),
+            keeps_undo_log: self.view.undo.is_some(),
+            branches: (traces.iter().flat_map(|trace| &trace.steps))
+                .filter(|step| matches!(step.control, Control::Branch(_)))
+                .map(|step| step.before.pc)
+                .collect(),
             span,
             memory: (ram.base, ram.size),
             instructions: instructions.collect(),
@@ -239,7 +245,7 @@ impl Planner<'_> {
         {
             pc = pc.wrapping_add(insn.len.into());
         }
-        self.rules.closes_poll_loop(head, branch, self.view)
+        self.polls.closes_loop(head, branch, self.view, &mut self.rules.decoder)
     }
 
     /// The edge from the branch or jump at `branch` to `to`.

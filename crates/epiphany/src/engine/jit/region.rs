@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cpu::{Cpu, pipeline::Pipeline},
-    engine::{Limits, Posted, Step, Tally, View, outbox::Targets},
+    engine::{Limits, Polls, Posted, Step, Tally, UndoLog, View, outbox::Targets, undo::Replaced},
     memory::{Mapping, Ram},
 };
 
@@ -30,14 +30,17 @@ pub(super) struct Budget {
     pub may_overrun: bool,
     /// The core's clock when the counter has no cycles left.
     pub deadline: u64,
-    /// The outbox: its start, the place for the next store, and the end of the room.
-    pub outbox: *const Posted,
+    /// The outbox: the place for the next store, and the end of the room.
     pub posted: *mut Posted,
     pub posted_end: *mut Posted,
     pub targets: *const Targets,
+    /// The place for the undo log's next entry, and its stamp in both bytes.
+    pub undo: *mut Replaced,
+    pub stamps: u16,
     /// The place for the next step.
     pub log: *mut Step,
     pub counts: *mut u64,
+    pub weight: u64,
     pub lowest_sp: u32,
 }
 
@@ -80,6 +83,9 @@ pub(super) struct Source {
     pub instructions: Vec<(u32, u8, u32)>,
     pub reads_timers: bool,
     pub posts: bool,
+    pub keeps_undo_log: bool,
+    /// The addresses of the branches that it takes without the interpreter.
+    pub branches: Vec<u32>,
     /// No path without a backward jump takes more cycles than this.
     pub span: u32,
 }
@@ -116,14 +122,18 @@ impl Region {
             .expect("all cores have the same memories")
     }
 
-    /// Whether the memory holds the code that this was made from.
-    pub fn matches(&self, view: &View) -> bool {
-        let ram = self.memory(view);
-        self.source.instructions.iter().all(|&(pc, len, word)| ram.load(pc, len) as u32 == word)
+    /// Whether a core can use this: its memory holds the code that this was made from, this keeps
+    /// its undo log if it has one, and this leaves the polling loops that it has learnt.
+    pub fn suits(&self, view: &View, polls: &Polls) -> bool {
+        let (ram, Source { instructions, branches, .. }) = (self.memory(view), &self.source);
+        self.source.keeps_undo_log == view.undo.is_some()
+            && instructions.iter().all(|&(pc, len, word)| ram.load(pc, len) as u32 == word)
+            && !branches.iter().any(|branch| polls.learnt.contains(branch))
     }
 
-    pub fn contains(&self, pc: u32) -> bool {
-        self.source.instructions.binary_search_by_key(&pc, |&(address, ..)| address).is_ok()
+    /// Notes that the core may have run any of this code, which its marks are about to stop saying.
+    pub fn note_loads(&self, view: &View) {
+        self.source.instructions.iter().for_each(|&(pc, len, _)| view.note_load(pc, len));
     }
 
     pub fn set_marks(&self, view: &View, mark: u8, on: bool) {
@@ -181,27 +191,40 @@ impl Instance {
         // A cycle issues at most two instructions, and each logs at most twice.
         let most_steps = 4 * (slice as usize + source.span as usize + 1);
         let steps = log.as_mut().map_or(ptr::null_mut(), |log| spare(log, most_steps));
+        // A cycle issues at most one store, which replaces at most two words.
+        let mut undo = view.undo.as_mut().filter(|_| source.keeps_undo_log);
+        assert!(
+            undo.is_some() == source.keeps_undo_log && (undo.is_none() || source.memory.0 == 0)
+        );
+        let replaced =
+            undo.as_mut().map_or(ptr::null_mut(), |undo| spare(&mut undo.entries, most_steps / 2));
         let mut budget = Budget {
             counter: (slice << CYCLE_SHIFT) as i64,
             may_overrun,
             deadline: cpu.cycle + slice,
-            outbox: outbox.stores.as_ptr(),
             posted,
             posted_end: posted.wrapping_add(room),
             targets: Arc::as_ptr(&outbox.targets),
+            undo: replaced,
+            stamps: undo.as_ref().map_or(0, |undo| u16::from(undo.stamp) * 0x101),
             log: steps,
+            weight: tally.as_ref().map_or(0, |tally| tally.weight),
             counts: self.counts.as_mut_ptr(),
             lowest_sp: u32::MAX,
         };
         // SAFETY: the mapping holds a function of this type. It accesses `budget`, the fields of
         // `cpu`, storing only valid values, and the data and marks of a memory of the size that
-        // `memory` has just checked, at offsets that it tests against that size first. It uses the
-        // counters that the region has meanings for, and appends whole entries to the outbox and
-        // the log, within the room just made.
+        // `memory` has just checked, at offsets that it tests against that size first. It stamps
+        // only a memory at address 0, which has stamps. It uses the counters that the region has
+        // meanings for, and appends whole entries to the outbox and the logs, within the room just
+        // made.
         let number = unsafe {
             let function = std::mem::transmute::<*mut u8, Function>(code.start());
             let number = function(cpu, data, &raw mut budget, entry as u32);
             outbox.stores.set_len(outbox.stores.len() + budget.posted.offset_from_unsigned(posted));
+            if let Some(UndoLog { entries, .. }) = undo {
+                entries.set_len(entries.len() + budget.undo.offset_from_unsigned(replaced));
+            }
             if let Some(log) = log {
                 log.set_len(log.len() + budget.log.offset_from_unsigned(steps));
             }

@@ -42,20 +42,14 @@ impl Translator {
         Self { profile, threshold, instruments, sites, compiler: OnceCell::new() }
     }
 
-    /// Drops the translations that hold the instruction at `pc`.
-    pub fn forget(&mut self, pc: u32) {
-        self.sites
-            .values_mut()
-            .for_each(|site| site.versions.retain(|region| !region.contains(pc)));
-    }
-
     /// Installs a translation for `key`: another core's, or a new one if the code is hot.
     pub fn provide(&mut self, key: EntryKey, core: &mut Core, rules: &mut Rules) -> bool {
         if self.sites.len() > MAX_SITES {
             (self.profile, self.sites) = Default::default();
         }
         let site = self.sites.entry(key).or_default();
-        if let Some(region) = site.versions.iter().rev().find(|region| region.matches(&core.view)) {
+        let suits = |region: &&Arc<Region>| region.suits(&core.view, &core.polls);
+        if let Some(region) = site.versions.iter().rev().find(suits) {
             core.code.install(region, &core.view);
             return true;
         }
@@ -78,7 +72,7 @@ impl Translator {
         }
         if let Some(better) = region.replacement()
             && core.code.position(&better).is_none()
-            && better.matches(&core.view)
+            && better.suits(&core.view, &core.polls)
         {
             core.code.install(&better, &core.view);
         } else if region.count_miss(self.threshold)
@@ -99,6 +93,7 @@ impl Translator {
         let (installed, timing) = (&core.code.entries, rules.timing);
         let planner = Planner {
             view: &core.view,
+            polls: &core.polls,
             profile: &self.profile,
             rules,
             min_count: if merge { 1 } else { (self.threshold / 128).max(1) },

@@ -42,7 +42,9 @@ impl Emitter<'_> {
             return;
         }
         let tail = u32::from_le_bytes([kind as u8, size, step.insn.rd, step.insn.rn]);
+        let began = self.now.began.unwrap_or_else(|| self.clock(step.before.cycles));
         let fields = [
+            (offset_of!(engine::Step, began), began),
             (offset_of!(engine::Step, cycle), self.clock(cycles)),
             (offset_of!(engine::Step, value), value.unwrap_or_else(|| self.b.ins().iconst(I64, 0))),
             (offset_of!(engine::Step, address), address),
@@ -105,7 +107,8 @@ impl Emitter<'_> {
     fn increment(&mut self, counts: Value, index: usize) {
         let (flags, offset) = (MemFlagsData::trusted(), 8 * index as i32);
         let old = self.b.ins().load(I64, flags, counts, offset);
-        let new = self.b.ins().iadd_imm_u(old, 1);
+        let weight = self.budget_field(I64, offset_of!(Budget, weight));
+        let new = self.b.ins().iadd(old, weight);
         self.b.ins().store(flags, new, counts, offset);
     }
 

@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use cranelift_codegen::ir::{
     InstBuilder, MemFlagsData, Type, Value,
     condcodes::IntCC,
-    types::{I32, I64},
+    types::{I8, I16, I32, I64},
 };
 
 use super::{Emitter, Step};
@@ -14,9 +14,11 @@ use crate::{
     engine::{
         Posted, StepKind,
         jit::region::{Budget, CYCLE_SHIFT},
+        undo::Replaced,
     },
     isa::{Access, Instruction, Op},
     layout::OFFSET_MASK,
+    memory::Stamps,
 };
 
 /// Each register of an item, and where in the item it lies.
@@ -52,6 +54,7 @@ impl Emitter<'_> {
         }
         self.bail_out_if(stray);
         let (offset, pointer) = self.pointer(offset);
+        self.stamp(Stamps::Loads, offset, access.size);
         if access.post_modify {
             self.set(insn.rn, moved);
         }
@@ -95,6 +98,8 @@ impl Emitter<'_> {
         let distance = i32::try_from(self.plan.source.memory.1).expect("a memory is under 2 GiB");
         let marks = self.b.ins().load(kind, flags, pointer, distance);
         self.bail_out_if(marks);
+        self.stamp(Stamps::Stores, offset, size);
+        self.log_replaced(offset, size);
         for (register, at) in parts(&step.insn, size) {
             let kind = if size < 4 { I32 } else { self.natural_type(register) };
             let value = self.get_as(register, kind);
@@ -105,6 +110,37 @@ impl Emitter<'_> {
             };
         }
         self.use_bank(step, offset);
+    }
+
+    /// [`Ram::stamp`](crate::memory::Ram::stamp), for the item at a widened `offset`.
+    fn stamp(&mut self, table: Stamps, offset: Value, size: u8) {
+        if self.plan.source.keeps_undo_log {
+            let word = self.b.ins().ushr_imm_u(offset, 2);
+            let pointer = self.b.ins().iadd(self.data, word);
+            let kind = if size == 8 { I16 } else { I8 };
+            let stamps = self.budget_field(kind, offset_of!(Budget, stamps));
+            let distance = table.distance(self.plan.source.memory.1) as i32;
+            self.b.ins().store(MemFlagsData::trusted(), stamps, pointer, distance);
+        }
+    }
+
+    /// Adds the words that a store at a widened `offset` is about to replace to the undo log.
+    fn log_replaced(&mut self, offset: Value, size: u8) {
+        if !self.plan.source.keeps_undo_log {
+            return;
+        }
+        let offset = if size < 4 { self.b.ins().band_imm_s(offset, -4) } else { offset };
+        let (pointer, first) =
+            (self.b.ins().iadd(self.data, offset), self.b.ins().ireduce(I32, offset));
+        let mut fields = Vec::new();
+        for index in 0..usize::from(size.div_ceil(4)) {
+            let address = if index == 0 { first } else { self.b.ins().iadd_imm_u(first, 4) };
+            let word = self.b.ins().load(I32, MemFlagsData::trusted(), pointer, 4 * index as i32);
+            let entry = index * size_of::<Replaced>();
+            fields.push((entry + offset_of!(Replaced, address), address));
+            fields.push((entry + offset_of!(Replaced, word), word));
+        }
+        self.append(offset_of!(Budget, undo), fields.len() / 2 * size_of::<Replaced>(), &fields);
     }
 
     /// A store that has been seen to go to another core.

@@ -102,6 +102,8 @@ struct TraceState {
     index: usize,
     /// The point before the present instruction.
     before: Point,
+    /// The core's clock at that point, if it is logged and a bank conflict may then move it.
+    began: Option<Value>,
     /// The block that leaves the present instruction to the interpreter, once one is needed.
     bail_out: Option<Block>,
     /// What it then tells the caller.
@@ -119,6 +121,7 @@ impl TraceState {
         Self {
             index,
             before,
+            began: None,
             bail_out: None,
             bailing: Leave::ToInterpreter,
             registers: [Known::default(); 64],
@@ -214,6 +217,8 @@ impl<'a> Emitter<'a> {
             (self.now.before, self.now.bail_out) = (step.before, None);
             let near_store = matches!(step.insn.op, Op::Store(_)) && !step.goes_far;
             self.now.bailing = if near_store { Leave::NearStore } else { Leave::ToInterpreter };
+            let may_conflict = self.instruments.log && step.insn.unit == Unit::Memory;
+            self.now.began = may_conflict.then(|| self.clock(step.before.cycles));
             self.step(step);
             self.note_stack_pointer(step);
             if self.instruments.log

@@ -15,7 +15,7 @@ use crate::{
         flags::{self, Source},
         registers::{self, config, status},
     },
-    engine::jit::region::{Budget, CYCLE_SHIFT},
+    engine::jit::region::CYCLE_SHIFT,
     isa::{Condition, Instruction},
 };
 
@@ -161,10 +161,6 @@ impl Emitter<'_> {
     }
 
     fn read_timer(&mut self, timer: usize, elapsed: u32) -> Value {
-        let start = self.budget_field(I64, offset_of!(Budget, outbox));
-        let end = self.budget_field(I64, offset_of!(Budget, posted));
-        let has_posted = self.b.ins().icmp(IntCC::NotEqual, start, end);
-        self.bail_out_if(has_posted);
         let counter = self.b.use_var(self.counter);
         let at_head = self.b.ins().ushr_imm_u(counter, i64::from(CYCLE_SHIFT));
         let at_head = self.b.ins().ireduce(I32, at_head);
@@ -210,6 +206,9 @@ impl Emitter<'_> {
 
     fn write_status(&mut self, value: Value) {
         let old = self.field(I32, STATUS);
+        let changed = self.b.ins().bxor(old, value);
+        let seen_by_others = self.b.ins().band_imm_u(changed, i64::from(status::WAND));
+        self.bail_out_if(seen_by_others);
         let kept = self.b.ins().band_imm_u(old, i64::from(status::PROTECTED));
         let written = self.b.ins().band_imm_u(value, i64::from(status::PLAIN & !status::PROTECTED));
         let new = self.b.ins().bor(kept, written);

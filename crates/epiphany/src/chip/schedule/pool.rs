@@ -1,9 +1,9 @@
-//! Host threads that run a batch of cores together with the board's own.
+//! Host threads that run a batch of slices together with the board's own.
 //!
 //! A batch lasts some tens of microseconds, which is too short for a pool whose threads sleep in
 //! between, so these spin for a while first. Each starts on its own share of the batch, which keeps a
 //! core's memory in one host cache, and then takes from the far end of the others'. The board's
-//! thread never waits for a job that nobody has begun.
+//! thread never waits for a task that nobody has begun.
 
 use std::{
     panic::{self, AssertUnwindSafe},
@@ -15,35 +15,32 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::engine::{Core, Engine, Limits, Stop};
+use crate::{
+    chip::tile::Tile,
+    engine::{Engine, Limits},
+};
 
 /// How long a thread with nothing to do spins before it sleeps.
 const PATIENCE: Duration = Duration::from_micros(500);
 /// Spins between offers of the processor to other work.
 const SPINS_PER_YIELD: u32 = 1 << 10;
 
-/// One core's turn. It has a cache line of its own, since threads write to neighbouring ones.
-#[repr(align(64))]
-pub(super) struct Job {
+/// One slice to be run.
+pub(super) struct Task {
     pub node: usize,
-    /// The core's clock beforehand.
-    pub start: u64,
     pub limits: Limits,
-    pub stop: Option<Stop>,
 }
 
-/// A batch, for as long as [`Crew::run`] lasts.
+/// A batch, for as long as [`Pool::run`] lasts.
 struct Batch {
-    jobs: *mut Job,
-    /// The first node's core, and the bytes from each to the next.
-    cores: *mut Core,
-    stride: usize,
+    tasks: *const Task,
+    tiles: *mut Tile,
 }
 
 #[derive(Default)]
 #[repr(align(128))]
 struct Share {
-    /// The jobs not yet taken: the first in the low half, and the end in the high half.
+    /// The tasks not yet taken: the first in the low half, and the end in the high half.
     range: AtomicU32,
     asleep: AtomicBool,
 }
@@ -68,28 +65,29 @@ struct Shared {
     shares: Box<[Share]>,
     batch: AtomicPtr<Batch>,
     unfinished: AtomicUsize,
+    failed: AtomicBool,
     closing: AtomicBool,
 }
 
 impl Shared {
-    /// Runs jobs as thread `me`, until all have been taken.
+    /// Runs tasks as thread `me`, until all have been taken.
     fn work(&self, me: usize, engine: &mut Engine) {
         let mut done = 0;
         for owner in (me..self.shares.len()).chain(0..me) {
             while let Some(index) = self.shares[owner].take(owner != me) {
-                // SAFETY: a job can be taken only once, and only after its batch was stored, and
-                // `Crew::run` lends out the jobs and cores until `unfinished` is 0. No two jobs
+                // SAFETY: a task can be taken only once, and only after its batch was stored, and
+                // `Pool::run` lends out the tasks and tiles until `unfinished` is 0. No two tasks
                 // have the same node.
-                let (job, core) = unsafe {
+                let (task, tile) = unsafe {
                     let batch = &*self.batch.load(Relaxed);
-                    let job = &mut *batch.jobs.add(index);
-                    let core = &mut *batch.cores.byte_add(job.node * batch.stride);
-                    (job, core)
+                    let task = &*batch.tasks.add(index);
+                    (task, &mut *batch.tiles.add(task.node))
                 };
-                // A panic leaves no stop, and the board's thread then panics in its turn.
-                job.stop =
-                    panic::catch_unwind(AssertUnwindSafe(|| engine.run(core, job.limits, None)))
-                        .ok();
+                let slice = AssertUnwindSafe(|| tile.run_slice(engine, task.limits));
+                // The board's thread then panics in its turn.
+                if panic::catch_unwind(slice).is_err() {
+                    self.failed.store(true, Relaxed);
+                }
                 done += 1;
             }
         }
@@ -132,18 +130,19 @@ fn spin_until(condition: impl Fn() -> bool, patience: Duration) -> bool {
     }
 }
 
-pub(super) struct Crew {
+pub(super) struct Pool {
     shared: Arc<Shared>,
     threads: Vec<JoinHandle<()>>,
 }
 
-impl Crew {
+impl Pool {
     /// Starts all but one of `threads`. The others do the share of any that the host refuses.
     pub fn new(threads: usize, engine: &Engine) -> Self {
         let shared = Arc::new(Shared {
             shares: (0..threads).map(|_| Share::default()).collect(),
             batch: AtomicPtr::default(),
             unfinished: AtomicUsize::new(0),
+            failed: AtomicBool::new(false),
             closing: AtomicBool::new(false),
         });
         let start = |me| {
@@ -156,29 +155,17 @@ impl Crew {
         Self { threads: (1..threads).map_while(start).collect(), shared }
     }
 
-    /// Runs `jobs`, which are in rising order of node, on at most `threads` threads. `core` is the
-    /// offset of the [`Core`] in each of `nodes`.
-    ///
-    /// # Safety
-    /// `core` must be such an offset.
-    pub unsafe fn run<N>(
-        &mut self,
-        jobs: &mut [Job],
-        nodes: &mut [N],
-        core: usize,
-        threads: usize,
-        engine: &mut Engine,
-    ) {
-        let distinct = jobs.is_sorted_by(|a, b| a.node < b.node);
+    /// Runs `tasks`, which are in rising order of node, on at most `threads` threads.
+    pub fn run(&mut self, tasks: &[Task], tiles: &mut [Tile], threads: usize, engine: &mut Engine) {
+        let distinct = tasks.is_sorted_by(|a, b| a.node < b.node);
         assert!(
             distinct
-                && jobs.last().is_some_and(|job| job.node < nodes.len())
-                && jobs.len() <= 0xFFFF
+                && tasks.last().is_some_and(|task| task.node < tiles.len())
+                && tasks.len() <= 0xFFFF
         );
-        let Shared { shares, batch, unfinished, .. } = &*self.shared;
-        let cores = nodes.as_mut_ptr().wrapping_byte_add(core).cast();
-        let (count, threads) = (jobs.len(), threads.min(shares.len()));
-        let mut lent = Batch { jobs: jobs.as_mut_ptr(), cores, stride: size_of::<N>() };
+        let Shared { shares, batch, unfinished, failed, .. } = &*self.shared;
+        let (count, threads) = (tasks.len(), threads.min(shares.len()));
+        let mut lent = Batch { tasks: tasks.as_ptr(), tiles: tiles.as_mut_ptr() };
         batch.store(&raw mut lent, Relaxed);
         unfinished.store(count, Relaxed);
         for (index, share) in shares[..threads].iter().enumerate().rev() {
@@ -190,10 +177,11 @@ impl Crew {
         }
         self.shared.work(0, engine);
         spin_until(|| unfinished.load(Acquire) == 0, Duration::MAX);
+        assert!(!failed.load(Relaxed), "a host thread has failed");
     }
 }
 
-impl Drop for Crew {
+impl Drop for Pool {
     fn drop(&mut self) {
         self.shared.closing.store(true, SeqCst);
         for handle in self.threads.drain(..) {

@@ -7,7 +7,7 @@ use corefield_fabric::{Machine, MachineError};
 
 /// What is delayed. Each has delays of its own.
 #[derive(Clone, Copy)]
-pub(super) enum Delayed {
+pub(in crate::chip) enum Delayed {
     /// Writes and replies from one node to another.
     Writes(usize, usize),
     /// Read requests from one node to another.
@@ -19,7 +19,7 @@ pub(super) enum Delayed {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Perturbation {
+pub(in crate::chip) struct Perturbation {
     seed: u64,
     longest_delay: u64,
     latest_start: u64,

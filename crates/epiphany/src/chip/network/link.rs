@@ -6,7 +6,7 @@ use corefield_fabric::{Machine, MachineError};
 
 use super::traffic::Load;
 
-pub(super) struct Link {
+pub(in crate::chip) struct Link {
     /// The cycles for which a write keeps the link busy: alone, and as part of a burst.
     pub transaction: u64,
     burst: u64,
@@ -34,14 +34,12 @@ impl Link {
         })
     }
 
-    /// Carries consecutive writes, of which the first reaches the link at `time`. Returns when the
-    /// last has gone.
-    pub fn write(&mut self, time: u64, address: u32, size: u8, items: u64) -> u64 {
+    /// Carries a write that reaches the link at `time`. Returns when it has gone.
+    pub fn write(&mut self, time: u64, address: u32, size: u8) -> u64 {
         let bursts = size == 8;
-        let further = if bursts { self.burst } else { self.transaction };
-        let first = if self.burst_address == Some(address) { further } else { self.transaction };
-        self.burst_address = bursts.then_some(address.wrapping_add(8 * items as u32));
-        self.occupy(time, items * u64::from(size), first + (items - 1) * further)
+        let continues = bursts && self.burst_address == Some(address);
+        self.burst_address = bursts.then_some(address.wrapping_add(8));
+        self.occupy(time, size.into(), if continues { self.burst } else { self.transaction })
     }
 
     fn occupy(&mut self, time: u64, bytes: u64, cycles: u64) -> u64 {
@@ -50,10 +48,10 @@ impl Link {
         self.free
     }
 
-    /// Carries reads. Returns when the last has gone, and when its reply is back on the chip.
-    pub fn read(&mut self, time: u64, size: u8, items: u64) -> (u64, u64) {
+    /// Carries a read. Returns when it has gone, and when its reply is back on the chip.
+    pub fn read(&mut self, time: u64, size: u8) -> (u64, u64) {
         self.burst_address = None;
-        let gone = self.occupy(time, items * u64::from(size), items * self.read);
+        let gone = self.occupy(time, size.into(), self.read);
         (gone, gone + self.read_latency)
     }
 

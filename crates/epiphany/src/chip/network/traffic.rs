@@ -1,12 +1,12 @@
 //! What each link has carried, for the profiler.
 
-use super::{Board, mesh::Side};
+use super::mesh::{Mesh, Side};
 
 const NETWORKS: [&str; 3] = ["write mesh", "read mesh", "off-chip mesh"];
 
 /// The use of one link.
 #[derive(Clone, Copy, Debug, Default)]
-pub(super) struct Load {
+pub(in crate::chip) struct Load {
     pub bytes: u64,
     /// In cycles.
     pub busy: u64,
@@ -20,7 +20,7 @@ impl Load {
 }
 
 /// For each network and node, the loads of its router's links, by the [`Side`] that they enter.
-pub(super) type Loads = [Vec<[Load; Side::ALL.len()]>; NETWORKS.len()];
+pub(in crate::chip) type Loads = [Vec<[Load; Side::ALL.len()]>; NETWORKS.len()];
 
 /// The use of a link between two routers. A read request carries no bytes.
 #[derive(Clone, Copy, Debug)]
@@ -33,11 +33,11 @@ pub(crate) struct Carried {
     pub busy: u64,
 }
 
-impl Board {
+impl Mesh {
     /// The links that have been used, if the run is profiled.
-    pub(crate) fn mesh_traffic(&self) -> Vec<Carried> {
-        let (cols, mut all) = (self.layout.chip().cols() as usize, Vec::new());
-        for (network, routers) in NETWORKS.into_iter().zip(self.mesh.loads.iter().flatten()) {
+    pub fn traffic(&self) -> Vec<Carried> {
+        let (cols, mut all) = (self.cols, Vec::new());
+        for (network, routers) in NETWORKS.into_iter().zip(self.loads.iter().flatten()) {
             for (from, links) in routers.iter().enumerate() {
                 for (side, &Load { bytes, busy }) in Side::ALL.into_iter().zip(links) {
                     let to = match side {
@@ -57,8 +57,8 @@ impl Board {
     }
 
     /// The off-chip link's bytes in both directions, its busy cycles, and its most bytes a cycle.
-    pub(crate) fn link_traffic(&self) -> (u64, u64, f64) {
-        let link = &self.mesh.link;
+    pub fn link_traffic(&self) -> (u64, u64, f64) {
+        let link = &self.link;
         (link.load.bytes, link.load.busy, link.peak_rate())
     }
 }

@@ -1,0 +1,189 @@
+//! What a DMA channel does beyond its own registers: it reads descriptors, moves items one at a
+//! time, and interrupts its core.
+
+use super::{
+    Board,
+    network::{Delayed, Flight, Item, Message, Sender, Tag},
+    tile::dma::{Action, DESCRIPTOR_BYTES, Effect},
+};
+use crate::{
+    Error,
+    cpu::registers::{DMA_AUTO0, interrupt},
+    layout::{Place, globalise},
+    watch::{Agent, Event, Origin},
+};
+
+impl Board {
+    /// Writes the register `offset` bytes into a channel's block.
+    pub(super) fn write_dma(&mut self, node: usize, channel: usize, offset: u32, value: u32) {
+        let (now, id) = (self.cycles(), self.tiles[node].core.cpu.id);
+        let fetched = now + self.parameters.dma_descriptor;
+        let started = self.network.mesh.perturbed(Delayed::Dma(node, channel), now + 1);
+        match self.tiles[node].dma[channel].write(offset, value, fetched, started) {
+            Effect::None => {}
+            Effect::Started { was_busy } => {
+                self.tiles[node].banks.forget_use();
+                self.emit(Event::DmaStarted { node, channel });
+                if was_busy {
+                    let name = self.layout.core_name(id);
+                    self.warn("dma-busy", channel as u32, |_| {
+                        format!("{name}: DMA channel {channel} was started while it was busy")
+                    });
+                }
+            }
+            Effect::Passes { item, to, last } => {
+                let to = globalise(to, id);
+                let by = self.dma_origin(node, channel, self.address_of(node, DMA_AUTO0[channel]));
+                if self.send_write((node, now), to, item, Tag::Plain, by).is_none() {
+                    let error = self.dma_fault(node, channel, "writes to", to);
+                    self.warn("unmapped", to, |_| error.to_string());
+                } else if last {
+                    let landed = now + self.network.mesh.quiet_write(node, node) + 1;
+                    self.tiles[node].dma[channel].end_at(landed);
+                }
+            }
+        }
+        self.reschedule_dma(node);
+    }
+
+    #[inline]
+    fn dma_origin(&self, node: usize, channel: usize, source: u32) -> Origin {
+        Origin { agent: Agent::Dma(node as u16, channel as u8), pc: source, cycle: self.cycles() }
+    }
+
+    /// Does what is due on the first of a node's channels that has anything due.
+    #[inline]
+    pub(super) fn step_dma(&mut self, node: usize) -> Result<(), Error> {
+        let now = self.cycles();
+        match Action::due(&mut self.tiles[node].dma, now) {
+            (channel, Action::Move) => self.move_item(node, channel)?,
+            (channel, Action::FetchDescriptor(address)) => {
+                self.fetch_descriptor(node, channel, address)?
+            }
+            (channel, Action::EndDescriptor) => self.end_descriptor(node, channel),
+            (_, Action::GiveWay) => {}
+        }
+        self.reschedule_dma(node);
+        Ok(())
+    }
+
+    pub(super) fn last_reply_arrived(&mut self, node: usize, channel: usize) {
+        if self.tiles[node].dma[channel].awaits_reply() {
+            self.end_descriptor(node, channel);
+            self.reschedule_dma(node);
+        }
+    }
+
+    #[inline(never)]
+    fn fetch_descriptor(&mut self, node: usize, channel: usize, offset: u32) -> Result<(), Error> {
+        if !self.tiles[node].memory().contains(offset, DESCRIPTOR_BYTES as u32) {
+            return Err(self.dma_fault(node, channel, "reads its descriptor from", offset));
+        }
+        let mut descriptor = [0; DESCRIPTOR_BYTES];
+        let by = self.dma_origin(node, channel, self.address_of(node, offset));
+        self.read_tile(node, offset, &mut descriptor, by);
+        let started = self.network.mesh.perturbed(Delayed::Dma(node, channel), self.cycles());
+        self.tiles[node].dma[channel].take_descriptor(&descriptor, started);
+        Ok(())
+    }
+
+    #[inline(never)]
+    fn end_descriptor(&mut self, node: usize, channel: usize) {
+        let fetched = self.cycles() + self.parameters.dma_descriptor;
+        let (idle, interrupts) = self.tiles[node].dma[channel].end_descriptor(fetched);
+        self.emit(Event::DmaEnded { node, channel, idle });
+        if interrupts {
+            self.interrupt(node, interrupt::DMA0 << channel);
+        }
+    }
+
+    #[inline(always)]
+    fn move_item(&mut self, node: usize, channel: usize) -> Result<(), Error> {
+        let (now, id) = (self.cycles(), self.tiles[node].core.cpu.id);
+        let dma = &self.tiles[node].dma[channel];
+        let (size, [source, destination], reads_afar) =
+            (dma.size(), dma.addresses(), dma.reads_afar());
+        let (from, to) = (globalise(source, id), globalise(destination, id));
+        let Some(place) = self.layout.place(from, size.into()) else {
+            return Err(self.dma_fault(node, channel, "reads from", source));
+        };
+        let Some(target) = self.layout.place(to, size.into()) else {
+            return Err(self.dma_fault(node, channel, "writes to", to));
+        };
+        let ticks = match target {
+            _ if reads_afar => self.parameters.dma_read_item,
+            Place::Sram { node, .. } if self.tiles[node].is_awake_at(now) => {
+                self.parameters.dma_item_to_running_core
+            }
+            _ => self.parameters.dma_item,
+        };
+        let dma = &mut self.tiles[node].dma[channel];
+        let (mut paced, last) = (now + dma.pace(ticks), dma.step());
+        let tag = match to >> 20 == id {
+            _ if !(last && dma.sends_message()) => Tag::Plain,
+            true => Tag::LastOfChannel(channel as u8),
+            false => Tag::Message,
+        };
+        let by = self.dma_origin(node, channel, from);
+        let sent = match place {
+            Place::Sram { offset, .. } | Place::Register { offset, .. } if !reads_afar => {
+                if self.tiles[node].banks.count_dma(offset) {
+                    self.sample_banks(node);
+                }
+                paced = paced.max(self.tiles[node].banks.book(offset, now));
+                let item = Item { size, value: self.read_item(node, offset, size, by) };
+                self.send_write_to((node, paced - 1), (to, target), item, tag, by)
+            }
+            _ => self.read_afar(node, (from, place), (to, target), size, tag, by),
+        };
+        let awaits_reply = matches!(tag, Tag::LastOfChannel(_));
+        self.tiles[node].dma[channel].moved(paced, sent, last, awaits_reply);
+        Ok(())
+    }
+
+    /// Asks for an item of another tile or of external memory, which is then written to `target`.
+    /// Returns when the channel is free again.
+    #[inline(never)]
+    fn read_afar(
+        &mut self,
+        node: usize,
+        (from, place): (u32, Place),
+        (to, target): (u32, Place),
+        size: u8,
+        tag: Tag,
+        by: Origin,
+    ) -> u64 {
+        let time = self.cycles();
+        let flight = |to| Flight { sender: Sender::Dma, from: node, to, time, size };
+        if let Place::Sram { node: other, offset } | Place::Register { node: other, offset } = place
+        {
+            let passage = self.network.mesh.read(flight(other));
+            self.post(other, passage.arrival, Message::Copy { offset, size, to, tag, by });
+            return passage.sent;
+        }
+        self.emit(Event::Read { by, address: from, len: size.into() });
+        let value = self.external.load(from, size);
+        if target == Place::External {
+            self.network.mesh.read_external(flight(node));
+            return self.send_write_to((node, time), (to, target), Item { size, value }, tag, by);
+        }
+        let (other, offset) = target.in_node();
+        self.emit(Event::Sent { by, address: to, len: size.into() });
+        let passage = self.network.mesh.read_external(flight(other));
+        self.post(other, passage.arrival, Message::Write { offset, size, value, tag, by });
+        passage.sent
+    }
+
+    /// Stops a channel that has met an unmapped address.
+    #[cold]
+    fn dma_fault(&mut self, node: usize, channel: usize, action: &str, address: u32) -> Error {
+        self.tiles[node].dma[channel].stop();
+        self.reschedule_dma(node);
+        let (core, what) =
+            (self.layout.core_name(self.tiles[node].core.cpu.id), self.layout.describe(address));
+        let message = format!(
+            "{core}: DMA channel {channel} {action} unmapped address {address:#010x}, which is {what}"
+        );
+        Error::new("unmapped", message)
+    }
+}

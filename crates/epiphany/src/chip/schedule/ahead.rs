@@ -1,0 +1,178 @@
+//! Running cores ahead of the board, one slice at a time or a batch of slices on several threads.
+
+use super::{
+    Board, Kind, NEVER, Scheduler,
+    pool::{Pool, Task},
+    reference::LONGEST_RUN,
+};
+use crate::{
+    Error,
+    chip::tile::{State, Tile},
+    engine::{Limits, Posted, interpreter::Request},
+};
+
+/// The most stores that wait in an outbox. The next one ends the slice.
+const OUTBOX_CAPACITY: usize = 256;
+/// The longest slice, whatever the machine file says. A slice's undo log grows with it.
+const LONGEST_SLICE: u64 = 1 << 16;
+/// A slice ends at the first backward jump after its time, or else this many cycles later.
+const OVERRUN: u64 = 1 << 16;
+/// The shortest slice that is worth a place in a batch.
+const SHORTEST_IN_BATCH: u64 = 1 << 10;
+/// A host thread is worth its while for this many cycles of a batch.
+const CYCLES_PER_THREAD: u64 = 1 << 13;
+
+/// What the scheduler keeps in order to share slices among threads.
+pub(super) struct Batches {
+    /// A bit for each node whose last slice was long, and lasted for all its time.
+    busy: Vec<u64>,
+    tasks: Vec<Task>,
+    threads: usize,
+    /// Started for the first batch that is large enough.
+    pool: Option<Pool>,
+}
+
+impl Batches {
+    pub fn new(nodes: usize, threads: usize) -> Self {
+        let busy = vec![0; nodes.div_ceil(64)];
+        Self { busy, tasks: Vec::new(), threads: threads.min(nodes), pool: None }
+    }
+
+    fn is_busy(&self, node: usize) -> bool {
+        self.busy[node / 64] >> (node % 64) & 1 != 0
+    }
+
+    fn set_busy(&mut self, node: usize, busy: bool) {
+        let word = &mut self.busy[node / 64];
+        *word = *word & !(1 << (node % 64)) | u64::from(busy) << (node % 64);
+    }
+}
+
+impl Scheduler {
+    #[inline]
+    fn slice_cycles(&self, tile: &Tile) -> u64 {
+        let cycles = self.windows[tile.node].cycles(tile.core.cpu.cycle);
+        cycles.min(self.longest_slice).min(LONGEST_SLICE)
+    }
+
+    /// The limits of a slice of `tile` that lasts until about `cycle`.
+    #[inline]
+    fn limits(&self, tile: &Tile, cycle: u64) -> Limits {
+        let room = OUTBOX_CAPACITY - tile.core.view.outbox.used();
+        let posts = if self.windows[tile.node].posts() { room } else { 0 };
+        Limits { hard: self.end.min(cycle + OVERRUN), soft: cycle, posts }
+    }
+
+    #[inline]
+    fn end_slice(&mut self, tile: &Tile) {
+        if self.batches.threads > 1 {
+            let busy = tile.is_running() && self.slice_cycles(tile) >= SHORTEST_IN_BATCH;
+            self.batches.set_busy(tile.node, busy);
+        }
+        self.reschedule_core(tile);
+    }
+
+    /// Notes whether the mesh has held up a store of the core of `node`.
+    #[inline]
+    pub(in crate::chip) fn note_store(&mut self, node: usize, held_up: bool) {
+        self.windows[node].stored(held_up);
+    }
+}
+
+impl Board {
+    /// Does what [`Board::run_reference`] does.
+    pub(super) fn run_ahead(&mut self) -> Result<(), Error> {
+        while let Some(moment) = self.next_event()? {
+            let node = moment.node();
+            match moment.kind() {
+                Kind::Arrival => self.deliver_next(),
+                Kind::Dma => self.step_dma(node)?,
+                Kind::Core => match self.tiles[node].core.view.outbox.next().copied() {
+                    Some(store) => self.send_posted(node, store),
+                    None if self.prepare_core(node)? => self.run_core(node),
+                    None => {}
+                },
+            }
+        }
+        Ok(())
+    }
+
+    /// Sends the next store in a core's outbox. The core has run on as if that were all, so if
+    /// there is more to it, the core goes back to where the reference has it.
+    #[inline]
+    fn send_posted(&mut self, node: usize, store: Posted) {
+        let now = self.scheduler.now();
+        if self.tiles[node].far_polls.is_due_at_store() {
+            return self.roll_back(node, now + 1);
+        }
+        let sent = self.send_posted_store(node, store);
+        if sent == now {
+            self.tiles[node].core.view.outbox.pop();
+        } else {
+            self.roll_back(node, now + 1);
+            let tile = &mut self.tiles[node];
+            if let State::Requesting(Request::Store { .. }) = tile.state {
+                tile.state = State::Ready;
+            }
+            self.finish_store(node, now, sent);
+        }
+        self.reschedule_core(node);
+    }
+
+    /// Runs the core of `node`, whose moment has come.
+    #[inline]
+    fn run_core(&mut self, node: usize) {
+        let (now, tile) = (self.scheduler.now(), &self.tiles[node]);
+        // A core that has always been alone has nothing to undo, and is quicker for not keeping
+        // the means to. Flat memory has no room for them.
+        if !tile.has_run_ahead()
+            && let until = self.alone_until(node)
+            && (until == NEVER || self.layout.flat)
+        {
+            let until = until.min(self.scheduler.end).min(now + LONGEST_RUN);
+            self.execute(node, Limits::exactly(until));
+            return self.reschedule_core(node);
+        }
+        let cycles = self.scheduler.slice_cycles(tile);
+        if self.scheduler.batches.is_busy(node) {
+            return self.run_batch(node, cycles);
+        }
+        let limits = self.scheduler.limits(tile, now + cycles);
+        self.tiles[node].run_slice(&mut self.engine, limits);
+        self.scheduler.end_slice(&self.tiles[node]);
+    }
+
+    /// Runs a slice of `cycles` for `first`, and one for each busy core whose clock is near.
+    #[inline(never)]
+    fn run_batch(&mut self, first: usize, cycles: u64) {
+        let Self { scheduler, tiles, engine, .. } = self;
+        let (mut tasks, now, mut work) =
+            (std::mem::take(&mut scheduler.batches.tasks), scheduler.now(), 0);
+        for (word, &bits) in scheduler.batches.busy.iter().enumerate() {
+            let rest = std::iter::successors(Some(bits), |bits| Some(bits & bits.wrapping_sub(1)));
+            for bits in rest.take_while(|&bits| bits != 0) {
+                let node = 64 * word + bits.trailing_zeros() as usize;
+                let (start, tile) = (tiles[node].core.cpu.cycle, &mut tiles[node]);
+                let joins = node == first
+                    || start < (now + cycles / 2).min(scheduler.end)
+                        && tile.is_running()
+                        && tile.make_room_for_slice(scheduler.horizon(node));
+                if joins {
+                    let until = (now + cycles).min(start + scheduler.slice_cycles(tile));
+                    work += until - start;
+                    tasks.push(Task { node, limits: scheduler.limits(tile, until) });
+                }
+            }
+        }
+        let Batches { threads: most, pool, .. } = &mut scheduler.batches;
+        let threads = (*most).min(tasks.len()).min((work / CYCLES_PER_THREAD) as usize);
+        if threads > 1 {
+            pool.get_or_insert_with(|| Pool::new(*most, engine))
+                .run(&tasks, tiles, threads, engine);
+        } else {
+            tasks.iter().for_each(|task| tiles[task.node].run_slice(engine, task.limits));
+        }
+        tasks.drain(..).for_each(|task| scheduler.end_slice(&tiles[task.node]));
+        scheduler.batches.tasks = tasks;
+    }
+}

@@ -1,0 +1,205 @@
+//! The scheduler: it decides what the board does next.
+//!
+//! # The invariant
+//!
+//! **Every event finds each tile that it touches exactly as the [`reference`] would have it at that
+//! moment.** The reference takes one event at a time, in the order of their [`Moment`]s. So output,
+//! timers, cycles, findings and profiles do not depend on the window, the engine or the threads.
+//!
+//! # Why running ahead keeps it
+//!
+//! Messages, DMA and cores' requests are always taken in order, by the reference's own code. Only
+//! the instructions between a core's requests run early, in *slices*, each from a checkpoint.
+//!
+//! 1. Nothing that a slice does leaves its tile. Its stores to other cores wait in the outbox until
+//!    their moment, and anything else that reaches further ends the slice as a request. The
+//!    checker is given a step only once the step's moment has passed. So no message is ever taken
+//!    back, and a tile that is running a slice needs no lock.
+//! 2. A slice is a function of its checkpoint and of the words that it reads. Each word that it
+//!    reads or writes gets the slice's stamp, and each word that it replaces goes to the undo log.
+//!    Translated code is covered by its marks. Whether and when a core parks depends on the same
+//!    things, because a trial run stamps what it reads too.
+//! 3. A write from outside to a word that no unfinished slice has stamped commutes with those
+//!    slices, and so does a read of a word that they have not stored to. Such an access goes ahead.
+//! 4. Any other event that touches the tile first *settles* it: the tile goes back to its
+//!    checkpoint, and runs again up to the event's moment. By 2 and 3 it repeats itself, so the
+//!    stores that have left already are the ones that it makes again, and it drops them.
+//! 5. Two bits of STATUS are looked at by other tiles without settling: whether the core is idle,
+//!    and whether it is at a WAND barrier. A slice ends when either changes, so its checkpoint says
+//!    what they are throughout.
+//! 6. No slice passes the end of the call that runs the board, and a call that ends early settles
+//!    every tile. So the host and the debugger see only settled tiles.
+//!
+//! The lengths of slices, and which thread runs them, appear nowhere in this argument.
+
+mod agenda;
+mod ahead;
+mod pool;
+mod probed;
+mod reference;
+mod window;
+
+use agenda::Agenda;
+pub(super) use agenda::{END_OF_TIME, Kind, Moment};
+use ahead::Batches;
+use corefield_fabric::interrupt;
+use window::Window;
+
+use super::{Activity, Board, NEVER, tile::Tile};
+use crate::Error;
+
+pub(super) struct Scheduler {
+    /// The moment of the present event. All earlier ones have happened.
+    present: Moment,
+    /// The cycle at whose start the present stretch of the run ends.
+    end: u64,
+    cores: Agenda,
+    channels: Agenda,
+    /// The most cycles of a slice. With 1, the reference runs.
+    longest_slice: u64,
+    windows: Vec<Window>,
+    batches: Batches,
+    /// Whether a stretch ends before a cycle in which a core halts at a BKPT.
+    stops_for_breakpoints: bool,
+}
+
+impl Scheduler {
+    pub fn new(nodes: usize, longest_slice: u64, threads: usize) -> Self {
+        Self {
+            present: Moment::start_of(0),
+            end: 0,
+            cores: Agenda::new(Kind::Core, nodes),
+            channels: Agenda::new(Kind::Dma, nodes),
+            longest_slice,
+            windows: vec![Window::default(); nodes],
+            batches: Batches::new(nodes, threads),
+            stops_for_breakpoints: false,
+        }
+    }
+
+    #[inline]
+    pub fn now(&self) -> u64 {
+        self.present.cycle()
+    }
+
+    /// The first cycle whose instructions the core of `node` has yet to begin, in the reference.
+    #[inline]
+    pub fn horizon(&self, node: usize) -> u64 {
+        self.present.horizon(node)
+    }
+
+    /// The first cycle in which a message that is sent now can arrive.
+    #[inline]
+    pub fn earliest_arrival(&self) -> u64 {
+        self.now() + u64::from(self.present.kind() != Kind::Arrival)
+    }
+
+    /// Lets time pass until the start of `cycle`, before which nothing may be due.
+    pub fn skip_to(&mut self, cycle: u64) {
+        self.present = self.present.max(Moment::start_of(cycle));
+    }
+
+    /// Notes when the core of `tile` next acts. Call it after any change to the core.
+    #[inline]
+    pub fn reschedule_core(&mut self, tile: &Tile) {
+        let cycle = tile.core_time().max(self.horizon(tile.node));
+        self.cores.set(tile.node, cycle);
+        if self.stops_for_breakpoints && tile.is_at_breakpoint() {
+            self.end = self.end.min(cycle);
+        }
+    }
+
+    /// The same for its DMA.
+    #[inline]
+    pub fn reschedule_dma(&mut self, tile: &Tile) {
+        self.channels.set(tile.node, tile.dma[0].time.min(tile.dma[1].time));
+    }
+}
+
+impl Board {
+    /// Takes all events before the start of cycle `end`, and leaves every tile settled.
+    pub(super) fn take_events(&mut self, end: u64) -> Result<Activity, Error> {
+        let outcome = if self.has_probe() { self.run_probed(end) } else { self.run_stretch(end) };
+        let next = self.next_moment();
+        if outcome.is_err() {
+            self.settle_all();
+        } else if next == Moment::NEVER {
+            self.tiles.iter_mut().for_each(Tile::commit);
+        }
+        outcome.map(|()| if next == Moment::NEVER { Activity::Quiet } else { Activity::Running })
+    }
+
+    fn run_stretch(&mut self, end: u64) -> Result<(), Error> {
+        self.scheduler.end = end;
+        if self.scheduler.longest_slice == 1 { self.run_reference() } else { self.run_ahead() }
+    }
+
+    /// The moment of the next event.
+    #[inline]
+    pub(super) fn next_moment(&self) -> Moment {
+        self.next_besides_cores().min(self.scheduler.cores.first())
+    }
+
+    #[inline]
+    fn next_besides_cores(&self) -> Moment {
+        Moment::start_of(self.network.in_flight.next_arrival()).min(self.scheduler.channels.first())
+    }
+
+    /// The first cycle in which something else comes before the core of `node`.
+    #[inline]
+    fn alone_until(&self, node: usize) -> u64 {
+        let other = self.next_besides_cores().min(self.scheduler.cores.first_except(node));
+        if other == Moment::NEVER { NEVER } else { other.horizon(node) }
+    }
+
+    /// Goes on to the next event, if it is within the stretch. Ctrl-C takes effect between cycles.
+    #[inline(always)]
+    fn next_event(&mut self) -> Result<Option<Moment>, Error> {
+        let next = self.next_moment();
+        if next.cycle() >= self.scheduler.end {
+            return Ok(None);
+        }
+        if interrupt::requested() && next.cycle() > self.scheduler.now() && !self.is_debugged() {
+            return Err(self.interrupted(next.cycle()));
+        }
+        debug_assert!(next >= self.scheduler.present);
+        self.scheduler.present = next;
+        Ok(Some(next))
+    }
+
+    #[cold]
+    fn interrupted(&mut self, cycle: u64) -> Error {
+        self.scheduler.skip_to(cycle);
+        self.settle_all();
+        Error::new(
+            "interrupted",
+            format!("interrupted at cycle {cycle}\n{}", self.describe_cores()),
+        )
+    }
+
+    /// Rolls the tile of `node` back to the present, if it has run past it.
+    #[inline]
+    pub(super) fn settle(&mut self, node: usize) {
+        let horizon = self.scheduler.horizon(node);
+        if self.tiles[node].is_ahead(horizon) {
+            self.roll_back(node, horizon);
+        }
+    }
+
+    #[inline(never)]
+    fn roll_back(&mut self, node: usize, horizon: u64) {
+        let tile = &mut self.tiles[node];
+        tile.roll_back(&mut self.engine, horizon);
+        self.scheduler.windows[node].rolled_back(horizon);
+        self.scheduler.reschedule_core(tile);
+    }
+
+    fn settle_all(&mut self) {
+        (0..self.tiles.len()).for_each(|node| self.settle(node));
+    }
+
+    #[inline]
+    pub(super) fn reschedule_core(&mut self, node: usize) {
+        self.scheduler.reschedule_core(&self.tiles[node]);
+    }
+}

@@ -1,0 +1,50 @@
+//! How far a core runs ahead. This decides only the speed.
+
+/// A slice costs about as much as running `SCALE * SCALE` cycles, and a rollback loses about one
+/// slice. The best length is then `SCALE` times the root of the time between rollbacks.
+const SCALE: u64 = 16;
+/// The time between rollbacks that is assumed at first.
+const FIRST_PERIOD: u64 = 1 << 12;
+/// After the mesh has held a core up, this many of its stores must pass freely before it runs past
+/// one again.
+const CAUTIOUS_STORES: u32 = 16;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Window {
+    last_rollback: u64,
+    /// A running mean of the cycles between rollbacks.
+    period: u64,
+    cautious_stores: u32,
+}
+
+impl Default for Window {
+    fn default() -> Self {
+        Self { last_rollback: 0, period: FIRST_PERIOD, cautious_stores: 0 }
+    }
+}
+
+impl Window {
+    /// The length of a slice that starts at `cycle`.
+    #[inline]
+    pub fn cycles(&self, cycle: u64) -> u64 {
+        let calm = cycle.saturating_sub(self.last_rollback).max(self.period);
+        SCALE << (calm | 1).ilog2().div_ceil(2)
+    }
+
+    pub fn rolled_back(&mut self, cycle: u64) {
+        self.period = (3 * self.period + cycle.saturating_sub(self.last_rollback)) / 4;
+        self.last_rollback = cycle;
+    }
+
+    /// Whether the core may run on past its stores to other cores.
+    #[inline]
+    pub fn posts(&self) -> bool {
+        self.cautious_stores == 0
+    }
+
+    #[inline]
+    pub fn stored(&mut self, held_up: bool) {
+        self.cautious_stores =
+            if held_up { CAUTIOUS_STORES } else { self.cautious_stores.saturating_sub(1) };
+    }
+}

@@ -1,0 +1,41 @@
+//! The undo log of a core that runs ahead: the words that its stores have replaced.
+
+use crate::memory::{Ram, Stamps, mark};
+
+/// A word of local memory as it was before a store. Translated code writes these too.
+#[derive(Clone, Copy, Debug)]
+#[repr(C)]
+pub(crate) struct Replaced {
+    pub address: u32,
+    pub word: u32,
+}
+
+#[derive(Default)]
+pub(crate) struct UndoLog {
+    /// What the core's loads and stores leave in the memory's [`Stamps`]. It is the number of the
+    /// slice that is running, or 0 for instructions that will not be undone.
+    pub stamp: u8,
+    pub entries: Vec<Replaced>,
+}
+
+impl UndoLog {
+    /// Call this before the core stores an aligned item in `local`.
+    #[inline]
+    pub(super) fn note_store(&mut self, local: &Ram, address: u32, size: u8) {
+        local.stamp(Stamps::Stores, address, size, self.stamp);
+        for address in (address & !3..address + u32::from(size)).step_by(4) {
+            self.entries.push(Replaced { address, word: local.load(address, 4) as u32 });
+        }
+    }
+
+    /// Takes back all stores but those of the first `kept` entries. Returns whether that has
+    /// touched translated code.
+    pub fn undo(&mut self, local: &Ram, kept: usize) -> bool {
+        let mut marks = 0;
+        for Replaced { address, word } in self.entries.drain(kept..).rev() {
+            marks |= local.item_marks(address, 4);
+            local.store(address, 4, word.into());
+        }
+        marks & mark::CODE != 0
+    }
+}
