@@ -100,22 +100,6 @@ def speeds(bench: Bench, names: list[str]) -> None:
         )
 
 
-def errors(bench: Bench, names: list[str]) -> None:
-    heading("Program", "Cycles on e16", "With a window of 1", "Error")
-    for name in names:
-        program = bench.build(name, ROUNDS[name] // (10 if name == "locks" else 100))
-        usual = bench.once(program, "--cores all")
-        exact = bench.once(program, "--cores all --set schedule.window=1")
-        if usual.output != exact.output:
-            raise SystemExit(f"{name}: the output depends on the window")
-        row(
-            name,
-            f"{usual.cycles:,}",
-            f"{exact.cycles:,}",
-            f"{usual.cycles / exact.cycles - 1:+.2%}",
-        )
-
-
 def start(bench: Bench) -> None:
     (bench.folder / "exit.s").write_text("mov r0, #0\ntrap 3\n")
     [run] = bench.best(bench.folder / "exit.s", "--machine e1024 --cores all")
@@ -131,8 +115,6 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(arguments.corefield, Path(folder), arguments.repeats)
         speeds(bench, arguments.programs)
-        print()
-        errors(bench, arguments.programs)
         print()
         start(bench)
 

@@ -49,14 +49,17 @@ pub struct Link {
 struct Position {
     /// The board's cycle.
     cycle: u64,
-    /// The turn among those at that cycle, from 1.
-    turn: u32,
-    /// The instruction of that turn, from 1; or 0 for the turn's start.
+    /// The id of the core whose turn it is, or 0 for the messages and DMA, which come first.
+    core: u32,
+    /// For those, their count in this cycle. For a core, it is [`Point::rank`], which is the same
+    /// whether or not the run has been followed through the whole cycle.
+    turn: u64,
+    /// The count of instructions that another core has run in that turn, as it wakes.
     instruction: u64,
 }
 
 impl Position {
-    const END: Self = Self { cycle: u64::MAX, turn: 0, instruction: 0 };
+    const END: Self = Self { cycle: u64::MAX, core: 0, turn: 0, instruction: 0 };
 }
 
 /// What kind of point the run is at.
@@ -64,6 +67,13 @@ impl Position {
 enum Point {
     Turn,
     Instruction,
+}
+
+impl Point {
+    /// The place of this among a core's points, after that many `instructions`.
+    fn rank(self, instructions: u64, is_within_instruction: bool) -> u64 {
+        3 * instructions + u64::from(!is_within_instruction) + u64::from(self == Self::Instruction)
+    }
 }
 
 enum Mode {

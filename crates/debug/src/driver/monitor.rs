@@ -31,7 +31,7 @@ impl Driver {
         let for_motion = match &self.mode {
             _ if self.sequel.is_some() => u64::MAX,
             Mode::Stopped | Mode::AwaitingProgram => 0,
-            Mode::Forwards(walk) if walk.is_some() || self.traps.is_any_enabled() => 0,
+            Mode::Forwards(walk) if walk.is_some() || self.traps.needs_every_point() => 0,
             Mode::Forwards(_) => u64::MAX,
             Mode::Seeking(goal, _) => goal.cycle,
             Mode::SeekingCycle(_, goal) => goal.saturating_sub(LONGEST_INSTRUCTION),
@@ -41,7 +41,7 @@ impl Driver {
     }
 
     fn must_see_instructions(&self) -> bool {
-        self.position.cycle >= self.must_see_from()
+        self.position.cycle >= self.must_see_from() || self.is_alert() && self.traps.is_any_enabled()
     }
 
     /// Whether anything that was planned for this point is due.
@@ -135,8 +135,13 @@ impl Monitor for Driver {
             return false;
         }
         let (cycle, before) = (board.cycles(), self.position);
-        let turn = if cycle == before.cycle { before.turn.saturating_add(1) } else { 1 };
-        self.position = Position { cycle, turn, instruction: 0 };
+        let view = Inspector(board);
+        let turn = match core {
+            0 if cycle == before.cycle => before.turn + 1,
+            0 => 1,
+            _ => Point::Turn.rank(view.progress(core).instructions, view.is_within_instruction(core)),
+        };
+        self.position = before.max(Position { cycle, core, turn, instruction: 0 });
         self.point = (Point::Turn, core);
         self.sees_instructions = self.must_see_instructions();
         if let Mode::Forwards(Some(walk)) = &self.mode
@@ -161,7 +166,12 @@ impl Monitor for Driver {
         let (core, progress) = (next.core(), next.progress());
         let is_new = self.repeats.take() != Some(Point::Instruction);
         if is_new {
-            self.position.instruction += 1;
+            if core == self.position.core {
+                let turn = Point::Instruction.rank(progress.instructions, false);
+                self.position = Position { turn, instruction: 0, ..self.position };
+            } else {
+                self.position.instruction += 1;
+            }
             self.point = (Point::Instruction, core);
             match &mut self.mode {
                 Mode::Forwards(Some(walk)) if walk.core == core => {
@@ -231,6 +241,7 @@ impl Monitor for Driver {
         self.serve(board);
         if self.is_alert() {
             self.traps.arm(View::new(board, &self.library));
+            Controls(board).set_breakpoints(self.traps.addresses());
         }
         self.repeats = Some(point);
         self.sees_instructions = point == Point::Instruction || self.must_see_instructions();

@@ -95,6 +95,16 @@ impl Traps {
         self.enabled > 0
     }
 
+    /// Whether it is not enough to look at the instructions at [`Traps::addresses`].
+    pub fn needs_every_point(&self) -> bool {
+        self.is_any_enabled() && (self.is_stale || self.is_watching())
+    }
+
+    /// The addresses of the breakpoints.
+    pub fn addresses(&self) -> Vec<u32> {
+        self.sites.keys().copied().collect()
+    }
+
     pub fn disarm(&mut self) {
         (self.watches, self.is_stale) = (Watches::default(), true);
     }

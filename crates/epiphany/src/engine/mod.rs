@@ -62,11 +62,13 @@ pub(crate) struct Limits {
     pub soft: u64,
     /// How many stores to other cores it may leave in its outbox. The next is a request.
     pub posts: usize,
+    /// Whether it pauses before an instruction that has a breakpoint.
+    pub breakpoints: bool,
 }
 
 impl Limits {
     pub fn exactly(cycle: u64) -> Self {
-        Self { hard: cycle, soft: u64::MAX, posts: 0 }
+        Self { hard: cycle, soft: u64::MAX, posts: 0, breakpoints: false }
     }
 
     /// Whether `cpu` pauses, having just jumped from `from`.
@@ -172,7 +174,7 @@ impl Engine {
         limits: Limits,
         probe: Option<&mut (dyn Probe + '_)>,
     ) -> Stop {
-        match core.tally.is_some() || probe.is_some() {
+        match core.tally.is_some() || probe.is_some() || !core.view.breakpoints.is_empty() {
             true => self.run_as::<true>(core, limits, probe),
             false => self.run_as::<false>(core, limits, None),
         }
@@ -222,6 +224,9 @@ impl Engine {
                 return None;
             }
             let pc = core.cpu.pc;
+            if WATCHED && limits.breakpoints && core.view.has_breakpoint(pc) {
+                return Some(Stop::Paused);
+            }
             let insn = match core.view.fetch(pc) {
                 Ok(word) => rules.decoder.decode(word),
                 Err(address) => {

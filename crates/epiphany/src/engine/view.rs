@@ -1,5 +1,7 @@
 //! A core's view of memory: what it reaches directly, and the code it has fetched from afar.
 
+use std::sync::Arc;
+
 use super::{Outbox, UndoLog, interpreter::NearMemory};
 use crate::{
     cpu::Cpu,
@@ -51,12 +53,19 @@ pub(crate) struct View {
     pub outbox: Outbox,
     /// Kept from the first time that the core runs ahead, which one with flat memory never does.
     pub undo: Option<UndoLog>,
+    /// The addresses of the debugger's breakpoints, in order. No translation holds one.
+    pub breakpoints: Arc<[u32]>,
 }
 
 impl View {
     pub fn new(local: Ram, flat: Option<Ram>, outbox: Outbox) -> Self {
-        let fetched = FetchBuffer::default();
-        Self { local, flat, fetched, code_changed: false, outbox, undo: None }
+        let (fetched, breakpoints) = Default::default();
+        Self { local, flat, fetched, code_changed: false, outbox, undo: None, breakpoints }
+    }
+
+    #[inline]
+    pub fn has_breakpoint(&self, pc: u32) -> bool {
+        self.breakpoints.binary_search(&pc).is_ok()
     }
 
     /// Notes that what the core does depends on these bytes of near memory.

@@ -19,7 +19,7 @@ use crate::{
 /// Can see every instruction, and pause the board.
 pub(crate) trait Probe: Send + std::any::Any {
     /// The first cycle that it wants to look at. Until then it is told only of events. It looks at
-    /// whole cycles, and also at each in which a core halts at a BKPT.
+    /// whole cycles, and also at the rest of each in which a core comes to a breakpoint.
     fn looks_from(&self) -> u64 {
         0
     }

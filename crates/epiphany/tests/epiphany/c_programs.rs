@@ -153,7 +153,7 @@ fn sixteen_cores_play_life_as_one_native_core_does() {
     let mut exact =
         started(&machine("e16", &["schedule.window=1"]), &BoardOptions::default(), &program, 4, 4);
     exact.run(None).unwrap();
-    assert!(run.board.cycles().abs_diff(exact.cycles()) < exact.cycles() / 100);
+    assert_eq!(run.board.cycles(), exact.cycles());
 }
 
 #[test]

@@ -18,15 +18,43 @@ fn ping_pong(wait: &str, settings: &[&str]) -> Run {
 
 #[test]
 fn polling_takes_the_same_time_with_any_window() {
-    for (wait, tolerance) in
-        [("ldr r2, [r1] ` sub r0, r2, r3", 0.0), ("bl peek ` sub r0, r2, r3", 0.02)]
-    {
+    for wait in ["ldr r2, [r1] ` sub r0, r2, r3", "bl peek ` sub r0, r2, r3"] {
         let [mut default, exact] =
             [&[][..], &["schedule.window=1"]].map(|settings| ping_pong(wait, settings));
         assert_eq!((default.word(0x8080_4000), default.outcome.unwrap()), (400, 0));
-        let error = default.board.cycles() as f64 / exact.board.cycles() as f64 - 1.0;
-        assert!(error.abs() <= tolerance, "{wait}: {error}");
+        assert_eq!(default.board.cycles(), exact.board.cycles(), "{wait}");
     }
+}
+
+#[test]
+fn an_interrupt_reaches_a_busy_core_at_once_after_a_long_calm() {
+    // Both timers start together. The handler reads its own, and the sender read its before the store.
+    let mut run = Run::cores(
+        2,
+        "b.l main ` .org 36 ` movfs r16, ctimer0 ` exit
+         main: leave_reset 0x200 ` li r1, -1 ` movts ctimer0, r1 ` mov r1, 0x10 ` movts config, r1
+         on_core 0x808, busy ` li r1, 300000 ` 1: sub r1, r1, 1 ` bne 1b
+         li r1, 0x809F042C ` mov r2, 0x200 ` movfs r16, ctimer0 ` str r2, [r1] ` exit
+         busy: add r2, r2, 1 ` b busy",
+    );
+    let ([sent], [heard]) = (run.registers(16), run.registers_of(0x809, 16));
+    // A MOVFS takes 14 cycles, the store 1, a hop 3, the entry 4, and the core ends a turn of 5.
+    assert!((22..28).contains(&(sent - heard)), "{}", sent - heard);
+}
+
+#[test]
+fn a_remote_load_sees_a_flag_only_once_it_is_set() {
+    // Core 0x808 sends 42 and later sets its own flag. Its neighbour starts to poll that before.
+    let mut run = Run::cores(
+        2,
+        "mov r4, 0x4000 ` li r1, 300000 ` on_core 0x808, reader
+         1: sub r1, r1, 1 ` bne 1b ` li r1, 0x80904000 ` mov r2, 42 ` str r2, [r1]
+         mov r1, 200 ` 1: sub r1, r1, 1 ` bne 1b ` str r2, [r4]
+         mov r1, 5000 ` 1: sub r1, r1, 1 ` bne 1b ` exit
+         reader: sub r1, r1, 1000 ` 1: sub r1, r1, 1 ` bne 1b ` li r1, 0x80804000
+         1: ldr r2, [r1] ` sub r2, r2, 0 ` beq 1b ` ldr r16, [r4] ` exit",
+    );
+    assert_eq!(run.registers_of(0x809, 16), [42]);
 }
 
 #[test]

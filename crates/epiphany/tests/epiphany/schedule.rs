@@ -1,52 +1,84 @@
-//! How cores take turns: the window costs little accuracy, and host threads change nothing.
+//! Compiled programs give one result under every schedule, and parking changes no count.
 
-use corefield_epiphany::{Board, BoardOptions, EngineKind, Program};
+use corefield_epiphany::{BoardOptions, EngineKind, Program};
 
-use crate::support::{assemble, compile, machine, repository, snapshot, started, word};
+use crate::support::{Run, assemble, compile, machine, record, repository, snapshot, started, word};
 
-/// The programs of the benchmark, each with enough rounds for its window to have grown.
-const PROGRAMS: [(&str, u32); 4] = [("compute", 4), ("stencil", 20), ("cannon", 8), ("locks", 100)];
+/// The programs of the benchmarks, each with enough rounds for its slices to have grown.
+const PROGRAMS: [(&str, u32); 7] = [
+    ("compute", 4),
+    ("stencil", 12),
+    ("cannon", 8),
+    ("locks", 100),
+    ("interrupts", 100),
+    ("mailbox", 100),
+    ("polling", 100),
+];
 
 fn benchmark(name: &str, rounds: u32) -> Program {
     let source = repository().join(format!("benches/scale/programs/{name}.c"));
     compile(&source, Some("internal"), &[&format!("-DROUNDS={rounds}")])
 }
 
-fn finished(program: &Program, settings: &[&str], options: &BoardOptions) -> Board {
-    let mut board = started(&machine("e16", settings), options, program, 4, 4);
-    assert_eq!(board.run(None).unwrap(), 0);
-    board
-}
-
 #[test]
 #[ignore = "needs the SDK"]
-fn the_default_window_is_within_two_percent_of_a_window_of_one() {
+fn windows_threads_and_engines_change_nothing() {
     for (name, rounds) in PROGRAMS {
         let program = benchmark(name, rounds);
-        let [mut usual, mut exact] = [&[][..], &["schedule.window=1"]]
-            .map(|settings| finished(&program, settings, &BoardOptions::default()));
-        assert_eq!(usual.take_output(), exact.take_output(), "{name}");
-        let (usual, exact) = (usual.cycles(), exact.cycles());
-        assert!(usual.abs_diff(exact) < exact / 50, "{name}: {usual} against {exact}");
+        let outcome = |window: u32, engine, threads: usize| {
+            let mut options = BoardOptions::default();
+            (options.engine, options.run.threads) = (engine, threads.try_into().ok());
+            let machine = machine("e16", &[&format!("schedule.window={window}")]);
+            let mut board = started(&machine, &options, &program, 4, 4);
+            assert_eq!(board.run(None).unwrap(), 0);
+            (board.take_output(), snapshot(&mut board))
+        };
+        let expected = outcome(1, EngineKind::Interp, 1);
+        for (window, threads) in [(16384, 1), (16384, 2), (16384, 7), (100, 1)] {
+            let got = outcome(window, EngineKind::Jit, threads);
+            assert!(got == expected, "{name}, with a window of {window} on {threads} threads");
+        }
     }
 }
 
+/// The reference parks cores too, so its check is a twin that counts its turns and cannot be parked.
 #[test]
-#[ignore = "needs the SDK"]
-fn threads_and_engines_change_nothing() {
-    for (name, rounds) in PROGRAMS {
-        let program = benchmark(name, rounds);
-        let outcome = |engine, threads: usize| {
-            let mut options = BoardOptions::default();
-            (options.engine, options.run.threads) = (engine, threads.try_into().ok());
-            let mut board = finished(&program, &[], &options);
-            (board.take_output(), snapshot(&mut board))
-        };
-        let expected = outcome(EngineKind::Interp, 1);
-        for (engine, threads) in [(EngineKind::Jit, 1), (EngineKind::Jit, 2), (EngineKind::Jit, 7)]
-        {
-            assert!(outcome(engine, threads) == expected, "{name} on {threads} threads");
-        }
+fn a_parked_core_keeps_the_time_of_one_that_executes_every_turn() {
+    for (seed, look) in (0..24).zip(
+        [
+            "ldr r2, [r1]",
+            "bl peek",
+            "str r1, [r1, #1] ` str r3, [r1, #1] ` ldr r2, [r1]",
+            "fadd r10, r11, r11 ` ldr r2, [r1]",
+        ]
+        .iter()
+        .cycle(),
+    ) {
+        let [parked, counting] = ["r8", "r9"].map(|source| {
+            // Each round ends at another point of the waiting core's turn. The other core also
+            // reads a word that the loop may be changing, and a timer interrupts both.
+            let program = assemble(&format!(
+                "b.l main ` .org 12 ` b.l tick ` tick: movts ctimer0, r20 ` movfs r21, iret
+                 movfs r22, status ` add r17, r17, r21 ` movts status, r22 ` rti
+                 main: mov r20, 7001 + {seed} ` movts ctimer0, r20 ` mov r1, 0x10 ` movts config, r1
+                 leave_reset 8 ` mov r3, 0 ` on_core 0x808, waiter ` li r1, 0x80904000
+                 1: add r3, r3, 1 ` mov r4, 4000 + 37 * {seed} ` add r4, r4, r3
+                 2: sub r4, r4, 1 ` bne 2b ` ldr r5, [r1, #1] ` add r16, r16, r5 ` str r3, [r1]
+                 sub r4, r3, 20 ` bne 1b ` exit
+                 waiter: mov r1, 0x4000
+                 1: add r9, {source}, 1 ` {look} ` sub r2, r2, r3 ` beq 1b
+                 movfs r4, ctimer0 ` add r16, r16, r4 ` add r3, r3, 1 ` sub r4, r3, 20 ` blt 1b ` exit
+                 peek: ldr r2, [r1] ` rts"
+            ));
+            let mut run = Run::on(&machine("e16", &[]), &program, 1, 2);
+            let record = record(&run.board);
+            let sums = [0x808, 0x809].map(|core| run.registers_of::<2>(core, 16));
+            assert_eq!(run.outcome.unwrap(), 0);
+            let skipped = record.sections["skipped_instructions"].as_u64().unwrap();
+            (skipped, (record.cycles, record.instructions, sums))
+        });
+        assert!(parked.0 > 10_000 && counting.0 == 0, "{look}: {parked:?}, {counting:?}");
+        assert_eq!(parked.1, counting.1, "{look}, {seed}");
     }
 }
 

@@ -3,6 +3,8 @@
 mod journal;
 mod monitor;
 
+use std::sync::Arc;
+
 pub(super) use journal::System;
 pub use monitor::{Access, Accessor, Flow, Monitor, Upcoming};
 
@@ -113,7 +115,13 @@ impl<'a> Inspector<'a> {
     /// Whether a core has executed BKPT or MBKPT, and is about to halt.
     #[inline]
     pub fn is_at_bkpt(self, core: u32) -> bool {
-        self.node(core).is_some_and(super::Tile::is_at_breakpoint)
+        self.node(core).is_some_and(super::Tile::is_at_bkpt)
+    }
+
+    /// Whether a core has begun an instruction that has yet to reach beyond it.
+    #[inline]
+    pub fn is_within_instruction(self, core: u32) -> bool {
+        self.node(core).is_some_and(|node| matches!(node.state, State::Requesting(_)))
     }
 
     /// Reads memory or registers at a global address. False if they are not all one of those.
@@ -151,6 +159,16 @@ impl Controls<'_> {
         if let Some(node) = self.0.layout.node(core).filter(|_| Inspector(self.0).is_at_bkpt(core))
         {
             self.0.tiles[node].state = State::Ready;
+        }
+    }
+
+    /// Has the monitor look at the instructions at these `addresses`, whatever else it looks at.
+    pub fn set_breakpoints(self, mut addresses: Vec<u32>) {
+        addresses.sort_unstable();
+        let addresses = Arc::<[u32]>::from(addresses);
+        for view in self.0.tiles.iter_mut().map(|tile| &mut tile.core.view) {
+            view.code_changed |= view.breakpoints != addresses;
+            view.breakpoints = Arc::clone(&addresses);
         }
     }
 

@@ -14,7 +14,8 @@ use crate::{
 /// again about the same one.
 pub trait Monitor: Send + Any {
     /// The first cycle whose turns it wants to be asked about. Until then the run goes at full
-    /// speed, apart from the cycles in which a core halts at a BKPT.
+    /// speed, but for the rest of each cycle from the turn of a core that is at a BKPT or a
+    /// [breakpoint](Controls::set_breakpoints).
     fn looks_from(&self) -> u64;
 
     /// Whether to pause before the next turn, which is that of `core` or else of a message or DMA.
@@ -204,6 +205,7 @@ impl Controls<'_> {
 
     /// Takes back the monitor.
     pub fn detach(self) -> Option<Box<dyn Monitor>> {
+        Controls(self.0).set_breakpoints(Vec::new());
         let probe: Box<dyn Any> = self.0.watchers.as_mut()?.get_mut().probe.take()?;
         Some(probe.downcast::<Adapter>().ok()?.0)
     }

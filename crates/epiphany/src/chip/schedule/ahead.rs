@@ -60,7 +60,7 @@ impl Scheduler {
     fn limits(&self, tile: &Tile, cycle: u64) -> Limits {
         let room = OUTBOX_CAPACITY - tile.core.view.outbox.used();
         let posts = if self.windows[tile.node].posts() { room } else { 0 };
-        Limits { hard: self.end.min(cycle + OVERRUN), soft: cycle, posts }
+        Limits { hard: self.end.min(cycle + OVERRUN), soft: cycle, posts, breakpoints: true }
     }
 
     #[inline]
@@ -80,8 +80,9 @@ impl Scheduler {
 }
 
 impl Board {
-    /// Does what [`Board::run_reference`] does.
-    pub(super) fn run_ahead(&mut self) -> Result<(), Error> {
+    /// Does what [`Board::run_reference`] does. If it is `PROBED`, it stops at the moment of a core
+    /// that is at a breakpoint, and returns that core's node.
+    pub(super) fn run_ahead<const PROBED: bool>(&mut self) -> Result<Option<usize>, Error> {
         while let Some(moment) = self.next_event()? {
             let node = moment.node();
             match moment.kind() {
@@ -89,12 +90,13 @@ impl Board {
                 Kind::Dma => self.step_dma(node)?,
                 Kind::Core => match self.tiles[node].core.view.outbox.next().copied() {
                     Some(store) => self.send_posted(node, store),
+                    None if PROBED && self.tiles[node].is_at_breakpoint() => return Ok(Some(node)),
                     None if self.prepare_core(node)? => self.run_core(node),
                     None => {}
                 },
             }
         }
-        Ok(())
+        Ok(None)
     }
 
     /// Sends the next store in a core's outbox. The core has run on as if that were all, so if
@@ -130,7 +132,7 @@ impl Board {
             && (until == NEVER || self.layout.flat)
         {
             let until = until.min(self.scheduler.end).min(now + LONGEST_RUN);
-            self.execute(node, Limits::exactly(until));
+            self.execute(node, Limits { breakpoints: true, ..Limits::exactly(until) });
             return self.reschedule_core(node);
         }
         let cycles = self.scheduler.slice_cycles(tile);

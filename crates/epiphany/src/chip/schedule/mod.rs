@@ -59,8 +59,6 @@ pub(super) struct Scheduler {
     longest_slice: u64,
     windows: Vec<Window>,
     batches: Batches,
-    /// Whether a stretch ends before a cycle in which a core halts at a BKPT.
-    stops_for_breakpoints: bool,
 }
 
 impl Scheduler {
@@ -73,7 +71,6 @@ impl Scheduler {
             longest_slice,
             windows: vec![Window::default(); nodes],
             batches: Batches::new(nodes, threads),
-            stops_for_breakpoints: false,
         }
     }
 
@@ -102,11 +99,7 @@ impl Scheduler {
     /// Notes when the core of `tile` next acts. Call it after any change to the core.
     #[inline]
     pub fn reschedule_core(&mut self, tile: &Tile) {
-        let cycle = tile.core_time().max(self.horizon(tile.node));
-        self.cores.set(tile.node, cycle);
-        if self.stops_for_breakpoints && tile.is_at_breakpoint() {
-            self.end = self.end.min(cycle);
-        }
+        self.cores.set(tile.node, tile.core_time().max(self.horizon(tile.node)));
     }
 
     /// The same for its DMA.
@@ -119,7 +112,12 @@ impl Scheduler {
 impl Board {
     /// Takes all events before the start of cycle `end`, and leaves every tile settled.
     pub(super) fn take_events(&mut self, end: u64) -> Result<Activity, Error> {
-        let outcome = if self.has_probe() { self.run_probed(end) } else { self.run_stretch(end) };
+        self.scheduler.end = end;
+        let outcome = match self.scheduler.longest_slice {
+            _ if self.has_probe() => self.run_probed(end),
+            1 => self.run_reference(),
+            _ => self.run_ahead::<false>().map(drop),
+        };
         let next = self.next_moment();
         if outcome.is_err() {
             self.settle_all();
@@ -127,11 +125,6 @@ impl Board {
             self.tiles.iter_mut().for_each(Tile::commit);
         }
         outcome.map(|()| if next == Moment::NEVER { Activity::Quiet } else { Activity::Running })
-    }
-
-    fn run_stretch(&mut self, end: u64) -> Result<(), Error> {
-        self.scheduler.end = end;
-        if self.scheduler.longest_slice == 1 { self.run_reference() } else { self.run_ahead() }
     }
 
     /// The moment of the next event.

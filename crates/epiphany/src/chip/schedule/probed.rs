@@ -4,41 +4,33 @@
 //! never sees anything that might be undone. The stretches between them run at full speed.
 
 use super::Board;
-use crate::{Error, chip::NEVER};
+use crate::Error;
 
 /// The probe is asked at least this often whether it wants to look, in cycles of all cores together.
 const LONGEST_STRETCH: u64 = 1 << 24;
 
 impl Board {
     pub(super) fn run_probed(&mut self, end: u64) -> Result<(), Error> {
-        self.scheduler.stops_for_breakpoints = true;
         while let next = self.next_moment().cycle()
             && next < end
         {
-            let at_breakpoints = self.tiles.iter().filter(|tile| tile.is_at_breakpoint());
-            let unseen_until = match self.probe_looks_from() {
-                cycle if cycle <= next => cycle,
-                cycle => {
-                    cycle.min(at_breakpoints.map(|tile| tile.core_time()).fold(NEVER, u64::min))
-                }
-            };
-            if unseen_until > next {
-                let longest = LONGEST_STRETCH / self.tiles.len() as u64;
-                self.run_stretch(unseen_until.min(end).min(next + longest))?;
-                // A breakpoint may have cut the stretch short. One that has come to its end is
-                // settled, and must not make a quiet board's clock run on.
-                if self.next_moment() == super::Moment::NEVER {
-                    break;
-                }
-                self.scheduler.skip_to(self.scheduler.end);
-                self.settle_all();
-            } else {
+            let unseen_until = self.probe_looks_from().min(end);
+            if unseen_until <= next || self.scheduler.longest_slice == 1 {
                 self.step_through_cycle(next)?;
+                continue;
+            }
+            let longest = LONGEST_STRETCH / self.tiles.len() as u64;
+            self.scheduler.end = unseen_until.min(next + longest);
+            if let Some(node) = self.run_ahead::<true>()? {
+                self.tiles[node].commit();
+                self.settle_all();
+                self.step_through_cycle(self.scheduler.now())?;
             }
         }
         Ok(())
     }
 
+    /// Takes the events that are left in `cycle`.
     fn step_through_cycle(&mut self, cycle: u64) -> Result<(), Error> {
         loop {
             self.scheduler.end = cycle + 1;

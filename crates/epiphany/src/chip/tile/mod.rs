@@ -142,8 +142,14 @@ impl Tile {
 
     /// Whether the core has executed BKPT or MBKPT, and is about to halt.
     #[inline]
-    pub fn is_at_breakpoint(&self) -> bool {
+    pub fn is_at_bkpt(&self) -> bool {
         matches!(self.state, State::Requesting(Request::Breakpoint | Request::BreakpointAll))
+    }
+
+    /// Whether it is at one of those, or has come to one of the debugger's breakpoints.
+    #[inline]
+    pub fn is_at_breakpoint(&self) -> bool {
+        self.is_at_bkpt() || self.is_running() && self.core.view.has_breakpoint(self.core.cpu.pc)
     }
 
     /// Runs the core on its own memory, for good. Returns whether `probe` wants a pause.

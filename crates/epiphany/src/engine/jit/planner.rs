@@ -196,7 +196,8 @@ impl Planner<'_> {
 
     /// Decodes the instruction at `pc`, which the region then depends on.
     fn read(&mut self, pc: u32, scope: &mut Scope) -> Option<Instruction> {
-        let inside = pc.is_multiple_of(2) && scope.ram.contains(pc, 4);
+        let inside =
+            pc.is_multiple_of(2) && scope.ram.contains(pc, 4) && !self.view.has_breakpoint(pc);
         let word = isa::crop(inside.then(|| scope.ram.load(pc, 4))? as u32);
         scope.source.insert(pc, word);
         Some(*self.rules.decoder.decode(word))

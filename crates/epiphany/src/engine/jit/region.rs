@@ -123,11 +123,14 @@ impl Region {
     }
 
     /// Whether a core can use this: its memory holds the code that this was made from, this keeps
-    /// its undo log if it has one, and this leaves the polling loops that it has learnt.
+    /// its undo log if it has one, and this leaves at its breakpoints and at the polling loops that
+    /// it has learnt.
     pub fn suits(&self, view: &View, polls: &Polls) -> bool {
         let (ram, Source { instructions, branches, .. }) = (self.memory(view), &self.source);
+        let holds = |pc: &u32| instructions.binary_search_by_key(pc, |it| it.0).is_ok();
         self.source.keeps_undo_log == view.undo.is_some()
             && instructions.iter().all(|&(pc, len, word)| ram.load(pc, len) as u32 == word)
+            && !view.breakpoints.iter().any(holds)
             && !branches.iter().any(|branch| polls.learnt.contains(branch))
     }
 
