@@ -1,6 +1,7 @@
 //! Simulated memory, and the marks that make a write to it special.
 
 use std::{
+    cell::Cell,
     io,
     os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
     ptr::{self, NonNull},
@@ -15,6 +16,12 @@ pub(crate) mod mark {
     pub const WATCHED: u8 = 2;
     /// The byte is on a page that MEMPROTECT makes read-only.
     pub const PROTECTED: u8 = 4;
+}
+
+/// The bits of an item of `size` bytes.
+#[inline(always)]
+pub(crate) fn item_mask(size: u8) -> u64 {
+    u64::MAX >> (64 - 8 * u32::from(size))
 }
 
 /// Zeroed pages from the operating system, which cost nothing until they are written.
@@ -131,6 +138,8 @@ pub(crate) struct Ram {
     pub base: u32,
     pub size: u32,
     stamped: bool,
+    /// A bit for each 512 bytes, going round, in which this handle has ever set a mark.
+    marked: Cell<u64>,
     _mapping: Arc<Mapping>,
 }
 
@@ -143,7 +152,7 @@ impl Ram {
     pub fn new(mapping: &Arc<Mapping>, position: usize, base: u32, size: u32) -> Self {
         assert!(position + Self::extent(base, size) <= mapping.len && size.is_multiple_of(8));
         let data = mapping.start().wrapping_add(position);
-        Self { data, base, size, stamped: base == 0, _mapping: Arc::clone(mapping) }
+        Self { data, base, size, stamped: base == 0, marked: Cell::new(0), _mapping: Arc::clone(mapping) }
     }
 
     /// The bytes of its mapping that a memory takes.
@@ -178,6 +187,12 @@ impl Ram {
     pub fn load(&self, address: u32, size: u8) -> u64 {
         // SAFETY: `at` checked the range.
         unsafe { read(self.at(address, size.into()), size) }
+    }
+
+    /// The same for an aligned item, with no branch on its size.
+    #[inline(always)]
+    pub fn load_aligned(&self, address: u32, size: u8) -> u64 {
+        self.load(address & !7, 8) >> (address % 8 * 8) & item_mask(size)
     }
 
     /// Writes 1, 2, 4 or 8 bytes, whatever their marks.
@@ -217,6 +232,13 @@ impl Ram {
         // SAFETY: `marks_at` checked the range.
         let marks = unsafe { read(self.marks_at(address, size.into()), size) };
         if marks == 0 { 0 } else { marks.to_le_bytes().into_iter().fold(0, |all, mark| all | mark) }
+    }
+
+    /// Whether an aligned item of a core's own memory has any mark. This mostly spares the host
+    /// the cache line that holds them.
+    #[inline]
+    pub fn is_marked(&self, address: u32, size: u8) -> bool {
+        self.marked.get().rotate_right(address >> 9) & 1 != 0 && self.item_marks(address, size) != 0
     }
 
     /// The marks of `len` bytes, combined.
@@ -269,6 +291,7 @@ impl Ram {
     pub fn set_mark(&self, address: u32, len: usize, mark: u8, on: bool) {
         let marks = self.marks_at(address, len);
         for index in 0..len {
+            self.marked.update(|pages| pages | 1u64.rotate_left((address + index as u32) >> 9));
             // SAFETY: `marks_at` checked the range.
             unsafe { *marks.add(index) = *marks.add(index) & !mark | if on { mark } else { 0 } };
         }

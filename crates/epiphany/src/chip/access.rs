@@ -107,12 +107,12 @@ impl Board {
     /// [`Board::read_tile`] for an aligned item, which mostly has only to be loaded.
     #[inline(always)]
     pub(super) fn read_item(&mut self, node: usize, offset: u32, size: u8, by: Origin) -> u64 {
-        let tile = &self.tiles[node];
-        if offset < GENERAL_BASE
+        let (tile, horizon) = (&self.tiles[node], self.scheduler.horizon(node));
+        if offset < tile.memory().size
             && self.watchers.is_none()
-            && !tile.may_have_changed(offset, size.into(), self.scheduler.horizon(node))
+            && (tile.ignores(offset, horizon) || !tile.may_have_changed(offset, size.into(), horizon))
         {
-            return tile.memory().load(offset, size);
+            return tile.memory().load_aligned(offset, size);
         }
         let mut bytes = [0; 8];
         self.read_tile(node, offset, &mut bytes[..size.into()], by);
@@ -154,10 +154,11 @@ impl Board {
     #[inline(always)]
     pub(super) fn write_item(&mut self, node: usize, offset: u32, item: Item, by: Origin) {
         let (tile, Item { size, value }) = (&mut self.tiles[node], item);
-        if offset < GENERAL_BASE
+        let horizon = self.scheduler.horizon(node);
+        if offset < tile.memory().size
             && self.watchers.is_none()
-            && tile.memory().item_marks(offset, size) == 0
-            && !tile.feels_write(offset, size.into(), self.scheduler.horizon(node))
+            && !tile.memory().is_marked(offset, size)
+            && (tile.ignores(offset, horizon) || !tile.feels_write(offset, size.into(), horizon))
         {
             let (address, landed) = (tile.core.cpu.id << 20 | offset, self.scheduler.now());
             tile.writers.note(Written { address, len: size.into(), by, landed });

@@ -14,8 +14,9 @@ use crate::{
 impl Board {
     #[inline(always)]
     pub(super) fn deliver_next(&mut self) {
-        match self.network.in_flight.pop() {
+        match *self.network.in_flight.pop() {
             (node, Message::Write { offset, size, value, tag, by }) => {
+                let node = usize::from(node);
                 self.count_incoming(node, offset);
                 self.write_item(node, offset, Item { size, value }, by);
                 match tag {
@@ -24,7 +25,7 @@ impl Board {
                     Tag::LastOfChannel(channel) => self.last_reply_arrived(node, channel.into()),
                 }
             }
-            (node, message) => self.deliver_other(node, message),
+            (node, message) => self.deliver_other(node.into(), message),
         }
     }
 

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     Error,
     cpu::registers::{DMA_AUTO0, interrupt},
-    layout::{Place, globalise},
+    layout::{OFFSET_MASK, Place, globalise},
     watch::{Agent, Event, Origin},
 };
 
@@ -52,16 +52,23 @@ impl Board {
     }
 
     /// Does what is due on the first of a node's channels that has anything due.
-    #[inline]
+    #[inline(always)]
     pub(super) fn step_dma(&mut self, node: usize) -> Result<(), Error> {
         let now = self.cycles();
-        match Action::due(&mut self.tiles[node].dma, now) {
-            (channel, Action::Move) => self.move_item(node, channel)?,
-            (channel, Action::FetchDescriptor(address)) => {
-                self.fetch_descriptor(node, channel, address)?
-            }
-            (channel, Action::EndDescriptor) => self.end_descriptor(node, channel),
-            (_, Action::GiveWay) => {}
+        let (channel, action) = Action::due(&mut self.tiles[node].dma, now);
+        if matches!(action, Action::Move) && self.stream_item(node, channel).is_some() {
+            return Ok(());
+        }
+        self.take_action(node, channel, action)
+    }
+
+    #[inline(never)]
+    fn take_action(&mut self, node: usize, channel: usize, action: Action) -> Result<(), Error> {
+        match action {
+            Action::Move => self.move_item(node, channel)?,
+            Action::FetchDescriptor(address) => self.fetch_descriptor(node, channel, address)?,
+            Action::EndDescriptor => self.end_descriptor(node, channel),
+            Action::GiveWay => {}
         }
         self.reschedule_dma(node);
         Ok(())
@@ -97,7 +104,51 @@ impl Board {
         }
     }
 
+    /// [`Board::move_item`] for the usual case, which leaves the channel's status as it is: an item
+    /// within a row, from the tile's own memory to that of a core.
+    #[inline(never)]
+    fn stream_item(&mut self, node: usize, channel: usize) -> Option<()> {
+        let (now, dma) = (self.cycles(), &self.tiles[node].dma[channel % 2]);
+        let (size, [source, address]) = (dma.size(), dma.addresses());
+        let to = self.layout.node(address >> 20)?;
+        if !dma.is_within_row() || source.max(address & OFFSET_MASK) >= self.layout.local_bytes() {
+            return None;
+        }
+        let ticks = self.item_ticks(to);
+        let dma = &mut self.tiles[node].dma[channel % 2];
+        dma.step_within_row();
+        let paced = now + dma.pace(ticks);
+        let by = self.dma_origin(node, channel, self.address_of(node, source));
+        let (value, paced) = self.read_near(node, source, size, paced, by);
+        let flight = Flight { sender: Sender::Dma, from: node, to, time: paced - 1, size };
+        let sent = self.send_plain(flight, address, value, by);
+        let tile = &mut self.tiles[node];
+        tile.dma[channel % 2].moved(paced, sent, false, false);
+        self.scheduler.reschedule_dma(tile);
+        Some(())
+    }
+
+    /// The pace of items from a tile's own memory to that of `target`.
     #[inline(always)]
+    fn item_ticks(&self, target: usize) -> u64 {
+        match self.tiles[target].is_awake_at(self.cycles()) {
+            true => self.parameters.dma_item_to_running_core,
+            false => self.parameters.dma_item,
+        }
+    }
+
+    /// Reads an item of the channel's own tile. Returns it with the cycle by which that is done,
+    /// which is `paced` unless the bank is busy.
+    #[inline(always)]
+    fn read_near(&mut self, node: usize, offset: u32, size: u8, paced: u64, by: Origin) -> (u64, u64) {
+        let now = self.cycles();
+        let (done, is_sample_due) = self.tiles[node].banks.book(offset, now);
+        if is_sample_due {
+            self.sample_banks(node);
+        }
+        (self.read_item(node, offset, size, by), paced.max(done))
+    }
+
     fn move_item(&mut self, node: usize, channel: usize) -> Result<(), Error> {
         let (now, id) = (self.cycles(), self.tiles[node].core.cpu.id);
         let dma = &self.tiles[node].dma[channel];
@@ -112,9 +163,7 @@ impl Board {
         };
         let ticks = match target {
             _ if reads_afar => self.parameters.dma_read_item,
-            Place::Sram { node, .. } if self.tiles[node].is_awake_at(now) => {
-                self.parameters.dma_item_to_running_core
-            }
+            Place::Sram { node, .. } => self.item_ticks(node),
             _ => self.parameters.dma_item,
         };
         let dma = &mut self.tiles[node].dma[channel];
@@ -127,12 +176,9 @@ impl Board {
         let by = self.dma_origin(node, channel, from);
         let sent = match place {
             Place::Sram { offset, .. } | Place::Register { offset, .. } if !reads_afar => {
-                if self.tiles[node].banks.count_dma(offset) {
-                    self.sample_banks(node);
-                }
-                paced = paced.max(self.tiles[node].banks.book(offset, now));
-                let item = Item { size, value: self.read_item(node, offset, size, by) };
-                self.send_write_to((node, paced - 1), (to, target), item, tag, by)
+                let value;
+                (value, paced) = self.read_near(node, offset, size, paced, by);
+                self.send_write((node, paced - 1), to, Item { size, value }, tag, by).unwrap_or(now)
             }
             _ => self.read_afar(node, (from, place), (to, target), size, tag, by),
         };
@@ -165,7 +211,7 @@ impl Board {
         let value = self.external.load(from, size);
         if target == Place::External {
             self.network.mesh.read_external(flight(node));
-            return self.send_write_to((node, time), (to, target), Item { size, value }, tag, by);
+            return self.send_write((node, time), to, Item { size, value }, tag, by).unwrap_or(time);
         }
         let (other, offset) = target.in_node();
         self.emit(Event::Sent { by, address: to, len: size.into() });

@@ -53,6 +53,7 @@ use crate::{
 const NEVER: u64 = u64::MAX;
 /// Each memory starts on a boundary that is a whole page on any host.
 const PAGE_BYTES: usize = 1 << 16;
+const STAGGER_BYTES: usize = 5 * 64;
 
 /// A simulated chip with its external memory. All cores start idle, and all memory zero.
 pub struct Board {
@@ -92,7 +93,10 @@ impl Board {
         let instruments = watchers.as_ref().map(Watchers::instruments).unwrap_or_default();
         let targets = outbox::targets(&layout);
         let (cores, external) = (layout.chip().cores().count(), layout.external());
-        let external_position = cores * node_stride(&layout);
+        // Cores mostly use the same offsets at the same time. Unless a host has to map their
+        // memories, those are staggered, so that they do not compete for places in its cache.
+        let stride = node_stride(&layout) + if options.shared_memory { 0 } else { STAGGER_BYTES };
+        let external_position = cores * stride;
         let len = external_position + Ram::extent(external.start, external.len() as u32);
         let mapping =
             if options.shared_memory { Mapping::shared(len) } else { Mapping::private(len) };
@@ -101,7 +105,7 @@ impl Board {
         );
         let external = Ram::new(&mapping, external_position, external.start, external.len() as u32);
         let tile = |(node, id): (usize, u32)| {
-            let local = Ram::new(&mapping, node * node_stride(&layout), 0, layout.local_bytes());
+            let local = Ram::new(&mapping, node * stride, 0, layout.local_bytes());
             let flat = layout.flat.then(|| external.clone());
             let view = View::new(local, flat, Outbox::new(Arc::clone(&targets)));
             let mut cpu = Cpu::new(id);
@@ -162,7 +166,8 @@ impl Board {
             Place::External => (self.tiles.len(), address - self.external.base),
             Place::Register { .. } => return None,
         };
-        Some((node * node_stride(&self.layout)) as u64 + u64::from(offset))
+        let memory = self.tiles.get(node).map_or(&self.external, Tile::memory);
+        Some((memory.data().addr() - self.mapping.start().addr()) as u64 + u64::from(offset))
     }
 
     /// From now on guests read `input`, and what they print is kept for [`Board::take_output`].

@@ -40,7 +40,7 @@ impl Board {
 
     /// Sends a write to a global address. Returns when the sender is free again, or `None` if
     /// nothing lies there.
-    #[inline]
+    #[inline(never)]
     pub(super) fn send_write(
         &mut self,
         (from, time): (usize, u64),
@@ -50,27 +50,15 @@ impl Board {
         by: Origin,
     ) -> Option<u64> {
         let place = self.layout.place(address, item.size.into())?;
-        Some(self.send_write_to((from, time), (address, place), item, tag, by))
-    }
-
-    /// The same, for an address that has been decoded.
-    #[inline(always)]
-    pub(super) fn send_write_to(
-        &mut self,
-        (from, time): (usize, u64),
-        (address, place): (u32, Place),
-        Item { size, value }: Item,
-        tag: Tag,
-        by: Origin,
-    ) -> u64 {
-        self.emit(Event::Sent { by, address, len: size.into() });
         let sender = match by.agent {
             Agent::Core(_) => Sender::Core,
             Agent::Dma(node, _) if usize::from(node) == from => Sender::Dma,
             _ => Sender::Reply,
         };
+        let Item { size, value } = item;
         let flight = |to| Flight { sender, from, to, time, size };
-        match place {
+        self.emit(Event::Sent { by, address, len: size.into() });
+        Some(match place {
             Place::Sram { node, offset } | Place::Register { node, offset } => {
                 self.send(flight(node), Message::Write { offset, size, value, tag, by })
             }
@@ -79,20 +67,27 @@ impl Board {
                 self.write_external(address, &value.to_le_bytes()[..size.into()], by);
                 self.network.mesh.write_external(flight(from), address)
             }
-        }
+        })
+    }
+
+    /// [`Board::send_write`] for a plain write to a core's memory, of which there are very many.
+    #[inline(always)]
+    pub(super) fn send_plain(&mut self, flight: Flight, address: u32, value: u64, by: Origin) -> u64 {
+        let (offset, size) = (address & OFFSET_MASK, flight.size);
+        self.emit(Event::Sent { by, address, len: size.into() });
+        self.send(flight, Message::Write { offset, size, value, tag: Tag::Plain, by })
     }
 
     /// Sends a store from the outbox of `node`, as its request would have been. Returns when the
     /// core is free again.
-    #[inline]
+    #[inline(always)]
     pub(super) fn send_posted_store(&mut self, node: usize, store: Posted) -> u64 {
         let Posted { cycle, value, address, pc, size } = store;
         self.hand_over_steps(node, |step| step.cycle <= cycle);
         let by = Origin { agent: Agent::Core(node as u16), pc, cycle };
         let to = self.layout.node(address >> 20).expect("only stores to cores are posted");
-        let place = Place::Sram { node: to, offset: address & OFFSET_MASK };
-        let item = Item { size: size as u8, value };
-        self.send_write_to((node, cycle), (address, place), item, Tag::Plain, by)
+        let flight = Flight { sender: Sender::Core, from: node, to, time: cycle, size: size as u8 };
+        self.send_plain(flight, address, value, by)
     }
 
     /// Sends a store to every other node that listens for the id in `address`.

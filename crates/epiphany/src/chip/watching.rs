@@ -23,7 +23,7 @@ impl Board {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub(super) fn emit(&self, event: Event) {
         if self.watchers.is_some() {
             self.tell_watchers(event);
@@ -85,8 +85,15 @@ impl Board {
     ///
     /// This happens only at events and at fixed cycles, so the checker sees all steps and events in
     /// one order, however far the cores have run.
-    #[inline]
+    #[inline(always)]
     pub(super) fn hand_over_steps(&self, node: usize, passed: impl Fn(&Step) -> bool) {
+        if self.keeps_logs() {
+            self.hand_over(node, passed);
+        }
+    }
+
+    #[inline(never)]
+    fn hand_over(&self, node: usize, passed: impl Fn(&Step) -> bool) {
         if let (Some(watchers), Some(log)) = (&self.watchers, &self.tiles[node].core.log) {
             let done = &self.steps_handed_over[node];
             let rest = log.get(done.get()..).unwrap_or_default();

@@ -20,7 +20,7 @@ pub(crate) use outbox::{Outbox, Posted};
 pub(crate) use poll::Polls;
 use spin::Spin;
 pub(crate) use tally::{Cause, Tally};
-pub(crate) use undo::UndoLog;
+pub(crate) use undo::{Tracking, UndoLog};
 pub(crate) use view::{FetchBuffer, View};
 
 use crate::{

@@ -7,7 +7,7 @@
 use super::{
     Core, FetchBuffer, Rules, View,
     interpreter::{self, Flow, NearMemory, Request},
-    view::{item_mask, may_store},
+    view::may_store,
 };
 use crate::{
     cpu::{
@@ -17,6 +17,7 @@ use crate::{
     },
     isa::Op,
     layout::OFFSET_MASK,
+    memory::item_mask,
 };
 
 /// The most instructions of a trial run, and the most 8-byte lines that it may store to.
@@ -64,8 +65,17 @@ impl Footprint {
         (self.lines, self.pages) = (self.lines | item.lines, self.pages | item.pages);
     }
 
+    /// [`Footprint::touches`] for what lies within one 8-byte line.
+    #[inline(always)]
+    pub fn holds(&self, address: u32) -> bool {
+        self.pages.rotate_right(address >> 9) & self.lines.rotate_right(address >> 3) & 1 != 0
+    }
+
     #[inline]
     pub fn touches(&self, address: u32, len: usize) -> bool {
+        if address as usize % 8 + len <= 8 {
+            return self.holds(address);
+        }
         let item = Self::of(address, len);
         self.pages & item.pages != 0 && self.lines & item.lines != 0
     }

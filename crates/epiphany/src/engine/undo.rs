@@ -10,10 +10,23 @@ pub(crate) struct Replaced {
     pub word: u32,
 }
 
+/// What a core keeps of its accesses. Code is translated for each separately.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(crate) enum Tracking {
+    /// Nothing, for a core that has never run ahead. One with flat memory never does.
+    #[default]
+    Off,
+    /// The undo log.
+    Stores,
+    /// That, and the memory's [`Stamps`].
+    Stamps,
+}
+
 #[derive(Default)]
 pub(crate) struct UndoLog {
-    /// What the core's loads and stores leave in the memory's [`Stamps`]. It is the number of the
-    /// slice that is running, or 0 for instructions that will not be undone.
+    pub tracking: Tracking,
+    /// What the core's loads and stores leave in the stamps. It is the number of the slice that is
+    /// running, or 0 for instructions that will not be undone.
     pub stamp: u8,
     pub entries: Vec<Replaced>,
 }
@@ -22,7 +35,11 @@ impl UndoLog {
     /// Call this before the core stores an aligned item in `local`.
     #[inline]
     pub(super) fn note_store(&mut self, local: &Ram, address: u32, size: u8) {
-        local.stamp(Stamps::Stores, address, size, self.stamp);
+        match self.tracking {
+            Tracking::Off => return,
+            Tracking::Stores => {}
+            Tracking::Stamps => local.stamp(Stamps::Stores, address, size, self.stamp),
+        }
         for address in (address & !3..address + u32::from(size)).step_by(4) {
             self.entries.push(Replaced { address, word: local.load(address, 4) as u32 });
         }

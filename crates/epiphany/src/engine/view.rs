@@ -2,11 +2,11 @@
 
 use std::sync::Arc;
 
-use super::{Outbox, UndoLog, interpreter::NearMemory};
+use super::{Outbox, Tracking, UndoLog, interpreter::NearMemory};
 use crate::{
     cpu::Cpu,
     isa,
-    memory::{Ram, Stamps, mark},
+    memory::{Ram, Stamps, item_mask, mark},
 };
 
 /// The lines of code most recently fetched through the mesh.
@@ -51,16 +51,15 @@ pub(crate) struct View {
     /// Whether a store has changed translated code.
     pub code_changed: bool,
     pub outbox: Outbox,
-    /// Kept from the first time that the core runs ahead, which one with flat memory never does.
-    pub undo: Option<UndoLog>,
+    pub undo: UndoLog,
     /// The addresses of the debugger's breakpoints, in order. No translation holds one.
     pub breakpoints: Arc<[u32]>,
 }
 
 impl View {
     pub fn new(local: Ram, flat: Option<Ram>, outbox: Outbox) -> Self {
-        let (fetched, breakpoints) = Default::default();
-        Self { local, flat, fetched, code_changed: false, outbox, undo: None, breakpoints }
+        let (fetched, undo, breakpoints) = Default::default();
+        Self { local, flat, fetched, code_changed: false, outbox, undo, breakpoints }
     }
 
     #[inline]
@@ -71,8 +70,8 @@ impl View {
     /// Notes that what the core does depends on these bytes of near memory.
     #[inline]
     pub fn note_load(&self, address: u32, len: u8) {
-        if let Some(undo) = &self.undo {
-            self.local.stamp(Stamps::Loads, address, len, undo.stamp);
+        if self.undo.tracking == Tracking::Stamps {
+            self.local.stamp(Stamps::Loads, address, len, self.undo.stamp);
         }
     }
 
@@ -127,12 +126,6 @@ pub(super) fn may_store(marks: u8, old: u64, new: u64) -> bool {
     marks & mark::PROTECTED == 0 && (marks & mark::WATCHED == 0 || old == new)
 }
 
-/// The bits of an item of `size` bytes.
-#[inline]
-pub(crate) fn item_mask(size: u8) -> u64 {
-    u64::MAX >> (64 - 8 * u32::from(size))
-}
-
 impl NearMemory for View {
     #[inline]
     fn load(&mut self, address: u32, size: u8) -> Option<u64> {
@@ -153,9 +146,7 @@ impl NearMemory for View {
             }
             self.code_changed |= old != new;
         }
-        if let Some(undo) = &mut self.undo {
-            undo.note_store(&self.local, address, size);
-        }
+        self.undo.note_store(&self.local, address, size);
         self.near(address, size.into()).inspect(|ram| ram.store(address, size, value)).is_some()
     }
 

@@ -89,14 +89,50 @@ impl Side {
     pub const ALL: [Self; PORTS] = [Self::West, Self::East, Self::North, Self::South, Self::Core];
 }
 
-/// The ticks from which a node's links on one mesh are free.
+/// The ticks from which a node's links on one mesh are free. It fills one line of the host's cache.
 #[derive(Clone, Copy, Default)]
+#[repr(align(64))]
 struct Router {
     /// By the side on which the next router is entered.
     links: [u64; PORTS],
     /// The way from the node into its router: for DMA, and for the core's stores.
     entry: u64,
     stores: u64,
+}
+
+/// The way from one node to another: along the row, and then along the column.
+#[derive(Clone, Copy)]
+struct Route {
+    from: usize,
+    /// The hops each way, which are negative for west and north.
+    east: isize,
+    south: isize,
+    cols: usize,
+}
+
+impl Route {
+    #[inline(always)]
+    fn hops(self) -> u64 {
+        (self.east.unsigned_abs() + self.south.unsigned_abs()) as u64
+    }
+
+    /// Visits each router's node, with the side on which the next is entered.
+    #[inline(always)]
+    fn follow(self, mut visit: impl FnMut(usize, Side)) {
+        let (mut node, turn) = (self.from, self.from.wrapping_add_signed(self.east));
+        let side = if self.east > 0 { Side::West } else { Side::East };
+        while node != turn {
+            visit(node, side);
+            node = node.wrapping_add_signed(self.east.signum());
+        }
+        let end = turn.wrapping_add_signed(self.south * self.cols as isize);
+        let side = if self.south > 0 { Side::North } else { Side::South };
+        while node != end {
+            visit(node, side);
+            node = node.wrapping_add_signed(self.south.signum() * self.cols as isize);
+        }
+        visit(node, Side::Core);
+    }
 }
 
 pub(in crate::chip) struct Mesh {
@@ -108,7 +144,7 @@ pub(in crate::chip) struct Mesh {
     pub read_interval: u64,
     pub(super) cols: usize,
     /// The row and column of each node.
-    positions: Vec<[u8; 2]>,
+    positions: Vec<[i16; 2]>,
     /// For each mesh and node.
     routers: [Vec<Router>; 3],
     write_latency: u64,
@@ -138,7 +174,7 @@ impl Mesh {
             perturbation: Perturbation::new(machine, options.perturb)?,
             read_interval: cycles("mesh.read_interval")?,
             cols,
-            positions: (0..nodes).map(|node| [(node / cols) as u8, (node % cols) as u8]).collect(),
+            positions: (0..nodes).map(|node| [(node / cols) as i16, (node % cols) as i16]).collect(),
             routers: std::array::from_fn(|_| vec![Router::default(); nodes]),
             write_latency: cycles("mesh.write_latency")?,
             read_latency: cycles("mesh.read_latency")?,
@@ -151,12 +187,11 @@ impl Mesh {
 
     #[inline]
     fn hops(&self, from: usize, to: usize) -> u64 {
-        let ([row, col], [last_row, last_col]) = (self.positions[from], self.positions[to]);
-        u64::from(row.abs_diff(last_row) + col.abs_diff(last_col))
+        self.route(from, to).hops()
     }
 
     fn east_edge(&self, node: usize) -> usize {
-        node - usize::from(self.positions[node][1]) + self.cols - 1
+        node - self.positions[node][1] as usize + self.cols - 1
     }
 
     /// When something happens that is due at `time`.
@@ -176,30 +211,44 @@ impl Mesh {
     pub fn write(&mut self, flight: Flight, now: u64) -> Passage {
         let Flight { sender, from, to, time, .. } = flight;
         let booked = if sender == Sender::Dma { time.min(now) } else { time };
-        let Passage { sent, arrival } =
-            self.book(Plane::Write, Flight { time: booked, ..flight }, 1);
-        let arrival = (arrival + self.write_latency).max(time + self.quiet_write(from, to));
+        let (tick, hops) = self.book(Plane::Write, Flight { time: booked, ..flight }, 1);
+        let arrival = whole_cycles(tick.max(time * TICKS) + hops * self.hop, from, to);
         Passage {
-            sent: sent.max(time),
-            arrival: self.perturbed(Delayed::Writes(from, to), arrival),
+            sent: self.release(tick, hops, 1).max(time),
+            arrival: self.perturbed(Delayed::Writes(from, to), arrival + self.write_latency),
+        }
+    }
+
+    /// The cycle from which the queues on a route can absorb a transaction that sets out at `tick`.
+    #[inline(always)]
+    fn release(&self, tick: u64, hops: u64, interval: u64) -> u64 {
+        (tick / TICKS).saturating_sub((hops + self.queue) * interval)
+    }
+
+    /// The journey of a transaction that is booked as it sets out, without the latencies at its ends.
+    #[inline(always)]
+    fn travel(&mut self, plane: Plane, flight: Flight, interval: u64) -> Passage {
+        let (tick, hops) = self.book(plane, flight, interval);
+        Passage {
+            sent: self.release(tick, hops, interval).max(flight.time),
+            arrival: whole_cycles(tick + hops * self.hop, flight.from, flight.to),
         }
     }
 
     /// Sends a read request.
     #[inline]
     pub fn read(&mut self, flight: Flight) -> Passage {
-        let Passage { sent, arrival } = self.book(Plane::Read, flight, self.read_interval);
+        let Passage { sent, arrival } = self.travel(Plane::Read, flight, self.read_interval);
         let route = Delayed::Reads(flight.from, flight.to);
         Passage { sent, arrival: self.perturbed(route, arrival + self.read_latency) }
     }
 
-    /// Books a route whose links take `interval` cycles for a transaction.
+    /// Books a route whose links take `interval` cycles for a transaction. Returns the tick at
+    /// which all of them are free for it, and the hops.
     #[inline(always)]
-    fn book(&mut self, plane: Plane, flight: Flight, interval: u64) -> Passage {
-        let Flight { sender, from, to, time, size } = flight;
-        let ([row, col], [last_row, last_col]) = (self.positions[from], self.positions[to]);
-        let (cols, routers) = (self.cols, &mut self.routers[plane as usize][..]);
-        let (busy, start) = (interval * TICKS, &mut routers[from]);
+    fn book(&mut self, plane: Plane, flight: Flight, interval: u64) -> (u64, u64) {
+        let Flight { sender, from, to, time, .. } = flight;
+        let (busy, start) = (interval * TICKS, &mut self.routers[plane as usize][from]);
         let mut tick = time * TICKS;
         if sender == Sender::Dma {
             tick = tick.max(start.entry);
@@ -208,45 +257,50 @@ impl Mesh {
             start.stores = tick + self.store_interval;
         }
         start.entry = start.entry.max(tick) + busy;
-
-        let mut crossings = self.crossings.as_mut().filter(|_| plane == Plane::Write);
-        let mut loads = self.loads.as_mut().map(|loads| &mut loads[plane as usize]);
+        if self.crossings.is_some() || self.loads.is_some() {
+            self.note_route(plane, flight, interval, tick);
+        }
         // DMA's links stay booked for its wait in the node, so that no later store overtakes it.
         let booked = if sender == Sender::Dma { tick } else { time * TICKS };
-        // Along the row and then the column: the step to the next router, and its side that is entered.
-        let across = if col < last_col { (1, Side::West) } else { (-1, Side::East) };
-        let stride = cols as isize;
-        let down = if row < last_row { (stride, Side::North) } else { (-stride, Side::South) };
-        let turn = u64::from(col.abs_diff(last_col));
-        let hops = turn + u64::from(row.abs_diff(last_row));
-        let (mut node, mut side) = (from, Side::Core);
-        for hop in 0..hops + 1 {
-            let onward = if hop < turn { across } else { down };
-            let (step, port) = if hop < hops { onward } else { (0, Side::Core) };
-            let link = &mut routers[node].links[port as usize];
-            if let Some(crossings) = &mut crossings {
-                let waited = link.saturating_sub(tick) / TICKS;
-                crossings.push(Crossing { node, from: side, waited });
+        let (route, routers) = (self.route(from, to), &mut self.routers[plane as usize][..]);
+        route.follow(
+            #[inline(always)]
+            |node, port| {
+                let link = &mut routers[node].links[port as usize];
+                (tick, *link) = (tick.max(*link), booked.max(*link) + busy);
+            },
+        );
+        (tick, route.hops())
+    }
+
+    /// Tells the monitors and the profile of a transaction that is ready to set out at `tick`.
+    #[inline(never)]
+    fn note_route(&mut self, plane: Plane, flight: Flight, interval: u64, mut tick: u64) {
+        let bytes = if plane == Plane::Read { 0 } else { flight.size.into() };
+        let mut from = Side::Core;
+        self.route(flight.from, flight.to).follow(|node, port| {
+            if let Some(crossings) = self.crossings.as_mut().filter(|_| plane == Plane::Write) {
+                let free = self.routers[plane as usize][node].links[port as usize];
+                crossings.push(Crossing { node, from, waited: free.saturating_sub(tick) / TICKS });
+                (tick, from) = (tick.max(free), port);
             }
-            if let Some(loads) = &mut loads {
-                let bytes = if plane == Plane::Read { 0 } else { size.into() };
-                loads[node][port as usize].add(bytes, interval);
+            if let Some(loads) = &mut self.loads {
+                loads[plane as usize][node][port as usize].add(bytes, interval);
             }
-            tick = tick.max(*link);
-            *link = booked.max(*link) + busy;
-            (node, side) = (node.wrapping_add_signed(step), port);
-        }
-        let (waited, absorbed) = (tick / TICKS - time, (hops + self.queue) * interval);
-        Passage {
-            sent: time + waited.saturating_sub(absorbed),
-            arrival: whole_cycles(tick + hops * self.hop, from, to),
-        }
+        });
+    }
+
+    #[inline(always)]
+    fn route(&self, from: usize, to: usize) -> Route {
+        let ([row, col], [last_row, last_col]) = (self.positions[from], self.positions[to]);
+        let [east, south] = [last_col - col, last_row - row].map(isize::from);
+        Route { from, east, south, cols: self.cols }
     }
 
     /// Takes a transaction to the link.
     fn reach_link(&mut self, flight: Flight) -> Passage {
         let to_edge = Flight { to: self.east_edge(flight.from), ..flight };
-        let Passage { sent, arrival } = self.book(Plane::OffChip, to_edge, 1);
+        let Passage { sent, arrival } = self.travel(Plane::OffChip, to_edge, 1);
         Passage { sent, arrival: arrival + self.write_latency }
     }
 

@@ -13,7 +13,7 @@ type Addressed = (u16, Message);
 
 /// A calendar queue.
 pub(in crate::chip) struct Queue {
-    /// By the cycle of arrival, going round, with a bit for each list that is not empty.
+    /// By the cycle of arrival, going round, with a bit for each list that is not all taken.
     slots: [Vec<Addressed>; SLOTS as usize],
     occupied: u64,
     /// How many messages of the earliest list have been taken.
@@ -22,6 +22,7 @@ pub(in crate::chip) struct Queue {
     /// before any in `slots` that arrives with it.
     distant: BTreeMap<(u64, u64), Addressed>,
     serial: u64,
+    last_distant: Option<Addressed>,
     /// The earliest arrivals in `slots` and in `distant`.
     earliest: [u64; 2],
 }
@@ -29,7 +30,7 @@ pub(in crate::chip) struct Queue {
 impl Default for Queue {
     fn default() -> Self {
         let (slots, distant) = (std::array::from_fn(|_| Vec::new()), BTreeMap::new());
-        Self { slots, occupied: 0, taken: 0, distant, serial: 0, earliest: [NEVER; 2] }
+        Self { slots, occupied: 0, taken: 0, distant, serial: 0, last_distant: None, earliest: [NEVER; 2] }
     }
 }
 
@@ -43,7 +44,11 @@ impl Queue {
     #[inline(always)]
     pub fn push(&mut self, now: u64, arrival: u64, node: usize, message: Message) {
         if arrival - now < SLOTS {
-            self.slots[(arrival % SLOTS) as usize].push((node as u16, message));
+            let slot = &mut self.slots[(arrival % SLOTS) as usize];
+            if self.occupied >> (arrival % SLOTS) & 1 == 0 {
+                slot.clear();
+            }
+            slot.push((node as u16, message));
             self.occupied |= 1 << (arrival % SLOTS);
             self.earliest[0] = self.earliest[0].min(arrival);
         } else {
@@ -59,38 +64,35 @@ impl Queue {
 
     /// Takes the next message, of which there must be one.
     #[inline(always)]
-    pub fn pop(&mut self) -> (usize, Message) {
+    pub fn pop(&mut self) -> &Addressed {
         let [near, far] = self.earliest;
-        let (node, message) = if far <= near {
-            self.pop_distant()
-        } else {
-            let slot = &mut self.slots[(near % SLOTS) as usize];
-            let next = slot[self.taken];
-            self.taken += 1;
-            if self.taken == slot.len() {
-                slot.clear();
-                (self.taken, self.occupied) = (0, self.occupied & !(1 << (near % SLOTS)));
-                let wait = self.occupied.rotate_right((near % SLOTS) as u32).trailing_zeros();
-                self.earliest[0] = if self.occupied == 0 { NEVER } else { near + u64::from(wait) };
-            }
-            next
-        };
-        (node.into(), message)
+        if far <= near {
+            return self.pop_distant();
+        }
+        let (slot, index) = (&self.slots[(near % SLOTS) as usize], self.taken);
+        self.taken += 1;
+        if self.taken == slot.len() {
+            (self.taken, self.occupied) = (0, self.occupied & !(1 << (near % SLOTS)));
+            let wait = self.occupied.rotate_right((near % SLOTS) as u32).trailing_zeros();
+            self.earliest[0] = if self.occupied == 0 { NEVER } else { near + u64::from(wait) };
+        }
+        &slot[index]
     }
 
-    fn pop_distant(&mut self) -> Addressed {
+    fn pop_distant(&mut self) -> &Addressed {
         let (_, message) = self.distant.pop_first().expect("a message is on its way");
         self.earliest[1] = self.distant.first_key_value().map_or(NEVER, |(key, _)| key.0);
-        message
+        self.last_distant.insert(message)
     }
 
     /// Drops the replies to the loads of `node`, at cycle `now`.
     pub fn drop_replies(&mut self, now: u64, node: usize) {
         let mut all = Vec::new();
         while self.next_arrival() != NEVER {
-            all.push((self.next_arrival(), self.pop()));
+            all.push((self.next_arrival(), *self.pop()));
         }
         for (arrival, (to, message)) in all {
+            let to = usize::from(to);
             if to != node || !matches!(message, Message::Reply(_)) {
                 self.push(now, arrival, to, message);
             }
@@ -116,7 +118,7 @@ mod tests {
             }
             let (arrival, first) = plain.remove(0);
             assert_eq!(queue.next_arrival(), arrival);
-            assert!(matches!(queue.pop(), (0, Message::Reply(got)) if got == first));
+            assert!(matches!(queue.pop(), &(0, Message::Reply(got)) if got == first));
             now = arrival;
         }
     }

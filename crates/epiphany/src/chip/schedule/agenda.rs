@@ -4,8 +4,9 @@ use crate::chip::NEVER;
 
 const NODE_BITS: u32 = 12;
 const TIME_SHIFT: u32 = NODE_BITS + 2;
+const TREE: usize = 2 << NODE_BITS;
 /// Simulated time ends here, after 21 days at 600 MHz.
-pub(in crate::chip) const END_OF_TIME: u64 = (u64::MAX >> TIME_SHIFT) - 1;
+pub(in crate::chip) const END_OF_TIME: u64 = (u64::MAX >> TIME_SHIFT) - 2;
 
 /// What an event is. Within a cycle, they come in this order.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -59,30 +60,30 @@ impl Moment {
     /// The first cycle in which the core of `node` has not acted before this moment.
     #[inline]
     pub fn horizon(self, node: usize) -> u64 {
-        let place_in_cycle = self.0 % (1 << TIME_SHIFT);
-        self.cycle() + u64::from(place_in_cycle > (Kind::Core as u64) << NODE_BITS | node as u64)
+        // This carries into the cycle if the moment lies after the core's place in it.
+        let rest_of_cycle = (1 << TIME_SHIFT) - 1 - ((Kind::Core as u64) << NODE_BITS) - node as u64;
+        (self.0 + rest_of_cycle) >> TIME_SHIFT
     }
 }
 
 /// A tournament tree over the next moments of all nodes, for one kind of event.
 pub(in crate::chip) struct Agenda {
     kind: Kind,
-    /// Entry 1 is the root, and the second half are the leaves.
-    tree: Vec<Moment>,
+    /// Entry 1 is the root, and the leaves start at `leaves`. There is room for the largest mesh,
+    /// so that an index needs no check.
+    tree: Box<[Moment; TREE]>,
+    leaves: usize,
 }
 
 impl Agenda {
     pub fn new(kind: Kind, nodes: usize) -> Self {
-        Self { kind, tree: vec![Moment::NEVER; 2 * nodes.next_power_of_two()] }
+        Self { kind, tree: Box::new([Moment::NEVER; TREE]), leaves: nodes.next_power_of_two() }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn set(&mut self, node: usize, cycle: u64) {
-        let mut index = self.tree.len() / 2 + node;
+        let mut index = (self.leaves + node) % TREE;
         let mut moment = Moment::new(cycle, self.kind, node);
-        if self.tree[index] == moment {
-            return;
-        }
         while index > 1 {
             self.tree[index] = moment;
             moment = moment.min(self.tree[index ^ 1]);
@@ -99,7 +100,7 @@ impl Agenda {
     /// The earliest moment of any node but `node`.
     #[inline]
     pub fn first_except(&self, node: usize) -> Moment {
-        let (mut index, mut moment) = (self.tree.len() / 2 + node, Moment::NEVER);
+        let (mut index, mut moment) = ((self.leaves + node) % TREE, Moment::NEVER);
         while index > 1 {
             moment = moment.min(self.tree[index ^ 1]);
             index /= 2;

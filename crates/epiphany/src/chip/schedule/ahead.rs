@@ -86,7 +86,7 @@ impl Board {
         while let Some(moment) = self.next_event()? {
             let node = moment.node();
             match moment.kind() {
-                Kind::Arrival => self.deliver_next(),
+                Kind::Arrival => self.deliver_all(moment.cycle()),
                 Kind::Dma => self.step_dma(node)?,
                 Kind::Core => match self.tiles[node].core.view.outbox.next().copied() {
                     Some(store) => self.send_posted(node, store),
@@ -99,9 +99,17 @@ impl Board {
         Ok(None)
     }
 
+    /// Delivers the messages of this cycle, which come before all else in it.
+    #[inline(never)]
+    fn deliver_all(&mut self, cycle: u64) {
+        while self.network.in_flight.next_arrival() == cycle {
+            self.deliver_next();
+        }
+    }
+
     /// Sends the next store in a core's outbox. The core has run on as if that were all, so if
     /// there is more to it, the core goes back to where the reference has it.
-    #[inline]
+    #[inline(always)]
     fn send_posted(&mut self, node: usize, store: Posted) {
         let now = self.scheduler.now();
         if self.tiles[node].far_polls.is_due_at_store() {
@@ -109,20 +117,21 @@ impl Board {
         }
         let sent = self.send_posted_store(node, store);
         if sent == now {
-            self.tiles[node].core.view.outbox.pop();
-        } else {
-            self.roll_back(node, now + 1);
             let tile = &mut self.tiles[node];
-            if let State::Requesting(Request::Store { .. }) = tile.state {
-                tile.state = State::Ready;
-            }
-            self.finish_store(node, now, sent);
+            tile.core.view.outbox.pop();
+            return self.scheduler.cores.set(node, tile.core_time());
         }
+        self.roll_back(node, now + 1);
+        let tile = &mut self.tiles[node];
+        if let State::Requesting(Request::Store { .. }) = tile.state {
+            tile.state = State::Ready;
+        }
+        self.finish_store(node, now, sent);
         self.reschedule_core(node);
     }
 
     /// Runs the core of `node`, whose moment has come.
-    #[inline]
+    #[inline(never)]
     fn run_core(&mut self, node: usize) {
         let (now, tile) = (self.scheduler.now(), &self.tiles[node]);
         // A core that has always been alone has nothing to undo, and is quicker for not keeping

@@ -21,6 +21,7 @@
 //!    things, because a trial run stamps what it reads too.
 //! 3. A write from outside to a word that no unfinished slice has stamped commutes with those
 //!    slices, and so does a read of a word that they have not stored to. Such an access goes ahead.
+//!    A slice that keeps no stamps counts as having used every word.
 //! 4. Any other event that touches the tile first *settles* it: the tile goes back to its
 //!    checkpoint, and runs again up to the event's moment. By 2 and 3 it repeats itself, so the
 //!    stores that have left already are the ones that it makes again, and it drops them.
@@ -103,7 +104,7 @@ impl Scheduler {
     }
 
     /// The same for its DMA.
-    #[inline]
+    #[inline(always)]
     pub fn reschedule_dma(&mut self, tile: &Tile) {
         self.channels.set(tile.node, tile.dma[0].time.min(tile.dma[1].time));
     }

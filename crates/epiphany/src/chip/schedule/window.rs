@@ -2,7 +2,7 @@
 
 /// A slice costs about as much as running `SCALE * SCALE` cycles, and a rollback loses about one
 /// slice. The best length is then `SCALE` times the root of the time between rollbacks.
-const SCALE: u64 = 16;
+const SCALE: u64 = 32;
 /// The time between rollbacks that is assumed at first.
 const FIRST_PERIOD: u64 = 1 << 12;
 /// After the mesh has held a core up, this many of its stores must pass freely before it runs past
@@ -12,7 +12,8 @@ const CAUTIOUS_STORES: u32 = 16;
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Window {
     last_rollback: u64,
-    /// A running mean of the cycles between rollbacks.
+    /// About the longest recent time between rollbacks. They come in bunches, and the slices of
+    /// the calm between those are what counts.
     period: u64,
     cautious_stores: u32,
 }
@@ -32,7 +33,7 @@ impl Window {
     }
 
     pub fn rolled_back(&mut self, cycle: u64) {
-        self.period = (3 * self.period + cycle.saturating_sub(self.last_rollback)) / 4;
+        self.period = cycle.saturating_sub(self.last_rollback).max(self.period - self.period / 8);
         self.last_rollback = cycle;
     }
 

@@ -66,19 +66,15 @@ impl Banks {
         self.batch >= BATCH
     }
 
-    /// The same for a read by DMA.
-    #[inline]
-    pub fn count_dma(&mut self, offset: u32) -> bool {
-        self.batch += u64::from(self.at(offset).is_some());
-        self.batch >= BATCH
-    }
-
-    /// Books a bank for a read by DMA in cycle `now`, and returns the cycle by which it is done.
-    #[inline]
-    pub fn book(&mut self, offset: u32, now: u64) -> u64 {
-        let Some(bank) = self.at(offset) else { return now };
+    /// Books a bank for a read by DMA in cycle `now`. Returns the cycle by which it is done, and
+    /// whether a sample is due.
+    #[inline(always)]
+    pub fn book(&mut self, offset: u32, now: u64) -> (u64, bool) {
+        let Some(bank) = self.at(offset) else { return (now, false) };
         bank.free = bank.free.max(now * TICKS) + TICKS + bank.delay;
-        bank.free / TICKS
+        let done = bank.free / TICKS;
+        self.batch += 1;
+        (done, self.batch >= BATCH)
     }
 
     /// Forgets the last sample, when the core has set off DMA and so is doing something else.

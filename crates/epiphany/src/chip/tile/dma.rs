@@ -65,7 +65,7 @@ pub(in crate::chip) enum Action {
 
 impl Action {
     /// The first of `both` channels that is due at `now`, and what it does.
-    #[inline]
+    #[inline(always)]
     pub fn due(both: &mut [Channel; 2], now: u64) -> (usize, Self) {
         let channel = usize::from(both[0].time > now);
         let action = match both[channel].phase {
@@ -169,6 +169,21 @@ impl Channel {
             let shifted = self.has(1 << (SHIFTS + 2 * u32::from(outer) + side));
             ((both >> (16 * side)) as i16 as u32) << if shifted { 16 } else { 0 }
         })
+    }
+
+    /// Whether its next item is followed by another of the same row, at a stride that is not shifted.
+    #[inline(always)]
+    pub fn is_within_row(&self) -> bool {
+        self.registers[COUNT] & 0xFFFF > 1 && !self.has(3 << SHIFTS)
+    }
+
+    /// [`Channel::step`] for such an item.
+    #[inline(always)]
+    pub fn step_within_row(&mut self) {
+        let [_, strides, count, source, destination, ..] = &mut self.registers;
+        *source = source.wrapping_add(*strides as i16 as u32);
+        *destination = destination.wrapping_add((*strides as i32 >> 16) as u32);
+        *count -= 1;
     }
 
     /// Steps the addresses and counts past one item. Returns whether it was the last.

@@ -34,6 +34,7 @@ use crate::{
 const PROTECTION_FAULT: u32 = 1 << 2;
 
 #[derive(Clone, Copy, Debug)]
+#[repr(u8)]
 pub(super) enum State {
     /// Executing, or idle.
     Ready,
@@ -112,11 +113,13 @@ impl Tile {
     }
 
     /// When the core next has something to do.
-    #[inline]
+    #[inline(always)]
     pub fn core_time(&self) -> u64 {
-        if let Some(store) = self.core.view.outbox.next() {
-            return store.cycle;
-        }
+        self.core.view.outbox.next().map_or_else(|| self.time_without_outbox(), |store| store.cycle)
+    }
+
+    #[inline]
+    fn time_without_outbox(&self) -> u64 {
         let cpu = &self.core.cpu;
         match self.state {
             State::Requesting(_) => cpu.cycle,
@@ -203,16 +206,24 @@ impl Tile {
 
     /// Whether a write to these bytes at `horizon` could matter to the core, or to what it has done
     /// since. Its marks are another reason.
-    #[inline(always)]
+    #[inline]
     pub fn feels_write(&self, offset: u32, len: usize, horizon: u64) -> bool {
         self.waits_on(offset, len)
             || self.has_used(&[Stamps::Loads, Stamps::Stores], offset, len, horizon)
     }
 
     /// Whether these bytes of the memory may not be as they were at `horizon`.
-    #[inline(always)]
+    #[inline]
     pub fn may_have_changed(&self, offset: u32, len: usize, horizon: u64) -> bool {
         self.keeps_changing(offset, len) || self.has_used(&[Stamps::Stores], offset, len, horizon)
+    }
+
+    /// Whether the core is neither ahead of `horizon` nor parked on the aligned item at `offset`, so
+    /// that the item can be read or written with no more thought.
+    #[inline(always)]
+    pub fn ignores(&self, offset: u32, horizon: u64) -> bool {
+        !self.is_ahead(horizon)
+            && !matches!(&self.state, State::Parked(it) if it.spin.footprint.holds(offset))
     }
 
     /// Writes to the memory from outside. Returns whether a parked core elsewhere was watching.

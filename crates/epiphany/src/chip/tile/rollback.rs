@@ -3,15 +3,20 @@
 //! The [scheduler](crate::chip::schedule) argues why that changes no result. A *horizon* is the
 //! first cycle whose instructions the core has yet to begin in the reference.
 
+use std::cell::Cell;
+
 use super::{State, Tile};
 use crate::{
     cpu::{Cpu, registers::status},
-    engine::{Engine, FetchBuffer, Limits, Polls, UndoLog},
+    engine::{Engine, FetchBuffer, Limits, Polls, Tracking},
     memory::Stamps,
 };
 
-/// The most slices of one core that may yet be rolled back.
+/// The most slices of one core that may yet be rolled back: a first and a last.
 const MAX_SLICES: usize = 2;
+/// Stamps slow a core down, so it keeps them only for this many cycles after its memory was last
+/// accessed from outside in its past. Without them, any such access rolls it back.
+const STAMPED_CYCLES: u64 = 1 << 12;
 
 /// The checkpoint from which a slice began, and how far it went.
 struct Slice {
@@ -26,6 +31,7 @@ struct Slice {
     steps: usize,
     posted: u64,
     limits: Limits,
+    /// Its number, or 0 if it has left no stamps and so may have used any word.
     stamp: u8,
     /// All its instructions began, and all its stores set out, before this cycle.
     until: u64,
@@ -35,9 +41,11 @@ struct Slice {
 pub(super) struct History {
     /// The `until` of the last slice, or 0.
     until: u64,
-    /// Oldest first. Their stamps rise, and all others in the memory are lower.
+    /// Oldest first. Any stamp in the memory that is as high as one of theirs was left by them.
     slices: Vec<Slice>,
     last_stamp: u8,
+    /// Slices that begin before this cycle leave stamps.
+    stamps_until: Cell<u64>,
 }
 
 impl History {
@@ -51,7 +59,7 @@ impl History {
 impl Tile {
     #[inline]
     pub fn has_run_ahead(&self) -> bool {
-        self.core.view.undo.is_some()
+        self.core.view.undo.tracking != Tracking::Off
     }
 
     /// Whether the core may have begun an instruction at or after `horizon`.
@@ -60,7 +68,7 @@ impl Tile {
         self.history.until > horizon
     }
 
-    /// Whether a slice that is not over by `horizon` has stamped any of these bytes.
+    /// Whether a slice that is not over by `horizon` may have used any of these bytes.
     #[inline(always)]
     pub(super) fn has_used(
         &self,
@@ -70,7 +78,10 @@ impl Tile {
         horizon: u64,
     ) -> bool {
         self.is_ahead(horizon) && {
-            let oldest = self.history.slices[self.history.first_unfinished(horizon)].stamp;
+            let History { slices, stamps_until, .. } = &self.history;
+            stamps_until.set(horizon + STAMPED_CYCLES);
+            let stamp = |slice: &Slice| if slice.until > horizon { slice.stamp } else { u8::MAX };
+            let oldest = stamp(&slices[0]).min(stamp(&slices[slices.len() - 1]));
             tables.iter().any(|&table| self.memory().latest_stamp(table, offset, len) >= oldest)
         }
     }
@@ -87,20 +98,18 @@ impl Tile {
     pub fn commit(&mut self) {
         self.history.until = 0;
         self.history.slices.clear();
-        if let Some(undo) = &mut self.core.view.undo {
-            undo.entries.clear();
-        }
+        self.core.view.undo.entries.clear();
     }
 
     /// Drops the slices that are over by `horizon`, and says whether another may follow the rest.
     pub fn make_room_for_slice(&mut self, horizon: u64) -> bool {
         let (over, slices) = (self.history.first_unfinished(horizon), &mut self.history.slices);
-        let (Some(kept), Some(undo)) = (slices.get(over), &mut self.core.view.undo) else {
+        let Some(kept) = slices.get(over) else {
             self.commit();
             return true;
         };
         let dropped = kept.replaced;
-        undo.entries.drain(..dropped);
+        self.core.view.undo.entries.drain(..dropped);
         slices.drain(..over);
         slices.iter_mut().for_each(|slice| slice.replaced -= dropped);
         slices.len() < MAX_SLICES && self.history.last_stamp < u8::MAX
@@ -110,15 +119,16 @@ impl Tile {
     #[inline]
     pub fn run_slice(&mut self, engine: &mut Engine, limits: Limits) {
         let (core, history) = (&mut self.core, &mut self.history);
-        if history.last_stamp == u8::MAX {
-            core.view.local.clear_stamps();
-            history.last_stamp = 0;
+        let undo = &mut core.view.undo;
+        undo.tracking = Tracking::Stores;
+        if core.cpu.cycle < history.stamps_until.get() {
+            if history.last_stamp == u8::MAX {
+                core.view.local.clear_stamps();
+                history.last_stamp = 0;
+            }
+            history.last_stamp += 1;
+            (undo.tracking, undo.stamp) = (Tracking::Stamps, history.last_stamp);
         }
-        history.last_stamp += 1;
-        // Code that was translated without the undo log must go.
-        core.view.code_changed |= core.view.undo.is_none();
-        let undo = core.view.undo.get_or_insert_with(UndoLog::default);
-        undo.stamp = history.last_stamp;
         history.slices.push(Slice {
             cpu: core.cpu.clone(),
             fetched: core.view.fetched,
@@ -130,13 +140,13 @@ impl Tile {
             steps: core.log.as_ref().map_or(0, Vec::len),
             posted: core.view.outbox.posted(),
             limits,
-            stamp: history.last_stamp,
+            stamp: undo.stamp,
             until: 0,
         });
         self.execute(engine, limits, None);
         self.history.until = limits.hard.min(self.core.cpu.cycle + 1);
         self.history.slices.last_mut().expect("it has just been added").until = self.history.until;
-        self.core.view.undo.iter_mut().for_each(|undo| undo.stamp = 0);
+        self.core.view.undo.stamp = 0;
     }
 
     /// Takes the core, which must be ahead, back to where the reference has it at `horizon`. A
@@ -167,8 +177,7 @@ impl Tile {
 
     fn restore(&mut self, slice: &Slice) {
         let core = &mut self.core;
-        let undo = core.view.undo.as_mut().expect("a slice keeps an undo log");
-        core.view.code_changed |= undo.undo(&core.view.local, slice.replaced);
+        core.view.code_changed |= core.view.undo.undo(&core.view.local, slice.replaced);
         core.view.code_changed |= core.polls.learnt != slice.polls.learnt;
         core.cpu.clone_from(&slice.cpu);
         (core.view.fetched, core.polls) = (slice.fetched, slice.polls);

@@ -68,7 +68,7 @@ impl Jit {
             code.retain(view, tally.as_deref_mut(), |region| region.suits(view, polls));
         }
         loop {
-            let key = EntryKey::of(&core.cpu);
+            let key = EntryKey::of(core);
             let Some((instance, entry)) = core.code.find(key) else {
                 core.view.near(key.pc, 2)?;
                 self.translator()?.provide(key, core, rules).then_some(())?;

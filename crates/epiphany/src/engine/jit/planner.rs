@@ -91,7 +91,7 @@ impl Planner<'_> {
         let source = Source {
             reads_timers,
             posts: traces.iter().flat_map(|trace| &trace.steps).any(|step| step.goes_far),
-            keeps_undo_log: self.view.undo.is_some(),
+            tracking: root.tracking,
             branches: (traces.iter().flat_map(|trace| &trace.steps))
                 .filter(|step| matches!(step.control, Control::Branch(_)))
                 .map(|step| step.before.pc)
@@ -252,7 +252,8 @@ impl Planner<'_> {
     /// The edge from the branch or jump at `branch` to `to`.
     fn edge(&self, branch: u32, to: Point, scope: &Scope) -> Edge {
         let count = self.profile.count(branch, to.pc);
-        let key = EntryKey { pc: to.pc, hardware_loop: scope.hardware_loop, pipeline: to.pipeline };
+        let (hardware_loop, tracking) = (scope.hardware_loop, self.view.undo.tracking);
+        let key = EntryKey { pc: to.pc, hardware_loop, pipeline: to.pipeline, tracking };
         let wanted = count >= self.min_count && !(self.is_taken_over)(&key);
         Edge {
             to,

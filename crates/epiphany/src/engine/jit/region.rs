@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     cpu::{Cpu, pipeline::Pipeline},
-    engine::{Limits, Polls, Posted, Step, Tally, UndoLog, View, outbox::Targets, undo::Replaced},
+    engine::{Core, Limits, Polls, Posted, Step, Tally, Tracking, View, outbox::Targets, undo::Replaced},
     memory::{Mapping, Ram},
 };
 
@@ -51,12 +51,13 @@ pub(super) struct EntryKey {
     /// LS and LE, while a hardware loop is running.
     pub hardware_loop: Option<(u32, u32)>,
     pub pipeline: Pipeline,
+    pub tracking: Tracking,
 }
 
 impl EntryKey {
-    pub fn of(cpu: &Cpu) -> Self {
+    pub fn of(Core { cpu, view, .. }: &Core) -> Self {
         let hardware_loop = (cpu.lc != 0).then_some((cpu.ls, cpu.le));
-        Self { pc: cpu.pc, hardware_loop, pipeline: cpu.pipeline }
+        Self { pc: cpu.pc, hardware_loop, pipeline: cpu.pipeline, tracking: view.undo.tracking }
     }
 }
 
@@ -83,7 +84,7 @@ pub(super) struct Source {
     pub instructions: Vec<(u32, u8, u32)>,
     pub reads_timers: bool,
     pub posts: bool,
-    pub keeps_undo_log: bool,
+    pub tracking: Tracking,
     /// The addresses of the branches that it takes without the interpreter.
     pub branches: Vec<u32>,
     /// No path without a backward jump takes more cycles than this.
@@ -122,14 +123,12 @@ impl Region {
             .expect("all cores have the same memories")
     }
 
-    /// Whether a core can use this: its memory holds the code that this was made from, this keeps
-    /// its undo log if it has one, and this leaves at its breakpoints and at the polling loops that
-    /// it has learnt.
+    /// Whether a core can use this: its memory holds the code that this was made from, and this
+    /// leaves at its breakpoints and at the polling loops that it has learnt.
     pub fn suits(&self, view: &View, polls: &Polls) -> bool {
         let (ram, Source { instructions, branches, .. }) = (self.memory(view), &self.source);
         let holds = |pc: &u32| instructions.binary_search_by_key(pc, |it| it.0).is_ok();
-        self.source.keeps_undo_log == view.undo.is_some()
-            && instructions.iter().all(|&(pc, len, word)| ram.load(pc, len) as u32 == word)
+        instructions.iter().all(|&(pc, len, word)| ram.load(pc, len) as u32 == word)
             && !view.breakpoints.iter().any(holds)
             && !branches.iter().any(|branch| polls.learnt.contains(branch))
     }
@@ -195,12 +194,9 @@ impl Instance {
         let most_steps = 4 * (slice as usize + source.span as usize + 1);
         let steps = log.as_mut().map_or(ptr::null_mut(), |log| spare(log, most_steps));
         // A cycle issues at most one store, which replaces at most two words.
-        let mut undo = view.undo.as_mut().filter(|_| source.keeps_undo_log);
-        assert!(
-            undo.is_some() == source.keeps_undo_log && (undo.is_none() || source.memory.0 == 0)
-        );
-        let replaced =
-            undo.as_mut().map_or(ptr::null_mut(), |undo| spare(&mut undo.entries, most_steps / 2));
+        let (undo, tracks) = (&mut view.undo, source.tracking != Tracking::Off);
+        assert!(!tracks || source.memory.0 == 0);
+        let replaced = spare(&mut undo.entries, if tracks { most_steps / 2 } else { 0 });
         let mut budget = Budget {
             counter: (slice << CYCLE_SHIFT) as i64,
             may_overrun,
@@ -209,7 +205,7 @@ impl Instance {
             posted_end: posted.wrapping_add(room),
             targets: Arc::as_ptr(&outbox.targets),
             undo: replaced,
-            stamps: undo.as_ref().map_or(0, |undo| u16::from(undo.stamp) * 0x101),
+            stamps: u16::from(undo.stamp) * 0x101,
             log: steps,
             weight: tally.as_ref().map_or(0, |tally| tally.weight),
             counts: self.counts.as_mut_ptr(),
@@ -225,9 +221,7 @@ impl Instance {
             let function = std::mem::transmute::<*mut u8, Function>(code.start());
             let number = function(cpu, data, &raw mut budget, entry as u32);
             outbox.stores.set_len(outbox.stores.len() + budget.posted.offset_from_unsigned(posted));
-            if let Some(UndoLog { entries, .. }) = undo {
-                entries.set_len(entries.len() + budget.undo.offset_from_unsigned(replaced));
-            }
+            undo.entries.set_len(undo.entries.len() + budget.undo.offset_from_unsigned(replaced));
             if let Some(log) = log {
                 log.set_len(log.len() + budget.log.offset_from_unsigned(steps));
             }

@@ -100,7 +100,7 @@ impl Translator {
             max_weight: self.threshold,
             is_taken_over: &|key| !merge && installed.contains_key(key),
         };
-        let plan = planner.plan(EntryKey::of(&core.cpu))?;
+        let plan = planner.plan(EntryKey::of(core))?;
         self.compiler.get_or_init(Compiler::new);
         let compiler = self.compiler.get_mut()?.as_mut()?;
         let region = Arc::new(compiler.compile(plan, timing, self.instruments)?);

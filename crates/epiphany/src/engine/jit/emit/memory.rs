@@ -12,7 +12,7 @@ use super::{Emitter, Step};
 use crate::{
     cpu::Cpu,
     engine::{
-        Posted, StepKind,
+        Posted, StepKind, Tracking,
         jit::region::{Budget, CYCLE_SHIFT},
         undo::Replaced,
     },
@@ -114,7 +114,7 @@ impl Emitter<'_> {
 
     /// [`Ram::stamp`](crate::memory::Ram::stamp), for the item at a widened `offset`.
     fn stamp(&mut self, table: Stamps, offset: Value, size: u8) {
-        if self.plan.source.keeps_undo_log {
+        if self.plan.source.tracking == Tracking::Stamps {
             let word = self.b.ins().ushr_imm_u(offset, 2);
             let pointer = self.b.ins().iadd(self.data, word);
             let kind = if size == 8 { I16 } else { I8 };
@@ -126,7 +126,7 @@ impl Emitter<'_> {
 
     /// Adds the words that a store at a widened `offset` is about to replace to the undo log.
     fn log_replaced(&mut self, offset: Value, size: u8) {
-        if !self.plan.source.keeps_undo_log {
+        if self.plan.source.tracking == Tracking::Off {
             return;
         }
         let offset = if size < 4 { self.b.ins().band_imm_s(offset, -4) } else { offset };
