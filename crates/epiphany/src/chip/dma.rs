@@ -4,7 +4,7 @@
 use super::{
     Board,
     network::{Delayed, Flight, Item, Message, Sender, Tag},
-    tile::dma::{Action, DESCRIPTOR_BYTES, Effect},
+    tile::dma::{Action, DESCRIPTOR_BYTES, Effect, Stream},
 };
 use crate::{
     Error,
@@ -104,26 +104,28 @@ impl Board {
         }
     }
 
-    /// [`Board::move_item`] for the usual case, which leaves the channel's status as it is: an item
-    /// within a row, from the tile's own memory to that of a core.
-    #[inline(never)]
+    /// [`Board::move_item`] for an item of a stream, if nothing else has to happen with it.
+    #[inline(always)]
     fn stream_item(&mut self, node: usize, channel: usize) -> Option<()> {
-        let (now, dma) = (self.cycles(), &self.tiles[node].dma[channel % 2]);
-        let (size, [source, address]) = (dma.size(), dma.addresses());
-        let to = self.layout.node(address >> 20)?;
-        if !dma.is_within_row() || source.max(address & OFFSET_MASK) >= self.layout.local_bytes() {
+        let (now, Stream { items, to, size, .. }) = (self.cycles(), self.tiles[node].dma[channel % 2].stream);
+        if items == 0 || self.watchers.is_some() || !self.network.mesh.is_plain() {
             return None;
         }
-        let ticks = self.item_ticks(to);
-        let dma = &mut self.tiles[node].dma[channel % 2];
-        dma.step_within_row();
-        let paced = now + dma.pace(ticks);
-        let by = self.dma_origin(node, channel, self.address_of(node, source));
-        let (value, paced) = self.read_near(node, source, size, paced, by);
-        let flight = Flight { sender: Sender::Dma, from: node, to, time: paced - 1, size };
-        let sent = self.send_plain(flight, address, value, by);
+        let (to, ticks) = (usize::from(to), self.item_ticks(to.into()));
         let tile = &mut self.tiles[node];
-        tile.dma[channel % 2].moved(paced, sent, false, false);
+        let [source, destination] = tile.dma[channel % 2].stream_addresses();
+        if tile.banks.ends_batch() || !tile.ignores(source, now) && tile.may_have_changed(source, size.into(), now) {
+            return None;
+        }
+        let (value, read) = (tile.memory().load_aligned(source, size), tile.banks.book(source, now).0);
+        let (agent, pc) = (Agent::Dma(node as u16, channel as u8), tile.core.cpu.id << 20 | source);
+        let dma = &mut tile.dma[channel % 2];
+        let paced = (now + dma.pace(ticks)).max(read);
+        let flight = Flight { sender: Sender::Dma, from: node, to, time: paced - 1, size };
+        let (offset, by) = (destination & OFFSET_MASK, Origin { agent, pc, cycle: now });
+        let sent = self.network.send_plain(now, flight, offset, value, by);
+        dma.step_stream();
+        dma.streamed(paced, sent);
         self.scheduler.reschedule_dma(tile);
         Some(())
     }
@@ -135,18 +137,6 @@ impl Board {
             true => self.parameters.dma_item_to_running_core,
             false => self.parameters.dma_item,
         }
-    }
-
-    /// Reads an item of the channel's own tile. Returns it with the cycle by which that is done,
-    /// which is `paced` unless the bank is busy.
-    #[inline(always)]
-    fn read_near(&mut self, node: usize, offset: u32, size: u8, paced: u64, by: Origin) -> (u64, u64) {
-        let now = self.cycles();
-        let (done, is_sample_due) = self.tiles[node].banks.book(offset, now);
-        if is_sample_due {
-            self.sample_banks(node);
-        }
-        (self.read_item(node, offset, size, by), paced.max(done))
     }
 
     fn move_item(&mut self, node: usize, channel: usize) -> Result<(), Error> {
@@ -176,14 +166,19 @@ impl Board {
         let by = self.dma_origin(node, channel, from);
         let sent = match place {
             Place::Sram { offset, .. } | Place::Register { offset, .. } if !reads_afar => {
-                let value;
-                (value, paced) = self.read_near(node, offset, size, paced, by);
+                let (read, is_sample_due) = self.tiles[node].banks.book(offset, now);
+                if is_sample_due {
+                    self.sample_banks(node);
+                }
+                let value = self.read_item(node, offset, size, by);
+                paced = paced.max(read);
                 self.send_write((node, paced - 1), to, Item { size, value }, tag, by).unwrap_or(now)
             }
             _ => self.read_afar(node, (from, place), (to, target), size, tag, by),
         };
         let awaits_reply = matches!(tag, Tag::LastOfChannel(_));
         self.tiles[node].dma[channel].moved(paced, sent, last, awaits_reply);
+        self.tiles[node].dma[channel].plan_stream(&self.layout);
         Ok(())
     }
 

@@ -22,7 +22,7 @@ impl Board {
     /// Sends `message` over the write mesh. Returns when the sender is free again.
     #[inline(always)]
     pub(super) fn send(&mut self, flight: Flight, message: Message) -> u64 {
-        let passage = self.network.mesh.write(flight, self.scheduler.now());
+        let passage = self.network.mesh.write::<false>(flight, self.scheduler.now());
         self.post(flight.to, passage.arrival, message);
         if self.network.mesh.crossings.is_some() {
             self.tell_monitors();
@@ -70,24 +70,22 @@ impl Board {
         })
     }
 
-    /// [`Board::send_write`] for a plain write to a core's memory, of which there are very many.
-    #[inline(always)]
-    pub(super) fn send_plain(&mut self, flight: Flight, address: u32, value: u64, by: Origin) -> u64 {
-        let (offset, size) = (address & OFFSET_MASK, flight.size);
-        self.emit(Event::Sent { by, address, len: size.into() });
-        self.send(flight, Message::Write { offset, size, value, tag: Tag::Plain, by })
-    }
-
     /// Sends a store from the outbox of `node`, as its request would have been. Returns when the
     /// core is free again.
     #[inline(always)]
     pub(super) fn send_posted_store(&mut self, node: usize, store: Posted) -> u64 {
         let Posted { cycle, value, address, pc, size } = store;
+        let (by, size) = (Origin { agent: Agent::Core(node as u16), pc, cycle }, size as u8);
+        if self.watchers.is_none()
+            && self.network.mesh.is_plain()
+            && let Some(to) = self.layout.node(address >> 20)
+        {
+            let flight = Flight { sender: Sender::Core, from: node, to, time: cycle, size };
+            return self.network.send_plain(cycle, flight, address & OFFSET_MASK, value, by);
+        }
         self.hand_over_steps(node, |step| step.cycle <= cycle);
-        let by = Origin { agent: Agent::Core(node as u16), pc, cycle };
-        let to = self.layout.node(address >> 20).expect("only stores to cores are posted");
-        let flight = Flight { sender: Sender::Core, from: node, to, time: cycle, size: size as u8 };
-        self.send_plain(flight, address, value, by)
+        let sent = self.send_write((node, cycle), address, Item { size, value }, Tag::Plain, by);
+        sent.expect("only stores to cores are posted")
     }
 
     /// Sends a store to every other node that listens for the id in `address`.

@@ -119,17 +119,22 @@ impl Route {
     /// Visits each router's node, with the side on which the next is entered.
     #[inline(always)]
     fn follow(self, mut visit: impl FnMut(usize, Side)) {
-        let (mut node, turn) = (self.from, self.from.wrapping_add_signed(self.east));
-        let side = if self.east > 0 { Side::West } else { Side::East };
-        while node != turn {
-            visit(node, side);
-            node = node.wrapping_add_signed(self.east.signum());
+        let (mut node, cols) = (self.from, self.cols);
+        let mut go = |hops: usize, step: usize, side| {
+            for _ in 0..hops {
+                visit(node, side);
+                node = node.wrapping_add(step);
+            }
+        };
+        match self.east {
+            0 => {}
+            1.. => go(self.east as usize, 1, Side::West),
+            _ => go(-self.east as usize, usize::MAX, Side::East),
         }
-        let end = turn.wrapping_add_signed(self.south * self.cols as isize);
-        let side = if self.south > 0 { Side::North } else { Side::South };
-        while node != end {
-            visit(node, side);
-            node = node.wrapping_add_signed(self.south.signum() * self.cols as isize);
+        match self.south {
+            0 => {}
+            1.. => go(self.south as usize, cols, Side::North),
+            _ => go(-self.south as usize, cols.wrapping_neg(), Side::South),
         }
         visit(node, Side::Core);
     }
@@ -205,17 +210,23 @@ impl Mesh {
         }
     }
 
-    /// Sends a write or a reply, which is known of in cycle `now`. One that DMA makes books its
-    /// route then, while it may leave only later.
+    /// Whether nothing counts the traffic or perturbs it.
     #[inline(always)]
-    pub fn write(&mut self, flight: Flight, now: u64) -> Passage {
+    pub fn is_plain(&self) -> bool {
+        self.crossings.is_none() && self.loads.is_none() && self.perturbation.is_none()
+    }
+
+    /// Sends a write or a reply, which is known of in cycle `now`. One that DMA makes books its
+    /// route then, while it may leave only later. `PLAIN` promises [`Mesh::is_plain`].
+    #[inline(always)]
+    pub fn write<const PLAIN: bool>(&mut self, flight: Flight, now: u64) -> Passage {
         let Flight { sender, from, to, time, .. } = flight;
         let booked = if sender == Sender::Dma { time.min(now) } else { time };
-        let (tick, hops) = self.book(Plane::Write, Flight { time: booked, ..flight }, 1);
-        let arrival = whole_cycles(tick.max(time * TICKS) + hops * self.hop, from, to);
+        let (tick, hops) = self.book::<PLAIN>(Plane::Write, Flight { time: booked, ..flight }, 1);
+        let due = whole_cycles(tick.max(time * TICKS) + hops * self.hop, from, to) + self.write_latency;
         Passage {
             sent: self.release(tick, hops, 1).max(time),
-            arrival: self.perturbed(Delayed::Writes(from, to), arrival + self.write_latency),
+            arrival: if PLAIN { due } else { self.perturbed(Delayed::Writes(from, to), due) },
         }
     }
 
@@ -228,7 +239,7 @@ impl Mesh {
     /// The journey of a transaction that is booked as it sets out, without the latencies at its ends.
     #[inline(always)]
     fn travel(&mut self, plane: Plane, flight: Flight, interval: u64) -> Passage {
-        let (tick, hops) = self.book(plane, flight, interval);
+        let (tick, hops) = self.book::<false>(plane, flight, interval);
         Passage {
             sent: self.release(tick, hops, interval).max(flight.time),
             arrival: whole_cycles(tick + hops * self.hop, flight.from, flight.to),
@@ -246,7 +257,7 @@ impl Mesh {
     /// Books a route whose links take `interval` cycles for a transaction. Returns the tick at
     /// which all of them are free for it, and the hops.
     #[inline(always)]
-    fn book(&mut self, plane: Plane, flight: Flight, interval: u64) -> (u64, u64) {
+    fn book<const PLAIN: bool>(&mut self, plane: Plane, flight: Flight, interval: u64) -> (u64, u64) {
         let Flight { sender, from, to, time, .. } = flight;
         let (busy, start) = (interval * TICKS, &mut self.routers[plane as usize][from]);
         let mut tick = time * TICKS;
@@ -257,7 +268,7 @@ impl Mesh {
             start.stores = tick + self.store_interval;
         }
         start.entry = start.entry.max(tick) + busy;
-        if self.crossings.is_some() || self.loads.is_some() {
+        if !PLAIN && (self.crossings.is_some() || self.loads.is_some()) {
             self.note_route(plane, flight, interval, tick);
         }
         // DMA's links stay booked for its wait in the node, so that no later store overtakes it.

@@ -19,7 +19,7 @@ pub(super) use perturb::Delayed;
 use queue::Queue;
 pub(crate) use traffic::Carried;
 
-use crate::Group;
+use crate::{Group, watch::Origin};
 
 pub(super) struct Network {
     pub mesh: Mesh,
@@ -29,5 +29,15 @@ pub(super) struct Network {
 impl Network {
     pub fn new(machine: &Machine, chip: Group, options: &RunOptions) -> Result<Self, MachineError> {
         Ok(Self { mesh: Mesh::new(machine, chip, options)?, in_flight: Queue::default() })
+    }
+
+    /// Sends a plain write, which a core or its DMA makes in cycle `now`, over a mesh that
+    /// [is plain](Mesh::is_plain). Returns when the sender is free again.
+    #[inline(always)]
+    pub fn send_plain(&mut self, now: u64, flight: Flight, offset: u32, value: u64, by: Origin) -> u64 {
+        let (passage, size) = (self.mesh.write::<true>(flight, now), flight.size);
+        let message = Message::Write { offset, size, value, tag: Tag::Plain, by };
+        self.in_flight.push(now, passage.arrival, flight.to, message);
+        passage.sent
     }
 }

@@ -87,7 +87,7 @@ impl Board {
             let node = moment.node();
             match moment.kind() {
                 Kind::Arrival => self.deliver_all(moment.cycle()),
-                Kind::Dma => self.step_dma(node)?,
+                Kind::Dma => self.step_all_dma(moment.cycle())?,
                 Kind::Core => match self.tiles[node].core.view.outbox.next().copied() {
                     Some(store) => self.send_posted(node, store),
                     None if PROBED && self.tiles[node].is_at_breakpoint() => return Ok(Some(node)),
@@ -105,6 +105,18 @@ impl Board {
         while self.network.in_flight.next_arrival() == cycle {
             self.deliver_next();
         }
+    }
+
+    /// Takes the steps of DMA in this cycle, which come next.
+    #[inline(never)]
+    fn step_all_dma(&mut self, cycle: u64) -> Result<(), Error> {
+        while let moment = self.scheduler.channels.first()
+            && moment.cycle() == cycle
+        {
+            self.scheduler.present = moment;
+            self.step_dma(moment.node())?;
+        }
+        Ok(())
     }
 
     /// Sends the next store in a core's outbox. The core has run on as if that were all, so if

@@ -77,6 +77,12 @@ impl Banks {
         (done, self.batch >= BATCH)
     }
 
+    /// Whether a sample is due after the next access.
+    #[inline(always)]
+    pub fn ends_batch(&self) -> bool {
+        self.batch + 1 >= BATCH
+    }
+
     /// Forgets the last sample, when the core has set off DMA and so is doing something else.
     pub fn forget_use(&mut self) {
         self.banks.iter_mut().for_each(|bank| bank.delay = 0);

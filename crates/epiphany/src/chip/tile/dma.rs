@@ -1,8 +1,12 @@
 //! The two DMA channels of a tile: their registers, descriptors and phases.
 
-use crate::chip::{
-    NEVER,
-    network::{Item, TICKS},
+use crate::{
+    Layout,
+    chip::{
+        NEVER,
+        network::{Item, TICKS},
+    },
+    layout::OFFSET_MASK,
 };
 
 pub(in crate::chip) const DESCRIPTOR_BYTES: usize = 24;
@@ -83,6 +87,16 @@ impl Action {
     }
 }
 
+/// The next items of a channel, if they are of the usual kind: they go from the tile's own memory
+/// to that of node `to`, and none ends its row. They need no decoding, and change no status.
+#[derive(Clone, Copy, Default)]
+pub(in crate::chip) struct Stream {
+    pub items: u32,
+    strides: [u32; 2],
+    pub to: u16,
+    pub size: u8,
+}
+
 pub(in crate::chip) struct Channel {
     registers: [u32; 7],
     outer_stride: u32,
@@ -94,6 +108,7 @@ pub(in crate::chip) struct Channel {
     fraction: u64,
     /// Whether its last item had to wait for the mesh.
     held_back: bool,
+    pub stream: Stream,
     /// When the channel next acts by itself.
     pub time: u64,
 }
@@ -108,6 +123,7 @@ impl Default for Channel {
             phase: Phase::Idle,
             fraction: 0,
             held_back: false,
+            stream: Stream::default(),
             time: NEVER,
         }
     }
@@ -147,7 +163,7 @@ impl Channel {
     }
 
     fn enter(&mut self, phase: Phase, time: u64) {
-        (self.phase, self.time) = (phase, time);
+        (self.phase, self.time, self.stream.items) = (phase, time, 0);
     }
 
     /// Starts on the registers as they stand.
@@ -171,19 +187,38 @@ impl Channel {
         })
     }
 
-    /// Whether its next item is followed by another of the same row, at a stride that is not shifted.
-    #[inline(always)]
-    pub fn is_within_row(&self) -> bool {
-        self.registers[COUNT] & 0xFFFF > 1 && !self.has(3 << SHIFTS)
+    /// Works out how many of the next items are a [`Stream`].
+    pub fn plan_stream(&mut self, layout: &Layout) {
+        let ([source, destination], bytes) = (self.addresses(), layout.local_bytes());
+        // How many addresses, from `offset` on, surely lie in a core's memory.
+        let room = |offset: u32, stride: u32| match stride as i32 {
+            _ if offset >= bytes => 0,
+            0 => u32::MAX,
+            1.. => (bytes - offset).saturating_sub(8) / stride,
+            _ => offset / stride.wrapping_neg(),
+        };
+        let strides = self.strides(false);
+        let items = (self.registers[COUNT] & 0xFFFF).saturating_sub(1);
+        let items = items.min(room(source, strides[0])).min(room(destination & OFFSET_MASK, strides[1]));
+        if let Some(to) = layout.node(destination >> 20).filter(|_| self.phase == Phase::Moving) {
+            self.stream = Stream { items, strides, to: to as u16, size: self.size() };
+        }
     }
 
-    /// [`Channel::step`] for such an item.
+    /// The addresses of the stream's next item.
     #[inline(always)]
-    pub fn step_within_row(&mut self) {
-        let [_, strides, count, source, destination, ..] = &mut self.registers;
-        *source = source.wrapping_add(*strides as i16 as u32);
-        *destination = destination.wrapping_add((*strides as i32 >> 16) as u32);
-        *count -= 1;
+    pub fn stream_addresses(&self) -> [u32; 2] {
+        let mask = u32::from(self.stream.size).wrapping_neg();
+        [self.registers[SOURCE] & mask, self.registers[DESTINATION] & mask]
+    }
+
+    /// [`Channel::step`] for an item of the stream.
+    #[inline(always)]
+    pub fn step_stream(&mut self) {
+        let [_, _, count, source, destination, ..] = &mut self.registers;
+        *source = source.wrapping_add(self.stream.strides[0]);
+        *destination = destination.wrapping_add(self.stream.strides[1]);
+        (*count, self.stream.items) = (*count - 1, self.stream.items - 1);
     }
 
     /// Steps the addresses and counts past one item. Returns whether it was the last.
@@ -227,7 +262,7 @@ impl Channel {
             self.descriptor = value >> 16;
             return Effect::None;
         }
-        self.registers[register] = value;
+        (self.registers[register], self.stream.items) = (value, 0);
         if register == CONFIG {
             let was_busy = self.phase != Phase::Idle;
             match self.has(STARTUP) {
@@ -271,6 +306,12 @@ impl Channel {
             true => self.enter(Phase::AwaitingReply, NEVER),
             false => self.enter(if last { Phase::Ending } else { Phase::Moving }, sent.max(paced)),
         }
+    }
+
+    /// The same for an item of the stream.
+    #[inline(always)]
+    pub fn streamed(&mut self, paced: u64, sent: u64) {
+        (self.held_back, self.time) = (sent > paced, sent.max(paced));
     }
 
     pub fn end_at(&mut self, time: u64) {

@@ -7,6 +7,7 @@
 
 mod counts;
 mod emit;
+mod host_mode;
 mod installed;
 mod plan;
 mod planner;

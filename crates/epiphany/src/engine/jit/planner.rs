@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BinaryHeap};
 use rustc_hash::FxHashMap;
 
 use super::{
+    host_mode::READS_DENORMALS_AS_ZERO,
     plan::{Control, Edge, Head, Leave, Plan, Point, Step, Trace},
     profile::{MAX_TARGETS, Profile},
     region::{EntryKey, Source},
@@ -15,7 +16,7 @@ use crate::{
         registers::{self, config},
     },
     engine::{Polls, Rules, View, poll},
-    isa::{self, Condition, Instruction, Op},
+    isa::{self, Condition, Fpu, Instruction, Op},
     memory::Ram,
 };
 
@@ -91,6 +92,8 @@ impl Planner<'_> {
         let source = Source {
             reads_timers,
             posts: traces.iter().flat_map(|trace| &trace.steps).any(|step| step.goes_far),
+            zeroes_denormals: traces.iter().flat_map(|trace| &trace.steps).any(multiplies_floats)
+                && *READS_DENORMALS_AS_ZERO,
             tracking: root.tracking,
             branches: (traces.iter().flat_map(|trace| &trace.steps))
                 .filter(|step| matches!(step.control, Control::Branch(_)))
@@ -262,6 +265,11 @@ impl Planner<'_> {
             leave: if wanted { Leave::Onward } else { Leave::Unforeseen { branch } },
         }
     }
+}
+
+fn multiplies_floats(step: &Step) -> bool {
+    matches!(step.insn.op, Op::Fpu(op) if op == Fpu::Mul || op.accumulates())
+        && step.mode & config::INTEGER == 0
 }
 
 fn is_translatable(insn: &Instruction) -> bool {

@@ -7,6 +7,7 @@ use std::{
 
 use super::{
     counts::Meanings,
+    host_mode,
     installed::Instance,
     plan::{Leave, Point},
 };
@@ -84,6 +85,8 @@ pub(super) struct Source {
     pub instructions: Vec<(u32, u8, u32)>,
     pub reads_timers: bool,
     pub posts: bool,
+    /// Whether it counts on the host to read denormals as zero.
+    pub zeroes_denormals: bool,
     pub tracking: Tracking,
     /// The addresses of the branches that it takes without the interpreter.
     pub branches: Vec<u32>,
@@ -110,7 +113,7 @@ pub(super) struct Misses {
 }
 
 /// Takes the processor, the memory's data, the budget and an entry; returns an exit.
-type Function = unsafe extern "C" fn(*mut Cpu, *mut u8, *mut Budget, u32) -> u32;
+pub(super) type Function = unsafe extern "C" fn(*mut Cpu, *mut u8, *mut Budget, u32) -> u32;
 
 impl Region {
     fn misses(&self) -> MutexGuard<'_, Misses> {
@@ -219,7 +222,10 @@ impl Instance {
         // made.
         let number = unsafe {
             let function = std::mem::transmute::<*mut u8, Function>(code.start());
-            let number = function(cpu, data, &raw mut budget, entry as u32);
+            let number = match source.zeroes_denormals {
+                true => host_mode::call(function, (cpu, data, &raw mut budget, entry as u32)),
+                false => function(cpu, data, &raw mut budget, entry as u32),
+            };
             outbox.stores.set_len(outbox.stores.len() + budget.posted.offset_from_unsigned(posted));
             undo.entries.set_len(undo.entries.len() + budget.undo.offset_from_unsigned(replaced));
             if let Some(log) = log {

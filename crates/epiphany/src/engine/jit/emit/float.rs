@@ -1,7 +1,8 @@
 //! The FPU, where the host's arithmetic gives the same bits as [`crate::cpu::fpu`].
 //!
-//! That is so when no input is a denormal and the result is an ordinary number or an exact zero.
-//! No sticky flag changes then, and no exception is raised. The rest is the interpreter's.
+//! That is so when no input is a denormal, or the host reads those as zero, and the result is an
+//! ordinary number or an exact zero. No sticky flag changes then, and no exception is raised. The
+//! rest is the interpreter's.
 
 use std::mem::offset_of;
 
@@ -71,7 +72,8 @@ impl Emitter<'_> {
 
     fn arithmetic(&mut self, insn: &Instruction, op: Fpu, truncate: bool) -> Value {
         let multiplies = op == Fpu::Mul || op.accumulates();
-        let checks_inputs = multiplies || truncate;
+        let zeroes_denormals = self.plan.source.zeroes_denormals;
+        let checks_inputs = !zeroes_denormals && (multiplies || truncate);
         let mut operand = |register: u8| {
             if checks_inputs {
                 self.refuse_denormal(register);
@@ -93,7 +95,7 @@ impl Emitter<'_> {
                 self.b.ins().fma(negated, m, d)
             }
         };
-        let lowest = if checks_inputs { LOWEST_EXPONENT } else { LOWEST_SUM_EXPONENT };
+        let lowest = if checks_inputs || zeroes_denormals { LOWEST_EXPONENT } else { LOWEST_SUM_EXPONENT };
         self.check_result(result, lowest, multiplies.then_some([n, m]));
         result
     }
