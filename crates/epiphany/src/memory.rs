@@ -279,6 +279,16 @@ impl Ram {
         }
     }
 
+    /// The highest stamp of an aligned item, in either table.
+    #[inline(always)]
+    pub fn latest_item_stamp(&self, address: u32, size: u8) -> u8 {
+        let (loads, _) = self.stamps_at(Stamps::Loads, address, size.into());
+        let (stores, last) = (self.size as usize / 4, usize::from(size / 8));
+        // SAFETY: `stamps_at` checked the range, and the table of stores follows that of loads.
+        let at = |index: usize| unsafe { loads.add(index).read() };
+        at(0).max(at(last)).max(at(stores)).max(at(stores + last))
+    }
+
     pub fn clear_stamps(&self) {
         for table in [Stamps::Loads, Stamps::Stores] {
             let (first, words) = self.stamps_at(table, 0, self.size as usize);

@@ -158,7 +158,7 @@ impl Board {
         if offset < tile.memory().size
             && self.watchers.is_none()
             && !tile.memory().is_marked(offset, size)
-            && (tile.ignores(offset, horizon) || !tile.feels_write(offset, size.into(), horizon))
+            && !tile.feels_item(offset, size, horizon)
         {
             let (address, landed) = (tile.core.cpu.id << 20 | offset, self.scheduler.now());
             tile.writers.note(Written { address, len: size.into(), by, landed });

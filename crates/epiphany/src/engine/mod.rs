@@ -14,7 +14,7 @@ mod view;
 
 pub(crate) use decoder::Decoder;
 use interpreter::{Flow, Request};
-use jit::{Installed, Jit};
+use jit::{Installed, Jit, Pause};
 pub(crate) use log::{Step, StepKind};
 pub(crate) use outbox::{Outbox, Posted};
 pub(crate) use poll::Polls;
@@ -165,8 +165,8 @@ impl Engine {
         Self { rules: Rules { timing, decoder: Decoder::new() }, jit }
     }
 
-    /// Runs `core` until it reaches a limit or it needs the board. Where it stops does not
-    /// depend on what has been translated.
+    /// Runs `core` until it reaches a limit or it needs the board. If a tally is kept, where it
+    /// stops does not depend on what has been translated.
     #[inline]
     pub fn run(
         &mut self,
@@ -286,7 +286,9 @@ impl Engine {
 fn run_translated(jit: &Jit, core: &mut Core, limits: Limits, rules: &mut Rules) -> Option<Stop> {
     loop {
         let soft = limits.soft.min(core.polls.next_trial);
-        let from = jit.run(core, Limits { soft, ..limits }, rules)?;
+        let Pause::Jump(from) = jit.run(core, Limits { soft, ..limits }, rules)? else {
+            return Some(Stop::Paused);
+        };
         if core.polls.take_due(from, &core.cpu)
             && let Some(stop) = core.try_spin(rules, false, true)
         {

@@ -209,17 +209,27 @@ impl Tile {
     #[inline]
     pub fn feels_write(&self, offset: u32, len: usize, horizon: u64) -> bool {
         self.waits_on(offset, len)
-            || self.has_used(&[Stamps::Loads, Stamps::Stores], offset, len, horizon)
+            || self.has_stamped(horizon, |ram| {
+                let latest = |table| ram.latest_stamp(table, offset, len);
+                latest(Stamps::Loads).max(latest(Stamps::Stores))
+            })
+    }
+
+    /// The same for an aligned item.
+    #[inline(always)]
+    pub fn feels_item(&self, offset: u32, size: u8, horizon: u64) -> bool {
+        matches!(&self.state, State::Parked(it) if it.spin.footprint.holds(offset))
+            || self.has_stamped(horizon, |ram| ram.latest_item_stamp(offset, size))
     }
 
     /// Whether these bytes of the memory may not be as they were at `horizon`.
     #[inline]
     pub fn may_have_changed(&self, offset: u32, len: usize, horizon: u64) -> bool {
-        self.keeps_changing(offset, len) || self.has_used(&[Stamps::Stores], offset, len, horizon)
+        self.keeps_changing(offset, len) || self.has_stamped(horizon, |ram| ram.latest_stamp(Stamps::Stores, offset, len))
     }
 
     /// Whether the core is neither ahead of `horizon` nor parked on the aligned item at `offset`, so
-    /// that the item can be read or written with no more thought.
+    /// that the item can be read with no more thought.
     #[inline(always)]
     pub fn ignores(&self, offset: u32, horizon: u64) -> bool {
         !self.is_ahead(horizon)

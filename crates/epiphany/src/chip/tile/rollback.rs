@@ -9,7 +9,7 @@ use super::{State, Tile};
 use crate::{
     cpu::{Cpu, registers::status},
     engine::{Engine, FetchBuffer, Limits, Polls, Tracking},
-    memory::Stamps,
+    memory::Ram,
 };
 
 /// The most slices of one core that may yet be rolled back: a first and a last.
@@ -31,8 +31,6 @@ struct Slice {
     steps: usize,
     posted: u64,
     limits: Limits,
-    /// Its number, or 0 if it has left no stamps and so may have used any word.
-    stamp: u8,
     /// All its instructions began, and all its stores set out, before this cycle.
     until: u64,
 }
@@ -41,6 +39,10 @@ struct Slice {
 pub(super) struct History {
     /// The `until` of the last slice, or 0.
     until: u64,
+    /// The same of the first if there are two, and the stamps of both. A slice that has left no
+    /// stamps has 0, and so may have used any word.
+    first_until: u64,
+    stamps: [u8; MAX_SLICES],
     /// Oldest first. Any stamp in the memory that is as high as one of theirs was left by them.
     slices: Vec<Slice>,
     last_stamp: u8,
@@ -68,21 +70,13 @@ impl Tile {
         self.history.until > horizon
     }
 
-    /// Whether a slice that is not over by `horizon` may have used any of these bytes.
+    /// Whether a slice that is not over by `horizon` may have left the stamp that `latest` reads.
     #[inline(always)]
-    pub(super) fn has_used(
-        &self,
-        tables: &[Stamps],
-        offset: u32,
-        len: usize,
-        horizon: u64,
-    ) -> bool {
+    pub(super) fn has_stamped(&self, horizon: u64, latest: impl FnOnce(&Ram) -> u8) -> bool {
         self.is_ahead(horizon) && {
-            let History { slices, stamps_until, .. } = &self.history;
+            let History { stamps_until, first_until, stamps: [first, last], .. } = &self.history;
             stamps_until.set(horizon + STAMPED_CYCLES);
-            let stamp = |slice: &Slice| if slice.until > horizon { slice.stamp } else { u8::MAX };
-            let oldest = stamp(&slices[0]).min(stamp(&slices[slices.len() - 1]));
-            tables.iter().any(|&table| self.memory().latest_stamp(table, offset, len) >= oldest)
+            latest(self.memory()) >= if *first_until > horizon { *first.min(last) } else { *last }
         }
     }
 
@@ -129,6 +123,7 @@ impl Tile {
             history.last_stamp += 1;
             (undo.tracking, undo.stamp) = (Tracking::Stamps, history.last_stamp);
         }
+        (history.first_until, history.stamps) = (history.until, [history.stamps[1], undo.stamp]);
         history.slices.push(Slice {
             cpu: core.cpu.clone(),
             fetched: core.view.fetched,
@@ -140,7 +135,6 @@ impl Tile {
             steps: core.log.as_ref().map_or(0, Vec::len),
             posted: core.view.outbox.posted(),
             limits,
-            stamp: undo.stamp,
             until: 0,
         });
         self.execute(engine, limits, None);

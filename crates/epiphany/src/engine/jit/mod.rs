@@ -25,6 +25,14 @@ use translator::Translator;
 use super::{Core, Instruments, Limits, Rules};
 use crate::{cpu::Cpu, isa::Op};
 
+#[derive(Clone, Copy)]
+pub(super) enum Pause {
+    /// The soft limit has passed, and the core has jumped back from this address.
+    Jump(u32),
+    /// The slice had better end here.
+    BeforePoll,
+}
+
 /// One thread's handle on the translator that all share.
 ///
 /// Results never depend on what is translated, so a thread that finds the translator busy goes on
@@ -55,9 +63,9 @@ impl Jit {
         }
     }
 
-    /// Runs translated code from `core`'s pc for as long as there is any. If the core pauses for
-    /// the soft limit, returns the address of the jump at which it does.
-    pub fn run(&self, core: &mut Core, limits: Limits, rules: &mut Rules) -> Option<u32> {
+    /// Runs translated code from `core`'s pc for as long as there is any. Says why it has
+    /// stopped, unless that is only for the interpreter to go on.
+    pub fn run(&self, core: &mut Core, limits: Limits, rules: &mut Rules) -> Option<Pause> {
         // Only the interpreter reports a bad hardware loop, and another core may have translated it.
         let unreported_loop =
             core.cpu.lc != 0 && !core.bad_loop_seen && !core.cpu.loop_follows_rules();
@@ -92,6 +100,8 @@ impl Jit {
                 translator.missed(&Arc::clone(&instance.region), exit.leave, core, rules);
             }
             let pause = exit.point.jumped_from.filter(|&from| limits.pauses(from, &core.cpu));
+            let pause = (pause.map(Pause::Jump))
+                .or((exit.leave == Leave::BeforePoll).then_some(Pause::BeforePoll));
             if pause.is_some() || exit.leave.needs_interpreter() || core.cpu.instructions == before
             {
                 return pause;

@@ -50,7 +50,9 @@ pub(super) enum Leave {
     NearStore,
     /// Look for another region.
     Onward,
-    /// The same, but a better region would have had this path from `branch`.
+    /// End the slice, so that the core does not look at a flag long before its time.
+    BeforePoll,
+    /// The same as `Onward`, but a better region would have had this path from `branch`.
     Unforeseen { branch: u32 },
 }
 
@@ -140,6 +142,15 @@ impl Trace {
             known.iter().chain(last).chain(&step.wrong_mode).chain(&step.loop_back)
         });
         of_steps.chain(&self.end)
+    }
+
+    /// Whether it begins with a loop that only waits.
+    pub fn polls(&self) -> bool {
+        let closes = |step: &&Step| !matches!(step.control, Control::None);
+        self.steps.iter().find(closes).is_some_and(|step| {
+            matches!(step.control, Control::Poll)
+                && step.before.pc.wrapping_add(step.insn.imm) == self.pc()
+        })
     }
 
     fn pc(&self) -> u32 {

@@ -24,11 +24,17 @@ const MAX_SLICE: u64 = 1 << (CYCLE_SHIFT - 2);
 /// The same while a log is kept, which then needs little room.
 const LOGGED_SLICE: u64 = 1 << 10;
 
+/// A slice that has run for this many cycles ends before a polling loop. The write that the loop
+/// waits for is likely to come meanwhile, and would roll the slice back.
+const POLL_LEAD: i64 = 128;
+
 /// The time and the room that translated code is given.
 pub(super) struct Budget {
     pub counter: i64,
     /// Whether it goes on to the first backward jump after its time, in place of stopping short.
     pub may_overrun: bool,
+    /// It enters a polling loop only while the counter is at least this.
+    pub polls_above: i64,
     /// The core's clock when the counter has no cycles left.
     pub deadline: u64,
     /// The outbox: the place for the next store, and the end of the room.
@@ -203,6 +209,10 @@ impl Instance {
         let mut budget = Budget {
             counter: (slice << CYCLE_SHIFT) as i64,
             may_overrun,
+            polls_above: match undo.stamp {
+                0 => i64::MIN,
+                _ => (slice as i64 - POLL_LEAD) << CYCLE_SHIFT,
+            },
             deadline: cpu.cycle + slice,
             posted,
             posted_end: posted.wrapping_add(room),

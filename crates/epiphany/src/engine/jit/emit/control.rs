@@ -5,13 +5,13 @@ use std::mem::offset_of;
 use cranelift_codegen::ir::{
     InstBuilder, Value,
     condcodes::IntCC,
-    types::{I8, I32},
+    types::{I8, I32, I64},
 };
 
 use super::Emitter;
 use crate::{
     cpu::Cpu,
-    engine::StepKind,
+    engine::{StepKind, Tracking},
     engine::jit::{
         plan::{Control, Edge, Leave, Point, Step},
         region::{Budget, CYCLE_SHIFT, Exit},
@@ -81,16 +81,26 @@ impl Emitter<'_> {
         self.b.def_var(self.counter, counter);
         let flags_live = self.needs_flags(next);
         self.save_flags(flags_live);
+        let point = Point { cycles: 0, instructions: 0, ..edge.to };
+        let leave = |this: &mut Self, leave| {
+            let exit = Exit { point, computed_pc: false, leave };
+            if flags_live { this.leave_with_flags_saved(exit) } else { this.leave(exit) }
+        };
+        // A tally is taken back by running the slice again, which must then end at the same place.
+        if self.plan.source.tracking == Tracking::Stamps
+            && !self.instruments.tally
+            && self.plan.traces[next].polls()
+        {
+            let least = self.budget_field(I64, offset_of!(Budget, polls_above));
+            let early = self.b.ins().icmp(IntCC::SignedLessThan, counter, least);
+            self.fork(early, true, |this| leave(this, Leave::BeforePoll));
+        }
         if !self.plan.is_unchecked(self.now.index, edge, next) {
             let needed = (i64::from(self.plan.traces[next].horizon) + 1) << CYCLE_SHIFT;
             let late = self.b.ins().icmp_imm_s(IntCC::SignedLessThan, counter, needed);
-            let point = Point { cycles: 0, instructions: 0, ..edge.to };
-            let exit = Exit { point, computed_pc: false, leave: Leave::Onward };
             self.fork(late, true, |this| {
                 let stops = this.must_stop(counter, edge.to.follows_backward_jump());
-                this.fork(stops, true, |this| {
-                    if flags_live { this.leave_with_flags_saved(exit) } else { this.leave(exit) }
-                });
+                this.fork(stops, true, |this| leave(this, Leave::Onward));
                 this.mark_cold();
                 this.b.ins().jump(this.heads[next], &[]);
             });
