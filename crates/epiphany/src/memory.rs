@@ -152,7 +152,14 @@ impl Ram {
     pub fn new(mapping: &Arc<Mapping>, position: usize, base: u32, size: u32) -> Self {
         assert!(position + Self::extent(base, size) <= mapping.len && size.is_multiple_of(8));
         let data = mapping.start().wrapping_add(position);
-        Self { data, base, size, stamped: base == 0, marked: Cell::new(0), _mapping: Arc::clone(mapping) }
+        Self {
+            data,
+            base,
+            size,
+            stamped: base == 0,
+            marked: Cell::new(0),
+            _mapping: Arc::clone(mapping),
+        }
     }
 
     /// The bytes of its mapping that a memory takes.

@@ -41,7 +41,8 @@ impl Driver {
     }
 
     fn must_see_instructions(&self) -> bool {
-        self.position.cycle >= self.must_see_from() || self.is_alert() && self.traps.is_any_enabled()
+        self.position.cycle >= self.must_see_from()
+            || self.is_alert() && self.traps.is_any_enabled()
     }
 
     /// Whether anything that was planned for this point is due.
@@ -139,7 +140,9 @@ impl Monitor for Driver {
         let turn = match core {
             0 if cycle == before.cycle => before.turn + 1,
             0 => 1,
-            _ => Point::Turn.rank(view.progress(core).instructions, view.is_within_instruction(core)),
+            _ => {
+                Point::Turn.rank(view.progress(core).instructions, view.is_within_instruction(core))
+            }
         };
         self.position = before.max(Position { cycle, core, turn, instruction: 0 });
         self.point = (Point::Turn, core);

@@ -110,7 +110,8 @@ impl Board {
         let (tile, horizon) = (&self.tiles[node], self.scheduler.horizon(node));
         if offset < tile.memory().size
             && self.watchers.is_none()
-            && (tile.ignores(offset, horizon) || !tile.may_have_changed(offset, size.into(), horizon))
+            && (tile.ignores(offset, horizon)
+                || !tile.may_have_changed(offset, size.into(), horizon))
         {
             return tile.memory().load_aligned(offset, size);
         }

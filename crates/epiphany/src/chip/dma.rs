@@ -107,17 +107,21 @@ impl Board {
     /// [`Board::move_item`] for an item of a stream, if nothing else has to happen with it.
     #[inline(always)]
     fn stream_item(&mut self, node: usize, channel: usize) -> Option<()> {
-        let (now, Stream { items, to, size, .. }) = (self.cycles(), self.tiles[node].dma[channel % 2].stream);
+        let (now, Stream { items, to, size, .. }) =
+            (self.cycles(), self.tiles[node].dma[channel % 2].stream);
         if items == 0 || self.watchers.is_some() || !self.network.mesh.is_plain() {
             return None;
         }
         let (to, ticks) = (usize::from(to), self.item_ticks(to.into()));
         let tile = &mut self.tiles[node];
         let [source, destination] = tile.dma[channel % 2].stream_addresses();
-        if tile.banks.ends_batch() || !tile.ignores(source, now) && tile.may_have_changed(source, size.into(), now) {
+        if tile.banks.ends_batch()
+            || !tile.ignores(source, now) && tile.may_have_changed(source, size.into(), now)
+        {
             return None;
         }
-        let (value, read) = (tile.memory().load_aligned(source, size), tile.banks.book(source, now).0);
+        let (value, read) =
+            (tile.memory().load_aligned(source, size), tile.banks.book(source, now).0);
         let (agent, pc) = (Agent::Dma(node as u16, channel as u8), tile.core.cpu.id << 20 | source);
         let dma = &mut tile.dma[channel % 2];
         let paced = (now + dma.pace(ticks)).max(read);
@@ -206,7 +210,9 @@ impl Board {
         let value = self.external.load(from, size);
         if target == Place::External {
             self.network.mesh.read_external(flight(node));
-            return self.send_write((node, time), to, Item { size, value }, tag, by).unwrap_or(time);
+            return self
+                .send_write((node, time), to, Item { size, value }, tag, by)
+                .unwrap_or(time);
         }
         let (other, offset) = target.in_node();
         self.emit(Event::Sent { by, address: to, len: size.into() });

@@ -124,11 +124,18 @@ impl Core {
                 && self.view.read(gie, 4) == Some(GIE_IDLE))
     }
 
-    /// Tries whether the core spins, if it has just closed a loop that is `known` to poll or the
-    /// occasional trial `is_due`.
+    /// Tries whether the core spins, if its jump `from` there has closed a loop that is `known` to
+    /// poll, or the occasional trial `is_due`.
     #[inline(never)]
-    fn try_spin(&mut self, rules: &mut Rules, known: bool, is_due: bool) -> Option<Stop> {
-        let spin = spin::find_spin(self, rules, self.polls.trial_steps(is_due), None, |_, _| None)?;
+    fn try_spin(
+        &mut self,
+        rules: &mut Rules,
+        from: u32,
+        known: bool,
+        is_due: bool,
+    ) -> Option<Stop> {
+        let steps = self.polls.trial_steps(self.cpu.pc, from, is_due);
+        let spin = spin::find_spin(self, rules, steps, None, |_, _| None)?;
         if !known && self.polls.learn(&spin, self.cpu.cycle) {
             // Translated code must leave at the branch.
             self.view.code_changed = true;
@@ -257,7 +264,7 @@ impl Engine {
                     let known = matches!(op, Op::Branch(_))
                         && core.polls.closes_loop(core.cpu.pc, pc, &core.view, &mut rules.decoder);
                     if (known || is_due)
-                        && let Some(stop) = core.try_spin(rules, known, is_due)
+                        && let Some(stop) = core.try_spin(rules, pc, known, is_due)
                     {
                         return Some(stop);
                     }
@@ -290,7 +297,7 @@ fn run_translated(jit: &Jit, core: &mut Core, limits: Limits, rules: &mut Rules)
             return Some(Stop::Paused);
         };
         if core.polls.take_due(from, &core.cpu)
-            && let Some(stop) = core.try_spin(rules, false, true)
+            && let Some(stop) = core.try_spin(rules, from, false, true)
         {
             return Some(stop);
         }

@@ -16,8 +16,6 @@ const MAX_BYTES: u32 = 48;
 /// The cycles between trials of a core that is not known to poll: at first, and at most.
 const MIN_INTERVAL: u32 = 1 << 13;
 const MAX_INTERVAL: u32 = 1 << 21;
-/// Enough instructions for a turn of any loop that is known by its code to poll.
-const SHORT_POLL_STEPS: u32 = 26;
 /// No branch lies at this odd address.
 const NO_BRANCH: u32 = u32::MAX;
 
@@ -28,7 +26,7 @@ pub(crate) struct Polls {
     /// The next of those trials comes at the first backward jump from this cycle on.
     pub(super) next_trial: u64,
     interval: u32,
-    /// The most instructions of a trial at a branch that is known to close a polling loop.
+    /// The most instructions of a trial at a branch that has been learnt.
     steps: u32,
     /// The addresses of the branches that have been learnt, the latest first.
     pub learnt: [u32; 8],
@@ -40,7 +38,7 @@ impl Polls {
         Self {
             next_trial: cycle + u64::from(MIN_INTERVAL),
             interval: MIN_INTERVAL,
-            steps: SHORT_POLL_STEPS,
+            steps: 0,
             learnt: [NO_BRANCH; _],
         }
     }
@@ -71,8 +69,14 @@ impl Polls {
         from != cpu.le || cpu.lc == 0
     }
 
-    pub(super) fn trial_steps(&self, is_due: bool) -> u32 {
-        if is_due { MAX_STEPS } else { self.steps }
+    /// The most instructions of a trial after the branch at `branch` to `head`.
+    pub(super) fn trial_steps(&self, head: u32, branch: u32, is_due: bool) -> u32 {
+        match () {
+            () if is_due => MAX_STEPS,
+            () if self.learnt.contains(&branch) => self.steps,
+            // The loop is known by its code, whose instructions have at least two bytes each.
+            () => branch.wrapping_sub(head) / 2 + 1,
+        }
     }
 
     /// The occasional trial at `cycle` has found `spin`, at a jump that was not known to close a

@@ -2,7 +2,9 @@
 
 use corefield_epiphany::{BoardOptions, EngineKind, Program};
 
-use crate::support::{Run, assemble, compile, machine, record, repository, snapshot, started, word};
+use crate::support::{
+    Run, assemble, compile, machine, record, repository, snapshot, started, word,
+};
 
 /// The programs of the benchmarks, each with enough rounds for its slices to have grown.
 const PROGRAMS: [(&str, u32); 7] = [

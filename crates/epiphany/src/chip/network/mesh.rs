@@ -179,7 +179,9 @@ impl Mesh {
             perturbation: Perturbation::new(machine, options.perturb)?,
             read_interval: cycles("mesh.read_interval")?,
             cols,
-            positions: (0..nodes).map(|node| [(node / cols) as i16, (node % cols) as i16]).collect(),
+            positions: (0..nodes)
+                .map(|node| [(node / cols) as i16, (node % cols) as i16])
+                .collect(),
             routers: std::array::from_fn(|_| vec![Router::default(); nodes]),
             write_latency: cycles("mesh.write_latency")?,
             read_latency: cycles("mesh.read_latency")?,
@@ -223,7 +225,8 @@ impl Mesh {
         let Flight { sender, from, to, time, .. } = flight;
         let booked = if sender == Sender::Dma { time.min(now) } else { time };
         let (tick, hops) = self.book::<PLAIN>(Plane::Write, Flight { time: booked, ..flight }, 1);
-        let due = whole_cycles(tick.max(time * TICKS) + hops * self.hop, from, to) + self.write_latency;
+        let due =
+            whole_cycles(tick.max(time * TICKS) + hops * self.hop, from, to) + self.write_latency;
         Passage {
             sent: self.release(tick, hops, 1).max(time),
             arrival: if PLAIN { due } else { self.perturbed(Delayed::Writes(from, to), due) },
@@ -257,7 +260,12 @@ impl Mesh {
     /// Books a route whose links take `interval` cycles for a transaction. Returns the tick at
     /// which all of them are free for it, and the hops.
     #[inline(always)]
-    fn book<const PLAIN: bool>(&mut self, plane: Plane, flight: Flight, interval: u64) -> (u64, u64) {
+    fn book<const PLAIN: bool>(
+        &mut self,
+        plane: Plane,
+        flight: Flight,
+        interval: u64,
+    ) -> (u64, u64) {
         let Flight { sender, from, to, time, .. } = flight;
         let (busy, start) = (interval * TICKS, &mut self.routers[plane as usize][from]);
         let mut tick = time * TICKS;

@@ -34,7 +34,14 @@ impl Network {
     /// Sends a plain write, which a core or its DMA makes in cycle `now`, over a mesh that
     /// [is plain](Mesh::is_plain). Returns when the sender is free again.
     #[inline(always)]
-    pub fn send_plain(&mut self, now: u64, flight: Flight, offset: u32, value: u64, by: Origin) -> u64 {
+    pub fn send_plain(
+        &mut self,
+        now: u64,
+        flight: Flight,
+        offset: u32,
+        value: u64,
+        by: Origin,
+    ) -> u64 {
         let (passage, size) = (self.mesh.write::<true>(flight, now), flight.size);
         let message = Message::Write { offset, size, value, tag: Tag::Plain, by };
         self.in_flight.push(now, passage.arrival, flight.to, message);

@@ -30,7 +30,15 @@ pub(in crate::chip) struct Queue {
 impl Default for Queue {
     fn default() -> Self {
         let (slots, distant) = (std::array::from_fn(|_| Vec::new()), BTreeMap::new());
-        Self { slots, occupied: 0, taken: 0, distant, serial: 0, last_distant: None, earliest: [NEVER; 2] }
+        Self {
+            slots,
+            occupied: 0,
+            taken: 0,
+            distant,
+            serial: 0,
+            last_distant: None,
+            earliest: [NEVER; 2],
+        }
     }
 }
 

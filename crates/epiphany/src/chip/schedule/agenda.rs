@@ -61,7 +61,8 @@ impl Moment {
     #[inline]
     pub fn horizon(self, node: usize) -> u64 {
         // This carries into the cycle if the moment lies after the core's place in it.
-        let rest_of_cycle = (1 << TIME_SHIFT) - 1 - ((Kind::Core as u64) << NODE_BITS) - node as u64;
+        let rest_of_cycle =
+            (1 << TIME_SHIFT) - 1 - ((Kind::Core as u64) << NODE_BITS) - node as u64;
         (self.0 + rest_of_cycle) >> TIME_SHIFT
     }
 }

@@ -40,7 +40,8 @@ struct Bank {
 /// The banks of one tile.
 pub(in crate::chip) struct Banks {
     banks: Vec<Bank>,
-    bank_bytes: u32,
+    /// 2^40 over the bytes of a bank, rounded up, which divides any offset exactly.
+    reciprocal: u64,
     /// The accesses in this batch, and the cycle of its start.
     batch: u64,
     since: u64,
@@ -49,12 +50,17 @@ pub(in crate::chip) struct Banks {
 impl Banks {
     pub fn new(timing: &Timing) -> Self {
         let banks = vec![Bank::default(); timing.banks as usize];
-        Self { banks, bank_bytes: timing.bank_bytes, batch: 0, since: 0 }
+        Self {
+            banks,
+            reciprocal: (1u64 << 40).div_ceil(timing.bank_bytes.into()),
+            batch: 0,
+            since: 0,
+        }
     }
 
     #[inline]
     fn at(&mut self, offset: u32) -> Option<&mut Bank> {
-        self.banks.get_mut((offset / self.bank_bytes) as usize)
+        self.banks.get_mut(((u64::from(offset) * self.reciprocal) >> 40) as usize)
     }
 
     /// Counts an access that has come through the mesh. Returns whether a sample is due.

@@ -199,7 +199,8 @@ impl Channel {
         };
         let strides = self.strides(false);
         let items = (self.registers[COUNT] & 0xFFFF).saturating_sub(1);
-        let items = items.min(room(source, strides[0])).min(room(destination & OFFSET_MASK, strides[1]));
+        let items =
+            items.min(room(source, strides[0])).min(room(destination & OFFSET_MASK, strides[1]));
         if let Some(to) = layout.node(destination >> 20).filter(|_| self.phase == Phase::Moving) {
             self.stream = Stream { items, strides, to: to as u16, size: self.size() };
         }

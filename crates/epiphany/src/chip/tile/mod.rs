@@ -225,7 +225,8 @@ impl Tile {
     /// Whether these bytes of the memory may not be as they were at `horizon`.
     #[inline]
     pub fn may_have_changed(&self, offset: u32, len: usize, horizon: u64) -> bool {
-        self.keeps_changing(offset, len) || self.has_stamped(horizon, |ram| ram.latest_stamp(Stamps::Stores, offset, len))
+        self.keeps_changing(offset, len)
+            || self.has_stamped(horizon, |ram| ram.latest_stamp(Stamps::Stores, offset, len))
     }
 
     /// Whether the core is neither ahead of `horizon` nor parked on the aligned item at `offset`, so

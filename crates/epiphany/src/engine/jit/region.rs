@@ -13,7 +13,9 @@ use super::{
 };
 use crate::{
     cpu::{Cpu, pipeline::Pipeline},
-    engine::{Core, Limits, Polls, Posted, Step, Tally, Tracking, View, outbox::Targets, undo::Replaced},
+    engine::{
+        Core, Limits, Polls, Posted, Step, Tally, Tracking, View, outbox::Targets, undo::Replaced,
+    },
     memory::{Mapping, Ram},
 };
 

@@ -11,11 +11,11 @@ use cranelift_codegen::ir::{
 use super::Emitter;
 use crate::{
     cpu::Cpu,
-    engine::{StepKind, Tracking},
     engine::jit::{
         plan::{Control, Edge, Leave, Point, Step},
         region::{Budget, CYCLE_SHIFT, Exit},
     },
+    engine::{StepKind, Tracking},
     isa::{Condition, LR, Op},
 };
 

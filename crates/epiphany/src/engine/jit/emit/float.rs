@@ -95,7 +95,8 @@ impl Emitter<'_> {
                 self.b.ins().fma(negated, m, d)
             }
         };
-        let lowest = if checks_inputs || zeroes_denormals { LOWEST_EXPONENT } else { LOWEST_SUM_EXPONENT };
+        let lowest =
+            if checks_inputs || zeroes_denormals { LOWEST_EXPONENT } else { LOWEST_SUM_EXPONENT };
         self.check_result(result, lowest, multiplies.then_some([n, m]));
         result
     }
