@@ -66,6 +66,9 @@ impl Scenario {
         for _ in 0..this.random.u32(3..14) {
             this.acts += 1;
             this.act();
+            if this.random.u8(..50) == 0 {
+                this.mishap();
+            }
         }
         this
     }
@@ -314,11 +317,39 @@ impl Scenario {
         for _ in 0..self.random.u32(1..5) {
             let (core, offset) = (self.core(), self.pick(&[RACY, BUFFERS[1], 0x3000]));
             let (address, stores) = (self.at(target, offset), self.random.u32(1..24));
-            let code = self.repeat(100, &format!(".rept {stores} ` strd r50, [r1] ` .endr"));
+            let body = format!(".rept {stores} ` strd.l r50, [r1] ` .endr");
+            let code = match self.random.bool() {
+                true => self.repeat(100, &body),
+                // A hardware loop, whose last instruction is a store to the other core.
+                false => format!(
+                    "mov r2, 1f ` movts ls, r2 ` mov r2, 2f ` movts le, r2 ` mov r2, {} ` movts lc, r2
+                     1: {body} ` fadd r4, r6, r6 ` 2: str r58, [r1]",
+                    self.turns(100)
+                ),
+            };
             self.add(core, &format!("li r1, {address} ` {code} ` movfs r2, ctimer1 ` mix r2"));
         }
         let work = self.work(1000);
         self.add(target, &work);
+    }
+
+    /// A core faults, waits for ever, stops all others, or resets and restarts one.
+    fn mishap(&mut self) {
+        let (one, other) = self.pair();
+        let (base, work) = (self.at(other, 0), self.work(2000));
+        let code = match self.random.u32(..4) {
+            0 => "trap 9".to_owned(),
+            1 => format!(
+                "li r1, {} ` 1: ldr r0, [r1] ` sub r0, r0, 0 ` beq 1b",
+                self.pick(&[0x7F00, base + 0x7F00])
+            ),
+            2 => "mbkpt".to_owned(),
+            _ => format!(
+                "li r1, {base} + 0xF070C ` mov r2, 1 ` mov r3, 0 ` str r2, [r1] ` str r3, [r1]
+                 li r1, {base} + 0xF042C ` str r2, [r1]"
+            ),
+        };
+        self.add(one, &format!("{work} ` {code}"));
     }
 
     /// One core reaches into another that is at work.

@@ -2,7 +2,7 @@
 //!
 //! `SCENARIOS=0..20000` chooses other seeds than those of a plain test run.
 
-use corefield_epiphany::{Board, BoardOptions, EngineKind};
+use corefield_epiphany::{Board, BoardOptions, EngineKind, Program};
 use fastrand::Rng;
 
 use crate::{
@@ -10,20 +10,26 @@ use crate::{
     support::{machine, record, snapshot, word},
 };
 
-/// The `schedule.window`, the engine and the threads of one run.
-type Way = (u32, EngineKind, usize);
+/// The `schedule.window`, the engine and the threads of one run, and whether it is checked and
+/// profiled as its seed says.
+type Way = (u32, EngineKind, usize, bool);
 
-const REFERENCE: Way = (1, EngineKind::Interp, 1);
+const REFERENCE: Way = (1, EngineKind::Interp, 1, true);
 const LIMIT: u64 = 1_000_000;
+
+/// Whether a seed's runs are profiled, and whether they are checked.
+fn watchers(seed: u64) -> [bool; 2] {
+    [seed.is_multiple_of(5), seed.is_multiple_of(7)]
+}
 
 /// All that a run shows, in named parts. The host calls at times and in ways drawn from the seed.
 fn observe(
     seed: u64,
     scenario: &Scenario,
-    programs: &[corefield_epiphany::Program],
+    programs: &[Program],
     way: Way,
 ) -> Vec<(&'static str, String)> {
-    let (mut random, (window, engine, threads)) = (Rng::with_seed(!seed), way);
+    let (mut random, (window, engine, threads, watched)) = (Rng::with_seed(!seed), way);
     let (rows, cols) = (scenario.rows, scenario.cols);
     let settings = [
         format!("grid.rows={rows}"),
@@ -34,7 +40,7 @@ fn observe(
     let mut options = BoardOptions::default();
     (options.engine, options.run.threads) = (engine, threads.try_into().ok());
     options.jit_threshold = [8, 40, 200][random.usize(..3)].try_into().unwrap();
-    (options.run.profile, options.run.check) = (random.u8(..4) == 0, random.u8(..6) == 0);
+    [options.run.profile, options.run.check] = watchers(seed).map(|wanted| wanted && watched);
     options.run.perturb = (random.u8(..8) == 0).then_some(seed);
     let machine = machine(name, &settings.each_ref().map(String::as_str));
     let mut board = Board::new(&machine, &options).unwrap();
@@ -68,6 +74,8 @@ fn observe(
         "the outcome",
         format!("{:?}", board.run(Some(LIMIT)).map_err(|it| it.to_string())),
     ));
+    // A fault halts only its core.
+    seen.push(("the sequel", format!("{:?} {}", board.advance(3000), board.instructions())));
     seen.push(("the output", format!("{:?}", board.take_output())));
     seen.push(("the record", serde_json::to_string_pretty(&record(&board)).unwrap()));
     let (_, registers, mut memory) = snapshot(&mut board);
@@ -96,11 +104,17 @@ fn every_schedule_equals_the_reference() {
         // Each seed tries both engines and both counts of threads, and some another window.
         let window = [16384, 16384, 16384, 2, 70, 1 << 20][seed as usize / 2 % 6];
         let threads = 1 + seed as usize % 2;
-        for way in [(16384, EngineKind::Jit, threads), (window, EngineKind::Interp, 3 - threads)] {
+        let mut ways = vec![
+            (16384, EngineKind::Jit, threads, true),
+            (window, EngineKind::Interp, 3 - threads, true),
+        ];
+        // Watching must change nothing but the record, although it takes other paths.
+        ways.extend(watchers(seed).contains(&true).then_some((16384, EngineKind::Jit, 1, false)));
+        for way in ways {
             let got = observe(seed, &scenario, &programs, way);
-            if let Some(((part, right), (_, wrong))) =
-                expected.iter().zip(&got).find(|(right, wrong)| right != wrong)
-            {
+            let mut pairs =
+                expected.iter().zip(&got).filter(|(it, _)| way.3 || it.0 != "the record");
+            if let Some(((part, right), (_, wrong))) = pairs.find(|(right, wrong)| right != wrong) {
                 let lines = right.lines().zip(wrong.lines()).find(|(right, wrong)| right != wrong);
                 failures.push(format!("seed {seed}, {way:?}: {part} differs: {lines:.300?}"));
                 break;
@@ -110,5 +124,5 @@ fn every_schedule_equals_the_reference() {
     let count = seeds.end - seeds.start;
     println!("{count} scenarios, of which {ended} ended well and {} differ", failures.len());
     assert!(failures.is_empty(), "{}", failures[..failures.len().min(20)].join("\n"));
-    assert!(ended >= count * 9 / 10, "the generator makes too many programs that hang or fault");
+    assert!(ended >= count * 3 / 4, "the generator makes too many programs that hang or fault");
 }

@@ -1,4 +1,5 @@
-//! Seeded random programs: the engines must leave the same registers, memory and cycle counts.
+//! Seeded random programs: the JIT, running ahead, must leave the same registers, memory and cycle
+//! counts as the interpreter under the reference schedule.
 
 use corefield_epiphany::Program;
 use fastrand::Rng;
@@ -203,22 +204,14 @@ fn random_programs_agree_on_both_engines_at_every_pause() {
     for seed in (0..seeds).chain([464]) {
         let pipeline = [&[][..], &[], &["pipeline.branch_penalty=1", "pipeline.fpu_latency=6"]]
             [seed as usize % 3];
-        let machine = machine(
-            "e16",
-            &[
-                &[
-                    "grid.rows=1",
-                    "grid.cols=2",
-                    ["schedule.window=64", "schedule.window=700"][seed as usize % 2],
-                ],
-                pipeline,
-            ]
-            .concat(),
-        );
+        let machine = |window: u32| {
+            let window = format!("schedule.window={window}");
+            machine("e16", &[&["grid.rows=1", "grid.cols=2", &window], pipeline].concat())
+        };
         let (program, [reference, mut jit, _]) = (program(seed), engines());
         jit.jit_threshold = [1, 2, 9][seed as usize / 3 % 3].try_into().unwrap();
-        let mut boards =
-            [reference, jit].map(|options| started(&machine, &options, &program, 1, 2));
+        let mut boards = [(1, reference), ([64, 700][seed as usize % 2], jit)]
+            .map(|(window, options)| started(&machine(window), &options, &program, 1, 2));
         let mut random = Rng::with_seed(seed);
         for pause in 0..12 {
             let cycles = if pause == 11 { 500_000 } else { random.u64(1..4000) };
@@ -256,12 +249,10 @@ fn random_bytes_as_code_agree_and_never_crash() {
         for half in std::iter::repeat_with(|| random.u16(..)).filter(lasting).take(200) {
             source += &format!(".hword {half}\n");
         }
-        let (program, machine) = (
-            assemble(&(source + "nop ` b again")),
-            machine("e16", &["grid.rows=1", "grid.cols=2"]),
-        );
-        let [reference, jit, _] = engines();
-        let [expected, got] = [reference, jit].map(|options| {
+        let (program, [reference, jit, _]) = (assemble(&(source + "nop ` b again")), engines());
+        let ways = [("schedule.window=1", reference), ("schedule.window=16384", jit)];
+        let [expected, got] = ways.map(|(window, options)| {
+            let machine = machine("e16", &["grid.rows=1", "grid.cols=2", window]);
             let mut board = started(&machine, &options, &program, 1, 2);
             (board.run(Some(30_000)).map_err(|error| error.to_string()), snapshot(&mut board))
         });
