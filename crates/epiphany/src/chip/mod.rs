@@ -158,6 +158,13 @@ impl Board {
         self.mapping.file()
     }
 
+    /// Says whether another process may use the cores' memories through [`Board::memory_fd`] while
+    /// the board is running. If so, no core runs ahead, since that process could see a rollback.
+    /// External memory is always safe to use.
+    pub fn set_exposed(&mut self, is_exposed: bool) {
+        self.scheduler.is_exposed = is_exposed;
+    }
+
     /// Where in [`Board::memory_fd`] the byte at a global address lies. Each core's memory and
     /// the external memory start on a page.
     pub fn memory_offset(&self, address: u32) -> Option<u64> {

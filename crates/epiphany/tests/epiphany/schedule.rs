@@ -85,6 +85,22 @@ fn a_parked_core_keeps_the_time_of_one_that_executes_every_turn() {
 }
 
 #[test]
+fn a_slice_may_end_with_the_store_that_the_mesh_holds_up() {
+    // The queue fills after some turns, and each turn ends with a store.
+    let program = assemble(
+        "on_core 0x808, 3f ` li r1, 0x80904000 ` mov r2, 1f ` movts ls, r2 ` mov r2, 2f ` movts le, r2
+         mov r2, 40 ` movts lc, r2 ` 1: str r2, [r1] ` 2: str r2, [r1] ` exit
+         3: mov r1, 200 ` 1: sub r1, r1, 1 ` bne 1b ` exit",
+    );
+    let outcome = |window: u32| {
+        let machine = machine("e16", &[&format!("schedule.window={window}")]);
+        let mut board = started(&machine, &BoardOptions::default(), &program, 1, 2);
+        (board.run(None).unwrap(), record(&board))
+    };
+    (2..40).for_each(|window| assert_eq!(outcome(window), outcome(1), "{window}"));
+}
+
+#[test]
 fn a_count_passes_through_every_core_of_a_mesh_of_63_by_32() {
     // Each core waits for the count, adds one, and writes it to the next in reading order.
     let program = assemble(

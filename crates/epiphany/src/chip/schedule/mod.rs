@@ -29,7 +29,8 @@
 //!    and whether it is at a WAND barrier. A slice ends when either changes, so its checkpoint says
 //!    what they are throughout.
 //! 6. No slice passes the end of the call that runs the board, and a call that ends early settles
-//!    every tile. So the host and the debugger see only settled tiles.
+//!    every tile. So the host and the debugger see only settled tiles. While a host may use the
+//!    cores' memory in the midst of such a call, the reference runs.
 //!
 //! The lengths of slices, and which thread runs them, appear nowhere in this argument.
 
@@ -60,6 +61,8 @@ pub(super) struct Scheduler {
     longest_slice: u64,
     windows: Vec<Window>,
     batches: Batches,
+    /// Whether a host may be using the cores' memory while the board runs.
+    pub is_exposed: bool,
 }
 
 impl Scheduler {
@@ -72,7 +75,12 @@ impl Scheduler {
             longest_slice,
             windows: vec![Window::default(); nodes],
             batches: Batches::new(nodes, threads),
+            is_exposed: false,
         }
+    }
+
+    fn runs_ahead(&self) -> bool {
+        self.longest_slice > 1 && !self.is_exposed
     }
 
     #[inline]
@@ -114,10 +122,10 @@ impl Board {
     /// Takes all events before the start of cycle `end`, and leaves every tile settled.
     pub(super) fn take_events(&mut self, end: u64) -> Result<Activity, Error> {
         self.scheduler.end = end;
-        let outcome = match self.scheduler.longest_slice {
-            _ if self.has_probe() => self.run_probed(end),
-            1 => self.run_reference(),
-            _ => self.run_ahead::<false>().map(drop),
+        let outcome = match () {
+            () if self.has_probe() => self.run_probed(end),
+            () if !self.scheduler.runs_ahead() => self.run_reference(),
+            () => self.run_ahead::<false>().map(drop),
         };
         let next = self.next_moment();
         if outcome.is_err() {
@@ -180,10 +188,11 @@ impl Board {
         }
     }
 
+    /// Has the core of `node`, which is ahead, run again from its checkpoint up to cycle `until`.
     #[inline(never)]
-    fn roll_back(&mut self, node: usize, horizon: u64) {
-        let tile = &mut self.tiles[node];
-        tile.roll_back(&mut self.engine, horizon);
+    fn roll_back(&mut self, node: usize, until: u64) {
+        let (tile, horizon) = (&mut self.tiles[node], self.scheduler.horizon(node));
+        tile.roll_back(&mut self.engine, horizon, until);
         self.scheduler.windows[node].rolled_back(horizon);
         self.scheduler.reschedule_core(tile);
     }

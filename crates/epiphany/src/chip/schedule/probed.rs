@@ -15,7 +15,7 @@ impl Board {
             && next < end
         {
             let unseen_until = self.probe_looks_from().min(end);
-            if unseen_until <= next || self.scheduler.longest_slice == 1 {
+            if unseen_until <= next || !self.scheduler.runs_ahead() {
                 self.step_through_cycle(next)?;
                 continue;
             }

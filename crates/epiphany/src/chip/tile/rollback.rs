@@ -143,9 +143,9 @@ impl Tile {
         self.core.view.undo.stamp = 0;
     }
 
-    /// Takes the core, which must be ahead, back to where the reference has it at `horizon`. A
-    /// store that has not been sent by then stops it there as a request.
-    pub fn roll_back(&mut self, engine: &mut Engine, horizon: u64) {
+    /// Takes the core, which must be ahead, back to a checkpoint before `horizon`, and runs it
+    /// again up to cycle `until`. A store that has not been sent stops it there as a request.
+    pub fn roll_back(&mut self, engine: &mut Engine, horizon: u64, until: u64) {
         let first = self.history.first_unfinished(horizon);
         let slices = std::mem::take(&mut self.history.slices);
         let (checkpoint, unfinished) = (&slices[first], &slices[first..]);
@@ -159,9 +159,9 @@ impl Tile {
         self.restore(checkpoint);
         let sent = (self.core.view.outbox.sent() - checkpoint.posted) as usize;
         let mut goes_on = true;
-        while goes_on && self.core.cpu.cycle < horizon {
+        while goes_on && self.core.cpu.cycle < until {
             let posts = sent - self.core.view.outbox.used();
-            self.execute(engine, Limits { posts, ..Limits::exactly(horizon) }, None);
+            self.execute(engine, Limits { posts, ..Limits::exactly(until) }, None);
             goes_on = self.is_running();
         }
         self.core.view.outbox.clear();
