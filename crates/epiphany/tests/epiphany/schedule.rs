@@ -86,18 +86,20 @@ fn a_parked_core_keeps_the_time_of_one_that_executes_every_turn() {
 
 #[test]
 fn a_slice_may_end_with_the_store_that_the_mesh_holds_up() {
-    // The queue fills after some turns, and each turn ends with a store.
-    let program = assemble(
-        "on_core 0x808, 3f ` li r1, 0x80904000 ` mov r2, 1f ` movts ls, r2 ` mov r2, 2f ` movts le, r2
-         mov r2, 40 ` movts lc, r2 ` 1: str r2, [r1] ` 2: str r2, [r1] ` exit
-         3: mov r1, 200 ` 1: sub r1, r1, 1 ` bne 1b ` exit",
-    );
-    let outcome = |window: u32| {
-        let machine = machine("e16", &[&format!("schedule.window={window}")]);
-        let mut board = started(&machine, &BoardOptions::default(), &program, 1, 2);
-        (board.run(None).unwrap(), record(&board))
-    };
-    (2..40).for_each(|window| assert_eq!(outcome(window), outcome(1), "{window}"));
+    for stores in 0..16 {
+        // The queue fills after some stores, and each turn of the hardware loop ends with one.
+        let program = assemble(&format!(
+            "on_core 0x808, 3f ` li r1, 0x80904000 ` mov r2, 1f ` movts ls, r2 ` mov r2, 2f ` movts le, r2
+             mov r2, 9 ` movts lc, r2 ` 1: .rept {stores} ` str r2, [r1] ` .endr ` 2: str r2, [r1] ` exit
+             3: mov r1, 200 ` 1: sub r1, r1, 1 ` bne 1b ` exit"
+        ));
+        let outcome = |window: u32| {
+            let machine = machine("e16", &[&format!("schedule.window={window}")]);
+            let mut board = started(&machine, &BoardOptions::default(), &program, 1, 2);
+            (board.run(None).unwrap(), record(&board))
+        };
+        assert_eq!(outcome(2), outcome(1), "{stores}");
+    }
 }
 
 #[test]
