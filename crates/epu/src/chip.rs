@@ -25,6 +25,22 @@ impl Epu {
         Self::new(&Machine::load(name_or_path)?, &RunOptions::default())
     }
 
+    /// A new chip like this one, with no checker or profiler, for work that may be thrown away.
+    pub fn twin(&self) -> Result<Self> {
+        Ok(Self { state: Rc::new(self.state.twin()?), earlier_peaks: Cell::default() })
+    }
+
+    /// Makes this chip as if it had done the finished work of its [`twin`](Self::twin), and says
+    /// whether it could. It cannot if it has been used, or if it checks, profiles or perturbs its
+    /// work, which must then be done again here.
+    pub fn adopt(&self, twin: &Self) -> bool {
+        let adopted = self.state.adopt(&twin.state);
+        if adopted {
+            self.earlier_peaks.set(twin.earlier_peaks.get());
+        }
+        adopted
+    }
+
     /// The chip's parameters.
     #[inline]
     pub fn config(&self) -> &Config {

@@ -163,6 +163,10 @@ impl Host {
         self.vectors.get()
     }
 
+    pub fn threads(&self) -> usize {
+        self.threads
+    }
+
     pub fn limit_vectors(&self, most: HostVectors) -> HostVectors {
         self.vectors.set(Vectors(Vectors::detect().0.min(most)));
         self.vectors().0

@@ -25,6 +25,15 @@ pub(crate) struct Counts {
 }
 
 impl Counts {
+    /// Makes these the same as `other`.
+    pub fn copy(&self, other: &Self) {
+        fn all(counts: &Counts) -> impl Iterator<Item = &Count> {
+            let Counts { cycles, bytes, busy, macs, moves } = counts;
+            cycles.iter().chain(bytes).chain(busy).chain(macs).chain(moves)
+        }
+        all(self).zip(all(other)).for_each(|(own, other)| own.0.set(other.0.get()));
+    }
+
     /// A profile that lacks only its peaks.
     pub fn profile(&self, config: &Config) -> Profile {
         fn read<const N: usize>(counts: &[Count; N]) -> [u64; N] {

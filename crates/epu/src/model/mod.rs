@@ -137,6 +137,35 @@ impl State {
         })
     }
 
+    /// A new chip with the same parameters and limits, and no observers.
+    pub fn twin(&self) -> Result<Self> {
+        let mut options = RunOptions::default();
+        (options.max_cycles, options.threads) =
+            (Some(self.max_cycles), self.host.threads().try_into().ok());
+        Self::new(self.config.clone(), &options)
+    }
+
+    /// Takes on the clock, the counts and the fault of `twin`, if this chip is unused and nothing
+    /// would have observed or disturbed the same work on it.
+    pub fn adopt(&self, twin: &Self) -> bool {
+        let is_plain = self.recorder.is_none() && self.checker.is_none() && self.jitter.is_none();
+        let is_new = self.now() == self.config.pipeline_fill_cycles
+            && self.quiet.get().at == 0
+            && self.ocm.borrow().peak + self.registers.borrow().peak == 0;
+        if !is_plain || !is_new || self.failed() {
+            return false;
+        }
+        self.now.set(twin.now());
+        self.quiet.set(twin.quiet.get());
+        self.counts.copy(&twin.counts);
+        self.ocm.borrow_mut().peak = twin.ocm.borrow().peak;
+        self.registers.borrow_mut().peak = twin.registers.borrow().peak;
+        if let Some(fault) = twin.fault.get() {
+            self.fault.get_or_init(|| fault.clone());
+        }
+        true
+    }
+
     #[inline]
     pub fn now(&self) -> u64 {
         self.now.get()
