@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from . import epiphany, epu, errors, myriad
     from ._support import RunOptions
     from .errors import (
+        AccuracyError,
         CheckError,
         CorefieldWarning,
         CycleLimit,
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 __version__: str = VERSION
 __all__ = [
+    "AccuracyError",
     "CheckError",
     "Cholesky",
     "CorefieldWarning",

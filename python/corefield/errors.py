@@ -61,6 +61,10 @@ class CheckError(Fault):
     """The run ended, but ``check=True`` found errors. ``record.findings`` lists them all."""
 
 
+class AccuracyError(Fault):
+    """No number formats keep a network's outputs within the tolerance of its float run."""
+
+
 class CorefieldWarning(RuntimeWarning):
     """A run ended well, but its record has a warning."""
 
@@ -69,7 +73,7 @@ class LinAlgWarning(CorefieldWarning):
     """A solution has a small backward error, but cannot be trusted."""
 
 
-_FAULTS = {"deadlock": Deadlock, "cycle-limit": CycleLimit}
+_FAULTS = {"deadlock": Deadlock, "cycle-limit": CycleLimit, "inaccurate": AccuracyError}
 _OPTION = re.compile(
     r"(?<![\w/-])--(machine|set|threads|max-cycles|check|suppress|perturb|profile|trace|engine"
     r"|tile|tier|split|residual|calibrate|precision|tolerance|cycles-only|compare|mean|std)"

@@ -69,7 +69,7 @@ class Network:
         machine: Path = "q16",
         *,
         calibrate: Path | Iterable[Inputs] | None = None,
-        precision: Literal["auto", 8, 16] = "auto",
+        precision: Literal["auto", 8, 16, 32, "float"] = "auto",
         tolerance: float | None = None,
         cycles_only: bool = False,
         compare: bool = False,
@@ -89,10 +89,11 @@ class Network:
             Samples from which a float model's number formats are chosen: a folder, or any number
             of what ``inputs`` may be, with arrays.
         precision, tolerance
-            The bits for a float model's tensors. ``"auto"`` takes 8 where that adds an error under
-            ``tolerance`` per cent.
+            The bits for a float model's tensors. ``"auto"`` takes the cheapest formats that keep
+            every output within ``tolerance`` per cent of a float run, 2 by default, and raises
+            `AccuracyError` if none do.
         cycles_only
-            Count cycles, but compute no outputs.
+            Count cycles, and give no outputs.
         compare
             Measure each layer's error against a float run, even in a quantised model.
         dims

@@ -30,6 +30,7 @@ def test_without_inputs_the_data_is_seeded_and_the_user_is_told(resnet):
     assert first.record["findings"][0]["kind"] == "random-input"
     np.testing.assert_array_equal(first.output, second.output)
     assert {**first.record, "wall": None} == {**second.record, "wall": None}
+    assert "chosen to suit random data" in first.stderr and "suit random data" in first.stdout
     rate = first.record["network"]["inferences_per_second"]
     assert rate == pytest.approx(1e9 / first.cycles)
     assert f"{first.cycles} cycles" in first.stdout
@@ -42,18 +43,14 @@ def test_dim_sizes_random_data():
         infer(families.bert(), {}, "--dim", "lenght=7")
 
 
-def test_every_unsupported_node_is_listed():
+def test_unsupported_operators_are_listed_with_their_counts():
     b = Builder()
     x = b.input("x", [4, 4])
-    model = b.model(b("Det", b("Relu", x)), b("NonZero", x), b("Det", x))
+    model = b.model(b("Det", b("Relu", x)), b("Unique", x), b("Det", x))
     with pytest.raises(Refused) as refusal:
         infer(model, {})
-    for line in [
-        "node 1 `Det_1`: Det",
-        "node 2 `NonZero_2`: NonZero",
-        "node 3 `Det_3`: Det",
-    ]:
-        assert line in str(refusal.value)
+    lines = str(refusal.value).splitlines()[1:-1]
+    assert lines == ["  Det: 2 nodes, the first `Det_1`", "  Unique: 1 node, `Unique_2`"]
     assert "random" not in str(refusal.value)
 
 
@@ -90,7 +87,6 @@ def test_an_input_that_shapes_the_plan_is_reported():
             {"x": np.zeros((1, 3, 32, 31), np.float32)},
             "but this is float32 [1, 3, 32, 31]",
         ),
-        ({"x": np.full((1, 3, 32, 32), np.nan, np.float32)}, "element 0 is NaN"),
     ],
 )
 def test_wrong_inputs(resnet, inputs, expected):
@@ -113,10 +109,12 @@ def test_wrong_tokens(tokens, mask, expected):
         infer(families.bert(), inputs)
 
 
-def test_integers_beyond_32_bits_are_refused():
+def test_what_no_format_holds_is_refused(resnet):
     b = Builder()
-    with pytest.raises(Refused, match="input `x`: 4294967296 does not fit"):
-        infer(b.model(b("Neg", b.input("x", [1], np.int64))), {"x": np.array([2**32])})
+    with pytest.raises(Refused, match=r"input `x`: a uint64 of 2\^63 or more"):
+        infer(b.model(b("Identity", b.input("x", [1], np.uint64))), {"x": np.uint64([2**63])})
+    with pytest.raises(Refused, match="element 0 is NaN"):
+        infer(resnet, {"x": np.full((1, 3, 32, 32), np.nan, np.float32)}, "--precision", "16")
 
 
 def test_files_that_are_not_models(resnet, tmp_path):
@@ -131,8 +129,8 @@ def test_files_that_are_not_models(resnet, tmp_path):
         assert message(path).startswith(f"error: {path}: it ")
     assert "cannot read it" in message(tmp_path / "absent.onnx")
     future = onnx.load(resnet)
-    future.opset_import[0].version = 25
-    with pytest.raises(Refused, match="opset 25, and opsets 7 to 24"):
+    future.opset_import[0].version = 30
+    with pytest.raises(Refused, match="opset 30, and opsets 7 to 29"):
         infer(future, {})
 
 

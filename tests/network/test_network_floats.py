@@ -27,7 +27,7 @@ def check_everywhere(model, inputs, options):
 
 
 @pytest.mark.parametrize("family", families.VISION)
-@pytest.mark.parametrize(("precision", "bound"), [("16", 0.003), ("auto", 0.06)])
+@pytest.mark.parametrize(("precision", "bound"), [("16", 0.003), ("auto", 0.02)])
 def test_vision_family(family, precision, bound, tmp_path):
     model, (inputs,) = family(), families.pictures(1, seed=1)
     options = ("--calibrate", save_samples(tmp_path, families.pictures(16, seed=2)))
@@ -36,7 +36,7 @@ def test_vision_family(family, precision, bound, tmp_path):
     error = relative_error(run.output, expected)
     assert error < bound
     assert run.layers[-1]["error"] == pytest.approx(error, rel=0.05, abs=1e-5)
-    assert run.stderr == ""
+    assert {finding["kind"] for finding in run.record["findings"]} <= {"replanned"}
 
 
 @pytest.mark.parametrize("opset", [13, 17, 20])
@@ -55,7 +55,7 @@ def test_only_the_layer_whose_input_has_outliers_gets_16_bits():
     model = b.model(b.dense(calm, 256, 8), b.dense(spiky, 256, 8))
     inputs = {"calm": b.normal(64, 256), "spiky": b.normal(64, 256)}
     inputs["spiky"][0, 0] = 100
-    auto, eight = infer(model, inputs), infer(model, inputs, "--precision", "8")
+    auto, eight = infer(model, inputs, "--tolerance", "5"), infer(model, inputs, "--precision", "8")
     assert [layer["mac_bits"] for layer in auto.layers] == [[8, 8], [16, 8]]
     assert auto.layers[1]["error"] < eight.layers[1]["error"] / 5
     assert [finding["kind"] for finding in auto.record["findings"]] == ["self-calibration"]
@@ -177,7 +177,7 @@ def test_weights_with_outliers_get_16_bits_in_a_layer_of_their_own():
     weights = b.normal(4096, 8)
     weights[0] = 60
     model = b.model(b("MatMul", b.dense(b.input("x", [4, 16]), 16, 4096), weights))
-    assert [layer["mac_bits"] for layer in infer(model, {}).layers] == [
+    assert [layer["mac_bits"] for layer in infer(model, {}, "--tolerance", "4").layers] == [
         [8, 8],
         [16, 16],
     ]

@@ -53,7 +53,7 @@ COMMANDS = {
     "e16": ("run", MANDELBROT, "--cores", "all"),
     "e1024": ("run", MANDELBROT, "--cores", "all", "--machine", "e1024", SMALL_TILES),
     "filter": ("filter", "median", "in.pgm", "-o", "out.pgm"),
-    "network": ("infer", "net.onnx", "--output", "outputs"),
+    "network": ("infer", "net.onnx", "--precision=8", "--output", "outputs"),
     "myriad": ("solve", "larger.npy", "-o", "x.npy", "--machine=myriad2", "--residual=float-float"),
     "e16-solve": ("solve", "A.npy", "-o", "x.npy", "--machine", "e16"),
     "q8-solve": ("solve", "A.npy", "-o", "x.npy", "--machine", "q8"),

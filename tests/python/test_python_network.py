@@ -66,3 +66,15 @@ def test_what_is_not_a_model_is_refused():
         corefield.Network("missing.onnx")
     with pytest.raises(corefield.InputError, match="not an ONNX model"):
         corefield.Network(b"text")
+
+
+def test_outputs_that_cannot_be_accurate_raise():
+    network = corefield.Network(
+        onnx.parser.parse_model("""
+            <ir_version: 8, opset_import: ["" : 17]>
+            net (float[64] x) => (float[64] y) <float far = {1e9}> { e = Exp(x) a = Mul(e, far) y = Sin(a) }
+        """)
+    )
+    with pytest.raises(corefield.AccuracyError, match="output `y`") as caught:
+        network.run(RANDOM.random(64, np.float32) * 20)
+    assert caught.value.record["network"]["outputs"]["y"]["error"] > 0.02

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use crate::{
     graph::{Graph, Id, Key, Operation, Primitive},
-    reference,
+    reference::Values,
     tensor::Tensor,
     view::View,
 };
@@ -15,7 +15,23 @@ const SOFTMAX_REACH: f64 = 20.0;
 const MASKED: f32 = -1e3;
 
 /// Models write minus infinity, or any number below this, to mask an element.
-const BOTTOMLESS: f32 = -1e30;
+pub(crate) const BOTTOMLESS: f32 = -1e30;
+
+/// The room that formats leave beyond a range, as a share of it.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Headroom {
+    pub in_8_bits: f64,
+    pub in_more: f64,
+}
+
+impl Headroom {
+    /// For ranges from samples, which another input may well pass.
+    pub const SAMPLES: Self = Self { in_8_bits: 0.5, in_more: 0.5 };
+    /// For ranges from the input itself, which only the run's own errors pass.
+    pub const INPUT: Self = Self { in_8_bits: 0.0, in_more: 0.03 };
+    /// Whoever forces 8 bits wants all of them used.
+    pub const FORCED: Self = Self { in_8_bits: 0.0, in_more: 0.5 };
+}
 
 /// What was seen of one tensor. Its range always takes in zero.
 #[derive(Clone, Copy, Debug, Default)]
@@ -28,6 +44,9 @@ pub(crate) struct Range {
     floor: Option<f64>,
     /// The least of the values below [`BOTTOMLESS`], which the other fields leave out.
     mask: Option<f32>,
+    /// Whether it had NaN or plus infinity, which the other fields leave out too.
+    unbounded: bool,
+    pub headroom: Headroom,
 }
 
 impl Range {
@@ -35,7 +54,7 @@ impl Range {
         const LANES: usize = 16;
         let (mut low, mut high) = ([0.0_f32; LANES], [0.0_f32; LANES]);
         let (mut energy, mut nonzero) = ([0.0_f64; LANES], [0_u32; LANES]);
-        let mut least = [0.0_f32; LANES];
+        let (mut least, mut unbounded) = ([0.0_f32; LANES], [0_u32; LANES]);
         let (whole, rest) = values.as_chunks::<LANES>();
         let mut last = [0.0; LANES];
         last[..rest.len()].copy_from_slice(rest);
@@ -43,6 +62,7 @@ impl Range {
             for lane in 0..LANES {
                 let value = chunk[lane];
                 least[lane] = if value < least[lane] { value } else { least[lane] };
+                unbounded[lane] |= u32::from(value.is_nan() | (value == f32::INFINITY));
                 let value = if (BOTTOMLESS..=f32::MAX).contains(&value) { value } else { 0.0 };
                 low[lane] = if value < low[lane] { value } else { low[lane] };
                 high[lane] = if value > high[lane] { value } else { high[lane] };
@@ -57,6 +77,8 @@ impl Range {
             nonzero: nonzero.iter().sum::<u32>().into(),
             floor: None,
             mask: least.into_iter().reduce(f32::min).filter(|&least| least < BOTTOMLESS),
+            unbounded: unbounded != [0; LANES],
+            headroom: Headroom::default(),
         }
     }
 
@@ -66,6 +88,17 @@ impl Range {
         self.energy += other.energy;
         self.nonzero += other.nonzero;
         self.mask = self.mask.into_iter().chain(other.mask).reduce(f32::min);
+        self.floor = self.floor.into_iter().chain(other.floor).reduce(f64::min);
+        self.unbounded |= other.unbounded;
+    }
+
+    /// Whether it had NaN or plus infinity, for which no fixed-point format has a stand-in.
+    pub fn is_unbounded(&self) -> bool {
+        self.unbounded
+    }
+
+    pub fn has_mask(&self) -> bool {
+        self.mask.is_some()
     }
 
     fn include(&mut self, value: f64) {
@@ -129,27 +162,45 @@ impl Calibration {
         self.ranges.get(&key)
     }
 
-    /// Runs `graph` in floating point on one sample, and widens the ranges to take it in.
-    /// `observe` sees each result too.
-    pub fn add(
-        &mut self,
-        graph: &Graph,
-        inputs: &[Tensor],
-        mut observe: impl FnMut(Id, &Tensor),
-    ) -> Result<(), (usize, String)> {
-        let logits = softmax_inputs(graph);
-        let mut record = |id: Id, tensor: &Tensor| {
-            observe(id, tensor);
-            let (values, range) =
-                (tensor.floats(), self.ranges.entry(graph.values[id].key).or_default());
-            range.absorb(Range::of(&values));
-            let floors = logits.get(&id).and_then(|&dims| floor(&values, dims));
-            range.floor = range.floor.into_iter().chain(floors).reduce(f64::min);
-        };
-        graph.inputs.iter().zip(inputs).for_each(|((_, id), tensor)| record(*id, tensor));
-        reference::run(graph, inputs, |id, result| record(id, result))?;
+    /// The ranges of one float run.
+    pub fn of(graph: &Graph, values: &Values) -> Self {
+        let mut calibration = Self::default();
+        calibration.add(graph, values);
+        calibration
+    }
+
+    pub fn with_headroom(mut self, headroom: Headroom) -> Self {
+        self.ranges.values_mut().for_each(|range| range.headroom = headroom);
+        self
+    }
+
+    /// Widens the ranges to take in one float run of `graph`.
+    pub fn add(&mut self, graph: &Graph, values: &Values) {
+        self.take_in(graph, values, true);
+    }
+
+    /// Takes from a float run only the ranges of the tensors that no sample reached.
+    pub fn complete(&mut self, graph: &Graph, values: &Values) {
+        self.take_in(graph, values, false);
+    }
+
+    fn take_in(&mut self, graph: &Graph, values: &Values, widens: bool) {
+        let (logits, producers) = (softmax_inputs(graph), graph.producers());
+        for id in (0..values.len()).filter(|&id| graph.varies(id)) {
+            let key = graph.values[id].key;
+            // Rows of a table have the table's range, whichever of them the samples read.
+            let maker = producers[id].map(|index| &graph.operations[index]);
+            let table = maker.filter(|maker| matches!(maker.primitive, Primitive::Gather(_)));
+            let table = table.and_then(|gather| graph.constant(gather.inputs[0]));
+            if self.ranges.contains_key(&key) && (table.is_some() || !widens) {
+                continue;
+            }
+            let Some(values) = table.or(values[id].as_ref()).map(Tensor::floats) else { continue };
+            let floor =
+                logits.get(&id).filter(|_| table.is_none()).and_then(|&dims| floor(&values, dims));
+            self.ranges.entry(key).or_default().absorb(Range { floor, ..Range::of(&values) });
+        }
         self.allow_for_masks(graph);
-        Ok(())
     }
 
     /// A mask that is all ones in every sample may have zeros in a later input, so whatever is

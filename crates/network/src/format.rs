@@ -6,24 +6,26 @@ use crate::{
     tensor::{DType, Data, Tensor},
 };
 
-/// A 16-bit format has room for at least this multiple of the largest value seen.
-const HEADROOM: f64 = 1.5;
+/// The bits that a 32-bit format gives to its range. The rest are for intermediates.
+const FINE_BITS: i32 = 26;
 
-/// The signed integer type that holds each element.
+/// The type that holds each element, from the cheapest to the most accurate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Storage {
     I8,
     I16,
     I32,
+    /// The bits of a float, which are a 32-bit integer to the chip.
+    F32,
 }
 
 impl Storage {
     pub fn bits(self) -> u32 {
-        8 << self as u32
+        8 * self.bytes() as u32
     }
 
     pub fn bytes(self) -> usize {
-        1 << self as usize
+        1 << self.min(Self::I32) as usize
     }
 
     pub fn limits(self) -> (i32, i32) {
@@ -45,8 +47,14 @@ impl Words {
         match storage {
             Storage::I8 => Self::I8(codes.map(|code| code as i8).collect()),
             Storage::I16 => Self::I16(codes.map(|code| code as i16).collect()),
-            Storage::I32 => Self::I32(codes.collect()),
+            Storage::I32 | Storage::F32 => Self::I32(codes.collect()),
         }
+    }
+
+    /// The high or the low words of 64-bit integers.
+    pub fn halves(tensor: &Tensor, high: bool) -> Self {
+        let shift = if high { 32 } else { 0 };
+        Self::I32(tensor.ints().iter().map(|value| (value >> shift) as i32).collect())
     }
 
     pub fn storage(&self) -> Storage {
@@ -74,7 +82,8 @@ impl Words {
     }
 }
 
-/// A stored code stands for `scale * (code - zero)`. The scale is positive.
+/// A stored code stands for `scale * (code - zero)`. The scale is positive. A float stands for
+/// itself.
 ///
 /// ONNX's integer types are formats with a scale of 1; `uint8` has a zero of -128.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -85,6 +94,19 @@ pub(crate) struct Format {
 }
 
 impl Format {
+    pub const FLOAT: Self = Self { storage: Storage::F32, scale: 1.0, zero: 0 };
+
+    /// The format of that type for a tensor with `range`.
+    pub fn fitting(storage: Storage, range: &Range) -> Self {
+        let reach = (1.0 + range.headroom.in_more) * range.magnitude();
+        match storage {
+            Storage::I8 => Self::eight_bits(range),
+            Storage::I16 => Self::fixed_point(storage, 15, reach),
+            Storage::I32 => Self::fixed_point(storage, FINE_BITS, reach),
+            Storage::F32 => Self::FLOAT,
+        }
+    }
+
     pub fn integer(dtype: DType) -> Self {
         let (storage, zero) = match dtype {
             DType::Bool | DType::I4 | DType::U4 | DType::I8 => (Storage::I8, 0),
@@ -102,15 +124,11 @@ impl Format {
     }
 
     /// 256 steps across `range`.
-    pub fn eight_bits(range: &Range) -> Self {
-        let (low, high) = range.limits();
+    fn eight_bits(range: &Range) -> Self {
+        let ((low, high), room) = (range.limits(), 1.0 + range.headroom.in_8_bits);
+        let (low, high) = (low * room, high * room);
         let scale = if high > low { round_up((high - low) / 255.0) } else { 1.0 / 128.0 };
         Self { storage: Storage::I8, scale, zero: (-low / scale).round() as i32 - 128 }
-    }
-
-    /// 16-bit fixed point, with headroom over `range`.
-    pub fn sixteen_bits(range: &Range) -> Self {
-        Self::fixed_point(Storage::I16, 15, HEADROOM * range.magnitude())
     }
 
     /// Fixed point in which `magnitude` takes under `bits` bits. Its scale is a power of two, so
@@ -126,12 +144,33 @@ impl Format {
         (f64::from(high) - f64::from(self.zero)).max(f64::from(self.zero) - f64::from(low))
     }
 
+    /// The step that arithmetic on the way to this format aims at. Intermediates are finer than
+    /// that, which a 32-bit format is already.
+    pub fn working_step(self) -> f64 {
+        if self.storage == Storage::I32 { 64.0 * self.scale } else { self.scale }
+    }
+
+    /// How many of `values` lie beyond the format's ends, leaving out those at or below `floor`.
+    pub fn count_beyond(self, values: &[f32], floor: f64) -> usize {
+        let (low, high) = self.storage.limits();
+        let [low, high, floor] =
+            [self.value(low) - self.scale, self.value(high) + self.scale, floor].map(|x| x as f32);
+        let is_beyond = |&value: &f32| u32::from((value > high) | (value < low) & (value > floor));
+        values.iter().map(is_beyond).fold(0, u32::wrapping_add) as usize
+    }
+
     pub fn value(self, code: i32) -> f64 {
+        if self.storage == Storage::F32 {
+            return f32::from_bits(code as u32).into();
+        }
         self.scale * (f64::from(code) - f64::from(self.zero))
     }
 
     /// The nearest code to `value`.
     pub fn code(self, value: f64) -> i32 {
+        if self.storage == Storage::F32 {
+            return (value as f32).to_bits() as i32;
+        }
         let (low, high) = self.storage.limits();
         let steps = if value.is_nan() { 0.0 } else { (value / self.scale).round_ties_even() };
         ((steps + f64::from(self.zero)) as i32).clamp(low, high)
@@ -159,6 +198,16 @@ impl Format {
             return Ok(Words::collect(self.storage, codes.map(|code| code as i32)));
         }
         let (values, scale) = (tensor.floats(), self.scale as f32);
+        if self.storage == Storage::F32 {
+            return Ok(Words::I32(values.iter().map(|value| value.to_bits() as i32).collect()));
+        }
+        if self.storage == Storage::I32 && self.zero == 0 {
+            // As in `nearest`, with 1.5 * 2^52.
+            let (low, high, shift) = (f64::from(low), f64::from(high), 6_755_399_441_055_744.0);
+            let code =
+                |&x: &f32| ((f64::from(x) / self.scale).clamp(low, high) + shift).to_bits() as i32;
+            return Ok(Words::I32(values.iter().map(code).collect()));
+        }
         if self.storage == Storage::I32 || !scale.is_normal() {
             return Ok(Words::collect(self.storage, values.iter().map(|&v| self.code(v.into()))));
         }

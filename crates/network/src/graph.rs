@@ -3,9 +3,8 @@
 //! Its values are real numbers or integers. The reference run evaluates it in floating point, and
 //! lowering turns it into integer steps for the array.
 
-use std::rc::Rc;
-
 use crate::{
+    curve::Curve,
     tensor::{DType, Tensor},
     view::View,
 };
@@ -22,9 +21,15 @@ pub(crate) struct Value {
     pub shape: Vec<usize>,
     pub constant: Option<Tensor>,
     pub key: Key,
+    /// A real value that must have the very bits that `float32` arithmetic gives it.
+    pub exact: bool,
 }
 
 impl Value {
+    pub fn new(dtype: DType, shape: &[usize], key: Key) -> Self {
+        Self { dtype, shape: shape.to_vec(), constant: None, key, exact: false }
+    }
+
     pub fn len(&self) -> usize {
         self.shape.iter().product()
     }
@@ -41,6 +46,35 @@ pub(crate) enum Binary {
     Max,
     Equal,
     Less,
+    /// The remainder of real numbers, with the first one's sign.
+    Rem,
+    /// The power of real numbers.
+    Pow,
+}
+
+impl Binary {
+    /// A comparison gives 0 or 1. A minimum or a maximum keeps NaN.
+    #[inline]
+    pub fn on_reals(self, a: f64, b: f64) -> f64 {
+        match self {
+            Self::Add => a + b,
+            Self::Sub => a - b,
+            Self::Mul => a * b,
+            Self::Div => a / b,
+            Self::Min if a < b || a.is_nan() => a,
+            Self::Max if a > b || a.is_nan() => a,
+            Self::Min | Self::Max => b,
+            Self::Equal => (a == b).into(),
+            Self::Less => (a < b).into(),
+            Self::Rem => a % b,
+            Self::Pow if b == 2.0 => a * a,
+            Self::Pow => libm::pow(a, b),
+        }
+    }
+
+    pub fn compares(self) -> bool {
+        matches!(self, Self::Equal | Self::Less)
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,6 +82,16 @@ pub(crate) enum Fold {
     Sum,
     Max,
     Min,
+}
+
+impl Fold {
+    pub fn operator(self) -> Binary {
+        match self {
+            Self::Sum => Binary::Add,
+            Self::Max => Binary::Max,
+            Self::Min => Binary::Min,
+        }
+    }
 }
 
 /// A way to reach a whole number.
@@ -59,9 +103,6 @@ pub(crate) enum Round {
     /// Halves go to even.
     Nearest,
 }
-
-/// A function of one real number.
-pub(crate) type Curve = Rc<dyn Fn(f64) -> f64>;
 
 /// How a window slides along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -144,6 +185,20 @@ pub(crate) enum Primitive {
     },
     /// Inputs: data, indices.
     Gather([usize; 3]),
+    /// Inputs: data in rows of `inner` elements, the numbers of some rows, and a row for each that
+    /// replaces it or is combined with it.
+    Scatter {
+        inner: usize,
+        combine: Option<Binary>,
+    },
+    /// Indices along an axis of that length, which may count from its end, counted from its start.
+    Position(usize),
+    /// Integers that order as the real input does, for finding the first `count` in each row of
+    /// `length`, from the greatest down.
+    OrderKey {
+        length: usize,
+        count: usize,
+    },
     Cast,
     Round(Round),
     Binary(Binary),
@@ -210,7 +265,8 @@ impl Clamp {
     pub const NONE: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY };
 
     pub fn apply(self, value: f64) -> f64 {
-        value.max(self.low).min(self.high)
+        let raised = if value < self.low { self.low } else { value };
+        if raised > self.high { self.high } else { raised }
     }
 }
 
@@ -230,7 +286,11 @@ pub(crate) struct Graph {
     /// Each after the operations that make its inputs.
     pub operations: Vec<Operation>,
     pub inputs: Vec<(String, Id)>,
+    /// The model's own, and then one for each of `assumed`, named after the node that needs it.
     pub outputs: Vec<(String, Id)>,
+    /// The values that computed shapes and conditions had when the graph was built. The graph is
+    /// the model only for a run that gives them again.
+    pub assumed: Vec<Tensor>,
 }
 
 impl Graph {
@@ -239,9 +299,44 @@ impl Graph {
     }
 
     pub fn add_constant(&mut self, tensor: Tensor) -> Id {
-        let (dtype, shape) = (tensor.dtype, tensor.shape.clone());
-        self.values.push(Value { dtype, shape, constant: Some(tensor), key: Key::default() });
+        let value = Value::new(tensor.dtype, &tensor.shape, Key::default());
+        self.values.push(Value { constant: Some(tensor), ..value });
         self.values.len() - 1
+    }
+
+    /// The outputs that the model declares.
+    pub fn own_outputs(&self) -> &[(String, Id)] {
+        &self.outputs[..self.outputs.len() - self.assumed.len()]
+    }
+
+    /// Whether a value is a real number that the run is given or computes.
+    pub fn varies(&self, id: Id) -> bool {
+        self.values[id].dtype.is_float() && self.constant(id).is_none()
+    }
+
+    /// Whether an operation turns real numbers into one of a few answers, so that the least error
+    /// in them can change it. Comparing a number with itself only looks for NaN.
+    pub fn decides(&self, Operation { primitive, inputs, .. }: &Operation) -> bool {
+        self.values[inputs[0]].dtype.is_float()
+            && match primitive {
+                Primitive::Binary(operator) => operator.compares() && inputs[0] != inputs[1],
+                Primitive::Round(_) | Primitive::Cast | Primitive::OrderKey { .. } => true,
+                _ => false,
+            }
+    }
+
+    /// For each value, whether it follows from quantisation or integer products that the model
+    /// itself asks for.
+    pub fn after_quantisation(&self) -> Vec<bool> {
+        let mut after = vec![false; self.values.len()];
+        for Operation { primitive, inputs, output, .. } in &self.operations {
+            after[*output] = match primitive {
+                Primitive::Quantise { .. } => true,
+                Primitive::Conv(_) | Primitive::MatMul(_) if !self.varies(*output) => true,
+                _ => inputs.iter().any(|&input| after[input]),
+            };
+        }
+        after
     }
 
     /// How often each value is an operation's input or the graph's output.

@@ -1,30 +1,30 @@
 //! One inference, from inputs to outputs and a report.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use corefield_epu::Epu;
 use corefield_fabric::Finding;
 use corefield_formats::npy::Array;
 
 use crate::{
-    Error, Report, Settings,
-    calibrate::{Calibration, Range},
+    Error, Precision, Report, Settings,
+    calibrate::Calibration,
     error::printable,
+    format::Storage,
     fuse::fuse,
-    graph::{Graph, Id},
+    graph::Graph,
     import::{Imported, import},
-    inputs::{Sample, Tensors, samples, to_array},
-    lower::{Refusal, lower},
+    inputs::{Sample, Tensors, rounded_away, samples, to_array},
+    lower::lower,
     onnx::Model,
-    plan::{Layer, Plan},
-    reference,
-    report::Row,
-    run::{self, Stopped},
-    tensor::Tensor,
+    plan::Method,
+    precision::{Choice, Formats, long_integers},
+    reference::{self, Values},
+    report::Accuracy,
+    search::{Basis, Search},
+    tensor::{DType, Tensor},
+    trial::{Bench, Trial},
 };
-
-/// A relative error that earns a warning.
-const POOR: f64 = 0.25;
 
 /// What a run is doing, for a progress bar and for warnings that should not wait.
 #[derive(Clone, Copy, Debug)]
@@ -59,6 +59,9 @@ pub struct Inference {
 }
 
 /// Runs `model` on `epu`. With no `inputs` at all, it runs on seeded random data.
+///
+/// Unless `settings` force a precision, every output is within their tolerance of a float run on
+/// the same inputs, or the result is an error.
 pub fn infer(
     epu: &Epu,
     model: &Model,
@@ -66,7 +69,10 @@ pub fn infer(
     settings: &Settings,
     mut notify: impl FnMut(Event),
 ) -> Result<Inference, Error> {
-    let mut session = Session { model, settings, notify: &mut notify, expected: HashMap::new() };
+    let is_random = inputs.is_empty() && model.required_inputs().next().is_some();
+    let other_way = |(name, array): (&String, _)| Some((name.clone(), rounded_away(array)?));
+    let rounded_away = inputs.iter().filter_map(other_way).collect();
+    let mut session = Session { model, settings, notify: &mut notify, is_random, rounded_away };
     let inputs = session.inputs(inputs)?;
     let samples = settings.calibrate.as_deref().map(|folder| samples(model, folder));
     let samples = samples.transpose().map_err(Error::new)?;
@@ -80,22 +86,25 @@ pub fn infer(
         );
         session.warn("parameter-input", &text);
     }
-    let (plan, calibration) = session.plan(&network, &inputs, samples.as_deref())?;
-    let wants_errors = !settings.cycles_only && (calibration.is_some() || settings.compare);
-    if wants_errors && session.expected.is_empty() {
-        let keep = |id: Id, result: &Tensor| drop(session.expected.insert(id, result.clone()));
-        reference::run(&network.graph, &in_order(&network.graph, &inputs), keep)
-            .map_err(|(node, problem)| model.error_at(node, problem))?;
-    }
     let was_cycles_only = epu.cycles_only();
-    epu.set_cycles_only(settings.cycles_only);
-    let inference = session.run(epu, &network.graph, plan, calibration.as_ref());
+    let inference = session.run(epu, &network, &inputs, samples.as_deref());
     epu.set_cycles_only(was_cycles_only);
     inference
 }
 
+/// Whether a graph whose formats are all fixed does only the model's own quantised arithmetic, in
+/// which nothing is ours to get wrong, so that it needs no float run.
+fn is_wholly_quantised(graph: &Graph) -> bool {
+    let quantised = graph.after_quantisation();
+    let is_narrow =
+        |id: usize| !matches!(graph.values[id].dtype, DType::I64 | DType::U64 | DType::U32);
+    graph.assumed.is_empty()
+        && graph.outputs.iter().all(|&(_, id)| quantised[id])
+        && (0..graph.values.len()).all(|id| is_narrow(id) || graph.constant(id).is_some())
+}
+
 impl Model {
-    fn error_at(&self, node: usize, problem: impl std::fmt::Display) -> Error {
+    pub(crate) fn error_at(&self, node: usize, problem: impl std::fmt::Display) -> Error {
         Error::at(self.path.display(), format!("{}: {problem}", self.place(node)))
     }
 }
@@ -108,8 +117,9 @@ struct Session<'a> {
     model: &'a Model,
     settings: &'a Settings,
     notify: &'a mut dyn FnMut(Event),
-    /// The float run's results for the actual inputs, if errors are to be measured.
-    expected: HashMap<Id, Tensor>,
+    is_random: bool,
+    /// The `float64` inputs that lose bits in `float32`, rounded the other way.
+    rounded_away: Tensors,
 }
 
 impl Session<'_> {
@@ -118,7 +128,7 @@ impl Session<'_> {
     }
 
     fn inputs(&mut self, given: BTreeMap<String, Array>) -> Result<Tensors, Error> {
-        if !given.is_empty() || self.model.required_inputs().next().is_none() {
+        if !self.is_random {
             return self.model.bind(given, self.settings).map_err(Error::new);
         }
         let inputs = self.model.random_inputs(self.settings)?;
@@ -135,69 +145,111 @@ impl Session<'_> {
 
     fn build(&self, inputs: &Tensors) -> Result<Imported, Error> {
         let mut network = import(self.model, inputs)?;
-        fuse(&mut network.graph);
+        fuse(
+            &mut network.graph,
+            matches!(self.settings.precision, Precision::Auto | Precision::Float),
+        );
         Ok(network)
     }
 
-    /// Lowers the network, calibrating first if any tensor's format is still open.
-    fn plan(
+    fn float_run(&self, graph: &Graph, inputs: &[Tensor]) -> Result<Values, Error> {
+        reference::run(graph, inputs).map_err(|(node, problem)| self.model.error_at(node, problem))
+    }
+
+    fn run(
         &mut self,
+        epu: &Epu,
         network: &Imported,
         inputs: &Tensors,
         samples: Option<&[Sample]>,
-    ) -> Result<(Plan, Option<Calibration>), Error> {
-        let (graph, tolerance) = (&network.graph, self.settings.relative_tolerance());
-        let ordered = in_order(graph, inputs);
-        let mut calibration = None;
-        loop {
-            match lower(graph, &ordered, calibration.as_ref(), tolerance) {
-                Ok(plan) => {
-                    if samples.is_some() && calibration.is_none() {
-                        self.warn(
-                            "calibration-unused",
-                            "the model fixes every number format, so --calibrate is not used",
-                        );
-                    }
-                    return Ok((plan, calibration));
-                }
-                Err(Refusal::NeedsCalibration) if calibration.is_none() => {}
-                Err(Refusal::NeedsCalibration) => {
-                    let problem = "the calibration samples do not reach every tensor; give some the input's shapes";
-                    return Err(Error::at(self.model.path.display(), problem));
-                }
-                Err(Refusal::Unfit { node: Some(node), problem }) => {
-                    return Err(self.model.error_at(node, problem));
-                }
-                Err(Refusal::Unfit { node: None, problem }) => return Err(Error::new(problem)),
+    ) -> Result<Inference, Error> {
+        let (graph, settings) = (&network.graph, self.settings);
+        let (ordered, formats) = (in_order(graph, inputs), Formats::new(graph, None));
+        let (width, method) = settings.forced().unwrap_or((Storage::I16, Method::Halves));
+        let uniform = Choice::uniform(graph, width, method);
+        let fixed = lower(&formats, &uniform, &long_integers(graph, &Values::new())).ok();
+        let (is_fixed, mut bench) =
+            (fixed.is_some(), Bench { model: self.model, graph, inputs: &ordered, expected: None });
+        if is_fixed && samples.is_some() {
+            self.warn(
+                "calibration-unused",
+                "no number format depends on calibration, so --calibrate is not used",
+            );
+        }
+        if let Some(plan) = fixed.filter(|_| is_wholly_quantised(graph) && !settings.compare) {
+            epu.set_cycles_only(settings.cycles_only);
+            let trial = bench.run(epu, plan, &formats, self.notify)?;
+            return Ok(self.conclude(epu, graph, trial, None));
+        }
+
+        let (basis, calibrated_on) = match samples {
+            _ if is_fixed => (Basis::Nothing, "nothing"),
+            Some(samples) => (self.calibrate(network, inputs, samples)?, "samples"),
+            None => (Basis::Input, self.warn_of_self_calibration()),
+        };
+        let expected = self.float_run(graph, &ordered)?;
+        bench.expected = Some(&expected);
+        self.check_doubles(&bench, inputs)?;
+        let search = Search::new(bench, &expected, settings, self.notify);
+        let (mut trial, plans, failure) = match settings.forced() {
+            Some(_) => search.force(epu, basis, &uniform)?,
+            None => search.climb(epu, basis)?,
+        };
+        let names = graph.own_outputs().iter().map(|(name, _)| name.clone());
+        let outputs = names.zip(std::mem::take(&mut trial.verdicts)).collect();
+        let accuracy =
+            Accuracy { tolerance: settings.relative_tolerance(), outputs, plans, calibrated_on };
+        let inference = self.conclude(epu, graph, trial, Some(accuracy));
+        match failure {
+            Some(problem) => {
+                Err(Error::at(self.model.path.display(), problem).inaccurate(inference.report))
             }
-            calibration = Some(match samples {
-                Some(samples) => self.calibrate(network, inputs, samples)?,
-                None => self.calibrate_on_input(graph, &ordered)?,
-            });
+            None => Ok(inference),
         }
     }
 
-    fn calibrate_on_input(
-        &mut self,
-        graph: &Graph,
-        inputs: &[Tensor],
-    ) -> Result<Calibration, Error> {
+    /// The float run has only `float32`. It stands for a model in `float64` only if the way in
+    /// which the inputs are rounded does not matter.
+    fn check_doubles(&self, bench: &Bench, inputs: &Tensors) -> Result<(), Error> {
+        if self.rounded_away.is_empty() || self.settings.forced().is_some() {
+            return Ok(());
+        }
+        let (graph, mut others) = (bench.graph, inputs.clone());
+        others.extend(self.rounded_away.clone());
+        let values = self.float_run(graph, &in_order(graph, &others))?;
+        let outputs: Vec<Tensor> =
+            graph.outputs.iter().flat_map(|&(_, id)| values[id].clone()).collect();
+        for (verdict, (name, id)) in bench.verdicts(&outputs).iter().zip(graph.own_outputs()) {
+            if verdict.worst
+                > if graph.varies(*id) { self.settings.relative_tolerance() } else { 0.0 }
+            {
+                let problem = format!(
+                    "output `{}` depends on bits of its float64 inputs that float32, the widest format \
+                     here, does not hold; --precision float runs it all the same",
+                    printable(name)
+                );
+                return Err(Error::at(self.model.path.display(), problem));
+            }
+        }
+        Ok(())
+    }
+
+    /// Warns that there are no samples, and gives what takes their place.
+    fn warn_of_self_calibration(&mut self) -> &'static str {
+        if self.is_random {
+            self.warn(
+                "self-calibration",
+                "the number formats, and so the cycles, were chosen to suit random data; real data may \
+                 need dearer ones, so give --input or --calibrate",
+            );
+            return "random data";
+        }
         self.warn(
             "self-calibration",
             "the model has float tensors and no --calibrate was given, so it is calibrated on the \
-             input itself; its errors will look smaller than they would in use",
+             input itself; its number formats and cycles may not hold for other inputs",
         );
-        (self.notify)(Event::Calibrating { done: 0, total: 1 });
-        let mut calibration = Calibration::default();
-        let keep = |id: Id, result: &Tensor| {
-            if !self.settings.cycles_only {
-                self.expected.insert(id, result.clone());
-            }
-        };
-        calibration
-            .add(graph, inputs, keep)
-            .map_err(|(node, problem)| self.model.error_at(node, problem))?;
-        Ok(calibration)
+        "input"
     }
 
     fn calibrate(
@@ -205,9 +257,10 @@ impl Session<'_> {
         network: &Imported,
         inputs: &Tensors,
         samples: &[Sample],
-    ) -> Result<Calibration, Error> {
-        let mut calibration = Calibration::default();
+    ) -> Result<Basis, Error> {
+        let (mut calibration, mut last) = (Calibration::default(), None);
         for (done, sample) in samples.iter().enumerate() {
+            drop(last.take());
             (self.notify)(Event::Calibrating { done, total: samples.len() });
             let in_sample = |error: Error| {
                 Error::at(format!("calibrating on {}", sample.path.display()), error)
@@ -218,88 +271,33 @@ impl Session<'_> {
             let alike = |(name, x): (&String, &Tensor)| {
                 inputs.get(name).is_some_and(|own| own.shape == x.shape)
             };
-            let rebuilt = (!tensors.iter().all(alike))
+            let holds_values = !network.graph.assumed.is_empty() || !network.parameters.is_empty();
+            let rebuilt = (holds_values || !tensors.iter().all(alike))
                 .then(|| self.build(&tensors))
                 .transpose()
                 .map_err(in_sample)?;
             let graph = &rebuilt.as_ref().unwrap_or(network).graph;
-            calibration
-                .add(graph, &in_order(graph, &tensors), |_, _| {})
-                .map_err(|(node, problem)| in_sample(self.model.error_at(node, problem)))?;
+            let values = self.float_run(graph, &in_order(graph, &tensors)).map_err(in_sample)?;
+            calibration.add(graph, &values);
+            last = Some((rebuilt.map(|network| network.graph), values));
         }
-        Ok(calibration)
+        Ok(last.map_or(Basis::Input, |(graph, values)| Basis::Samples {
+            calibration,
+            graph,
+            values,
+        }))
     }
 
-    fn run(
-        &mut self,
+    fn conclude(
+        &self,
         epu: &Epu,
         graph: &Graph,
-        mut plan: Plan,
-        calibration: Option<&Calibration>,
-    ) -> Result<Inference, Error> {
-        let (total, inspect) = (plan.layers.len(), !self.expected.is_empty());
-        (self.notify)(Event::Running { done: 0, total });
-        let range_of = |id: Id| calibration?.range(graph.values[id].key);
-        let (mut errors, mut start) = (Vec::new(), epu.profile().cycles());
-        epu.name_layers(plan.layers.iter().map(|it| self.model.nodes[it.nodes[0]].name.as_str()));
-        let finished = run::run(epu, &mut plan, inspect, |index, layer: &Layer, words| {
-            let node = &self.model.nodes[layer.nodes[0]];
-            epu.name_phase(if node.name.is_empty() { &node.operator } else { &node.name }, start);
-            start = epu.profile().cycles();
-            let format = layer.stored.format;
-            let floor = range_of(layer.value).map_or(f64::MIN, Range::floor);
-            errors.push(words.zip(self.expected.remove(&layer.value)).map(|(words, expected)| {
-                relative_error(&words.map(|code| format.value(code)), &expected.floats(), floor)
-            }));
-            (self.notify)(Event::Running { done: index + 1, total });
-        });
-        let finished = finished.map_err(|Stopped { layer, fault }| match layer {
-            Some(layer) => self.model.error_at(plan.layers[layer].nodes[0], fault),
-            None => Error::at(self.model.path.display(), fault),
-        })?;
-
-        let is_poor = |error: &Option<f64>| error.is_some_and(|error| error > POOR);
-        if is_poor(errors.last().unwrap_or(&None))
-            && let Some(first) = errors.iter().position(is_poor)
-        {
-            let text = format!(
-                "the last layer is over {} % away from a float run, and {} is the first that is; try \
-                 --precision 16, or calibration samples more like the input",
-                100.0 * POOR,
-                self.model.place(plan.layers[first].nodes[0])
-            );
-            self.warn("inaccurate", &text);
-        }
-
-        let mut outputs = Vec::new();
-        for (((name, id), stored), words) in
-            graph.outputs.iter().zip(&plan.outputs).zip(finished.outputs)
-        {
-            let value = &graph.values[*id];
-            let computed = stored
-                .zip(words)
-                .map(|(x, words)| x.format.decode(&words, value.dtype, &value.shape));
-            let computed = computed
-                .map(|tensor| range_of(*id).map_or(tensor.clone(), |range| range.restore(&tensor)));
-            let tensor =
-                computed.or_else(|| value.constant.clone()).filter(|_| !self.settings.cycles_only);
-            outputs.extend(tensor.map(|tensor| (name.clone(), to_array(&tensor))));
-        }
-        let rows = (plan.layers.iter().zip(finished.layers).zip(errors))
-            .map(|((layer, outcome), error)| Row::new(self.model, graph, layer, outcome, error));
-        Ok(Inference { outputs, report: Report::new(epu.config(), rows.collect()) })
+        trial: Trial,
+        accuracy: Option<Accuracy>,
+    ) -> Inference {
+        let named =
+            graph.own_outputs().iter().zip(&trial.outputs).filter(|_| !self.settings.cycles_only);
+        let outputs = named.map(|((name, _), tensor)| (name.clone(), to_array(tensor))).collect();
+        Inference { outputs, report: Report::new(epu.config(), trial.rows, accuracy) }
     }
-}
-
-/// The root mean square of the errors over that of the expected values, leaving out those that are
-/// not finite or lie below `floor`.
-fn relative_error(found: &[f64], expected: &[f32], floor: f64) -> f64 {
-    let (mut noise, mut signal) = (0.0, 0.0);
-    for (found, expected) in found.iter().zip(expected.iter().map(|&value| f64::from(value))) {
-        if expected.is_finite() && expected >= floor {
-            noise += (found - expected).powi(2);
-            signal += expected.powi(2);
-        }
-    }
-    if signal > 0.0 { (noise / signal).sqrt() } else { f64::from(noise > 0.0) }
 }

@@ -12,17 +12,21 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! A model passes through five stages, each a module:
+//! A model passes through these stages, each a module:
 //!
 //! 1. `import` reduces its nodes to a few primitives on real numbers, for the inputs' shapes, and
 //!    folds constants.
 //! 2. `fuse` merges primitives.
 //! 3. `calibrate` finds the range of each tensor whose format the model leaves open, with the
 //!    float run in `reference`.
-//! 4. `lower` chooses formats and writes integer steps. They are the same for every machine.
-//! 5. `run` places buffers in OCM or DDR, and issues the steps to the array.
+//! 4. `precision` chooses formats, by their measured effect on the outputs.
+//! 5. `lower` writes integer steps. They are the same for every machine, and hold no input values.
+//! 6. `run` places buffers in OCM or DDR, and issues the steps to the array.
+//! 7. `trial` holds the outputs against the float run, and `search` goes back to stage 4 with
+//!    dearer formats until they pass.
 
 mod calibrate;
+mod curve;
 mod error;
 mod format;
 mod fuse;
@@ -33,12 +37,15 @@ mod inputs;
 mod lower;
 mod onnx;
 mod plan;
+mod precision;
 mod program;
 mod reference;
 mod report;
 mod run;
+mod search;
 mod settings;
 mod tensor;
+mod trial;
 mod view;
 mod windows;
 

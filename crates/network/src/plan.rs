@@ -1,10 +1,13 @@
 //! A network as integer steps for the array. A plan is the same for every machine; where its
-//! buffers lie and how its steps are tiled is decided as it runs.
+//! buffers lie and how its steps are tiled is decided as it runs. It holds no input's values until
+//! [`Plan::bind`].
 
 use crate::{
+    error::{Checked, printable},
     format::{Format, Storage, Words},
-    graph::{Conv, Fold, Id, MatMul, Slide},
+    graph::{Conv, Fold, Graph, Id, MatMul, Primitive, Slide},
     program::Program,
+    tensor::Tensor,
     view::View,
 };
 
@@ -26,6 +29,14 @@ pub(crate) struct Stored {
     pub format: Format,
 }
 
+/// Where an input or an output is.
+#[derive(Clone, Copy)]
+pub(crate) struct Port {
+    pub stored: Stored,
+    /// The high words of integers that need 64 bits.
+    pub high: Option<BufferId>,
+}
+
 #[derive(Clone)]
 pub(crate) struct Access {
     pub buffer: BufferId,
@@ -41,6 +52,8 @@ impl Access {
 /// Turns a map's first input into a fold over several elements.
 pub(crate) struct Taps {
     pub fold: Fold,
+    /// Folds its second input into its first, where one integer instruction cannot.
+    pub combine: Option<Program>,
     /// The elements' distances from the one that the input's view names.
     pub offsets: View,
     /// Applied to each element before it is folded in. It may read the map's other inputs.
@@ -61,23 +74,84 @@ pub(crate) enum Geometry {
     MatMul(MatMul),
 }
 
-/// Sums of products on the MAC units, requantised as they leave the accumulators.
+impl Geometry {
+    /// That of a primitive which is a product.
+    pub fn of(primitive: &Primitive) -> Option<Self> {
+        match *primitive {
+            Primitive::Conv(conv) => Some(Self::Conv(conv)),
+            Primitive::MatMul(product) => Some(Self::MatMul(product)),
+            _ => None,
+        }
+    }
+
+    /// The products in each sum.
+    pub fn depth(self) -> usize {
+        match self {
+            Self::Conv(conv) => conv.depth(),
+            Self::MatMul(product) => product.depth,
+        }
+    }
+
+    /// The groups of channels, and the weights that a filter has for each of its channels.
+    pub fn groups_and_taps(self) -> (usize, usize) {
+        match self {
+            Self::Conv(Conv { groups, slides, .. }) => {
+                (groups, slides[0].kernel * slides[1].kernel)
+            }
+            Self::MatMul(_) => (1, 1),
+        }
+    }
+}
+
+/// How a product is carried out, from the cheapest way to the most accurate.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Method {
+    /// 8-bit data and weights.
+    Bytes,
+    /// 16-bit data and 8-bit weights.
+    ByteWeights,
+    /// 16-bit data and weights.
+    Halves,
+    /// 16 bits, with a scale for each input channel, and one for each row found during the run.
+    Rows,
+    /// The same with 32 bits, as three products of halves.
+    Words,
+    /// Each multiplication and addition in software floating point.
+    Float,
+}
+
+/// What turns a product's sums into numbers for its program.
+#[derive(Clone, Copy)]
+pub(crate) enum Scaling {
+    /// `parameters` holds a row for each output channel: the bias's low word, a multiplier and a
+    /// shift; then the bias's high word if the data has 16 bits; then the weights' zero, negated,
+    /// if `has_weight_zero`; then a number to add to the scaled sum, if `has_offset`.
+    Requantise { parameters: BufferId, has_weight_zero: bool, has_offset: bool },
+    /// Each sum becomes a float.
+    Float,
+}
+
+/// Sums of products on the MAC units, scaled as they leave the accumulators.
 pub(crate) struct Product {
     pub geometry: Geometry,
     pub data: BufferId,
     pub weights: BufferId,
     /// The code that stands for zero in `data`, and so pads it.
     pub padding: i32,
-    /// For each output channel: the bias's low word, a multiplier and a shift; then the bias's
-    /// high word if `data` has 16 bits; then the weights' zero, negated, if `has_weight_zero`;
-    /// then a number to add to the scaled sum, if `has_offset`.
-    pub parameters: BufferId,
-    pub has_weight_zero: bool,
-    pub has_offset: bool,
+    pub scaling: Scaling,
     /// Its first input is the scaled sum, and its second the element of `residual`.
     pub program: Program,
     pub residual: Option<BufferId>,
     pub output: BufferId,
+}
+
+impl Product {
+    pub fn parameters(&self) -> Option<BufferId> {
+        match self.scaling {
+            Scaling::Requantise { parameters, .. } => Some(parameters),
+            Scaling::Float => None,
+        }
+    }
 }
 
 /// Copies the rows of `data`, read as `[outer, axis, inner]`, that run-time indices name.
@@ -85,6 +159,17 @@ pub(crate) struct Gather {
     pub data: BufferId,
     pub dims: [usize; 3],
     pub indices: Stored,
+    pub output: BufferId,
+}
+
+/// Puts each row of `updates` into the row of `output` that a run-time index names.
+pub(crate) struct Scatter {
+    pub indices: Stored,
+    pub updates: BufferId,
+    /// The elements in a row.
+    pub inner: usize,
+    /// Its inputs are the update and the element that is there. Without it the update replaces that.
+    pub combine: Option<Program>,
     pub output: BufferId,
 }
 
@@ -99,6 +184,7 @@ pub(crate) enum Step {
     Map(Map),
     Product(Product),
     Gather(Gather),
+    Scatter(Scatter),
     MaxPool(MaxPool),
 }
 
@@ -106,9 +192,10 @@ impl Step {
     pub fn reads(&self) -> Vec<BufferId> {
         let operands = match self {
             Self::Map(map) => map.inputs.iter().map(|input| input.buffer).collect(),
-            Self::Product(Product { data, weights, parameters, residual, .. }) => {
-                [*parameters, *data, *weights].into_iter().chain(*residual).collect()
+            Self::Product(product @ Product { data, weights, residual, .. }) => {
+                product.parameters().into_iter().chain([*data, *weights]).chain(*residual).collect()
             }
+            Self::Scatter(scatter) => vec![scatter.indices.buffer, scatter.updates, scatter.output],
             Self::Gather(gather) => vec![gather.data, gather.indices.buffer],
             Self::MaxPool(pool) => vec![pool.data],
         };
@@ -121,7 +208,7 @@ impl Step {
             Self::Map(Map { program, .. }) | Self::Product(Product { program, .. }) => {
                 program.table_buffer
             }
-            Self::Gather(_) | Self::MaxPool(_) => None,
+            Self::Gather(_) | Self::Scatter(_) | Self::MaxPool(_) => None,
         }
     }
 
@@ -130,6 +217,7 @@ impl Step {
             Self::Map(map) => map.output.buffer,
             Self::Product(product) => product.output,
             Self::Gather(gather) => gather.output,
+            Self::Scatter(scatter) => scatter.output,
             Self::MaxPool(pool) => pool.output,
         }
     }
@@ -142,23 +230,69 @@ pub(crate) struct Layer {
     /// The last value that it makes.
     pub value: Id,
     pub stored: Stored,
+    /// Whether that value has high words too.
+    pub is_long: bool,
+    /// The dearest method among its products.
+    pub method: Option<Method>,
+    /// The values that it rounds to calibrated fixed-point formats, in which they may saturate.
+    pub roundings: Vec<(Id, Format)>,
+}
+
+impl Layer {
+    /// Takes on the work of the layer after it, all but the steps.
+    pub fn join(&mut self, mut later: Self) {
+        self.nodes = crate::fuse::join_nodes(&self.nodes, &later.nodes);
+        self.roundings.append(&mut later.roundings);
+        self.method = self.method.max(later.method);
+        (self.value, self.stored, self.is_long) = (later.value, later.stored, later.is_long);
+    }
 }
 
 #[derive(Default)]
 pub(crate) struct Plan {
     pub buffers: Vec<Buffer>,
     pub layers: Vec<Layer>,
+    /// For each of the graph's inputs.
+    pub inputs: Vec<Port>,
     /// For each of the graph's outputs; none for one that is constant.
-    pub outputs: Vec<Option<Stored>>,
+    pub outputs: Vec<Option<Port>>,
 }
 
 impl Plan {
-    /// Gives each program's tables a buffer, so that they are fetched ahead as weights are.
-    pub fn store_tables(&mut self) {
+    /// Fills the inputs' buffers. `inputs` are in the graph's own order.
+    pub fn bind(&mut self, graph: &Graph, inputs: &[Tensor]) -> Checked<()> {
+        for ((port, tensor), (name, _)) in self.inputs.iter().zip(inputs).zip(&graph.inputs) {
+            let in_input = |why| format!("input `{}`: {why}", printable(name));
+            self.buffers[port.stored.buffer].contents = Some(match port.high {
+                Some(high) => {
+                    self.buffers[high].contents = Some(Words::halves(tensor, true));
+                    Words::halves(tensor, false)
+                }
+                None => port.stored.format.encode(tensor).map_err(in_input)?,
+            });
+        }
+        Ok(())
+    }
+
+    /// The buffers that the host reads after the run.
+    pub fn results(&self) -> impl Iterator<Item = BufferId> {
+        let ports = self.outputs.iter().flatten();
+        ports.flat_map(|port| [port.stored.buffer].into_iter().chain(port.high))
+    }
+
+    /// Tidies each program, and gives its tables a buffer, so that they are fetched ahead as
+    /// weights are.
+    pub fn finish_programs(&mut self) {
         for step in self.layers.iter_mut().flat_map(|layer| &mut layer.steps) {
-            if let Step::Map(Map { program, .. }) | Step::Product(Product { program, .. }) = step
-                && !program.tables.is_empty()
-            {
+            if let Step::Map(Map { taps: Some(Taps { each, .. }), .. }) = step {
+                *each = std::mem::take(each).tidied();
+            }
+            let (Step::Map(Map { program, .. }) | Step::Product(Product { program, .. })) = step
+            else {
+                continue;
+            };
+            *program = std::mem::take(program).tidied();
+            if !program.tables.is_empty() {
                 program.table_buffer = Some(self.buffers.len());
                 let contents = Some(Words::I32(program.tables.concat()));
                 self.buffers.push(Buffer {

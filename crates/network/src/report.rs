@@ -5,7 +5,15 @@ use std::fmt;
 use corefield_epu::{Class, Config, Profile, Route};
 use serde_json::{Value, json};
 
-use crate::{graph::Graph, onnx::Model, plan::Layer, run::Outcome};
+use crate::{
+    error::printable,
+    format::Storage,
+    graph::Graph,
+    onnx::Model,
+    plan::{Layer, Method},
+    precision::Verdict,
+    run::Outcome,
+};
 
 const NAME_WIDTH: usize = 32;
 const OPERATORS_WIDTH: usize = 22;
@@ -16,6 +24,26 @@ pub struct Report {
     machine: String,
     clock_mhz: f64,
     rows: Vec<Row>,
+    /// What the float run showed, if there was one.
+    accuracy: Option<Accuracy>,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Accuracy {
+    pub tolerance: f64,
+    pub outputs: Vec<(String, Verdict)>,
+    /// The plans that were run to find this one.
+    pub plans: usize,
+    /// What the number formats were chosen on: `samples`, `input`, `random data` or `nothing`.
+    pub calibrated_on: &'static str,
+}
+
+/// A layer against the float run.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Measured {
+    pub error: Option<f64>,
+    /// The elements that lie beyond the ends of the formats that it rounds them to.
+    pub saturated: Option<usize>,
 }
 
 #[derive(Clone, Debug)]
@@ -23,12 +51,14 @@ pub(crate) struct Row {
     /// The names and operators of the ONNX nodes that the layer stands for.
     nodes: Vec<(String, String)>,
     shape: Vec<usize>,
-    output_bits: u32,
+    storage: Storage,
+    is_long: bool,
+    method: Option<Method>,
     /// The mapping, and the bits of the data and the weights.
     product: Option<(String, [u32; 2])>,
     stays_on_chip: bool,
     profile: Profile,
-    error: Option<f64>,
+    measured: Measured,
 }
 
 impl Row {
@@ -37,20 +67,38 @@ impl Row {
         graph: &Graph,
         layer: &Layer,
         outcome: Outcome,
-        error: Option<f64>,
+        measured: Measured,
     ) -> Self {
         let describe =
             |&node: &usize| (model.nodes[node].name.clone(), model.nodes[node].operator.clone());
         Self {
             nodes: layer.nodes.iter().map(describe).collect(),
             shape: graph.values[layer.value].shape.clone(),
-            output_bits: layer.stored.format.storage.bits(),
+            storage: layer.stored.format.storage,
+            is_long: layer.is_long,
+            method: layer.method,
             product: outcome
                 .product
                 .map(|(mapping, types)| (mapping.to_string(), types.map(|t| t.bits()))),
             stays_on_chip: outcome.stays_on_chip,
             profile: outcome.profile,
-            error,
+            measured,
+        }
+    }
+
+    fn output_bits(&self) -> u32 {
+        if self.is_long { 64 } else { self.storage.bits() }
+    }
+
+    /// The number format of its products if it has any, and otherwise of its output.
+    fn format(&self) -> String {
+        match (self.method, &self.product) {
+            (Some(Method::Float), _) => "floatxfloat".to_owned(),
+            (Some(Method::Words), _) => "32x32".to_owned(),
+            (Some(Method::Rows), _) => "16x16r".to_owned(),
+            (_, Some((_, [data, weights]))) => format!("{data}x{weights}"),
+            _ if self.storage == Storage::F32 => "float".to_owned(),
+            _ => self.output_bits().to_string(),
         }
     }
 
@@ -60,13 +108,15 @@ impl Row {
             "nodes": self.nodes.iter().map(|(name, _)| name).collect::<Vec<_>>(),
             "operators": self.nodes.iter().map(|(_, operator)| operator).collect::<Vec<_>>(),
             "output_shape": self.shape,
-            "output_bits": self.output_bits,
+            "output_bits": self.output_bits(),
+            "format": self.format(),
             "output_memory": if self.stays_on_chip { "ocm" } else { "ddr" },
             "mapping": self.product.as_ref().map(|(mapping, _)| mapping),
             "mac_bits": self.product.as_ref().map(|(_, bits)| bits),
             "total_cycles": self.profile.cycles(),
             "limit": limit(&self.profile),
-            "error": self.error,
+            "error": self.measured.error,
+            "saturated": self.measured.saturated,
         });
         let fields = [own, self.profile.to_json()].into_iter().flat_map(|object| match object {
             Value::Object(fields) => fields,
@@ -81,18 +131,18 @@ impl Row {
         };
         let operators = self.nodes.iter().map(short).collect::<Vec<_>>().join("+");
         let shape = self.shape.iter().map(usize::to_string).collect::<Vec<_>>().join("x");
-        let (mapping, bits) = match &self.product {
-            Some((mapping, [data, weights])) => (mapping.clone(), format!("{data}x{weights}")),
-            None => (String::new(), self.output_bits.to_string()),
-        };
+        let mapping = self.product.as_ref().map(|(mapping, _)| mapping.replace(' ', ""));
         let mut cells = vec![
             shorten(&self.nodes[0].0, NAME_WIDTH),
             shorten(&operators, OPERATORS_WIDTH),
             shape,
         ];
-        cells.extend([bits, mapping.replace(' ', "")]);
+        cells.extend([self.format(), mapping.unwrap_or_default()]);
         cells.extend(count_cells(&self.profile));
-        cells.extend(self.error.map(|error| format!("{:.2}", 100.0 * error)));
+        if let Measured { error, saturated: Some(saturated) } = self.measured {
+            cells.push(saturated.to_string());
+            cells.extend(error.map(|error| format!("{:.2}", 100.0 * error)));
+        }
         cells
     }
 }
@@ -112,7 +162,7 @@ fn limit(profile: &Profile) -> &'static str {
     most.map_or("none", |(name, _)| name)
 }
 
-const HEADINGS: [&str; 17] = [
+const HEADINGS: [&str; 18] = [
     "layer",
     "operators",
     "output",
@@ -129,6 +179,7 @@ const HEADINGS: [&str; 17] = [
     "DDR kB",
     "OCM kB",
     "limit",
+    "sat",
     "err%",
 ];
 /// The columns up to here hold text, and are aligned to the left.
@@ -165,8 +216,12 @@ fn shorten(text: &str, width: usize) -> String {
 }
 
 impl Report {
-    pub(crate) fn new(config: &Config, rows: Vec<Row>) -> Self {
-        Self { machine: config.name.clone(), clock_mhz: config.clock_mhz, rows }
+    pub(crate) fn new(config: &Config, rows: Vec<Row>, accuracy: Option<Accuracy>) -> Self {
+        Self { machine: config.name.clone(), clock_mhz: config.clock_mhz, rows, accuracy }
+    }
+
+    fn saturated(&self) -> usize {
+        self.rows.iter().flat_map(|row| row.measured.saturated).sum()
     }
 
     /// The counts of the whole inference.
@@ -177,7 +232,18 @@ impl Report {
     /// The report as it stands under `network` in a run record.
     pub fn to_json(&self) -> Value {
         let seconds = self.total().seconds();
+        let accuracy = self.accuracy.as_ref();
+        let outputs = || accuracy.into_iter().flat_map(|accuracy| &accuracy.outputs);
+        let entry = |(name, Verdict { overall, worst, part }): &(String, Verdict)| {
+            (name.clone(), json!({ "error": worst, "overall_error": overall, "worst_part": part }))
+        };
         json!({
+            "outputs": outputs().map(entry).collect::<serde_json::Map<_, _>>(),
+            "error": outputs().map(|(_, verdict)| verdict.worst).reduce(f64::max),
+            "tolerance": accuracy.map(|accuracy| accuracy.tolerance),
+            "saturated": accuracy.map(|_| self.saturated()),
+            "plans": accuracy.map_or(1, |accuracy| accuracy.plans),
+            "calibrated_on": accuracy.map_or("nothing", |accuracy| accuracy.calibrated_on),
             "latency_seconds": seconds,
             "inferences_per_second": (seconds > 0.0).then(|| seconds.recip()),
             "layers": self.rows.iter().map(Row::to_json).collect::<Vec<_>>(),
@@ -191,15 +257,15 @@ impl fmt::Display for Report {
             return writeln!(f, "{}: the model has no work for the array", self.machine);
         }
         let total = self.total();
-        let has_errors = self.rows.iter().any(|row| row.error.is_some());
-        let headings = HEADINGS[..HEADINGS.len() - usize::from(!has_errors)]
+        let headings = HEADINGS[..HEADINGS.len() - if self.accuracy.is_some() { 0 } else { 2 }]
             .iter()
             .map(|&text| text.to_owned());
         let mut lines: Vec<Vec<String>> = vec![headings.collect()];
         lines.extend(self.rows.iter().map(Row::cells));
+        let saturated = self.accuracy.as_ref().map(|_| self.saturated().to_string());
         let mut last = vec![String::new(); TEXT_COLUMNS];
         last[0].push_str("total");
-        lines.push(last.into_iter().chain(count_cells(&total)).collect());
+        lines.push(last.into_iter().chain(count_cells(&total)).chain(saturated).collect());
 
         let width = |column: usize| {
             lines.iter().flat_map(|line| line.get(column)).map(|cell| cell.chars().count()).max()
@@ -224,6 +290,18 @@ impl fmt::Display for Report {
             seconds * 1e3,
             self.clock_mhz
         )?;
-        writeln!(f, "{:.1} inferences a second", seconds.recip())
+        writeln!(f, "{:.1} inferences a second", seconds.recip())?;
+        let Some(accuracy) = &self.accuracy else { return Ok(()) };
+        if accuracy.calibrated_on == "random data" {
+            writeln!(f, "these cycles are for number formats that suit random data")?;
+        }
+        for (name, Verdict { overall, worst, part }) in &accuracy.outputs {
+            write!(f, "error of `{}`: {:.2} %", printable(name), 100.0 * overall)?;
+            if worst > overall {
+                write!(f, ", and {:.2} % in its worst part ({part})", 100.0 * worst)?;
+            }
+            writeln!(f)?;
+        }
+        Ok(())
     }
 }

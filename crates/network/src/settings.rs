@@ -2,11 +2,13 @@
 
 use std::path::PathBuf;
 
+use crate::{format::Storage, plan::Method};
+
 /// How many bits a float model's tensors get.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
 pub enum Precision {
-    /// 8 bits where rounding stays within the tolerance, and 16 elsewhere
+    /// The cheapest formats that keep every output within the tolerance
     #[default]
     Auto,
     /// 8 bits for every convolution and every product with weights
@@ -15,9 +17,16 @@ pub enum Precision {
     /// 16 bits everywhere
     #[value(name = "16")]
     Sixteen,
+    /// 32 bits everywhere
+    #[value(name = "32")]
+    ThirtyTwo,
+    /// Floating point in software everywhere
+    Float,
 }
 
-const DEFAULT_TOLERANCE: f64 = 1.5;
+const DEFAULT_TOLERANCE: f64 = 2.0;
+/// Two runs in `float32` that add in different orders differ by about this much.
+const LEAST_TOLERANCE: f64 = 1e-5;
 
 /// How to run a network. Flatten it into a `clap` parser, or start from the default.
 #[derive(Clone, Debug, clap::Args)]
@@ -29,7 +38,7 @@ pub struct Settings {
     /// The bits for a float model's tensors
     #[arg(long, value_enum, default_value_t)]
     pub precision: Precision,
-    /// With `--precision auto`, the most relative error that 8 bits may add to one tensor
+    /// The most RMS error that an output, or a part of one, may have against a float run
     #[arg(long, value_name = "PERCENT", default_value_t = DEFAULT_TOLERANCE, value_parser = percentage)]
     pub tolerance: f64,
     /// Count cycles, but compute no outputs
@@ -65,12 +74,19 @@ impl Default for Settings {
 }
 
 impl Settings {
-    /// The relative error below which a tensor gets 8 bits.
+    /// The tolerance as a share of 1.
     pub(crate) fn relative_tolerance(&self) -> f64 {
+        (self.tolerance / 100.0).max(LEAST_TOLERANCE)
+    }
+
+    /// The type of every tensor and the method of every product, if those are forced.
+    pub(crate) fn forced(&self) -> Option<(Storage, Method)> {
         match self.precision {
-            Precision::Auto => self.tolerance / 100.0,
-            Precision::Eight => f64::INFINITY,
-            Precision::Sixteen => 0.0,
+            Precision::Auto => None,
+            Precision::Eight => Some((Storage::I16, Method::Bytes)),
+            Precision::Sixteen => Some((Storage::I16, Method::Halves)),
+            Precision::ThirtyTwo => Some((Storage::I32, Method::Words)),
+            Precision::Float => Some((Storage::F32, Method::Float)),
         }
     }
 }

@@ -186,6 +186,13 @@ impl Tensor {
         }
     }
 
+    /// Every integer is held as an `i64`, which the greatest of a `uint64` pass.
+    pub fn check_size(&self) -> Checked<()> {
+        let is_huge = self.dtype == DType::U64 && self.ints().iter().any(|&value| value < 0);
+        require!(!is_huge, "a uint64 of 2^63 or more is not supported");
+        Ok(())
+    }
+
     /// The only element of a tensor that has exactly one.
     pub fn only(&self) -> Option<f64> {
         (self.len() == 1).then(|| {
@@ -222,6 +229,25 @@ impl Tensor {
             },
         };
         Self::new(self.dtype, &view.dims, data)
+    }
+
+    /// A matrix of that size with its columns as rows.
+    pub fn transposed(&self, rows: usize, columns: usize) -> Self {
+        /// Rows taken together, so that each line of the cache is used whole.
+        const BAND: usize = 16;
+        let Data::Float(values) = &*self.data else {
+            return self.viewed(&View::dense(&[rows, columns]).permute(&[1, 0]));
+        };
+        let mut turned = vec![0.0; values.len()];
+        for (first, band) in (0..).step_by(BAND).zip(values.chunks(BAND * columns)) {
+            for (column, own) in turned.chunks_mut(rows).enumerate() {
+                own[first..]
+                    .iter_mut()
+                    .zip(band.chunks(columns))
+                    .for_each(|(to, row)| *to = row[column]);
+            }
+        }
+        Self::new(self.dtype, &[columns, rows], Data::Float(turned))
     }
 
     pub fn cast(&self, dtype: DType) -> Self {

@@ -89,7 +89,10 @@ impl Network {
             });
             epu.fill_record(&mut record);
             record.wall.seconds = started.elapsed().as_secs_f64();
-            let inference = outcome.map_err(|error| Failure::of_run(error, &record))?;
+            let inference = outcome.map_err(|error| {
+                error.fill_record(&mut record);
+                Failure::of_run(error, &record)
+            })?;
             record.sections.insert("network".to_owned(), inference.report.to_json());
             let outputs = inference.outputs.into_iter().map(|(name, array)| {
                 let (shape, data) = array.into_parts();

@@ -10,21 +10,34 @@ function classParts(cycles, run) {
   return EPU_CLASSES.map(([name, kind, rank]) => [name, cycles[name] ?? 0, known(name) ?? shade(kind, rank)]);
 }
 
+/** Each output against the float run, if there was one. */
+function outputErrors(network) {
+  const outputs = Object.entries(network.outputs ?? {});
+  if (outputs.length === 0) return null;
+  const share = (error) => `${(100 * error).toFixed(2)} %`;
+  return [
+    table(["Model output", "#Overall error", "#Error in its worst part", "That part"], outputs, ([name, own]) => [
+      el("span.name", { title: name }, name), share(own.overall_error), share(own.error), own.worst_part,
+    ], 40),
+    note(`The tolerance is ${share(network.tolerance)}. Saturated values: ${whole(network.saturated)}.`),
+  ];
+}
+
 function layersCard(run) {
   const network = run.record.network;
   if (!network) return null;
   const { layers } = network;
   const cost = (layer) => layer.total_cycles;
   const [body, top] = [el("div"), most(layers.map(cost))];
-  const headings = ["Layer", "Operators", "Output", "#Cycles", "~", "#MAC use", "Limit", "#Error"];
+  const headings = ["Layer", "Operators", "Output", "#Cycles", "~", "#MAC use", "Limit", "Format", "#Saturated", "#Error"];
   const show = (choice) => replace(body, table(headings, choice ? largestFirst(layers, cost) : layers, (layer) => [
     el("span.name", { title: layer.name }, layer.name), [layer.operators].flat().join(" + "), [layer.output_shape].flat().join("×"),
     whole(cost(layer)), bar(classParts(layer.cycles, run), top), layer.macs > 0 && percent(layer.mac_utilisation), layer.limit,
-    typeof layer.error === "number" && percent(layer.error),
+    layer.format, typeof layer.saturated === "number" && whole(layer.saturated), typeof layer.error === "number" && percent(layer.error),
   ], 40));
   show(0);
   const key = legend(classParts({}, run).map(([name, , colour]) => [name, colour]));
-  return card("Layers", "Layers", [key, menu("Order", ["As run", "Slowest first"], show)], body,
+  return card("Layers", "Layers", [key, menu("Order", ["As run", "Slowest first"], show)], body, outputErrors(network),
     note(`One inference takes ${seconds(network.latency_seconds)}: ${rough(network.inferences_per_second)} a second.`));
 }
 

@@ -83,8 +83,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 
     epu.fill_record(&mut record);
     let inference = match outcome {
-        // A run that the chip stopped, at a limit say, still leaves its record.
-        Err(error) if epu.finish().is_err() => {
+        // A run that was inaccurate, or that the chip stopped at a limit, still leaves its record.
+        Err(error) if error.fill_record(&mut record) || epu.finish().is_err() => {
             record.wall.seconds = started.elapsed().as_secs_f64();
             corefield_report::finish(&options, &record)?;
             return Err(error.into());

@@ -43,7 +43,7 @@ fn as_affine(graph: &Graph, operation: &Operation) -> Option<(Id, Tensor, Tensor
     let (x, constant) =
         if constant_first { (b, graph.constant(a)?) } else { (a, graph.constant(b)?) };
     let output = &graph.values[operation.output];
-    if !output.dtype.is_float() || output.shape != graph.values[x].shape {
+    if !output.dtype.is_float() || output.exact || output.shape != graph.values[x].shape {
         return None;
     }
     let (one, zero, none) = (number(1.0), number(0.0), Clamp::NONE);
@@ -52,7 +52,11 @@ fn as_affine(graph: &Graph, operation: &Operation) -> Option<(Id, Tensor, Tensor
         Binary::Sub if constant_first => (x, number(-1.0), constant.clone(), none),
         Binary::Sub => (x, one, mapped(constant, |value| -value), none),
         Binary::Mul => (x, constant.clone(), zero, none),
-        Binary::Div if !constant_first => (x, mapped(constant, f32::recip), zero, none),
+        Binary::Div
+            if !constant_first && constant.floats().iter().all(|c| c.recip().is_normal()) =>
+        {
+            (x, mapped(constant, f32::recip), zero, none)
+        }
         Binary::Max => (x, one, zero, Clamp { low: constant.only()?, ..none }),
         Binary::Min => (x, one, zero, Clamp { high: constant.only()?, ..none }),
         _ => return None,
@@ -66,6 +70,7 @@ pub(super) fn merge(graph: &mut Graph) {
         let later = graph.operations[index].clone();
         if matches!(later.primitive, Primitive::Affine)
             && uses[later.inputs[0]] == 1
+            && !graph.values[later.inputs[0]].exact
             && let Some(earlier) = producers[later.inputs[0]]
             && let Some(constants) = folded(graph, &graph.operations[earlier], &later)
         {
@@ -103,7 +108,8 @@ fn folded(graph: &Graph, earlier: &Operation, later: &Operation) -> Option<Vec<(
     let shape = &graph.values[later.output].shape;
     // The axis of the output's channels, and how many weights in a row belong to one channel.
     let (axis, run) = match earlier.primitive {
-        Primitive::Affine => {
+        // An offset may cancel most of its operand, and must do so before anything rounds that.
+        Primitive::Affine if own(2)?.only() == Some(0.0) => {
             let combined = [apply(own(1)?, gain, &number(0.0))?, apply(own(2)?, gain, offset)?];
             return Some([1, 2].into_iter().zip(combined).collect());
         }

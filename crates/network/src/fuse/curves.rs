@@ -2,10 +2,11 @@
 //!
 //! GELU, SiLU and hard swish arrive as up to nine nodes and leave as one.
 
-use std::rc::Rc;
-
 use super::join_nodes;
-use crate::graph::{Binary, Clamp, Curve, Graph, Id, Operation, Primitive};
+use crate::{
+    curve::Curve,
+    graph::{Clamp, Graph, Id, Operation, Primitive},
+};
 
 /// Curves call those that they are made of, so their depth needs a limit.
 const MOST_OPERATIONS: usize = 32;
@@ -27,7 +28,7 @@ pub(super) fn merge(graph: &mut Graph) {
         let mut chain_of = |id: Id| {
             let absorbed =
                 chains[id].take().filter(|c| uses[id] == 1 && c.operations < MOST_OPERATIONS);
-            let (curve, nodes) = (Rc::new(|x| x), Vec::new());
+            let (curve, nodes) = (Curve::of(Curve::clone), Vec::new());
             absorbed.unwrap_or(Chain { root: id, curve, bends: false, operations: 0, nodes })
         };
         let Some(mut chain) = extend(graph, &graph.operations[index], &mut chain_of) else {
@@ -51,35 +52,26 @@ fn extend(
     chain_of: &mut dyn FnMut(Id) -> Chain,
 ) -> Option<Chain> {
     let Operation { primitive, inputs, clamp, .. } = operation;
-    if !graph.values[operation.output].dtype.is_float() {
+    if !graph.varies(operation.output) || graph.values[operation.output].exact {
         return None;
     }
     let first = chain_of(inputs[0]);
-    let inner = first.curve.clone();
     match primitive {
         Primitive::Curve(outer) => {
-            let outer = outer.clone();
-            Some(Chain { curve: Rc::new(move |x| outer(inner(x))), bends: true, ..first })
+            Some(Chain { curve: first.curve.then(outer.clone()), bends: true, ..first })
         }
         Primitive::Affine => {
             let scalar = |index: usize| graph.constant(inputs[index])?.only();
-            let (gain, offset, clamp) = (scalar(1)?, scalar(2)?, *clamp);
-            Some(Chain { curve: Rc::new(move |x| clamp.apply(inner(x) * gain + offset)), ..first })
+            let (gain, offset) = (scalar(1)?, scalar(2)?);
+            let scaled = if gain == 1.0 { first.curve } else { first.curve * gain };
+            let shifted = if offset == 0.0 { scaled } else { scaled + offset };
+            Some(Chain { curve: shifted.max(clamp.low).min(clamp.high), ..first })
         }
-        Primitive::Binary(operator) => {
-            let combine: fn(f64, f64) -> f64 = match operator {
-                Binary::Add => |a, b| a + b,
-                Binary::Sub => |a, b| a - b,
-                Binary::Mul => |a, b| a * b,
-                Binary::Div => |a, b| a / b,
-                Binary::Min => f64::min,
-                Binary::Max => f64::max,
-                Binary::Equal | Binary::Less => return None,
-            };
+        &Primitive::Binary(operator) => {
             let Chain { root, curve: other, operations, nodes, .. } = chain_of(inputs[1]);
             (root == first.root).then(|| Chain {
                 root,
-                curve: Rc::new(move |x| combine(inner(x), other(x))),
+                curve: first.curve.with(operator, other),
                 bends: true,
                 operations: first.operations + operations,
                 nodes: join_nodes(&first.nodes, &nodes),

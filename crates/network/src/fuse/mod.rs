@@ -2,11 +2,16 @@
 
 mod affine;
 mod curves;
+mod exact;
 mod normalise;
 
 use crate::graph::Graph;
 
-pub(crate) fn fuse(graph: &mut Graph) {
+/// With `keeps_exact`, the values that decisions need unchanged are marked and left alone.
+pub(crate) fn fuse(graph: &mut Graph, keeps_exact: bool) {
+    if keeps_exact {
+        exact::mark(graph);
+    }
     for pass in [normalise::recognise, affine::recognise, curves::merge, affine::merge] {
         pass(graph);
         graph.prune();

@@ -1,6 +1,7 @@
 //! Finds layer normalisation where an exporter has spelled it out.
 //!
-//! As separate layers its squares would need twice the bits of their inputs.
+//! As separate layers its squares would need twice the bits of their inputs, so this saves cycles.
+//! A spelling that it misses is as accurate, in dearer formats.
 
 use super::join_nodes;
 use crate::graph::{Binary, Fold, Graph, Id, Operation, Primitive};
@@ -9,7 +10,10 @@ pub(super) fn recognise(graph: &mut Graph) {
     let producers = graph.producers();
     for index in 0..graph.operations.len() {
         let mut matcher = Matcher { graph, producers: &producers, nodes: Vec::new() };
-        if let Some((x, primitive)) = matcher.normalisation(graph.operations[index].output) {
+        let result = graph.operations[index].output;
+        if let Some((x, primitive)) =
+            matcher.normalisation(result).filter(|_| !graph.values[result].exact)
+        {
             let mut nodes = matcher.nodes;
             nodes.sort_unstable();
             let operation = &mut graph.operations[index];
@@ -44,7 +48,10 @@ impl<'a> Matcher<'a> {
 
     fn curve(&mut self, id: Id, expected: fn(f64) -> f64) -> Option<Id> {
         let fits = |primitive: &Primitive| match primitive {
-            Primitive::Curve(curve) => [0.3, 2.0, 7.5].iter().all(|&x| curve(x) == expected(x)),
+            Primitive::Curve(curve) => {
+                let points = [0.3, 2.0, 7.5, 1e6];
+                curve.values(&points) == points.map(|x| expected(x.into()) as f32)
+            }
             _ => false,
         };
         self.made_by(id, fits).map(|inputs| inputs[0])
@@ -59,12 +66,27 @@ impl<'a> Matcher<'a> {
         self.made_by(id, fits).map(|inputs| inputs[0])
     }
 
+    /// Matches `a / sqrt(b)`, or a product with the root's reciprocal.
+    fn over_root(&mut self, result: Id) -> Option<(Id, Id)> {
+        if let Some((a, root)) = self.binary(result, Binary::Div) {
+            return Some((a, self.curve(root, f64::sqrt)?));
+        }
+        let (a, inverse) = self.binary(result, Binary::Mul)?;
+        if let Some(b) = self.curve(inverse, |x| x.sqrt().recip()) {
+            return Some((a, b));
+        }
+        let root = self.curve(inverse, f64::recip).or_else(|| {
+            let (one, root) = self.binary(inverse, Binary::Div)?;
+            (self.graph.constant(one)?.only()? == 1.0).then_some(root)
+        });
+        Some((a, self.curve(root?, f64::sqrt)?))
+    }
+
     /// Matches `d / sqrt(mean(d * d) + epsilon)`, where `d` is `x` or `x - mean(x)`.
     fn normalisation(&mut self, result: Id) -> Option<(Id, Primitive)> {
         let values = &self.graph.values;
-        let (deviation, spread) = self.binary(result, Binary::Div)?;
-        let length = values[deviation].len() / values[spread].len();
-        let padded = self.curve(spread, f64::sqrt)?;
+        let (deviation, padded) = self.over_root(result)?;
+        let length = values[deviation].len() / values[padded].len();
         let (variance, epsilon) = self.binary(padded, Binary::Add)?;
         let epsilon = self.graph.constant(epsilon)?.only().filter(|&epsilon| epsilon >= 0.0)?;
         let square = self.row_mean(variance, length)?;

@@ -1,13 +1,11 @@
 //! Building a graph of primitives, with shapes checked and constants folded on the way.
 
-use std::{
-    collections::{BTreeSet, HashMap},
-    rc::Rc,
-};
+use std::collections::{BTreeSet, HashMap};
 
 use crate::{
+    curve::Curve,
     error::{Checked, require},
-    graph::{Binary, Clamp, Fold, Graph, Id, Operation, Primitive, Round, Value},
+    graph::{Binary, Clamp, Fold, Graph, Id, Key, Operation, Primitive, Round, Value},
     reference::{evaluate, positions},
     tensor::{DType, Tensor, element_count},
     view::{View, around, broadcast_shape},
@@ -15,36 +13,46 @@ use crate::{
 
 /// The most elements that constant folding may produce in one model.
 const FOLDING_BUDGET: usize = 1 << 31;
-/// The most primitives between a graph input and a parameter that is worked out from it.
-const PARAMETER_DEPTH: usize = 8;
+/// The most nodes and primitives in one model, with its loops written out.
+const MOST_WORK: usize = 1 << 21;
 
 #[derive(Default)]
 pub(super) struct Builder {
     pub graph: Graph,
     /// The graph inputs whose values were read as parameters.
     pub parameters: BTreeSet<String>,
-    given: HashMap<Id, (String, Tensor)>,
-    producers: HashMap<Id, usize>,
-    node: usize,
-    made_in_node: usize,
+    /// The computed values that were assumed, each with the node that needs it.
+    pub assumed: Vec<(usize, Id)>,
+    /// The results of the graph's first operations, as far as assumptions have needed them.
+    pub computed: HashMap<Id, Tensor>,
+    pub given: HashMap<Id, (String, Tensor)>,
+    pub producers: HashMap<Id, usize>,
+    /// The ONNX node in hand.
+    pub node: usize,
+    /// How many values each node has made.
+    made: HashMap<usize, usize>,
+    work: usize,
     folded_elements: usize,
 }
 
 impl Builder {
-    pub fn begin_node(&mut self, node: usize) {
-        (self.node, self.made_in_node) = (node, 0);
+    pub fn count_work(&mut self) -> Checked<()> {
+        self.work += 1;
+        require!(self.work <= MOST_WORK, "the model passes the limit of {MOST_WORK} operations");
+        Ok(())
+    }
+
+    pub fn next_key(&mut self) -> Key {
+        let made = self.made.entry(self.node).or_default();
+        *made += 1;
+        (self.node, *made)
     }
 
     pub fn input(&mut self, name: &str, tensor: &Tensor) -> Id {
         let id = self.graph.values.len();
-        let (dtype, shape) = (tensor.dtype, tensor.shape.clone());
         let constant = (tensor.len() == 0).then(|| tensor.clone());
-        self.graph.values.push(Value {
-            dtype,
-            shape,
-            constant,
-            key: (usize::MAX, self.given.len()),
-        });
+        let value = Value::new(tensor.dtype, &tensor.shape, (usize::MAX, self.given.len()));
+        self.graph.values.push(Value { constant, ..value });
         if tensor.len() > 0 {
             self.graph.inputs.push((name.to_owned(), id));
         }
@@ -82,48 +90,6 @@ impl Builder {
         self.expand(scalar, shape)
     }
 
-    /// The value of an operand that shapes the plan: a constant, or a graph input that has only
-    /// been rearranged or converted. Such an input is then noted as a parameter.
-    pub fn try_known(&mut self, id: Id) -> Option<Tensor> {
-        let mut read = Vec::new();
-        let tensor = self.work_out(id, PARAMETER_DEPTH, &mut read)?;
-        self.parameters.extend(read);
-        Some(tensor)
-    }
-
-    /// As [`Self::try_known`], with an error that calls the operand `what`.
-    pub fn known(&mut self, id: Id, what: &str) -> Checked<Tensor> {
-        self.try_known(id).ok_or_else(|| {
-            format!("its {what} must be known before the run, but the network computes it")
-        })
-    }
-
-    fn work_out(&self, id: Id, depth: usize, read: &mut Vec<String>) -> Option<Tensor> {
-        if let Some(constant) = self.graph.constant(id) {
-            return Some(constant.clone());
-        }
-        if let Some((name, tensor)) = self.given.get(&id) {
-            read.push(name.clone());
-            return Some(tensor.clone());
-        }
-        let Operation { primitive, inputs, .. } = &self.graph.operations[self.producers[&id]];
-        let is_shape_arithmetic = self.dtype(id) == DType::I64 && self.len(id) <= 16;
-        let only_converts = matches!(
-            primitive,
-            Primitive::Reshape
-                | Primitive::View(_)
-                | Primitive::Cast
-                | Primitive::Dequantise { .. }
-        );
-        let is_small = |&input: &Id| self.len(input) <= 16;
-        if depth == 0 || !(only_converts || is_shape_arithmetic && inputs.iter().all(is_small)) {
-            return None;
-        }
-        let operands = inputs.iter().map(|&input| self.work_out(input, depth - 1, read));
-        let operands: Vec<Tensor> = operands.collect::<Option<_>>()?;
-        evaluate(primitive, &operands.iter().collect::<Vec<_>>(), &self.graph.values[id]).ok()
-    }
-
     /// Adds one primitive, or its result if every input is constant.
     pub fn emit(
         &mut self,
@@ -132,14 +98,13 @@ impl Builder {
         dtype: DType,
         shape: &[usize],
     ) -> Checked<Id> {
-        let count = element_count(shape)?;
-        self.made_in_node += 1;
+        let (count, key) = (element_count(shape)?, self.next_key());
+        self.count_work()?;
         if count == 0 {
             return Ok(self.constant(Tensor::float(shape, Vec::new()).cast(dtype)));
         }
         require!(inputs.iter().all(|&id| self.len(id) > 0), "one of its inputs has no elements");
-        let key = (self.node, self.made_in_node);
-        let value = Value { dtype, shape: shape.to_vec(), constant: None, key };
+        let value = Value::new(dtype, shape, key);
         let constants: Option<Vec<_>> = inputs.iter().map(|&id| self.graph.constant(id)).collect();
         if let Some(constants) = constants {
             self.folded_elements += if matches!(primitive, Primitive::Reshape) { 0 } else { count };
@@ -167,7 +132,7 @@ impl Builder {
     /// A step that changes nothing for these shapes. It still counts, so that the keys of the
     /// node's later values do not depend on shapes.
     fn unchanged(&mut self, x: Id) -> Checked<Id> {
-        self.made_in_node += 1;
+        self.next_key();
         Ok(x)
     }
 
@@ -186,6 +151,15 @@ impl Builder {
             return self.reshape(x, shape);
         }
         self.emit(Primitive::View(view), &[x], self.dtype(x), shape)
+    }
+
+    /// `count` positions of `axis`, from `start` on.
+    pub fn slice(&mut self, x: Id, axis: usize, start: usize, count: usize) -> Checked<Id> {
+        let shape = self.shape(x);
+        let fits = shape.get(axis).is_some_and(|&length| start + count <= length);
+        require!(fits, "an operand {shape:?} is too small along axis {axis}");
+        let view = View::dense(&shape).slice(axis, start, count, 1);
+        self.view(x, view.clone(), &view.dims)
     }
 
     pub fn transpose(&mut self, x: Id, order: &[usize]) -> Checked<Id> {
@@ -249,7 +223,7 @@ impl Builder {
         self.emit(primitive, &[x], dtype, &self.shape(x))
     }
 
-    fn same_kind(&self, a: Id, b: Id) -> Checked<()> {
+    pub fn same_kind(&self, a: Id, b: Id) -> Checked<()> {
         let (a, b) = (self.dtype(a), self.dtype(b));
         require!(a == b || a.is_float() && b.is_float(), "it mixes {a} and {b} operands");
         Ok(())
@@ -270,8 +244,7 @@ impl Builder {
 
     pub fn binary(&mut self, operator: Binary, a: Id, b: Id) -> Checked<Id> {
         self.same_kind(a, b)?;
-        let compares = matches!(operator, Binary::Equal | Binary::Less);
-        let dtype = if compares { DType::Bool } else { self.dtype(a) };
+        let dtype = if operator.compares() { DType::Bool } else { self.dtype(a) };
         self.emit(Primitive::Binary(operator), &[a, b], dtype, &self.common_shape(&[a, b])?)
     }
 
@@ -293,10 +266,10 @@ impl Builder {
     }
 
     /// A real function of each element. Integers are converted there and back.
-    pub fn curve(&mut self, x: Id, function: impl Fn(f64) -> f64 + 'static) -> Checked<Id> {
+    pub fn curve(&mut self, x: Id, write: impl FnOnce(&Curve) -> Curve) -> Checked<Id> {
         let dtype = self.dtype(x);
         let real = if dtype.is_float() { x } else { self.cast(x, DType::F32)? };
-        let curve = Primitive::Curve(Rc::new(function));
+        let curve = Primitive::Curve(Curve::of(write));
         let result = self.emit(curve, &[real], self.dtype(real), &self.shape(x))?;
         self.cast(result, dtype)
     }

@@ -4,7 +4,8 @@ use super::builder::Builder;
 use crate::{
     error::{Checked, require},
     graph::Id,
-    onnx::{Attribute, Node},
+    onnx::{Attribute, Node, element_type},
+    tensor::DType,
 };
 
 #[derive(Clone)]
@@ -62,6 +63,11 @@ impl Call<'_> {
         self.attribute(name).map_or(default, |attribute| &attribute.text)
     }
 
+    /// The type that the `dtype` attribute names.
+    pub fn dtype(&self, default: DType) -> Checked<DType> {
+        self.attribute("dtype").map_or(Ok(default), |code| element_type(code.int))
+    }
+
     /// The `axis` attribute, counted from the front.
     pub fn axis(&self, default: i64, rank: usize) -> Checked<usize> {
         axis(self.int("axis", default), rank)
@@ -70,7 +76,7 @@ impl Call<'_> {
     /// A list that early opsets give as the attribute `name`, and later ones as input `index`.
     pub fn list(&self, b: &mut Builder, name: &str, index: usize) -> Checked<Option<Vec<i64>>> {
         match (self.optional(index), self.attribute(name)) {
-            (Some(id), _) => Ok(Some(b.known(id, &format!("`{name}` input"))?.ints().into_owned())),
+            (Some(id), _) => Ok(Some(b.assume(id)?.ints().into_owned())),
             (None, attribute) => Ok(attribute.map(|attribute| attribute.ints.clone())),
         }
     }

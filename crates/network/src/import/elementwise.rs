@@ -1,11 +1,12 @@
 //! Activations and elementwise arithmetic.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
 
 use super::{builder::Builder, call::Call};
 use crate::{
+    curve::{Curve, Function},
     error::{Checked, require},
-    graph::{Binary, Id, Round},
+    graph::{Binary, Id},
     onnx::element_type,
     tensor::{DType, Tensor},
 };
@@ -25,6 +26,11 @@ pub(super) fn cast(b: &mut Builder, call: &Call) -> Checked<Id> {
 }
 
 pub(super) fn at_least(b: &mut Builder, x: Id, y: Id) -> Checked<Id> {
+    if b.dtype(x).is_float() {
+        // NaN is not less than a number, and not at least that number either.
+        let (greater, equal) = (b.binary(Binary::Less, y, x)?, b.binary(Binary::Equal, x, y)?);
+        return b.binary(Binary::Max, greater, equal);
+    }
     let less = b.binary(Binary::Less, x, y)?;
     b.not(less)
 }
@@ -34,9 +40,22 @@ pub(super) fn differ(b: &mut Builder, x: Id, y: Id) -> Checked<Id> {
     b.not(equal)
 }
 
+pub(super) fn is_infinite(b: &mut Builder, call: &Call) -> Checked<Id> {
+    let x = b.real(call.input(0)?)?;
+    let mut found = b.filled(DType::Bool, &b.shape(x), 0.0)?;
+    for (name, end) in [("detect_negative", f64::NEG_INFINITY), ("detect_positive", f64::INFINITY)]
+    {
+        if call.int(name, 1) != 0 {
+            let is_end = b.with(Binary::Equal, x, end)?;
+            found = b.binary(Binary::Max, found, is_end)?;
+        }
+    }
+    Ok(found)
+}
+
 pub(super) fn abs(b: &mut Builder, x: Id) -> Checked<Id> {
     if b.dtype(x).is_float() {
-        return b.curve(x, f64::abs);
+        return b.curve(x, |x| x.apply(Function::Abs));
     }
     let (negative, negated) = (b.with(Binary::Less, x, 0.0)?, b.with(Binary::Mul, x, -1.0)?);
     b.select(negative, negated, x)
@@ -45,7 +64,11 @@ pub(super) fn abs(b: &mut Builder, x: Id) -> Checked<Id> {
 pub(super) fn sign(b: &mut Builder, call: &Call) -> Checked<Id> {
     let x = call.input(0)?;
     if b.dtype(x).is_float() {
-        return b.curve(x, |x| if x == 0.0 { 0.0 } else { x.signum() });
+        let [minus, zero, plus] = [-1.0, 0.0, 1.0].map(|number| b.number(x, number));
+        let (negative, positive) =
+            (b.binary(Binary::Less, x, zero)?, b.binary(Binary::Less, zero, x)?);
+        let rest = b.select(positive, plus, zero)?;
+        return b.select(negative, minus, rest);
     }
     let lowest = (*b.dtype(x).range().start()).max(-1);
     let capped = b.with(Binary::Min, x, 1.0)?;
@@ -66,10 +89,13 @@ pub(super) fn clip(b: &mut Builder, call: &Call) -> Checked<Id> {
 
 pub(super) fn modulo(b: &mut Builder, call: &Call) -> Checked<Id> {
     let (x, divisor) = (call.input(0)?, call.input(1)?);
-    let quotient = b.binary(Binary::Div, x, divisor)?;
-    let quotient = b.round(quotient, Round::TowardZero)?;
-    let whole = b.binary(Binary::Mul, quotient, divisor)?;
-    let rest = b.binary(Binary::Sub, x, whole)?;
+    let rest = if b.dtype(x).is_float() {
+        b.binary(Binary::Rem, x, divisor)?
+    } else {
+        let quotient = b.binary(Binary::Div, x, divisor)?;
+        let whole = b.binary(Binary::Mul, quotient, divisor)?;
+        b.binary(Binary::Sub, x, whole)?
+    };
     if call.flag("fmod") {
         return Ok(rest);
     }
@@ -84,27 +110,17 @@ pub(super) fn modulo(b: &mut Builder, call: &Call) -> Checked<Id> {
 pub(super) fn pow(b: &mut Builder, call: &Call) -> Checked<Id> {
     let (base, exponent) = (call.input(0)?, call.input(1)?);
     if !b.dtype(base).is_float() {
-        let exponent = b.known(exponent, "exponent")?;
+        let exponent = b.assume(exponent)?;
         return integer_power(b, base, &exponent);
     }
     if b.len(exponent) == 1
         && b.rank(exponent) <= b.rank(base)
         && let Some(power) = b.try_known(exponent).and_then(|exponent| exponent.only())
     {
-        return b.curve(base, move |x| if power == 2.0 { x * x } else { libm::pow(x, power) });
+        return b.curve(base, |x| x.with(Binary::Pow, power));
     }
-    // x^y = exp(y ln |x|), times cos(pi y) where x is negative. 0^y is 0, or 1 if y is 0.
     let exponent = b.cast(exponent, b.dtype(base))?;
-    let logarithm = b.curve(base, |x| if x == 0.0 { 0.0 } else { libm::log(x.abs()) })?;
-    let product = b.binary(Binary::Mul, logarithm, exponent)?;
-    let magnitude = b.curve(product, libm::exp)?;
-    let parity = b.curve(exponent, |y| libm::cos(PI * y))?;
-    let (negative, one) = (b.with(Binary::Less, base, 0.0)?, b.number(base, 1.0));
-    let sign = b.select(negative, parity, one)?;
-    let power = b.binary(Binary::Mul, magnitude, sign)?;
-    let (is_zero, power_of_zero) = (b.not(base)?, b.not(exponent)?);
-    let power_of_zero = b.cast(power_of_zero, b.dtype(base))?;
-    b.select(is_zero, power_of_zero, power)
+    b.binary(Binary::Pow, base, exponent)
 }
 
 /// Squares and multiplies, one bit of the exponent at a time.
@@ -125,51 +141,76 @@ fn integer_power(b: &mut Builder, base: Id, exponent: &Tensor) -> Checked<Id> {
     Ok(result)
 }
 
-pub(super) fn sigmoid(x: f64) -> f64 {
-    1.0 / (1.0 + libm::exp(-x))
+pub(super) fn sigmoid(x: &Curve) -> Curve {
+    1.0 / ((x * -1.0).apply(Function::Exp) + 1.0)
 }
 
-pub(super) fn softplus(x: f64) -> f64 {
-    x.max(0.0) + libm::log1p(libm::exp(-x.abs()))
+pub(super) fn softplus(x: &Curve) -> Curve {
+    x.max(0.0) + (x.apply(Function::Abs) * -1.0).apply(Function::Exp).apply(Function::Log1p)
+}
+
+pub(super) fn softsign(x: &Curve) -> Curve {
+    x / (x.apply(Function::Abs) + 1.0)
+}
+
+/// An activation that a recurrent layer may name, if it needs no parameters.
+pub(super) fn activation(name: &str) -> Option<Curve> {
+    Some(Curve::of(match name.to_ascii_lowercase().as_str() {
+        "relu" => |x: &Curve| x.max(0.0),
+        "sigmoid" => sigmoid,
+        "softplus" => softplus,
+        "softsign" => softsign,
+        "tanh" => |x: &Curve| x.apply(Function::Tanh),
+        _ => return None,
+    }))
+}
+
+pub(super) fn arcsine(x: &Curve) -> Curve {
+    (x / ((1.0 - x.clone()) * (x + 1.0)).apply(Function::Sqrt)).apply(Function::Atan)
+}
+
+pub(super) fn arccosine(x: &Curve) -> Curve {
+    ((1.0 - x.clone()) / (x + 1.0)).apply(Function::Sqrt).apply(Function::Atan) * 2.0
 }
 
 pub(super) fn celu(b: &mut Builder, call: &Call) -> Checked<Id> {
     let alpha = call.float("alpha", 1.0);
-    b.curve(call.input(0)?, move |x| x.max(0.0) + (alpha * libm::expm1(x / alpha)).min(0.0))
+    b.curve(call.input(0)?, |x| x.max(0.0) + ((x / alpha).apply(Function::Expm1) * alpha).min(0.0))
+}
+
+fn exponential_unit(x: &Curve, alpha: f64) -> Curve {
+    x.if_less(0.0, x.apply(Function::Expm1) * alpha, x)
 }
 
 pub(super) fn elu(b: &mut Builder, call: &Call) -> Checked<Id> {
-    let alpha = call.float("alpha", 1.0);
-    b.curve(call.input(0)?, move |x| if x < 0.0 { alpha * libm::expm1(x) } else { x })
+    b.curve(call.input(0)?, |x| exponential_unit(x, call.float("alpha", 1.0)))
 }
 
 pub(super) fn selu(b: &mut Builder, call: &Call) -> Checked<Id> {
     let (alpha, gamma) = (call.float("alpha", 1.673_263_2), call.float("gamma", 1.050_701));
-    b.curve(call.input(0)?, move |x| gamma * if x < 0.0 { alpha * libm::expm1(x) } else { x })
+    b.curve(call.input(0)?, |x| exponential_unit(x, alpha) * gamma)
 }
 
 pub(super) fn gelu(b: &mut Builder, call: &Call) -> Checked<Id> {
-    let step: fn(f64) -> f64 = match call.text("approximate", "none") {
-        "none" => |x| libm::erf(x * FRAC_1_SQRT_2),
-        "tanh" => |x| libm::tanh(FRAC_2_PI.sqrt() * (x + 0.044715 * x * x * x)),
+    let step: fn(&Curve) -> Curve = match call.text("approximate", "none") {
+        "none" => |x| (x * FRAC_1_SQRT_2).apply(Function::Erf),
+        "tanh" => |x| ((x * x * x * 0.044715 + x) * FRAC_2_PI.sqrt()).apply(Function::Tanh),
         other => return Err(format!("its `approximate` is `{other}`, not `none` or `tanh`")),
     };
-    b.curve(call.input(0)?, move |x| 0.5 * x * (1.0 + step(x)))
+    b.curve(call.input(0)?, |x| x * 0.5 * (step(x) + 1.0))
 }
 
 pub(super) fn hard_sigmoid(b: &mut Builder, call: &Call) -> Checked<Id> {
     let (alpha, beta) = (call.float("alpha", 0.2), call.float("beta", 0.5));
-    b.curve(call.input(0)?, move |x| (alpha * x + beta).clamp(0.0, 1.0))
+    b.curve(call.input(0)?, |x| (x * alpha + beta).max(0.0).min(1.0))
 }
 
 pub(super) fn leaky_relu(b: &mut Builder, call: &Call) -> Checked<Id> {
-    let alpha = call.float("alpha", 0.01);
-    b.curve(call.input(0)?, move |x| if x < 0.0 { alpha * x } else { x })
+    b.curve(call.input(0)?, |x| x.if_less(0.0, x * call.float("alpha", 0.01), x))
 }
 
 pub(super) fn swish(b: &mut Builder, call: &Call) -> Checked<Id> {
-    let alpha = call.float("alpha", 1.0);
-    b.curve(call.input(0)?, move |x| x * sigmoid(alpha * x))
+    b.curve(call.input(0)?, |x| x * sigmoid(&(x * call.float("alpha", 1.0))))
 }
 
 pub(super) fn thresholded_relu(b: &mut Builder, call: &Call) -> Checked<Id> {
@@ -181,7 +222,7 @@ pub(super) fn thresholded_relu(b: &mut Builder, call: &Call) -> Checked<Id> {
 
 pub(super) fn prelu(b: &mut Builder, call: &Call) -> Checked<Id> {
     let x = call.input(0)?;
-    let negative = b.with(Binary::Less, x, 0.0)?;
-    let sloped = b.binary(Binary::Mul, x, call.input(1)?)?;
-    b.select(negative, sloped, x)
+    let (above, below) = (b.with(Binary::Max, x, 0.0)?, b.with(Binary::Min, x, 0.0)?);
+    let sloped = b.binary(Binary::Mul, below, call.input(1)?)?;
+    b.binary(Binary::Add, above, sloped)
 }

@@ -3,13 +3,14 @@
 use super::{builder::Builder, call::Call};
 use crate::{
     error::{Checked, require},
-    graph::{Binary, Id, MatMul, Primitive},
+    graph::{Binary, Fold, Id, MatMul, Primitive},
     tensor::{DType, Tensor, element_count},
-    view::broadcast_shape,
+    view::{View, broadcast_shape},
 };
 
 pub(super) fn matmul(b: &mut Builder, call: &Call) -> Checked<Id> {
-    let (left, right) = (b.real(call.input(0)?)?, b.real(call.input(1)?)?);
+    let (left, right) = (call.input(0)?, call.input(1)?);
+    b.same_kind(left, right)?;
     product(b, left, right, false, b.dtype(left))
 }
 
@@ -47,13 +48,30 @@ pub(super) fn product(
         left = b.expand(left, &[&stack[..], &[rows, depth]].concat())?;
         right = b.expand(right, &[&stack[..], &right_shape[right_stack.len()..]].concat())?;
     }
+    if depth == 0 {
+        return b.filled(dtype, &shape, 0.0);
+    }
+    // The MAC units would round integers of over 16 bits, so the ALUs multiply them.
+    if !b.dtype(left).is_float() {
+        let left = b.reshape(left, &[batch, rows, depth, 1])?;
+        let own = if transposed {
+            View::dense(&[batch, columns, depth]).permute(&[0, 2, 1])
+        } else {
+            View::dense(&[batch, depth, columns])
+        };
+        let right = b.view(right, own, &[batch, 1, depth, columns])?;
+        let terms = b.binary(Binary::Mul, left, right)?;
+        let sums = b.reduce(Fold::Sum, terms, &[2], false)?;
+        return b.reshape(sums, &shape);
+    }
     let bias = b.constant(Tensor::float(&[columns], vec![0.0; columns]));
     let primitive = Primitive::MatMul(MatMul { batch, rows, depth, columns, transposed });
     b.emit(primitive, &[left, right, bias], dtype, &shape)
 }
 
 pub(super) fn gemm(b: &mut Builder, call: &Call) -> Checked<Id> {
-    let (mut left, right) = (b.real(call.input(0)?)?, b.real(call.input(1)?)?);
+    let (mut left, right) = (call.input(0)?, call.input(1)?);
+    b.same_kind(left, right)?;
     require!(b.rank(left) == 2 && b.rank(right) == 2, "its first two inputs must be matrices");
     if call.flag("transA") {
         left = b.transpose(left, &[1, 0])?;

@@ -1,20 +1,27 @@
 //! From ONNX nodes to primitives, for inputs of known shapes.
 
+mod attention;
 mod builder;
 mod call;
 mod constants;
+mod control;
 mod convolution;
+mod einsum;
 mod elementwise;
+mod indexing;
+mod known;
 mod matrices;
 mod movement;
 mod normalisation;
 mod pooling;
 mod quantised;
+mod recurrent;
 mod reductions;
 mod resize;
+mod sorting;
 mod table;
 
-use std::collections::HashMap;
+use std::{collections::HashMap, ops::Range};
 
 use builder::Builder;
 use call::Call;
@@ -27,6 +34,7 @@ use crate::{
     graph::{Graph, Id},
     inputs::Tensors,
     onnx::Model,
+    tensor::Tensor,
 };
 
 pub(crate) struct Imported {
@@ -38,63 +46,120 @@ pub(crate) struct Imported {
 /// Values by ONNX name. `None` marks the output of a node that failed, or that follows one.
 type Scope<'a> = HashMap<&'a str, Option<Id>>;
 
-/// Builds the graph of `model` for `inputs`. Every node that cannot be built is reported.
+struct Importing<'a> {
+    model: &'a Model,
+    builder: Builder,
+    /// The main graph's names, and then those of each graph inside it that is being built.
+    scopes: Vec<Scope<'a>>,
+}
+
+/// Builds the graph of `model` for `inputs`. Every kind of node that cannot be built is reported.
 pub(crate) fn import(model: &Model, inputs: &Tensors) -> Result<Imported, Error> {
-    let mut builder = Builder::default();
-    let mut scope = Scope::new();
-    for (name, tensor) in &model.initializers {
-        scope.insert(name, Some(builder.constant(tensor.clone())));
-    }
+    let mut importing =
+        Importing { model, builder: Builder::default(), scopes: vec![Scope::new()] };
+    importing.define_constants(&model.initializers);
     for (name, tensor) in inputs {
-        scope.insert(name, Some(builder.input(name, tensor)));
+        let id = importing.builder.input(name, tensor);
+        importing.define(name, Some(id));
     }
-    let mut problems = Vec::new();
-    for (index, node) in model.nodes.iter().enumerate() {
-        builder.begin_node(index);
-        let results = import_node(&mut builder, model, index, &scope).unwrap_or_else(|problem| {
-            problems.push(format!("{}: {problem}", model.place(index)));
-            Vec::new()
-        });
-        for (position, name) in node.outputs.iter().enumerate() {
-            scope.insert(name, results.get(position).copied());
-        }
-    }
+    let failures = importing.nodes(0..model.main_nodes);
+    let mut problems = summarise(model, &failures);
     for name in &model.outputs {
-        match scope.get(name.as_str()) {
-            Some(&id) => builder.graph.outputs.extend(id.map(|id| (name.clone(), id))),
+        match importing.find(name) {
+            Some(id) => importing.builder.graph.outputs.extend(id.map(|id| (name.clone(), id))),
             None => problems.push(format!("no node makes the output `{}`", printable(name))),
         }
     }
-    match &problems[..] {
-        [] => {}
-        [only] => return Err(Error::at(model.path.display(), only)),
-        many => {
-            let list = format!("{} nodes cannot run:\n  {}", many.len(), many.join("\n  "));
-            return Err(Error::at(model.path.display(), list));
-        }
+    if !problems.is_empty() {
+        let heading = if failures.len() > 1 {
+            format!("{} nodes cannot run:\n  ", failures.len())
+        } else {
+            String::new()
+        };
+        return Err(Error::at(model.path.display(), heading + &problems.join("\n  ")));
     }
-    builder.graph.prune();
-    Ok(Imported { graph: builder.graph, parameters: builder.parameters.into_iter().collect() })
+    let Builder { mut graph, parameters, assumed, mut computed, .. } = importing.builder;
+    for (node, id) in assumed {
+        graph.outputs.push((model.place(node), id));
+        graph.assumed.extend(computed.remove(&id));
+    }
+    graph.prune();
+    Ok(Imported { graph, parameters: parameters.into_iter().collect() })
 }
 
-/// The node's outputs; none if it follows a node that failed.
-fn import_node(b: &mut Builder, model: &Model, index: usize, scope: &Scope) -> Checked<Vec<Id>> {
-    let node = &model.nodes[index];
-    let mut inputs = Vec::new();
-    for name in &node.inputs {
-        match scope.get(name.as_str()) {
-            _ if name.is_empty() => inputs.push(None),
-            Some(None) => return Ok(Vec::new()),
-            Some(&id) => inputs.push(id),
-            None => return Err(format!("no earlier node makes its input `{}`", printable(name))),
+/// A line for each operator among the nodes that failed, about the first of them.
+fn summarise(model: &Model, failures: &[(usize, String)]) -> Vec<String> {
+    let mut kinds: Vec<(&(usize, String), usize)> = Vec::new();
+    for failure in failures {
+        let operator = &model.nodes[failure.0].operator;
+        match kinds.iter_mut().find(|(first, _)| model.nodes[first.0].operator == *operator) {
+            Some((_, others)) => *others += 1,
+            None => kinds.push((failure, 0)),
         }
     }
-    let call = Call { node, opset: model.opset, inputs };
-    let results = table::apply(b, &call)?;
-    for position in results.len()..node.outputs.len() {
-        require!(!call.wants_output(position), "its output {position} is not supported");
+    let line = |(&(node, ref problem), others): (&(usize, String), usize)| match others {
+        0 => format!("{}: {problem}", model.place(node)),
+        _ => format!("{}: {problem}; and {others} more of its kind", model.place(node)),
+    };
+    kinds.into_iter().map(line).collect()
+}
+
+impl<'a> Importing<'a> {
+    fn define(&mut self, name: &'a str, id: Option<Id>) {
+        if let Some(scope) = self.scopes.last_mut() {
+            scope.insert(name, id);
+        }
     }
-    Ok(results)
+
+    fn define_constants(&mut self, constants: &'a HashMap<String, Tensor>) {
+        for (name, tensor) in constants {
+            let id = self.builder.constant(tensor.clone());
+            self.define(name, Some(id));
+        }
+    }
+
+    fn find(&self, name: &str) -> Option<Option<Id>> {
+        self.scopes.iter().rev().find_map(|scope| scope.get(name).copied())
+    }
+
+    /// Builds the model's nodes with these numbers, and gives those that failed.
+    fn nodes(&mut self, indices: Range<usize>) -> Vec<(usize, String)> {
+        let mut failures = Vec::new();
+        for index in indices {
+            self.builder.node = index;
+            let results = self.node(index).unwrap_or_else(|problem| {
+                failures.push((index, problem));
+                Vec::new()
+            });
+            for (position, name) in self.model.nodes[index].outputs.iter().enumerate() {
+                self.define(name, results.get(position).copied());
+            }
+        }
+        failures
+    }
+
+    /// The node's outputs; none if it follows a node that failed.
+    fn node(&mut self, index: usize) -> Checked<Vec<Id>> {
+        let node = &self.model.nodes[index];
+        let mut inputs = Vec::new();
+        for name in &node.inputs {
+            match self.find(name) {
+                _ if name.is_empty() => inputs.push(None),
+                Some(None) => return Ok(Vec::new()),
+                Some(id) => inputs.push(id),
+                None => {
+                    return Err(format!("no earlier node makes its input `{}`", printable(name)));
+                }
+            }
+        }
+        let call = Call { node, opset: self.model.opset, inputs };
+        self.builder.count_work()?;
+        let results = table::apply(self, &call)?;
+        for position in results.len()..node.outputs.len() {
+            require!(!call.wants_output(position), "its output {position} is not supported");
+        }
+        Ok(results)
+    }
 }
 
 impl Model {

@@ -187,9 +187,10 @@ pub(super) fn space_to_depth(b: &mut Builder, call: &Call) -> Checked<Id> {
     require!(fits(rows) && fits(columns), "{block}x{block} blocks do not fit");
     let (rows, columns) = (rows / block, columns / block);
     let blocks = View::dense(&[batch, channels, rows, block, columns, block]);
+    let by_channel = call.text("mode", "DCR") == "CRD";
     b.view(
         x,
-        blocks.permute(&[0, 3, 5, 1, 2, 4]),
+        blocks.permute(if by_channel { &[0, 1, 3, 5, 2, 4] } else { &[0, 3, 5, 1, 2, 4] }),
         &[batch, channels * block * block, rows, columns],
     )
 }
@@ -212,7 +213,7 @@ pub(super) fn pad(b: &mut Builder, call: &Call) -> Checked<Id> {
             index.rem_euclid(period).min((-index).rem_euclid(period))
         },
         "constant" => {
-            let given = call.optional(2).map(|id| b.known(id, "constant value")).transpose()?;
+            let given = call.optional(2).map(|id| b.assume(id)).transpose()?;
             let fill = given.and_then(|fill| fill.only()).unwrap_or(call.float("value", 0.0));
             return surround(b, x, &margins, fill);
         }

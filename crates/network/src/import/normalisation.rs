@@ -5,6 +5,7 @@ use super::{
     call::{Call, positive},
 };
 use crate::{
+    curve::Function,
     error::{Checked, require},
     graph::{Binary, Fold, Id, Primitive, Slide},
     tensor::element_count,
@@ -33,7 +34,7 @@ pub(super) fn log_softmax(b: &mut Builder, call: &Call) -> Checked<Id> {
     let below_peak = b.binary(Binary::Sub, rows, peak)?;
     let shares = b.emit(Primitive::Softmax(dims), &[rows], b.dtype(x), &dims)?;
     let peak_share = b.reduce(Fold::Max, shares, &[1], false)?;
-    let peak_log = b.curve(peak_share, libm::log)?;
+    let peak_log = b.curve(peak_share, |x| x.apply(Function::Log))?;
     let result = b.binary(Binary::Add, below_peak, peak_log)?;
     b.reshape(result, &b.shape(x))
 }
@@ -59,7 +60,7 @@ fn moments(b: &mut Builder, x: Id, axes: &[usize]) -> Checked<(Id, Id)> {
 
 fn inverse_deviation(b: &mut Builder, call: &Call, variance: Id) -> Checked<Id> {
     let epsilon = call.float("epsilon", 1e-5);
-    b.curve(variance, move |variance| (variance + epsilon).sqrt().recip())
+    b.curve(variance, |variance| 1.0 / (variance + epsilon).apply(Function::Sqrt))
 }
 
 pub(super) fn layer(b: &mut Builder, call: &Call) -> Checked<Vec<Id>> {
@@ -162,6 +163,7 @@ pub(super) fn local_response(b: &mut Builder, call: &Call) -> Checked<Id> {
         slides: vec![slide(channels, kernel), slide(pixels, 1)],
     };
     let energy = b.emit(pool, &[squares, factor], b.dtype(x), &shape)?;
-    let gain = b.curve(energy, move |energy| libm::pow(bias + alpha * energy.max(0.0), -beta))?;
+    let gain =
+        b.curve(energy, |energy| (energy.max(0.0) * alpha + bias).with(Binary::Pow, -beta))?;
     b.binary(Binary::Mul, x, gain)
 }

@@ -121,10 +121,8 @@ fn quantise(b: &mut Builder, x: Id, grid: Grid, dtype: DType) -> Checked<Id> {
         return b.emit(Primitive::Quantise { scale, zero }, &[x], dtype, &shape);
     }
     let scale = grid.spread(b, grid.scale, x)?;
-    let mut steps = b.binary(Binary::Div, x, scale)?;
-    if b.graph.constant(steps).is_some() {
-        steps = b.round(steps, Round::Nearest)?;
-    }
+    let steps = b.binary(Binary::Div, x, scale)?;
+    let mut steps = b.round(steps, Round::Nearest)?;
     if let Some(zero) = grid.zero {
         let zero = grid.spread(b, zero, x)?;
         steps = b.binary(Binary::Add, steps, zero)?;
@@ -162,15 +160,12 @@ pub(super) fn dynamic_quantize_linear(b: &mut Builder, call: &Call) -> Checked<V
     };
     let (low, high) = (extreme(Fold::Min, Binary::Min)?, extreme(Fold::Max, Binary::Max)?);
     let span = b.binary(Binary::Sub, high, low)?;
-    let scale = b.with(Binary::Div, span, 255.0)?;
-    let steps = b.number(x, 255.0);
-    let steps_per_unit = b.binary(Binary::Div, steps, span)?;
-    let below_zero = b.binary(Binary::Mul, low, steps_per_unit)?;
-    let below_zero = b.with(Binary::Mul, below_zero, -1.0)?;
-    let zero = round_to(b, below_zero, DType::U8)?;
-    let (scaled, offset) = (b.binary(Binary::Mul, x, steps_per_unit)?, b.cast(zero, b.dtype(x))?);
-    let shifted = b.binary(Binary::Add, scaled, offset)?;
-    Ok(vec![round_to(b, shifted, DType::U8)?, scale, zero])
+    let (scale, is_flat, one) = (b.with(Binary::Div, span, 255.0)?, b.not(span)?, b.number(x, 1.0));
+    let scale = b.select(is_flat, one, scale)?;
+    let (depth, grid) =
+        (b.with(Binary::Mul, low, -1.0)?, Grid { scale, zero: None, axis: 0, block: 0 });
+    let zero = quantise(b, depth, grid, DType::U8)?;
+    Ok(vec![quantise(b, x, Grid { zero: Some(zero), ..grid }, DType::U8)?, scale, zero])
 }
 
 /// An integer operand less its zero point, which lies along `axis` if there are several.

@@ -2,13 +2,14 @@
 
 use super::{
     builder::Builder,
-    call::{Call, axes},
+    call::{Call, axes, axis},
     elementwise::abs,
+    movement::surround,
 };
 use crate::{
+    curve::Function,
     error::{Checked, require},
     graph::{Binary, Fold, Id},
-    tensor::{DType, Tensor},
 };
 
 /// `x`, reduced along `axes`, without them unless the node keeps them.
@@ -18,12 +19,14 @@ fn finish(b: &mut Builder, call: &Call, x: Id, axes: &[usize]) -> Checked<Id> {
     b.reshape(x, &kept.map(|(_, size)| size).collect::<Vec<_>>())
 }
 
+fn chosen_axes(b: &mut Builder, call: &Call, x: Id) -> Checked<Vec<usize>> {
+    let chosen = axes(&call.list(b, "axes", 1)?.unwrap_or_default(), b.rank(x))?;
+    let takes_all = chosen.is_empty() && !call.flag("noop_with_empty_axes");
+    Ok(if takes_all { (0..b.rank(x)).collect() } else { chosen })
+}
+
 fn reduce(b: &mut Builder, call: &Call, x: Id, fold: Fold, average: bool) -> Checked<Id> {
-    let mut chosen = axes(&call.list(b, "axes", 1)?.unwrap_or_default(), b.rank(x))?;
-    if chosen.is_empty() && !call.flag("noop_with_empty_axes") {
-        chosen = (0..b.rank(x)).collect();
-    }
-    let is_real = b.dtype(x).is_float();
+    let (chosen, is_real) = (chosen_axes(b, call, x)?, b.dtype(x).is_float());
     let mut reduced = b.reduce(fold, x, &chosen, average && is_real)?;
     if average && !is_real {
         reduced = b.with(Binary::Div, reduced, (b.len(x) / b.len(reduced).max(1)) as f64)?;
@@ -51,7 +54,70 @@ pub(super) fn sum_square(b: &mut Builder, call: &Call) -> Checked<Id> {
 
 pub(super) fn l2(b: &mut Builder, call: &Call) -> Checked<Id> {
     let sum = sum_square(b, call)?;
-    b.curve(sum, f64::sqrt)
+    b.curve(sum, |x| x.apply(Function::Sqrt))
+}
+
+pub(super) fn log_sum(b: &mut Builder, call: &Call) -> Checked<Id> {
+    let sum = plain(b, call, Fold::Sum)?;
+    b.curve(sum, |x| x.apply(Function::Log))
+}
+
+pub(super) fn log_sum_exp(b: &mut Builder, call: &Call) -> Checked<Id> {
+    let x = b.real(call.input(0)?)?;
+    let chosen = chosen_axes(b, call, x)?;
+    // A peak of minus infinity would leave NaN.
+    let peak = b.reduce(Fold::Max, x, &chosen, false)?;
+    let peak = b.with(Binary::Max, peak, f32::MIN.into())?;
+    let below_peak = b.binary(Binary::Sub, x, peak)?;
+    let powers = b.curve(below_peak, |x| x.apply(Function::Exp))?;
+    let sum = b.reduce(Fold::Sum, powers, &chosen, false)?;
+    let logarithm = b.curve(sum, |x| x.apply(Function::Log))?;
+    let result = b.binary(Binary::Add, logarithm, peak)?;
+    finish(b, call, result, &chosen)
+}
+
+/// Multiplies the two halves of each axis until one position is left.
+pub(super) fn product(b: &mut Builder, call: &Call) -> Checked<Id> {
+    let mut x = call.input(0)?;
+    let chosen = chosen_axes(b, call, x)?;
+    for &axis in &chosen {
+        while b.shape(x)[axis] != 1 {
+            let (length, mut margins) = (b.shape(x)[axis], vec![[0, 0]; b.rank(x)]);
+            let half = length.div_ceil(2).max(1);
+            margins[axis][1] = (2 * half - length) as i64;
+            let even = surround(b, x, &margins, 1.0)?;
+            let (first, second) = (b.slice(even, axis, 0, half)?, b.slice(even, axis, half, half)?);
+            x = b.binary(Binary::Mul, first, second)?;
+        }
+    }
+    finish(b, call, x, &chosen)
+}
+
+/// `x` moved along `axis` by `distance`, with zeros coming in.
+fn shifted(b: &mut Builder, x: Id, axis: usize, distance: i64) -> Checked<Id> {
+    let mut margins = vec![[0, 0]; b.rank(x)];
+    margins[axis] = [distance, -distance];
+    surround(b, x, &margins, 0.0)
+}
+
+/// The running sums along `axis`, forwards if `direction` is 1 and backwards if it is -1. Each
+/// round adds the sums from twice as far away as the round before.
+pub(super) fn running(b: &mut Builder, mut x: Id, axis: usize, direction: i64) -> Checked<Id> {
+    for bit in 0..b.shape(x)[axis].next_power_of_two().ilog2() {
+        let earlier = shifted(b, x, axis, direction << bit)?;
+        x = b.binary(Binary::Add, x, earlier)?;
+    }
+    Ok(x)
+}
+
+pub(super) fn cumulative_sum(b: &mut Builder, call: &Call) -> Checked<Id> {
+    let mut x = call.input(0)?;
+    let axis = axis(b.assume_number(call.input(1)?, "axis")? as i64, b.rank(x))?;
+    let direction = if call.flag("reverse") { -1 } else { 1 };
+    if call.flag("exclusive") && b.len(x) > 0 {
+        x = shifted(b, x, axis, direction)?;
+    }
+    running(b, x, axis, direction)
 }
 
 /// `ArgMax` and `ArgMin`: the first, or last, position that holds the extreme.
@@ -63,9 +129,7 @@ pub(super) fn position_of(b: &mut Builder, call: &Call, fold: Fold) -> Checked<I
     require!(length > 0, "its axis has no elements");
     let extreme = b.reduce(fold, x, &[axis], false)?;
     let holds = b.binary(Binary::Equal, x, extreme)?;
-    let mut along = vec![1; shape.len()];
-    along[axis] = length;
-    let positions = b.constant(Tensor::integer(DType::I64, &along, (0..length as i64).collect()));
+    let positions = b.count_along(length, axis, shape.len());
     let (pick, loser) =
         if call.flag("select_last_index") { (Fold::Max, 0) } else { (Fold::Min, length - 1) };
     let loser = b.number(positions, loser as f64);

@@ -7,7 +7,7 @@ use super::{
 };
 use crate::{
     error::{Checked, require},
-    graph::{Binary, Id},
+    graph::{Binary, Id, Round},
     tensor::{DType, Tensor, element_count},
 };
 
@@ -30,13 +30,13 @@ struct Method<'a> {
 
 pub(super) fn upsample(b: &mut Builder, call: &Call) -> Checked<Id> {
     let scales = match call.optional(1) {
-        Some(scales) => b.known(scales, "`scales` input")?.floats().into_owned(),
+        Some(scales) => b.assume(scales)?.floats().into_owned(),
         None => call.required("scales")?.floats.clone(),
     };
     let shape = b.shape(call.input(0)?);
     let stretches = by_scales(&shape, &(0..shape.len()).collect::<Vec<_>>(), &scales)?;
     let mode = call.text("mode", "nearest");
-    apply(b, call, &Method { mode, coordinates: "asymmetric", rounding: "floor" }, &stretches)
+    apply(b, call, &Method { mode, coordinates: "asymmetric", rounding: "simple" }, &stretches)
 }
 
 pub(super) fn resize(b: &mut Builder, call: &Call) -> Checked<Id> {
@@ -48,11 +48,11 @@ pub(super) fn resize(b: &mut Builder, call: &Call) -> Checked<Id> {
         Some(list) => axes(&list.ints, shape.len())?,
         None => (0..shape.len()).collect(),
     };
-    let mut given = |index: usize, what: &str| {
+    let mut given = |index: usize| {
         let id = call.optional(index).filter(|&id| b.len(id) > 0);
-        id.map(|id| b.known(id, what)).transpose()
+        id.map(|id| b.assume(id)).transpose()
     };
-    let mut stretches = match (given(2, "`scales` input")?, given(3, "`sizes` input")?) {
+    let mut stretches = match (given(2)?, given(3)?) {
         (_, Some(sizes)) => by_sizes(call, &shape, &chosen, &sizes.ints())?,
         (Some(scales), None) => by_scales(&shape, &chosen, &scales.floats())?,
         (None, None) => return Err("it has neither scales nor sizes".to_owned()),
@@ -63,7 +63,7 @@ pub(super) fn resize(b: &mut Builder, call: &Call) -> Checked<Id> {
         rounding: call.text("nearest_mode", "round_prefer_floor"),
     };
     if method.coordinates == "tf_crop_and_resize"
-        && let Some(region) = given(1, "`roi` input")?
+        && let Some(region) = given(1)?
     {
         let (region, count) = (region.floats(), chosen.len());
         require!(region.len() == 2 * count, "its `roi` must have {} entries", 2 * count);
@@ -112,7 +112,7 @@ impl Stretch {
     /// Where each output position lies in the input.
     fn sources(&self, coordinates: &str) -> Checked<Vec<f64>> {
         let (input, scale, [start, end]) = (self.input as f64, self.scale, self.region);
-        let (length, single) = (scale * input, self.output == 1);
+        let (length, last, single) = (scale * input, self.output as f64 - 1.0, self.output == 1);
         let source = |x: f64| {
             let centred = (x + 0.5) / scale - 0.5;
             Ok(match coordinates {
@@ -122,13 +122,11 @@ impl Stretch {
                 }
                 "pytorch_half_pixel" | "align_corners" if single => 0.0,
                 "pytorch_half_pixel" => centred,
-                "align_corners" => x * (input - 1.0) / (length - 1.0),
+                "align_corners" => x * (input - 1.0) / last,
                 "asymmetric" => x / scale,
                 "tf_half_pixel_for_nn" => (x + 0.5) / scale,
                 "tf_crop_and_resize" if single => (start + end) / 2.0 * (input - 1.0),
-                "tf_crop_and_resize" => {
-                    (start + x * (end - start) / (length - 1.0)) * (input - 1.0)
-                }
+                "tf_crop_and_resize" => (start + x * (end - start) / last) * (input - 1.0),
                 other => return Err(format!("its coordinate mode `{other}` is unknown")),
             })
         };
@@ -165,7 +163,14 @@ fn apply(b: &mut Builder, call: &Call, method: &Method, stretches: &[Stretch]) -
             x = b.select(inside, x, fill)?;
         }
     }
-    if blends_integers { b.cast(x, dtype) } else { Ok(x) }
+    if blends_integers {
+        // A cubic filter overshoots.
+        let (least, most) = dtype.range().into_inner();
+        x = b.round(x, Round::Nearest)?;
+        x = b.with(Binary::Max, x, least as f64)?;
+        x = b.with(Binary::Min, x, ((most as f32).next_down().ceil() as f64).min(most as f64))?;
+    }
+    b.cast(x, dtype)
 }
 
 /// A constant with one value for each output position, shaped to broadcast against `x`.
@@ -179,7 +184,9 @@ fn nearest(method: &Method, stretch: &Stretch, sources: &[f64]) -> Checked<Vec<i
     let round: fn(f64) -> f64 = match method.rounding {
         "round_prefer_floor" => |x| (x - 0.5).ceil(),
         "round_prefer_ceil" => |x| (x + 0.5).floor(),
-        "floor" => f64::floor,
+        // Before opset 11 there is no choice, and this is what onnxruntime does.
+        "simple" if stretch.scale < 1.0 => f64::ceil,
+        "floor" | "simple" => f64::floor,
         "ceil" => f64::ceil,
         other => return Err(format!("its `nearest_mode` `{other}` is unknown")),
     };

@@ -1,10 +1,16 @@
 //! The supported operators. docs/adding-an-operator.md says how to add one.
 
 use super::{
-    builder::Builder, call::Call, constants, convolution, elementwise, matrices, movement,
-    normalisation, pooling, quantised, reductions, resize,
+    Importing, attention,
+    builder::Builder,
+    call::Call,
+    constants, convolution, einsum, elementwise, indexing, matrices, movement, normalisation,
+    pooling, quantised,
+    recurrent::{Cell, recurrent},
+    reductions, resize, sorting,
 };
 use crate::{
+    curve::{Curve, Function},
     error::Checked,
     graph::{Binary, Fold, Id, Round},
 };
@@ -12,21 +18,34 @@ use crate::{
 #[derive(Clone, Copy)]
 enum Importer {
     /// A real function of each element, with no attributes.
-    Function(fn(f64) -> f64),
+    Plain(Function),
+    /// The same, as a formula.
+    Formula(fn(&Curve) -> Curve),
     /// An elementwise operator over all the inputs.
     Chain(Binary),
     One(fn(&mut Builder, &Call) -> Checked<Id>),
     Many(fn(&mut Builder, &Call) -> Checked<Vec<Id>>),
+    /// A node with graphs inside it.
+    Control(for<'a> fn(&mut Importing<'a>, &Call<'a>) -> Checked<Vec<Id>>),
 }
-use Importer::{Chain, Function, Many, One};
+use Importer::{Chain, Control, Formula, Many, One, Plain};
 
 type Group = (&'static str, &'static [(&'static str, Importer)]);
 
 const PRODUCTS: &[(&str, Importer)] = &[
     ("Conv", One(convolution::conv)),
     ("ConvTranspose", One(convolution::conv_transpose)),
+    ("Einsum", One(einsum::einsum)),
     ("Gemm", One(matrices::gemm)),
     ("MatMul", One(matrices::matmul)),
+];
+
+const SEQUENCES: &[(&str, Importer)] = &[
+    ("Attention", Many(attention::attention)),
+    ("GRU", Many(|b, call| recurrent(b, call, Cell::Gated))),
+    ("LSTM", Many(|b, call| recurrent(b, call, Cell::Memory))),
+    ("RNN", Many(|b, call| recurrent(b, call, Cell::Plain))),
+    ("RotaryEmbedding", One(attention::rotary_embedding)),
 ];
 
 const ACTIVATIONS: &[(&str, Importer)] = &[
@@ -35,39 +54,48 @@ const ACTIVATIONS: &[(&str, Importer)] = &[
     ("Elu", One(elementwise::elu)),
     ("Gelu", One(elementwise::gelu)),
     ("HardSigmoid", One(elementwise::hard_sigmoid)),
-    ("HardSwish", Function(|x| x * (x / 6.0 + 0.5).clamp(0.0, 1.0))),
+    ("HardSwish", Formula(|x| x * (x / 6.0 + 0.5).max(0.0).min(1.0))),
     ("LeakyRelu", One(elementwise::leaky_relu)),
-    ("Mish", Function(|x| x * libm::tanh(elementwise::softplus(x)))),
+    ("Mish", Formula(|x| x * elementwise::softplus(x).apply(Function::Tanh))),
     ("PRelu", One(elementwise::prelu)),
     ("Relu", One(|b, call| b.with(Binary::Max, call.input(0)?, 0.0))),
     ("Selu", One(elementwise::selu)),
-    ("Sigmoid", Function(elementwise::sigmoid)),
-    ("Softplus", Function(elementwise::softplus)),
-    ("Softsign", Function(|x| x / (1.0 + x.abs()))),
+    ("Sigmoid", Formula(elementwise::sigmoid)),
+    ("Softplus", Formula(elementwise::softplus)),
+    ("Softsign", Formula(elementwise::softsign)),
     ("Swish", One(elementwise::swish)),
-    ("Tanh", Function(libm::tanh)),
+    ("Tanh", Plain(Function::Tanh)),
     ("ThresholdedRelu", One(elementwise::thresholded_relu)),
     ("com.microsoft.Gelu", One(elementwise::gelu)),
 ];
 
 const ELEMENTWISE: &[(&str, Importer)] = &[
     ("Abs", One(|b, call| elementwise::abs(b, call.input(0)?))),
+    ("Acos", Formula(elementwise::arccosine)),
     ("Add", Chain(Binary::Add)),
     ("And", Chain(Binary::Min)),
+    ("Asin", Formula(elementwise::arcsine)),
+    ("Atan", Plain(Function::Atan)),
+    ("Atanh", Formula(|x| (x.apply(Function::Log1p) - (x * -1.0).apply(Function::Log1p)) * 0.5)),
     ("Cast", One(elementwise::cast)),
     ("CastLike", One(|b, call| b.cast(call.input(0)?, b.dtype(call.input(1)?)))),
     ("Ceil", One(|b, call| b.round(call.input(0)?, Round::Up))),
-    ("Cos", Function(libm::cos)),
+    ("Cos", Plain(Function::Cos)),
+    ("Cosh", Formula(|x| (x.apply(Function::Exp) + (x * -1.0).apply(Function::Exp)) * 0.5)),
     ("Div", Chain(Binary::Div)),
     ("Equal", Chain(Binary::Equal)),
-    ("Erf", Function(libm::erf)),
-    ("Exp", Function(libm::exp)),
+    ("Erf", Plain(Function::Erf)),
+    ("Exp", Plain(Function::Exp)),
+    ("Expm1", Plain(Function::Expm1)),
     ("Floor", One(|b, call| b.round(call.input(0)?, Round::Down))),
     ("Greater", One(|b, call| b.binary(Binary::Less, call.input(1)?, call.input(0)?))),
     ("GreaterOrEqual", One(|b, call| elementwise::at_least(b, call.input(0)?, call.input(1)?))),
+    ("IsInf", One(elementwise::is_infinite)),
+    ("IsNaN", One(|b, call| elementwise::differ(b, call.input(0)?, call.input(0)?))),
     ("Less", Chain(Binary::Less)),
     ("LessOrEqual", One(|b, call| elementwise::at_least(b, call.input(1)?, call.input(0)?))),
-    ("Log", Function(libm::log)),
+    ("Log", Plain(Function::Log)),
+    ("Log1p", Plain(Function::Log1p)),
     ("Max", Chain(Binary::Max)),
     ("Mean", One(elementwise::mean)),
     ("Min", Chain(Binary::Min)),
@@ -77,13 +105,15 @@ const ELEMENTWISE: &[(&str, Importer)] = &[
     ("Not", One(|b, call| b.not(call.input(0)?))),
     ("Or", Chain(Binary::Max)),
     ("Pow", One(elementwise::pow)),
-    ("Reciprocal", Function(f64::recip)),
+    ("Reciprocal", Formula(|x| 1.0 / x.clone())),
     ("Round", One(|b, call| b.round(call.input(0)?, Round::Nearest))),
     ("Sign", One(elementwise::sign)),
-    ("Sin", Function(libm::sin)),
-    ("Sqrt", Function(f64::sqrt)),
+    ("Sin", Plain(Function::Sin)),
+    ("Sinh", Formula(|x| (x.apply(Function::Expm1) - (x * -1.0).apply(Function::Expm1)) * 0.5)),
+    ("Sqrt", Plain(Function::Sqrt)),
     ("Sub", Chain(Binary::Sub)),
     ("Sum", Chain(Binary::Add)),
+    ("Tan", Formula(|x| x.apply(Function::Sin) / x.apply(Function::Cos))),
     ("Where", One(|b, call| b.select(call.input(0)?, call.input(1)?, call.input(2)?))),
     ("Xor", One(|b, call| elementwise::differ(b, call.input(0)?, call.input(1)?))),
 ];
@@ -92,14 +122,18 @@ const REDUCTIONS: &[(&str, Importer)] = &[
     ("ArgMax", One(|b, call| reductions::position_of(b, call, Fold::Max))),
     ("ArgMin", One(|b, call| reductions::position_of(b, call, Fold::Min))),
     ("AveragePool", One(pooling::average_pool)),
+    ("CumSum", One(reductions::cumulative_sum)),
     ("GlobalAveragePool", One(pooling::global_average_pool)),
     ("GlobalMaxPool", One(pooling::global_max_pool)),
     ("MaxPool", Many(pooling::max_pool)),
     ("ReduceL1", One(reductions::l1)),
     ("ReduceL2", One(reductions::l2)),
+    ("ReduceLogSum", One(reductions::log_sum)),
+    ("ReduceLogSumExp", One(reductions::log_sum_exp)),
     ("ReduceMax", One(|b, call| reductions::plain(b, call, Fold::Max))),
     ("ReduceMean", One(reductions::mean)),
     ("ReduceMin", One(|b, call| reductions::plain(b, call, Fold::Min))),
+    ("ReduceProd", One(reductions::product)),
     ("ReduceSum", One(|b, call| reductions::plain(b, call, Fold::Sum))),
     ("ReduceSumSquare", One(reductions::sum_square)),
 ];
@@ -119,7 +153,6 @@ const MOVEMENT: &[(&str, Importer)] = &[
     ("Concat", One(movement::concat)),
     ("DepthToSpace", One(movement::depth_to_space)),
     ("Expand", One(movement::expand)),
-    ("Gather", One(movement::gather)),
     ("Pad", One(movement::pad)),
     ("Resize", One(resize::resize)),
     ("Slice", One(movement::slice)),
@@ -128,6 +161,26 @@ const MOVEMENT: &[(&str, Importer)] = &[
     ("Tile", One(movement::tile)),
     ("Transpose", One(movement::transpose)),
     ("Upsample", One(resize::upsample)),
+];
+
+const INDEXING: &[(&str, Importer)] = &[
+    ("Compress", One(indexing::compress)),
+    ("Gather", One(movement::gather)),
+    ("GatherElements", One(indexing::gather_elements)),
+    ("GatherND", One(indexing::gather_nd)),
+    ("NonMaxSuppression", One(sorting::non_max_suppression)),
+    ("NonZero", One(indexing::non_zero)),
+    ("OneHot", One(indexing::one_hot)),
+    ("Scatter", One(indexing::scatter_elements)),
+    ("ScatterElements", One(indexing::scatter_elements)),
+    ("ScatterND", One(indexing::scatter_nd)),
+    ("TopK", Many(sorting::top_k)),
+    ("Trilu", One(indexing::trilu)),
+];
+
+const CONTROL: &[(&str, Importer)] = &[
+    ("If", Control(|importing, call| importing.branch(call))),
+    ("Loop", Control(|importing, call| importing.repeat(call))),
 ];
 
 const QUANTISED: &[(&str, Importer)] = &[
@@ -167,18 +220,26 @@ const RENAMING: &[(&str, Importer)] = &[
 const CONSTANTS: &[(&str, Importer)] = &[
     ("Constant", One(constants::constant)),
     ("ConstantOfShape", One(constants::constant_of_shape)),
+    ("EyeLike", One(indexing::eye_like)),
+    ("RandomNormal", One(|b, call| constants::noise(b, call, true))),
+    ("RandomNormalLike", One(|b, call| constants::noise(b, call, true))),
+    ("RandomUniform", One(|b, call| constants::noise(b, call, false))),
+    ("RandomUniformLike", One(|b, call| constants::noise(b, call, false))),
     ("Range", One(constants::range)),
     ("Shape", One(constants::shape)),
     ("Size", One(constants::size)),
 ];
 
-const GROUPS: [Group; 9] = [
+const GROUPS: [Group; 12] = [
     ("Products", PRODUCTS),
+    ("Attention and recurrence", SEQUENCES),
     ("Activations", ACTIVATIONS),
     ("Elementwise", ELEMENTWISE),
     ("Pooling and reductions", REDUCTIONS),
     ("Normalisation", NORMALISATION),
     ("Data movement", MOVEMENT),
+    ("Indexing and sorting", INDEXING),
+    ("Control flow", CONTROL),
     ("Quantised", QUANTISED),
     ("No work: the same data under another shape", RENAMING),
     ("No work: constants, folded while planning", CONSTANTS),
@@ -199,9 +260,12 @@ pub(crate) fn is_supported(operator: &str) -> bool {
 }
 
 /// Adds the node's primitives, and returns its outputs.
-pub(super) fn apply(b: &mut Builder, call: &Call) -> Checked<Vec<Id>> {
+pub(super) fn apply<'a>(importing: &mut Importing<'a>, call: &Call<'a>) -> Checked<Vec<Id>> {
+    let b = &mut importing.builder;
     let result = match find(&call.node.operator).ok_or("it is not supported")? {
-        Function(function) => b.curve(call.input(0)?, function)?,
+        Plain(function) => b.curve(call.input(0)?, |x| x.apply(function))?,
+        Formula(formula) => b.curve(call.input(0)?, formula)?,
+        Control(import) => return import(importing, call),
         Chain(operator) => elementwise::chain(b, call, operator)?,
         One(import) => import(b, call)?,
         Many(import) => return import(b, call),

@@ -24,10 +24,9 @@ pub(crate) fn to_tensor(array: Array) -> Checked<Tensor> {
         npy::Data::I32(values) => (DType::I32, widen(&values)),
         npy::Data::U32(values) => (DType::U32, widen(&values)),
         npy::Data::I64(values) => (DType::I64, Data::Int(values)),
-        npy::Data::U64(values) => (
-            DType::U64,
-            Data::Int(values.iter().map(|&v| v.try_into().unwrap_or(i64::MAX)).collect()),
-        ),
+        npy::Data::U64(values) => {
+            (DType::U64, Data::Int(values.iter().map(|&v| v as i64).collect()))
+        }
         npy::Data::F16(bits) => (
             DType::F16,
             Data::Float(bits.iter().map(|&bits| f16::from_bits(bits).to_f32()).collect()),
@@ -38,7 +37,9 @@ pub(crate) fn to_tensor(array: Array) -> Checked<Tensor> {
         }
         other => return Err(format!("{} arrays are not supported", other.type_name())),
     };
-    Ok(Tensor::new(dtype, &shape, data))
+    let tensor = Tensor::new(dtype, &shape, data);
+    tensor.check_size()?;
+    Ok(tensor)
 }
 
 /// NumPy has no 4-bit types, so those widen to 8 bits.
@@ -71,4 +72,18 @@ pub(crate) fn to_array(tensor: &Tensor) -> Array {
         (DType::U64, _) => ints!(U64),
     };
     Array::new(tensor.shape.clone(), data).expect("a tensor has as many elements as its shape")
+}
+
+/// An array of `float64`, with each element that `float32` cannot hold rounded the other way than
+/// [`to_tensor`] rounds it. None if there is no such element.
+pub(crate) fn rounded_away(array: &Array) -> Option<Tensor> {
+    let npy::Data::F64(values) = array.data() else { return None };
+    let other = |&value: &f64| match value as f32 {
+        near if f64::from(near) < value => near.next_up(),
+        near if f64::from(near) > value => near.next_down(),
+        same => same,
+    };
+    let is_rounded = values.iter().any(|&value| f64::from(value as f32) != value);
+    let data = is_rounded.then(|| Data::Float(values.iter().map(other).collect()))?;
+    Some(Tensor::new(DType::F64, array.shape(), data))
 }

@@ -6,12 +6,12 @@ mod pictures;
 
 use std::collections::{BTreeMap, HashMap};
 
-pub(crate) use arrays::to_array;
+pub(crate) use arrays::{rounded_away, to_array};
 use corefield_formats::npy::Array;
 pub(crate) use files::{Sample, samples};
 
 use crate::{
-    Error, Settings,
+    Error, Precision, Settings,
     error::{Checked, printable, require},
     onnx::{Dim, Input, Model},
     tensor::{DType, Data, Tensor, element_count},
@@ -66,6 +66,7 @@ impl Model {
             let input = self.input_named(&name)?;
             let tensor =
                 arrays::to_tensor(array).and_then(|tensor| check(input, tensor, &mut bindings));
+            let tensor = tensor.and_then(|tensor| check_finite(tensor, settings));
             let tensor =
                 tensor.map_err(|problem| format!("input `{}`: {problem}", printable(&name)))?;
             tensors.insert(name, tensor);
@@ -144,11 +145,19 @@ fn check(input: &Input, mut tensor: Tensor, bindings: &mut Bindings) -> Checked<
             }
         }
     }
+    Ok(tensor)
+}
+
+/// Only floats hold infinities and NaN, and a precision that is forced may have none.
+fn check_finite(tensor: Tensor, settings: &Settings) -> Checked<Tensor> {
     if tensor.dtype.is_float()
+        && !matches!(settings.precision, Precision::Auto | Precision::Float)
         && let Some(place) = tensor.floats().iter().position(|value| !value.is_finite())
     {
         let value = tensor.floats()[place];
-        return Err(format!("element {place} is {value}, which the EPU's fixed point cannot hold"));
+        return Err(format!(
+            "element {place} is {value}, which the fixed point of this --precision cannot hold"
+        ));
     }
     Ok(tensor)
 }

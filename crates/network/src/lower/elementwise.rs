@@ -1,9 +1,10 @@
 //! Elementwise primitives as maps.
 
-use super::{Lowered, Lowering, fixed::Real};
+use super::{Lowered, Lowering, exact_24_bits, fixed::Real};
 use crate::{
+    curve::Curve,
     format::{Format, Storage},
-    graph::{Binary, Clamp, Curve, Id, Operation, Round},
+    graph::{Binary, Clamp, Id, Operation, Round},
     plan::{Access, Stored},
     program::{Opcode, Program, Term},
     tensor::DType,
@@ -15,12 +16,15 @@ struct Draft<'a> {
     shape: &'a [usize],
     inputs: Vec<Access>,
     program: Program,
+    /// Whether the result has 32 bits, so that no constant should have only 16.
+    is_fine: bool,
 }
 
 impl<'a> Lowering<'a> {
     fn draft(&self, operation: &Operation) -> Draft<'a> {
         let shape = &self.graph.values[operation.output].shape;
-        Draft { shape, inputs: Vec::new(), program: Program::default() }
+        let is_fine = self.formats.width(self.choice, operation.output) == Some(Storage::I32);
+        Draft { shape, inputs: Vec::new(), program: Program::default(), is_fine }
     }
 
     /// A value as an operand of `draft`, broadcast to its shape. An integer has a scale of 1.
@@ -32,7 +36,12 @@ impl<'a> Lowering<'a> {
                 Ok(Real { term: (number as i32).into(), scale: 1.0, reach: number.abs() })
             }
             None => {
-                let Stored { buffer, format } = self.stored(id)?;
+                let Stored { buffer, format } = match &value.constant {
+                    Some(constant) if draft.is_fine && value.dtype.is_float() => {
+                        self.stored_as(id, exact_24_bits(constant))?
+                    }
+                    _ => self.stored(id)?,
+                };
                 let code = draft.program.load(draft.inputs.len());
                 draft
                     .inputs
@@ -86,10 +95,20 @@ impl<'a> Lowering<'a> {
         if high - low >= 255 {
             return Ok(Stored { format, ..self.stored_as(x, grid)? });
         }
-        let [low, high] = [low, high].map(|limit| (limit - zero) as f64 * grid.scale);
-        let mut draft = self.draft(operation);
-        let x = self.operand(&mut draft, x)?;
-        Ok(Stored { format, ..self.finish_real(draft, x, grid, Clamp { low, high })? })
+        let (bytes, shape) = (self.stored_as(x, grid)?.buffer, &self.graph.values[x].shape);
+        let program = Program::of(|program, code| program.clamp(code, low as i32, high as i32));
+        Ok(Stored {
+            buffer: self.map(vec![Access::dense(bytes, shape)], program, shape, format.storage),
+            format,
+        })
+    }
+
+    pub(super) fn position(&mut self, operation: &Operation, length: usize) -> Lowered<Stored> {
+        let (mut draft, format) = (self.draft(operation), self.format(operation.output)?);
+        let index = self.operand(&mut draft, operation.inputs[0])?.term;
+        let position =
+            draft.program.write([index], |[index]| index.if_less(0, index + length as i32, index));
+        self.finish(draft, position, format)
     }
 
     pub(super) fn cast(&mut self, operation: &Operation) -> Lowered<Stored> {
@@ -131,7 +150,7 @@ impl<'a> Lowering<'a> {
         let mut a = self.operand(&mut draft, operation.inputs[0])?;
         let mut b = self.operand(&mut draft, operation.inputs[1])?;
         let is_real = self.graph.values[operation.inputs[0]].dtype.is_float();
-        let (program, step) = (&mut draft.program, format.scale);
+        let (program, step) = (&mut draft.program, format.working_step());
         let opcode = match operator {
             Binary::Add => Opcode::Add,
             Binary::Sub => Opcode::Sub,
@@ -141,6 +160,7 @@ impl<'a> Lowering<'a> {
             Binary::Max => Opcode::Max,
             Binary::Equal => Opcode::IfEqual,
             Binary::Less => Opcode::IfLess,
+            Binary::Rem | Binary::Pow => return self.in_floats(operation),
         };
         let real = match operator {
             Binary::Equal | Binary::Less => {
@@ -194,8 +214,8 @@ impl<'a> Lowering<'a> {
         let x = self.operand(&mut draft, operation.inputs[0])?;
         let gain = self.operand(&mut draft, operation.inputs[1])?;
         let offset = self.operand(&mut draft, operation.inputs[2])?;
-        let product = draft.program.multiply(x, gain, format.scale);
-        let sum = draft.program.combine(Opcode::Add, product, offset, format.scale);
+        let product = draft.program.multiply(x, gain, format.working_step());
+        let sum = draft.program.combine(Opcode::Add, product, offset, format.working_step());
         self.finish_real(draft, sum, format, operation.clamp)
     }
 
@@ -204,10 +224,13 @@ impl<'a> Lowering<'a> {
             (self.stored_narrow(operation.inputs[0])?, self.format(operation.output)?);
         // The table's pieces would be spent on the headroom of a wider format.
         if format.storage == Storage::I32 {
-            format = self.precision.range(operation.output).map_or(format, Format::sixteen_bits);
+            let range = self.formats.range(operation.output);
+            format = range.map_or(format, |range| Format::fitting(Storage::I16, range));
         }
         let shape = &self.graph.values[operation.output].shape;
-        let program = Program::of(|program, code| program.curve(curve, code, x.format, format));
+        let fit = || Program::of(|program, code| program.curve(curve, code, x.format, format));
+        let key = format!("{curve:?} {:?} {format:?}", x.format);
+        let program = self.curves.entry(key).or_insert_with(fit).clone();
         let buffer = self.map(vec![Access::dense(x.buffer, shape)], program, shape, format.storage);
         Ok(Stored { buffer, format })
     }

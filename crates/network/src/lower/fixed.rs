@@ -3,7 +3,7 @@
 use crate::{
     format::{Format, Storage, multiplier},
     graph::{Clamp, Round},
-    program::{Opcode, Program, Term},
+    program::{Float, Opcode, Program, Term},
 };
 
 /// Intermediates stay within this, so that two can be added.
@@ -145,6 +145,9 @@ impl Program {
     pub(super) fn convert(&mut self, code: Term, from: Format, to: Format) -> Term {
         if from == to {
             return code;
+        }
+        if from == Format::FLOAT || to == Format::FLOAT {
+            return self.write([code], |[code]| Float::decode(code, from).encode(to));
         }
         let real = self.real(code, from);
         self.encode(real, to, Clamp::NONE)

@@ -16,6 +16,8 @@ const MOST_TAPS: usize = 256;
 /// A fold along the axis of `[outer, axis, inner]`.
 pub(super) struct Reduction {
     pub fold: Fold,
+    /// See [`Taps::combine`].
+    pub combine: Option<Program>,
     pub source: BufferId,
     pub dims: [usize; 3],
     /// Further inputs of the two programs, each with a value for every result.
@@ -32,7 +34,17 @@ pub(super) struct Reduction {
 impl Reduction {
     pub fn new(fold: Fold, source: BufferId, dims: [usize; 3]) -> Self {
         let (each, finish) = (Program::identity(), Program::identity());
-        Self { fold, source, dims, rows: Vec::new(), each, shift: 0, finish, storage: Storage::I32 }
+        Self {
+            fold,
+            combine: None,
+            source,
+            dims,
+            rows: Vec::new(),
+            each,
+            shift: 0,
+            finish,
+            storage: Storage::I32,
+        }
     }
 
     /// A sum of real numbers of at most 16 bits. `finish` turns it into a result.
@@ -75,7 +87,12 @@ impl Reduction {
         let inputs = self.inputs(View::dense(&self.dims).slice(1, first, parts, 1));
         let offsets =
             View { offset: 0, dims: vec![count], strides: vec![(parts * self.dims[2]) as isize] };
-        let taps = Some(Taps { fold: self.fold, offsets, each: self.each.clone() });
+        let taps = Some(Taps {
+            fold: self.fold,
+            combine: self.combine.clone(),
+            offsets,
+            each: self.each.clone(),
+        });
         Step::Map(Map { inputs, taps, program, output })
     }
 }
@@ -195,7 +212,8 @@ impl Lowering<'_> {
             program.result = program.encode(mean, format, Clamp::NONE);
         }
         let buffer = self.buffer(format.storage, shape.iter().product());
-        let taps = Some(Taps { fold, offsets: windows.taps, each: Program::identity() });
+        let taps =
+            Some(Taps { fold, combine: None, offsets: windows.taps, each: Program::identity() });
         self.steps.push(Step::Map(Map {
             inputs,
             taps,
@@ -206,7 +224,7 @@ impl Lowering<'_> {
     }
 
     /// `x` with the margins that its windows reach into, filled with `neutral`.
-    fn padded(&mut self, x: Stored, windows: &Windows, neutral: i32) -> BufferId {
+    pub(super) fn padded(&mut self, x: Stored, windows: &Windows, neutral: i32) -> BufferId {
         if windows.padded_length == windows.interior.len() {
             return x.buffer;
         }

@@ -3,7 +3,6 @@
 
 use crate::{
     format::Storage,
-    fuse::join_nodes,
     plan::{Access, Buffer, BufferId, Layer, Map, Plan, Step},
     program::{Opcode, Program, Term},
     view::View,
@@ -15,11 +14,15 @@ const MAP_WORDS: usize = 768;
 const EPILOGUE_WORDS: usize = 256;
 /// The most inputs of a merged map, each of which holds a word while it is fetched ahead.
 const MOST_INPUTS: usize = 12;
+/// The most instructions of a merged program after a product, whose results need registers too.
+const EPILOGUE_INSTRUCTIONS: usize = 256;
 
 pub(super) fn merge(plan: &mut Plan) {
     let mut readers = vec![0; plan.buffers.len()];
-    let results = plan.outputs.iter().flatten().map(|stored| stored.buffer);
-    plan.steps().flat_map(Step::reads).chain(results).for_each(|buffer| readers[buffer] += 1);
+    plan.steps()
+        .flat_map(Step::reads)
+        .chain(plan.results())
+        .for_each(|buffer| readers[buffer] += 1);
 
     let mut merged: Vec<Layer> = Vec::new();
     for mut layer in std::mem::take(&mut plan.layers) {
@@ -35,8 +38,7 @@ pub(super) fn merge(plan: &mut Plan) {
         if let (Some(previous), [only]) = (merged.last_mut(), &layer.steps[..])
             && absorbs(&mut previous.steps, only)
         {
-            previous.nodes = join_nodes(&previous.nodes, &layer.nodes);
-            (previous.value, previous.stored) = (layer.value, layer.stored);
+            previous.join(layer);
         } else {
             merged.push(layer);
         }
@@ -70,7 +72,9 @@ fn absorb(earlier: &mut Step, later: &Step, buffers: &[Buffer], readers: &[usize
         Step::Product(product) => {
             let residuals: Vec<BufferId> =
                 product.residual.into_iter().chain(others.iter().map(|o| o.buffer)).collect();
-            let fits = product.program.table_words() + next.table_words() <= EPILOGUE_WORDS;
+            let fits = product.program.table_words() + next.table_words() <= EPILOGUE_WORDS
+                && product.program.instructions.len() + next.instructions.len()
+                    <= EPILOGUE_INSTRUCTIONS;
             if !fits || residuals.len() > 1 || !others.iter().copied().all(is_whole) {
                 return false;
             }
@@ -96,13 +100,13 @@ fn absorb(earlier: &mut Step, later: &Step, buffers: &[Buffer], readers: &[usize
             map.output = Access::dense(output.buffer, &dims);
             true
         }
-        Step::Gather(_) | Step::MaxPool(_) => false,
+        Step::Gather(_) | Step::Scatter(_) | Step::MaxPool(_) => false,
     }
 }
 
 /// Storing an integer result wraps it, so the merged program must wrap it too.
 fn wrap(program: &mut Program, storage: Storage) {
-    if program.wraps && storage != Storage::I32 {
+    if program.wraps && storage < Storage::I32 {
         let spare = Term::Number(32 - storage.bits() as i32);
         let raised = program.apply(Opcode::ShiftLeft, program.result, spare);
         program.result = program.apply(Opcode::ShiftRight, raised, spare);

@@ -2,26 +2,29 @@
 
 mod elementwise;
 mod fixed;
+mod floats;
 mod folds;
+mod long;
 mod merge;
 mod movement;
-mod precision;
 mod products;
 mod rows;
+mod scaled;
 mod tables;
 mod weights;
 
 use std::collections::HashMap;
 
-use precision::Precision;
+use corefield_fabric::interrupt;
+pub(crate) use scaled::Layout;
+pub(crate) use weights::Balance;
 
 use crate::{
-    calibrate::{Calibration, Range},
-    error::printable,
+    calibrate::Range,
     format::{Format, Storage, Words},
-    fuse::join_nodes,
     graph::{Graph, Id, Operation, Primitive},
-    plan::{Access, Buffer, BufferId, Layer, Map, Plan, Step, Stored},
+    plan::{Access, Buffer, BufferId, Geometry, Layer, Map, Plan, Port, Step, Stored},
+    precision::{Choice, Formats},
     program::Program,
     tensor::Tensor,
 };
@@ -32,13 +35,14 @@ const SMALL_CONSTANT: usize = 4096;
 pub(crate) enum Refusal {
     /// Some real tensor has no format yet.
     NeedsCalibration,
-    /// An ONNX node, or else an input, cannot be lowered.
-    Unfit { node: Option<usize>, problem: String },
+    /// An ONNX node cannot be lowered.
+    Unfit { node: usize, problem: String },
 }
 
 impl From<String> for Refusal {
+    /// [`lower`] fills in the node.
     fn from(problem: String) -> Self {
-        Self::Unfit { node: None, problem }
+        Self::Unfit { node: 0, problem }
     }
 }
 
@@ -46,93 +50,148 @@ type Lowered<T> = Result<T, Refusal>;
 
 struct Lowering<'a> {
     graph: &'a Graph,
-    precision: Precision<'a>,
+    formats: &'a Formats<'a>,
+    choice: &'a Choice,
+    /// For each value, whether it is an integer that needs two words.
+    is_long: &'a [bool],
     buffers: Vec<Buffer>,
     /// The steps of the operation in hand.
     steps: Vec<Step>,
+    /// The values rounded to calibrated formats since the last layer.
+    roundings: Vec<(Id, Format)>,
     stored: Vec<Option<Stored>>,
+    /// The high words of the integers that have them.
+    highs: Vec<Option<BufferId>>,
     /// Copies of values in other formats, for readers that need those.
     converted: HashMap<Id, Vec<Stored>>,
+    /// The programs of the curves fitted so far, by their formulas and formats spelled out.
+    curves: HashMap<String, Program>,
+    /// The buffers of weights that products have read, by their type. Steps of a loop share them.
+    weights: HashMap<(Id, bool, u32), BufferId>,
 }
 
-/// Plans `graph` for `inputs`, which are in its own order. A tensor gets 8 bits if that adds a
-/// relative error of under `tolerance`.
-pub(crate) fn lower(
-    graph: &Graph,
-    inputs: &[Tensor],
-    calibration: Option<&Calibration>,
-    tolerance: f64,
-) -> Lowered<Plan> {
+/// Plans the graph of `formats` on the rungs of `choice`. The integers that `is_long` names get
+/// two words.
+pub(crate) fn lower(formats: &Formats, choice: &Choice, is_long: &[bool]) -> Lowered<Plan> {
+    let graph = formats.graph;
     let mut lowering = Lowering {
         graph,
-        precision: Precision::new(graph, calibration, tolerance),
+        formats,
+        choice,
+        is_long,
         buffers: Vec::new(),
         steps: Vec::new(),
+        roundings: Vec::new(),
         stored: vec![None; graph.values.len()],
+        highs: vec![None; graph.values.len()],
         converted: HashMap::new(),
+        curves: HashMap::new(),
+        weights: HashMap::new(),
     };
-    for ((name, id), tensor) in graph.inputs.iter().zip(inputs) {
-        let format = lowering.format(*id)?;
-        let words =
-            format.encode(tensor).map_err(|why| format!("input `{}`: {why}", printable(name)))?;
-        lowering.stored[*id] = Some(Stored { buffer: lowering.upload(words), format });
+    let mut unread: Vec<Id> = graph.inputs.iter().map(|&(_, id)| id).collect();
+    for &id in &unread {
+        let (format, length) = (lowering.format(id)?, graph.values[id].len());
+        lowering.stored[id] =
+            Some(Stored { buffer: lowering.buffer(format.storage, length), format });
+        lowering.highs[id] = is_long[id].then(|| lowering.buffer(Storage::I32, length));
     }
     let mut layers: Vec<Layer> = Vec::new();
     for operation in &graph.operations {
+        if interrupt::requested() {
+            return Err(Refusal::Unfit {
+                node: operation.nodes[0],
+                problem: "interrupted in planning".to_owned(),
+            });
+        }
         let stored = lowering.operation(operation).map_err(|refusal| match refusal {
-            Refusal::Unfit { problem, .. } => {
-                Refusal::Unfit { node: Some(operation.nodes[0]), problem }
-            }
+            Refusal::Unfit { problem, .. } => Refusal::Unfit { node: operation.nodes[0], problem },
             other => other,
         })?;
         lowering.stored[operation.output] = Some(stored);
-        let (mut steps, value) = (std::mem::take(&mut lowering.steps), operation.output);
-        match layers.last_mut() {
-            _ if steps.is_empty() => {
-                // Quantising may clamp, so a layer's result is what the model makes of it after that.
-                let converts = matches!(
-                    operation.primitive,
-                    Primitive::Quantise { .. } | Primitive::Dequantise { .. }
-                );
-                let maker = layers
-                    .iter_mut()
-                    .rev()
-                    .find(|layer| converts && layer.value == operation.inputs[0]);
-                if let Some(layer) = maker {
-                    (layer.value, layer.stored) = (value, stored);
-                }
+        // An input's rounding counts for the first layer that reads it.
+        for id in
+            unread.extract_if(.., |id| operation.inputs.contains(id)).chain([operation.output])
+        {
+            if let Some(Stored { format, .. }) = lowering.stored[id].filter(|_| formats.is_open(id))
+            {
+                lowering.roundings.extend((format != Format::FLOAT).then_some((id, format)));
             }
-            Some(layer) if layer.nodes.contains(&operation.nodes[0]) => {
-                layer.nodes = join_nodes(&layer.nodes, &operation.nodes);
-                layer.steps.append(&mut steps);
-                (layer.value, layer.stored) = (value, stored);
-            }
-            _ => layers.push(Layer { nodes: operation.nodes.clone(), steps, value, stored }),
         }
+        lowering.add_layer(&mut layers, operation, stored);
     }
-    let computed =
-        |&(_, id): &(String, Id)| lowering.stored[id].filter(|_| graph.constant(id).is_none());
-    let outputs = graph.outputs.iter().map(computed).collect();
-    let mut plan = Plan { buffers: lowering.buffers, layers, outputs };
+    let port = |&(_, id): &(String, Id)| {
+        let stored = lowering.stored[id].filter(|_| graph.constant(id).is_none())?;
+        Some(Port { stored, high: lowering.highs[id] })
+    };
+    let (inputs, outputs) =
+        (graph.inputs.iter().flat_map(port).collect(), graph.outputs.iter().map(port).collect());
+    let mut plan = Plan { buffers: lowering.buffers, layers, inputs, outputs };
     merge::merge(&mut plan);
-    plan.store_tables();
+    plan.finish_programs();
     Ok(plan)
 }
 
 impl Lowering<'_> {
+    /// Makes a layer of the steps in hand, or adds them to the last if that has their node.
+    fn add_layer(&mut self, layers: &mut Vec<Layer>, operation: &Operation, stored: Stored) {
+        let value = operation.output;
+        if self.steps.is_empty() {
+            // Quantising may clamp, so a layer's result is what the model makes of it after that.
+            if let Primitive::Quantise { .. } | Primitive::Dequantise { .. } = operation.primitive
+                && let Some(layer) = layers.iter_mut().rfind(|own| own.value == operation.inputs[0])
+            {
+                (layer.value, layer.stored) = (value, stored);
+            }
+            return;
+        }
+        let mut layer = Layer {
+            nodes: operation.nodes.clone(),
+            steps: std::mem::take(&mut self.steps),
+            value,
+            stored,
+            is_long: self.is_long[value],
+            method: Geometry::of(&operation.primitive)
+                .map(|_| self.formats.method(self.choice, operation)),
+            roundings: std::mem::take(&mut self.roundings),
+        };
+        match layers.last_mut() {
+            Some(last) if last.nodes.contains(&operation.nodes[0]) => {
+                last.steps.append(&mut layer.steps);
+                last.join(layer);
+            }
+            _ => layers.push(layer),
+        }
+    }
+
     fn operation(&mut self, operation: &Operation) -> Lowered<Stored> {
+        if self.needs_two_words(operation) {
+            self.in_two_words(operation)
+        } else if self.needs_floats(operation) {
+            self.in_floats(operation)
+        } else {
+            self.in_fixed_point(operation)
+        }
+    }
+
+    /// Movements and products take floats here too.
+    fn in_fixed_point(&mut self, operation: &Operation) -> Lowered<Stored> {
         let x = operation.inputs[0];
         match &operation.primitive {
             Primitive::Reshape => self.stored(x),
             &Primitive::Dequantise { scale, zero } => {
                 let codes = self.stored(x)?;
-                Ok(Stored { format: codes.format.dequantised(scale, zero), ..codes })
+                let real = Stored { format: codes.format.dequantised(scale, zero), ..codes };
+                let value = &self.graph.values[operation.output];
+                Ok(if value.exact { self.convert(real, &value.shape, Format::FLOAT) } else { real })
             }
             &Primitive::Quantise { scale, zero } => self.quantise(operation, scale, zero),
             Primitive::View(view) => self.view(x, view),
             Primitive::Place { view, fill } => self.place(operation, view, *fill),
             &Primitive::Concat { axis } => self.concat(operation, axis),
             &Primitive::Gather(dims) => self.gather(operation, dims),
+            &Primitive::Scatter { inner, combine } => self.scatter(operation, inner, combine),
+            &Primitive::Position(length) => self.position(operation, length),
+            Primitive::OrderKey { .. } => self.in_floats(operation),
             Primitive::Cast => self.cast(operation),
             &Primitive::Binary(operator) => self.binary(operation, operator),
             &Primitive::Round(direction) => self.round(operation, direction),
@@ -141,8 +200,8 @@ impl Lowering<'_> {
             Primitive::Affine => self.affine(operation),
             &Primitive::Reduce { fold, dims, factor } => self.reduce(operation, fold, dims, factor),
             Primitive::Pool { fold, slides } => self.pool(operation, *fold, slides),
-            &Primitive::Conv(conv) => self.conv(operation, conv),
-            &Primitive::MatMul(product) => self.matmul(operation, product),
+            &Primitive::Conv(conv) => self.product(operation, Geometry::Conv(conv)),
+            &Primitive::MatMul(product) => self.product(operation, Geometry::MatMul(product)),
             &Primitive::Softmax(dims) => self.softmax(operation, dims),
             &Primitive::Normalise { length, centred, epsilon } => {
                 self.normalise(operation, length, centred, epsilon)
@@ -151,7 +210,7 @@ impl Lowering<'_> {
     }
 
     fn format(&self, id: Id) -> Lowered<Format> {
-        self.precision.format(id).ok_or(Refusal::NeedsCalibration)
+        self.formats.format(self.choice, id).ok_or(Refusal::NeedsCalibration)
     }
 
     fn buffer(&mut self, storage: Storage, length: usize) -> BufferId {
@@ -188,9 +247,7 @@ impl Lowering<'_> {
                 self.upload_as(tensor, Format::integer(tensor.dtype))?
             }
             _ if tensor.len() > SMALL_CONSTANT => self.upload_as(tensor, exact_16_bits(tensor))?,
-            _ => {
-                self.upload_as(tensor, Format::fixed_point(Storage::I32, 24, magnitude(tensor)))?
-            }
+            _ => self.upload_as(tensor, exact_24_bits(tensor))?,
         };
         self.stored[id] = Some(stored);
         Ok(stored)
@@ -205,29 +262,40 @@ impl Lowering<'_> {
         let copy = if let Some(constant) = self.graph.constant(id) {
             self.upload_as(constant, format)?
         } else {
-            let (source, shape) = (self.stored(id)?, &self.graph.values[id].shape);
-            let program = Program::of(|program, code| program.convert(code, source.format, format));
-            let buffer =
-                self.map(vec![Access::dense(source.buffer, shape)], program, shape, format.storage);
-            Stored { buffer, format }
+            let source = self.stored(id)?;
+            self.convert(source, &self.graph.values[id].shape, format)
         };
         self.converted.entry(id).or_default().push(copy);
         Ok(copy)
     }
 
-    /// A real value in 16 bits or fewer.
-    fn stored_narrow(&mut self, id: Id) -> Lowered<Stored> {
+    fn convert(&mut self, source: Stored, shape: &[usize], format: Format) -> Stored {
+        let program = Program::of(|program, code| program.convert(code, source.format, format));
+        let inputs = vec![Access::dense(source.buffer, shape)];
+        Stored { buffer: self.map(inputs, program, shape, format.storage), format }
+    }
+
+    /// A real value in no more bits than `width`, which is 8 or 16.
+    fn stored_within(&mut self, id: Id, width: Storage) -> Lowered<Stored> {
+        if let Some(constant) = self.graph.constant(id).filter(|own| own.scaled().is_none()) {
+            return self.stored_as(id, exact_16_bits(constant));
+        }
         let stored = self.stored(id)?;
-        if stored.format.storage <= Storage::I16 {
+        if stored.format.storage <= width {
             return Ok(stored);
         }
-        let format = match self.graph.constant(id) {
-            Some(constant) => exact_16_bits(constant),
-            None => {
-                Format::sixteen_bits(self.precision.range(id).ok_or(Refusal::NeedsCalibration)?)
-            }
-        };
+        if let Some(constant) = self.graph.constant(id) {
+            return self.stored_as(id, exact_16_bits(constant));
+        }
+        let format =
+            Format::fitting(width, self.formats.range(id).ok_or(Refusal::NeedsCalibration)?);
+        self.roundings.push((id, format));
         self.stored_as(id, format)
+    }
+
+    /// A real value in 16 bits or fewer.
+    fn stored_narrow(&mut self, id: Id) -> Lowered<Stored> {
+        self.stored_within(id, Storage::I16)
     }
 
     /// Adds a map that fills a new buffer.
@@ -256,4 +324,8 @@ fn magnitude(constant: &Tensor) -> f64 {
 /// The 16-bit format for a constant, which needs no headroom.
 fn exact_16_bits(constant: &Tensor) -> Format {
     Format::fixed_point(Storage::I16, 15, magnitude(constant))
+}
+
+fn exact_24_bits(constant: &Tensor) -> Format {
+    Format::fixed_point(Storage::I32, 24, magnitude(constant))
 }

@@ -1,12 +1,11 @@
 //! Primitives that move elements, as strided copies.
 
-use super::{Lowered, Lowering, exact_16_bits};
+use super::{Lowered, Lowering, floats::combining};
 use crate::{
-    calibrate::Range,
-    format::Storage,
-    graph::{Id, Operation},
-    plan::{Access, Gather, Step, Stored},
-    program::Program,
+    format::{Format, Storage},
+    graph::{Binary, Id, Operation},
+    plan::{Access, Gather, Scatter, Step, Stored},
+    program::{Opcode, Program},
     reference::positions,
     view::{View, around},
 };
@@ -82,8 +81,66 @@ impl Lowering<'_> {
         Ok(result)
     }
 
+    /// One of the tensors that an operation puts together. A real constant keeps as many bits as
+    /// the result has.
+    fn part_of(&mut self, operation: &Operation, part: Id) -> Lowered<Stored> {
+        let width = self.formats.width(self.choice, operation.output);
+        if self.graph.constant(part).is_some() && width >= Some(Storage::I32) {
+            return self.stored_as(part, self.format(operation.output)?);
+        }
+        self.stored(part)
+    }
+
+    pub(super) fn scatter(
+        &mut self,
+        operation: &Operation,
+        inner: usize,
+        combine: Option<Binary>,
+    ) -> Lowered<Stored> {
+        let [data, indices, updates] = [0, 1, 2].map(|position| operation.inputs[position]);
+        let (value, mut format) =
+            (&self.graph.values[operation.output], self.format(operation.output)?);
+        let is_real = value.dtype.is_float();
+        // Updates and partial results may lie far outside the result's range.
+        if is_real && combine.is_some() {
+            format = Format::FLOAT;
+        }
+        let updates =
+            if is_real { self.stored_as(updates, format)? } else { self.stored(updates)? };
+        let source = if format == Format::FLOAT {
+            self.stored_as(data, format)?
+        } else {
+            self.part_of(operation, data)?
+        };
+        let result = Stored { buffer: self.buffer(format.storage, value.len()), format };
+        self.copy_into(source, result, View::dense(&value.shape));
+        let on_integers = |operator| {
+            let opcode = match operator {
+                Binary::Add => Opcode::Add,
+                Binary::Mul => Opcode::Mul,
+                Binary::Min => Opcode::Min,
+                _ => Opcode::Max,
+            };
+            Program::on_words(|[a, b]| {
+                (a - format.zero).apply(opcode, b - format.zero) + format.zero
+            })
+        };
+        let combine = combine
+            .map(|operator| if is_real { combining(operator) } else { on_integers(operator) });
+        let (indices, updates) = (self.stored(indices)?, updates.buffer);
+        self.steps.push(Step::Scatter(Scatter {
+            indices,
+            updates,
+            inner,
+            combine,
+            output: result.buffer,
+        }));
+        // A later quantiser converts the result if its format is not the one that it fixes.
+        Ok(result)
+    }
+
     pub(super) fn concat(&mut self, operation: &Operation, axis: usize) -> Lowered<Stored> {
-        let parts = operation.inputs.iter().map(|&part| self.stored(part));
+        let parts = operation.inputs.iter().map(|&part| self.part_of(operation, part));
         let parts = parts.collect::<Lowered<Vec<Stored>>>()?;
         let shared = parts[0].format;
         let agree = parts.iter().all(|part| part.format == shared);
@@ -122,17 +179,15 @@ impl Lowering<'_> {
         Ok(Stored { buffer: output, ..data })
     }
 
-    /// A gather's data. A table of real constants takes the format that suits the rows' readers.
+    /// A gather's data. A table of real constants takes the format chosen for its rows.
     fn table(&mut self, operation: &Operation) -> Lowered<Stored> {
         let (data, rows) = (operation.inputs[0], operation.output);
-        let constant = self.graph.constant(data);
-        let Some(table) = constant.filter(|t| t.dtype.is_float() && t.scaled().is_none()) else {
-            return self.stored(data);
-        };
-        let format = self.precision.pinned(rows).unwrap_or_else(|| {
-            let suited = self.precision.format_for(rows, &Range::of(&table.floats()));
-            if suited.storage == Storage::I8 { suited } else { exact_16_bits(table) }
-        });
-        self.stored_as(data, format)
+        let is_exact = self.graph.values[rows].exact;
+        match self.graph.constant(data) {
+            Some(table) if table.dtype.is_float() && (table.scaled().is_none() || is_exact) => {
+                self.stored_as(data, self.format(rows)?)
+            }
+            _ => self.stored(data),
+        }
     }
 }

@@ -1,17 +1,14 @@
-//! Convolutions and matrix products: choosing 8 or 16 bits, and the requantisation.
+//! Convolutions and matrix products: those in calibrated formats of 8 or 16 bits, and their
+//! requantisation.
 
-use super::{
-    Lowered, Lowering,
-    fixed::Real,
-    weights::{Survey, Weights},
-};
+use super::{Lowered, Lowering, fixed::Real, weights::Weights};
 use crate::{
     format::{Format, Storage, Words, multiplier},
-    graph::{Conv, Id, MatMul, Operation},
-    plan::{BufferId, Geometry, Product, Step, Stored},
+    graph::{Id, MatMul, Operation, Primitive},
+    plan::{BufferId, Geometry, Method, Product, Scaling, Step, Stored},
+    precision::has_weights,
     program::Program,
     tensor::Tensor,
-    view::View,
 };
 
 /// The room that a 32-bit accumulator gives to a bias, and likewise to the sum of products.
@@ -34,23 +31,47 @@ struct Factors {
 }
 
 impl Lowering<'_> {
-    pub(super) fn conv(&mut self, operation: &Operation, conv: Conv) -> Lowered<Stored> {
-        let weights = self.constant_input(operation, 1)?;
-        self.with_constant_weights(operation, Geometry::Conv(conv), weights, conv.depth())
+    pub(super) fn product(
+        &mut self,
+        operation: &Operation,
+        mut geometry: Geometry,
+    ) -> Lowered<Stored> {
+        // Asking first spares the work on the weights when calibration is still to come.
+        self.format(operation.output)?;
+        match (self.formats.method(self.choice, operation), geometry) {
+            (Method::Float, _) => self.product_in_floats(operation, geometry),
+            (Method::Words, _) => self.product_by_rows(operation, geometry, 2),
+            (Method::Rows, _) => self.product_by_rows(operation, geometry, 1),
+            (_, Geometry::MatMul(product))
+                if !has_weights(self.graph, &operation.primitive, &operation.inputs) =>
+            {
+                self.of_two_tensors(operation, product)
+            }
+            (method, _) => {
+                let weights = self.by_channel(operation, &mut geometry)?;
+                self.with_weights(operation, geometry, &weights, method)
+            }
+        }
     }
 
-    pub(super) fn matmul(&mut self, operation: &Operation, product: MatMul) -> Lowered<Stored> {
+    /// A product's weights with each output channel's together, which is the order that the bus
+    /// takes. `geometry` is made to suit.
+    pub(super) fn by_channel(
+        &self,
+        operation: &Operation,
+        geometry: &mut Geometry,
+    ) -> Lowered<Tensor> {
+        let weights = self.constant_input(operation, 1)?;
+        let Geometry::MatMul(product @ MatMul { transposed: false, .. }) = geometry else {
+            return Ok(weights.clone());
+        };
+        product.transposed = true;
+        Ok(weights.transposed(product.depth, product.columns))
+    }
+
+    fn of_two_tensors(&mut self, operation: &Operation, product: MatMul) -> Lowered<Stored> {
         let (left, right, geometry) =
             (operation.inputs[0], operation.inputs[1], Geometry::MatMul(product));
-        if let Some(weights) = self.graph.constant(right).filter(|_| product.batch == 1) {
-            self.format(operation.output)?;
-            // Each column's weights are stored together, which is the order that the bus takes.
-            let by_column = View::dense(&[product.depth, product.columns]).permute(&[1, 0]);
-            let weights =
-                if product.transposed { weights.clone() } else { weights.viewed(&by_column) };
-            let geometry = Geometry::MatMul(MatMul { transposed: true, ..product });
-            return self.with_constant_weights(operation, geometry, &weights, product.depth);
-        }
         let (mut data, mut weights) = (self.stored_narrow(left)?, self.stored_narrow(right)?);
         let is_plain_byte = |x: Stored| x.format.storage == Storage::I8 && x.format.zero == 0;
         if !is_plain_byte(weights) {
@@ -61,7 +82,7 @@ impl Lowering<'_> {
         }
         let (scales, zeros) =
             (vec![weights.format.scale; product.columns], vec![0; product.columns]);
-        self.product(
+        self.requantised(
             operation,
             geometry,
             data,
@@ -76,50 +97,43 @@ impl Lowering<'_> {
         self.stored_as(id, Format { storage: Storage::I16, scale, zero: 0 })
     }
 
-    fn with_constant_weights(
+    fn with_weights(
         &mut self,
         operation: &Operation,
         geometry: Geometry,
         tensor: &Tensor,
-        depth: usize,
+        method: Method,
     ) -> Lowered<Stored> {
-        // Asking first spares the work on the weights when calibration is still to come.
-        self.format(operation.output)?;
-        let x = operation.inputs[0];
-        let mut data = self.stored_narrow(x)?;
-        let weights = if let Some(weights) = Weights::as_given(tensor, depth) {
-            let largest = weights.zeros.iter().map(|zero| 128 + zero.abs()).max().unwrap_or(0);
-            if data.format.storage == Storage::I8 && !is_shallow(depth, largest) {
-                data = self.centred_16_bits(x)?;
+        let (x, depth) = (operation.inputs[0], geometry.depth());
+        let weights = match Weights::as_given(tensor, depth) {
+            Some(weights) => weights,
+            None => {
+                let storage = if method == Method::Halves { Storage::I16 } else { Storage::I8 };
+                let rounded = Weights::rounded(&tensor.floats(), depth, storage);
+                rounded.ok_or("its weights are not all finite".to_owned())?
             }
-            weights
-        } else {
-            let values = tensor.floats();
-            let survey =
-                Survey::of(&values, depth).ok_or("its weights are not all finite".to_owned())?;
-            let is_shallow = is_shallow(depth, 127);
-            let bytes_do =
-                tensor.scaled().is_none() && self.precision.tolerates(survey.signal_and_noise());
-            let narrower =
-                self.precision.range(x).and_then(|range| self.precision.eight_bits(range));
-            data = match (data.format.storage, narrower) {
-                (Storage::I8, _) if !(bytes_do && is_shallow) => self.centred_16_bits(x)?,
-                (Storage::I16, Some(format)) if bytes_do && is_shallow => {
-                    self.stored_as(x, format)?
-                }
-                _ => data,
-            };
-            survey.quantise(if bytes_do { Storage::I8 } else { Storage::I16 })
         };
+        let largest = weights.zeros.iter().map(|zero| 128 + zero.abs()).max().unwrap_or(0);
+        let takes_bytes = weights.codes.storage() == Storage::I8 && is_shallow(depth, largest);
+        let narrows = method == Method::Bytes && takes_bytes && !self.formats.is_given(x);
+        let mut data = self.stored_within(x, if narrows { Storage::I8 } else { Storage::I16 })?;
+        if data.format.storage == Storage::I8 && !takes_bytes {
+            data = self.centred_16_bits(x)?;
+        }
         let sums = (data.format.zero != 0).then(|| weights.sums(depth));
         let Weights { codes, scales, zeros } = weights;
-        let factors = Factors { buffer: self.upload(codes), scales, zeros, sums };
-        self.product(operation, geometry, data, factors)
+        // A square matrix may be read both ways round.
+        let is_turned = matches!(operation.primitive, Primitive::MatMul(own) if !own.transposed);
+        let key = (operation.inputs[1], is_turned, codes.storage().bits());
+        let buffer = self.weights.get(&key).copied().unwrap_or_else(|| self.upload(codes));
+        self.weights.insert(key, buffer);
+        let factors = Factors { buffer, scales, zeros, sums };
+        self.requantised(operation, geometry, data, factors)
     }
 
     /// With codes x and w, and their zeros p and q:
     /// `Σ (x - p)(w - q) = Σ xw - q Σ x - p Σ (w - q)`, and the last term joins the bias.
-    fn product(
+    fn requantised(
         &mut self,
         operation: &Operation,
         geometry: Geometry,
@@ -169,9 +183,7 @@ impl Lowering<'_> {
             data: data.buffer,
             weights: factors.buffer,
             padding: data.format.zero,
-            parameters,
-            has_weight_zero,
-            has_offset,
+            scaling: Scaling::Requantise { parameters, has_weight_zero, has_offset },
             program,
             residual: None,
             output,

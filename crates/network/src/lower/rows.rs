@@ -19,7 +19,7 @@ fn bits_to_count(length: usize) -> u32 {
 
 impl Lowering<'_> {
     /// Maps `elements`, with the further inputs `rows` holding one value for each row.
-    fn map_rows(
+    pub(super) fn map_rows(
         &mut self,
         elements: BufferId,
         rows: &[BufferId],

@@ -5,8 +5,8 @@
 //! the data.
 
 use crate::{
+    curve::Curve,
     format::{Format, Storage},
-    graph::Curve,
     program::{Opcode, Program, Term},
 };
 
@@ -51,7 +51,8 @@ impl Program {
     /// The code in format `to` of `curve` at `code`, which has at most 16 bits.
     pub(super) fn curve(&mut self, curve: &Curve, code: Term, from: Format, to: Format) -> Term {
         let ((first, last), (low, high)) = (from.storage.limits(), to.storage.limits());
-        let values = (first..=last).map(|code| curve(from.value(code)));
+        let arguments: Vec<f32> = (first..=last).map(|code| from.value(code) as f32).collect();
+        let values = curve.values(&arguments).into_iter().map(f64::from);
         let position = self.apply(Opcode::Sub, code, first);
         if from.storage == Storage::I8 {
             let table = self.table(values.map(|value| to.code(value)).collect());

@@ -2,8 +2,9 @@
 //! side by side.
 
 use crate::{
-    calibrate::Range,
     format::{Format, Storage, Words, nearest},
+    graph::MatMul,
+    plan::Geometry,
     tensor::{DType, Tensor},
 };
 
@@ -53,55 +54,78 @@ impl Weights {
     }
 }
 
-/// Real weights, measured.
-pub(super) struct Survey<'a> {
-    values: &'a [f32],
-    depth: usize,
-    /// Each channel's largest size.
-    peaks: Vec<f64>,
+/// The largest size among `values`, or NaN if one is.
+fn peak(values: &[f32]) -> f32 {
+    // Without its sign, a float's bits order as its size does, with NaN last.
+    let bits = values.iter().fold(0, |peak, value| peak.max(value.to_bits() as i32 & i32::MAX));
+    f32::from_bits(bits as u32)
 }
 
-impl<'a> Survey<'a> {
-    /// None if a weight is not finite.
-    pub fn of(values: &'a [f32], depth: usize) -> Option<Self> {
-        // Without its sign, a float's bits order as its size does, with NaN last.
-        let peak = |channel: &[f32]| {
-            let bits =
-                channel.iter().fold(0, |peak, value| peak.max(value.to_bits() as i32 & i32::MAX));
-            f64::from(f32::from_bits(bits as u32))
-        };
-        let peaks: Vec<f64> = values.chunks(depth).map(peak).collect();
-        peaks.iter().all(|peak| peak.is_finite()).then_some(Self { values, depth, peaks })
-    }
-
-    /// The energy of the weights, and of the error that 8 bits would add.
-    pub fn signal_and_noise(&self) -> (f64, f64) {
-        let depth = self.depth as f64;
-        let noise = self.peaks.iter().map(|peak| depth * (peak / 127.0).powi(2) / 12.0).sum();
-        (Range::of(self.values).signal_and_noise(0.0).0, noise)
-    }
-
-    /// Rounds each channel to steps as fine as `storage` allows.
-    pub fn quantise(&self, storage: Storage) -> Weights {
+impl Weights {
+    /// Rounds each channel to steps as fine as `storage` allows. None if a weight is not finite.
+    pub fn rounded(values: &[f32], depth: usize, storage: Storage) -> Option<Self> {
         let most = storage.limits().1 as f32;
-        let scale = |peak: &f64| (peak / f64::from(most)).max(1e-36);
-        let scales: Vec<f64> = self.peaks.iter().map(scale).collect();
+        let scale = |channel: &[f32]| {
+            let peak = Some(peak(channel)).filter(|peak| peak.is_finite())?;
+            Some((f64::from(peak) / f64::from(most)).max(1e-36))
+        };
+        let scales: Vec<f64> = values.chunks(depth).map(scale).collect::<Option<_>>()?;
         let codes = match storage {
             Storage::I8 => {
-                Words::I8(self.steps(&scales, |steps| nearest(steps, -most, most) as i8))
+                Words::I8(steps(values, &scales, |steps| nearest(steps, -most, most) as i8))
             }
-            _ => Words::I16(self.steps(&scales, |steps| nearest(steps, -most, most) as i16)),
+            _ => Words::I16(steps(values, &scales, |steps| nearest(steps, -most, most) as i16)),
         };
-        Weights { codes, zeros: vec![0; scales.len()], scales }
+        Some(Self { codes, zeros: vec![0; scales.len()], scales })
     }
+}
 
-    /// What `round` makes of each weight, counted in its channel's steps.
-    fn steps<T>(&self, scales: &[f64], round: impl Fn(f32) -> T) -> Vec<T> {
-        let mut codes = Vec::with_capacity(self.values.len());
-        for (channel, scale) in self.values.chunks(self.depth).zip(scales) {
-            let factor = scale.recip() as f32;
-            codes.extend(channel.iter().map(|value| round(value * factor)));
+/// What `round` makes of each weight, counted in its channel's steps.
+fn steps<T>(values: &[f32], scales: &[f64], round: impl Fn(f32) -> T) -> Vec<T> {
+    let mut codes = Vec::with_capacity(values.len());
+    for (channel, scale) in values.chunks(values.len() / scales.len()).zip(scales) {
+        let factor = scale.recip() as f32;
+        codes.extend(channel.iter().map(|value| round(value * factor)));
+    }
+    codes
+}
+
+/// The sizes of a product's weights, by output channel and by input channel.
+pub(crate) struct Balance {
+    /// Each output channel's largest weight.
+    pub peaks: Vec<f32>,
+    /// Each input channel's largest weight, as a share of that weight's output channel's peak.
+    pub shares: Vec<f32>,
+}
+
+impl Balance {
+    pub fn of(weights: &[f32], geometry: Geometry) -> Self {
+        let raise = |most: &mut f32, size: f32| *most = if size > *most { size } else { *most };
+        let inverse = |peak: &f32| peak.max(f32::MIN_POSITIVE).recip();
+        if let Geometry::MatMul(MatMul { columns, transposed: false, .. }) = geometry {
+            let mut peaks = vec![0.0; columns];
+            for row in weights.chunks(columns) {
+                peaks.iter_mut().zip(row).for_each(|(peak, weight)| raise(peak, weight.abs()));
+            }
+            let (inverses, mut relative): (Vec<f32>, _) =
+                (peaks.iter().map(inverse).collect(), Vec::new());
+            let share = |row: &[f32]| {
+                relative.clear();
+                relative
+                    .extend(row.iter().zip(&inverses).map(|(weight, inverse)| weight * inverse));
+                peak(&relative)
+            };
+            return Self { shares: weights.chunks(columns).map(share).collect(), peaks };
         }
-        codes
+        let (depth, (groups, taps)) = (geometry.depth(), geometry.groups_and_taps());
+        let peaks: Vec<f32> = weights.chunks(depth).map(peak).collect();
+        let mut by_tap = vec![0.0; groups * depth];
+        for (filter, (row, inverse)) in
+            weights.chunks(depth).zip(peaks.iter().map(inverse)).enumerate()
+        {
+            let own = by_tap[filter / (peaks.len() / groups) * depth..].iter_mut();
+            own.zip(row).for_each(|(share, weight)| raise(share, weight.abs() * inverse));
+        }
+        Self { shares: by_tap.chunks(taps).map(peak).collect(), peaks }
     }
 }

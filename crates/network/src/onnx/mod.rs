@@ -1,14 +1,16 @@
 //! Reading an ONNX file into a [`Model`].
 
+mod functions;
 mod proto;
 mod tensors;
 mod weight_files;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     fmt,
     fs::File,
     io::Read,
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -24,7 +26,7 @@ use crate::{
 
 /// Protocol buffers go no further; larger models keep their weights in external files.
 const MAX_FILE_BYTES: u64 = 2 << 30;
-const NEWEST_OPSET: i64 = 24;
+const NEWEST_OPSET: i64 = 29;
 /// Earlier sets broadcast by other rules.
 const OLDEST_OPSET: i64 = 7;
 /// Operators that mean the same in every set, and so are read from the earliest too.
@@ -34,7 +36,9 @@ const NEVER_CHANGED: [&str; 5] = ["Identity", "MatMul", "Not", "Shape", "Transpo
 pub struct Model {
     pub(crate) path: PathBuf,
     pub(crate) opset: i64,
+    /// The main graph's nodes, and then those of the graphs inside them.
     pub(crate) nodes: Vec<Node>,
+    pub(crate) main_nodes: usize,
     pub(crate) initializers: HashMap<String, Tensor>,
     /// Those with an initializer of the same name have it as their default.
     pub(crate) inputs: Vec<Input>,
@@ -58,7 +62,18 @@ pub(crate) struct Attribute {
     pub text: String,
     pub ints: Vec<i64>,
     pub floats: Vec<f32>,
+    pub texts: Vec<String>,
     pub tensor: Option<Tensor>,
+    pub body: Option<Body>,
+}
+
+/// A graph inside a node.
+pub(crate) struct Body {
+    /// Where its nodes lie among the model's.
+    pub nodes: Range<usize>,
+    pub initializers: HashMap<String, Tensor>,
+    pub inputs: Vec<String>,
+    pub outputs: Vec<String>,
 }
 
 /// What a model declares of one input.
@@ -91,7 +106,7 @@ impl fmt::Display for Input {
 impl Model {
     /// Reads the model at `path`, with any weight files that it names.
     ///
-    /// A model with unsupported operators is refused, with a list of their nodes.
+    /// A model with unsupported operators is refused, with a list of them.
     pub fn load(path: &Path) -> Result<Self, Error> {
         Self::read(path).map_err(|problem| Error::at(path.display(), problem))
     }
@@ -105,20 +120,22 @@ impl Model {
         let file = proto::Model::decode(Bytes::from(bytes))
             .map_err(|cause| format!("it is not an ONNX model, or it is damaged ({cause})"))?;
         let graph = file.graph.filter(|graph| !graph.output.is_empty());
-        let graph = graph.ok_or("it is not an ONNX model: it holds no graph with outputs")?;
-        refuse_unsupported(&graph.node)?;
-        let opset = default_opset(&file.opset_import, &graph.node)?;
-
-        let mut initializers = HashMap::new();
-        for tensor in &graph.initializer {
-            let decoded = tensors::decode(tensor, path)
-                .map_err(|problem| format!("tensor `{}`: {problem}", printable(&tensor.name)))?;
-            initializers.insert(tensor.name.clone(), decoded);
+        let mut graph = graph.ok_or("it is not an ONNX model: it holds no graph with outputs")?;
+        functions::inline(&mut graph, &file.functions)?;
+        let all = all_nodes(&graph);
+        refuse_unsupported(&all)?;
+        let mut sets = file.opset_import;
+        if !sets.iter().any(|set| is_default_domain(&set.domain)) {
+            sets.extend(file.functions.into_iter().flat_map(|function| function.opset_import));
         }
+        let (opset, initializers) = (default_opset(&sets, &all)?, read_initializers(&graph, path)?);
+        let mut nodes = Vec::new();
+        let main_nodes = read_nodes(graph.node, path, &mut nodes)?.end;
         Ok(Self {
             path: path.to_owned(),
             opset,
-            nodes: graph.node.into_iter().map(|n| read_node(n, path)).collect::<Checked<_>>()?,
+            nodes,
+            main_nodes,
             initializers,
             inputs: graph.input.into_iter().map(read_input).collect::<Checked<_>>()?,
             outputs: graph.output.into_iter().map(|output| output.name).collect(),
@@ -169,25 +186,34 @@ fn name_of(node: &proto::Node) -> String {
     printable(names.find(|name| !name.is_empty()).unwrap_or(&node.op_type))
 }
 
-fn refuse_unsupported(nodes: &[proto::Node]) -> Checked<()> {
-    let lines: Vec<String> = (nodes.iter().enumerate())
-        .filter(|(_, node)| !import::is_supported(&operator_of(node)))
-        .map(|(index, node)| format!("  node {index} `{}`: {}", name_of(node), operator_of(node)))
-        .collect();
+/// The nodes of `graph` and of the graphs inside them.
+fn all_nodes(graph: &proto::Graph) -> Vec<&proto::Node> {
+    let inner = graph.node.iter().flat_map(|node| &node.attribute).flat_map(|own| &own.g);
+    graph.node.iter().chain(inner.flat_map(all_nodes)).collect()
+}
+
+fn refuse_unsupported(nodes: &[&proto::Node]) -> Checked<()> {
+    let mut kinds: BTreeMap<String, (usize, String)> = BTreeMap::new();
+    for node in nodes.iter().filter(|node| !import::is_supported(&operator_of(node))) {
+        kinds.entry(operator_of(node)).or_insert_with(|| (0, name_of(node))).0 += 1;
+    }
+    let line = |(operator, (count, first)): (&String, &(usize, String))| match count {
+        1 => format!("  {operator}: 1 node, `{first}`\n"),
+        _ => format!("  {operator}: {count} nodes, the first `{first}`\n"),
+    };
     require!(
-        lines.is_empty(),
-        "unsupported operators in {} of its {} nodes:\n{}\n\
-         `corefield infer --list-ops` lists the supported ones",
-        lines.len(),
-        nodes.len(),
-        lines.join("\n")
+        kinds.is_empty(),
+        "it has unsupported operators:\n{}`corefield infer --list-ops` lists the supported ones",
+        kinds.iter().map(line).collect::<String>()
     );
     Ok(())
 }
 
-fn default_opset(sets: &[proto::OperatorSet], nodes: &[proto::Node]) -> Checked<i64> {
+/// Where a domain is imported more than once, its highest version counts.
+fn default_opset(sets: &[proto::OperatorSet], nodes: &[&proto::Node]) -> Checked<i64> {
     let mut standard = nodes.iter().filter(|node| is_default_domain(&node.domain));
-    let Some(set) = sets.iter().find(|set| is_default_domain(&set.domain)) else {
+    let own = sets.iter().filter(|set| is_default_domain(&set.domain));
+    let Some(set) = own.max_by_key(|set| set.version) else {
         require!(standard.next().is_none(), "it names no operator set; it may be cut short");
         return Ok(NEWEST_OPSET);
     };
@@ -201,22 +227,71 @@ fn default_opset(sets: &[proto::OperatorSet], nodes: &[proto::Node]) -> Checked<
     Ok(set.version)
 }
 
-fn read_node(node: proto::Node, path: &Path) -> Checked<Node> {
-    let (name, operator) = (name_of(&node), operator_of(&node));
-    let mut attributes = HashMap::new();
-    for attribute in node.attribute {
-        let tensor = attribute.t.map(|tensor| tensors::decode(&tensor, path)).transpose();
-        let value = Attribute {
-            int: attribute.i,
-            float: attribute.f,
-            text: printable(&String::from_utf8_lossy(&attribute.s)),
-            ints: attribute.ints,
-            floats: attribute.floats,
-            tensor: tensor.map_err(|problem| format!("node `{name}` ({operator}): {problem}"))?,
-        };
-        attributes.insert(attribute.name, value);
+fn read_initializers(graph: &proto::Graph, path: &Path) -> Checked<HashMap<String, Tensor>> {
+    let dense = graph.initializer.iter().map(|own| (&own.name[..], tensors::decode(own, path)));
+    let sparse = graph.sparse_initializer.iter().map(|own| {
+        (own.values.as_ref().map_or("", |values| &values.name), tensors::decode_sparse(own, path))
+    });
+    let named = |(name, tensor): (&str, Checked<Tensor>)| match tensor {
+        Ok(tensor) => Ok((name.to_owned(), tensor)),
+        Err(problem) => Err(format!("tensor `{}`: {problem}", printable(name))),
+    };
+    dense.chain(sparse).map(named).collect()
+}
+
+/// Adds one graph's nodes to `all`, and after them those of the graphs inside them.
+fn read_nodes(nodes: Vec<proto::Node>, path: &Path, all: &mut Vec<Node>) -> Checked<Range<usize>> {
+    let (places, mut attributes) = (all.len()..all.len() + nodes.len(), Vec::new());
+    for node in nodes {
+        let (name, operator) = (name_of(&node), operator_of(&node));
+        all.push(Node {
+            name,
+            operator,
+            inputs: node.input,
+            outputs: node.output,
+            attributes: HashMap::new(),
+        });
+        attributes.push(node.attribute);
     }
-    Ok(Node { name, operator, inputs: node.input, outputs: node.output, attributes })
+    for (index, attribute) in
+        places.clone().zip(attributes).flat_map(|(at, own)| own.into_iter().map(move |a| (at, a)))
+    {
+        let (name, read) = (attribute.name.clone(), read_attribute(attribute, path, all));
+        let Node { name: node, operator, attributes, .. } = &mut all[index];
+        attributes.insert(
+            name,
+            read.map_err(|problem| format!("node `{node}` ({operator}): {problem}"))?,
+        );
+    }
+    Ok(places)
+}
+
+fn read_attribute(
+    attribute: proto::Attribute,
+    path: &Path,
+    all: &mut Vec<Node>,
+) -> Checked<Attribute> {
+    let text = |bytes: &Vec<u8>| printable(&String::from_utf8_lossy(bytes));
+    let names = |ends: Vec<proto::ValueInfo>| ends.into_iter().map(|end| end.name).collect();
+    let body = |graph: proto::Graph| -> Checked<Body> {
+        Ok(Body {
+            initializers: read_initializers(&graph, path)?,
+            nodes: read_nodes(graph.node, path, all)?,
+            inputs: names(graph.input),
+            outputs: names(graph.output),
+        })
+    };
+    let sparse = attribute.sparse_tensor.map(|tensor| tensors::decode_sparse(&tensor, path));
+    Ok(Attribute {
+        int: attribute.i,
+        float: attribute.f,
+        text: text(&attribute.s),
+        ints: attribute.ints,
+        floats: attribute.floats,
+        texts: attribute.strings.iter().map(text).collect(),
+        tensor: attribute.t.map(|tensor| tensors::decode(&tensor, path)).or(sparse).transpose()?,
+        body: attribute.g.map(body).transpose()?,
+    })
 }
 
 fn read_input(input: proto::ValueInfo) -> Checked<Input> {

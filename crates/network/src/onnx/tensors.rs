@@ -11,6 +11,7 @@ use half::{bf16, f16};
 use super::proto;
 use crate::{
     error::{Checked, printable, require},
+    reference::positions,
     tensor::{DType, Data, Tensor, element_count},
 };
 
@@ -38,6 +39,7 @@ pub(crate) fn element_type(code: i64) -> Checked<DType> {
         8 => return refused("string"),
         14 | 15 => return refused("complex"),
         17..=20 | 24 => return refused("float8"),
+        25 | 26 => return refused("int2"),
         23 => return refused("float4"),
         _ => return refused(&format!("with code {code}")),
     })
@@ -56,8 +58,7 @@ fn bits_of(dtype: DType) -> usize {
 /// Decodes `proto`. Weight files are looked for in the folder of `model`.
 pub(super) fn decode(proto: &proto::Tensor, model: &Path) -> Checked<Tensor> {
     let dtype = element_type(proto.data_type.into())?;
-    let shape = proto.dims.iter().map(|&size| usize::try_from(size)).collect::<Result<Vec<_>, _>>();
-    let shape = shape.map_err(|_| format!("its shape {:?} has a negative size", proto.dims))?;
+    let shape = shape_of(&proto.dims)?;
     let count = element_count(&shape)?;
     let bits = if proto.data_type == BFLOAT16 { 16 } else { bits_of(dtype) };
     let length = (count * bits).div_ceil(8);
@@ -79,7 +80,44 @@ pub(super) fn decode(proto: &proto::Tensor, model: &Path) -> Checked<Tensor> {
     if proto.data_type == BFLOAT16 {
         return Ok(Tensor::float(&shape, each(bytes, |bytes| bf16::from_le_bytes(bytes).to_f32())));
     }
-    Ok(from_little_endian(dtype, &shape, bytes))
+    let tensor = from_little_endian(dtype, &shape, bytes);
+    tensor.check_size()?;
+    Ok(tensor)
+}
+
+fn shape_of(dims: &[i64]) -> Checked<Vec<usize>> {
+    let shape = dims.iter().map(|&size| usize::try_from(size)).collect::<Result<Vec<_>, _>>();
+    shape.map_err(|_| format!("its shape {dims:?} has a negative size"))
+}
+
+/// Decodes a sparse tensor as a dense one. Its indices are flat, or a row of coordinates each.
+pub(super) fn decode_sparse(proto: &proto::SparseTensor, model: &Path) -> Checked<Tensor> {
+    let part = |part: &Option<proto::Tensor>| {
+        decode(part.as_ref().ok_or("it lacks values or indices")?, model)
+    };
+    let (values, indices, shape) =
+        (part(&proto.values)?, part(&proto.indices)?, shape_of(&proto.dims)?);
+    let count = element_count(&shape)?;
+    let lengths = if indices.shape.len() == 1 { vec![count] } else { shape.clone() };
+    require!(
+        indices.len() == values.len() * lengths.len() && !lengths.is_empty(),
+        "its indices do not suit its values"
+    );
+    let place = |coordinates: &[i64]| {
+        let step = |place, (&at, &length)| Ok(place * length + positions(&[at], length)?[0]);
+        coordinates.iter().zip(&lengths).try_fold(0, step)
+    };
+    let places =
+        indices.ints().chunks(lengths.len()).map(place).collect::<Checked<Vec<usize>>>()?;
+    fn dense<T: Copy + Default>(count: usize, places: &[usize], values: &[T]) -> Vec<T> {
+        let mut all = vec![T::default(); count];
+        places.iter().zip(values).for_each(|(&place, &value)| all[place] = value);
+        all
+    }
+    Ok(match values.dtype.is_float() {
+        true => Tensor::float(&shape, dense(count, &places, &values.floats())).cast(values.dtype),
+        false => Tensor::integer(values.dtype, &shape, dense(count, &places, &values.ints())),
+    })
 }
 
 /// The tensor whose elements are packed in `bytes`, which must be of the right length.

@@ -30,6 +30,16 @@ struct Graph {
     node: Vec<Node>,
     #[prost(message, repeated, tag = "5")]
     initializer: Vec<Tensor>,
+    #[prost(message, repeated, tag = "15")]
+    sparse_initializer: Vec<SparseTensor>,
+}
+
+#[derive(Message)]
+struct SparseTensor {
+    #[prost(message, optional, tag = "1")]
+    values: Option<Tensor>,
+    #[prost(message, optional, tag = "2")]
+    indices: Option<Tensor>,
 }
 
 #[derive(Message)]
@@ -44,6 +54,8 @@ struct Attribute {
     t: Option<Tensor>,
     #[prost(message, optional, tag = "6")]
     g: Option<Graph>,
+    #[prost(message, optional, tag = "22")]
+    sparse_tensor: Option<SparseTensor>,
 }
 
 #[derive(Message)]
@@ -62,11 +74,15 @@ impl Model {
         let mut graphs = Vec::from_iter(graph);
         graphs.extend(functions.into_iter().map(|it| Graph { node: it.node, ..Graph::default() }));
         let mut names = BTreeSet::new();
-        while let Some(Graph { node, initializer: mut tensors }) = graphs.pop() {
+        while let Some(Graph { node, initializer: mut tensors, sparse_initializer: mut sparse }) =
+            graphs.pop()
+        {
             for attribute in node.into_iter().flat_map(|node| node.attribute) {
                 tensors.extend(attribute.t);
                 graphs.extend(attribute.g);
+                sparse.extend(attribute.sparse_tensor);
             }
+            tensors.extend(sparse.into_iter().flat_map(|it| [it.values, it.indices]).flatten());
             let entries = tensors.into_iter().flat_map(|tensor| tensor.external_data);
             names.extend(entries.filter(|it| it.key == "location").map(|it| it.value));
         }

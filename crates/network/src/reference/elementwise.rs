@@ -9,7 +9,12 @@ use crate::{
     view::View,
 };
 
-fn spread<'a, T: Copy>(values: Cow<'a, [T]>, from: &[usize], to: &[usize]) -> Cow<'a, [T]> {
+/// The elements of a tensor of shape `from`, broadcast to `to`.
+pub(crate) fn spread<'a, T: Copy>(
+    values: Cow<'a, [T]>,
+    from: &[usize],
+    to: &[usize],
+) -> Cow<'a, [T]> {
     if from == to { values } else { View::broadcast(from, to).read(&values).into() }
 }
 
@@ -27,8 +32,11 @@ pub(super) fn binary(operator: Binary, a: &Tensor, b: &Tensor, output: &Value) -
             Binary::Sub => pairs(&a, &b, |a, b| a - b),
             Binary::Mul => pairs(&a, &b, |a, b| a * b),
             Binary::Div => pairs(&a, &b, |a, b| a / b),
-            Binary::Min => pairs(&a, &b, f32::min),
-            Binary::Max => pairs(&a, &b, f32::max),
+            Binary::Min => pairs(&a, &b, |a, b| if a < b || a.is_nan() { a } else { b }),
+            Binary::Max => pairs(&a, &b, |a, b| if a > b || a.is_nan() { a } else { b }),
+            Binary::Rem | Binary::Pow => {
+                pairs(&a, &b, |a, b| operator.on_reals(a.into(), b.into()) as f32)
+            }
             Binary::Equal => return integers(pairs(&a, &b, |a, b| (a == b).into())),
             Binary::Less => return integers(pairs(&a, &b, |a, b| (a < b).into())),
         };
@@ -36,7 +44,11 @@ pub(super) fn binary(operator: Binary, a: &Tensor, b: &Tensor, output: &Value) -
     }
     let (a, b) = (spread(a.ints(), &a.shape, shape), spread(b.ints(), &b.shape, shape));
     require!(operator != Binary::Div || !b.contains(&0), "it divides an integer by zero");
-    let combine: fn(i64, i64) -> i64 = match operator {
+    integers(pairs(&a, &b, on_integers(operator)?))
+}
+
+pub(super) fn on_integers(operator: Binary) -> Checked<fn(i64, i64) -> i64> {
+    Ok(match operator {
         Binary::Add => i64::wrapping_add,
         Binary::Sub => i64::wrapping_sub,
         Binary::Mul => i64::wrapping_mul,
@@ -45,8 +57,8 @@ pub(super) fn binary(operator: Binary, a: &Tensor, b: &Tensor, output: &Value) -
         Binary::Max => i64::max,
         Binary::Equal => |a, b| (a == b).into(),
         Binary::Less => |a, b| (a < b).into(),
-    };
-    integers(pairs(&a, &b, combine))
+        Binary::Rem | Binary::Pow => return Err("it needs real numbers".to_owned()),
+    })
 }
 
 pub(crate) fn affine(x: &Tensor, gain: &Tensor, offset: &Tensor, shape: &[usize]) -> Vec<f32> {

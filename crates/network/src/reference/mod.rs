@@ -7,13 +7,14 @@ mod elementwise;
 mod products;
 mod reductions;
 
-pub(crate) use elementwise::affine;
+pub(crate) use elementwise::{affine, spread};
+pub(crate) use products::{convolve, convolve_backwards, multiply, multiply_backwards};
 
 use corefield_fabric::interrupt;
 
 use crate::{
     error::Checked,
-    graph::{Clamp, Graph, Id, Primitive, Round, Value},
+    graph::{Clamp, Graph, Operation, Primitive, Round, Value},
     tensor::{Data, Scaled, Tensor},
     view::{View, around},
 };
@@ -41,7 +42,7 @@ pub(crate) fn evaluate(
     let x = inputs[0];
     let shape = &output.shape;
     let real = |values| Tensor::float(shape, values).cast(output.dtype);
-    Ok(match primitive {
+    let result = match primitive {
         Primitive::Reshape => Tensor { dtype: output.dtype, ..x.reshaped(shape) },
         Primitive::View(view) => x.viewed(view).reshaped(shape),
         Primitive::Place { view, fill } => on_elements!(output, |elements| {
@@ -70,6 +71,35 @@ pub(crate) fn evaluate(
                 picked.flat_map(|(block, row)| &block[row * inner..][..inner]).copied().collect()
             })
         }
+        &Primitive::Scatter { inner, combine } => {
+            let rows = positions(&inputs[1].ints(), x.len() / inner)?;
+            if x.dtype.is_float() {
+                let merge = |old: f32, new: f32| {
+                    combine.map_or(new, |by| by.on_reals(old.into(), new.into()) as f32)
+                };
+                real(scatter(&x.floats(), &rows, &inputs[2].floats(), merge))
+            } else {
+                let merge =
+                    combine.map(elementwise::on_integers).transpose()?.unwrap_or(|_, new| new);
+                Tensor::integer(
+                    output.dtype,
+                    shape,
+                    scatter(&x.ints(), &rows, &inputs[2].ints(), merge),
+                )
+            }
+        }
+        &Primitive::Position(length) => {
+            let positions = positions(&x.ints(), length)?.into_iter().map(|at| at as i64);
+            Tensor::integer(output.dtype, shape, positions.collect())
+        }
+        Primitive::OrderKey { .. } => {
+            let key = |x: &f32| match i64::from(x.abs().to_bits()) {
+                _ if x.is_nan() => f32::NAN.abs().to_bits().into(),
+                size if *x < 0.0 => -size,
+                size => size,
+            };
+            Tensor::integer(output.dtype, shape, x.floats().iter().map(key).collect())
+        }
         Primitive::Cast => x.cast(output.dtype),
         Primitive::Round(direction) => {
             let round = match direction {
@@ -89,9 +119,7 @@ pub(crate) fn evaluate(
                 |(index, &truth): (usize, &i64)| if truth != 0 { yes[index] } else { no[index] };
             condition.ints().iter().enumerate().map(pick).collect()
         }),
-        Primitive::Curve(curve) => {
-            real(x.floats().iter().map(|&x| curve(x.into()) as f32).collect())
-        }
+        Primitive::Curve(curve) => real(curve.values(&x.floats())),
         Primitive::Affine => real(elementwise::affine(x, inputs[1], inputs[2], shape)),
         &Primitive::Reduce { fold, dims, factor } => {
             reductions::reduce(fold, x, dims, factor, output)
@@ -116,7 +144,23 @@ pub(crate) fn evaluate(
                 Scaled { codes: x.clone(), scales: vec![scale], zeros: vec![zero], inner: x.len() };
             Tensor::new(output.dtype, shape, Data::Scaled(scaled))
         }
-    })
+    };
+    result.check_size()?;
+    Ok(result)
+}
+
+/// `data`, with each row of `updates` merged into the row that `rows` names for it.
+fn scatter<T: Copy>(
+    data: &[T],
+    rows: &[usize],
+    updates: &[T],
+    merge: impl Fn(T, T) -> T,
+) -> Vec<T> {
+    let (mut data, inner) = (data.to_vec(), updates.len() / rows.len());
+    for (row, update) in rows.iter().zip(updates.chunks(inner)) {
+        data[row * inner..].iter_mut().zip(update).for_each(|(old, &new)| *old = merge(*old, new));
+    }
+    data
 }
 
 /// ONNX indices, which may count from the end, as positions along an axis of that length.
@@ -131,15 +175,33 @@ pub(crate) fn positions(indices: &[i64], length: usize) -> Checked<Vec<usize>> {
     indices.iter().map(position).collect()
 }
 
-/// Runs `graph` on `inputs`, given in its own order, and shows `observe` each operation's result.
-/// A failure comes with the ONNX node's number.
-pub(crate) fn run(
+/// The values of one float run, by their number in the graph.
+pub(crate) type Values = Vec<Option<Tensor>>;
+
+/// Runs `graph` on `inputs`, given in its own order. A failure comes with the ONNX node's number.
+pub(crate) fn run(graph: &Graph, inputs: &[Tensor]) -> Result<Values, (usize, String)> {
+    run_with(graph, inputs, |_, _| {})
+}
+
+/// As [`run`], with every quantiser's input moved by up to half a step at random. The outputs then
+/// differ by as much as any two runtimes' may.
+pub(crate) fn run_dithered(graph: &Graph, inputs: &[Tensor]) -> Result<Values, (usize, String)> {
+    let mut random = fastrand::Rng::with_seed(0);
+    run_with(graph, inputs, |operation, operands| {
+        if let Primitive::Quantise { scale, .. } = operation.primitive {
+            let moved =
+                operands[0].floats().iter().map(|x| x + scale * (random.f32() - 0.5)).collect();
+            operands[0] = Tensor::float(&operands[0].shape, moved);
+        }
+    })
+}
+
+fn run_with(
     graph: &Graph,
     inputs: &[Tensor],
-    mut observe: impl FnMut(Id, &Tensor),
-) -> Result<(), (usize, String)> {
-    let mut uses = graph.use_counts();
-    let mut known: Vec<Option<Tensor>> = graph.values.iter().map(|v| v.constant.clone()).collect();
+    mut adjust: impl FnMut(&Operation, &mut [Tensor]),
+) -> Result<Values, (usize, String)> {
+    let mut known: Values = graph.values.iter().map(|value| value.constant.clone()).collect();
     for (&(_, id), tensor) in graph.inputs.iter().zip(inputs) {
         known[id] = Some(tensor.clone());
     }
@@ -147,22 +209,18 @@ pub(crate) fn run(
         if interrupt::requested() {
             return Err((operation.nodes[0], "interrupted in the float run".to_owned()));
         }
-        let operands: Vec<&Tensor> = operation.inputs.iter().flat_map(|&id| &known[id]).collect();
+        let mut operands: Vec<Tensor> =
+            operation.inputs.iter().flat_map(|&id| known[id].clone()).collect();
+        adjust(operation, &mut operands);
         let output = &graph.values[operation.output];
-        let mut result = evaluate(&operation.primitive, &operands, output)
-            .map_err(|problem| (operation.nodes[0], problem))?;
+        let mut result =
+            evaluate(&operation.primitive, &operands.iter().collect::<Vec<_>>(), output)
+                .map_err(|problem| (operation.nodes[0], problem))?;
         if operation.clamp != Clamp::NONE {
             let limit = |&value: &f32| operation.clamp.apply(value.into()) as f32;
             result = Tensor::float(&output.shape, result.floats().iter().map(limit).collect());
         }
-        observe(operation.output, &result);
         known[operation.output] = Some(result);
-        for &id in &operation.inputs {
-            uses[id] -= 1;
-            if uses[id] == 0 {
-                known[id] = None;
-            }
-        }
     }
-    Ok(())
+    Ok(known)
 }

@@ -1,7 +1,7 @@
 //! Primitives that combine many elements: folds, pools, softmax and normalisation.
 
 use crate::{
-    graph::{Fold, Slide, Value},
+    graph::{Binary, Fold, Slide, Value},
     tensor::Tensor,
     view::View,
     windows::Windows,
@@ -38,8 +38,8 @@ pub(super) fn reduce(
     let values: Vec<f64> = x.floats().iter().map(|&value| value.into()).collect();
     let folded = match fold {
         Fold::Sum => fold_axis(&values, dims, |a, b| a + b),
-        Fold::Max => fold_axis(&values, dims, f64::max),
-        Fold::Min => fold_axis(&values, dims, f64::min),
+        Fold::Max => fold_axis(&values, dims, |a, b| Binary::Max.on_reals(a, b)),
+        Fold::Min => fold_axis(&values, dims, |a, b| Binary::Min.on_reals(a, b)),
     };
     let scaled = folded.iter().map(|value| (value * factor) as f32).collect();
     Tensor::float(&output.shape, scaled).cast(output.dtype)

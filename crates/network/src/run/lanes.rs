@@ -125,6 +125,12 @@ impl<'a> Loaded<'a> {
             Opcode::LeadingZeros => a.leading_zeros(),
             Opcode::Sqrt(bits) => a.fixed_sqrt(bits),
             Opcode::Exp(bits) => a.fixed_exp(bits),
+            Opcode::Log(bits) => a.fixed_ln(bits),
+            Opcode::Sine => a.sin_cos_turns().0,
+            Opcode::Cosine => a.sin_cos_turns().1,
+            Opcode::And => with_second!(|b| a & b),
+            Opcode::Or => with_second!(|b| a | b),
+            Opcode::Xor => with_second!(|b| a ^ b),
             Opcode::Add => with_second!(|b| a + b),
             Opcode::Sub => with_second!(|b| a - b),
             Opcode::Mul => with_second!(|b| a * b),
@@ -136,6 +142,10 @@ impl<'a> Loaded<'a> {
             Opcode::MulShift(shift) => {
                 with_second!(|b| a.mul_shift(b, shift as i32, Rounding::HalfEven))
             }
+            Opcode::MulShiftBy => with_second!(|b| with_operand!(frame, operands[2], |shift| {
+                a.mul_shift(b, shift, Rounding::HalfEven)
+            })),
+            Opcode::MulFloor(bits) => with_second!(|b| a.fixed_mul(b, bits)),
             Opcode::IfLess => choose(with_second!(|b| a.lt(b))),
             Opcode::IfEqual => choose(with_second!(|b| a.eq(b))),
         })

@@ -23,7 +23,14 @@ pub(super) type Operand = (Held, View);
 struct Kernel<'a> {
     epu: &'a Epu,
     program: Loaded<'a>,
-    fold: Option<(Fold, Loaded<'a>)>,
+    fold: Option<Folding<'a>>,
+}
+
+/// The programs of [`Taps`].
+struct Folding<'a> {
+    fold: Fold,
+    combine: Option<Loaded<'a>>,
+    each: Loaded<'a>,
 }
 
 /// Runs `program`, with its `tables`, for each element of `output`. See [`crate::plan::Map`].
@@ -50,9 +57,7 @@ pub(super) fn map(
         });
     }
 
-    let fold = taps
-        .map(|taps| Loaded::new(epu, &taps.each, None).map(|each| (taps.fold, each)))
-        .transpose()?;
+    let fold = taps.map(|taps| Folding::new(epu, taps)).transpose()?;
     let mut kernel = Kernel { epu, program: Loaded::new(epu, program, tables)?, fold };
     let offsets = |operand: usize| taps.filter(|_| operand == 0).map(|taps| &taps.offsets);
     let staged_bytes = |block: &[View]| -> usize {
@@ -121,7 +126,7 @@ impl Kernel<'_> {
                 let element = next()?;
                 first = match &mut self.fold {
                     None => element,
-                    Some((fold, each)) => Some(combine(*fold, first, each.run(element, &rest))),
+                    Some(folding) => Some(folding.add(first, element, &rest)),
                 };
             }
             target.write(epu, run, self.program.run(first, &rest))?;
@@ -130,11 +135,21 @@ impl Kernel<'_> {
     }
 }
 
-fn combine(fold: Fold, so_far: Option<Var>, element: Var) -> Var {
-    match (so_far, fold) {
-        (None, _) => element,
-        (Some(sum), Fold::Sum) => sum + element,
-        (Some(most), Fold::Max) => most.max(element),
-        (Some(least), Fold::Min) => least.min(element),
+impl<'a> Folding<'a> {
+    fn new(epu: &'a Epu, taps: &'a Taps) -> Result<Self> {
+        let load = |program| Loaded::new(epu, program, None);
+        let combine = taps.combine.as_ref().map(load).transpose()?;
+        Ok(Self { fold: taps.fold, combine, each: load(&taps.each)? })
+    }
+
+    fn add(&mut self, so_far: Option<Var>, element: Option<Var>, rest: &[Var]) -> Var {
+        let element = self.each.run(element, rest);
+        match (so_far, &mut self.combine, self.fold) {
+            (None, ..) => element,
+            (so_far, Some(combine), _) => combine.run(so_far, &[element]),
+            (Some(sum), None, Fold::Sum) => sum + element,
+            (Some(most), None, Fold::Max) => most.max(element),
+            (Some(least), None, Fold::Min) => least.min(element),
+        }
     }
 }

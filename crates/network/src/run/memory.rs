@@ -71,7 +71,7 @@ impl Held {
         Ok(match storage {
             Storage::I8 => Self::I8(make(epu, length, on_chip)?),
             Storage::I16 => Self::I16(make(epu, length, on_chip)?),
-            Storage::I32 => Self::I32(make(epu, length, on_chip)?),
+            Storage::I32 | Storage::F32 => Self::I32(make(epu, length, on_chip)?),
         })
     }
 

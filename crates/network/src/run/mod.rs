@@ -7,6 +7,10 @@ mod memory;
 mod placement;
 mod pool;
 mod product;
+#[cfg(test)]
+mod routines;
+
+use std::collections::HashMap;
 
 use corefield_epu::{Epu, Error, Profile, Result, Route, kernels::Mapping};
 use memory::Held;
@@ -15,7 +19,7 @@ use product::Operands;
 
 use crate::{
     format::{Storage, Words},
-    plan::{Access, Gather, Layer, MaxPool, Plan, Product, Step},
+    plan::{Access, BufferId, Gather, Layer, MaxPool, Plan, Product, Scatter, Step, Stored},
     program::Program,
     reference::positions,
     view::View,
@@ -26,15 +30,15 @@ use crate::{
 pub(crate) struct Outcome {
     /// Prefetched weights count for the layer that uses them.
     pub profile: Profile,
-    /// The layout of its product, with the types of the data and the weights.
+    /// The layout of its widest product, with the types of the data and the weights.
     pub product: Option<(Mapping, [Storage; 2])>,
     pub stays_on_chip: bool,
 }
 
 pub(crate) struct Finished {
     pub layers: Vec<Outcome>,
-    /// For each of the plan's outputs; none for a constant, or in a cycles-only run.
-    pub outputs: Vec<Option<Words>>,
+    /// What [`Plan::results`] names; nothing in a cycles-only run.
+    pub results: HashMap<BufferId, Words>,
 }
 
 /// The fault that ended a run, and the layer in hand.
@@ -63,13 +67,9 @@ pub(crate) fn run(
         let result = runner.layer(index, layer, is_last, inspect);
         observe(index, layer, result.map_err(|fault| Stopped { layer: Some(index), fault })?);
     }
-    let mut outputs = Vec::new();
-    for output in &plan.outputs {
-        let held =
-            output.filter(|_| !epu.cycles_only()).map(|output| runner.placement.get(output.buffer));
-        outputs.push(held.map(|held| held.read()).transpose().map_err(outside)?);
-    }
-    Ok(Finished { layers: runner.layers, outputs })
+    let read = |buffer| Ok((buffer, runner.placement.get(buffer).read()?));
+    let results = plan.results().filter(|_| !epu.cycles_only()).map(read).collect::<Result<_>>();
+    Ok(Finished { results: results.map_err(outside)?, layers: runner.layers })
 }
 
 struct Runner<'a> {
@@ -112,9 +112,12 @@ impl Runner<'_> {
                     )?;
                 }
                 Step::Product(product) => {
-                    self.layers[index].product = Some(self.product(product, tables)?)
+                    let (own, widest) =
+                        (self.product(product, tables)?, &mut self.layers[index].product);
+                    *widest = widest.filter(|&(_, types)| types > own.1).or(Some(own));
                 }
                 Step::Gather(gather) => self.gather(gather)?,
+                Step::Scatter(scatter) => self.scatter(scatter)?,
                 Step::MaxPool(MaxPool { data, slides, output }) => {
                     pool::max_pool(
                         self.epu,
@@ -143,9 +146,9 @@ impl Runner<'_> {
 
     fn product(&self, step: &Product, tables: Option<Held>) -> Result<(Mapping, [Storage; 2])> {
         let (epu, placement) = (self.epu, &self.placement);
-        let [data, weights, parameters, output] =
-            [step.data, step.weights, step.parameters, step.output]
-                .map(|buffer| placement.get(buffer));
+        let [data, weights, output] =
+            [step.data, step.weights, step.output].map(|buffer| placement.get(buffer));
+        let parameters = step.parameters().map(|buffer| placement.get(buffer));
         let types = [data.storage(), weights.storage()];
         let mut operands = Operands { data, weights, parameters, residual: None, tables, output };
         match step.residual.map(|buffer| placement.get(buffer)) {
@@ -173,14 +176,33 @@ impl Runner<'_> {
         Ok((product::product(epu, step, &step.program, &operands)?, types))
     }
 
-    /// The control program reads the indices, and starts a copy for each.
-    fn gather(&self, step: &Gather) -> Result<()> {
-        if !self.placement.is_given(step.indices.buffer) {
+    /// Run-time indices into an axis of that length, as the control program reads them.
+    fn rows(&self, indices: Stored, length: usize) -> Result<Vec<usize>> {
+        if !self.placement.is_given(indices.buffer) {
             self.epu.finish()?;
         }
-        let codes = self.placement.get(step.indices.buffer).peek()?;
-        let indices = codes.map(|code| i64::from(code) - i64::from(step.indices.format.zero));
-        let rows = positions(&indices, step.dims[1]).map_err(Error::argument)?;
+        let codes = self.placement.get(indices.buffer).peek()?;
+        let indices = codes.map(|code| i64::from(code) - i64::from(indices.format.zero));
+        positions(&indices, length).map_err(Error::argument)
+    }
+
+    /// The control program reads the indices, and starts an update for each.
+    fn scatter(&self, step: &Scatter) -> Result<()> {
+        let (updates, output) = (self.placement.get(step.updates), self.placement.get(step.output));
+        let row = |row: usize| View { offset: row * step.inner, ..View::dense(&[step.inner]) };
+        let (rows, copy) =
+            (self.rows(step.indices, output.len() / step.inner)?, Program::identity());
+        rows.into_iter().enumerate().try_for_each(|(from, to)| {
+            let target = (output.clone(), row(to));
+            let mut inputs = vec![(updates.clone(), row(from))];
+            inputs.extend(step.combine.is_some().then(|| target.clone()));
+            map::map(self.epu, inputs, None, (step.combine.as_ref().unwrap_or(&copy), None), target)
+        })
+    }
+
+    /// The control program reads the indices, and starts a copy for each.
+    fn gather(&self, step: &Gather) -> Result<()> {
+        let rows = self.rows(step.indices, step.dims[1])?;
         let (data, output) = (self.placement.get(step.data), self.placement.get(step.output));
         let (places, copy) =
             (View::dense(&[step.dims[0], rows.len(), step.dims[2]]), Program::identity());

@@ -48,6 +48,9 @@ impl<'a> Placement<'a> {
             if let Step::Gather(gather) = step {
                 (steers[gather.indices.buffer], sparse) = (true, Some(gather.data));
             }
+            if let Step::Scatter(scatter) = step {
+                steers[scatter.indices.buffer] = true;
+            }
             steps.push(Uses { layer, reads: step.reads(), writes: step.writes(), sparse });
         }
         let mut last_uses = vec![None; buffers.len()];
@@ -57,7 +60,7 @@ impl<'a> Placement<'a> {
                 steers[buffer] |= steers[step.writes];
             }
         }
-        plan.outputs.iter().flatten().for_each(|stored| last_uses[stored.buffer] = None);
+        plan.results().for_each(|buffer| last_uses[buffer] = None);
         let given = buffers.iter().map(|buffer| buffer.contents.is_some()).collect();
         let upload = |(buffer, steers): (&mut Buffer, bool)| {
             buffer.contents.take().map(|words| Held::from_words(words, steers)).transpose()

@@ -1,7 +1,7 @@
 //! Convolutions and matrix products, on the EPU's library kernels.
 
 use corefield_epu::{
-    Element, Epu, Error, Multiplicand, Result, Rounding, Shape, Tensor, Var,
+    Accumulator, Element, Epu, Error, Multiplicand, Result, Rounding, Shape, Tensor, Var,
     kernels::{Convolution, Mapping, Products, Sums, convolve, matmul},
 };
 
@@ -12,8 +12,8 @@ use super::{
 };
 use crate::{
     graph::{Conv, MatMul},
-    plan::{Geometry, Product},
-    program::Program,
+    plan::{Geometry, Product, Scaling},
+    program::{Float, Program},
     view::View,
 };
 
@@ -21,7 +21,7 @@ use crate::{
 pub(super) struct Operands {
     pub data: Held,
     pub weights: Held,
-    pub parameters: Held,
+    pub parameters: Option<Held>,
     /// In OCM, if there is one.
     pub residual: Option<Held>,
     pub tables: Option<Held>,
@@ -52,32 +52,32 @@ pub(super) fn product(
     let residual = residual.and_then(|held| held.on_chip());
     let wide = matches!(operands.data, Held::I16(_));
     let mut program = Loaded::new(epu, program, operands.tables.as_ref())?;
-    let mut epilogue = |Sums { mut total, parameters, patch_sum, place, .. }: Sums| {
+    let conversion = Program::on_words(|[word, power]| Float::from_integer(word, power).0).tidied();
+    let mut conversion = Loaded::new(epu, &conversion, None)?;
+    let mut epilogue = |Sums { total, parameters, patch_sum, place, .. }: Sums| {
         let fetch =
             |residual: &OnChip| typed!(residual, OnChip, |ocm| place.fetch(ocm).map(Var::widen));
         let addend = residual.as_ref().map(fetch).transpose()?;
-        if wide {
-            total.add_words(&parameters[0], &parameters[3]);
-        } else {
-            total.add(&parameters[0]);
-        }
-        if let Some(patch_sum) = patch_sum {
-            total.mac(patch_sum, &parameters[3 + usize::from(wide)]);
-        }
-        let mut scaled = total.mul_shift(&parameters[1], &parameters[2], Rounding::HalfEven);
-        drop(total);
-        if step.has_offset {
-            scaled = scaled.saturating_add(&parameters[parameters.len() - 1]);
-        }
+        let scaled = match step.scaling {
+            Scaling::Requantise { has_offset, .. } => {
+                requantise(total, parameters, patch_sum, wide, has_offset)
+            }
+            Scaling::Float => {
+                let (word, power) = leading_word(epu, total);
+                conversion.run(Some(word), &[power])
+            }
+        };
         Ok(program.run(Some(scaled), addend.as_slice()))
     };
 
-    let Held::I32(parameters) = &operands.parameters else { return Err(unexpected_types()) };
-    let count =
-        3 + usize::from(wide) + usize::from(step.has_weight_zero) + usize::from(step.has_offset);
-    let parameters = parameters.reshape([1, 1, parameters.len() / count, count])?;
-    let products =
-        Products::new().parameters(&parameters).patch_sums(step.has_weight_zero).wide(wide);
+    let mut products = Products::new().wide(wide);
+    if let (Scaling::Requantise { has_weight_zero, has_offset, .. }, Some(Held::I32(rows))) =
+        (step.scaling, &operands.parameters)
+    {
+        let count = 3 + usize::from(wide) + usize::from(has_weight_zero) + usize::from(has_offset);
+        let rows = rows.reshape([1, 1, rows.len() / count, count])?;
+        products = products.parameters(&rows).patch_sums(has_weight_zero);
+    }
     let epilogue: &mut Epilogue = &mut epilogue;
     typed!(&operands.output, Held, |output| {
         let job = Job { epu, step, products, output: output.reshape(shape)? };
@@ -88,6 +88,40 @@ pub(super) fn product(
             _ => Err(unexpected_types()),
         }
     })
+}
+
+/// A sum in its output's steps, by a row of the parameters that [`Scaling::Requantise`] lists.
+fn requantise(
+    mut total: Accumulator,
+    row: &[Var],
+    patch_sum: Option<&Var>,
+    wide: bool,
+    has_offset: bool,
+) -> Var {
+    let (bias, multiplier, shift) = (&row[0], &row[1], &row[2]);
+    let mut optional = row[3..].iter();
+    match wide.then(|| optional.next()).flatten() {
+        Some(high_word) => total.add_words(bias, high_word),
+        None => total.add(bias),
+    }
+    if let Some(patch_sum) = patch_sum
+        && let Some(weight_zero) = optional.next()
+    {
+        total.mac(patch_sum, weight_zero);
+    }
+    let scaled = total.mul_shift(multiplier, shift, Rounding::HalfEven);
+    drop(total);
+    match optional.next().filter(|_| has_offset) {
+        Some(offset) => scaled.saturating_add(offset),
+        None => scaled,
+    }
+}
+
+/// A 64-bit sum as a word, and the power of two that it is to be multiplied by.
+fn leading_word(epu: &Epu, total: Accumulator) -> (Var, Var) {
+    let excess = total.mul_shift(1, 30, Rounding::HalfEven);
+    let power = epu.splat(32) - excess.abs().leading_zeros();
+    (total.mul_shift(1, &power, Rounding::HalfEven), power)
 }
 
 fn unexpected_types() -> Error {

@@ -1,7 +1,18 @@
 //! Lane programs: the 32-bit integer instructions that each core runs on its element.
 
+mod float;
+mod functions;
+mod long;
+mod word;
+
+use std::collections::HashMap;
+
+pub(crate) use float::{BIAS, Float};
+pub(crate) use long::Long;
+pub(crate) use word::Word;
+
 /// An operand: an immediate, or the result of an earlier instruction.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Term {
     Number(i32),
     Result(usize),
@@ -13,7 +24,7 @@ impl From<i32> for Term {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) enum Opcode {
     /// This core's element of the step's input with that number.
     Load(usize),
@@ -26,6 +37,14 @@ pub(crate) enum Opcode {
     Sqrt(u32),
     /// The exponential, likewise.
     Exp(u32),
+    /// The natural logarithm, likewise.
+    Log(u32),
+    /// With 30 fraction bits, of an angle where 2^32 is a whole turn.
+    Sine,
+    Cosine,
+    And,
+    Or,
+    Xor,
     Add,
     Sub,
     Mul,
@@ -37,6 +56,10 @@ pub(crate) enum Opcode {
     ShiftRight,
     /// The 64-bit product, shifted right, rounded half to even, and saturated.
     MulShift(u32),
+    /// The same, with the shift as a third operand.
+    MulShiftBy,
+    /// The 64-bit product, shifted right and wrapped.
+    MulFloor(u32),
     /// The third operand if the first is less than the second, and otherwise the fourth.
     IfLess,
     /// The third operand if the first equals the second, and otherwise the fourth.
@@ -92,26 +115,33 @@ impl Program {
     }
 
     pub fn is_identity(&self) -> bool {
-        self.instructions.len() == 1 && self.result == Term::Result(0)
+        matches!(self.instructions[..], [Instruction { opcode: Opcode::Load(0), .. }])
+            && self.result == Term::Result(0)
     }
 
+    /// Adds an instruction, unless its result is known already.
     pub fn push(&mut self, opcode: Opcode, operands: &[Term]) -> Term {
+        if let Some(known) = fold(opcode, operands) {
+            return known;
+        }
         self.instructions.push(Instruction { opcode, operands: operands.to_vec() });
         Term::Result(self.instructions.len() - 1)
     }
 
     /// A two-operand instruction, left out where it would change nothing.
     pub fn apply(&mut self, opcode: Opcode, a: impl Into<Term>, b: impl Into<Term>) -> Term {
-        use Opcode::{Add, Max, Min, Mul, MulShift, ShiftLeft, ShiftRight, Sub};
+        use Opcode::{Add, And, Max, Min, Mul, MulShift, Or, ShiftLeft, ShiftRight, Sub, Xor};
         match (opcode, a.into(), b.into()) {
-            (Add | Sub | ShiftLeft | ShiftRight, a, Term::Number(0))
+            (Add | Sub | Or | Xor | ShiftLeft | ShiftRight, a, Term::Number(0))
             | (Mul, a, Term::Number(1))
             | (Min, a, Term::Number(i32::MAX))
             | (Max, a, Term::Number(i32::MIN)) => a,
             (MulShift(shift), a, Term::Number(factor)) if i64::from(factor) == 1 << shift => a,
-            (Add | Mul | Min | Max | MulShift(_), a @ Term::Number(_), b @ Term::Result(_)) => {
-                self.apply(opcode, b, a)
-            }
+            (
+                Add | Mul | And | Or | Xor | Min | Max | MulShift(_),
+                a @ Term::Number(_),
+                b @ Term::Result(_),
+            ) => self.apply(opcode, b, a),
             (_, a, b) => self.push(opcode, &[a, b]),
         }
     }
@@ -126,13 +156,50 @@ impl Program {
 
     /// Adds a table, and gives the opcode that reads it.
     pub fn table(&mut self, entries: Vec<i32>) -> Opcode {
-        self.tables.push(entries);
-        Opcode::Lookup(self.tables.len() - 1)
+        Opcode::Lookup(self.tables.iter().position(|own| *own == entries).unwrap_or_else(|| {
+            self.tables.push(entries);
+            self.tables.len() - 1
+        }))
     }
 
     /// The register-file words that its tables take.
     pub fn table_words(&self) -> usize {
         self.tables.iter().map(Vec::len).sum()
+    }
+
+    /// The same program without instructions that repeat an earlier one, or that the result does
+    /// not depend on.
+    pub fn tidied(mut self) -> Self {
+        let renumber = |term: &mut Term, places: &[usize]| {
+            if let Term::Result(index) = term {
+                *index = places[*index];
+            }
+        };
+        let (mut seen, mut firsts) = (HashMap::new(), Vec::new());
+        for (index, Instruction { opcode, operands }) in self.instructions.iter_mut().enumerate() {
+            operands.iter_mut().for_each(|term| renumber(term, &firsts));
+            firsts.push(*seen.entry((*opcode, operands.clone())).or_insert(index));
+        }
+        renumber(&mut self.result, &firsts);
+
+        let mut live = vec![false; self.instructions.len()];
+        let mut pending = vec![self.result];
+        while let Some(term) = pending.pop() {
+            if let Term::Result(index) = term
+                && !std::mem::replace(&mut live[index], true)
+            {
+                pending.extend(&self.instructions[index].operands);
+            }
+        }
+        let mut places = Vec::new();
+        for (mut instruction, live) in std::mem::take(&mut self.instructions).into_iter().zip(live)
+        {
+            places.push(self.instructions.len());
+            instruction.operands.iter_mut().for_each(|term| renumber(term, &places));
+            self.instructions.extend(live.then_some(instruction));
+        }
+        renumber(&mut self.result, &places);
+        self
     }
 
     /// Goes on with `next`, whose inputs become those that `renumber` gives; where it gives none,
@@ -160,4 +227,30 @@ impl Program {
         self.tables.extend(next.tables.iter().cloned());
         (self.result, self.wraps) = (translate(&results, next.result), next.wraps);
     }
+}
+
+/// The result of an instruction whose deciding operands are immediates.
+fn fold(opcode: Opcode, operands: &[Term]) -> Option<Term> {
+    use Term::Number;
+    Some(Number(match (opcode, operands) {
+        (Opcode::IfLess, &[Number(a), Number(b), yes, no]) => {
+            return Some(if a < b { yes } else { no });
+        }
+        (Opcode::IfEqual, &[Number(a), Number(b), yes, no]) => {
+            return Some(if a == b { yes } else { no });
+        }
+        (Opcode::LeadingZeros, &[Number(a)]) => a.leading_zeros() as i32,
+        (_, &[Number(a), Number(b)]) => match opcode {
+            Opcode::Add => a.wrapping_add(b),
+            Opcode::Sub => a.wrapping_sub(b),
+            Opcode::And => a & b,
+            Opcode::Xor => a ^ b,
+            Opcode::Min => a.min(b),
+            Opcode::Max => a.max(b),
+            Opcode::ShiftLeft => a.unbounded_shl(b as u32),
+            Opcode::ShiftRight => a.unbounded_shr(b as u32),
+            _ => return None,
+        },
+        _ => return None,
+    }))
 }
