@@ -180,5 +180,5 @@ def test_a_bad_record_is_refused_and_costs_no_page(tmp_path, damage, problem):
 def test_a_page_never_replaces_its_record(tmp_path):
     run = pair(tmp_path)
     error = corefield("report", run.path, "-o", "pair.json", folder=tmp_path, status=1).stderr
-    assert "would replace the record" in error
+    assert "would replace a file that is not an HTML page" in error
     assert json.loads(run.path.read_text()) == run.record

@@ -54,3 +54,20 @@ def test_jupyter_gets_the_whole_report_in_a_sandbox_and_nothing_else():
     ((tag, attributes),) = tags
     assert (tag, attributes["sandbox"]) == ("iframe", "allow-scripts")
     assert attributes["srcdoc"] == record.html() and "<script>alert" not in record.html()
+
+
+def test_no_output_replaces_a_file_of_another_kind(tmp_path):
+    machine, text = tmp_path / "m.toml", 'extends = "q8"\n'
+    machine.write_text(text)
+    _, record = corefield.solve([[4]], [2], machine=machine, profile=True, full_output=True)
+    for write in (
+        record.save,
+        record.save_report,
+        lambda path: corefield.solve([[4]], [2], machine=machine, trace=path),
+    ):
+        with pytest.raises((OSError, corefield.Error), match="would replace"):
+            write(machine)
+        assert machine.read_text() == text
+    # What one call has read, a later one may write.
+    record.save(tmp_path / "run.json")
+    corefield.Record.load(tmp_path / "run.json").save(tmp_path / "run.json")

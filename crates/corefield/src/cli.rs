@@ -2,7 +2,8 @@
 
 use std::{env, ffi::OsString, io, path::PathBuf, process::ExitCode, sync::OnceLock};
 
-use clap::{CommandFactory, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use corefield_fabric::{RunOptions, guard_files};
 
 use crate::commands;
 
@@ -34,8 +35,25 @@ pub(crate) fn grammar() -> clap::Command {
 
 /// Runs the command line `words`, of which the first is the program's name.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> ExitCode {
-    let command = Arguments::parse_from(words).command;
-    corefield_fabric::interrupt::guard(|| command.run().unwrap_or_else(fail))
+    let mut grammar = grammar();
+    let matches = grammar.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
+    let Arguments { command } =
+        Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let run = || {
+        guard_files();
+        claim_common_outputs(&grammar, &matches)?;
+        command.run()
+    };
+    corefield_fabric::interrupt::guard(|| run().unwrap_or_else(fail))
+}
+
+/// Claims the record, the page and the trace, for every subcommand that has the common options.
+fn claim_common_outputs(grammar: &clap::Command, matches: &ArgMatches) -> anyhow::Result<()> {
+    if grammar.get_groups().any(|group| group.get_id() == "RunOptions") {
+        RunOptions::from_arg_matches(matches)?.claim_outputs()?;
+    }
+    let Some((name, matches)) = matches.subcommand() else { return Ok(()) };
+    grammar.find_subcommand(name).map_or(Ok(()), |grammar| claim_common_outputs(grammar, matches))
 }
 
 fn fail(error: anyhow::Error) -> ExitCode {

@@ -90,7 +90,7 @@ fn mistakes_on_the_command_line_are_explained() {
         ("run who.s --machine e15", "`e15` is neither a built-in machine"),
         ("run who.s --set mesh.hops=2", "did you mean `mesh.hop`?"),
         ("run who.s --dir nowhere", "--dir nowhere: No such file"),
-        ("asm who.s -o who.s", "who.s is the source"),
+        ("asm who.s -o who.s", "-o would replace a file that is not an Epiphany executable"),
         ("run /bin/sh", "not for Epiphany"),
     ] {
         let (status, output, error) = folder.corefield(arguments);

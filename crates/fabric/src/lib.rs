@@ -17,7 +17,9 @@ pub use chip::{BoxedError, Chip, report_error};
 pub use machine::{Machine, MachineError, suggest};
 pub use options::RunOptions;
 pub use outcome::Outcome;
-pub use output::{OutputError, write_file};
+pub use output::{
+    FileKind, OutputError, claim_output, guard_files, note_input, open_input, write_file,
+};
 pub use record::{Finding, Record, Severity, SolveSummary, Wall};
 pub use site::Site;
 pub use text::{decode_text, pasting_hint};

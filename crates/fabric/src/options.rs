@@ -2,7 +2,7 @@
 
 use std::{num::NonZeroUsize, path::PathBuf, thread};
 
-use crate::{Machine, MachineError};
+use crate::{FileKind, Machine, MachineError, OutputError, claim_output};
 
 /// The common command-line options. Flatten them into a `clap` parser.
 #[derive(Clone, Debug, Default, clap::Args)]
@@ -51,6 +51,19 @@ impl RunOptions {
             machine.set(setting)?;
         }
         Ok(machine)
+    }
+
+    /// Refuses, before any work, a record, page or trace that would replace an input, another
+    /// output, or a file of another kind.
+    pub fn claim_outputs(&self) -> Result<(), OutputError> {
+        let outputs = [
+            (&self.record, "--record", FileKind::Record),
+            (&self.report, "--report", FileKind::Page),
+            (&self.trace, "--trace", FileKind::Trace),
+        ];
+        outputs.into_iter().try_for_each(|(path, option, kind)| {
+            path.as_ref().map_or(Ok(()), |path| claim_output(path, option, kind))
+        })
     }
 
     /// The number of host threads to use.

@@ -1,6 +1,6 @@
 //! The eSDK's platform description file: one `KEY value` pair on each line.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{io::Read, path::Path};
 
 use corefield_fabric::decode_text;
 
@@ -31,7 +31,7 @@ impl Platform {
             return Err(format!("{name} is not a file"));
         }
         let mut bytes = Vec::new();
-        File::open(path)
+        corefield_fabric::open_input(path)
             .and_then(|file| file.take(MAX_BYTES + 1).read_to_end(&mut bytes))
             .map_err(|cause| format!("cannot read {name}: {cause}"))?;
         if bytes.len() as u64 > MAX_BYTES {

@@ -3,7 +3,6 @@
 use std::{
     env,
     ffi::{CStr, OsString},
-    fs::File,
     io::{self, Read},
     os::{
         fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd},
@@ -167,7 +166,9 @@ enum Format {
 impl Format {
     fn of(path: &Path) -> Self {
         let mut header = [0; 20];
-        let is_read = File::open(path).and_then(|mut file| file.read_exact(&mut header)).is_ok();
+        let is_read = corefield_fabric::open_input(path)
+            .and_then(|mut file| file.read_exact(&mut header))
+            .is_ok();
         match (is_read && header.starts_with(b"\x7fELF"), [header[18], header[19]]) {
             (false, _) => Self::Script,
             (true, [EM_ARM, 0]) => Self::Arm,

@@ -3,7 +3,7 @@
 use std::{io::Write, process::ExitCode, time::Instant};
 
 use clap::Parser;
-use corefield_fabric::{BoxedError, Chip, Record, RunOptions, report_error};
+use corefield_fabric::{BoxedError, Chip, Record, RunOptions, guard_files, report_error};
 use corefield_observe::check::KINDS;
 
 use crate::finish;
@@ -18,6 +18,7 @@ struct Arguments {
 /// The whole of a kernel program's `main`: reads the common options, builds the chip, runs
 /// `kernel` on it, prints the summary and writes the record. Any fault gives a failing status.
 pub fn launch<C: Chip>(kernel: impl FnOnce(&mut C) -> Result<(), BoxedError>) -> ExitCode {
+    guard_files();
     run(&Arguments::parse().options, kernel).map_or_else(report_error, |()| ExitCode::SUCCESS)
 }
 
@@ -26,6 +27,7 @@ fn run<C: Chip>(
     kernel: impl FnOnce(&mut C) -> Result<(), BoxedError>,
 ) -> Result<(), BoxedError> {
     let started = Instant::now();
+    options.claim_outputs()?;
     let machine = options.load_machine(C::DEFAULT_MACHINE)?;
     let mut chip = C::build(&machine, options)?;
     let outcome = kernel(&mut chip);
@@ -65,6 +67,14 @@ mod tests {
         fn summary(&self) -> String {
             String::new()
         }
+    }
+
+    #[test]
+    fn a_kernel_does_not_start_if_an_output_would_replace_its_source() {
+        let mut options = RunOptions::default();
+        options.record = Some(concat!(env!("CARGO_MANIFEST_DIR"), "/Cargo.toml").into());
+        let error = run::<Faulty>(&options, |_| panic!("the kernel ran")).unwrap_err();
+        assert!(error.to_string().contains("--record would replace"), "{error}");
     }
 
     #[test]

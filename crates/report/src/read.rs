@@ -1,6 +1,6 @@
 //! Reading a record back, and refusing one that a page could not be made from.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{io::Read, path::Path};
 
 use corefield_fabric::{Record, decode_text};
 use corefield_observe::profile::Profile;
@@ -28,7 +28,9 @@ impl RecordError {
 pub fn read_record(path: &Path) -> Result<Record, RecordError> {
     let name = path.display().to_string();
     let mut bytes = Vec::new();
-    let problem = match File::open(path).and_then(|f| f.take(LARGEST + 1).read_to_end(&mut bytes)) {
+    let problem = match corefield_fabric::open_input(path)
+        .and_then(|f| f.take(LARGEST + 1).read_to_end(&mut bytes))
+    {
         Ok(size) if size as u64 <= LARGEST => return parse_record(&name, &decode_text(&bytes)),
         Ok(_) => format!("a record may have at most {} MiB", LARGEST >> 20),
         Err(cause) => format!("cannot read it: {cause}"),

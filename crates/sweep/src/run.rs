@@ -55,6 +55,7 @@ impl Plan {
     /// Runs the points that are not yet stored, and writes the tables and the page. After Ctrl-C
     /// these show the remaining points as pending.
     pub fn run(&self, options: &SweepOptions, mut tell: impl FnMut(Progress)) -> Result<Results> {
+        Results::claim_files(&self.output)?;
         let store = Store::open(&self.output)?;
         let (mut seen, mut jobs) = (HashSet::new(), Vec::new());
         for entry in self.jobs().filter(|(key, _)| seen.insert(key)) {

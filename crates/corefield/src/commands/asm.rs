@@ -3,7 +3,7 @@
 use std::{path::PathBuf, process::ExitCode};
 
 use corefield_epiphany::Program;
-use corefield_fabric::write_file;
+use corefield_fabric::{FileKind, claim_output, write_file};
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -16,12 +16,8 @@ pub struct Arguments {
 }
 
 pub fn run(Arguments { source, output }: Arguments) -> anyhow::Result<ExitCode> {
+    claim_output(&output, "-o", FileKind::Program)?;
     let program = Program::open(&source)?;
-    anyhow::ensure!(
-        output.canonicalize().ok() != source.canonicalize().ok(),
-        "{} is the source; choose another name for the output",
-        output.display()
-    );
     let is_srec =
         output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("srec"));
     let bytes = if is_srec { program.to_srec().into_bytes() } else { program.to_elf() };

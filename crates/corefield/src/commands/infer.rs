@@ -144,6 +144,7 @@ fn save(
         stem.push('_');
     }
     let path = folder.join(format!("{stem}.npy"));
+    corefield_fabric::claim_output(&path, "--output", corefield_fabric::FileKind::Numbers)?;
     npy::write(&path, array)?;
     taken.push(stem);
     Ok(path)

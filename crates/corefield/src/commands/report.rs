@@ -1,13 +1,11 @@
 //! `corefield report`.
 
 use std::{
-    fs,
     path::{Path, PathBuf},
     process::ExitCode,
 };
 
-use anyhow::bail;
-use corefield_fabric::write_file;
+use corefield_fabric::{FileKind, claim_output, write_file};
 use corefield_report::{comparison, page, read_record};
 
 #[derive(clap::Args)]
@@ -26,9 +24,7 @@ pub struct Arguments {
 pub fn run(Arguments { record, other, output }: Arguments) -> anyhow::Result<ExitCode> {
     let announce = output.is_none();
     let output = output.unwrap_or_else(|| other.as_ref().unwrap_or(&record).with_extension("html"));
-    if let Some(input) = [&record].into_iter().chain(&other).find(|path| same_file(path, &output)) {
-        bail!("the page would replace the record {}; name another with -o", input.display());
-    }
+    claim_output(&output, "the page", FileKind::Page)?;
     let name = |path: &Path| path.display().to_string();
     let first = read_record(&record)?;
     let html = match &other {
@@ -42,8 +38,4 @@ pub fn run(Arguments { record, other, output }: Arguments) -> anyhow::Result<Exi
         eprintln!("wrote {}", output.display());
     }
     Ok(ExitCode::SUCCESS)
-}
-
-fn same_file(a: &Path, b: &Path) -> bool {
-    fs::canonicalize(a).is_ok_and(|a| fs::canonicalize(b).is_ok_and(|b| a == b))
 }

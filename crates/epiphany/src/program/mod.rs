@@ -92,8 +92,9 @@ impl Program {
     /// Reads an ELF executable or S-records, told by their content, or a `.s` file of assembly.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let name = path.display().to_string();
-        let bytes =
-            File::open(path).and_then(read_limited).map_err(|cause| Error::input(&name, cause))?;
+        let bytes = corefield_fabric::open_input(path)
+            .and_then(read_limited)
+            .map_err(|cause| Error::input(&name, cause))?;
         let is_source =
             path.extension().is_some_and(|end| end.eq_ignore_ascii_case("s") || end == "asm");
         if is_source && !bytes.starts_with(elf::MAGIC) {
@@ -239,6 +240,7 @@ impl Program {
 
 /// Reads a whole file, unless it is too large.
 pub(crate) fn read_limited(file: File) -> std::io::Result<Vec<u8>> {
+    corefield_fabric::note_input(&file);
     let (mut bytes, len) = (Vec::new(), file.metadata()?.len());
     if len > MAX_FILE_BYTES
         || file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES

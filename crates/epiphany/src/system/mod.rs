@@ -118,8 +118,9 @@ impl System {
         let mut options = OpenOptions::new();
         options.read(flags & 3 != 1).write(flags & 3 != 0).custom_flags(host_flags).mode(0o666);
         let (folder, path) = self.resolve(path)?;
-        let file = folder.open_with(path, &options)?;
-        self.files.insert((node, descriptor), file);
+        let file = folder.open_with(path, &options)?.into_std();
+        corefield_fabric::note_input(&file);
+        self.files.insert((node, descriptor), File::from_std(file));
         Ok(descriptor)
     }
 

@@ -5,7 +5,6 @@ mod suggest;
 
 use std::{
     fmt::{self, Display},
-    fs::File,
     io::Read,
     ops::RangeInclusive,
     path::Path,
@@ -281,7 +280,7 @@ fn without_base(path: &Path, parameters: &[Parameter]) -> MachineError {
 
 fn read(asked: &str, path: &Path, asked_at: &str) -> Result<String, MachineError> {
     let name = path.display().to_string();
-    let file = File::open(path).map_err(|cause| {
+    let file = crate::open_input(path).map_err(|cause| {
         let names: Vec<&str> = Machine::built_in_names().collect();
         let is_path = asked.contains(['/', '.']);
         let problem = format!(

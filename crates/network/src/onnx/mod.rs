@@ -8,7 +8,6 @@ mod weight_files;
 use std::{
     collections::{BTreeMap, HashMap},
     fmt,
-    fs::File,
     io::Read,
     ops::Range,
     path::{Path, PathBuf},
@@ -156,7 +155,7 @@ impl Model {
 fn read_whole(path: &Path) -> Checked<Vec<u8>> {
     let unreadable = |cause| format!("cannot read it: {cause}");
     let too_large = "an ONNX file is at most 2 GiB; larger models use external weight files";
-    let file = File::open(path).map_err(unreadable)?;
+    let file = corefield_fabric::open_input(path).map_err(unreadable)?;
     let size = file.metadata().map_err(unreadable)?.len();
     require!(size <= MAX_FILE_BYTES, "{too_large}");
     let mut bytes = Vec::with_capacity(size as usize + 1);

@@ -1,7 +1,6 @@
 //! Decoding a model's tensors, from the file itself or from weight files beside it.
 
 use std::{
-    fs::File,
     io::{Read, Seek, SeekFrom},
     path::{Component, Path, PathBuf},
 };
@@ -179,7 +178,7 @@ fn read_external(proto: &proto::Tensor, model: &Path, length: usize) -> Checked<
         offset.saturating_add(length as u64) <= size,
         "it needs {length} bytes from byte {offset} of `{name}`, which has only {size}"
     );
-    let mut file = File::open(&path).map_err(unreadable)?;
+    let mut file = corefield_fabric::open_input(&path).map_err(unreadable)?;
     let mut bytes = vec![0; length];
     file.seek(SeekFrom::Start(offset)).map_err(unreadable)?;
     file.read_exact(&mut bytes).map_err(unreadable)?;

@@ -8,7 +8,6 @@
 //! ```
 
 use std::{
-    fs::File,
     io::Read,
     path::{Path, PathBuf},
 };
@@ -50,7 +49,7 @@ impl Suppressions {
         for path in paths {
             let mut bytes = Vec::new();
             let refuse = |problem| SuppressError { path: path.clone(), line: None, problem };
-            File::open(path)
+            corefield_fabric::open_input(path)
                 .and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes))
                 .map_err(|cause| refuse(cause.to_string()))?;
             if bytes.len() as u64 > MAX_FILE_BYTES {

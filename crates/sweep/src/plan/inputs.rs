@@ -311,7 +311,8 @@ fn named_by(path: &Path) -> Vec<PathBuf> {
 
 /// Copies a file to `out`, and returns the digest of its contents.
 pub(crate) fn copy_hashed(path: &Path, out: &mut impl Write) -> io::Result<String> {
-    let (mut file, mut hasher, mut buffer) = (File::open(path)?, Sha256::new(), vec![0; 1 << 18]);
+    let mut file = corefield_fabric::open_input(path)?;
+    let (mut hasher, mut buffer) = (Sha256::new(), vec![0; 1 << 18]);
     loop {
         match file.read(&mut buffer)? {
             0 => return Ok(shorten(hasher)),

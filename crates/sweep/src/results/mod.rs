@@ -133,6 +133,16 @@ impl Results {
         Ok(results)
     }
 
+    /// Refuses a folder in which [`Self::write`] would replace an input or a file of the user's.
+    pub(crate) fn claim_files(folder: &Path) -> Result<()> {
+        use corefield_fabric::{FileKind, claim_output};
+        let claim = |name: &str, kind| claim_output(&folder.join(name), "the sweep", kind);
+        claim("results.csv", FileKind::SweepTable)
+            .and(claim("results.parquet", FileKind::Parquet))
+            .and(claim("report.html", FileKind::Page))
+            .map_err(SweepError::new)
+    }
+
     /// Writes `results.csv`, `results.parquet` and `report.html`.
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {
         let table = &self.table;

@@ -13,7 +13,7 @@ use std::{
 
 use anyhow::{Context, ensure};
 use corefield_debug::terminal;
-use corefield_fabric::decode_text;
+use corefield_fabric::{decode_text, open_input};
 use corefield_host::HostOptions;
 pub use gdb::{GdbOption, serve as serve_gdb};
 pub use session::Session;
@@ -47,6 +47,8 @@ pub struct Arguments {
 impl Arguments {
     fn start(&self) -> anyhow::Result<Session> {
         let Workload { options, board, guest, .. } = &self.workload;
+        // An editor's options have not come through the command line.
+        options.claim_outputs()?;
         if self.host {
             return Session::host(guest.clone(), HostOptions::new(options.clone(), board.clone()));
         }
@@ -57,7 +59,7 @@ impl Arguments {
 fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let (mut bytes, name) = (Vec::new(), path.display());
     let len =
-        File::open(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
+        open_input(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
     ensure!(
         len.with_context(|| name.to_string())? as u64 <= MAX_FILE_BYTES,
         "{name}: the most is 64 MiB"

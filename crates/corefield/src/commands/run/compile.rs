@@ -1,11 +1,6 @@
 //! Turns a file that the user names into a program, with the SDK where it is C.
 
-use std::{
-    fs::{self, File},
-    io::Read,
-    path::Path,
-    process::Output,
-};
+use std::{fs, io::Read, path::Path, process::Output};
 
 use anyhow::{Context, bail};
 use corefield_epiphany::Program;
@@ -31,14 +26,15 @@ pub fn open(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Program> {
 fn uses_preprocessor(path: &Path) -> bool {
     let mut bytes = Vec::new();
     // A file that cannot be read is reported when it is opened as a program.
-    let _ = File::open(path).and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes));
+    let _ = corefield_fabric::open_input(path)
+        .and_then(|file| file.take(MAX_SEARCHED_BYTES).read_to_end(&mut bytes));
     decode_text(&bytes).lines().any(|line| {
         ["#include", "#define", "#if"].iter().any(|start| line.trim_start().starts_with(start))
     })
 }
 
 fn compile(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Vec<u8>> {
-    fs::metadata(path).with_context(|| path.display().to_string())?;
+    corefield_fabric::open_input(path).with_context(|| path.display().to_string())?;
     let (sdk, folder) = (Sdk::locate()?, Scratch::new()?);
     let executable = folder.path().join("program.elf");
     let link = |script: Option<&str>| {

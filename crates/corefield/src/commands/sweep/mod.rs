@@ -4,7 +4,6 @@
 mod compiler;
 
 use std::{
-    fs::File,
     io::{self, IsTerminal, Write},
     os::{fd::FromRawFd, unix::net::UnixStream},
     path::{Path, PathBuf},
@@ -63,7 +62,8 @@ pub fn run(mut arguments: Arguments) -> anyhow::Result<ExitCode> {
         (Sweep::read("sweep", io::stdin())?, PathBuf::from("sweep.results"))
     } else {
         let name = file.display().to_string();
-        let opened = File::open(file).with_context(|| format!("cannot read {name}"))?;
+        let opened =
+            corefield_fabric::open_input(file).with_context(|| format!("cannot read {name}"))?;
         (Sweep::read(&name, opened)?, file.with_extension("results"))
     };
     let output = arguments.output.as_deref().unwrap_or(&usual_output);

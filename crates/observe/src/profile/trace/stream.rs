@@ -7,7 +7,7 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use corefield_fabric::{OutputError, write_file};
+use corefield_fabric::{FileKind, OutputError, claim_output, write_file};
 
 /// Dropping a stream that was not finished leaves no file behind.
 pub(super) struct Stream {
@@ -19,6 +19,7 @@ pub(super) struct Stream {
 impl Stream {
     /// Fails at once if the file cannot be made.
     pub fn create(path: &Path) -> Result<Self, OutputError> {
+        claim_output(path, "--trace", FileKind::Trace)?;
         let (chunks, received) = mpsc::sync_channel::<Option<Vec<u8>>>(8);
         let (opened, wait_until_open) = mpsc::channel();
         let path = path.to_owned();

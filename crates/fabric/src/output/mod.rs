@@ -1,11 +1,17 @@
 //! Writing a file so that a failure never damages the one it replaces.
 
+mod guard;
+mod kind;
+
 use std::{
     fs::{self, File},
     io::{self, BufWriter, Write},
     os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
 };
+
+pub use guard::{claim_output, guard_files, note_input, open_input};
+pub use kind::FileKind;
 
 use crate::interrupt::Litter;
 
@@ -20,7 +26,8 @@ pub struct OutputError {
 /// Creates or replaces `path` with what `fill` writes, wholly or not at all.
 ///
 /// A symbolic link is followed and a replaced file keeps its permissions. A device or a pipe is
-/// written in place.
+/// written in place. An input of the command is not replaced, nor is a file that is plainly of
+/// another kind than the new one.
 pub fn write_file(
     path: &Path,
     fill: impl FnOnce(&mut dyn Write) -> io::Result<()>,
@@ -52,6 +59,7 @@ fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> 
         draft.as_file().set_permissions(metadata.permissions())?;
     }
     fill_file(draft.as_file())?;
+    guard::check_replacement(path, draft.path())?;
     draft.as_file().sync_data()?;
     draft.persist(&target)?;
     Ok(())
