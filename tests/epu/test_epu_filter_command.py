@@ -62,23 +62,80 @@ def test_lossless_pictures_are_read_exactly(name, mode, seen_as, options):
     np.testing.assert_array_equal(filtered(name), median(image.convert(seen_as)))
 
 
-@pytest.mark.parametrize("name", ["in.png", "in.pgm"])
-def test_16_bit_samples_are_rounded(name):
-    samples = np.random.default_rng(0).integers(0, 1 << 16, (9, 11), np.uint16)
-    Image.fromarray(samples).save(name)
-    np.testing.assert_array_equal(filtered(name), median(np.rint(samples / 257)))
+GAUSSIAN = {3: [1, 2, 1], 5: [1, 4, 6, 4, 1], 7: [2, 7, 14, 18, 14, 7, 2]}
+SMOOTH = {3: [1, 2, 1], 5: [1, 4, 6, 4, 1], 7: [1, 6, 15, 20, 15, 6, 1]}
+SLOPE = {3: [-1, 0, 1], 5: [-1, -2, 0, 2, 1], 7: [-1, -4, -5, 0, 5, 4, 1]}
+
+
+def blur(samples, size=3):
+    taps = np.outer(GAUSSIAN[size], GAUSSIAN[size])
+    return ndimage.correlate(samples.astype(float), taps / taps.sum(), mode="mirror", axes=(0, 1))
+
+
+def gradient(samples, size=3):
+    taps = np.outer(SMOOTH[size], SLOPE[size])
+    parts = (
+        ndimage.correlate(samples, each, mode="mirror", axes=(0, 1)) for each in (taps, taps.T)
+    )
+    return np.sqrt(sum((part // 4 ** (size - 3)) ** 2 for part in parts))
+
+
+@pytest.mark.parametrize("size", [3, 5, 7])
+@pytest.mark.parametrize("suffix", ["png", "pgm"])
+def test_16_bit_samples_are_kept(suffix, size):
+    random = np.random.default_rng(size)
+    # From faint noise to gradients beyond the range.
+    samples = random.integers(0, 1 << 16, (40, 32)) >> np.arange(40)[:, None] // 4
+    Image.fromarray(samples.astype(np.uint16)).save(f"in.{suffix}")
+    for kind, expected in [
+        ("median", median(samples, size)),
+        ("gaussian", np.floor(blur(samples, size) + 0.5)),
+        ("sobel", np.minimum(gradient(samples, size).astype(int), 65535)),
+    ]:
+        found = filtered(f"in.{suffix}", "--size", size, kind=kind, target=f"out.{suffix}")
+        np.testing.assert_array_equal(found, expected, kind)
+
+
+def over(ground, pixels):
+    alpha = pixels[..., -1:] / 255
+    return pixels[..., :-1] * alpha + ground * (1 - alpha)
 
 
 @pytest.mark.parametrize("mode", ["LA", "RGBA"])
-def test_alpha_passes_through(mode):
-    image = scene().convert(mode)
+def test_pixels_count_by_their_alpha_and_hidden_colours_never_show(mode):
+    pixels = np.array(scene().convert(mode))
+    pixels[10:20, 10:30, -1], pixels[25:, :, -1] = 0, 255
+    repainted = pixels.copy()
+    repainted[10:20, 10:30, :-1] = 255
+    Image.fromarray(pixels).save("in.png")
+    Image.fromarray(repainted).save("repainted.png")
+    found = {kind: filtered("in.png", kind=kind) for kind in ("gaussian", "median", "sobel")}
+    for kind, picture in found.items():
+        np.testing.assert_array_equal(filtered("repainted.png", kind=kind), picture)
+    for ground in 0, 255:
+        assert abs(over(ground, found["gaussian"]) - blur(over(ground, pixels))).max() < 1.1
+    assert abs(over(0, found["median"]) - median(over(0, pixels))).max() < 0.6
+    edges = np.maximum(gradient(over(0, pixels) * 256), gradient(over(255, pixels) * 256)) / 256
+    assert abs(found["sobel"][..., :-1] - np.minimum(edges, 255)).max() < 0.6
+    assert (found["sobel"][..., -1] == 255).all()
+
+
+@pytest.mark.parametrize(("target", "error"), [("out.ppm", 0.6), ("out.jpg", 12)])
+def test_a_format_without_alpha_gets_the_picture_over_white(target, error):
+    scene().save("in.png")
+    expected = over(255, filtered("in.png"))
+    assert abs(filtered("in.png", target=target) - expected).max() < error
+
+
+def test_exif_data_may_follow_the_pixels(tmp_path):
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    image = scene().convert("L")
     image.save("in.png")
-    expected = median(image)
-    expected[..., -1] = np.array(image)[..., -1]
-    np.testing.assert_array_equal(filtered("in.png"), expected)
-    np.testing.assert_array_equal(
-        filtered("in.png", target="out.pnm"), expected[..., :-1].squeeze()
-    )
+    whole = (tmp_path / "in.png").read_bytes()
+    late = chunk(b"eXIf", exif.tobytes().removeprefix(b"Exif\0\0"))
+    (tmp_path / "in.png").write_bytes(whole[:-12] + late + whole[-12:])
+    np.testing.assert_array_equal(filtered("in.png"), median(np.rot90(image, -1)))
 
 
 @pytest.mark.parametrize(
@@ -151,14 +208,13 @@ def test_sobel_is_the_length_of_the_gradient():
     )
 
 
+def chunk(name, data):
+    return struct.pack(">I", len(data)) + name + data + struct.pack(">I", zlib.crc32(name + data))
+
+
 def huge_png():
-    header = b"IHDR" + struct.pack(">IIBBBBB", 100_000, 100_000, 8, 0, 0, 0, 0)
-    return (
-        b"\x89PNG\r\n\x1a\n"
-        + struct.pack(">I", 13)
-        + header
-        + struct.pack(">I", zlib.crc32(header))
-    )
+    header = struct.pack(">IIBBBBB", 100_000, 100_000, 8, 0, 0, 0, 0)
+    return b"\x89PNG\r\n\x1a\n" + chunk(b"IHDR", header)
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ use zune_jpeg::{
     zune_core::{bytestream::ZCursor, colorspace::ColorSpace, options::DecoderOptions},
 };
 
-use crate::{Outcome, Picture, check_size, orientation::upright, to_byte};
+use crate::{Outcome, Picture, Samples, check_size, orientation::upright};
 
 const JPEG_QUALITY: u8 = 95;
 
@@ -22,12 +22,15 @@ pub(crate) fn decode_png(bytes: &[u8]) -> Outcome<Picture> {
     let mut pixels = vec![0; reader.output_buffer_size().ok_or("this PNG is too large")?];
     let frame = reader.next_frame(&mut pixels).map_err(damaged)?;
     pixels.truncate(frame.buffer_size());
-    if frame.bit_depth == png::BitDepth::Sixteen {
-        let samples = pixels.as_chunks().0.iter();
-        pixels =
-            samples.map(|&sample| to_byte(u16::from_be_bytes(sample).into(), 0xFFFF)).collect();
-    }
-    let picture = Picture::new(width, height, frame.color_type.samples(), pixels);
+    let samples = match frame.bit_depth {
+        png::BitDepth::Sixteen => {
+            Samples::Words(pixels.as_chunks().0.iter().copied().map(u16::from_be_bytes).collect())
+        }
+        _ => Samples::Bytes(pixels),
+    };
+    // Exif data may follow the pixels. Damage after them costs no pixel, so it is no error.
+    let _ = reader.finish();
+    let picture = Picture::new(width, height, frame.color_type.samples(), samples);
     let picture = picture.ok_or("this PNG's first frame is not the size of the picture")?;
     Ok(upright(picture, reader.info().exif_metadata.as_deref()))
 }
@@ -51,7 +54,7 @@ pub(crate) fn decode_jpeg(bytes: &[u8]) -> Outcome<Picture> {
     let space = if grey { ColorSpace::Luma } else { ColorSpace::RGB };
     decoder.set_options(options.jpeg_set_out_colorspace(space));
     let pixels = decoder.decode().map_err(damaged)?;
-    let picture = Picture::new(width, height, space.num_components(), pixels);
+    let picture = Picture::new(width, height, space.num_components(), Samples::Bytes(pixels));
     let picture = picture.ok_or("this JPEG's colour space cannot be read")?;
     Ok(upright(picture, decoder.exif().map(Vec::as_slice)))
 }
@@ -60,12 +63,16 @@ pub(crate) fn encode_png(picture: &Picture, out: &mut dyn Write) -> io::Result<(
     use png::ColorType::{Grayscale, GrayscaleAlpha, Rgb, Rgba};
     let mut encoder = png::Encoder::new(out, picture.width as u32, picture.height as u32);
     encoder.set_color([Grayscale, GrayscaleAlpha, Rgb, Rgba][picture.channels - 1]);
+    if let Samples::Words(_) = picture.samples {
+        encoder.set_depth(png::BitDepth::Sixteen);
+    }
     encoder.set_compression(png::Compression::Fast);
     let mut writer = encoder.write_header()?;
-    writer.write_image_data(&picture.pixels)?;
+    writer.write_image_data(&picture.samples.big_endian())?;
     Ok(writer.finish()?)
 }
 
+/// Writes a picture that has no alpha.
 pub(crate) fn encode_jpeg(picture: &Picture, out: &mut dyn Write) -> io::Result<()> {
     use jpeg_encoder::{ColorType, Encoder};
     let (Ok(width), Ok(height)) = (picture.width.try_into(), picture.height.try_into()) else {
@@ -73,5 +80,5 @@ pub(crate) fn encode_jpeg(picture: &Picture, out: &mut dyn Write) -> io::Result<
     };
     let colours = if picture.colours() == 1 { ColorType::Luma } else { ColorType::Rgb };
     let encoder = Encoder::new(out, JPEG_QUALITY);
-    encoder.encode(&picture.opaque_pixels(), width, height, colours).map_err(io::Error::other)
+    encoder.encode(&picture.samples.narrowed(), width, height, colours).map_err(io::Error::other)
 }

@@ -1,7 +1,6 @@
 //! Telling a file's format, from its name or its contents.
 
 use std::{
-    fs::File,
     io::{self, Read},
     path::Path,
 };
@@ -16,9 +15,9 @@ const MAX_FILE_BYTES: u64 = 1 << 31;
 pub enum Format {
     /// PNG.
     Png,
-    /// JPEG, written at quality 95. It holds no alpha.
+    /// JPEG, written at quality 95, in 8 bits and over white.
     Jpeg,
-    /// PBM, PGM or PPM, written as binary PGM for grey and PPM for colour. It holds no alpha.
+    /// PBM, PGM or PPM, written as binary PGM for grey and PPM for colour, over white.
     Pnm,
 }
 
@@ -53,7 +52,7 @@ impl Format {
 
 /// Reads the rest of a file only if it starts like a picture.
 pub(crate) fn read_bytes(path: &Path) -> io::Result<(Option<Format>, Vec<u8>)> {
-    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    let (file, mut bytes) = (corefield_fabric::open_input(path)?, Vec::new());
     (&file).take(4).read_to_end(&mut bytes)?;
     let format = Format::of_contents(&bytes);
     if format.is_some() {

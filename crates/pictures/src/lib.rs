@@ -1,17 +1,21 @@
-//! Reads and writes 8-bit pictures as PNG, JPEG and PNM.
+//! Reads and writes pictures of 8 or 16 bits as PNG, JPEG and PNM.
 //!
-//! A file's format is told from its contents when reading, and from its name when writing. Deeper
-//! samples are rounded to 8 bits, and a picture is turned upright as its Exif data says.
+//! A file's format is told from its contents when reading, and from its name when writing. A
+//! picture is turned upright as its Exif data says.
 
+mod alpha;
 mod codecs;
 mod format;
 mod orientation;
 mod pnm;
+mod samples;
 
 use std::path::Path;
 
 pub use format::Format;
 use format::read_bytes;
+pub use samples::Samples;
+use samples::rescale;
 
 /// The most pixels in a picture: 16384 x 16384.
 const MAX_PIXELS: usize = 1 << 28;
@@ -36,7 +40,7 @@ pub struct Picture {
     width: usize,
     height: usize,
     channels: usize,
-    pixels: Vec<u8>,
+    samples: Samples,
 }
 
 fn check_size(width: usize, height: usize) -> Outcome<()> {
@@ -47,13 +51,13 @@ fn check_size(width: usize, height: usize) -> Outcome<()> {
 }
 
 impl Picture {
-    /// A picture of `pixels`, row by row, each with its channels together. `None` if the sizes
+    /// A picture of `samples`, row by row, each with its channels together. `None` if the sizes
     /// disagree or are out of range.
-    pub fn new(width: usize, height: usize, channels: usize, pixels: Vec<u8>) -> Option<Self> {
+    pub fn new(width: usize, height: usize, channels: usize, samples: Samples) -> Option<Self> {
         let sound = check_size(width, height).is_ok()
             && (1..=4).contains(&channels)
-            && pixels.len() == width * height * channels;
-        sound.then_some(Self { width, height, channels, pixels })
+            && samples.len() == width * height * channels;
+        sound.then_some(Self { width, height, channels, samples })
     }
 
     /// Reads a file.
@@ -77,8 +81,8 @@ impl Picture {
         let format = Format::of_name(path)?;
         let written = corefield_fabric::write_file(path, |out| match format {
             Format::Png => codecs::encode_png(self, out),
-            Format::Jpeg => codecs::encode_jpeg(self, out),
-            Format::Pnm => pnm::encode(self, out),
+            Format::Jpeg => codecs::encode_jpeg(&self.flattened(), out),
+            Format::Pnm => pnm::encode(&self.flattened(), out),
         });
         written.map_err(|error| PictureError(error.to_string()))
     }
@@ -104,47 +108,51 @@ impl Picture {
     }
 
     /// The samples, row by row, with each pixel's channels together.
-    pub fn pixels(&self) -> &[u8] {
-        &self.pixels
+    pub fn samples(&self) -> &Samples {
+        &self.samples
     }
 
     /// The samples of each colour in turn, as in a `[colours, height, width]` tensor.
-    pub fn planes(&self) -> Vec<u8> {
-        let mut planes = Vec::with_capacity(self.width * self.height * self.colours());
-        for colour in 0..self.colours() {
-            planes.extend(self.pixels.chunks_exact(self.channels).map(|pixel| pixel[colour]));
+    pub fn planes(&self) -> Samples {
+        fn of<T: Copy>(picture: &Picture, samples: &[T]) -> Vec<T> {
+            let mut planes = Vec::with_capacity(picture.area() * picture.colours());
+            for colour in 0..picture.colours() {
+                planes.extend(samples.chunks_exact(picture.channels).map(|pixel| pixel[colour]));
+            }
+            planes
         }
-        planes
+        match &self.samples {
+            Samples::Bytes(bytes) => Samples::Bytes(of(self, bytes)),
+            Samples::Words(words) => Samples::Words(of(self, words)),
+        }
     }
 
-    /// Replaces the colours with `planes`, laid out as [`planes`](Self::planes) gives them. Alpha
-    /// stays.
+    /// Replaces the colours with `planes`, laid out as [`planes`](Self::planes) gives them, and
+    /// makes every pixel opaque. The picture keeps its depth.
     ///
     /// # Panics
     /// If `planes` has another length.
-    pub fn set_planes(&mut self, planes: &[u8]) {
-        let area = self.width * self.height;
-        assert_eq!(planes.len(), area * self.colours(), "the planes are not this picture's size");
-        for (colour, plane) in planes.chunks(area).enumerate() {
-            let pixels = self.pixels.chunks_exact_mut(self.channels);
-            pixels.zip(plane).for_each(|(pixel, &sample)| pixel[colour] = sample);
+    pub fn set_planes(&mut self, planes: &Samples) {
+        let (area, colours) = (self.area(), self.colours());
+        assert_eq!(planes.len(), area * colours, "the planes are not this picture's size");
+        for channel in 0..self.channels {
+            let places =
+                (channel..).step_by(self.channels).zip(channel * area..(channel + 1) * area);
+            match (&mut self.samples, planes) {
+                (samples, _) if channel == colours => {
+                    places.for_each(|(to, _)| samples.set_wide(to, 0xFFFF))
+                }
+                (Samples::Bytes(own), Samples::Bytes(new)) => {
+                    places.for_each(|(to, from)| own[to] = new[from])
+                }
+                (samples, _) => {
+                    places.for_each(|(to, from)| samples.set_wide(to, planes.wide(from)))
+                }
+            }
         }
     }
 
-    /// The samples without alpha, with each pixel's colours together.
-    fn opaque_pixels(&self) -> std::borrow::Cow<'_, [u8]> {
-        if self.channels == self.colours() {
-            return self.pixels.as_slice().into();
-        }
-        self.pixels
-            .chunks(self.channels)
-            .flat_map(|pixel| &pixel[..self.colours()])
-            .copied()
-            .collect()
+    fn area(&self) -> usize {
+        self.width * self.height
     }
-}
-
-/// A sample from 0 to `most`, as the nearest from 0 to 255.
-fn to_byte(sample: u32, most: u32) -> u8 {
-    ((sample * 255 + most / 2) / most) as u8
 }

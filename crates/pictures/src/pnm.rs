@@ -1,8 +1,11 @@
 //! The Netpbm formats: PBM, PGM and PPM, plain and binary.
+//!
+//! The `image` crate's reader is not used, because it shifts the pixels of a file whose header ends
+//! in CR LF, and clips samples above the largest value, both without an error.
 
 use std::io::{self, Write};
 
-use crate::{Outcome, Picture, check_size, to_byte};
+use crate::{Outcome, Picture, Samples, check_size, rescale};
 
 struct Scanner<'a> {
     bytes: &'a [u8],
@@ -74,8 +77,10 @@ pub(crate) fn decode(bytes: &[u8]) -> Outcome<Picture> {
         if bitmap { 1 } else { scanner.number("a largest value", LONGEST_NUMBER, 1..=0xFFFF)? };
     let count = width * height * channels;
     // In a bitmap, 1 is black.
-    let convert = |sample: u32| to_byte(if bitmap { 1 - sample } else { sample }, most);
-    let pixels = if kind <= 3 {
+    let new_most = if most > 255 { 0xFFFF } else { 255 };
+    let convert = |sample: u32| rescale(if bitmap { 1 - sample } else { sample }, most, new_most);
+    let picture = |samples| Picture { width, height, channels, samples };
+    let words: Vec<u16> = if kind <= 3 {
         let digits = if bitmap { 1 } else { LONGEST_NUMBER };
         (0..count).map(|_| scanner.number("a sample", digits, 0..=most).map(convert)).collect()
     } else {
@@ -94,7 +99,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Outcome<Picture> {
             |at: usize| raster[at / width * row_bytes + at % width / 8] >> (7 - at % width % 8) & 1;
         match most {
             _ if bitmap => Ok((0..count).map(|at| convert(bit(at).into())).collect()),
-            255 => Ok(raster.to_vec()),
+            255 => return Ok(picture(Samples::Bytes(raster.to_vec()))),
             ..255 => raster.iter().map(|&sample| checked(sample.into())).collect(),
             _ => raster
                 .as_chunks()
@@ -104,7 +109,10 @@ pub(crate) fn decode(bytes: &[u8]) -> Outcome<Picture> {
                 .collect(),
         }
     }?;
-    Ok(Picture { width, height, channels, pixels })
+    Ok(picture(match most {
+        256.. => Samples::Words(words),
+        _ => Samples::Bytes(words.into_iter().map(|word| word as u8).collect()),
+    }))
 }
 
 /// The `len` bytes after a binary file's header.
@@ -118,8 +126,10 @@ fn raster(mut scanner: Scanner<'_>, len: usize) -> Outcome<&[u8]> {
         .ok_or_else(|| format!("the file is cut short: it has {found} bytes of pixels, not {len}"))
 }
 
+/// Writes a picture that has no alpha.
 pub(crate) fn encode(picture: &Picture, out: &mut dyn Write) -> io::Result<()> {
     let kind = if picture.colours() == 1 { 5 } else { 6 };
-    writeln!(out, "P{kind}\n{} {}\n255", picture.width, picture.height)?;
-    out.write_all(&picture.opaque_pixels())
+    let most = if let Samples::Words(_) = picture.samples { 0xFFFF } else { 255 };
+    writeln!(out, "P{kind}\n{} {}\n{most}", picture.width, picture.height)?;
+    out.write_all(&picture.samples.big_endian())
 }

@@ -4,9 +4,12 @@ use std::{io::Write, path::PathBuf, process::ExitCode, time::Instant};
 
 use anyhow::Result;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
-use corefield_epu::{Ddr, Epu, kernels};
-use corefield_fabric::{Chip, Record, RunOptions};
-use corefield_pictures::{Format, Picture};
+use corefield_epu::{
+    Ddr, Epu,
+    kernels::{self, Sample},
+};
+use corefield_fabric::{Chip, FileKind, Record, RunOptions, claim_output};
+use corefield_pictures::{Format, Picture, Samples};
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 enum Kind {
@@ -39,6 +42,7 @@ pub struct Arguments {
 pub fn run(arguments: Arguments) -> Result<ExitCode> {
     let (started, options) = (Instant::now(), &arguments.options);
     Format::of_name(&arguments.output)?;
+    claim_output(&arguments.output, "-o", FileKind::Picture)?;
     let machine = options.load_machine(Epu::DEFAULT_MACHINE)?;
     let epu = Epu::new(&machine, options)?;
     let mut picture = Picture::read(&arguments.input)?;
@@ -58,14 +62,58 @@ pub fn run(arguments: Arguments) -> Result<ExitCode> {
 }
 
 fn apply(epu: &Epu, arguments: &Arguments, picture: &mut Picture) -> Result<()> {
-    let shape = [1, picture.colours(), picture.height(), picture.width()];
-    let (input, output) = (Ddr::from_vec(shape, picture.planes())?, Ddr::zeros(shape)?);
+    let filter = Filter { epu, arguments, size: [picture.height(), picture.width()] };
     match arguments.kind {
-        Kind::Sobel => kernels::sobel(epu, &input, &output, arguments.size),
-        Kind::Gaussian => kernels::gaussian(epu, &input, &output, arguments.size),
-        Kind::Median => kernels::median(epu, &input, &output, arguments.size),
-    }?;
-    epu.finish()?;
-    picture.set_planes(&output.into_vec()?);
+        _ if !picture.has_transparency() => {
+            let filtered = match picture.planes() {
+                Samples::Bytes(planes) => Samples::Bytes(filter.read(filter.start(planes)?)?),
+                Samples::Words(planes) => Samples::Words(filter.read(filter.start(planes)?)?),
+            };
+            picture.set_planes(&filtered);
+        }
+        Kind::Gaussian | Kind::Median => {
+            let filtered = filter.start(picture.premultiplied_planes())?;
+            picture.set_premultiplied_planes(&filter.read(filtered)?);
+        }
+        // A dark shape on a clear ground shows over white, and a light one over black.
+        Kind::Sobel => {
+            let over_black = filter.start(picture.planes_over(0))?;
+            let over_white = filter.start(picture.planes_over(u16::MAX))?;
+            let stronger = Ddr::zeros(over_black.shape())?;
+            kernels::zip(epu, &over_black, &over_white, &stronger, |black, white| {
+                black.max(white)
+            })?;
+            picture.set_planes(&Samples::Words(filter.read(stronger)?));
+        }
+    }
     Ok(())
+}
+
+struct Filter<'a> {
+    epu: &'a Epu,
+    arguments: &'a Arguments,
+    /// The rows and columns of a plane.
+    size: [usize; 2],
+}
+
+impl Filter<'_> {
+    /// Filters each of `planes` on the chip.
+    fn start<T: Sample>(&self, planes: Vec<T>) -> Result<Ddr<T>> {
+        let Self { epu, arguments: Arguments { kind, size, .. }, size: [rows, cols] } = *self;
+        let shape = [1, planes.len() / (rows * cols), rows, cols];
+        let (input, output) = (Ddr::from_vec(shape, planes)?, Ddr::zeros(shape)?);
+        let filter = match kind {
+            Kind::Sobel => kernels::Filter::Sobel,
+            Kind::Gaussian => kernels::Filter::Gaussian,
+            Kind::Median => kernels::Filter::Median,
+        };
+        filter.apply(epu, &input, &output, *size)?;
+        Ok(output)
+    }
+
+    /// Waits for the chip, and takes its result.
+    fn read<T: Sample>(&self, planes: Ddr<T>) -> Result<Vec<T>> {
+        self.epu.finish()?;
+        Ok(planes.into_vec()?)
+    }
 }

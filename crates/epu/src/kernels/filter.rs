@@ -1,7 +1,43 @@
-//! Picture filters, of size 3, 5 or 7, on each channel of 8-bit pictures.
+//! Picture filters, of size 3, 5 or 7, on each channel of pictures of 8 or 16 bits.
 
 use super::{Neighbourhood, stencil, stencil::line};
-use crate::{Edge, Epu, Error, Result, Side, Tensor, Var};
+use crate::{Edge, Epu, Error, Integer, Result, Side, Tensor, Var};
+
+/// The elements of a picture: `u8` and `u16`.
+pub trait Sample: Integer {}
+
+impl Sample for u8 {}
+impl Sample for u16 {}
+
+/// One of [`gaussian`], [`sobel`] and [`median`], for a picture of either depth.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Filter {
+    /// As [`gaussian`].
+    Gaussian,
+    /// As [`sobel`].
+    Sobel,
+    /// As [`median`].
+    Median,
+}
+
+impl Filter {
+    /// Filters each channel of `input`, with a window of `size` by `size`.
+    #[track_caller]
+    pub fn apply<T: Sample>(
+        self,
+        epu: &Epu,
+        input: &Tensor<T>,
+        output: &Tensor<T>,
+        size: usize,
+    ) -> Result<()> {
+        match self {
+            Self::Gaussian => gaussian_filter(epu, input, output, size),
+            Self::Sobel => sobel_filter(epu, input, output, size),
+            Self::Median => median_filter(epu, input, output, size),
+        }
+    }
+}
 
 const ACROSS: [Side; 2] = [Side::West, Side::East];
 const DOWN: [Side; 2] = [Side::North, Side::South];
@@ -32,9 +68,9 @@ fn weighted_sum<'a>(values: impl Iterator<Item = &'a Var>, taps: &[i32]) -> Var 
 }
 
 /// Applies separable filters, each given as its taps across and its taps down.
-fn separable<const K: usize>(
+fn separable<T: Sample, const K: usize>(
     epu: &Epu,
-    around: Neighbourhood<u8>,
+    around: Neighbourhood<T>,
     filters: [[&[i32]; 2]; K],
 ) -> Result<[Var; K]> {
     let size = filters[0][0].len();
@@ -67,6 +103,16 @@ fn binomial(mut sum: Var, radius: usize) -> Var {
 /// is mirrored at its edges.
 #[track_caller]
 pub fn gaussian(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize) -> Result<()> {
+    gaussian_filter(epu, input, output, size)
+}
+
+#[track_caller]
+fn gaussian_filter<T: Sample>(
+    epu: &Epu,
+    input: &Tensor<T>,
+    output: &Tensor<T>,
+    size: usize,
+) -> Result<()> {
     const TAPS: [&[i32]; 3] = [&[1, 2, 1], &[1, 4, 6, 4, 1], &[2, 7, 14, 18, 14, 7, 2]];
     let radius = radius_of(size)?;
     let (taps, shift) = (TAPS[radius - 1], 4 * radius as i32);
@@ -85,6 +131,16 @@ pub fn gaussian(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize)
 /// mirrored at its edges.
 #[track_caller]
 pub fn sobel(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize) -> Result<()> {
+    sobel_filter(epu, input, output, size)
+}
+
+#[track_caller]
+fn sobel_filter<T: Sample>(
+    epu: &Epu,
+    input: &Tensor<T>,
+    output: &Tensor<T>,
+    size: usize,
+) -> Result<()> {
     const SMOOTH: [&[i32]; 3] = [&[1, 2, 1], &[1, 4, 6, 4, 1], &[1, 6, 15, 20, 15, 6, 1]];
     const SLOPE: [&[i32]; 3] = [&[-1, 0, 1], &[-1, -2, 0, 2, 1], &[-1, -4, -5, 0, 5, 4, 1]];
     let radius = radius_of(size)?;
@@ -92,13 +148,35 @@ pub fn sobel(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize) ->
     stencil(epu, input, output, radius, Edge::Mirror, |around| {
         let gradient = separable(epu, around, [[slope, smooth], [smooth, slope]])?;
         let [x, y] = gradient.map(|part| if shift > 0 { part >> shift } else { part });
-        Ok((&x * &x + &y * &y).sqrt().saturate())
+        let squares_fit = T::MAX.to_bits() <= 255;
+        Ok(if squares_fit { (&x * &x + &y * &y).sqrt() } else { wide_length(x, y) }.saturate())
     })
+}
+
+/// The length of (`x`, `y`) rounded down, exact up to 65535. The sum of the squares has 33 bits, so
+/// the root is taken of a quarter of it, and the last bit is found from the remainder.
+fn wide_length(x: Var, y: Var) -> Var {
+    let [x, y] = [x, y].map(|part| part.abs().min(0xFFFF));
+    let quarter_square = |part: &Var| (part >> 1) * ((part + 1) >> 1);
+    let quarter = quarter_square(&x) + quarter_square(&y);
+    let half = quarter.sqrt();
+    let remainder = quarter - &half * (&half + 1) + ((x | y) & 1);
+    (half << 1) + remainder.clamp(0, 1)
 }
 
 /// The median of each window. The picture's outermost pixels are repeated at its edges.
 #[track_caller]
 pub fn median(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize) -> Result<()> {
+    median_filter(epu, input, output, size)
+}
+
+#[track_caller]
+fn median_filter<T: Sample>(
+    epu: &Epu,
+    input: &Tensor<T>,
+    output: &Tensor<T>,
+    size: usize,
+) -> Result<()> {
     let radius = radius_of(size)?;
     stencil(epu, input, output, radius, Edge::Replicate, |around| {
         if radius == 1 && epu.config().border >= 1 {
@@ -108,12 +186,12 @@ pub fn median(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize) -
     })
 }
 
-fn middle(a: &Var<u8>, b: &Var<u8>, c: &Var<u8>) -> Var<u8> {
+fn middle<T: Sample>(a: &Var<T>, b: &Var<T>, c: &Var<T>) -> Var<T> {
     a.min(b).max(a.max(b).min(c))
 }
 
 /// Each core sorts its own column of three, and shares it with the cores on either side.
-fn median_of_nine(centre: &Var<u8>) -> Var<u8> {
+fn median_of_nine<T: Sample>(centre: &Var<T>) -> Var<T> {
     let (north, south) = (centre.north(), centre.south());
     let (less, more) = (north.min(&south), north.max(&south));
     let (low, mid, high) = (less.min(centre), less.max(more.min(centre)), more.max(centre));
@@ -124,7 +202,7 @@ fn median_of_nine(centre: &Var<u8>) -> Var<u8> {
 
 /// Forgetful selection: of any group larger than half the values and one, neither the least nor the
 /// greatest is the median, so both can be dropped and another value taken in.
-fn median_of(mut group: Vec<Var<u8>>) -> Var<u8> {
+fn median_of<T: Sample>(mut group: Vec<Var<T>>) -> Var<T> {
     let mut waiting = group.split_off(group.len() / 2 + 2);
     while group.len() > 1 {
         let last = group.len() - 1;

@@ -20,7 +20,7 @@ mod stencil;
 pub use convolution::{Convolution, Mapping, Place, Products, Sums, convolve, matmul, requantise};
 pub use elementwise::{add, copy, map, map_many, multiply, subtract, transpose, zip};
 pub use fft::{Direction, fft};
-pub use filter::{gaussian, median, sobel};
+pub use filter::{Filter, Sample, gaussian, median, sobel};
 pub use histogram::histogram;
 pub use pool::{Pooling, pool, pool_with};
 pub use reduce::{Reduction, reduce, reduce_cores};

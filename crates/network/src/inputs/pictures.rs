@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use corefield_formats::npy::Array;
-use corefield_pictures::Picture;
+use corefield_pictures::{Picture, Samples};
 
 use super::{Bindings, declared_size, to_array};
 use crate::{
@@ -117,13 +117,18 @@ fn cover(picture: &Picture, frame: &Frame) -> Vec<f32> {
     let (down, across) = (taps(height, frame.rows, step), taps(width, frame.columns, step));
     let mut values = Vec::new();
     let mut line = vec![0.0; width];
-    for plane in picture.planes().chunks(height * width) {
+    // From 0 to 255, with the fractions that 16 bits give.
+    let (planes, unit) = match picture.planes() {
+        Samples::Bytes(bytes) => (bytes.into_iter().map(u16::from).collect(), 1.0),
+        Samples::Words(words) => (words, 257.0),
+    };
+    for plane in planes.chunks(height * width) {
         for (top, weights) in &down {
             line.fill(0.0);
             for (row, weight) in plane[top * width..].chunks(width).zip(weights) {
                 line.iter_mut()
                     .zip(row)
-                    .for_each(|(sum, &pixel)| *sum += weight * f32::from(pixel));
+                    .for_each(|(sum, &pixel)| *sum += weight / unit * f32::from(pixel));
             }
             let blend = |(left, weights): &(usize, Vec<f32>)| -> f32 {
                 line[*left..].iter().zip(weights).map(|(value, weight)| value * weight).sum()
