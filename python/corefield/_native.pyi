@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 _Site: TypeAlias = tuple[str, int]
 _Rectangle: TypeAlias = tuple[int, int, int, int]
 _Matrix: TypeAlias = tuple[NDArray[np.float64], bool | None]
-_Choices: TypeAlias = tuple[str, str, int | None, float, int | None]
+_Choices: TypeAlias = tuple[str, str, int | None, float, int | None, bool, float]
 _Solved: TypeAlias = tuple[Bytes, str, bool]
 
 __all__ = [

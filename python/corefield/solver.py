@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import operator
 import threading
-from typing import Any, Literal, TypeAlias, Unpack, cast, overload
+from collections.abc import Callable
+from typing import Any, Literal, Protocol, TypeAlias, Unpack, cast, overload
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -15,9 +16,21 @@ from ._support import Path, RunOptions, from_bytes, run_words
 from .errors import InputError, LinAlgError, LinAlgWarning
 from .records import Record, _Reporter
 
+
+class Sparse(Protocol):
+    """One of SciPy's sparse matrices or arrays."""
+
+    def toarray(self) -> Any: ...
+
+
 Array: TypeAlias = NDArray[np.float64]
+MatrixLike: TypeAlias = ArrayLike | Sparse
 Method: TypeAlias = Literal["auto", "mixed", "fp64", "plain"]
 Accuracy: TypeAlias = Literal["backward", "forward"]
+
+# For float16, float32 and float64: the machine epsilon, and how far rounding moves the triangles
+# apart. The command line has the same figures for files.
+_PRECISIONS = {"e": (2.0**-10, 4e-3), "f": (2.0**-23, 1e-5), "d": (2.0**-52, 1e-12)}
 
 
 class SolveOptions(RunOptions, total=False):
@@ -28,7 +41,8 @@ class SolveOptions(RunOptions, total=False):
     method: Method
     accuracy: Accuracy
     max_iterations: int | None
-    symmetry_tolerance: float
+    symmetry_tolerance: float | None
+    allow_singular: bool
     tile: int | None
     tier: Literal["naive", "intrinsics", "scheduled"] | None
     split: str | None
@@ -41,19 +55,19 @@ class SolveOptions(RunOptions, total=False):
 
 @overload
 def solve(
-    a: ArrayLike,
-    b: ArrayLike,
+    a: MatrixLike,
+    b: MatrixLike,
     *,
     full_output: Literal[False] = ...,
     **options: Unpack[SolveOptions],
 ) -> Array: ...
 @overload
 def solve(
-    a: ArrayLike, b: ArrayLike, *, full_output: Literal[True], **options: Unpack[SolveOptions]
+    a: MatrixLike, b: MatrixLike, *, full_output: Literal[True], **options: Unpack[SolveOptions]
 ) -> tuple[Array, Record]: ...
 def solve(
-    a: ArrayLike,
-    b: ArrayLike,
+    a: MatrixLike,
+    b: MatrixLike,
     *,
     full_output: bool = False,
     lower: bool | None = None,
@@ -61,7 +75,8 @@ def solve(
     method: Method = "auto",
     accuracy: Accuracy = "backward",
     max_iterations: int | None = None,
-    symmetry_tolerance: float = 1e-12,
+    symmetry_tolerance: float | None = None,
+    allow_singular: bool = False,
     tile: int | None = None,
     tier: str | None = None,
     split: str | None = None,
@@ -80,11 +95,14 @@ def solve(
     Parameters
     ----------
     a
-        An (n, n) array. One of float64 whose rows or whose columns are unbroken is not copied.
+        An (n, n) array or sparse matrix, or a stack of shape (..., n, n). An array of float64
+        whose rows or whose columns are unbroken is not copied. A sparse matrix is made dense.
     b
-        An (n,) or (n, k) array. ``x`` has its shape.
+        An (n,) or (n, k) array or sparse matrix, or a stack of shape (..., n, k). ``x`` has its
+        shape, after the two stacks have been broadcast against each other.
     full_output
         Return ``(x, record)``. ``record["solve"]`` has the backward error and the condition number.
+        A record describes one matrix, so ``a`` must not be a stack.
     lower
         Read only the lower triangle, or if false only the upper. By default the two must agree.
     machine
@@ -97,7 +115,10 @@ def solve(
     max_iterations
         The most corrections to make with the low-precision factor.
     symmetry_tolerance
-        How far ``a[i, j]`` and ``a[j, i]`` may differ, over ``sqrt(a[i, i] * a[j, j])``.
+        How far ``a[i, j]`` and ``a[j, i]`` may differ, over ``sqrt(a[i, i] * a[j, j])``. By
+        default 1e-12, or 1e-5 for float32 and 4e-3 for float16.
+    allow_singular
+        Return a solution even if no digit of it can be trusted, with a warning.
     tile, tier, split, residual
         Choices that some chips have, as for ``corefield solve``.
     assume_a, overwrite_a, overwrite_b, check_finite
@@ -109,6 +130,8 @@ def solve(
     ------
     NotPositiveDefinite
         A kind of ``numpy.linalg.LinAlgError``.
+    LinAlgError
+        No digit of the solution can be trusted.
     InputError
         A kind of ``ValueError``: the shapes do not fit, an entry is not finite, or the triangles
         disagree.
@@ -116,18 +139,55 @@ def solve(
     Warns
     -----
     LinAlgWarning
-        If ``a`` is singular to working precision.
+        If ``allow_singular`` has let an untrustworthy solution through.
     """
     if assume_a not in ("pos", "positive definite"):
         raise InputError(f"only positive definite systems are solved, not assume_a={assume_a!r}")
-    matrix = _matrix(a)
-    columns = _right_hand_sides(b, len(matrix))
+    _check_labels(_labels(a), b)
+    dense = _dense(a, "a")
     threads = options.pop("threads", None)
-    choices = _choices(method, accuracy, max_iterations, symmetry_tolerance, threads)
+    choices = _choices(
+        method, accuracy, max_iterations, symmetry_tolerance, threads, allow_singular, dense.dtype
+    )
     words = run_words(machine, options) if machine is not None or options else []
     tuning = tile, tier, split, residual
-    solved = _native.solve((matrix, _flag(lower)), columns.ravel("F"), choices, tuning, words)
-    return _deliver(solved, columns.shape, full_output)
+
+    def solve_one(matrix: Array, sides: Array) -> Array | tuple[Array, Record]:
+        solved = _native.solve((matrix, _flag(lower)), _columns(sides), choices, tuning, words)
+        return _deliver(solved, sides.shape, full_output)
+
+    if dense.ndim <= 2:
+        matrix = _matrix(dense)
+        return solve_one(matrix, _right_hand_sides(b, len(matrix)))
+    if full_output or options.get("trace") is not None:
+        raise InputError("a record or a trace describes one matrix, and a is a stack of them")
+    return _solve_stack(dense, b, solve_one)
+
+
+def _solve_stack(
+    stack: NDArray[Any], b: MatrixLike, solve_one: Callable[[Array, Array], Any]
+) -> Array:
+    n = stack.shape[-1]
+    if stack.shape[-2] != n:
+        raise InputError(f"a must be a stack of square matrices, not of shape {stack.shape}")
+    sides = _right_hand_sides(b, n)
+    own_shape = sides.shape[-2:]
+    try:
+        batch = np.broadcast_shapes(stack.shape[:-2], sides.shape[:-2])
+    except ValueError:
+        shapes = f"{stack.shape} and {sides.shape}"
+        raise InputError(
+            f"the stacks a and b do not broadcast: their shapes are {shapes}"
+        ) from None
+    stack, sides = np.broadcast_to(stack, (*batch, n, n)), np.broadcast_to(sides, batch + own_shape)
+    x = np.empty(batch + own_shape)
+    for index in np.ndindex(batch):
+        try:
+            x[index] = solve_one(_matrix(stack[index]), sides[index])
+        except (InputError, LinAlgError) as error:
+            error.args = (f"in matrix {list(index)} of the stack: {error}", *error.args[1:])
+            raise
+    return x
 
 
 class Cholesky:
@@ -140,7 +200,7 @@ class Cholesky:
 
     def __init__(
         self,
-        a: ArrayLike,
+        a: MatrixLike,
         lower: bool | None = None,
         overwrite_a: bool = False,
         check_finite: bool = True,
@@ -148,11 +208,22 @@ class Cholesky:
         method: Method = "auto",
         accuracy: Accuracy = "backward",
         max_iterations: int | None = None,
-        symmetry_tolerance: float = 1e-12,
+        symmetry_tolerance: float | None = None,
+        allow_singular: bool = False,
         threads: int | None = None,
     ) -> None:
-        matrix = _matrix(a, private=not overwrite_a)
-        choices = _choices(method, accuracy, max_iterations, symmetry_tolerance, threads)
+        dense = _dense(a, "a")
+        matrix = _matrix(dense, private=not (overwrite_a or hasattr(a, "toarray")))
+        choices = _choices(
+            method,
+            accuracy,
+            max_iterations,
+            symmetry_tolerance,
+            threads,
+            allow_singular,
+            dense.dtype,
+        )
+        self._labels = _labels(a)
         self._factor = _native.Cholesky((matrix, _flag(lower)), choices)
         self._order = len(matrix)
         # A signal handler that solves must meet the extension's refusal, and not wait for ever.
@@ -170,15 +241,16 @@ class Cholesky:
             return self._factor.path()
 
     @overload
-    def solve(self, b: ArrayLike, *, full_output: Literal[False] = ...) -> Array: ...
+    def solve(self, b: MatrixLike, *, full_output: Literal[False] = ...) -> Array: ...
     @overload
-    def solve(self, b: ArrayLike, *, full_output: Literal[True]) -> tuple[Array, Record]: ...
-    def solve(self, b: ArrayLike, *, full_output: bool = False) -> Array | tuple[Array, Record]:
+    def solve(self, b: MatrixLike, *, full_output: Literal[True]) -> tuple[Array, Record]: ...
+    def solve(self, b: MatrixLike, *, full_output: bool = False) -> Array | tuple[Array, Record]:
         """Solve ``a @ x = b``, as `corefield.solve` does. Threads take turns."""
-        columns = _right_hand_sides(b, self._order)
+        _check_labels(self._labels, b)
+        sides = _right_hand_sides(b, self._order)
         with self._turn:
-            solved = self._factor.solve(columns.ravel("F"))
-        return _deliver(solved, columns.shape, full_output)
+            solved = self._factor.solve(_columns(sides))
+        return _deliver(solved, sides.shape, full_output)
 
     def __repr__(self) -> str:
         return f"<Cholesky of order {self._order}, {self.path}>"
@@ -189,7 +261,7 @@ cho_factor = Cholesky
 
 
 def cho_solve(
-    factor: Cholesky, b: ArrayLike, overwrite_b: bool = False, check_finite: bool = True
+    factor: Cholesky, b: MatrixLike, overwrite_b: bool = False, check_finite: bool = True
 ) -> Array:
     """``factor.solve(b)``, under SciPy's name."""
     if not isinstance(factor, Cholesky):
@@ -203,23 +275,43 @@ def _flag(lower: bool | None) -> bool | None:
     return None if lower is None else bool(lower)
 
 
-def _real(values: ArrayLike, name: str) -> Array:
-    """``values`` as aligned float64 in the host's byte order, copied only if they are not so."""
+def _labels(table: object) -> list[Any] | None:
+    """The row labels of a pandas table or series."""
+    labels = getattr(getattr(table, "index", None), "tolist", None)
+    return None if labels is None else list(labels())
+
+
+def _check_labels(of_a: list[Any] | None, b: object) -> None:
+    of_b = None if of_a is None else _labels(b)
+    if of_a and of_b and of_a != of_b and set(of_a) == set(of_b):
+        raise InputError(
+            "a and b have the same labels in different orders: pass b.loc[a.index] to match them, "
+            "or b.to_numpy() to take the rows as they stand"
+        )
+
+
+def _dense(values: MatrixLike, name: str) -> NDArray[Any]:
+    """``values`` as a real array of their own type."""
     if type(values) is not np.ndarray:
         if hasattr(values, "toarray"):
-            raise TypeError(f"{name} is sparse, and this solver is dense: pass {name}.toarray()")
-        if np.ma.is_masked(values):
+            values = values.toarray()
+        elif np.ma.is_masked(values):
             raise InputError(f"{name} has masked entries")
     array = np.asarray(values)
     if array.dtype.kind not in "biufO":
         raise TypeError(f"{name} must be real, not {array.dtype}")
+    return array
+
+
+def _real(array: NDArray[Any]) -> Array:
+    """``array`` as aligned float64 in the host's byte order, copied only if it is not so."""
     if array.dtype != np.float64 or not array.flags.aligned or array.size == 0:
         return array.astype(np.float64)
     return cast(Array, array.view(np.float64))
 
 
-def _matrix(a: ArrayLike, private: bool = False) -> Array:
-    given = _real(a, "a")
+def _matrix(a: NDArray[Any], private: bool = False) -> Array:
+    given = _real(a)
     matrix = np.atleast_2d(given) if given.size == 1 else given
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise InputError(f"a must be a square matrix, not of shape {given.shape}")
@@ -231,21 +323,35 @@ def _matrix(a: ArrayLike, private: bool = False) -> Array:
     return matrix
 
 
-def _right_hand_sides(b: ArrayLike, n: int) -> Array:
-    columns = _real(b, "b")
+def _right_hand_sides(b: MatrixLike, n: int) -> Array:
+    columns = _real(_dense(b, "b"))
     shape = columns.shape or (1,)
-    if len(shape) > 2 or shape[0] != n:
-        raise InputError(f"b must have the shape ({n},) or ({n}, k), not {columns.shape}")
+    if shape[-2:][0] != n:
+        shapes = f"({n},) or ({n}, k), or be a stack (..., {n}, k)"
+        raise InputError(f"b must have the shape {shapes}, not {columns.shape}")
     if not (finite := np.isfinite(columns)).all():
         place = np.unravel_index(np.argmin(finite), columns.shape)
         index = ", ".join(map(str, place))
         raise InputError(f"b is not finite: b[{index}] is {columns[place]}")
-    return np.asarray(columns, order="F")
+    return columns
+
+
+def _columns(sides: Array) -> Array:
+    """Every right-hand side of a vector, a matrix or a stack, one after another."""
+    return np.ravel(sides.swapaxes(-1, -2) if sides.ndim > 1 else sides)
 
 
 def _choices(
-    method: str, accuracy: str, max_iterations: int | None, tolerance: float, threads: int | None
-) -> tuple[str, str, int | None, float, int | None]:
+    method: str,
+    accuracy: str,
+    max_iterations: int | None,
+    tolerance: float | None,
+    threads: int | None,
+    allow_singular: bool,
+    dtype: np.dtype[Any],
+) -> tuple[str, str, int | None, float, int | None, bool, float]:
+    epsilon, usual_tolerance = _PRECISIONS.get(dtype.char, _PRECISIONS["d"])
+    tolerance = usual_tolerance if tolerance is None else tolerance
     if method == "plain" and accuracy == "forward":
         raise InputError(
             'method="plain" forms no doubled residuals, which "forward" accuracy needs'
@@ -258,14 +364,23 @@ def _choices(
         raise InputError(f"threads must be from 1 to 65535, not {threads}")
     if not (isinstance(method, str) and isinstance(accuracy, str)):
         raise TypeError("method and accuracy must be strings")
-    return method, accuracy, max_iterations, float(tolerance), threads
+    return (
+        method,
+        accuracy,
+        max_iterations,
+        float(tolerance),
+        threads,
+        bool(allow_singular),
+        epsilon,
+    )
 
 
 def _deliver(
     solved: tuple[_native.Bytes, str, bool], shape: tuple[Any, ...], full_output: bool
 ) -> Array | tuple[Array, Record]:
     values, text, has_findings = solved
-    x = from_bytes(values, np.float64).reshape(shape, order="F")
+    x = from_bytes(values, np.float64).reshape(shape[:-2] + shape[-2:][::-1])
+    x = x.swapaxes(-1, -2) if x.ndim > 1 else x
     if not (full_output or has_findings):
         return x
     record = Record(json.loads(text))

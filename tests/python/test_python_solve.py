@@ -6,6 +6,7 @@ import warnings
 
 import corefield
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.linalg
 import scipy.sparse
@@ -161,7 +162,11 @@ def test_refusals_name_the_entry_as_python_does(order):
         (np.eye(2), ["1", "2"], {}, TypeError, "real"),
         (np.ones((2, 3)), [1, 1], {}, ValueError, "square"),
         (np.eye(2), np.ones(4), {}, ValueError, r"\(2,\) or \(2, k\)"),
-        (scipy.sparse.eye(2), [1, 1], {}, TypeError, "toarray"),
+        ([np.eye(2), -np.eye(2)], [1, 1], {}, corefield.NotPositiveDefinite, r"matrix \[1\] of"),
+        (np.ones((2, 1, 1)), np.ones((3, 1, 1)), {}, ValueError, "do not broadcast"),
+        (np.ones((2, 1, 1)), [1], {"full_output": True}, ValueError, "describes one matrix"),
+        (np.float32([[0.7, 2.1], [2.1, 6.3]]), [1, 0], {}, np.linalg.LinAlgError, "no digit"),
+        ([[0.1, 0.3], [0.3, 0.9]], [1, 0], {}, np.linalg.LinAlgError, "allow_singular=True"),
         (np.ma.masked_equal(np.eye(2), 0), [1, 1], {}, ValueError, "masked"),
         ([[1e-300]], [1e300], {}, corefield.LinAlgError, "range"),
         (np.eye(2), [1, 1], {"method": "fast"}, ValueError, '"mixed"'),
@@ -178,10 +183,57 @@ def test_errors_have_fitting_types_and_survive_pickling(a, b, options, error, wo
     assert str(pickle.loads(pickle.dumps(caught.value))) == str(caught.value)
 
 
-def test_a_singular_matrix_warns_at_the_callers_line():
+@pytest.mark.parametrize(
+    "kind", ["csr_array", "csc_matrix", "coo_array", "dia_matrix", "lil_array"]
+)
+def test_sparse_matrices_are_solved(kind):
+    a, b = system(9, 2)
+    sparse = getattr(scipy.sparse, kind)
+    expected = corefield.solve(a, b)
+    np.testing.assert_array_equal(corefield.solve(sparse(a), sparse(b)), expected)
+    np.testing.assert_array_equal(corefield.cho_factor(sparse(a)).solve(b), expected)
+
+
+@pytest.mark.parametrize(
+    "of_a, of_b",
+    [((3,), (4,)), ((3,), (4, 2)), ((3,), (3, 4, 2)), ((2, 1), (3, 4, 1)), ((), (2, 3, 4, 2))],
+)
+def test_stacks_broadcast_as_in_scipy(of_a, of_b):
+    random = np.random.default_rng(0)
+    half, b = random.uniform(size=(*of_a, 4, 4)), random.uniform(size=of_b)
+    a = half + half.mT + 8 * np.eye(4)
+    expected = scipy.linalg.solve(a, b, assume_a="pos")
+    np.testing.assert_allclose(corefield.solve(a, b), expected, rtol=0, atol=1e-15, strict=True)
+
+
+def test_symmetry_is_judged_at_the_precision_of_the_array():
+    random = np.random.default_rng(0)
+    x, w, b = (random.uniform(size=size).astype(np.float32) for size in ((500, 20), 500, 20))
+    a = (x.T * w) @ x
+    expected = np.linalg.solve(a.astype(float), b)
+    for found in (
+        corefield.solve(a, b),
+        corefield.cho_factor(a).solve(b),
+        corefield.solve(a[None], b)[0],
+    ):
+        np.testing.assert_allclose(found, expected, atol=1e-3 * abs(expected).max())
+    with pytest.raises(ValueError, match="not symmetric"):
+        corefield.solve(a.astype(float), b)
+
+
+def test_pandas_labels_in_different_orders_are_refused():
+    a = pd.DataFrame([[1, 0], [0, 10]], index=["x", "y"], columns=["x", "y"])
+    b = pd.Series({"y": 50, "x": 2})
+    for solve in (lambda b: corefield.solve(a, b)), corefield.cho_factor(a).solve:
+        with pytest.raises(ValueError, match="different orders"):
+            solve(b)
+        np.testing.assert_allclose(solve(b.loc[a.index]), [2, 5])
+
+
+def test_a_singular_matrix_that_is_allowed_warns_at_the_callers_line():
     with warnings.catch_warnings(record=True) as given:
         warnings.simplefilter("always")
-        corefield.solve(scipy.linalg.hilbert(12), np.ones(12))
+        corefield.solve([[0.1, 0.3], [0.3, 0.9]], [1, 0], allow_singular=True)
     assert [(each.category, each.filename) for each in given] == [
         (corefield.LinAlgWarning, __file__)
     ]

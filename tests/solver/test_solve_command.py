@@ -173,13 +173,69 @@ def test_the_record_names_the_path_and_repeats_on_any_thread_count():
     assert not solve("a.npy")[1]["solve"]["fell_back"]
 
 
-def test_a_fallback_says_why_and_a_hopeless_matrix_is_warned_of():
-    np.save("a.npy", scipy.linalg.hilbert(12))
-    result = run("a.npy", "--method", "mixed", "-o", "x.npy")
-    assert result.returncode == 0 and "fell back to fp64, because" in result.stdout
-    assert result.stderr.startswith("warning: no digit of the solution can be trusted")
-    _, record = solve("a.npy", "--method", "mixed")
-    assert record["solve"]["fell_back"] and record["findings"][0]["kind"] == "ill-conditioned"
+def exact_solution(a, b):
+    rows = [[*map(Fraction, row), Fraction(value)] for row, value in zip(a, b, strict=True)]
+    for k in range(len(rows)):
+        pivot = rows[k] = [value / rows[k][k] for value in rows[k]]
+        rows = [
+            row if row is pivot else [own - row[k] * other for own, other in zip(row, pivot)]
+            for row in rows
+        ]
+    return np.array([float(row[-1]) for row in rows])
+
+
+def test_a_fallback_says_why_and_doubled_precision_confirms_a_doubtful_solution():
+    a, b = scipy.linalg.hilbert(12), np.ones(12)
+    np.save("a.npy", a)
+    np.save("b.npy", b)
+    x, record = solve("a.npy", "b.npy", "--method", "mixed")
+    assert "fell back to fp64, because" in record["solve"]["reason"] and record["findings"] == []
+    np.testing.assert_allclose(x, exact_solution(a, b), rtol=1e-12)
+
+
+@pytest.mark.parametrize("machine", ["native", "q8", "myriad1"])
+def test_a_solution_with_no_trustworthy_digit_is_given_only_on_request(machine):
+    Path("a.csv").write_text("0.1,0.3\n0.3,0.9\n")
+    Path("b.csv").write_text("1\n0\n")
+    system = "a.csv", "b.csv", "--machine", machine
+    message = refusal(*system)
+    assert "no digit of the solution can be trusted" in message and "--allow-singular" in message
+    assert run(*system, "--record", "record.json").returncode == 1
+    [finding] = json.loads(Path("record.json").read_text())["findings"]
+    assert (finding["kind"], finding["severity"]) == ("ill-conditioned", "error")
+    x, record = solve(*system, "--allow-singular")
+    assert abs(x).max() > 1e15 and record["findings"][0]["severity"] == "warning"
+
+
+def test_singularity_is_judged_at_the_precision_of_the_file():
+    np.save("a.npy", np.float32([[0.7, 2.1], [2.1, 6.3]]))
+    assert "--allow-singular" in refusal("a.npy")
+    # The same values in float64 are taken as exact.
+    np.save("a.npy", np.load("a.npy").astype(float))
+    np.testing.assert_allclose(solve("a.npy")[0], 1, rtol=1e-6)
+
+
+def test_symmetry_is_judged_at_the_precision_of_the_file():
+    random = np.random.default_rng(0)
+    x, w, b = (random.uniform(size=size).astype(np.float32) for size in ((500, 20), 500, 20))
+    a = (x.T * w) @ x
+    assert not np.array_equal(a, a.T)
+    np.save("b.npy", b)
+    np.save("a.npy", a)
+    np.savez("a.npz", a)
+    scipy.io.savemat("a.mat", {"A": a})
+    scipy.io.mmwrite("a.mtx", a)
+    for name, digits in [("all.txt", "%.18e"), ("nine.txt", "%.9g"), ("six.txt", "%g")]:
+        np.savetxt(name, a, digits)
+    expected = np.linalg.solve(a.astype(float), b)
+    for name in ["a.npy", "a.npz", "a.mat", "a.mtx", "all.txt", "nine.txt", "six.txt"]:
+        np.testing.assert_allclose(
+            solve(name, "b.npy")[0], expected, atol=1e-3 * abs(expected).max()
+        )
+    assert "not symmetric" in refusal("a.npy", "--symmetry-tolerance", 1e-12)
+    np.save("a.npy", a * (1 + 1e-9 * random.uniform(size=a.shape)))
+    np.savetxt("a.txt", np.load("a.npy"))
+    assert "not symmetric" in refusal("a.npy") and "not symmetric" in refusal("a.txt")
 
 
 def test_plain_refinement_that_misses_the_limit_is_a_failure():
@@ -248,8 +304,8 @@ def test_outputs_and_options_that_cannot_work_are_refused_first():
         (["missing.csv"], "cannot read missing.csv"),
         (["missing.csv", "-o", "x.xlsx"], "the name must end in"),
         (["missing.csv", "-o", "nowhere/x.csv"], "cannot write nowhere/x.csv"),
-        (["a.csv", "-o", "./a.csv"], "would replace another file"),
-        (["a.csv", "-o", "x.csv", "--record", "x.csv"], "would replace another file"),
+        (["a.csv", "-o", "./a.csv"], "-o would replace this input"),
+        (["a.csv", "-o", "x.csv", "--record", "x.csv"], "would write the same file"),
         (["a.csv", "--max-cycles", 5], "--max-cycles needs a simulated chip"),
         (["a.csv", "--method", "plain", "--accuracy", "forward"], "--accuracy forward"),
     ]:

@@ -51,6 +51,11 @@ impl Fault {
         Self { line: Some(line), ..self }
     }
 
+    /// The same fault, with `more` at the end of its message.
+    pub fn with(self, more: &str) -> Self {
+        Self { cause: self.cause + more, ..self }
+    }
+
     pub fn in_file(self, path: &Path) -> ReadError {
         ReadError { path: path.to_owned(), fault: self }
     }
@@ -58,7 +63,7 @@ impl Fault {
 
 impl From<io::Error> for Fault {
     fn from(error: io::Error) -> Self {
-        // Reads never ask for an exact length, so only gzip raises these kinds.
+        // Reads never ask for an exact length, so only decompression raises these kinds.
         Self::new(match error.kind() {
             io::ErrorKind::UnexpectedEof => "the gzip data is cut short".to_owned(),
             io::ErrorKind::InvalidInput => format!("the gzip data is damaged: {error}"),

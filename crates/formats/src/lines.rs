@@ -1,18 +1,13 @@
 //! The lines of a text file, one at a time, however the file was saved.
 
-use std::io::{BufRead, Cursor, Read};
+use std::io::{BufRead, BufReader};
 
-use corefield_fabric::decode_text;
+use encoding_rs_io::DecodeReaderBytesBuilder;
 
-use crate::{
-    error::Fault,
-    source::{self, Source},
-};
+use crate::{error::Fault, source::Source};
 
 /// Room for a row of ten million numbers.
 const MAX_LINE_BYTES: usize = 1 << 28;
-/// UTF-16 is decoded whole.
-const MAX_UTF16_BYTES: usize = 1 << 30;
 
 /// Reads UTF-8, or UTF-16 with a byte-order mark, with LF, CRLF or CR line ends.
 pub(crate) struct Lines<'a> {
@@ -24,17 +19,10 @@ pub(crate) struct Lines<'a> {
 }
 
 impl<'a> Lines<'a> {
-    pub fn new(source: Source<'a>) -> Result<Self, Fault> {
-        let (start, mut source) = source::peek(source, 2)?;
-        if let [0xFF, 0xFE] | [0xFE, 0xFF] = start[..] {
-            let mut bytes = Vec::new();
-            if source.take(MAX_UTF16_BYTES as u64).read_to_end(&mut bytes)? == MAX_UTF16_BYTES {
-                return Err(Fault::new("UTF-16 text is limited to 1 GiB; save it as UTF-8"));
-            }
-            source = Box::new(Cursor::new(decode_text(&bytes)));
-        }
-        let text = String::new();
-        Ok(Self { source, text, number: 0, after_carriage_return: false, repeat: false })
+    pub fn new(source: Source<'a>) -> Self {
+        let decoded = DecodeReaderBytesBuilder::new().build(source);
+        let (source, text) = (Box::new(BufReader::with_capacity(1 << 16, decoded)), String::new());
+        Self { source, text, number: 0, after_carriage_return: false, repeat: false }
     }
 
     /// The number and the text of the next line that is not blank.

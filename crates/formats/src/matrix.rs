@@ -52,6 +52,14 @@ impl Matrix {
         self.values.iter().skip(row).step_by(self.rows).copied()
     }
 
+    /// Makes row `order[i]` row `i`. In a matrix of one row, the same for the columns.
+    pub(crate) fn reorder(&mut self, order: &[usize]) {
+        for column in self.values.chunks_mut(order.len()) {
+            let reordered: Vec<f64> = order.iter().map(|&from| column[from]).collect();
+            column.copy_from_slice(&reordered);
+        }
+    }
+
     pub(crate) fn from_columns(rows: usize, columns: usize, values: Vec<f64>) -> Self {
         Self { rows, columns, values, is_vector: false }
     }

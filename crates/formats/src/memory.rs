@@ -1,6 +1,6 @@
 //! Refusing a matrix that memory cannot hold, before the kernel ends the process for it.
 
-use std::fs;
+use std::{fs, io::Read};
 
 use crate::error::Fault;
 
@@ -50,6 +50,15 @@ pub(crate) fn room_for(rows: usize, columns: usize) -> Result<Vec<f64>, Fault> {
 pub(crate) fn zeros(rows: usize, columns: usize) -> Result<Vec<f64>, Fault> {
     drop(room_for(rows, columns)?);
     Ok(vec![0.0; rows * columns])
+}
+
+/// All of a file whose reader must move about in it. It may take half of the free memory.
+pub(crate) fn read_whole(source: &mut dyn Read) -> Result<Vec<u8>, Fault> {
+    let (mut bytes, most) = (Vec::new(), available_memory().map_or(u64::MAX, |room| room / 2));
+    if source.take(most).read_to_end(&mut bytes)? as u64 == most {
+        return Err(Fault::new("the file is too large for memory"));
+    }
+    Ok(bytes)
 }
 
 /// Makes room for `more` values in a matrix whose size is not known in advance.

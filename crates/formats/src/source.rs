@@ -1,7 +1,6 @@
 //! Opening a file, through gzip where it is compressed.
 
 use std::{
-    fs::File,
     io::{self, BufRead, BufReader, Cursor, Read},
     path::Path,
 };
@@ -14,7 +13,7 @@ const BUFFER_BYTES: usize = 1 << 16;
 pub(crate) type Source<'a> = Box<dyn BufRead + 'a>;
 
 pub(crate) fn open(path: &Path) -> io::Result<Source<'static>> {
-    unpack(File::open(path)?)
+    unpack(corefield_fabric::open_input(path)?)
 }
 
 /// Recognises gzip by its first bytes, whatever the file is called.

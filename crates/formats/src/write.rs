@@ -8,7 +8,7 @@ use std::{
 use corefield_fabric::{OutputError, write_file};
 use flate2::{Compression, write::GzEncoder};
 
-use crate::{Matrix, csv, market, npy};
+use crate::{Labels, Matrix, csv, market, npy};
 
 /// A file format for matrices.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -41,28 +41,28 @@ impl Format {
         }
     }
 
-    /// Writes `matrix` in this format, with every digit.
-    pub fn write(self, out: &mut dyn Write, matrix: &Matrix) -> io::Result<()> {
+    /// Writes `matrix` in this format, with every digit. Only tables hold the `labels`.
+    pub fn write(self, out: &mut dyn Write, matrix: &Matrix, labels: &Labels) -> io::Result<()> {
         match self {
             Self::MatrixMarket => market::write(out, matrix),
             Self::Npy => npy::matrix::write(out, matrix),
-            Self::Csv => csv::write(out, matrix, ','),
-            Self::Tsv => csv::write(out, matrix, '\t'),
+            Self::Csv => csv::write(out, matrix, labels, b','),
+            Self::Tsv => csv::write(out, matrix, labels, b'\t'),
         }
     }
 }
 
 /// Writes `matrix`, wholly or not at all, in the format that the extension names. A further `.gz`
 /// compresses it.
-pub fn write_matrix(path: &Path, matrix: &Matrix) -> Result<(), OutputError> {
+pub fn write_matrix(path: &Path, matrix: &Matrix, labels: &Labels) -> Result<(), OutputError> {
     write_file(path, |out| {
         let format =
             Format::from_path(path).ok_or_else(|| io::Error::other(Format::NAMING_RULE))?;
         if !path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("gz")) {
-            return format.write(out, matrix);
+            return format.write(out, matrix, labels);
         }
         let mut packer = BufWriter::new(GzEncoder::new(out, Compression::default()));
-        format.write(&mut packer, matrix)?;
+        format.write(&mut packer, matrix, labels)?;
         packer.into_inner().map_err(io::IntoInnerError::into_error)?.finish().map(drop)
     })
 }

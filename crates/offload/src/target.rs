@@ -158,6 +158,9 @@ impl Target {
                 .findings
                 .push(Finding::new("interrupted", "interrupted while the host was at work"));
         }
+        if let Err(error @ Error::Singular { .. }) = &outcome {
+            record.findings.push(Finding::new("ill-conditioned", error));
+        }
         outcome.inspect(|solution| record_solution(record, a.order(), solution))
     }
 }

@@ -70,6 +70,10 @@ impl Matrix {
                 entry(column, row)
             )),
             Error::NotPositiveDefinite { .. } => Failure::new("NotPositiveDefinite", error),
+            Error::Singular { .. } => Failure::new(
+                "LinAlgError",
+                format!("{error}; to have it all the same, pass allow_singular=True"),
+            ),
             Error::BrokeDown { .. } | Error::NotConverged { .. } | Error::OutOfRange { .. } => {
                 Failure::new("LinAlgError", error)
             }
@@ -80,9 +84,10 @@ impl Matrix {
     }
 }
 
-/// Method, accuracy, most iterations, symmetry tolerance and threads.
+/// Method, accuracy, most iterations, symmetry tolerance, threads, whether a singular matrix is
+/// allowed, and the machine epsilon of the matrix's own type.
 #[derive(FromPyObject)]
-pub struct Choices(String, String, Option<u16>, f64, Option<NonZeroUsize>);
+pub struct Choices(String, String, Option<u16>, f64, Option<NonZeroUsize>, bool, f64);
 
 impl Choices {
     fn options(&self) -> Outcome<Options> {
@@ -98,6 +103,7 @@ impl Choices {
             choose(&self.1, &[("backward", Accuracy::Backward), ("forward", Accuracy::Forward)])?;
         options.max_iterations = self.2.map(usize::from);
         (options.symmetry_tolerance, options.threads) = (self.3, self.4);
+        (options.allow_singular, options.entry_epsilon) = (self.5, self.6);
         options.interrupted = Some(interrupt::requested);
         Ok(options)
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use crate::{BackendError, Kernel};
+use crate::{BackendError, Kernel, Warning};
 
 /// Why there is no solution. Fields count rows, columns and pivots from 0; messages, from 1.
 #[derive(Debug, thiserror::Error)]
@@ -60,6 +60,14 @@ pub enum Error {
     NotPositiveDefinite {
         /// The first such pivot.
         pivot: usize,
+    },
+    /// The matrix cannot be told from a singular one, at the precision of its entries or by
+    /// residuals in doubled precision. [`Options::allow_singular`](crate::Options::allow_singular)
+    /// returns the solution all the same.
+    #[error("{}", Warning::NoTrustworthyDigit { condition: *condition })]
+    Singular {
+        /// The estimated condition number after scaling.
+        condition: f64,
     },
     /// The low-precision factorisation failed, and [`Method::Plain`](crate::Method::Plain) allows
     /// no fallback. The matrix may still be positive definite.

@@ -15,9 +15,15 @@ pub struct Options {
     /// The most corrections made with the low-precision factor. By default: 30 for
     /// [`Method::Plain`], and otherwise as many as cost one fp64 factorisation.
     pub max_iterations: Option<usize>,
-    /// Whether to estimate the condition number. Without the estimate there is no warning for a
-    /// singular matrix. [`Method::Plain`] never makes one.
+    /// Whether to estimate the condition number. Without the estimate a singular matrix
+    /// may go unnoticed. [`Method::Plain`] never makes one.
     pub estimate_condition: bool,
+    /// Whether a solution with no trustworthy digit is returned, with a warning, in place of
+    /// [`Error::Singular`](crate::Error::Singular).
+    pub allow_singular: bool,
+    /// The machine epsilon of the type that the matrix came from, such as that of fp32. It decides
+    /// whether the matrix can be told from a singular one.
+    pub entry_epsilon: f64,
     /// How far a(i,j) and a(j,i) may differ, as a fraction of √(a(i,i) · a(j,j)) rounded to a
     /// nearby power of two.
     pub symmetry_tolerance: f64,
@@ -40,6 +46,8 @@ impl Default for Options {
             accuracy: Accuracy::Backward,
             max_iterations: None,
             estimate_condition: true,
+            allow_singular: false,
+            entry_epsilon: f64::EPSILON,
             symmetry_tolerance: 1e-12,
             threads: None,
             kernel: None,

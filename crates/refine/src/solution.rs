@@ -158,7 +158,8 @@ impl fmt::Display for Fallback {
 #[derive(Clone, Copy, Debug, PartialEq)]
 #[non_exhaustive]
 pub enum Warning {
-    /// The matrix is singular to working precision.
+    /// The matrix is singular to the precision of its entries, and
+    /// [`Options::allow_singular`](crate::Options::allow_singular) was set.
     NoTrustworthyDigit {
         /// The estimated condition number after scaling.
         condition: f64,
@@ -188,8 +189,8 @@ impl fmt::Display for Warning {
         match self {
             Self::NoTrustworthyDigit { condition } => write!(
                 out,
-                "no digit of the solution can be trusted: the matrix is singular to working \
-                 precision (condition number about {condition:.0e} after scaling)"
+                "no digit of the solution can be trusted: the matrix is singular to the \
+                 precision of its entries (condition number about {condition:.0e} after scaling)"
             ),
             Self::ForwardErrorStalled { change } => write!(
                 out,

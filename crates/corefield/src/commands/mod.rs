@@ -15,6 +15,8 @@ mod host;
 #[cfg(feature = "network")]
 mod infer;
 mod machines;
+#[cfg(feature = "solver")]
+mod matrix_files;
 mod report;
 #[cfg(feature = "epiphany")]
 mod run;

@@ -9,11 +9,13 @@ use std::{
 };
 
 use anyhow::{Context, anyhow, bail, ensure};
-use corefield_fabric::{Record, RunOptions, write_file};
-use corefield_formats::{ReadOptions, Reading, Shape, read_matrix};
+use corefield_fabric::{FileKind, Record, RunOptions, claim_output, write_file};
+use corefield_formats::{ReadOptions, Reading, read_matrix};
 use corefield_offload::study::{self, NamedMatrix, Settings};
 use indicatif::{ProgressBar, ProgressFinish};
 use serde_json::json;
+
+use super::matrix_files::MatrixFileArguments;
 
 const PROGRESS_STEPS: u64 = 1000;
 
@@ -31,7 +33,7 @@ enum Study {
 
 #[derive(clap::Args)]
 struct Refinement {
-    /// Real-life matrices to solve beside the built-in one: Matrix Market, .npy or CSV
+    /// Real-life matrices to solve beside the built-in one: Matrix Market, .npy, .npz, .mat or CSV
     #[arg(value_name = "MATRIX")]
     matrices: Vec<PathBuf>,
     /// The folder for index.html and the CSV files
@@ -44,6 +46,8 @@ struct Refinement {
     #[arg(long, value_name = "N", default_value_t = Settings::default().seed)]
     seed: u64,
     #[command(flatten)]
+    files: MatrixFileArguments,
+    #[command(flatten)]
     run: RunOptions,
 }
 
@@ -51,7 +55,7 @@ pub fn run(
     Arguments { study: Study::Refinement(arguments) }: Arguments,
 ) -> anyhow::Result<ExitCode> {
     let started = Instant::now();
-    let Refinement { matrices, output, systems, seed, run } = arguments;
+    let Refinement { matrices, output, systems, seed, files, run } = arguments;
     if let Some(option) =
         corefield_offload::watching_option(&run).or(run.report.as_ref().map(|_| "--report"))
     {
@@ -59,11 +63,17 @@ pub fn run(
             "{option} looks at one run, and a study makes thousands; use it with `corefield solve`"
         );
     }
+    claim_output(&output.join("index.html"), "the study", FileKind::Page)?;
+    for table in study::TABLES {
+        claim_output(&output.join(format!("{table}.csv")), "the study", FileKind::Numbers)?;
+    }
     let machine = run.load_machine("myriad1")?;
     let mut settings = Settings::default();
     (settings.systems, settings.seed) = (systems, seed);
     (settings.threads, settings.max_cycles) = (run.thread_count(), run.max_cycles);
-    settings.matrices = matrices.iter().map(|path| read(path)).collect::<Result<_, _>>()?;
+    let options = files.options();
+    settings.matrices =
+        matrices.iter().map(|path| read(path, &options)).collect::<Result<_, _>>()?;
     let is_new = !output.exists();
     fs::create_dir_all(&output)
         .with_context(|| format!("cannot make the folder {}", output.display()))?;
@@ -93,15 +103,22 @@ pub fn run(
     }
 }
 
-fn read(path: &Path) -> anyhow::Result<NamedMatrix> {
-    let mut options = ReadOptions::default();
-    options.shape = Shape::Square;
-    let Reading { matrix, notes, .. } = read_matrix(path, &options)?;
+fn read(path: &Path, options: &ReadOptions) -> anyhow::Result<NamedMatrix> {
+    let Reading { matrix, notes, precision, .. } = read_matrix(path, options)?;
     for note in notes {
         // There is nowhere left to report a failure of standard error.
         drop(writeln!(io::stderr(), "note: {}: {note}", path.display()));
     }
     let (name, rows, columns) = (path.display().to_string(), matrix.rows(), matrix.columns());
     ensure!(rows == columns, "{name}: the matrix is {rows} x {columns}, and must be square");
-    Ok(NamedMatrix::new(name, rows, matrix.into_values()))
+    let mut values = matrix.into_values();
+    // The study takes fp64's tolerance, so rounding at the file's own precision is evened out.
+    for (row, column) in (0..rows).flat_map(|row| (0..row).map(move |column| (row, column))) {
+        let (lower, upper) = (column * rows + row, row * rows + column);
+        let scale = values[row * rows + row].sqrt() * values[column * rows + column].sqrt();
+        if (values[lower] - values[upper]).abs() <= precision.symmetry_tolerance * scale {
+            values[upper] = values[lower];
+        }
+    }
+    Ok(NamedMatrix::new(name, rows, values))
 }

@@ -2,7 +2,7 @@
 
 use std::io::{self, Write};
 
-use crate::error::Fault;
+use crate::{Precision, error::Fault, precision};
 
 /// The elements of an array, in the file's own type.
 #[derive(Clone, Debug, PartialEq)]
@@ -90,6 +90,14 @@ impl Data {
         match self {
             Self::F16(bits) => bits.iter().map(|&bits| half_to_f64(bits)).collect(),
             _ => with_values!(self, values => values.iter().map(|value| value.to_f64()).collect()),
+        }
+    }
+
+    pub(crate) fn precision(&self) -> Precision {
+        match self {
+            Self::F16(_) => precision::HALF,
+            Self::F32(_) => precision::SINGLE,
+            _ => precision::DOUBLE,
         }
     }
 

@@ -3,10 +3,10 @@
 use std::io::{self, Read, Write};
 
 use super::{Data, Header, data::write_values, header, read_chunks};
-use crate::{Matrix, error::Fault, memory};
+use crate::{Matrix, Reading, error::Fault, memory};
 
 /// Converts a piece at a time, so that the file's own type is never held whole.
-pub(crate) fn read(source: &mut dyn Read) -> Result<Matrix, Fault> {
+pub(crate) fn read(source: &mut dyn Read) -> Result<Reading, Fault> {
     let header = Header::read(source)?;
     let (rows, columns) = match header.shape[..] {
         [rows] => (rows, 1),
@@ -29,13 +29,14 @@ pub(crate) fn read(source: &mut dyn Read) -> Result<Matrix, Fault> {
         }
         Ok(())
     })?;
-    if header.shape.len() == 1 {
-        Ok(Matrix::vector(values))
+    let matrix = if header.shape.len() == 1 {
+        Matrix::vector(values)
     } else if header.fortran_order {
-        Ok(Matrix::from_columns(rows, columns, values))
+        Matrix::from_columns(rows, columns, values)
     } else {
-        Matrix::from_rows(rows, columns, values)
-    }
+        Matrix::from_rows(rows, columns, values)?
+    };
+    Ok(Reading::new(matrix, header.empty.precision()))
 }
 
 pub(crate) fn write(out: &mut dyn Write, matrix: &Matrix) -> io::Result<()> {

@@ -26,8 +26,8 @@ use std::{
 use corefield_fabric::{OutputError, write_file};
 
 pub use data::Data;
-use header::Header;
 pub(crate) use header::MAGIC;
+use header::{AnyHeader, Header};
 
 use crate::{ReadError, error::Fault, source};
 
@@ -65,16 +65,33 @@ impl Array {
 ///
 /// Memory grows with the data really present, so a header that lies about its shape costs nothing.
 pub fn read(path: &Path) -> Result<Array, ReadError> {
-    let read_array = || {
-        let mut source = source::open(path)?;
-        let header = Header::read(&mut source)?;
-        let mut data = read_data(&mut source, &header)?;
-        if header.fortran_order {
-            data.reverse_axes(&header.shape);
-        }
-        Ok(Array { shape: header.shape, data })
-    };
-    read_array().map_err(|fault: Fault| fault.in_file(path))
+    let source = source::open(path).map_err(Fault::from);
+    source.and_then(|mut source| read_array(&mut source)).map_err(|fault| fault.in_file(path))
+}
+
+pub(crate) fn read_array(source: &mut dyn Read) -> Result<Array, Fault> {
+    let header = Header::read(source)?;
+    let mut data = read_data(source, &header)?;
+    if header.fortran_order {
+        data.reverse_axes(&header.shape);
+    }
+    Ok(Array { shape: header.shape, data })
+}
+
+/// The shape of an array, if its elements are numbers of any kind.
+pub(crate) fn numeric_shape(source: &mut dyn Read) -> Result<Option<Vec<usize>>, Fault> {
+    use npyz::TypeChar::{Bool, Complex, Float, Int, Uint};
+    let AnyHeader { shape, element, .. } = AnyHeader::read(source)?;
+    let kind = element.map(|element| element.type_char());
+    Ok(matches!(kind, Some(Bool | Int | Uint | Float | Complex)).then_some(shape))
+}
+
+/// The one short ASCII string in an array of bytes or of Unicode.
+pub(crate) fn read_word(source: &mut dyn Read) -> Result<String, Fault> {
+    AnyHeader::read(source)?;
+    let mut bytes = Vec::new();
+    source.take(64).read_to_end(&mut bytes)?;
+    Ok(bytes.into_iter().filter(|&byte| byte != 0).map(char::from).collect())
 }
 
 /// Writes a `.npy` file, wholly or not at all.

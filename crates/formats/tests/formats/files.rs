@@ -2,7 +2,7 @@
 
 use std::{fs, io::Write};
 
-use corefield_formats::{Format, Matrix, ReadOptions, Shape, read_matrix, write_matrix};
+use corefield_formats::{Format, Labels, Matrix, ReadOptions, Shape, read_matrix, write_matrix};
 use flate2::{Compression, write::GzEncoder};
 
 use crate::{matrix, read_as, saved};
@@ -26,7 +26,7 @@ fn every_format_reads_back_bit_for_bit() {
         let written = Matrix::new(rows, columns, values).unwrap();
         for name in ["x.mtx", "x.npy", "x.csv", "x.tsv", "X.CSV.GZ", "x.mtx.gz", "x.npy.gz"] {
             let path = folder.path().join(name);
-            write_matrix(&path, &written).unwrap();
+            write_matrix(&path, &written, &Labels::default()).unwrap();
             let is_packed = fs::read(&path).unwrap().starts_with(&[0x1F, 0x8B]);
             assert_eq!(is_packed, name.len() > 5);
             let reading = read_matrix(&path, &ReadOptions::default()).unwrap();
@@ -46,7 +46,7 @@ fn every_format_reads_back_bit_for_bit() {
 fn a_failed_write_leaves_the_old_file() {
     for (name, values) in [("x.xlsx", vec![1.0]), ("x.csv", vec![])] {
         let (_folder, path) = saved(name, "old");
-        assert!(write_matrix(&path, &Matrix::vector(values)).is_err());
+        assert!(write_matrix(&path, &Matrix::vector(values), &Labels::default()).is_err());
         assert_eq!(fs::read_to_string(&path).unwrap(), "old");
     }
 }
@@ -81,7 +81,8 @@ fn other_formats_and_damaged_gzip_are_refused_by_name() {
         (&gzip(&tar), "tar archive"),
         (b"PK\x03\x04", ".npz"),
         (b"BZh91AY&SY", "not with gzip"),
-        (b"MATLAB 5.0 MAT-file", "MATLAB"),
+        (b"MATLAB 5.0 MAT-file", "MATLAB file is cut short"),
+        (b"MATLAB 7.3 MAT-file", "the option -v7"),
         (&1.5_f64.to_le_bytes(), "binary data"),
     ] {
         let message = read_as("a.dat", bytes, Shape::Any).unwrap_err();
@@ -98,8 +99,11 @@ fn damaged_files_give_a_matrix_or_a_message_and_never_a_panic() {
         b"sep=;\n;0;1\n0;\"4,5\";1\n1;1;3\n".to_vec(),
         b"0,1\n4,1\n1,3\n".to_vec(),
         Vec::new(),
+        b"row,col,value\n1,1,4\n2,2,3\n".to_vec(),
+        b"\"a\" \"b\"\n\"b\" 1,200 1\n\"a\" 1 3\n".to_vec(),
+        b"# name: A\n# type: sparse matrix\n# nnz: 1\n# rows: 2\n# columns: 2\n1 1 4\n".to_vec(),
     ];
-    Format::Npy.write(&mut samples[4], &matrix(&[[4., 1.], [1., 3.]])).unwrap();
+    Format::Npy.write(&mut samples[4], &matrix(&[[4., 1.], [1., 3.]]), &Labels::default()).unwrap();
     for _ in 0..30_000 {
         let mut bytes = samples[random.usize(..samples.len())].clone();
         for _ in 0..random.usize(1..4) {

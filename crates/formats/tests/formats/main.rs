@@ -2,8 +2,10 @@
 
 mod csv;
 mod files;
+mod labels;
 mod market;
 mod npy;
+mod octave;
 
 use std::path::{Path, PathBuf};
 
@@ -19,8 +21,18 @@ fn saved(name: &str, contents: impl AsRef<[u8]>) -> (TempDir, PathBuf) {
 }
 
 fn read_as(name: &str, contents: impl AsRef<[u8]>, shape: Shape) -> Result<Reading, String> {
+    read_with(name, contents, shape, |_| ())
+}
+
+fn read_with(
+    name: &str,
+    contents: impl AsRef<[u8]>,
+    shape: Shape,
+    adjust: impl FnOnce(&mut ReadOptions),
+) -> Result<Reading, String> {
     let mut options = ReadOptions::default();
     options.shape = shape;
+    adjust(&mut options);
     read_matrix_from(&mut contents.as_ref(), Path::new(name), &options).map_err(|e| e.to_string())
 }
 

@@ -83,9 +83,10 @@ fn bad_files_are_refused_by_name() {
         (simple("'<f8'", "(1,)", &[0; 9]), "more data"),
         (simple("'<f8'", "(1000000, 1000000)", &[]), "cut short"),
         (simple("'<f8'", "(4294967296, 4294967296)", &[]), "too large"),
-        (simple("'<f8'", "(-1,)", &[]), "axis length"),
+        (simple("'<f8'", "(-1,)", &[]), "cannot be negative"),
+        (simple(&"[".repeat(9999), "()", &[]), "structured"),
         (file(4, "{}", &[]), "version is 4.0"),
-        (file(1, "{'descr': '<f8'}", &[]), "lacks the key 'fortran_order'"),
+        (file(1, "{'descr': '<f8'}", &[]), "missing key 'fortran_order'"),
         (b"PK\x03\x04rest".to_vec(), ".npz"),
         (b"1,2\n3,4\n".to_vec(), "not a .npy file"),
         (Vec::new(), "empty"),
@@ -106,17 +107,17 @@ fn no_prefix_of_a_file_is_accepted() {
 fn a_matrix_honours_its_order_and_must_have_one_or_two_axes() {
     let read = |bytes| read_as("a.npy", bytes, Shape::Any).map(|reading| reading.matrix);
     let (stored, fortran) =
-        ([1, 2, 3, 4, 5, 6], "{'descr':'u1','fortran_order':True,'shape':(3,2)}");
+        ([1, 2, 3, 4, 5, 6], "{'descr':'|u1','fortran_order':True,'shape':(3,2)}");
     assert_eq!(read(file(1, fortran, &stored)), Ok(matrix(&[[1., 4.], [2., 5.], [3., 6.]])));
     assert_eq!(
-        read(simple("'u1'", "(3, 2,)", &stored)),
+        read(simple("'|u1'", "(3, 2,)", &stored)),
         Ok(matrix(&[[1., 2.], [3., 4.], [5., 6.]]))
     );
-    assert_eq!(read(simple("'u1'", "(2, 1)", &stored[..2])), Ok(matrix(&[[1.], [2.]])));
-    assert_eq!(read(simple("'u1'", "(2,)", &stored[..2])), Ok(Matrix::vector(vec![1., 2.])));
+    assert_eq!(read(simple("'|u1'", "(2, 1)", &stored[..2])), Ok(matrix(&[[1.], [2.]])));
+    assert_eq!(read(simple("'|u1'", "(2,)", &stored[..2])), Ok(Matrix::vector(vec![1., 2.])));
     for (shape, cause) in
         [("()", "0-D"), ("(1, 2, 3)", "3-D"), ("(3000000, 3000000)", "too large for memory")]
     {
-        assert!(read(simple("'u1'", shape, &stored)).unwrap_err().contains(cause));
+        assert!(read(simple("'|u1'", shape, &stored)).unwrap_err().contains(cause));
     }
 }

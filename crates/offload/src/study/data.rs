@@ -31,6 +31,19 @@ const TRIAL_COLUMNS: [&str; 19] = [
     "derived_joules",
 ];
 
+/// The name of each table, and of its CSV file.
+pub const TABLES: [&str; 9] = [
+    "findings",
+    "probability",
+    "systems",
+    "timing",
+    "splits",
+    "leon-speed",
+    "real-life",
+    "real-life-errors",
+    "published",
+];
+
 /// Each table with the name of its file.
 pub(super) fn tables(measured: &Measurements, findings: &[Finding]) -> Vec<(&'static str, Table)> {
     let solves = |first: &[&'static str], rows: Vec<(Vec<String>, &Trial)>| {
@@ -50,17 +63,18 @@ pub(super) fn tables(measured: &Measurements, findings: &[Finding]) -> Vec<(&'st
     let speeds = measured.leon_speeds.iter().map(|(cycles, trial)| (row![cycles], trial));
     let plain =
         |trials: &[Trial]| solves(&[], trials.iter().map(|trial| (Vec::new(), trial)).collect());
-    vec![
-        ("findings", findings_table(findings)),
-        ("probability", probability(measured)),
-        ("systems", solves(&["generator", "system"], random.collect())),
-        ("timing", plain(&measured.typical)),
-        ("splits", plain(&measured.splits)),
-        ("leon-speed", solves(&["multiply_add_cycles"], speeds.collect())),
-        ("real-life", solves(&["matrix"], real.collect())),
-        ("real-life-errors", errors(measured)),
-        ("published", published(measured)),
-    ]
+    let tables: [Table; TABLES.len()] = [
+        findings_table(findings),
+        probability(measured),
+        solves(&["generator", "system"], random.collect()),
+        plain(&measured.typical),
+        plain(&measured.splits),
+        solves(&["multiply_add_cycles"], speeds.collect()),
+        solves(&["matrix"], real.collect()),
+        errors(measured),
+        published(measured),
+    ];
+    TABLES.into_iter().zip(tables).collect()
 }
 
 pub(super) fn split_name(trial: &Trial) -> String {

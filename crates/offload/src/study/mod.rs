@@ -15,6 +15,7 @@ mod table;
 use std::fmt::Write;
 
 use corefield_fabric::{BoxedError, Machine};
+pub use data::TABLES;
 pub use findings::{Finding, Verdict};
 
 /// Random systems have every width from 1 to this.

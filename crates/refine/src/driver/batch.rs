@@ -25,6 +25,8 @@ pub struct Batch {
     pub history: Vec<Step>,
     /// The relative size at which corrections in doubled precision stopped shrinking, if they did.
     pub stalled: Option<f64>,
+    /// False if the solutions may have no correct digit.
+    pub is_trusted: bool,
 }
 
 pub struct Column {
@@ -58,6 +60,7 @@ impl Batch {
             columns,
             history: Vec::new(),
             stalled: None,
+            is_trusted: true,
         }
     }
 

@@ -26,6 +26,8 @@ pub struct Estimator {
     probes: Vec<Probe>,
     solves_left: usize,
     trust: Trust,
+    /// Whether the matrix stands clear of a singular one, once that had to be asked.
+    pub is_clearly_definite: Option<bool>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -58,7 +60,7 @@ impl Estimator {
         if a.spread != 1.0 {
             probes.push(probe(Some(Arc::clone(&a.solution_weights))));
         }
-        Self { probes, solves_left: SOLVES, trust: Trust::default() }
+        Self { probes, solves_left: SOLVES, ..Self::default() }
     }
 
     pub fn distrust_factor(&mut self) {
@@ -182,7 +184,7 @@ fn growth_of_true_inverse(machine: &mut Machine, budget: usize) -> Result<f64, S
 }
 
 /// A fixed pseudo-random value in [-1, 1) for each index (the SplitMix64 finaliser).
-fn scatter(index: usize) -> f64 {
+pub fn scatter(index: usize) -> f64 {
     let mut bits = (index as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);

@@ -5,6 +5,7 @@
 
 use super::{
     Stop, batch::Batch, condition::Estimator, conjugate::Search, errors::Gauge, machine::Machine,
+    singular,
 };
 use crate::{
     Error, Fallback, ROUNDOFF, StepKind, backward_error_limit,
@@ -20,6 +21,10 @@ const FP64_ROWWISE_STEPS: usize = 3;
 const FP64_STEPS: usize = 30;
 /// Enough to gain all of fp64's digits at the slowest rate accepted, which is one bit a step.
 const FORWARD_STEPS: usize = 60;
+/// Where the condition number allows this forward error, a small residual vouches for no digit.
+const DOUBTFUL_FORWARD_ERROR: f64 = 0.05;
+/// Corrections in doubled precision confirm a solution once they change it by no more than this.
+const CONFIRMING_CHANGE: f64 = 1e-8;
 
 /// One attempt at a batch, with one factor.
 pub struct Refinement<'a> {
@@ -29,6 +34,8 @@ pub struct Refinement<'a> {
     pub batch: &'a mut Batch,
     /// The most corrections that a low-precision factor may make.
     pub budget: usize,
+    /// See [`Options::entry_epsilon`](crate::Options::entry_epsilon).
+    pub entry_epsilon: f64,
 }
 
 /// How residuals are formed, and so how far they can be believed.
@@ -69,10 +76,33 @@ impl Refinement<'_> {
         if low_precision {
             self.estimator.verify(&mut self.machine, self.gauge, self.budget)?;
         }
-        if forward_accuracy && !self.batch.columns.is_empty() {
+        let condition = self.estimator.condition(self.gauge).map_or(0.0, |it| it.scaled);
+        let needs_confirming = condition * ROUNDOFF >= DOUBTFUL_FORWARD_ERROR;
+        if needs_confirming && low_precision {
+            return Err(Fallback::NearlySingular.into());
+        }
+        let is_definite = self.is_clearly_definite(condition, needs_confirming)?;
+        let needs_doubled = forward_accuracy || (needs_confirming && is_definite);
+        if needs_doubled && !self.batch.columns.is_empty() {
             self.reduce_forward_error(low_precision)?;
         }
+        let is_confirmed = self.batch.stalled.is_none_or(|change| change <= CONFIRMING_CHANGE);
+        self.batch.is_trusted = is_definite && (is_confirmed || !needs_confirming);
+        self.batch.stalled = self.batch.stalled.filter(|_| forward_accuracy);
         Ok(())
+    }
+
+    /// Whether the matrix stands clear of a singular one. Only a doubtful one is examined, once.
+    fn is_clearly_definite(&mut self, condition: f64, is_doubtful: bool) -> Result<bool, Error> {
+        if let Some(verdict) = self.estimator.is_clearly_definite {
+            return Ok(verdict);
+        }
+        let is_suspect = is_doubtful
+            || condition * self.entry_epsilon / 2.0 >= DOUBTFUL_FORWARD_ERROR
+            || singular::asymmetry_may_matter(self.machine.matrix(), condition);
+        let verdict = !is_suspect
+            || singular::is_clearly_definite(&mut self.machine, self.entry_epsilon, is_doubtful)?;
+        Ok(*self.estimator.is_clearly_definite.insert(verdict))
     }
 
     fn limit(&self) -> f64 {

@@ -24,6 +24,10 @@ impl<'a> Machine<'a> {
         self.a.order()
     }
 
+    pub fn matrix(&self) -> &'a ScaledMatrix<'a> {
+        self.a
+    }
+
     /// The unit roundoff of the low-precision factor.
     pub fn roundoff(&self) -> f64 {
         self.backend.roundoff()

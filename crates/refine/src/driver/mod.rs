@@ -9,6 +9,7 @@ mod conjugate;
 mod errors;
 mod iterate;
 mod machine;
+mod singular;
 
 use batch::Batch;
 use condition::Estimator;
@@ -18,7 +19,7 @@ use machine::Machine;
 
 use crate::{
     Accuracy, Backend, Error, Fallback, Kernel, Method, Native, Operand, Options, Path, Pivots,
-    Progress, ProgressCallback, ROUNDOFF, ScaledMatrix, Solution, Symmetric, Warning, Work,
+    Progress, ProgressCallback, ScaledMatrix, Solution, Symmetric, Warning, Work,
     backward_error_limit,
     native::{self, Host},
     vector,
@@ -184,12 +185,20 @@ impl<'a> Driver<'a> {
         let gauge = Gauge::new(&self.a);
         let budget = self.budget(backend, columns);
         let mut stalled_change: Option<f64> = None;
+        let mut untrusted_at = None;
         // No right-hand side is still one batch, which gives the condition estimate.
         for first in (0..columns.max(1)).step_by(batch_width(n)) {
             let span = first * n..columns.min(first + batch_width(n)) * n;
             let mut batch = Batch::new(&self.a, &b[span.clone()]);
             while let Err(reason) = self.refine(backend, &gauge, &mut batch, budget)? {
                 self.fall_back(backend, reason)?;
+            }
+            if let Some(condition) = self.estimator.condition(&gauge).filter(|_| !batch.is_trusted)
+            {
+                if !self.options.allow_singular {
+                    return Err(Error::Singular { condition: condition.scaled });
+                }
+                untrusted_at = Some(condition.scaled);
             }
             let fraction = span.end as f64 / b.len().max(1) as f64;
             batch.unscale(&self.a, &gauge, &mut solution.x[span], first)?;
@@ -204,10 +213,9 @@ impl<'a> Driver<'a> {
         solution.path = self.path;
         solution.converged = solution.backward_error <= backward_error_limit(n);
         solution.condition = self.estimator.condition(&gauge);
-        let singular = solution.condition.filter(|condition| condition.scaled * ROUNDOFF >= 0.05);
         let warnings = [
             (!solution.converged).then_some(Warning::LimitMissed),
-            singular.map(|condition| Warning::NoTrustworthyDigit { condition: condition.scaled }),
+            untrusted_at.map(|condition| Warning::NoTrustworthyDigit { condition }),
             stalled_change.map(|change| Warning::ForwardErrorStalled { change }),
         ];
         solution.warnings.extend(warnings.into_iter().flatten());
@@ -235,8 +243,8 @@ impl<'a> Driver<'a> {
     ) -> Result<Result<(), Fallback>, Error> {
         let low_precision = self.path == Path::Mixed;
         let machine = Machine::new(&self.a, backend, self.host_factor.as_mut());
-        let mut refinement =
-            Refinement { machine, estimator: &mut self.estimator, gauge, batch, budget };
+        let (estimator, entry_epsilon) = (&mut self.estimator, self.options.entry_epsilon);
+        let mut refinement = Refinement { machine, estimator, gauge, batch, budget, entry_epsilon };
         if self.options.method == Method::Plain {
             return refinement.textbook().map(Ok);
         }

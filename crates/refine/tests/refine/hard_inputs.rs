@@ -1,6 +1,8 @@
 //! Systems on which LAPACK's `dsposv` is wrong, slow or silent.
 
-use corefield_refine::{Accuracy, Error, Fallback, Method, Options, Path, Warning, solve};
+use corefield_refine::{
+    Accuracy, Error, Fallback, Method, Options, Path, Step, StepKind, Warning, solve,
+};
 
 use crate::common::{Dense, forward_error, on_every_kernel, random_values, with_method};
 
@@ -61,13 +63,15 @@ fn a_matrix_definite_only_in_fp64_falls_back_and_says_why() {
         for n in 2..=12 {
             let a = Dense::hilbert(n);
             let solution = a.solve(&a.times(&vec![1.0; n]), &options);
-            assert!(solution.iterations() <= 30);
+            assert!(solution.iterations() <= if n < 11 { 30 } else { 90 });
             if options.method == Method::Mixed {
                 assert!(n > 6 || solution.path == Path::Mixed, "{solution:?}");
                 assert!(n < 11 || solution.path.to_string().contains("because"), "{solution:?}");
             }
-            // Their condition numbers are 3.5e13 and 4e16 at orders 10 and 12.
-            assert!(n == 11 || solution.warnings.is_empty() == (n < 11), "{solution:?}");
+            // At order 12 the condition number is 4e16, and doubled precision confirms the answer.
+            let is_confirmed = |step: &Step| step.kind == StepKind::DoubledCorrection;
+            assert!(n == 11 || solution.history.iter().any(is_confirmed) == (n == 12));
+            assert!(solution.warnings.is_empty(), "{solution:?}");
         }
     }
 }
@@ -94,7 +98,9 @@ fn a_singular_matrix_never_passes_in_silence() {
             a.values[i * n + i] = -sum;
         }
         let b = a.times(&(0..n).map(|i| i as f64).collect::<Vec<_>>());
-        for options in every_way() {
+        for mut options in every_way() {
+            assert!(solve(a.view(), &b, &options).is_err(), "n = {n}");
+            options.allow_singular = true;
             match solve(a.view(), &b, &options) {
                 Err(Error::NotPositiveDefinite { pivot }) => assert_eq!(pivot, n - 1),
                 Ok(solution) => {
@@ -111,6 +117,47 @@ fn a_singular_matrix_never_passes_in_silence() {
         }
     }
     assert!(warned > 0 && caught_after_fp32_passed > 0);
+}
+
+#[test]
+fn a_matrix_that_only_rounding_keeps_from_being_singular_is_refused() {
+    let mut random = fastrand::Rng::with_seed(7);
+    let mut refused_as_singular = 0;
+    for _ in 0..3000 {
+        // G Gᵀ for a G with a column too few, in the hundredths that a person would type.
+        let n = random.usize(2..7);
+        let g: Vec<i32> = (0..n * (n - 1)).map(|_| random.i32(-9..=9)).collect();
+        let product =
+            |i: usize, j: usize| (0..n - 1).map(|k| g[k * n + i] * g[k * n + j]).sum::<i32>();
+        let a = Dense::from_fn(n, |i, j| f64::from(product(i, j)) / 100.0);
+        match solve(a.view(), &random_values(n, 1), &Options::default()) {
+            Err(Error::Singular { .. }) => refused_as_singular += 1,
+            Err(Error::NotPositiveDefinite { .. }) => {}
+            other => panic!("{:?}: {other:?}", a.values),
+        }
+    }
+    assert!(refused_as_singular > 500);
+}
+
+#[test]
+fn doubled_precision_gives_every_digit_where_the_condition_number_allows_none() {
+    // Integers throughout, so that b is exact and x is known. The condition number is 2e16.
+    let big = 2_f64.powi(52);
+    let a = Dense { n: 2, values: vec![big, big, big, big + 1.0] };
+    for options in every_way() {
+        let solution = a.solve(&[0.0, -3.0], &options);
+        assert!(solution.x == [3.0, -3.0] && solution.warnings.is_empty(), "{solution:?}");
+    }
+}
+
+#[test]
+fn triangles_whose_difference_decides_the_solution_are_refused() {
+    let mut options = Options::default();
+    options.symmetry_tolerance = 1e-5;
+    let with_corner = |corner| Dense { n: 2, values: vec![1.0, 1.0 - 1e-7, 1.0, corner] };
+    let outcome = solve(with_corner(1.0).view(), &[1.0, 0.0], &options);
+    assert!(matches!(outcome, Err(Error::Singular { .. })), "{outcome:?}");
+    assert!(solve(with_corner(1.0001).view(), &[1.0, 0.0], &options).is_ok());
 }
 
 #[test]
@@ -168,7 +215,7 @@ fn forward_accuracy_gives_every_digit() {
 #[test]
 fn forward_accuracy_that_is_out_of_reach_is_admitted() {
     let mut options = with_method(Method::Mixed);
-    options.accuracy = Accuracy::Forward;
+    (options.accuracy, options.allow_singular) = (Accuracy::Forward, true);
     let admitted = (0..60).filter(|&seed| {
         let (a, b) = (Dense::with_condition(12, 1e19, seed), random_values(12, seed));
         match solve(a.view(), &b, &options) {
@@ -231,7 +278,9 @@ fn random_systems_of_any_condition_and_scaling_meet_the_limit() {
             random_values(n, seed).iter().map(|v| 10_f64.powf(decades * v)).collect();
         let a = Dense::from_fn(n, |i, j| plain.values[j * n + i] * units[i] * units[j]);
         let b = [random_values(n, seed + 1), a.times(&vec![1.0; n])].concat();
-        for options in every_way() {
+        for mut options in every_way() {
+            // In such units, the largest entry of x may have no digit that can be confirmed.
+            options.allow_singular = decades == 30.0;
             a.solve(&b, &options);
         }
     }

@@ -8,17 +8,20 @@ use clap::{
     builder::{PossibleValuesParser, TypedValueParser},
 };
 use corefield_fabric::RunOptions;
+use corefield_formats::Precision;
 use corefield_offload::Target;
 use corefield_refine::{self as refine, Kernel, Options};
 
+use crate::commands::matrix_files::MatrixFileArguments;
+
 #[derive(clap::Args)]
 pub struct Arguments {
-    /// The matrix: Matrix Market, .npy or CSV, gzipped or not
+    /// The matrix: Matrix Market, .npy, .npz, .mat or CSV, gzipped or not
     #[arg(value_name = "A")]
     pub(super) matrix: PathBuf,
     /// The right-hand sides, one a column [default: A times a vector of ones]
     #[arg(value_name = "B")]
-    pub(super) right_hand_side: Option<PathBuf>,
+    right_hand_side: Option<PathBuf>,
     /// Write the solution to a .mtx, .npy or .csv file; add .gz to compress [default: print it]
     #[arg(short, long, value_name = "X")]
     pub(super) output: Option<PathBuf>,
@@ -31,15 +34,24 @@ pub struct Arguments {
     /// Use one triangle of A and ignore the other [default: check that they agree]
     #[arg(long, value_enum)]
     triangle: Option<Triangle>,
-    /// How far a(i,j) and a(j,i) may differ, as a fraction of sqrt(a(i,i) a(j,j)) [default: 1e-12]
+    /// How far a(i,j) and a(j,i) may differ, as a fraction of sqrt(a(i,i) a(j,j)) [default: by the
+    /// precision of the file, and 1e-12 for fp64]
     #[arg(long, value_name = "FRACTION", value_parser = tolerance, conflicts_with = "triangle")]
     symmetry_tolerance: Option<f64>,
     /// Most corrections with the low-precision factor [default: as many as cost one fp64 solve]
     #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16))]
     max_iterations: Option<u16>,
-    /// Read every comma in a CSV file as a decimal mark
+    /// Return a solution even if no digit of it can be trusted
     #[arg(long)]
-    pub(super) decimal_comma: bool,
+    allow_singular: bool,
+    #[command(flatten)]
+    pub(super) files: MatrixFileArguments,
+    /// The array to take for B, from its .npz or .mat file, or else from A's
+    #[arg(long, value_name = "NAME")]
+    pub(super) b_name: Option<String>,
+    /// The number of right-hand sides in B, where its table can be read in several ways
+    #[arg(long, value_name = "N")]
+    pub(super) columns: Option<usize>,
     /// List the backward error after every step
     #[arg(long)]
     pub(super) history: bool,
@@ -94,6 +106,9 @@ impl Arguments {
         if self.method == Method::Plain && self.accuracy == Accuracy::Forward {
             bail!("--method plain forms no doubled residuals, which --accuracy forward needs");
         }
+        if self.columns.is_some() && self.right_hand_side().is_none() {
+            bail!("--columns describes B, and none is given");
+        }
         Ok(Target::new(&self.run, self.chip.tuning())?)
     }
 
@@ -104,7 +119,13 @@ impl Arguments {
         })
     }
 
-    pub(super) fn solver_options(&self) -> Options {
+    /// The file that B is read from.
+    pub(super) fn right_hand_side(&self) -> Option<&PathBuf> {
+        self.right_hand_side.as_ref().or(self.b_name.as_ref().map(|_| &self.matrix))
+    }
+
+    /// `precision` is that of A's file.
+    pub(super) fn solver_options(&self, precision: Precision) -> Options {
         let mut options = Options::default();
         options.method = match self.method {
             Method::Auto => refine::Method::Auto,
@@ -116,7 +137,10 @@ impl Arguments {
             Accuracy::Backward => refine::Accuracy::Backward,
             Accuracy::Forward => refine::Accuracy::Forward,
         };
-        options.symmetry_tolerance = self.symmetry_tolerance.unwrap_or(options.symmetry_tolerance);
+        options.symmetry_tolerance =
+            self.symmetry_tolerance.unwrap_or(precision.symmetry_tolerance);
+        options.entry_epsilon = precision.epsilon;
+        options.allow_singular = self.allow_singular;
         options.max_iterations = self.max_iterations.map(usize::from);
         options.threads = self.run.threads;
         options.kernel = self.kernel;

@@ -1,14 +1,16 @@
 //! The files of one solve.
 
 use std::{
-    fs::{self, File},
-    io::{self, BufWriter, Write},
-    path::{Path, PathBuf},
+    fs,
+    io::{self, BufWriter, IsTerminal, Write},
+    path::Path,
 };
 
 use anyhow::{Context, bail};
+use corefield_fabric::{FileKind, claim_output, open_input};
 use corefield_formats::{
-    Format, Matrix, ReadOptions, Reading, Shape, available_memory, read_matrix_from, write_matrix,
+    Format, Labels, Matrix, Precision, ReadOptions, Reading, Shape, available_memory, is_numbering,
+    read_matrix_from, write_matrix,
 };
 use corefield_refine::{Error, Operand, Symmetric, Triangle};
 
@@ -22,32 +24,47 @@ pub struct System {
     b: Matrix,
     /// Whether B was made as A times a vector of ones.
     pub solution_is_ones: bool,
+    /// That of A's file.
+    pub precision: Precision,
+    /// Those of X.
+    pub labels: Labels,
 }
 
 impl System {
     pub fn read(arguments: &Arguments, bar: &Bar) -> anyhow::Result<Self> {
-        let mut options = ReadOptions::default();
-        (options.shape, options.decimal_comma) = (Shape::Square, arguments.decimal_comma);
+        let mut options = arguments.files.options();
         let name = arguments.matrix.display();
-        let Reading { matrix: a, decimal_comma, .. } = read(&arguments.matrix, &options, bar)?;
+        let Reading { matrix: a, labels, decimal_mark, precision, .. } =
+            read(&arguments.matrix, &options, bar)?;
         let n = a.rows();
         if a.columns() != n {
             bail!("{name}: the matrix must be square, but it is {n} x {}", a.columns());
         }
-        let triangle = arguments.triangle();
-        let mut system =
-            Self { a, triangle, b: Matrix::vector(Vec::new()), solution_is_ones: true };
-        if let Some(path) = &arguments.right_hand_side {
-            options.shape = Shape::Rows(n);
-            options.decimal_comma |= decimal_comma;
-            let b = read(path, &options, bar)?.matrix;
-            if b.rows() != n && (b.rows(), b.columns()) != (1, n) {
-                let (path, rows, columns) = (path.display(), b.rows(), b.columns());
+        let mut system = Self {
+            a,
+            triangle: arguments.triangle(),
+            b: Matrix::vector(Vec::new()),
+            solution_is_ones: true,
+            precision,
+            labels: solution_labels(&labels, Labels::default(), 1, false),
+        };
+        if let Some(path) = arguments.right_hand_side() {
+            (options.shape, options.columns) = (Shape::Rows(n), arguments.columns);
+            (options.matrix_mark, options.matrix_labels) = (decimal_mark, labels);
+            options.name.clone_from(&arguments.b_name);
+            let Reading { matrix: b, labels, .. } = read(path, &options, bar)?;
+            let (path, rows, columns) = (path.display(), b.rows(), b.columns());
+            if rows != n && (rows, columns) != (1, n) {
                 bail!(
                     "{path}: the right-hand side must have {n} rows, like {name}, but it is {rows} x {columns}"
                 );
             }
             (system.b, system.solution_is_ones) = (b, false);
+            let count = system.columns();
+            if let Some(asked) = arguments.columns.filter(|&asked| asked != count) {
+                bail!("{path}: --columns is {asked}, but the file can only be read with {count}");
+            }
+            system.labels = solution_labels(&options.matrix_labels, labels, count, rows != n);
         }
         // Room for an fp64 factor, in case of a fallback, and for the solution.
         let needed = 8 * (system.a.values().len() / 2 + system.b.values().len()) as u64;
@@ -118,8 +135,26 @@ impl System {
     }
 }
 
+/// The labels of an X with `count` columns, or of one that `is_a_row`: the names that A or else B
+/// gives the unknowns, and B's headings. Without such names X has no labels.
+fn solution_labels(of_a: &Labels, of_b: Labels, count: usize, is_a_row: bool) -> Labels {
+    let are_names = |labels: &[String]| !labels.is_empty() && !is_numbering(labels);
+    let named = if are_names(&of_a.rows) { of_a } else { &of_b };
+    let (corner, rows) = (named.corner.clone(), named.rows.clone());
+    if is_a_row && are_names(&of_a.rows) {
+        return Labels { columns: rows, ..Labels::default() };
+    }
+    if is_a_row || !are_names(&rows) {
+        return Labels::default();
+    }
+    let heading = |column| if count == 1 { "x".to_owned() } else { format!("x{column}") };
+    let columns =
+        if are_names(&of_b.columns) { of_b.columns } else { (1..=count).map(heading).collect() };
+    Labels { corner, rows, columns }
+}
+
 fn read(path: &Path, options: &ReadOptions, bar: &Bar) -> anyhow::Result<Reading> {
-    let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+    let file = open_input(path).with_context(|| format!("cannot read {}", path.display()))?;
     let reading = read_matrix_from(&mut bar.reading(path, file), path, options)?;
     for note in &reading.notes {
         bar.note(&format!("note: {}: {note}", path.display()));
@@ -127,39 +162,32 @@ fn read(path: &Path, options: &ReadOptions, bar: &Bar) -> anyhow::Result<Reading
     Ok(reading)
 }
 
-/// Refuses, before any long work, outputs that cannot be written or would replace another file of
-/// this run.
+/// Refuses, before any long work, outputs that cannot or must not be written.
 pub fn check_outputs(arguments: &Arguments) -> anyhow::Result<()> {
-    if let Some(path) = arguments.output.as_ref().filter(|path| Format::from_path(path).is_none()) {
-        bail!("cannot write {}: {}", path.display(), Format::NAMING_RULE);
+    if let Some(path) = &arguments.output {
+        if Format::from_path(path).is_none() {
+            bail!("cannot write {}: {}", path.display(), Format::NAMING_RULE);
+        }
+        claim_output(path, "-o", FileKind::Numbers)?;
     }
-    let inputs = [&arguments.matrix].into_iter().chain(&arguments.right_hand_side);
-    let mut taken: Vec<PathBuf> = inputs.filter_map(|path| fs::canonicalize(path).ok()).collect();
     for path in arguments.output.iter().chain(&arguments.run.record) {
-        let name = path.display();
         let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        let folder = fs::canonicalize(folder.unwrap_or(Path::new(".")))
-            .with_context(|| format!("cannot write {name}: its folder cannot be opened"))?;
-        let target = fs::canonicalize(path)
-            .unwrap_or_else(|_| folder.join(path.file_name().unwrap_or_default()));
-        if target.is_dir() {
-            bail!("cannot write {name}: it is a folder");
-        }
-        if taken.contains(&target) {
-            bail!("cannot write {name}: that would replace another file of this solve");
-        }
-        taken.push(target);
+        fs::metadata(folder.unwrap_or(Path::new("."))).with_context(|| {
+            format!("cannot write {}: its folder cannot be opened", path.display())
+        })?;
     }
     Ok(())
 }
 
-pub fn write_solution(arguments: &Arguments, x: &Matrix) -> anyhow::Result<()> {
+pub fn write_solution(arguments: &Arguments, x: &Matrix, labels: &Labels) -> anyhow::Result<()> {
     match &arguments.output {
-        Some(path) => Ok(write_matrix(path, x)?),
+        Some(path) => Ok(write_matrix(path, x, labels)?),
         None if x.values().is_empty() => Ok(()),
         None => {
+            // The next program in a pipe gets numbers alone.
+            let labels = if io::stdout().is_terminal() { labels } else { &Labels::default() };
             let mut out = BufWriter::new(io::stdout().lock());
-            ignore_closed_pipe(Format::Csv.write(&mut out, x).and_then(|()| out.flush()))
+            ignore_closed_pipe(Format::Csv.write(&mut out, x, labels).and_then(|()| out.flush()))
         }
     }
 }

@@ -22,7 +22,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     files::check_outputs(&arguments)?;
     let bar = Bar::new();
     let system = System::read(&arguments, &bar)?;
-    let mut options = arguments.solver_options();
+    let mut options = arguments.solver_options(system.precision);
     options.progress = bar.solver_callback();
 
     let mut record = Record::new(target.name());
@@ -35,7 +35,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         let text = summary::describe(&record, &system, &solution, arguments.history);
         let (warnings, converged) = (solution.warnings.clone(), solution.converged);
         if converged {
-            files::write_solution(&arguments, &system.shape_solution(solution.x))?;
+            files::write_solution(&arguments, &system.shape_solution(solution.x), &system.labels)?;
         }
         summary::print(&text, &warnings, arguments.output.is_some())?;
         if !converged {
@@ -56,11 +56,12 @@ fn name_the_file(error: Error, arguments: &Arguments) -> anyhow::Error {
     let matrix = &arguments.matrix;
     let (file, advice) = match error {
         Error::NotFinite { operand: Operand::RightHandSide, .. } => {
-            (arguments.right_hand_side.as_ref().unwrap_or(matrix), "")
+            (arguments.right_hand_side().unwrap_or(matrix), "")
         }
         Error::NotSymmetric { .. } => {
             (matrix, "\nTo use one triangle only, pass --triangle lower or --triangle upper.")
         }
+        Error::Singular { .. } => (matrix, "\nTo have it all the same, pass --allow-singular."),
         Error::Backend(_) | Error::UnavailableKernel(_) | Error::Interrupted => {
             return error.into();
         }
