@@ -61,6 +61,12 @@ impl Driver {
     /// The breakpoints that the present instruction hits, with the statement of the first.
     fn breakpoint_stop(&mut self, board: &Board) -> Option<Stop> {
         let (Point::Instruction, core) = self.point else { return None };
+        // Like the turns that it has skipped, the part of one that a core makes up as it wakes
+        // lies in the past.
+        if core != self.position.core || Inspector(board).progress(core).cycle < self.position.cycle
+        {
+            return None;
+        }
         let stop = self.traps.hits_at(View::new(board, &self.library), core)?;
         let stepping = match &self.mode {
             Mode::Forwards(walk) => walk.as_ref().map(|walk| walk.core),

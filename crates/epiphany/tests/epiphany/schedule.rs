@@ -1,5 +1,7 @@
 //! Compiled programs give one result under every schedule, and parking changes no count.
 
+use std::{fs::File, os::unix::fs::FileExt};
+
 use corefield_epiphany::{BoardOptions, EngineKind, Program};
 
 use crate::support::{
@@ -99,6 +101,31 @@ fn a_slice_may_end_with_the_store_that_the_mesh_holds_up() {
             (board.run(None).unwrap(), record(&board))
         };
         assert_eq!(outcome(2), outcome(1), "{stores}");
+    }
+}
+
+#[test]
+fn a_core_that_a_host_lets_go_through_shared_memory_does_not_act_in_the_past() {
+    // The flag is read early in a long turn, and what follows it reaches the mesh at once.
+    let program = assemble(
+        "on_core 0x808, 2f ` mov r1, 0x4000 ` li r3, 0x80904000
+         1: ldr r2, [r1] ` sub r2, r2, 0 ` bne 1f ` .rept 16 ` nop ` .endr ` b 1b
+         1: movts multicast, r2 ` str r2, [r3] ` str r2, [r3, #1] ` exit
+         2: mov r1, 0x4000 ` 1: add r4, r4, 1 ` ldr r2, [r1, #1] ` sub r2, r2, 0 ` beq 1b ` exit",
+    );
+    for delay in 1000..1030 {
+        let [usual, exact] = ["schedule.window=16384", "schedule.window=1"].map(|window| {
+            let mut options = BoardOptions::default();
+            options.shared_memory = true;
+            let mut board = started(&machine("e16", &[window]), &options, &program, 1, 2);
+            board.advance(delay).unwrap();
+            let memory = File::from(board.memory_fd().unwrap().try_clone_to_owned().unwrap());
+            memory.write_all_at(&[1], board.memory_offset(0x8080_4000).unwrap()).unwrap();
+            board.notice_external_writes();
+            assert_eq!(board.run(Some(2000)).unwrap(), 0);
+            record(&board)
+        });
+        assert_eq!(usual, exact, "{delay}");
     }
 }
 

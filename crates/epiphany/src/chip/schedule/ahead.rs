@@ -177,7 +177,7 @@ impl Board {
                 let node = 64 * word + bits.trailing_zeros() as usize;
                 let (start, tile) = (tiles[node].core.cpu.cycle, &mut tiles[node]);
                 let joins = node == first
-                    || start < (now + cycles / 2).min(scheduler.end)
+                    || (now..scheduler.end.min(now + cycles / 2)).contains(&start)
                         && tile.is_running()
                         && tile.make_room_for_slice(scheduler.horizon(node));
                 if joins {

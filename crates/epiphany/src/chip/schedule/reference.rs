@@ -37,7 +37,7 @@ impl Board {
     /// whether it begins an instruction at this moment, without the board having served it first.
     #[inline]
     pub(super) fn prepare_core(&mut self, node: usize) -> Result<bool, Error> {
-        let tile = &mut self.tiles[node];
+        let (now, tile) = (self.scheduler.now(), &mut self.tiles[node]);
         tile.commit();
         match tile.state {
             State::Requesting(request) => {
@@ -45,12 +45,11 @@ impl Board {
                 self.reschedule_core(node);
                 outcome.and(Ok(false))
             }
-            State::Ready if tile.core.cpu.is_active() => Ok(true),
+            State::Ready if tile.core.cpu.is_active() && tile.core.cpu.cycle == now => Ok(true),
             _ => {
                 self.catch_up(node);
                 let tile = &self.tiles[node];
-                Ok(matches!(tile.state, State::Ready)
-                    && tile.core.cpu.cycle == self.scheduler.now())
+                Ok(matches!(tile.state, State::Ready) && tile.core.cpu.cycle == now)
             }
         }
     }

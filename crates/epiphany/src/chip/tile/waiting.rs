@@ -145,17 +145,23 @@ impl Tile {
         Wait { pc, cause: Cause::Polling, from, to: cpu.cycle }
     }
 
-    /// Brings the clock of a core that is idle, halted or waiting for a reply up to `horizon`, and
-    /// any core's timers up to its clock.
+    /// Brings the clock of a core that is not executing up to `horizon`, and any core's timers up to
+    /// its clock.
     pub fn rest_until(&mut self, horizon: u64) -> Wait {
+        let is_running = self.is_running();
         let cpu = &mut self.core.cpu;
-        let (from, waiting) = (cpu.cycle, matches!(self.state, State::Waiting { .. }));
-        if self.halt.is_some() || !cpu.is_active() || waiting {
+        let (from, rests) = (cpu.cycle, self.halt.is_some() || !cpu.is_active());
+        let (pc, cause) = match self.state {
+            State::Waiting { .. } => (self.asking.pc, Cause::RemoteLoad),
+            // It is behind only if a host has changed what it polled without a call. It then left
+            // its loop in the turn that it was making up, and cannot act in the past.
+            _ if is_running => (cpu.pc, Cause::Polling),
+            _ => (cpu.pc, Cause::Idle),
+        };
+        if rests || cause != Cause::Idle {
             cpu.cycle = from.max(horizon);
         }
         cpu.update_timers();
-        let (pc, cause) =
-            if waiting { (self.asking.pc, Cause::RemoteLoad) } else { (cpu.pc, Cause::Idle) };
         Wait { pc, cause, from, to: cpu.cycle }
     }
 }
