@@ -1,7 +1,8 @@
 //! How far a core runs ahead. This decides only the speed.
 
 /// A slice costs about as much as running `SCALE * SCALE` cycles, and a rollback loses about one
-/// slice. The best length is then `SCALE` times the root of the time between rollbacks.
+/// slice. The best length is then `SCALE` times the root of the time between rollbacks, as long as
+/// that is a small part of this time.
 const SCALE: u64 = 32;
 /// The time between rollbacks that is assumed at first.
 const FIRST_PERIOD: u64 = 1 << 12;
@@ -29,7 +30,7 @@ impl Window {
     #[inline]
     pub fn cycles(&self, cycle: u64) -> u64 {
         let calm = cycle.saturating_sub(self.last_rollback).max(self.period);
-        SCALE << (calm | 1).ilog2().div_ceil(2)
+        (SCALE << (calm | 1).ilog2().div_ceil(2)).min(SCALE + calm / 3)
     }
 
     pub fn rolled_back(&mut self, cycle: u64) {
