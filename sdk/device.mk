@@ -3,7 +3,10 @@
 E := $(GNU)/bin/epiphany-elf-
 E_LIB := $(GNU)/epiphany-elf/lib
 E_INCLUDE := $(GNU)/epiphany-elf/include
-GCC_LIB := $(wildcard $(GNU)/lib/gcc/epiphany-elf/*.*)
+# As in the eSDK, this holds e-lib's headers without the C library's, so host programs can use it.
+E_OWN_INCLUDE := $(GNU)/epiphany-elf/sys-include
+GCC_VERSION := $(shell $(E)gcc -dumpversion)
+GCC_LIB := $(GNU)/lib/gcc/epiphany-elf/$(GCC_VERSION)
 
 # Vectors lie at small addresses, and r40 to r43 stay free for -m1reg, as in the C library.
 E_FLAGS := -O2 $(WARNINGS) -fno-delete-null-pointer-checks --param=min-pagesize=0 \
@@ -21,7 +24,10 @@ device-headers:
 	sed -i '/^.ifdef __epiphany__/,/^.endif/ { s/_JBLEN 10/_JBLEN 12/; s/r32-r39/r32-r43/; }' \
 	    $(E_INCLUDE)/machine/setjmp.h
 	ln -sf e-lib.h $(E_INCLUDE)/e_lib.h
-	ln -sfn include $(GNU)/epiphany-elf/sys-include
+	rm -rf $(E_OWN_INCLUDE) && mkdir $(E_OWN_INCLUDE)
+	for header in common/*.h e-lib/include/*.h e_lib.h; do \
+	    ln -s ../include/$${header##*/} $(E_OWN_INCLUDE) || exit; \
+	done
 
 # Each `#ifdef L_name` block of a source file becomes one archive member, so that a program links
 # only what it calls.
@@ -45,6 +51,10 @@ device-libraries: libepiphany.a libe-lib.a
 
 # A second copy of every library, which -fleading-underscore selects (see runtime/specs).
 underscore: device-libraries
+	for member in e_mutex_init e_barrier_init; do \
+	    $(E)gcc $(E_FLAGS) -fleading-underscore -DL_$$member -c e-lib/src/synchronise.c \
+	        -o $$member.o || exit; \
+	done
 	for folder in $(E_LIB) $(GCC_LIB); do \
 	    mkdir -p $$folder/underscore; \
 	    for file in $$folder/*.[ao]; do \
@@ -53,10 +63,14 @@ underscore: device-libraries
 	done
 	$(E)gcc -fleading-underscore -DOTHER_STACK=__stack -c runtime/crt0.S \
 	    -o $(E_LIB)/underscore/crt0.o
+	$(E)ar rs $(E_LIB)/underscore/libe-lib.a e_mutex_init.o e_barrier_init.o
+	for folder in $(E_INCLUDE)/c++/*/epiphany-elf; do ln -sfn . $$folder/underscore || exit; done
 	install -D tools/gcc-underscore $(GNU)/bin-underscore/e-gcc
-	ln -sf e-gcc $(GNU)/bin-underscore/epiphany-elf-gcc
+	for name in epiphany-elf-gcc e-g++ epiphany-elf-g++ e-c++ epiphany-elf-c++; do \
+	    ln -sf e-gcc $(GNU)/bin-underscore/$$name; \
+	done
 
-# $(call board,FOLDER,CORES,SIDE)
+# $(call board,FOLDER,CORES,SIDE,OTHER NAMES)
 define board
 	mkdir -p $(ROOT)/bsps/$(1)
 	cp bsp/parallella$(2).hdf $(ROOT)/bsps/$(1)/platform.hdf
@@ -64,13 +78,18 @@ define board
 	    $(E)cpp -P -C -undef -DSIDE=$(3) -D$$(echo $$script | tr a-z A-Z) bsp/script.ldf.in \
 	        -o $(ROOT)/bsps/$(1)/$$script.ldf || exit; \
 	done
+	for name in $(1) $(4); do ln -sf platform.hdf $(ROOT)/bsps/$(1)/$$name.hdf; done
+	for name in $(4); do ln -sfn $(1) $(ROOT)/bsps/$$name; done
 endef
 
 boards: device-headers
-	$(call board,parallella_E16G3_1GB,16,4)
-	$(call board,parallella64,64,8)
+	$(call board,parallella_E16G3_1GB,16,4,zed_E16G3_512mb)
+	$(call board,parallella64,64,8,zed_E64G4_512mb p64v1521)
 	test -e $(ROOT)/bsps/current || ln -s parallella_E16G3_1GB $(ROOT)/bsps/current
 
+# Scripts that call the linker themselves name the folders of the eSDK's compilers.
 tool-names:
+	ln -sfn $(GCC_VERSION)/underscore $(dir $(GCC_LIB))4.8.2
+	ln -sfn $(GCC_VERSION) $(dir $(GCC_LIB))5.4.0
 	cd $(GNU)/bin && for tool in epiphany-elf-*; do ln -sf $$tool e-$${tool#epiphany-elf-}; done
-	ln -sfn e-gnu $(GNU).$$(uname -m)
+	for machine in $$(uname -m) armv7l; do ln -sfn e-gnu $(GNU).$$machine; done

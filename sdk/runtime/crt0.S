@@ -77,6 +77,12 @@ __loader_args_ptr:
         address r3, _epiphany_start
         jr      r3
 
+/* The eSDK's scripts go on from the end of the C library, which its start-up code always brings in.
+   Were that section empty, the linker would put the program on top of bank 0's data. */
+        .section libgloss_epiphany, "ax", @progbits
+        .balign 4
+        .word   0, 0
+
         .text
         .balign 4
         .global _epiphany_start

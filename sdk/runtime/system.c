@@ -149,11 +149,26 @@ SYSTEM clock_t _times(struct tms *times)
 extern char __heap_start[] __attribute__((weak)), ___heap_start[] __attribute__((weak));
 extern char __heap_end[] __attribute__((weak)), ___heap_end[] __attribute__((weak));
 
+/* If this is defined, each core of the work group has its own part of the heap. The loader's words
+   at 0x28 give the group's size and the core's place in it. */
+extern char __split_heap[] __attribute__((weak));
+#define GROUP_WORD(index) ((const unsigned *)0x28)[index]
+
 SYSTEM void *_sbrk(ptrdiff_t growth)
 {
     static size_t used;
     size_t start = (size_t)(__heap_start ? __heap_start : ___heap_start);
     size_t end = (size_t)(__heap_end ? __heap_end : ___heap_end);
+    if (__split_heap) {
+        /* Each side is rounded up to a power of two, so that no division is needed. */
+        size_t size = end - start;
+        for (unsigned side = 0; side < 2; side++) {
+            for (unsigned parts = 1; parts < GROUP_WORD(5 + side); parts *= 2)
+                size /= 2;
+            start += size * GROUP_WORD(7 + side);
+        }
+        end = start + size;
+    }
     if (growth >= 0 ? (size_t)growth > end - start - used : -(size_t)growth > used)
         return (void *)fail(ENOMEM);
     used += growth;

@@ -12,6 +12,9 @@ export PATH="$PREFIX/bin:$PATH" MAKEINFO=true
 unset CFLAGS CXXFLAGS CPPFLAGS LDFLAGS CPATH C_INCLUDE_PATH CPLUS_INCLUDE_PATH LIBRARY_PATH \
     GCC_EXEC_PREFIX MAKEFLAGS MFLAGS
 
+# The sources predate the languages that newer compilers assume, C23 and C++20.
+c_dialect=-std=gnu11 cxx_dialect=-std=gnu++11
+
 # unpack NAME TARBALL [TAR OPTIONS]: a fresh, patched source tree in NAME-source.
 unpack() {
     name=$1 tarball=$2
@@ -48,9 +51,9 @@ unpack-binutils)
     ;;
 configure-binutils)
     configure binutils --disable-gdb --disable-sim --disable-gprof --disable-gprofng \
-        --disable-libctf --disable-plugins --without-debuginfod --without-msgpack \
+        --disable-libctf --enable-plugins --without-debuginfod --without-msgpack \
         --disable-warn-rwx-segments --disable-warn-execstack \
-        --enable-deterministic-archives CFLAGS="-O1 -std=gnu17" CXXFLAGS=-O1
+        --enable-deterministic-archives CFLAGS="-O1 $c_dialect" CXXFLAGS="-O1 $cxx_dialect"
     ;;
 build-binutils)
     build binutils all-binutils all-gas all-ld
@@ -61,20 +64,24 @@ unpack-newlib)
     ;;
 unpack-gcc)
     unpack gcc "$2" --exclude='*/gcc/testsuite/g*' --exclude='*/gcc/ada' --exclude='*/libgo' \
-        --exclude='*/libphobos' --exclude='*/libstdc++-v3/testsuite'
+        --exclude='*/libphobos' --exclude='*/libstdc++-v3/testsuite/[0-9]*'
     # Start-up code and system calls are the SDK's own, so libgloss is left out.
     ln -s ../newlib-source/newlib gcc-source/newlib
     ;;
 configure-gcc)
-    # An unoptimised compiler builds in half the time, and Epiphany programs are small.
-    configure gcc --enable-languages=c --with-newlib --without-isl --disable-libssp \
-        --disable-libquadmath --disable-lto --disable-shared --disable-threads --disable-gcov \
+    # An unoptimised compiler builds in half the time, and Epiphany programs are small. Wide
+    # streams and a second kind of std::string would each double the time of the C++ library.
+    configure gcc --enable-languages=c,c++,lto --with-newlib --without-isl --disable-libssp \
+        --disable-libquadmath --disable-shared --disable-threads --disable-gcov \
         --disable-plugin --disable-libcc1 --disable-analyzer --enable-lite-exit \
         --enable-newlib-io-long-long --enable-newlib-io-c99-formats \
-        CFLAGS=-O0 CXXFLAGS=-O0 CFLAGS_FOR_TARGET=-O2
+        --disable-libstdcxx-pch --disable-libstdcxx-dual-abi --disable-libstdcxx-verbose \
+        --disable-libstdcxx-filesystem-ts --disable-wchar_t \
+        CFLAGS="-O0 $c_dialect" CXXFLAGS="-O0 $cxx_dialect" \
+        CFLAGS_FOR_TARGET=-O2 CXXFLAGS_FOR_TARGET=-Os
     ;;
 build-gcc)
-    build gcc all-gcc
+    build gcc all-gcc all-lto-plugin
     ;;
 build-libraries)
     build gcc all-target-libgcc all-target-newlib
@@ -82,6 +89,13 @@ build-libraries)
 install-gcc)
     JOBS=1
     build gcc install-strip-gcc install-target-libgcc install-target-newlib
+    ;;
+build-c++-library)
+    # An interrupted configuration would pass for a finished one.
+    rm -rf gcc-build/epiphany-elf/libstdc++-v3
+    build gcc all-target-libstdc++-v3
+    JOBS=1
+    build gcc install-target-libstdc++-v3
     ;;
 *)
     echo "build.sh: unknown step $1" >&2

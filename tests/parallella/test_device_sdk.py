@@ -1,5 +1,6 @@
 """The compiler, the start-up code, the linker scripts and e-lib."""
 
+import os
 import shutil
 from pathlib import Path
 
@@ -71,6 +72,27 @@ def test_old_programs_work_with_their_own_script_as_elf_and_srec(old_bench):
     assert run(old_bench, "old.srec").returncode == 0
 
 
+def test_a_script_may_count_on_the_c_library_being_there(bench):
+    """The eSDK's scripts leave bank 0 by way of that section, even in a program that calls none of it."""
+    (bench.folder / "bank.ldf").write_text("""
+        MEMORY { ALL : ORIGIN = 0x58, LENGTH = 0x7000  BANK0 : ORIGIN = 0x58, LENGTH = 0x1000 }
+        SECTIONS {
+            ivt_reset 0 : { *.o(IVT_RESET) }
+            loader_cfg 0x40 : { *(loader_cfg) }
+            .reserved_crt0 : { *.o(RESERVED_CRT0) } > ALL
+            .data_bank0 . : { *.o(.data_bank0) } > BANK0
+            NEW_LIB_RO ADDR(.data_bank0) + SIZEOF(.data_bank0) : { *.o(libgloss_epiphany) } > ALL
+            .init : { *(.init .fini) } > ALL
+            .text : { *(.text .text.*) } > ALL
+            .data : { *(.ctors .dtors .data* .rodata* .init_array .fini_array .eh_frame) } > ALL
+            .bss : ALIGN(8) { __bss_start = .; *(.bss) _end = .; } > ALL
+            __stack = 0x7ff0;
+        }""")
+    source = 'int x __attribute__((section(".data_bank0"))) = 5; int main(void) { return x; }'
+    (bench.folder / "bank.c").write_text(source)
+    assert run(bench, bench.build("e-gcc", "-T", "bank.ldf", "bank.c")).returncode == 5
+
+
 def test_an_empty_program_leaves_the_core_nearly_empty(bench):
     (bench.folder / "empty.c").write_text("int main(void) { return 0; }")
     program = bench.build("e-gcc", "-T", bench.home / "bsps/current/internal.ldf", "empty.c")
@@ -121,6 +143,9 @@ def test_stale_libraries_are_rebuilt_without_the_compiler(bench, tmp_path):
             "set COREFIELD_SDK to a folder with a plainer name",
         ),
         (["install"], "sdk", "/nonexistent", "apt-get install gcc g++ make"),
+        (["install"], "sdk", "/nonexistent", "dnf install gcc gcc-c++ make"),
+        (["install"], "sdk", "/nonexistent", "pacman -S gcc make"),
+        (["install", "--from", "/etc/passwd"], "sdk", None, "cannot install /etc/passwd"),
         (
             ["install", "--sources", "."],
             "sdk",
@@ -133,6 +158,22 @@ def test_installing_explains_what_is_missing(bench, tmp_path, action, folder, pa
     environment = {"COREFIELD_SDK": str(tmp_path / folder)} | ({"PATH": path} if path else {})
     result = bench.run(bench.corefield, "sdk", *action, env=environment)
     assert result.returncode == 1 and message in result.stderr and result.stdout == ""
+
+
+def test_a_packed_sdk_works_in_another_place(bench, tmp_path):
+    pack, elsewhere = tmp_path / "sdk.tar.gz", {"COREFIELD_SDK": str(tmp_path / "sdk")}
+    bench.succeed(bench.corefield, "sdk", "pack", pack)
+    assert "exists already" in bench.run(bench.corefield, "sdk", "pack", pack).stderr
+    bench.succeed(bench.corefield, "sdk", "install", "--from", pack, env=elsewhere)
+    script = f"""set -e; . {tmp_path}/sdk/setup.sh; cd {tmp_path}
+        e-gcc -O2 -T $EPIPHANY_HOME/bsps/current/internal.ldf {HERE}/device/worker.c -le-lib -o w.elf
+        tools=$EPIPHANY_HOME/tools/host
+        gcc -pthread {HERE}/host/interface.c -I$tools/include -L$tools/lib -le-hal -o host
+        ./host groups w.elf; ldd host; e-gcc -print-libgcc-file-name"""
+    paths = bench.succeed(
+        "sh", "-c", script, env={"PATH": os.defpath, "LD_LIBRARY_PATH": ""}
+    ).stdout
+    assert paths.count(f"{tmp_path}/sdk/") == 2 and str(bench.home) not in paths
 
 
 def test_a_failed_build_resumes_at_the_step_that_failed(bench, tmp_path):

@@ -26,11 +26,17 @@ pub(crate) enum Kind {
     AwkwardPath(PathBuf, char),
     #[error("cannot {action} {path}: {cause}")]
     Io { action: &'static str, path: PathBuf, cause: io::Error },
+    #[error("building the compiler needs {names}; to install them, run{commands}")]
+    MissingTools { names: String, commands: String },
+    #[error("{0} exists already")]
+    Exists(PathBuf),
+    #[error("cannot install {pack}, which should be a file from `corefield sdk pack`: {cause}")]
+    ForeignPack { pack: PathBuf, cause: String },
     #[error(
-        "building the compiler needs {names}; on Debian or Ubuntu, run\n    \
-         sudo apt-get install {packages}"
+        "the compiler in {pack} does not run here; it needs the processor of the machine that \
+         built it, a C library as new, and the GMP, MPFR and MPC libraries\n{cause}"
     )]
-    MissingTools { names: String, packages: String },
+    UnfitPack { pack: PathBuf, cause: String },
     #[error("{folder} does not hold {name}; get it from {url}")]
     MissingSource { folder: PathBuf, name: &'static str, url: &'static str },
     #[error("cannot download {url}: {cause}\nfetch it by other means, and pass `--sources DIR`")]

@@ -2,6 +2,7 @@
 
 use std::{
     env,
+    ffi::OsString,
     fs::{self, File},
     io::{self, Write},
     path::{Path, PathBuf},
@@ -59,12 +60,21 @@ pub(crate) fn last_lines(log: &[u8]) -> String {
     lines[lines.len().saturating_sub(15)..].join("\n")
 }
 
-/// The first program of that name on the path, not counting the stand-ins under `root`.
+/// The search path without the SDK's folders, whose stand-ins go by the names of real compilers.
+pub(crate) fn own_search_path(root: &Path) -> OsString {
+    let is_ours = |folder: &PathBuf| {
+        folder.starts_with(root)
+            || ["tools/stand-ins", "tools/session"].iter().any(|end| folder.ends_with(end))
+    };
+    let path = env::var_os("PATH").unwrap_or_default();
+    let folders = env::split_paths(&path).filter(|folder| !is_ours(folder));
+    env::join_paths(folders).expect("the folders were parts of a search path")
+}
+
+/// The first program of that name on [`own_search_path`].
 pub(crate) fn find_program(name: &str, root: &Path) -> Option<PathBuf> {
-    env::split_paths(&env::var_os("PATH")?)
-        .filter(|folder| !folder.starts_with(root) && !folder.ends_with("tools/stand-ins"))
-        .map(|folder| folder.join(name))
-        .find(|path| path.is_file())
+    let path = own_search_path(root);
+    env::split_paths(&path).map(|folder| folder.join(name)).find(|path| path.is_file())
 }
 
 /// Tells the user why there will be a wait.

@@ -9,6 +9,7 @@ mod environment;
 mod error;
 mod files;
 mod libraries;
+mod pack;
 mod prerequisites;
 mod sources;
 mod staging;
@@ -31,6 +32,8 @@ use error::{Context, Kind};
 pub struct InstallOptions {
     /// A folder that holds the three source tarballs, so that nothing is downloaded.
     pub sources: Option<PathBuf>,
+    /// A file from [`Sdk::pack`], to install in place of building the compiler.
+    pub pack: Option<PathBuf>,
     /// How many compilations to run at once. The default is one for each processor.
     pub jobs: Option<std::num::NonZeroUsize>,
 }
@@ -59,9 +62,19 @@ impl Sdk {
         let root = default_root()?;
         files::check_usable_by_make(&root)?;
         fs::create_dir_all(&root).at("create", &root)?;
-        toolchain::install(&root, options)?;
-        libraries::install(&root)?;
+        if let Some(pack) = &options.pack {
+            pack::install(&root, pack)?;
+            libraries::adopt(&root)?;
+        } else {
+            toolchain::install(&root, options)?;
+            libraries::install(&root)?;
+        }
         Ok(Self { root })
+    }
+
+    /// Writes the SDK to a new file, for [`InstallOptions::pack`] on another machine.
+    pub fn pack(&self, file: &Path) -> Result<()> {
+        pack::write(&self.root, file)
     }
 
     /// The SDK's folder: the value of `EPIPHANY_HOME`.

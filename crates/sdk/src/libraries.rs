@@ -24,6 +24,21 @@ fn stamp_starts_with(root: &Path, text: &str) -> bool {
     fs::read_to_string(stamp(root)).is_ok_and(|stamp| stamp.starts_with(text))
 }
 
+fn has_current_sources(root: &Path) -> bool {
+    stamp_starts_with(root, &format!("{} ", embedded::FINGERPRINT))
+}
+
+/// Makes the libraries of a pack fit for `root`. Without a C compiler no host program can be built
+/// there, so those for the cores are enough.
+pub(crate) fn adopt(root: &Path) -> Result<()> {
+    let can_build = ["make", "gcc"].iter().all(|name| files::find_program(name, root).is_some());
+    if can_build || !has_current_sources(root) {
+        return install(root);
+    }
+    files::note("note: host programs need gcc and make; install them, and run this again");
+    fs::write(stamp(root), identity(root)).at("write", stamp(root))
+}
+
 pub(crate) fn mark_stale(root: &Path) -> Result<()> {
     fs::write(stamp(root), "").at("write", stamp(root))
 }
@@ -44,14 +59,20 @@ pub(crate) fn install(root: &Path) -> Result<()> {
     }
     files::note(&format!("Building the SDK's libraries in {}", root.display()));
     let folder = files::fresh_folder(root.join("build-libraries"))?;
-    let outcome = build(root, &folder, compilers);
+    // The cores' libraries name no path, so they survive a move.
+    let target = if has_current_sources(root) && !stamp_starts_with(root, &identity(root)) {
+        "host"
+    } else {
+        "all"
+    };
+    let outcome = build(root, &folder, target, compilers);
     fs::remove_dir_all(&folder).at("remove", &folder)?;
     outcome?;
     fs::write(stamp(root), expected).at("write", stamp(root))
 }
 
 /// Builds in `folder`, and changes the SDK only if that succeeds.
-fn build(root: &Path, folder: &Path, compilers: Vec<String>) -> Result<()> {
+fn build(root: &Path, folder: &Path, target: &str, compilers: Vec<String>) -> Result<()> {
     let stage = files::fresh_folder(folder.join("stage"))?;
     staging::copy_compiler(root, &stage)?;
     embedded::extract(folder)?;
@@ -59,7 +80,8 @@ fn build(root: &Path, folder: &Path, compilers: Vec<String>) -> Result<()> {
     let mut make = Command::new("make");
     make.current_dir(folder).env_remove("MAKEFLAGS").env_remove("MFLAGS").arg(format!("-j{jobs}"));
     make.args([format!("ROOT={}", stage.display()), format!("FINAL_ROOT={}", root.display())]);
-    files::run_quietly(make.args(compilers))?;
+    make.env("PATH", files::own_search_path(root));
+    files::run_quietly(make.args(compilers).arg(target))?;
     mark_stale(root)?;
     staging::merge(&stage, root)?;
     files::fresh_folder(cache(root)).map(drop)
@@ -74,6 +96,7 @@ pub(crate) fn cache(root: &Path) -> PathBuf {
 fn optional_compilers(root: &Path) -> Vec<String> {
     let works = |compiler: &Path, flags: &[&str]| {
         let mut command = Command::new(compiler);
+        command.env("PATH", files::own_search_path(root));
         command.args(flags).args(["-shared", "-xc", "/dev/null", "-include", "stdio.h"]);
         let probe = root.join("probe.so");
         let linked = files::run_quietly(command.arg("-o").arg(&probe)).is_ok();

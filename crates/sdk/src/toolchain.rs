@@ -20,7 +20,7 @@ use crate::{
 };
 
 /// Raised whenever the recipe or a patch changes what is built.
-const REVISION: &str = "1";
+const REVISION: &str = "2";
 
 struct Step {
     name: &'static str,
@@ -39,16 +39,17 @@ const fn step(name: &'static str, title: &'static str, seconds: u64, log_lines: 
     Step { name, title, source: None, seconds, log_lines }
 }
 
-const STEPS: [Step; 9] = [
+const STEPS: [Step; 10] = [
     unpack("unpack-binutils", "unpacking binutils", &sources::BINUTILS),
     unpack("unpack-newlib", "unpacking newlib", &sources::NEWLIB),
     unpack("unpack-gcc", "unpacking GCC", &sources::GCC),
     step("configure-binutils", "configuring binutils", 2, 120),
     step("build-binutils", "building binutils", 50, 2410),
     step("configure-gcc", "configuring GCC", 3, 130),
-    step("build-gcc", "building GCC", 300, 4080),
+    step("build-gcc", "building GCC", 380, 4400),
     step("build-libraries", "building libgcc and newlib", 65, 2050),
     step("install-gcc", "installing GCC", 3, 620),
+    step("build-c++-library", "building the C++ library", 180, 1500),
 ];
 
 fn stamp(root: &Path) -> PathBuf {
@@ -75,9 +76,13 @@ pub(crate) fn install(root: &Path, options: &InstallOptions) -> Result<()> {
 
     let verb = if remaining.len() == STEPS.len() { "Building" } else { "Resuming the build of" };
     files::note(&format!(
-        "{verb} the Epiphany compiler in {}. The whole takes about 10 minutes on two cores.",
+        "{verb} the Epiphany compiler in {}. The whole takes about 15 minutes on two cores.",
         root.display()
     ));
+    if remaining.len() == STEPS.len() {
+        // An older compiler's headers and specs would get into the new one's libraries.
+        files::fresh_folder(root.join("tools/e-gnu"))?;
+    }
     embedded::extract(&folder.join("recipe"))?;
     let bar = ProgressBar::new(STEPS.iter().map(|step| step.seconds).sum());
     if let Ok(style) = ProgressStyle::with_template("{bar:30} {percent:>3}% {elapsed:>4} {msg}") {
@@ -88,6 +93,7 @@ pub(crate) fn install(root: &Path, options: &InstallOptions) -> Result<()> {
     for (step, tarball) in remaining {
         let mut command = Command::new("sh");
         command.arg("recipe/toolchain/build.sh").arg(step.name).args(tarball).current_dir(&folder);
+        command.env("PATH", files::own_search_path(root));
         command.env("PREFIX", root.join("tools/e-gnu"));
         command.env("PATCHES", folder.join("recipe/toolchain/patches"));
         command.env("JOBS", jobs.map_or(1, NonZeroUsize::get).to_string());

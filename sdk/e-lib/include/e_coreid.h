@@ -4,6 +4,10 @@
 
 #include "e_types.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* As a row or column: the calling core. */
 #define E_SELF (~0)
 
@@ -31,5 +35,9 @@ e_bool_t e_is_on_core(const void *pointer);
 
 /* The core before or after this one on a ring. */
 void e_neighbor_id(e_coreid_wrap_t direction, e_coreid_wrap_t ring, unsigned *row, unsigned *col);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

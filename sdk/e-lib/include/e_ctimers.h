@@ -4,6 +4,10 @@
 
 #include "e_regs.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 #define E_CTIMER_MAX (~0)
 
 typedef enum { E_CTIMER_0 = 0, E_CTIMER_1 = 1 } e_ctimer_id_t;
@@ -31,5 +35,9 @@ unsigned e_ctimer_stop(e_ctimer_id_t timer);
 
 /* Waits for that many clock cycles, using the timer. */
 void e_wait(e_ctimer_id_t timer, unsigned cycles);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -4,6 +4,10 @@
 
 #include "e_regs.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 typedef enum { E_DMA_0 = 0, E_DMA_1 = 1 } e_dma_id_t;
 
 typedef enum {
@@ -50,5 +54,9 @@ void e_dma_wait(e_dma_id_t channel);
 /* Copies on channel 1, in the widest items that the alignment allows, and waits. E_ERR if that
    makes more than 65535 items. */
 int e_dma_copy(void *to, void *from, size_t size);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -4,6 +4,10 @@
 
 #include "e_types.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 typedef enum {
     E_SYNC = 0,
     E_SW_EXCEPTION = 1,
@@ -32,5 +36,9 @@ void e_irq_global_mask(e_bool_t masked);
 /* Raise or withdraw an interrupt on a core of the group. */
 void e_irq_set(unsigned row, unsigned col, e_irq_type_t irq);
 void e_irq_clear(unsigned row, unsigned col, e_irq_type_t irq);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

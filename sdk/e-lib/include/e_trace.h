@@ -5,6 +5,10 @@
 #include "e-lib.h"
 #include "epiphany-trace-events.h"
 
+#ifdef __cplusplus
+extern "C" {
+#endif
+
 /* Takes this core's share of the region, and timer 1. E_ERR if the host has not made the region. */
 int trace_init(void);
 
@@ -15,5 +19,9 @@ int trace_start_wait_all(void);
 /* Adds a record to this core's ring. */
 int trace_write(unsigned severity, unsigned event, unsigned breakpoint, unsigned data);
 int trace_stop(void);
+
+#ifdef __cplusplus
+}
+#endif
 
 #endif

@@ -57,9 +57,19 @@ void e_dma_set_desc(e_dma_id_t channel, unsigned config, e_dma_desc_t *next,
 }
 #endif
 
-#ifdef L_e_dma_copy
+#ifdef L_dma_data_size
+/* The widest item for each value of an address's three low bits. Other libraries use this. */
+unsigned dma_data_size[8] = {E_DMA_DWORD, E_DMA_BYTE, E_DMA_HWORD, E_DMA_BYTE,
+                             E_DMA_WORD,  E_DMA_BYTE, E_DMA_HWORD, E_DMA_BYTE};
+#endif
+
+#ifdef L_dma_copy_descriptor
 /* This section is local under every script, as a descriptor must be. */
 e_dma_desc_t _dma_copy_descriptor_ SECTION(".data_bank0");
+#endif
+
+#ifdef L_e_dma_copy
+extern e_dma_desc_t _dma_copy_descriptor_;
 
 int e_dma_copy(void *to, void *from, size_t size)
 {

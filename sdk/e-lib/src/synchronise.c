@@ -13,6 +13,9 @@ static inline unsigned test_and_set(void *global_address, unsigned value)
 void e_mutex_init(unsigned row, unsigned col, e_mutex_t *mutex, e_mutexattr_t *attributes)
 {
     (void)row, (void)col, (void)mutex, (void)attributes;
+#ifdef COREFIELD_ESDK_2015
+    *(volatile e_mutex_t *)e_get_global_address(row, col, mutex) = 0;
+#endif
 }
 #endif
 
@@ -50,6 +53,10 @@ static inline unsigned own_number(void)
 #ifdef L_e_barrier_init
 void(e_barrier_init)(volatile e_barrier_t flags[], volatile e_barrier_t *targets[])
 {
+#ifdef COREFIELD_ESDK_2015
+    for (unsigned core = 0; core < e_group_config.group_rows * e_group_config.group_cols; core++)
+        flags[core] = 0;
+#endif
     unsigned self = own_number();
     if (self != 0) {
         targets[0] = e_get_global_address(0, 0, (void *)&flags[self]);

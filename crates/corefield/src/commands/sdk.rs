@@ -23,9 +23,18 @@ enum Action {
         /// A folder that holds the tarballs of binutils 2.40, GCC 12.2.0 and newlib 3.3.0
         #[arg(long, value_name = "DIR")]
         sources: Option<PathBuf>,
+        /// Install this file from `corefield sdk pack`, in place of building the compiler
+        #[arg(long, value_name = "FILE.tar.gz", conflicts_with_all = ["sources", "jobs"])]
+        from: Option<PathBuf>,
         /// Compilations to run at once [default: one for each processor]
         #[arg(long, value_name = "N")]
         jobs: Option<NonZeroUsize>,
+    },
+    /// Write the installed SDK to one file, for `corefield sdk install --from` on other machines
+    Pack {
+        /// The file to make; it must not exist
+        #[arg(value_name = "FILE.tar.gz")]
+        file: PathBuf,
     },
     /// Print shell exports; use as: eval "$(corefield sdk env)"
     Env {
@@ -40,13 +49,17 @@ enum Action {
 
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     match arguments.action {
-        Action::Install { sources, jobs } => {
+        Action::Install { sources, from, jobs } => {
             let mut options = InstallOptions::default();
-            (options.sources, options.jobs) = (sources, jobs);
+            (options.sources, options.pack, options.jobs) = (sources, from, jobs);
             let sdk = Sdk::install(&options)?;
             sdk.set_default_simulator(&crate::cli::program()?)?;
             let root = sdk.root().display();
             print(format!("The SDK is in {root}\nUse it with: eval \"$(corefield sdk env)\"\n"))
+        }
+        Action::Pack { file } => {
+            Sdk::locate()?.pack(&file)?;
+            print(format!("Install it with: corefield sdk install --from {}\n", file.display()))
         }
         Action::Env { underscore, real_arm_compiler } => {
             let mut options = EnvironmentOptions::default();
