@@ -42,7 +42,7 @@ static inline void prepare_wand(void)
 
 #define WAND_BARRIER() __asm__ volatile("wand\n idle" : : : "memory")
 #else
-#include <e-hal.h>
+#include <e-loader.h>
 #include <unistd.h>
 
 static e_epiphany_t group;

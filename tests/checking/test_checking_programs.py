@@ -157,3 +157,14 @@ def test_a_seed_shows_a_wrong_result_again_and_again(bench):
     seed = next(seed for seed in seeds if run(bench, source, ["-O2"], "--perturb", seed).returncode)
     again = run(bench, source, ["-O2"], "--perturb", seed, "--check")
     assert again.record["cores"][1]["exit_status"] == 1 and "has arrived" in again.stderr
+
+
+@pytest.mark.parametrize("flags", [(), ("-s",), ("-fleading-underscore",), ("-flto",)])
+def test_software_floating_point_gets_no_finding_whatever_its_names(bench, flags):
+    source = bench.folder / "doubles.c"
+    source.write_text("""#include <stdio.h>
+        volatile double zero;
+        volatile float small;
+        int main(void) { printf("%f %g %e %f", 1.5, zero * 3, zero - zero, (float)(small / 3.0)); }""")
+    result = bench.on_chip(bench.device(source, "-O2", *flags, script="fast"), "--check")
+    assert (result.stdout, result.kinds) == ("1.500000 0 0.000000e+00 0.000000", []), result.stderr

@@ -25,8 +25,6 @@ pub enum Wait {
     No,
     /// It waits for the value, and so comes after its writer.
     Flag,
-    /// The same, and the writes that came before count as arrived.
-    Barrier,
 }
 
 /// Tells which loads wait. It is asked only about a load that would otherwise be in a conflict.
@@ -224,12 +222,8 @@ impl Detector {
                         this.conflict(hazard, address, (write, true), (mark, false));
                         latest.stamp = latest.stamp.with(Stamp::CAREFUL);
                     }
-                    wait => {
-                        let mut signal = this.order.signal_of(write.stamp, extra.route);
-                        if wait == Wait::Barrier {
-                            signal.join(&this.release(at.actor));
-                            signal = signal.settled();
-                        }
+                    Wait::Flag => {
+                        let signal = this.order.signal_of(write.stamp, extra.route);
                         this.acquire(at.actor, &signal);
                         (latest, learnt) = (this.mark(at), true);
                     }
@@ -425,9 +419,9 @@ impl Detector {
         match waits.waits(load, address) {
             Wait::No if self.flags.contains(&(address, load.actor)) => Wait::Flag,
             Wait::No => Wait::No,
-            wait => {
+            Wait::Flag => {
                 self.flags.insert((address, load.actor));
-                wait
+                Wait::Flag
             }
         }
     }

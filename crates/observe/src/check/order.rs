@@ -1,6 +1,6 @@
 //! Happens-before: what each actor knows of the others, now and in the past.
 
-use super::{Actor, clock::Clock};
+use super::{Actor, At, clock::Clock};
 
 /// Ticks in a cycle, so that several accesses in one cycle still have an order.
 const TICK_SHIFT: u32 = 2;
@@ -79,6 +79,21 @@ impl Signal {
     #[must_use]
     pub fn settled(self) -> Self {
         Self { settled: self.issued.clone(), issued: self.issued, arrived: Clock::default() }
+    }
+
+    /// Whether it tells of the access `at`.
+    pub fn knows(&self, at: At) -> bool {
+        self.issued.get(at.actor.index()) >= at.cycle.min(MAX_CYCLE) << TICK_SHIFT
+    }
+
+    /// Whether it tells of the access `at`, and no barrier has come since.
+    pub fn has_news_of(&self, at: At) -> bool {
+        self.knows(at) && self.settled.get(at.actor.index()) < at.cycle.min(MAX_CYCLE) << TICK_SHIFT
+    }
+
+    /// Whether it tells of anything that `actor` has done since the last barrier.
+    pub fn has_news_from(&self, actor: Actor) -> bool {
+        self.issued.get(actor.index()) > self.settled.get(actor.index())
     }
 
     pub(super) fn follows(&self, stamp: Stamp) -> bool {

@@ -11,6 +11,8 @@ use crate::{
 
 /// The most instructions of one function that are looked at.
 const MAX_INSTRUCTIONS: usize = 4096;
+/// How many bytes before a call the loading of its target is looked for.
+const CALL_PREAMBLE: u32 = 24;
 /// The frame pointer.
 pub(super) const FP: u8 = 11;
 
@@ -62,6 +64,28 @@ impl Code<'_> {
         }
     }
 
+    /// Where a call that has not run would lead, if its register is given a constant just before.
+    fn constant_target(&self, pc: u32, call: &Instruction) -> Option<u32> {
+        // Instructions are of two lengths, so each place is tried as the start of `mov`.
+        (1..=CALL_PREAMBLE / 2).find_map(|back| {
+            let (mut at, mut value) = (pc.checked_sub(2 * back)?, None);
+            while at < pc {
+                let insn = self.at(at)?;
+                value = match insn.op {
+                    Op::MoveImmediate if insn.rd == call.rn => Some(insn.imm),
+                    Op::MoveTop if insn.rd == call.rn => Some(value? & 0xFFFF | insn.imm << 16),
+                    Op::Store(_) => Some(value?),
+                    Op::MoveImmediate | Op::MoveTop | Op::Move(_) | Op::Load(_) => {
+                        Some(value.filter(|_| insn.rd != call.rn)?)
+                    }
+                    _ => return None,
+                };
+                at += u32::from(insn.len);
+            }
+            value.filter(|_| at == pc)
+        })
+    }
+
     /// What may run next in the same function. A call is taken to return.
     pub fn successors(&self, pc: u32, insn: &Instruction) -> impl Iterator<Item = u32> + use<> {
         let next = Some(pc.wrapping_add(insn.len.into()));
@@ -89,6 +113,11 @@ impl Code<'_> {
         graph
     }
 
+    /// The instructions of the function that starts at `entry`.
+    pub fn function(&self, entry: u32) -> Vec<Instruction> {
+        self.graph(&[entry]).into_values().map(|(insn, _)| insn).collect()
+    }
+
     /// Whether the call at `pc` stores to nothing but the stack, looking `depth` calls deep.
     pub fn is_pure_call(&self, pc: u32, call: &Instruction, depth: u32) -> bool {
         let is_pure = |(&pc, (insn, _)): (&u32, &(Instruction, _))| match insn.op {
@@ -96,7 +125,8 @@ impl Code<'_> {
             Op::TestSet | Op::Wand | Op::Trap => false,
             _ => !is_call(insn) || depth > 0 && self.is_pure_call(pc, insn, depth - 1),
         };
-        self.target(pc, call).is_some_and(|entry| self.graph(&[entry]).iter().all(is_pure))
+        let entry = self.target(pc, call).or_else(|| self.constant_target(pc, call));
+        entry.is_some_and(|entry| self.graph(&[entry]).iter().all(is_pure))
     }
 
     /// The instructions of the innermost loop around `pc`, in the function that starts at `entry`.

@@ -2,6 +2,7 @@
 //! synchronisation. `docs/checking.md` gives the rules.
 
 mod banks;
+mod barriers;
 mod calls;
 mod code;
 mod conflicts;

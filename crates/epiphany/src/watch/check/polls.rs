@@ -32,13 +32,9 @@ pub(super) fn classify(code: Code, site: Site, address: u32) -> Wait {
     let levels = levels.map(|(pc, call)| Level { pc, entry: call.entry }).collect();
     let mut search = Search { code, levels, purity: FxHashMap::default() };
     let is_lock = code.at(search.levels[0].pc).is_some_and(|insn| insn.op == Op::TestSet);
-    if !(is_lock || search.has_waiting_lap() || search.leads_to_waiting_twin(address)) {
-        return Wait::No;
-    }
-    let mut functions = code.calls.backtrace(site).into_iter().filter_map(|frame| frame.function);
-    match functions.any(|name| name.to_ascii_lowercase().contains("barrier")) {
-        true => Wait::Barrier,
-        false => Wait::Flag,
+    match is_lock || search.has_waiting_lap() || search.leads_to_waiting_twin(address) {
+        true => Wait::Flag,
+        false => Wait::No,
     }
 }
 

@@ -1,19 +1,39 @@
-//! A core's stack: new frames hold nothing, and it must not grow into anything else.
+//! A core's stacks: new frames hold nothing, and none may grow into anything else.
+//!
+//! A core that runs coroutines or preempted tasks has a stack for each, with its own chain of calls.
 
 use corefield_observe::check::{At, Kind, Report};
 
-use super::{Checker, code};
+use super::{
+    Checker,
+    calls::Context,
+    code,
+    steps::{Caller, Core},
+};
 use crate::{
     Board, Program,
     engine::Step,
     isa::{Op, SP},
     layout::globalise,
+    program::Symbol,
 };
 
 /// The bytes from the stack pointer up that belong to whichever function is called next.
 const RESERVED: u32 = 8;
 /// Every program writes within this many bytes of its stack's top.
 const FIRST_FRAME: u32 = 32;
+/// The most that the loader's arguments are taken to need, above a program's first stack pointer.
+const MAX_ARGUMENTS: u32 = 4096;
+/// The most stacks that are remembered for a core, and the largest array of variable length.
+const MAX_TASKS: usize = 256;
+const MAX_ARRAY: u32 = 1 << 20;
+
+/// A stack that the core has left, and the calls that are in progress on it.
+pub(super) struct Task {
+    stack: Stack,
+    callers: Vec<Caller>,
+    context: Context,
+}
 
 /// Addresses here are as the program has them.
 #[derive(Clone, Copy, Debug)]
@@ -30,14 +50,26 @@ pub(super) struct Stack {
     is_in_section: bool,
     /// Whether memory that has been written may still be free: somebody has filled it all.
     pub is_painted: bool,
+    has_grown: bool,
     has_overflowed: bool,
 }
 
 impl Default for Stack {
     fn default() -> Self {
-        let (sp, top, floor, is_in_section, is_painted, has_overflowed) = Default::default();
+        let (sp, top, floor, is_in_section, is_painted, has_grown, has_overflowed) =
+            Default::default();
         let (early_store, lowest) = (u32::MAX, u32::MAX);
-        Self { sp, early_store, lowest, top, floor, is_in_section, is_painted, has_overflowed }
+        Self {
+            sp,
+            early_store,
+            lowest,
+            top,
+            floor,
+            is_in_section,
+            is_painted,
+            has_grown,
+            has_overflowed,
+        }
     }
 }
 
@@ -49,7 +81,7 @@ impl Stack {
     }
 
     /// Whether a global address of the core with this id is part of it, or has been.
-    pub fn holds(&self, address: u32, id: u32) -> bool {
+    fn holds(&self, address: u32, id: u32) -> bool {
         self.lowest <= self.top
             && address.wrapping_sub(globalise(self.lowest, id)) < self.top - self.lowest + RESERVED
     }
@@ -74,22 +106,35 @@ impl Stack {
     }
 }
 
+impl Core {
+    /// Whether a global address is part of one of its stacks, or has been.
+    pub fn has_on_stack(&self, address: u32) -> bool {
+        let mut stacks = self.tasks.iter().map(|task| &task.stack).chain([&self.stack]);
+        stacks.any(|stack| stack.holds(address, self.id))
+    }
+}
+
 impl Checker {
     /// `step` has changed the stack pointer.
     pub(super) fn stack_moved(&mut self, board: &Board, node: usize, step: &Step) {
         let at = self.cores[node].at(step);
         let (id, mut stack) = (self.cores[node].id, self.cores[node].stack);
-        let grows = step.sp < stack.sp
-            && code::fetch(board, id, step.pc).is_some_and(|insn| {
-                insn.reads >> SP & 1 != 0 && !matches!(insn.op, Op::MoveTop | Op::Load(_))
-            });
-        if grows {
-            if !(stack.lowest..=stack.top).contains(&stack.sp) {
-                stack.begin(stack.sp, board.program(node));
-                // Under legacy.ldf, each program in turn has the same stack in external memory.
-                let first_frame = stack.top.saturating_sub(FIRST_FRAME);
-                stack.is_painted |= stack.top >> 20 != 0
-                    && self.detector.highest_write(first_frame, FIRST_FRAME).is_some();
+        let insn = code::fetch(board, id, step.pc);
+        let is_relative = insn.is_some_and(|insn| match insn.op {
+            Op::MoveTop => false,
+            Op::Load(access) => access.post_modify && insn.rn == SP,
+            _ => insn.reads >> SP & 1 != 0,
+        });
+        let is_known = stack.lowest <= stack.top;
+        let is_copied = insn.is_some_and(|insn| matches!(insn.op, Op::Move(_) | Op::Alu(_)));
+        let is_beyond = !(stack.lowest..=stack.top).contains(&step.sp);
+        let makes_array = is_beyond && is_copied && self.is_free_down_to(node, step.sp);
+        if !is_known || is_beyond && !is_relative && !makes_array {
+            return self.switch_stack(board, node, step.sp);
+        }
+        if step.sp < stack.sp && (is_relative || makes_array) {
+            if !std::mem::replace(&mut stack.has_grown, true) {
+                stack.has_overflowed = self.check_start(board, node, at, stack.top);
             }
             if step.sp < stack.lowest && !stack.has_overflowed {
                 stack.has_overflowed = self.check_growth(board, node, at, &stack, step.sp);
@@ -99,7 +144,76 @@ impl Checker {
                 stack.lowest = stack.lowest.min(step.sp);
             }
         }
+        // A new task starts by taking off the frame that was prepared for it.
+        stack.top = stack.top.max(step.sp);
         self.cores[node].stack = Stack { sp: step.sp, early_store: u32::MAX, ..stack };
+    }
+
+    /// Whether nothing lies between the stack and `sp`, which is below it.
+    fn is_free_down_to(&self, node: usize, sp: u32) -> bool {
+        let Core { id, stack, .. } = &self.cores[node];
+        let len = stack.lowest.wrapping_sub(sp);
+        (stack.floor..stack.lowest).contains(&sp)
+            && len <= MAX_ARRAY
+            && !stack.is_in_section
+            && self.detector.highest_write(globalise(sp, *id), len).is_none()
+    }
+
+    /// The core goes over to the stack at `sp`, which it may have been on before.
+    fn switch_stack(&mut self, board: &Board, node: usize, sp: u32) {
+        let core = &mut self.cores[node];
+        let is_there = |task: &Task| (task.stack.lowest..=task.stack.top).contains(&sp);
+        let next = core.tasks.iter().rposition(is_there).map(|index| core.tasks.remove(index));
+        let next = next.unwrap_or_else(|| {
+            let mut stack = Stack { is_painted: core.stack.is_painted, ..Stack::default() };
+            stack.begin(sp, board.program(node));
+            // Kernels fill their tasks' stacks, and under legacy.ldf each program in turn has the
+            // same one in external memory.
+            let first_frame = globalise(sp.saturating_sub(FIRST_FRAME), core.id);
+            stack.is_painted |= (sp >> 20 != 0 || core.stack.has_grown)
+                && self.detector.highest_write(first_frame, FIRST_FRAME).is_some();
+            Task { stack, callers: Vec::new(), context: core.context }
+        });
+        let left = Task {
+            stack: std::mem::replace(
+                &mut core.stack,
+                Stack { sp, early_store: u32::MAX, ..next.stack },
+            ),
+            callers: std::mem::replace(&mut core.callers, next.callers),
+            context: std::mem::replace(&mut core.context, next.context),
+        };
+        if left.stack.has_grown || left.stack.lowest < left.stack.top {
+            core.tasks.drain(..core.tasks.len().saturating_sub(MAX_TASKS - 1));
+            core.tasks.push(left);
+        } else if core.callers.is_empty() {
+            // That was only half of an address, or the start-up code's first guess.
+            core.callers = left.callers;
+        }
+    }
+
+    /// Reports that the linker has put something where the program's first stack starts. A stack that
+    /// is meant to lie in an array has its symbol in that array's section, or is named for it.
+    fn check_start(&mut self, board: &Board, node: usize, at: At, top: u32) -> bool {
+        let Some(program) = board.program(node) else { return false };
+        let is_named = |symbol: &&Symbol| ["__stack", "___stack"].contains(&&*symbol.name);
+        let mut named = program.symbols().iter().filter(is_named);
+        let Some(start) = named.find(|it| it.address.wrapping_sub(top) <= MAX_ARGUMENTS) else {
+            return false;
+        };
+        let mut used = top.saturating_sub(RESERVED)..top.saturating_add(RESERVED);
+        let Some(victim) = used
+            .find_map(|address| program.symbol_holding(address).filter(|symbol| symbol.size > 0))
+        else {
+            return false;
+        };
+        if victim.section == start.section || victim.name.to_lowercase().contains("stack") {
+            return false;
+        }
+        let user = self.side(board, at, &format!("starts to use the stack at {top:#x}"), None);
+        let headline = format!("the stack of {} starts inside `{}`", user.actor, victim.name);
+        let help = "move that section down, or the stack, with -Wl,--defsym=__stack=ADDRESS";
+        self.findings.add(Report::new(Kind::StackOverflow, headline).side(user).help(help));
+        true
     }
 
     /// Reports a stack that takes in something else by growing down to `sp`.

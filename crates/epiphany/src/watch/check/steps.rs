@@ -7,9 +7,10 @@ use rustc_hash::FxHashMap;
 
 use super::{
     Checker,
+    barriers::Meeting,
     calls::{Calls, Context},
     code,
-    stack::Stack,
+    stack::{Stack, Task},
     taint::{Source, Taint},
 };
 use crate::{
@@ -24,7 +25,7 @@ const MAX_DEPTH: usize = 1 << 18;
 
 /// A call or an interrupt in progress.
 #[derive(Clone, Copy)]
-struct Caller {
+pub(super) struct Caller {
     /// The calling instruction; none for an interrupt.
     pc: Option<u32>,
     sp: u32,
@@ -44,8 +45,11 @@ pub(super) struct Core {
     pub actor: Actor,
     pub id: u32,
     pub context: Context,
-    callers: Vec<Caller>,
+    pub callers: Vec<Caller>,
     pub stack: Stack,
+    /// The other stacks that it has been on, the latest last.
+    pub tasks: Vec<Task>,
+    pub meeting: Meeting,
     pub taint: Taint,
     /// Its latest step, if it has run since it was loaded.
     pub last: Option<Step>,
@@ -70,6 +74,8 @@ impl Core {
             context: Context::default(),
             callers: Vec::new(),
             stack: Stack::default(),
+            tasks: Vec::new(),
+            meeting: Meeting::default(),
             taint: Taint::default(),
             last: None,
             code: 0..0,
@@ -102,6 +108,9 @@ impl Core {
             self.context = caller.context;
         } else if step.rn != LR {
             calls.note_jump(self.context, step.pc, step.address);
+        } else if self.callers.is_empty() {
+            // A new coroutine starts with a return.
+            self.context = calls.interrupt(self.context, step.address, step.sp);
         } else {
             // As longjmp does, it leaves every call whose frame is gone.
             while let Some(caller) = self.callers.pop_if(|caller| caller.sp <= step.sp) {
@@ -120,11 +129,14 @@ impl Core {
         }
     }
 
-    fn end_interrupt(&mut self) {
+    fn end_interrupt(&mut self, calls: &mut Calls, step: &Step) {
         self.taint.forget_flags();
         if let Some(depth) = self.callers.iter().rposition(|caller| caller.pc.is_none()) {
             self.context = self.callers[depth].context;
             self.callers.truncate(depth);
+        } else if self.callers.is_empty() && self.context != calls.root(self.context) {
+            // A handler has switched to a new task.
+            self.context = calls.interrupt(self.context, step.address, step.sp);
         }
     }
 }
@@ -175,8 +187,11 @@ impl Checker {
         for (done, step) in steps.iter().enumerate() {
             if step.sp != core.stack.sp {
                 let stack = &mut core.stack;
+                if step.sp > stack.top {
+                    return done;
+                }
                 if step.sp < stack.sp {
-                    if step.rn != SP || step.sp < stack.lowest || stack.sp > stack.top {
+                    if step.rn != SP || step.sp < stack.lowest {
                         return done;
                     }
                     detector.set_unwritten(globalise(step.sp, id), stack.new_frame(step.sp), true);
@@ -231,7 +246,9 @@ impl Checker {
                     core.stack.early_store = core.stack.early_store.min(step.address);
                 }
                 if !code::is_stack_register(step.rn) {
+                    let address = globalise(step.address, core.id);
                     self.end_unexplained_wait(board, node);
+                    self.before_store(board, node, at, address, step.size);
                 }
                 let write = self.detector.post(at, None);
                 match near {
@@ -252,7 +269,7 @@ impl Checker {
             StepKind::Call => core.call(&mut self.calls, step),
             StepKind::Jump => core.jump(&mut self.calls, step),
             StepKind::Interrupt => core.interrupt(&mut self.calls, step),
-            StepKind::Rti => core.end_interrupt(),
+            StepKind::Rti => core.end_interrupt(&mut self.calls, step),
             StepKind::Control => {
                 if code::fetch(board, core.id, step.pc).is_some_and(|insn| insn.op == Op::Wand) {
                     self.end_unexplained_wait(board, node);
@@ -278,6 +295,9 @@ impl Checker {
             detector.read(at, address, size, &mut judge)
         };
         self.report_conflicts(board, false);
+        if learnt {
+            self.after_wait(board, node, address, step.kind == StepKind::TestSet);
+        }
         if polls {
             let flag = &mut self.cores[node].unexplained_flag;
             *flag = if learnt { flag.filter(|&flag| flag != address) } else { Some(address) };

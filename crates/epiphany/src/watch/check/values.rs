@@ -6,20 +6,20 @@ use corefield_observe::check::{At, Report, Site, Use, Wait};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Checker, code,
+    Checker,
+    calls::Context,
+    code::{self, Code},
     taint::{Mark, Source, Usage},
 };
 use crate::{
     Board,
     engine::{Step, StepKind},
-    isa::Op,
+    isa::{Alu, Op},
     layout::globalise,
 };
 
 /// More bytes of code than this between two steps mean that the core was moved from outside.
 const MAX_STRAIGHT_BYTES: u32 = 1 << 20;
-/// GCC's software floating point leaves the fraction of a zero unset, and these test it to no effect.
-const SOFT_FLOAT_PACKERS: [&str; 2] = ["__pack_d", "__pack_f"];
 
 #[derive(Default)]
 pub(super) struct Values {
@@ -75,7 +75,7 @@ impl Checker {
 
     /// The core on whose stack a global address lies.
     pub(super) fn stack_owner(&self, board: &Board, address: u32) -> Option<usize> {
-        let holds = |&node: &usize| self.cores[node].stack.holds(address, self.cores[node].id);
+        let holds = |&node: &usize| self.cores[node].has_on_stack(address);
         match board.layout().node(address >> 20) {
             Some(node) => Some(node).filter(holds),
             None => (0..self.cores.len()).find(holds),
@@ -175,15 +175,34 @@ impl Checker {
         }
     }
 
+    /// Whether `at` lies in a function that packs a sign, an exponent and a fraction into an IEEE
+    /// number. GCC's software floating point leaves the fraction of a zero unset, and its packers
+    /// test it to no effect.
+    fn packs_float(&self, board: &Board, at: At) -> bool {
+        let (Some(node), Some((_, call))) =
+            (self.node_of(at.actor), self.calls.levels(at.site).next())
+        else {
+            return false;
+        };
+        let (id, context) = (self.cores[node].id, Context::of(at.site).0);
+        let body = Code { board, id, calls: &self.calls, context }.function(call.entry);
+        let has = |op, imm| body.iter().any(|insn| insn.op == op && insn.imm == imm);
+        // It compares the exponent with its bias, adds the two, and shifts the sum into place.
+        [(1023, 20), (127, 23)].into_iter().any(|(bias, place)| {
+            [(Alu::Sub, bias), (Alu::Add, bias), (Alu::Lsl, place)]
+                .into_iter()
+                .all(|(op, imm)| has(Op::AluImmediate(op), imm))
+        })
+    }
+
     fn report_use(&mut self, board: &Board, at: At, purpose: Use, source: Source) {
         if !self.values.reported.insert((at.actor.index(), at.site, source.at.site)) {
             return;
         }
-        let mut read = self.side(board, source.at, "reads", Some(source.address));
-        let reader = read.backtrace.first().and_then(|frame| frame.function.as_deref());
-        if source.is_stack && reader.is_some_and(|name| SOFT_FLOAT_PACKERS.contains(&name)) {
+        if source.is_stack && purpose == Use::Branch && self.packs_float(board, at) {
             return;
         }
+        let mut read = self.side(board, source.at, "reads", Some(source.address));
         read.variable = self.variable(board, source.at, source.address, source.size.into());
         let copier =
             self.detector.last_write(source.address).filter(|at| self.is_channel(at.actor));
