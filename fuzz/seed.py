@@ -147,10 +147,11 @@ def host_protocol() -> Seeds:
         words = [number, 0, 0, 0, 0, *arguments, *[0] * (8 - len(arguments))]
         return struct.pack("<B13I", len(payload), *words) + payload
 
-    hello, one = call(0, 1), b"\1\0\0\0"
+    hello, one = call(0, 2), b"\1\0\0\0"
     start = hello + call(7) + call(6, 0x808, 1, 1, 0x808, 4, 4) + call(3, 0x808F042C, payload=one)
     yield start + call(3, 0x80804000, payload=one) + call(5, 0, 9000) + call(2, 0x808F0000, 4)
-    yield start + call(4, 0x8E000000) + call(8, 0x808) + call(1)
+    yield start + call(4, 0x8E000000, 4) + call(8, 0x808) + call(1)
+    yield start + call(18, 1, payload=struct.pack("<2I", 0x80804000, 4))
     yield hello + call(9, 4096, payload=b"a") + call(10, payload=b"a") + call(11, payload=b"a")
     yield hello + call(12) + call(3, 0x8F000000, payload=bytes(64)) + call(9, 1, payload=b"b")
     yield hello + call(14, 4, 9) + call(13, 4) + call(15, 1, payload=b"a message")

@@ -123,10 +123,14 @@ def all_to_one(rig: Rig) -> Iterator[Row]:
 
 def host_writes(rig: Rig) -> Iterator[Row]:
     program = rig.build_for_host("host_writes")
-    for target, value in (("core", 14.62), ("external", 100.71)):
-        cycles = rig.host_cycles(program, target, "32") - rig.host_cycles(program, target, "0")
-        what = f"Host writes to {target} memory, MiB/s"
-        yield Row("X3", "C", what, value, CLOCK_HZ / cycles, "the host's rates")
+    core, external = (
+        rig.host_cycles(program, target, "32") - rig.host_cycles(program, target, "0")
+        for target in ("core", "external")
+    )
+    fitted = "the host's rates"
+    yield Row("X3", "C", "1 MiB from the host to a core", CLOCK_HZ / 30, core, fitted, limit=True)
+    what = "Host writes to external memory, MiB/s"
+    yield Row("X3", "C", what, 100.71, CLOCK_HZ / external, fitted)
 
 
 def pictures(rig: Rig) -> Iterator[Row]:

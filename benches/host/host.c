@@ -1,8 +1,10 @@
 /* Measures the link between a host and the simulator. Run it through run.sh. */
-#include <e-hal.h>
+#include <e-loader.h>
+#include <epiphany-hal-api-local.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -11,10 +13,11 @@ enum waiting { SLEEP, POLL_CALLS, POLL_POINTER };
 
 static e_epiphany_t chip;
 
+/* By the wall clock, since the C library's clocks follow simulated time. */
 static double now(void)
 {
     struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
+    syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &time);
     return time.tv_sec + time.tv_nsec * 1e-9;
 }
 
@@ -96,7 +99,7 @@ static void copies(const char *place, void *handle, size_t size)
     free(other);
 }
 
-/* Sleeping comes first in all: after one use of a pointer, the cores run freely for good. */
+/* Pointers come last in all: after one use, the simulator looks for their writes at every call. */
 static void polling(void)
 {
     const struct { unsigned side, turns; } jobs[] = {{1, 4000000}, {1, 200000000}, {4, 12000000}};

@@ -20,7 +20,7 @@ pub const MAX_PACKETS: usize = 24;
 
 /// The request that `e_init` sends with this HDF file.
 pub fn hello(hdf: &Path) -> Vec<u8> {
-    let header = [HELLO, 0, 0, 0, 0, 1, 0, 0, 0, 0, 0, 0, 0].map(u32::to_le_bytes);
+    let header = [HELLO, 0, 0, 0, 0, 2, 0, 0, 0, 0, 0, 0, 0].map(u32::to_le_bytes);
     [header.as_flattened(), hdf.as_os_str().as_encoded_bytes()].concat()
 }
 

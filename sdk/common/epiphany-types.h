@@ -60,7 +60,7 @@ typedef struct {
 #define MAX_SHM_REGIONS 64
 #define SHM_MAGIC 0xabcdef00
 
-typedef struct {
+typedef struct e_shmseg {
     __extension__ union { void *addr; uint64_t addr_slot; };
     char name[256];
     __extension__ union { size_t size; uint64_t size_slot; };
@@ -68,13 +68,13 @@ typedef struct {
     uint64_t offset; /* from the table */
 } ALIGN(8) e_shmseg_t;
 
-typedef struct {
+typedef struct e_shmseg_pvt {
     e_shmseg_t shm_seg;
     uint32_t refcnt;
     uint32_t valid;
 } e_shmseg_pvt_t;
 
-typedef struct {
+typedef struct e_shmtable {
     uint32_t magic;
     uint32_t initialized;
     e_shmseg_pvt_t regions[MAX_SHM_REGIONS];

@@ -4,6 +4,7 @@
 #include <dlfcn.h>
 #include <elf.h>
 #include <fcntl.h>
+#include <spawn.h>
 #include <stdbool.h>
 #include <string.h>
 #include <unistd.h>
@@ -36,20 +37,38 @@ static size_t length_of(char *const list[])
 }
 
 static int (*system_execve)(const char *, char *const[], char *const[]);
+static __typeof__(posix_spawn) *system_spawn;
 static int (*system_execvpe)(const char *, char *const[], char *const[]);
 
 /* Looked up early, because a shell may call execve between vfork and exec. */
 __attribute__((constructor)) static void find_system_functions(void)
 {
     system_execve = dlsym(RTLD_NEXT, "execve");
+    system_spawn = dlsym(RTLD_NEXT, "posix_spawn");
     system_execvpe = dlsym(RTLD_NEXT, "execvpe");
 }
 
-int execve(const char *path, char *const arguments[], char *const environment[])
+/* How posix_spawn was called. Without this, the program replaces the present one. */
+struct spawning {
+    pid_t *child;
+    const posix_spawn_file_actions_t *actions;
+    const posix_spawnattr_t *attributes;
+};
+
+static int start_as_is(const struct spawning *how, const char *path, char *const arguments[],
+                       char *const environment[])
+{
+    if (how == NULL)
+        return system_execve(path, arguments, environment);
+    return system_spawn(how->child, path, how->actions, how->attributes, arguments, environment);
+}
+
+static int start(const struct spawning *how, const char *path, char *const arguments[],
+                 char *const environment[])
 {
     enum kind kind = kind_of(path);
     if (kind == SCRIPT_OR_SYSTEM_TOOL)
-        return system_execve(path, arguments, environment);
+        return start_as_is(how, path, arguments, environment);
 
     /* The user's own programs run without this library, which may not suit them. */
     char *kept[length_of(environment) + 1], **next = kept;
@@ -58,14 +77,27 @@ int execve(const char *path, char *const arguments[], char *const environment[])
             *next++ = environment[i];
     *next = NULL;
     if (kind == OTHER || arguments[0] == NULL)
-        return system_execve(path, arguments, kept);
+        return start_as_is(how, path, arguments, kept);
 
     size_t count = length_of(arguments);
     char *wrapped[count + 2];
     wrapped[0] = RUN_ARM;
     wrapped[1] = (char *)path;
     memcpy(wrapped + 2, arguments + 1, count * sizeof *wrapped);
-    return system_execve(RUN_ARM, wrapped, kept);
+    return start_as_is(how, RUN_ARM, wrapped, kept);
+}
+
+int execve(const char *path, char *const arguments[], char *const environment[])
+{
+    return start(NULL, path, arguments, environment);
+}
+
+/* This is how make starts programs. */
+int posix_spawn(pid_t *child, const char *path, const posix_spawn_file_actions_t *actions,
+                const posix_spawnattr_t *attributes, char *const arguments[],
+                char *const environment[])
+{
+    return start(&(struct spawning){child, actions, attributes}, path, arguments, environment);
 }
 
 int execv(const char *path, char *const arguments[])

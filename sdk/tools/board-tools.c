@@ -1,16 +1,21 @@
-/* e-read, e-write, e-reset, e-loader and sleep: one program, which acts by the name it is given. */
+/* The eSDK's tools for the board, and sleep: one program, which acts by the name it is given. */
 
-#include <e-hal.h>
+#include <e-loader.h>
+#include <e-trace.h>
+#include <epiphany-hal-api-local.h>
 #include <errno.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
 #define EXIT_USAGE 2
+
+const bool corefield_is_tool = true;
 
 static const char *usage;
 static char **arguments; /* those not yet taken */
@@ -142,7 +147,11 @@ static void reset(void)
 
 static void load(void)
 {
-    e_bool_t start = take_flag("-s") || take_flag("--start");
+    /* The chip is reset with or without -r, as since eSDK 2015.1. */
+    e_bool_t start = E_FALSE;
+    do
+        start |= take_flag("-s") || take_flag("--start");
+    while (take_flag("-r") || take_flag("--reset"));
     if (*arguments == NULL)
         refuse("missing ", "FILE");
     const char *file = *arguments++;
@@ -161,15 +170,107 @@ static void load(void)
     check(e_load_group(file, &group, 0, 0, rows, cols, start) == E_OK);
 }
 
+static void show_revision(void)
+{
+    expect_end();
+    check(e_init(NULL) == E_OK);
+    unsigned version = ee_read_esys(E_SYS_VERSION);
+    printf("Epiphany Hardware Version: %02x.%02x.%02x.%02x\n\nSimulated by corefield\n",
+           version >> 24, version >> 16 & 0xff, version >> 8 & 0xff, version & 0xff);
+}
+
+static void dump_registers(void)
+{
+    /* Runs of consecutive registers. */
+    static const struct {
+        e_core_reg_id_t first;
+        const char *prefix, *names;
+    } runs[] = {
+        {E_REG_CONFIG, "", "config status pc debugstatus"},
+        {E_REG_LC, "", "lc ls le iret imask ilat ilatst ilatcl ipend ctimer0 ctimer1 fstatus"},
+        {E_REG_DEBUGCMD, "", "debugcmd"},
+        {E_REG_DMA0CONFIG, "dma0", "config stride count srcaddr dstaddr autodma0 autodma1 status"},
+        {E_REG_DMA1CONFIG, "dma1", "config stride count srcaddr dstaddr autodma0 autodma1 status"},
+        {E_REG_MEMSTATUS, "", "memstatus memprotect"},
+        {E_REG_MESHCONFIG, "", "meshconfig coreid multicast resetcore cmeshroute xmeshroute rmeshroute"},
+    };
+    bool only_special = take_flag("-s");
+    unsigned row = take_number("ROW", 10), col = take_number("COL", 10);
+    expect_end();
+    e_epiphany_t core;
+    check(e_init(NULL) == E_OK && e_open(&core, row, col, 1, 1) == E_OK);
+    printf("%-12s\tValue\n========================================\n", "Register");
+    for (unsigned number = 0; number < 64 && !only_special; number++)
+        printf("r%-11u\t0x%08x\n", number, ee_read_reg(&core, 0, 0, E_REG_R0 + 4 * number));
+    for (size_t run = 0; run < sizeof runs / sizeof *runs; run++) {
+        char *rest = strdupa(runs[run].names), *name;
+        for (unsigned id = runs[run].first; (name = strsep(&rest, " ")) != NULL; id += 4)
+            printf("%s%-*s\t0x%08x\n", runs[run].prefix, 12 - (int)strlen(runs[run].prefix), name,
+                   ee_read_reg(&core, 0, 0, id));
+    }
+}
+
+static void clear_regions(void)
+{
+    reset();
+    e_shmtable_t *table = e_shm_get_shmtable();
+    check(table != NULL);
+    unsigned count = 0;
+    for (e_shmseg_pvt_t *region = table->regions; region < table->regions + MAX_SHM_REGIONS; region++) {
+        if (!region->valid)
+            continue;
+        char name[sizeof region->shm_seg.name] = "";
+        memcpy(name, region->shm_seg.name, sizeof name - 1);
+        printf("Releasing segment: %s\n", name);
+        while (region->valid)
+            check(e_shm_release(name) == E_OK);
+        count++;
+    }
+    printf("Released %u allocated regions\n", count);
+}
+
+static void record_trace(void)
+{
+    if (*arguments == NULL)
+        refuse("missing ", "LABEL");
+    char *label = *arguments++;
+    expect_end();
+    check(trace_init() == E_OK && trace_start() == 0 && trace_file_open(label) == 0);
+    puts("Press Return to start the capture, and again to end it");
+    setbuf(stdin, NULL);
+    for (int key = 0; key != '\n' && key != EOF;)
+        key = getchar();
+    struct pollfd keys = {.fd = STDIN_FILENO, .events = POLLIN};
+    for (bool is_last = false; !is_last;) {
+        is_last = poll(&keys, 1, 100) != 0;
+        unsigned long long events[1024];
+        for (int count; (count = trace_read_n(events, 1024)) > 0;)
+            check(trace_file_write_n(events, count) == 0);
+    }
+    check(trace_file_close() == 0);
+    trace_finalize();
+}
+
+static void list_trace(void)
+{
+    if (arguments[0] == NULL || arguments[1] == NULL)
+        refuse("missing ", arguments[0] == NULL ? "TRACE" : "LISTING");
+    char **files = arguments;
+    arguments += 2;
+    expect_end();
+    check(trace_file_read_open(files[0], files[1]) == 0);
+}
+
+/* The library's own clocks and waits follow simulated time. */
 static double wall_clock(void)
 {
     struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
+    syscall(SYS_clock_gettime, CLOCK_MONOTONIC, &now);
     return now.tv_sec + now.tv_nsec * 1e-9;
 }
 
 /* Lets the cores run for that long. A script may be waiting for something else, so the wait also
-   lasts at least that long by the wall clock, which poll measures. */
+   lasts at least that long by the wall clock. */
 static void pass_time(void)
 {
     static const char units[] = "smhd";
@@ -191,7 +292,8 @@ static void pass_time(void)
     long long nanoseconds = (seconds < 1e9 ? seconds : 1e9) * 1e9;
     nanosleep(&(struct timespec){nanoseconds / 1000000000, nanoseconds % 1000000000}, NULL);
     for (double left; (left = end - wall_clock()) > 0;)
-        poll(NULL, 0, left < 1 ? 1 + left * 1000 : 1000);
+        syscall(SYS_clock_nanosleep, CLOCK_MONOTONIC, 0,
+                &(struct timespec){.tv_nsec = (left < 0.5 ? left : 0.5) * 1e9}, NULL);
 }
 
 static const struct {
@@ -210,9 +312,14 @@ static const struct {
      write_words},
     {"e-reset", "e-reset", reset},
     {"e-loader",
-     "e-loader [-s|--start] FILE [ROW COL [ROWS COLS]]\n"
+     "e-loader [-r|--reset] [-s|--start] FILE [ROW COL [ROWS COLS]]\n"
      "Resets the chip, then loads an ELF or SREC file on a work group.",
      load},
+    {"e-hw-rev", "e-hw-rev", show_revision},
+    {"e-dump-regs", "e-dump-regs [-s] ROW COL\n-s prints only the special registers.", dump_registers},
+    {"e-clear-shmtable", "e-clear-shmtable\nResets the chip, and frees every named region.", clear_regions},
+    {"e-trace-server", "e-trace-server LABEL\nWrites the cores' events to trace_DATE_TIME_LABEL.etr.", record_trace},
+    {"e-trace-dump", "e-trace-dump TRACE LISTING", list_trace},
     {"sleep", "sleep SECONDS[s|m|h|d]...", pass_time},
 };
 
@@ -229,6 +336,6 @@ int main(int count, char **words)
             tools[i].run();
         return EXIT_SUCCESS;
     }
-    fputs("error: run this as e-read, e-write, e-reset or e-loader\n", stderr);
+    fputs("error: run this by the name of a tool, such as e-read\n", stderr);
     return EXIT_USAGE;
 }

@@ -8,14 +8,11 @@ import pytest
 HERE = Path(__file__).parent
 KINDS = ["native", "i386", "arm"]
 REPEATABLE = ["layout", "groups", "copies", "long_write_wakes_core", "regions"]
-REPEATABLE += ["sweeps", "sleeps", "slow_calls", "polls", "control"]
-VARYING = [
-    "pointer_polls",
-    "pointer_wakes_core",
-    "pointer_as_buffer",
-    "pointer_changes_code",
-]
-VARYING += ["threads", "forks"]
+REPEATABLE += ["absolute_addresses", "sweeps", "sleeps", "slow_calls", "polls", "control"]
+REPEATABLE += ["pointer_wakes_core", "pointer_as_buffer"]
+# Only an x86 host can be asked whether it spins on a pointer.
+SPINNING = ["pointer_polls", "pointer_changes_code"]
+VARYING = ["threads", "late_thread", "forks"]
 
 
 def scenario(bench, name, kind="native"):
@@ -27,14 +24,15 @@ def scenario(bench, name, kind="native"):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-@pytest.mark.parametrize("name", REPEATABLE + VARYING)
+@pytest.mark.parametrize("name", REPEATABLE + SPINNING + VARYING)
 def test_scenario(bench, name, kind):
     result = bench.on_board(*scenario(bench, name, kind))
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
-    assert result.record["host"]["cycles_may_vary"] == (name in VARYING)
+    if kind != "arm" or "pointer" not in name:
+        assert result.record["host"]["cycles_may_vary"] == (name in VARYING)
 
 
-@pytest.mark.parametrize("name", REPEATABLE + VARYING)
+@pytest.mark.parametrize("name", REPEATABLE + SPINNING + VARYING)
 def test_scenario_started_directly(bench, name):
     options = {"COREFIELD_OPTIONS": f"--record {name}.json", "LD_LIBRARY_PATH": ""}
     assert bench.succeed(*scenario(bench, name), env=options).stderr == ""

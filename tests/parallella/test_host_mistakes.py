@@ -111,18 +111,18 @@ def test_a_wild_store_ends_the_run_with_its_source_line(bench):
         assert result.stderr.count("error:") == 1
 
 
-def test_polling_a_board_that_cannot_answer_is_a_deadlock(bench):
-    result = bench.on_board(*scenario(bench, "wait_in_vain"))
+@pytest.mark.parametrize("name", ["wait_in_vain", "wait_in_vain_after_pointer", "spin_in_vain"])
+def test_polling_a_board_that_cannot_answer_is_a_deadlock(bench, name):
+    result = bench.on_board(*scenario(bench, name))
     assert (result.returncode, result.kinds) == (1, ["deadlock"])
     assert "keeps reading 0x80804008" in result.stderr and "waiting for 0x" in result.stderr
 
 
-def test_a_host_that_sleeps_in_vain_is_warned_and_meets_the_cycle_limit(bench):
-    result = bench.on_board(
-        *scenario(bench, "sleep_in_vain"), options=["--max-cycles", "6200000000"]
-    )
+@pytest.mark.parametrize("name", ["sleep_in_vain", "sleep_on_pointer"])
+def test_a_host_that_sleeps_in_vain_is_warned_and_meets_the_cycle_limit(bench, name):
+    result = bench.on_board(*scenario(bench, name), options=["--max-cycles", "6800000000"])
     assert (result.returncode, result.kinds) == (1, ["waiting-in-vain", "cycle-limit"])
-    assert result.record["cycles"] == 6_200_000_000
+    assert result.record["cycles"] == 6_800_000_000
 
 
 def test_the_hosts_fate_is_the_exit_status(bench):
@@ -130,6 +130,20 @@ def test_the_hosts_fate_is_the_exit_status(bench):
     result = bench.on_board(*scenario(bench, "crash"))
     assert (result.returncode, result.kinds) == (128 + signal.SIGSEGV, ["host-died"])
     assert "died of signal 11" in result.stderr
+
+
+@pytest.mark.parametrize(("kind", "is_told"), [("native", True), ("i386", False)])
+def test_a_failing_host_with_wide_pointers_is_told_that_its_structs_differ(bench, kind, is_told):
+    command = bench.host("mistakes.c", kind=kind), "exit_with_7", bench.device("worker.c", "-O2")
+    for result in (bench.on_board(*command), bench.run(*command)):
+        assert result.returncode == 7 and ("64-bit pointers" in result.stderr) == is_told
+
+
+def test_a_program_with_no_reset_vector_is_named(bench):
+    (bench.folder / "bare.s").write_text(".global _start\n_start: idle\n")
+    program = bench.build("e-gcc", "-nostdlib", "-Wl,-N,-Ttext=0x100", "bare.s")
+    result = bench.on_board(*scenario(bench, "load_file", program))
+    assert f"{program} has put no reset vector" in result.stderr and "no-vector" in result.kinds
 
 
 def processes_of(session):

@@ -49,11 +49,9 @@ def test_a_seed_changes_the_time_of_a_correct_program_and_nothing_else(bench, bu
     assert runs[0].stdout == runs[1].stdout != runs[2].stdout
 
 
-def test_shared_memory_works_and_says_that_cycles_may_vary(bench, built):
+def test_shared_memory_works_and_repeats_exactly(bench, built):
     run = bench.on_board(built / "shared-memory")
     totals = [sum((step * number) ** 2 for number in range(1, 1025)) for step in (1, 2, 3)]
     assert re.findall(r"add up to (\d+), which is right", run.stdout) == list(map(str, totals))
-    assert run.record["host"] == {
-        "cycles_may_vary": True,
-        "reasons": ["a host used a mapped pointer"],
-    }
+    assert run.record["host"] == {"cycles_may_vary": False, "reasons": []}
+    assert bench.on_board(built / "shared-memory").record["cycles"] == run.record["cycles"]

@@ -12,6 +12,9 @@ enum order {
     COUNT_SIGNALS,
     STORE_AT,
     FILL_REGION,
+    PULSES,
+    TIME_STORES,
+    TRACE,
 };
 
 struct mailbox {

@@ -1,6 +1,13 @@
 //! The chip model, as a host sees it through the board's FPGA.
 
-use std::{collections::BTreeMap, fs::File, os::unix::fs::MetadataExt, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs::File,
+    hash::{DefaultHasher, Hasher},
+    ops::Range,
+    os::unix::fs::MetadataExt,
+    path::{Path, PathBuf},
+};
 
 use corefield_epiphany::{Activity, Board, CoreState, Group, Layout, Program};
 use corefield_fabric::Machine;
@@ -9,9 +16,13 @@ use crate::{
     HostError, HostOptions,
     error::Failure,
     hdf::Platform,
+    pace,
     pointers::SharedFile,
     protocol::{Rectangle, words},
 };
+
+/// The clock stops here, after about 30 years, so that no sum of times overflows.
+const END_OF_TIME: u64 = 1 << 60;
 
 const ILATST: u32 = 0xf042c;
 const RESETCORE: u32 = 0xf070c;
@@ -38,6 +49,10 @@ pub(crate) struct Parallella {
     pub file: SharedFile,
     /// No core can run until the host acts.
     pub is_still: bool,
+    /// The simulated time, in nanoseconds.
+    now: u64,
+    /// The cycles to profile, with each end at `u64::MAX` once it has been passed.
+    profiled: Range<u64>,
     is_e64: bool,
     max_cycles: Option<u64>,
     fpga_registers: BTreeMap<u32, u32>,
@@ -59,6 +74,8 @@ impl Parallella {
         Ok(Self {
             file: SharedFile { inode: metadata.ino(), size: metadata.len() },
             is_still: true,
+            now: 0,
+            profiled: options.profiled_cycles.clone().unwrap_or(u64::MAX..u64::MAX),
             is_e64: machine.integer("generation", 3..=4).map_err(HostError::plain)? == 4,
             max_cycles: options.run.max_cycles,
             fpga_registers: BTreeMap::new(),
@@ -136,16 +153,66 @@ impl Parallella {
             external_base,
             external_size,
             platform.and_then(|platform| platform.host_base).unwrap_or(external_base),
+            pace::CALL as u32,
+            pace::START as u32,
+            pace::BYTES_PER_MILLISECOND[0],
+            pace::BYTES_PER_MILLISECOND[1],
         ]);
         description.extend(name.bytes().take(31).chain([0; 32]).take(32));
         description
     }
 
-    pub fn cycles_in(&self, nanoseconds: u64) -> u64 {
-        (nanoseconds as f64 * self.chip.clock_mhz() / 1000.0) as u64
+    pub fn now(&self) -> u64 {
+        self.now
     }
 
-    pub fn advance(&mut self, cycles: u64) -> Result<(), HostError> {
+    /// Runs the chip up to the time `end`, if it is not there yet.
+    pub fn advance_to(&mut self, end: u64) -> Result<(), HostError> {
+        if end.min(END_OF_TIME) <= self.now {
+            return Ok(());
+        }
+        self.now = end.min(END_OF_TIME);
+        let cycle = self.cycle_at(self.now);
+        if self.profiled.start <= cycle {
+            self.run_to(self.profiled.start)?;
+            self.chip.restart_profile();
+            self.profiled.start = u64::MAX;
+        }
+        if self.profiled.end <= cycle {
+            self.run_to(self.profiled.end)?;
+            self.chip.end_profile();
+            self.profiled.end = u64::MAX;
+        }
+        self.run_to(cycle)
+    }
+
+    fn cycle_at(&self, time: u64) -> u64 {
+        (time as f64 * self.chip.clock_mhz() / 1000.0) as u64
+    }
+
+    /// Runs the chip for whole calls' times, up to `end` or the first such time after a write to one
+    /// of `spans`. It may stop sooner, even at once.
+    pub fn advance_until_write(&mut self, spans: &[Range<u32>], end: u64) -> Result<(), HostError> {
+        // The cycle limit and the ends of the profile are left to `advance_to`.
+        let stop = [self.max_cycles.unwrap_or(u64::MAX), self.profiled.start, self.profiled.end];
+        let cycle = stop.into_iter().fold(self.cycle_at(end), u64::min);
+        let Some(outcome) =
+            self.chip.advance_until_write(spans, cycle.saturating_sub(self.chip.cycles()))
+        else {
+            return Ok(());
+        };
+        self.is_still = outcome.map_err(HostError::plain)? == Activity::Quiet;
+        let reached = (self.chip.cycles() as f64 * 1000.0 / self.chip.clock_mhz()) as u64;
+        self.advance_to(self.now + reached.saturating_sub(self.now).next_multiple_of(pace::CALL))
+    }
+
+    /// The cycle at which the profile was to start, if the run has not come so far.
+    pub fn unreached_profile(&self) -> Option<u64> {
+        Some(self.profiled.start).filter(|&start| start != u64::MAX)
+    }
+
+    fn run_to(&mut self, cycle: u64) -> Result<(), HostError> {
+        let cycles = cycle.saturating_sub(self.chip.cycles());
         let room =
             self.max_cycles.map_or(u64::MAX, |limit| limit.saturating_sub(self.chip.cycles()));
         let activity = self.chip.advance(cycles.min(room)).map_err(HostError::plain)?;
@@ -157,6 +224,27 @@ impl Parallella {
         let message =
             format!("still running at the limit of {limit} cycles (--max-cycles)\n{cores}");
         Err(HostError::new("cycle-limit", message.trim_end()))
+    }
+
+    /// Looks at memory or registers, and leaves `bytes` as they are if there are none.
+    pub fn peek(&mut self, address: u32, bytes: &mut [u8]) {
+        if !self.chip.peek_memory(address, bytes) {
+            // The host's own read reports an address that is wrong.
+            let _ = self.chip.read_as_system(address, bytes);
+        }
+    }
+
+    /// Tells whether any byte of memory has changed.
+    pub fn digest(&self) -> u64 {
+        let (mut hasher, mut page) = (DefaultHasher::new(), [0; 1024]);
+        let local = |core: u32| core << 20..(core << 20) + self.chip.layout().local_bytes();
+        for memory in self.cores().cores().map(local).chain([self.chip.layout().external()]) {
+            for address in memory.step_by(page.len()) {
+                self.chip.peek_memory(address, &mut page);
+                hasher.write(&page);
+            }
+        }
+        hasher.finish()
     }
 
     /// Reads for the board's own purposes.
@@ -215,7 +303,7 @@ impl Parallella {
     }
 
     /// Zeroed memory has no branch at the reset vector.
-    pub fn holds_program(&mut self, core: u32) -> Result<bool, Failure> {
+    pub fn has_reset_vector(&mut self, core: u32) -> Result<bool, Failure> {
         Ok(self.read(core << 20, 4)? != [0; 4])
     }
 
@@ -240,9 +328,18 @@ impl Parallella {
         self.write(address, &words(&[0]))
     }
 
-    pub fn load(&mut self, path: &Path, cores: Rectangle, group: Rectangle) -> Result<(), Failure> {
+    /// S-records take their symbols from the one of `symbols` that they were made from.
+    pub fn load(
+        &mut self,
+        path: &Path,
+        cores: Rectangle,
+        group: Rectangle,
+        symbols: &[PathBuf],
+    ) -> Result<(), Failure> {
         let (cores, group) = (self.group(cores)?, self.group(group)?);
-        let program = Program::open(path).map_err(|error| refused(format!("e_load: {error}")))?;
+        let program = Program::open(path)
+            .and_then(|program| program.with_symbols(symbols))
+            .map_err(|error| refused(format!("e_load: {error}")))?;
         self.chip.load(&program, cores, group).map_err(|error| refused(format!("e_load: {error}")))
     }
 

@@ -1,12 +1,6 @@
 //! Carries out the host's calls, and keeps the account of the run.
 
-use std::{
-    ffi::OsStr,
-    mem,
-    os::unix::ffi::OsStrExt,
-    path::Path,
-    time::{Duration, Instant},
-};
+use std::{ffi::OsStr, mem, os::unix::ffi::OsStrExt, path::Path};
 
 use corefield_epiphany::debug::Controls;
 
@@ -16,22 +10,14 @@ use crate::{
     board::Parallella,
     error::Failure,
     hdf::Platform,
-    pace::{self, Polls},
-    protocol::{self, Call, Notice, Rectangle, Reply, Request, words},
+    pace,
+    polls::Polls,
+    protocol::{self, Call, Rectangle, Reply, Request, Span, words},
     regions::Table,
     socket::Socket,
+    waits::Vigil,
     witness::Witness,
 };
-
-/// A long sleep looks this often at whether the sleeper is still there.
-const SLEEP_SLICE_CYCLES: u64 = 1 << 20;
-/// A host that has slept this long beside a still board is a monitor, not waiting for a result.
-const MAX_SKIPPED_SLEEP: Duration = Duration::from_secs(10);
-/// A host that only polls a still board may have a time limit of its own. It gets this long.
-const DEADLOCK_PATIENCE: Duration = Duration::from_secs(5);
-const DEADLOCK_READS: u64 = 1000;
-/// One that sleeps between its reads is only warned.
-const SUSPECT_READS: u64 = 10;
 
 /// Who makes a call.
 pub(crate) struct Caller<'a> {
@@ -40,22 +26,10 @@ pub(crate) struct Caller<'a> {
     pub is_new: bool,
     /// Another thread or process may act while it waits.
     pub has_company: bool,
-    pub may_have_used_pointer: bool,
-}
-
-/// What the host has done since the board fell still, with nothing to wake it.
-#[derive(Default)]
-struct Wait {
-    slept: Duration,
-    /// Unlike the count that sets the pace, this one lasts through sleeps.
-    reads: Polls,
-    has_warned: bool,
-    /// Since when it has polled with no pause.
-    polling_since: Option<Instant>,
-    /// Its reads by copying since then, of which only a checked host tells, and the most of one
-    /// address. Telling is slow, so the reads that are calls would take minutes to add up.
-    copies: Polls,
-    most_copies: u64,
+    /// Some host may have read and written memory with no call.
+    pub uses_pointers: bool,
+    /// The cores run between calls too.
+    pub runs_freely: bool,
 }
 
 pub(crate) struct Service<'a> {
@@ -63,11 +37,13 @@ pub(crate) struct Service<'a> {
     pub account: Account,
     /// Without `--machine`, the first host's HDF file may replace it.
     pub board: Parallella,
-    polls: Polls,
-    wait: Wait,
+    pub polls: Polls,
+    pub vigil: Vigil,
+    /// Since when the host has made no call but to say that it spins on a pointer.
+    pub spinning_since: Option<u64>,
     witness: Witness,
-    /// A read whose time has yet to pass.
-    unpaid_read: Option<u32>,
+    /// No read takes place before this time, since a core has just been started.
+    first_read: u64,
     has_had_host: bool,
     has_been_reset: bool,
 }
@@ -81,9 +57,10 @@ impl<'a> Service<'a> {
             account: Account::new(),
             board,
             polls: Polls::default(),
-            wait: Wait::default(),
+            vigil: Vigil::default(),
+            spinning_since: None,
             witness: Witness::default(),
-            unpaid_read: None,
+            first_read: 0,
             has_had_host: false,
             has_been_reset: false,
         })
@@ -93,96 +70,121 @@ impl<'a> Service<'a> {
         corefield_report::finish(&self.options.run, &self.account.record(&self.board.chip))
     }
 
-    /// Lets the cores run with no call, and says whether they have more to do.
-    pub fn run_freely(&mut self, cycles: u64) -> Result<bool, HostError> {
+    /// Lets the cores run for that many nanoseconds with no call, and says whether they have more
+    /// to do.
+    pub fn run_freely(&mut self, length: u64) -> Result<bool, HostError> {
         self.board.chip.note_host_pointers();
         self.board.chip.notice_external_writes();
-        self.advance(cycles)?;
+        self.advance(length)?;
         Ok(!self.board.is_still)
     }
 
-    pub fn answer(&mut self, request: &Request, caller: &Caller) -> Result<Reply, Failure> {
-        if caller.may_have_used_pointer {
+    /// Serves a request. An error ends the run.
+    pub fn answer(&mut self, request: &Request, caller: &Caller) -> Result<Reply, HostError> {
+        if caller.uses_pointers {
             self.board.chip.note_host_pointers();
         }
         if let Call::Notice(notice) = request.call {
-            if let Notice::Copied { address, is_write: false, .. } = notice {
-                self.wait.most_copies = self.wait.most_copies.max(self.wait.copies.count(address));
-            }
             self.witness.hear(notice, &self.board.chip);
             return Ok(Reply::default());
         }
-        if request.wrote_memory || caller.may_have_used_pointer {
+        // The wall clock decides how often a spinning host reports, which must change nothing.
+        let is_same_spin = matches!(request.call, Call::Spin(spin)
+            if spin.is_steady && self.spinning_since.is_some() && !self.board.is_still);
+        if request.wrote_memory || caller.uses_pointers && !is_same_spin {
             self.board.chip.notice_external_writes();
         }
         if caller.has_company {
             self.account.note_variation("hosts ran in several threads or processes");
         }
+        let generation = self.polls.generation();
         let only_waits = matches!(
             request.call,
-            Call::Read { .. } | Call::CatchUp { .. } | Call::Sleep { .. } | Call::Report { .. }
+            Call::Read(_)
+                | Call::CatchUp { .. }
+                | Call::Spin(_)
+                | Call::Sleep { .. }
+                | Call::Report { .. }
         );
         if request.wrote_memory || !only_waits {
             self.polls.forget();
-            self.wait = Wait::default();
+            self.vigil = Vigil::default();
         }
-        if request.copies > 0 {
-            let [in_cores, external] = request.copied_bytes;
-            let time = u64::from(request.copies) * pace::CALL_MICROSECONDS
-                + pace::transfer_microseconds(false, in_cores)
-                + pace::transfer_microseconds(true, external);
-            self.advance(self.cycles_in(time))?;
+        if !matches!(request.call, Call::Spin(_)) {
+            self.spinning_since = None;
+        }
+        let (start, was_still) = (self.board.now(), self.board.is_still);
+        self.pass_until(request.time, caller)?;
+        if matches!(request.call, Call::CatchUp { read } if read.size == 0)
+            && caller.uses_pointers
+            && self.board.now() > start
+        {
+            self.note_idle_time(start, was_still, caller);
         }
 
         let mut reply = Reply::default();
-        let outcome = self.carry_out(request.call, caller, &mut reply);
-        // Reads and sleeps see to their own time.
-        if !matches!(request.call, Call::Read { .. } | Call::Sleep { .. } | Call::Goodbye)
-            && !matches!(outcome, Err(Failure::Fatal(_)))
-        {
-            self.advance(self.cycles_in(pace::CALL_MICROSECONDS))?;
+        let outcome = self.carry_out(request, caller, &mut reply);
+        match outcome {
+            Ok(()) => {}
+            Err(Failure::Fatal(error)) => return Err(error),
+            Err(Failure::Errno(status)) => reply.status = status,
+            Err(Failure::Refused(message)) => {
+                self.account.note("host-error", &message);
+                (reply.status, reply.payload) = (Reply::REFUSED, message.into());
+            }
         }
-        outcome?;
-        reply.board_is_still = self.board.is_still && !caller.has_company;
+        // Reads and waits see to their own time.
+        if !only_waits && !matches!(request.call, Call::Goodbye { .. }) {
+            self.advance(pace::CALL)?;
+        }
+        reply.board_time = self.board.now();
+        reply.time = if reply.time == 0 { reply.board_time } else { reply.time };
+        let is_still = self.board.is_still && !caller.has_company;
+        reply.board_is_deaf = is_still && !self.board.has_waiting_core();
+        reply.board_is_still = is_still && !caller.uses_pointers || reply.board_is_deaf;
         reply.board_is_checked = self.options.run.check;
-        reply.board_is_deaf = reply.board_is_still && !self.board.has_waiting_core();
+        reply.keeps_polls = generation == self.polls.generation();
+        reply.is_watched_by_pointer = caller.uses_pointers && !self.board.is_still;
+        reply.runs_freely = caller.runs_freely;
         Ok(reply)
     }
 
-    /// Lets the time of a read pass after its reply, so that the cores run while a polling host
-    /// wakes and asks again.
-    pub fn follow_reply(&mut self, caller: &Caller) -> Result<(), HostError> {
-        self.unpaid_read.take().map_or(Ok(()), |address| self.poll(address, caller))
-    }
-
-    fn carry_out(&mut self, call: Call, caller: &Caller, reply: &mut Reply) -> Result<(), Failure> {
+    fn carry_out(
+        &mut self,
+        request: &Request,
+        caller: &Caller,
+        reply: &mut Reply,
+    ) -> Result<(), Failure> {
         let board = &mut self.board;
-        match call {
+        match request.call {
             Call::Hello { version, hdf_path } => {
                 reply.payload = self.greet(version, hdf_path, caller)?
             }
-            Call::Goodbye | Call::CatchUp { read_address: 0 } | Call::Notice(_) => {}
-            Call::CatchUp { read_address } => self.poll(read_address, caller)?,
-            Call::Read { address, size } => {
-                self.transfer(address, size)?;
-                if self.board.is_still {
-                    self.poll(address, caller)?;
-                } else {
-                    self.unpaid_read = Some(address);
-                }
-                reply.payload = self.board.read_for_host(address, size)?;
+            Call::Goodbye { .. } | Call::CatchUp { read: Span { size: 0, .. } } => {}
+            Call::Notice(_) => {}
+            Call::CatchUp { read } => {
+                self.advance_to(self.first_read)?;
+                self.transfer(read)?;
+                reply.time = self.after_read(read, caller)?;
             }
+            Call::Read(span) => {
+                self.advance_to(self.first_read)?;
+                self.transfer(span)?;
+                reply.payload = self.board.read_for_host(span.address, span.size)?;
+                reply.time = self.after_read(span, caller)?;
+            }
+            Call::Spin(spin) => self.spin(spin, caller)?,
             Call::Write { address, bytes } => {
-                self.transfer(address, bytes.len() as u32)?;
+                self.transfer(Span { address, size: bytes.len() as u32 })?;
                 if let Some(core) = self.board.core_started_by(address, bytes) {
                     self.prepare_start(core)?;
+                    self.first_read = self.board.now() + pace::START;
                 }
                 self.board.write_for_host(address, bytes)?;
             }
             Call::Sleep { seconds, nanoseconds } => {
-                let length =
-                    Duration::from_secs(seconds.into()) + Duration::from_nanos(nanoseconds.into());
-                reply.sleep_for_real = self.sleep(length, caller)?;
+                let length = u64::from(seconds) * 1_000_000_000 + u64::from(nanoseconds);
+                reply.sleep_for_real = self.sleep(request.time.saturating_add(length), caller)?;
                 self.board.chip.note_host_sleep();
             }
             Call::Load { cores, group, path } => {
@@ -256,14 +258,14 @@ impl<'a> Service<'a> {
         }
         if caller.is_new && self.has_had_host {
             self.board.chip.notice_external_writes();
-            self.advance(self.cycles_in(pace::PROCESS_START_MICROSECONDS))?;
+            self.advance(pace::PROCESS_START)?;
         }
         self.has_had_host = true;
         Ok(self.board.describe(platform.as_ref()))
     }
 
     fn load(&mut self, path: &Path, cores: Rectangle, group: Rectangle) -> Result<(), Failure> {
-        self.board.load(path, cores, group)?;
+        self.board.load(path, cores, group, &self.options.board.symbols)?;
         if !mem::replace(&mut self.has_been_reset, true) {
             let text = "the host loads a program without calling e_reset_system first; \
                         on a board, the chip may still be as the last program left it";
@@ -277,16 +279,25 @@ impl<'a> Service<'a> {
             );
             self.account.warn("lost-write", &text);
         }
-        let count = u64::from(cores.rows * cores.cols);
-        Ok(self.advance(self.cycles_in(count * pace::LOAD_MICROSECONDS))?)
+        let start = self.board.chip.cycles();
+        self.advance(u64::from(cores.rows * cores.cols) * pace::LOAD)?;
+        self.board.chip.note_loading(start);
+        Ok(())
     }
 
     fn prepare_start(&mut self, core: u32) -> Result<(), Failure> {
         let name = self.board.name_core(core);
-        if !self.board.holds_program(core)? {
-            return Err(Failure::Refused(format!(
-                "cannot start {name}: it holds no program; e_load one first"
-            )));
+        if !self.board.has_reset_vector(core)? {
+            let Some(program) = self.board.chip.program_name(core) else {
+                return Err(Failure::Refused(format!(
+                    "cannot start {name}: it holds no program; e_load one first"
+                )));
+            };
+            let text = format!(
+                "{program} has put no reset vector at address 0, so a core that is started runs \
+                 through whatever follows, as on a board; link it with the SDK's start-up code"
+            );
+            self.account.warn("no-vector", &text);
         }
         if self.board.has_exited(core) {
             let text = "the host starts a core whose program has ended, without resetting it; \
@@ -296,71 +307,16 @@ impl<'a> Service<'a> {
         Ok(())
     }
 
-    fn transfer(&mut self, address: u32, size: u32) -> Result<(), HostError> {
-        let is_external = self.board.chip.layout().external().contains(&address);
-        match pace::transfer_microseconds(is_external, size) {
-            0 => Ok(()),
-            time => self.advance(self.cycles_in(time)),
-        }
+    fn transfer(&mut self, Span { address, size }: Span) -> Result<(), HostError> {
+        self.advance(pace::transfer(self.board.chip.layout().external().contains(&address), size))
     }
 
-    /// Lets the time of a read pass, and watches for a host that waits in vain.
-    fn poll(&mut self, address: u32, caller: &Caller) -> Result<(), HostError> {
-        let reads = self.polls.count(address);
-        self.advance(self.cycles_in(Polls::microseconds(reads)))?;
-        if !self.board.is_still || caller.has_company || caller.may_have_used_pointer {
-            self.wait = Wait::default();
-            return Ok(());
-        }
-        let waited = self.wait.polling_since.get_or_insert_with(Instant::now).elapsed();
-        let is_deadlock =
-            reads.max(self.wait.most_copies) >= DEADLOCK_READS && waited > DEADLOCK_PATIENCE;
-        let is_suspect = self.wait.reads.count(address) >= SUSPECT_READS
-            && self.wait.slept > MAX_SKIPPED_SLEEP
-            && !self.wait.has_warned;
-        if !is_deadlock && !is_suspect {
-            return Ok(());
-        }
-        let cores = Some(self.board.chip.describe_cores()).filter(|text| !text.is_empty());
-        let cores = cores.as_deref().unwrap_or("  no core has been started");
-        let waits = self.board.chip.describe_waits(Some(address));
-        let text = format!(
-            "the host keeps reading {address:#010x}, but no core can change it\n{cores}\n{waits}"
-        );
-        if is_deadlock {
-            self.account.awaited = Some(address);
-            return Err(HostError::new("deadlock", format!("deadlock: {text}")));
-        }
-        self.wait.has_warned = true;
-        self.account.warn("waiting-in-vain", &text);
-        Ok(())
+    pub(crate) fn advance(&mut self, nanoseconds: u64) -> Result<(), HostError> {
+        self.advance_to(self.board.now().saturating_add(nanoseconds))
     }
 
-    /// Lets `length` pass, and says whether it should pass by the wall clock too.
-    fn sleep(&mut self, length: Duration, caller: &Caller) -> Result<bool, HostError> {
-        self.polls.forget();
-        self.wait.copies.forget();
-        (self.wait.polling_since, self.wait.most_copies) = (None, 0);
-        let was_still = self.board.is_still;
-        let mut left = self.board.cycles_in(length.as_nanos() as u64);
-        // The first slice is short even on a still board, in case a pointer has just woken it.
-        let mut slice = SLEEP_SLICE_CYCLES;
-        while left > 0 && !caller.socket.has_news() {
-            self.advance(slice.min(left))?;
-            left = left.saturating_sub(slice);
-            slice = if self.board.is_still { left } else { SLEEP_SLICE_CYCLES };
-        }
-        let is_monitor = self.wait.slept > MAX_SKIPPED_SLEEP;
-        self.wait.slept = if was_still { self.wait.slept + length } else { Duration::ZERO };
-        Ok(caller.has_company || is_monitor && was_still)
-    }
-
-    fn cycles_in(&self, microseconds: u64) -> u64 {
-        self.board.cycles_in(microseconds * 1000)
-    }
-
-    fn advance(&mut self, cycles: u64) -> Result<(), HostError> {
-        let outcome = self.board.advance(cycles);
+    pub(crate) fn advance_to(&mut self, end: u64) -> Result<(), HostError> {
+        let outcome = self.board.advance_to(end);
         for warning in self.board.chip.take_warnings() {
             account::print("warning", &warning.message);
         }

@@ -2,8 +2,8 @@
 //!
 //! The host program is a process of its own, linked with the SDK's thin e-hal library. It maps the
 //! board's memory, and sends each call over a socket to the simulator in this process. Simulated
-//! time passes only during its calls and sleeps, so a run repeats exactly. A host that goes through
-//! a mapped pointer makes no calls: once it has done so, the cores run freely.
+//! time passes only during its calls and sleeps, and while it is found to spin on a mapped pointer,
+//! so a run repeats exactly. Beside a host with threads, the cores run freely.
 
 mod account;
 mod board;
@@ -12,14 +12,16 @@ mod error;
 mod hdf;
 mod pace;
 mod pointers;
+mod polls;
 mod program;
 mod protocol;
 mod regions;
 mod session;
 mod socket;
+mod waits;
 mod witness;
 
-use std::{ffi::OsString, os::fd::OwnedFd, path::Path, process::ExitCode};
+use std::{ffi::OsString, ops::Range, os::fd::OwnedFd, path::Path, process::ExitCode};
 
 use corefield_epiphany::{BoardOptions, debug::Monitor};
 use corefield_fabric::RunOptions;
@@ -39,12 +41,14 @@ pub struct HostOptions {
     pub run: RunOptions,
     /// How the chip is simulated.
     pub board: BoardOptions,
+    /// The cycles that a profile covers, if not all.
+    pub profiled_cycles: Option<Range<u64>>,
 }
 
 impl HostOptions {
     /// Options made of these two parts.
     pub fn new(run: RunOptions, board: BoardOptions) -> Self {
-        Self { run, board }
+        Self { run, board, profiled_cycles: None }
     }
 }
 

@@ -1,9 +1,49 @@
-//! Whether a host has used a mapped pointer.
+//! Whether a host has used a mapped pointer, and whether it may be spinning on one.
 //!
 //! The library keeps the `.base` pointers in mappings of their own, which it never touches. The
 //! kernel enters a page there only when the program first uses it, even as a system call's buffer.
 
-use std::{fs, io};
+use std::{fs, io, time::Duration};
+
+/// `sdk/e-hal/src/probe.c` answers this signal.
+const PROBE_SIGNAL: libc::c_int = libc::SIGURG;
+/// The unit of processor time in `/proc`, on every Linux that can be a host.
+const TICK: Duration = Duration::from_millis(10);
+
+/// What the system shows of a host.
+pub(crate) struct Process {
+    /// Its first thread is running, or ready to.
+    pub is_busy: bool,
+    /// Its first thread has ended, after which its mappings are not shown.
+    pub is_headless: bool,
+    pub has_threads: bool,
+    pub processor_time: Duration,
+}
+
+impl Process {
+    pub fn with_id(id: i32) -> Option<Self> {
+        let status = fs::read(format!("/proc/{id}/stat")).ok()?;
+        let status = String::from_utf8_lossy(&status);
+        let fields: Vec<&str> = status.rsplit_once(") ")?.1.split(' ').collect();
+        let number = |index: usize| fields.get(index)?.parse::<u32>().ok();
+        let has_threads = number(17)? > 1;
+        Some(Self {
+            is_busy: fields[0] == "R",
+            is_headless: fields[0] == "Z" && has_threads,
+            has_threads,
+            processor_time: TICK * number(11)?.saturating_add(number(12)?),
+        })
+    }
+}
+
+/// Asks a host whether it spins on a pointer, unless a debugger would stop at each of its steps.
+/// Says whether it did.
+pub(crate) fn probe(process: i32) -> bool {
+    let status = fs::read(format!("/proc/{process}/status")).unwrap_or_default();
+    // SAFETY: the call takes no pointer. The id is that of a connected peer, so it is positive.
+    String::from_utf8_lossy(&status).contains("\nTracerPid:\t0\n")
+        && unsafe { libc::kill(process, PROBE_SIGNAL) } == 0
+}
 
 /// The board's shared memory, as it shows in another process's list of mappings.
 #[derive(Clone, Copy)]

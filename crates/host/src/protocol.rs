@@ -1,8 +1,8 @@
 //! The packets of the host library. `sdk/e-hal/src/protocol.h` is the other side.
 //!
-//! Every host is little-endian, and every field is 32 bits wide.
+//! Every host is little-endian, and every field is 32 bits wide, except for times.
 
-pub(crate) const VERSION: u32 = 1;
+pub(crate) const VERSION: u32 = 2;
 pub(crate) const MAX_PAYLOAD: usize = 4096;
 const REQUEST_WORDS: usize = 13;
 pub(crate) const MAX_PACKET: usize = 4 * REQUEST_WORDS + MAX_PAYLOAD;
@@ -42,6 +42,31 @@ impl Rectangle {
     }
 }
 
+/// Bytes at a global address.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) struct Span {
+    pub address: u32,
+    pub size: u32,
+}
+
+/// A loop that `sdk/e-hal/src/probe.c` has found.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Spin<'a> {
+    /// Every lap has the same registers, so only a change of memory can end it.
+    pub is_steady: bool,
+    pub writes: bool,
+    spans: &'a [u8],
+}
+
+impl Spin<'_> {
+    pub fn spans(self) -> impl Iterator<Item = Span> {
+        self.spans.as_chunks().0.iter().map(|&bytes| {
+            let pair = u64::from_le_bytes(bytes);
+            Span { address: pair as u32, size: (pair >> 32) as u32 }
+        })
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Call<'a> {
     /// `e_init`. The reply describes the board, and carries its memory and a lifeline.
@@ -50,19 +75,21 @@ pub(crate) enum Call<'a> {
         hdf_path: &'a [u8],
     },
     /// The program is exiting.
-    Goodbye,
-    Read {
-        address: u32,
-        size: u32,
+    Goodbye {
+        status: u32,
     },
+    Read(Span),
     Write {
         address: u32,
         bytes: &'a [u8],
     },
-    /// Nothing but the time of a copy, which reads from that address unless it is zero.
+    /// Brings the board up to the host's time. Unless its size is zero, the host is about to copy
+    /// this span from the shared memory.
     CatchUp {
-        read_address: u32,
+        read: Span,
     },
+    /// The host goes round a loop that touches these spans through pointers.
+    Spin(Spin<'a>),
     Sleep {
         seconds: u32,
         nanoseconds: u32,
@@ -121,9 +148,12 @@ pub(crate) struct Request<'a> {
     pub had_page_fault: bool,
     /// The program has threads, or has forked.
     pub has_company: bool,
-    /// Copies through the shared memory, and their bytes: in cores, and in external memory.
-    pub copies: u32,
-    pub copied_bytes: [u32; 2],
+    /// The library answers the signal that asks whether the program spins on a pointer.
+    pub can_probe: bool,
+    /// The host's simulated time, in nanoseconds.
+    pub time: u64,
+    /// The program has 64-bit pointers, and is not one of the SDK's tools.
+    pub has_wide_pointers: bool,
 }
 
 impl<'a> Request<'a> {
@@ -136,14 +166,13 @@ impl<'a> Request<'a> {
             rows: argument(index + 1),
             cols: argument(index + 2),
         };
+        let span = Span { address: argument(0), size: argument(1) };
         let call = match word(0) {
             0 => Call::Hello { version: argument(0), hdf_path: payload },
-            1 => Call::Goodbye,
-            2 if argument(1) as usize <= MAX_PAYLOAD => {
-                Call::Read { address: argument(0), size: argument(1) }
-            }
+            1 => Call::Goodbye { status: argument(0) },
+            2 if span.size as usize <= MAX_PAYLOAD => Call::Read(span),
             3 => Call::Write { address: argument(0), bytes: payload },
-            4 => Call::CatchUp { read_address: argument(0) },
+            4 => Call::CatchUp { read: span },
             5 => Call::Sleep { seconds: argument(0), nanoseconds: argument(1) },
             6 => Call::Load { cores: rectangle(0), group: rectangle(3), path: payload },
             7 => Call::ResetSystem,
@@ -161,6 +190,11 @@ impl<'a> Request<'a> {
                 is_write: argument(2) != 0,
             }),
             17 => Call::Notice(Notice::Caller { address: argument(0), program: payload }),
+            18 => Call::Spin(Spin {
+                is_steady: argument(0) != 0,
+                writes: argument(1) != 0,
+                spans: payload,
+            }),
             _ => return None,
         };
         Some(Self {
@@ -168,8 +202,9 @@ impl<'a> Request<'a> {
             wrote_memory: word(1) & 1 != 0,
             had_page_fault: word(1) & 2 != 0,
             has_company: word(1) & 4 != 0,
-            copies: word(2),
-            copied_bytes: [word(3), word(4)],
+            can_probe: word(1) & 8 != 0,
+            time: u64::from(word(3)) << 32 | u64::from(word(2)),
+            has_wide_pointers: word(4) == 8,
         })
     }
 }
@@ -186,6 +221,16 @@ pub(crate) struct Reply {
     pub board_is_checked: bool,
     /// The sleep should also last its full length by the wall clock.
     pub sleep_for_real: bool,
+    /// The spans that the host has read are still watched, and have not changed.
+    pub keeps_polls: bool,
+    /// The host may be looking at running cores through a pointer.
+    pub is_watched_by_pointer: bool,
+    /// The cores may run between calls.
+    pub runs_freely: bool,
+    /// When the call ends for the host, in nanoseconds, and how far the board has run. Up to then
+    /// the library may answer reads of the watched spans by itself.
+    pub time: u64,
+    pub board_time: u64,
     pub payload: Vec<u8>,
 }
 
@@ -199,8 +244,12 @@ impl Reply {
         let flags = u32::from(self.board_is_still)
             | u32::from(self.sleep_for_real) << 1
             | u32::from(self.board_is_deaf) << 2
-            | u32::from(self.board_is_checked) << 3;
+            | u32::from(self.board_is_checked) << 3
+            | u32::from(self.keeps_polls) << 4
+            | u32::from(self.is_watched_by_pointer) << 5
+            | u32::from(self.runs_freely) << 6;
         let mut packet = words(&[self.status.cast_unsigned(), flags]);
+        packet.extend([self.time, self.board_time].iter().flat_map(|time| time.to_le_bytes()));
         packet.extend(self.payload.iter().take(MAX_PAYLOAD));
         packet
     }

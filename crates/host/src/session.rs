@@ -11,9 +11,9 @@ use corefield_epiphany::debug::{Controls, Monitor};
 use corefield_fabric::report_error;
 
 use crate::{
-    HostError, HostOptions,
+    HostError, HostOptions, account,
     calls::{Caller, Service},
-    error::Failure,
+    pointers::{self, Process},
     program::{self, HostProgram},
     protocol::{self, Call, Reply, Request},
     socket::{self, Socket},
@@ -21,10 +21,14 @@ use crate::{
 
 /// While the cores run freely, they stop about this often, to hear calls and notice writes.
 const FREE_RUN_TIME: Duration = Duration::from_micros(200);
-const MIN_FREE_RUN_CYCLES: u64 = 20_000;
+const MIN_FREE_RUN_NANOSECONDS: u64 = 30_000;
 /// The shortest and longest waits for a silent host, after which its pointers are looked at.
 const MIN_PATIENCE: Duration = Duration::from_micros(100);
 const MAX_PATIENCE: Duration = Duration::from_millis(20);
+/// A host that computes for this long, and keeps touching the board's memory, may be polling in a
+/// loop that a probe cannot follow. Once one has been, there is no repeatable run left to lose.
+const UNEXPLAINED_WORK: Duration = Duration::from_secs(1);
+const UNEXPLAINED_WORK_AGAIN: Duration = Duration::from_millis(10);
 /// With no host program for this long, a person is at the prompt, and expects the cores to go on.
 const UNATTENDED: Duration = Duration::from_secs(1);
 
@@ -35,8 +39,13 @@ struct Client {
     is_owner: bool,
     /// The client gets a signal when this closes.
     lifeline: Option<PipeWriter>,
-    /// It may read and write memory with no call: it has used a pointer, or it has company.
-    acts_unseen: bool,
+    uses_pointers: bool,
+    has_company: bool,
+    can_probe: bool,
+    /// The processor time that it had used when it was first found silent.
+    silent_from: Option<Duration>,
+    /// It may be waiting for the cores in a way that is not understood, until its next call.
+    may_be_waiting: bool,
 }
 
 pub(crate) struct Session<'a> {
@@ -45,7 +54,12 @@ pub(crate) struct Session<'a> {
     service: Service<'a>,
     /// When a host last made a call, or the cores last did something of their own accord.
     last_event: Instant,
-    free_run_cycles: u64,
+    free_run_nanoseconds: u64,
+    unexplained_work: Duration,
+    /// A program with 64-bit pointers has used the board.
+    has_had_wide_host: bool,
+    /// The exit status of a host that was started directly.
+    owner_status: u32,
     is_unattended: bool,
     awaits_owner: bool,
     owner_has_left: bool,
@@ -58,7 +72,10 @@ impl<'a> Session<'a> {
             clients: Vec::new(),
             service: Service::new(options)?,
             last_event: Instant::now(),
-            free_run_cycles: MIN_FREE_RUN_CYCLES,
+            free_run_nanoseconds: MIN_FREE_RUN_NANOSECONDS,
+            unexplained_work: UNEXPLAINED_WORK,
+            has_had_wide_host: false,
+            owner_status: 0,
             is_unattended: false,
             awaits_owner: false,
             owner_has_left: false,
@@ -101,6 +118,7 @@ impl<'a> Session<'a> {
         };
         let ending = outcome.as_ref().map(|status| status.map(|_| exit_code.into()));
         self.service.account.ending = ending.map_err(ToString::to_string);
+        self.add_hints(exit_code != 0 || self.owner_status != 0);
         // A host that was started directly is still waiting, so the record is there when it ends.
         let saved = self.service.save_record().map_err(report_error);
         if outcome.is_err() || self.owner_has_left && saved.is_err() {
@@ -114,6 +132,25 @@ impl<'a> Session<'a> {
         drop(self);
         drop(program);
         Ok(saved.map_or(ExitCode::FAILURE, |()| exit_code.into()))
+    }
+
+    /// Says what may explain a wrong result, at the end of the run.
+    fn add_hints(&mut self, has_failed: bool) {
+        let Service { account, board, .. } = &mut self.service;
+        if let Some(text) = board.chip.describe_hoisted_flags() {
+            account.warn("hoisted-flag", &text);
+        }
+        if let Some(start) = board.unreached_profile() {
+            let text =
+                format!("the run ended before cycle {start}, so the profile is of all of it");
+            account.warn("profile-range", &text);
+        }
+        if has_failed && self.has_had_wide_host && !program::was_interrupted() {
+            let text = "the host has 64-bit pointers, so a struct that holds a pointer, a long or a \
+                        size_t differs from the cores' one; build it with arm-linux-gnueabihf-gcc, \
+                        or with gcc under `corefield host`, for the board's 32 bits";
+            account::print("note", text);
+        }
     }
 
     fn report_interruption(&mut self) {
@@ -148,7 +185,6 @@ impl<'a> Session<'a> {
             // From the back, because a client that leaves is removed.
             for index in (0..count).rev().filter(|&index| is_ready[index]) {
                 self.hear(index, &mut buffer)?;
-                self.last_event = Instant::now();
             }
             if is_ready[count] {
                 self.admit()?;
@@ -168,7 +204,12 @@ impl<'a> Session<'a> {
     }
 
     fn runs_freely(&self) -> bool {
-        self.is_unattended || self.clients.iter().any(|client| client.acts_unseen)
+        let needs_it = |client: &Client| client.has_company || client.may_be_waiting;
+        self.is_unattended || self.clients.iter().any(needs_it)
+    }
+
+    fn uses_pointers(&self) -> bool {
+        self.runs_freely() || self.clients.iter().any(|client| client.uses_pointers)
     }
 
     fn patience(&self) -> Duration {
@@ -176,6 +217,9 @@ impl<'a> Session<'a> {
             (true, false) => Duration::ZERO,
             // Cores may be waiting for a write through a pointer, of which nothing tells.
             (true, true) => (self.last_event.elapsed() / 8).clamp(MIN_PATIENCE, 10 * MIN_PATIENCE),
+            (false, _) if self.uses_pointers() => {
+                (self.last_event.elapsed() / 2).clamp(MIN_PATIENCE, 2 * MAX_PATIENCE)
+            }
             // Looking at a host's pointers costs far more than running the cores for a moment.
             (false, _) => (self.last_event.elapsed() / 2).clamp(20 * MIN_PATIENCE, MAX_PATIENCE),
         }
@@ -184,6 +228,7 @@ impl<'a> Session<'a> {
     fn use_silence(&mut self) -> Result<(), HostError> {
         for index in 0..self.clients.len() {
             self.look_at_pointers(index);
+            self.look_for_spin(index);
         }
         if self.clients.is_empty()
             && !self.service.board.is_still
@@ -197,13 +242,13 @@ impl<'a> Session<'a> {
             return Ok(());
         }
         let started = Instant::now();
-        if self.service.run_freely(self.free_run_cycles)? {
+        if self.service.run_freely(self.free_run_nanoseconds)? {
             self.last_event = Instant::now();
             let growth = FREE_RUN_TIME.div_duration_f64(self.last_event - started).min(2.0);
-            let cycles = (self.free_run_cycles as f64 * growth) as u64;
-            self.free_run_cycles = cycles.max(MIN_FREE_RUN_CYCLES);
+            let length = (self.free_run_nanoseconds as f64 * growth) as u64;
+            self.free_run_nanoseconds = length.max(MIN_FREE_RUN_NANOSECONDS);
         } else {
-            self.free_run_cycles = MIN_FREE_RUN_CYCLES;
+            self.free_run_nanoseconds = MIN_FREE_RUN_NANOSECONDS;
         }
         Ok(())
     }
@@ -211,18 +256,38 @@ impl<'a> Session<'a> {
     fn look_at_pointers(&mut self, index: usize) {
         let client = &mut self.clients[index];
         // A client that has not been greeted yet has no mapping of its own.
-        if client.acts_unseen || client.lifeline.is_none() {
+        if !client.uses_pointers && client.lifeline.is_some() {
+            // Where the system does not show it, any host may have.
+            client.uses_pointers = (self.service.board.file.is_touched_by(client.process))
+                .unwrap_or_else(|_| !client.socket.has_news());
+        }
+    }
+
+    /// Lets a silent host say whether it spins on a pointer. If it cannot, the cores run freely.
+    fn look_for_spin(&mut self, index: usize) {
+        let (client, board) = (&mut self.clients[index], &self.service.board);
+        let can_change = !board.is_still || board.has_waiting_core();
+        if client.has_company || client.may_be_waiting || client.lifeline.is_none() {
             return;
         }
-        let reason = match self.service.board.file.is_touched_by(client.process) {
-            Ok(false) => return,
-            Ok(true) => "a host used a mapped pointer",
-            // The host has just died.
-            Err(_) if client.socket.has_news() => return,
-            Err(_) => "a host may have used a mapped pointer, which the system does not show",
-        };
-        client.acts_unseen = true;
-        self.service.account.note_variation(reason);
+        let Some(process) = Process::with_id(client.process) else { return };
+        client.uses_pointers |= process.is_headless;
+        if !client.uses_pointers || !process.is_busy && !process.has_threads {
+            return;
+        }
+        let time = process.processor_time;
+        let work = time.saturating_sub(*client.silent_from.get_or_insert(time));
+        // A probe that finds nothing empties the host's page tables, so this is a recent use.
+        let is_unexplained = can_change
+            && work >= self.unexplained_work
+            && board.file.is_touched_by(client.process).unwrap_or(true);
+        // It may have started its threads since its last call.
+        let is_probed = client.can_probe && !process.has_threads && pointers::probe(client.process);
+        if is_unexplained || !is_probed && can_change {
+            client.may_be_waiting = true;
+            self.unexplained_work = UNEXPLAINED_WORK_AGAIN;
+            self.service.account.note_variation("a host used a mapped pointer");
+        }
     }
 
     fn admit(&mut self) -> io::Result<()> {
@@ -233,7 +298,11 @@ impl<'a> Session<'a> {
                 process,
                 is_owner,
                 lifeline: None,
-                acts_unseen: false,
+                uses_pointers: false,
+                has_company: false,
+                can_probe: false,
+                silent_from: None,
+                may_be_waiting: false,
             });
             self.is_unattended = false;
         }
@@ -243,8 +312,9 @@ impl<'a> Session<'a> {
     /// Serves one call of a client's, or sees it off.
     fn hear(&mut self, index: usize, buffer: &mut [u8]) -> Result<(), HostError> {
         let Some(packet) = self.clients[index].socket.receive(buffer) else {
+            self.last_event = Instant::now();
             if self.clients.remove(index).is_owner {
-                self.owner_has_left = true;
+                (self.owner_has_left, self.owner_status) = (true, 1);
                 if program::was_interrupted() {
                     self.report_interruption();
                 } else {
@@ -257,7 +327,12 @@ impl<'a> Session<'a> {
         let request = Request::decode(packet).ok_or_else(|| {
             HostError::new("host-link", "the host program sent a request that makes no sense")
         })?;
-        self.clients[index].acts_unseen |= request.has_company;
+        let ran_freely = self.runs_freely();
+        let client = &mut self.clients[index];
+        client.has_company |= request.has_company;
+        (client.can_probe, client.silent_from) = (request.can_probe, None);
+        client.may_be_waiting = false;
+        self.has_had_wide_host |= request.has_wide_pointers;
         if request.had_page_fault {
             self.look_at_pointers(index);
         }
@@ -265,30 +340,30 @@ impl<'a> Session<'a> {
             socket: &self.clients[index].socket,
             is_new: self.clients[index].lifeline.is_none(),
             has_company: request.has_company || self.clients.len() > 1,
-            may_have_used_pointer: self.runs_freely(),
+            uses_pointers: self.uses_pointers(),
+            runs_freely: ran_freely,
         };
-        let reply = match self.service.answer(&request, &caller) {
-            Ok(reply) => reply,
-            Err(Failure::Fatal(error)) => return Err(error),
-            Err(Failure::Errno(status)) => Reply { status, ..Reply::default() },
-            Err(Failure::Refused(message)) => {
-                self.service.account.note("host-error", &message);
-                Reply { status: Reply::REFUSED, payload: message.into(), ..Reply::default() }
-            }
-        };
+        let reply = self.service.answer(&request, &caller)?;
+        // A host that spins beside a still board is asked less and less often.
+        if !matches!(request.call, Call::Spin(_))
+            || self.service.spinning_since.is_none()
+            || !self.service.board.is_still
+        {
+            self.last_event = Instant::now();
+        }
 
         let is_greeted = matches!(request.call, Call::Hello { .. }) && reply.status == 0;
         let (lifeline, held_end) = is_greeted.then(io::pipe).transpose()?.unzip();
         let fds = self.service.board.chip.memory_fd().zip(lifeline.as_ref().map(AsFd::as_fd));
         // If the client has died, the next look at its socket shows that.
         let _ = caller.socket.send(&reply.encode(), fds.map(<[_; 2]>::from));
-        self.service.follow_reply(&caller)?;
 
         let client = &mut self.clients[index];
         client.lifeline = client.lifeline.take().or(held_end);
-        if matches!(request.call, Call::Goodbye) {
-            self.owner_has_left |= client.is_owner;
-            if !client.is_owner {
+        if let Call::Goodbye { status } = request.call {
+            if client.is_owner {
+                (self.owner_has_left, self.owner_status) = (true, status);
+            } else {
                 self.clients.remove(index);
             }
         }

@@ -1,4 +1,4 @@
-/* The library for host programs. Link with -le-hal.
+/* The library for host programs. Link with -le-hal. The loader is in e-loader.h.
 
    Functions return E_OK or E_ERR unless they say otherwise, and explain an error on standard
    error. Rows and columns count within the group, except where a group is opened. */
@@ -8,6 +8,7 @@
 #include <semaphore.h>
 
 #include "epiphany-hal-data.h"
+#include "epiphany-shm-manager.h"
 
 #ifdef __cplusplus
 extern "C" {
@@ -40,11 +41,6 @@ ssize_t e_read(void *handle, unsigned row, unsigned col, off_t place, void *to, 
 ssize_t e_write(void *handle, unsigned row, unsigned col, off_t place, const void *from,
                 size_t size);
 
-/* Load an ELF or SREC file on one core, or on a rectangle of the group. */
-int e_load(const char *file, e_epiphany_t *group, unsigned row, unsigned col, e_bool_t start);
-int e_load_group(const char *file, e_epiphany_t *group, unsigned row, unsigned col, unsigned rows,
-                 unsigned cols, e_bool_t start);
-
 /* Resets leave memory as it is. e_reset_chip does nothing, as on the board. */
 int e_reset_system(void);
 #define e_reset e_reset_system
@@ -67,43 +63,16 @@ e_bool_t e_is_addr_on_chip(void *address);
 e_bool_t e_is_addr_on_group(e_epiphany_t *group, void *address);
 e_bool_t e_is_addr_in_emem(uintptr_t address);
 
-/* Above level 0, the library says what it opens and loads. They return the old level. */
+/* Above level 0, the library says what it opens and loads. It returns the old level. */
 e_hal_diag_t e_set_host_verbosity(e_hal_diag_t level);
-e_loader_diag_t e_set_loader_verbosity(e_loader_diag_t level);
-
-/* The eSDK's inner functions, which many programs call without declaring them. */
-int ee_read_word(e_epiphany_t *group, unsigned row, unsigned col, off_t place);
-int ee_read_reg(e_epiphany_t *group, unsigned row, unsigned col, off_t place);
-ssize_t ee_write_word(e_epiphany_t *group, unsigned row, unsigned col, off_t place, int value);
-ssize_t ee_write_reg(e_epiphany_t *group, unsigned row, unsigned col, off_t place, int value);
-ssize_t ee_read_buf(e_epiphany_t *group, unsigned row, unsigned col, off_t place, void *to,
-                    size_t size);
-ssize_t ee_write_buf(e_epiphany_t *group, unsigned row, unsigned col, off_t place,
-                     const void *from, size_t size);
-int ee_mread_word(e_mem_t *window, off_t place);
-ssize_t ee_mwrite_word(e_mem_t *window, off_t place, int value);
-ssize_t ee_mread(e_mem_t *window, off_t place, void *to, size_t size);
-ssize_t ee_mread_buf(e_mem_t *window, off_t place, void *to, size_t size);
-ssize_t ee_mwrite(e_mem_t *window, off_t place, const void *from, size_t size);
-ssize_t ee_mwrite_buf(e_mem_t *window, off_t place, const void *from, size_t size);
-
-int ee_reset_core(e_epiphany_t *group, unsigned row, unsigned col);
-int ee_soft_reset_core(e_epiphany_t *group, unsigned row, unsigned col);
-int ee_reset_group(e_epiphany_t *group, unsigned row, unsigned col, unsigned rows, unsigned cols);
-/* Writes e_group_config and e_emem_config, as the loader does. */
-int ee_set_core_config(e_epiphany_t *group, e_mem_t *window, int row, int col);
-
-unsigned ee_get_id_from_coords(e_epiphany_t *group, unsigned row, unsigned col);
-unsigned ee_get_id_from_num(e_epiphany_t *group, unsigned number);
-unsigned ee_get_num_from_id(e_epiphany_t *group, unsigned id);
-void ee_get_coords_from_id(e_epiphany_t *group, unsigned id, unsigned *row, unsigned *col);
-
-/* The FPGA's registers. A write to E_SYS_RESET resets the chip; the others only hold a value. */
-int ee_read_esys(off_t id);
-ssize_t ee_write_esys(off_t id, int value);
 
 #ifdef __cplusplus
 }
+#endif
+
+/* The eSDK of 2013 brought the loader in here, and C++ cannot call a function undeclared. */
+#if defined __cplusplus && defined COREFIELD_ESDK_2015
+#include "e-loader.h"
 #endif
 
 #endif

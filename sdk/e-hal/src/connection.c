@@ -1,5 +1,5 @@
-/* The line to the simulator. Simulated time passes only while the simulator serves a call, and
-   just after its reply to a READ. At other times the shared memory is at rest. */
+/* The line to the simulator. The board runs only while the simulator serves a call, so at other
+   times the shared memory is at rest. */
 
 #include <errno.h>
 #include <fcntl.h>
@@ -13,6 +13,7 @@
 #include <string.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 #if __has_include(<sys/single_threaded.h>)
 #include <sys/single_threaded.h>
@@ -28,24 +29,45 @@
 /* A program that loops on a failing call should not flood the terminal. */
 #define MAX_MESSAGES 40
 
-/* The simulator hears at least this often from a program that only copies. */
-#define MAX_UNREPORTED_COPIES 4096
-
-/* After this many, a program is taken to be sweeping through memory a word at a time. */
-#define SWEEP_TRANSFERS 64
-
 struct board corefield_board;
+uint32_t corefield_state;
+uint64_t corefield_time, corefield_board_time;
+
+/* The SDK's tools define this. They share no structs with the cores. */
+extern PUBLIC const bool corefield_is_tool __attribute__((weak));
 
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+static volatile sig_atomic_t lock_depth;
 static int simulator = -1;
 static int lifeline = -1; /* a pipe whose other end the simulator holds */
-static bool is_mapped, has_forked, is_in_call, is_stopping;
+static bool is_mapped, has_forked, is_in_call, is_stopping, can_probe;
 
-static uint32_t board_state; /* the last reply's flags */
-static unsigned transfers_in_a_row; /* beside a still board, with no other call between */
-static struct request unreported; /* flags and counts for the next request */
+static int exit_status;
 static long page_faults;
 static const void *noted_caller; /* the checker forgets it when a program is loaded */
+
+void corefield_lock(void)
+{
+    /* Counted first, so that no signal finds the mutex half taken and the count at zero. */
+    __atomic_add_fetch(&lock_depth, 1, __ATOMIC_SEQ_CST);
+    pthread_mutex_lock(&lock);
+}
+
+void corefield_unlock(void)
+{
+    pthread_mutex_unlock(&lock);
+    __atomic_sub_fetch(&lock_depth, 1, __ATOMIC_SEQ_CST);
+}
+
+bool corefield_is_locked(void)
+{
+    return lock_depth > 0;
+}
+
+bool corefield_has_company(void)
+{
+    return has_forked || !__libc_single_threaded;
+}
 
 static _Noreturn void stop(bool explain)
 {
@@ -89,23 +111,26 @@ static void show(const char *severity, const char *text, size_t length)
 
 /* The first use of a mapped pointer causes a page fault, so until there has been one the simulator
    need not look for such a use. */
-static uint32_t request_flags(void)
+static uint32_t request_flags(uint32_t operation)
 {
     struct rusage usage;
-    getrusage(RUSAGE_SELF, &usage);
+    syscall(SYS_getrusage, RUSAGE_SELF, &usage);
+    int64_t microseconds = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000LL +
+                           usage.ru_utime.tv_usec + usage.ru_stime.tv_usec;
+    corefield_note_processor_time(1000 * microseconds, operation == SPIN);
     bool has_faulted = usage.ru_minflt + usage.ru_majflt != page_faults;
     page_faults = usage.ru_minflt + usage.ru_majflt;
-    return unreported.flags | (has_faulted ? HAD_PAGE_FAULT : 0) |
-           (has_forked || !__libc_single_threaded ? HAS_COMPANY : 0);
+    return (corefield_has_written ? WROTE_MEMORY : 0) | (has_faulted ? HAD_PAGE_FAULT : 0) |
+           (corefield_has_company() ? HAS_COMPANY : 0) | (can_probe ? CAN_PROBE : 0);
 }
 
 /* Sends the request and awaits the reply, with two file descriptors if `fds` is given. */
 static bool exchange(struct call *call, int fds[2])
 {
-    call->request.flags = request_flags();
-    call->request.copies = unreported.copies;
-    memcpy(call->request.copied_bytes, unreported.copied_bytes, sizeof unreported.copied_bytes);
-    unreported = (struct request){0};
+    uint32_t operation = call->request.operation;
+    call->request.flags = request_flags(operation);
+    call->request.time = corefield_time;
+    call->request.pointer_bytes = &corefield_is_tool != NULL ? 0 : sizeof(void *);
 
     char payload[MAX_PAYLOAD];
     struct iovec out[] = {{&call->request, sizeof call->request},
@@ -135,11 +160,14 @@ static bool exchange(struct call *call, int fds[2])
     errno = call->reply.status > 0 ? call->reply.status : saved_errno;
 
     size_t payload_size = size - sizeof call->reply;
-    uint32_t operation = call->request.operation;
-    bool is_transfer = operation == READ || operation == WRITE || operation == CATCH_UP;
     noted_caller = operation == LOAD ? NULL : noted_caller;
-    board_state = call->reply.flags;
-    transfers_in_a_row = is_transfer && board_state & BOARD_IS_STILL ? transfers_in_a_row + 1 : 0;
+    /* What the checker is told changes nothing else about the run. */
+    if (operation != COPIED && operation != CALLER) {
+        corefield_state = call->reply.flags;
+        corefield_time = call->reply.time;
+        corefield_board_time = call->reply.board_time;
+        corefield_note_reply(call);
+    }
     if (call->reply.status == REFUSED)
         show("error", payload, payload_size);
     if (call->reply.status != DONE)
@@ -153,31 +181,35 @@ static bool exchange(struct call *call, int fds[2])
 
 static void disconnect(void)
 {
+    if (corefield_is_connected())
+        corefield_release_clocks();
     close(lifeline);
     close(simulator);
     simulator = lifeline = -1;
-    board_state = 0;
+    corefield_state = 0;
 }
 
 static void before_fork(void)
 {
-    pthread_mutex_lock(&lock);
+    corefield_lock();
     has_forked = true;
     /* The child may use pointers without ever making a call of its own. */
     if (corefield_is_connected())
-        corefield_call(&(struct call){.request = {.operation = CATCH_UP}});
-}
-
-static void after_fork_in_parent(void)
-{
-    pthread_mutex_unlock(&lock);
+        corefield_pass(0);
 }
 
 /* The child keeps the mappings, and makes a connection of its own if it needs one. */
 static void after_fork_in_child(void)
 {
     lock = (pthread_mutex_t)PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+    lock_depth = 0;
     disconnect();
+}
+
+static void note_exit_status(int status, void *unused)
+{
+    (void)unused;
+    exit_status = status;
 }
 
 static bool greet(const char *hdf)
@@ -197,21 +229,27 @@ static bool greet(const char *hdf)
     int fds[2];
     if (!exchange(&call, fds))
         return false;
-    if (lifeline < 0)
+    if (lifeline < 0) {
         watch_lifeline(fds[1]);
-    else
+        corefield_start_clocks();
+    } else {
         close(fds[1]);
-    if (!is_mapped && (is_mapped = corefield_map(fds[0]) && corefield_map_registers()))
-        pthread_atfork(before_fork, after_fork_in_parent, after_fork_in_child);
+    }
+    if (!is_mapped && (is_mapped = corefield_map(fds[0]) && corefield_map_registers())) {
+        pthread_atfork(before_fork, corefield_unlock, after_fork_in_child);
+        on_exit(note_exit_status, NULL);
+        can_probe = corefield_await_probes();
+        corefield_pass(0);
+    }
     close(fds[0]);
     return is_mapped;
 }
 
 bool corefield_connect(const char *hdf)
 {
-    pthread_mutex_lock(&lock);
+    corefield_lock();
     bool is_connected = greet(hdf);
-    pthread_mutex_unlock(&lock);
+    corefield_unlock();
     return is_connected;
 }
 
@@ -222,57 +260,23 @@ bool corefield_is_connected(void)
 
 bool corefield_call(struct call *call)
 {
-    pthread_mutex_lock(&lock);
+    corefield_lock();
     bool is_done = false;
     /* A signal handler may interrupt a call, and cannot make another on the same socket. */
     if (is_in_call)
         errno = EBUSY;
     else
         is_done = (corefield_is_connected() || greet(NULL)) && exchange(call, NULL);
-    pthread_mutex_unlock(&lock);
+    corefield_unlock();
     return is_done;
 }
 
-/* Whether no core can have changed memory since the last reply. */
-static bool is_memory_current(void)
+void corefield_pass(uint64_t nanoseconds)
 {
-    return board_state & (unreported.flags & WROTE_MEMORY ? BOARD_IS_DEAF : BOARD_IS_STILL);
-}
-
-bool corefield_should_copy(uint32_t address, size_t size, bool is_write)
-{
-    if (size > MAX_INLINE_TRANSFER)
-        return true;
-    pthread_mutex_lock(&lock);
-    bool is_memory = is_external(address) || (address & 0xfffff) < corefield_board.core_size;
-    /* A short write may be a signal, which a waiting core must see before the next one. */
-    bool can_wait = is_write ? board_state & BOARD_IS_DEAF : is_memory_current();
-    bool should_copy = is_memory && can_wait && transfers_in_a_row >= SWEEP_TRANSFERS;
-    pthread_mutex_unlock(&lock);
-    return should_copy;
-}
-
-void corefield_await_rest(void)
-{
-    if (!(board_state & BOARD_IS_STILL))
-        corefield_call(&(struct call){.request = {.operation = CATCH_UP}});
-}
-
-/* Tells the checker something, in a way that changes nothing else about the run. */
-static void notify(struct call *call)
-{
-    pthread_mutex_lock(&lock);
-    if (board_state & BOARD_IS_CHECKED) {
-        struct request saved_request = unreported;
-        uint32_t saved_state = board_state;
-        unsigned saved_transfers = transfers_in_a_row;
-        unreported = (struct request){0};
-        corefield_call(call);
-        unreported = saved_request;
-        board_state = saved_state;
-        transfers_in_a_row = saved_transfers;
-    }
-    pthread_mutex_unlock(&lock);
+    corefield_lock();
+    corefield_time += nanoseconds;
+    corefield_call(&(struct call){.request = {.operation = CATCH_UP}});
+    corefield_unlock();
 }
 
 /* The program itself comes first. */
@@ -285,7 +289,7 @@ static int find_load_address(struct dl_phdr_info *object, size_t size, void *add
 
 void corefield_note_caller(const void *return_address)
 {
-    if (!(board_state & BOARD_IS_CHECKED) || return_address == noted_caller)
+    if (!(corefield_state & BOARD_IS_CHECKED) || return_address == noted_caller)
         return;
     noted_caller = return_address;
     uintptr_t start = 0;
@@ -293,27 +297,9 @@ void corefield_note_caller(const void *return_address)
     uint64_t address = (uintptr_t)return_address - start;
     char path[MAX_PAYLOAD];
     ssize_t length = readlink("/proc/self/exe", path, sizeof path);
-    notify(&(struct call){.request = {CALLER, .arguments = {address >> 32 ? 0 : address}},
-                          .payload = path,
-                          .payload_size = length < 0 ? 0 : length});
-}
-
-void corefield_note_copy(uint32_t address, size_t size, bool is_write)
-{
-    pthread_mutex_lock(&lock);
-    /* A write has been made already, and a read is made after its time has passed. */
-    struct call copied = {.request = {COPIED, .arguments = {address, size, is_write}}};
-    if (is_write)
-        notify(&copied);
-    /* While no core can run, the simulator can be told later, and the copy costs just a memcpy. */
-    bool can_wait = is_write ? board_state & BOARD_IS_STILL : is_memory_current();
-    unreported.flags |= is_write ? WROTE_MEMORY : 0;
-    uint32_t bytes = unreported.copied_bytes[is_external(address)] += size;
-    if (++unreported.copies == MAX_UNREPORTED_COPIES || bytes > INT32_MAX || !can_wait)
-        corefield_call(&(struct call){.request = {CATCH_UP, .arguments = {is_write ? 0 : address}}});
-    if (!is_write)
-        notify(&copied);
-    pthread_mutex_unlock(&lock);
+    corefield_call(&(struct call){.request = {CALLER, .arguments = {address >> 32 ? 0 : address}},
+                                  .payload = path,
+                                  .payload_size = length < 0 ? 0 : length});
 }
 
 static void report(bool is_error, const char *format, va_list arguments)
@@ -350,10 +336,11 @@ __attribute__((destructor)) static void say_goodbye(void)
 {
     if (simulator < 0 || pthread_mutex_trylock(&lock) != 0)
         return;
+    lock_depth++;
     if (!is_in_call) {
         fflush(stdout);
         is_stopping = true;
-        exchange(&(struct call){.request = {.operation = GOODBYE}}, NULL);
+        exchange(&(struct call){.request = {GOODBYE, .arguments = {exit_status}}}, NULL);
         char message;
         ssize_t length;
         while ((length = read(simulator, &message, 1)) < 0 && errno == EINTR)

@@ -178,6 +178,12 @@ int ee_soft_reset_core(e_epiphany_t *group, unsigned row, unsigned col)
     return ee_reset_core(group, row, col);
 }
 
+int ee_soft_reset_dma(e_epiphany_t *group, unsigned row, unsigned col)
+{
+    int result = write_register(__func__, group, row, col, E_REG_DMA0CONFIG, 0);
+    return result == E_OK ? write_register(__func__, group, row, col, E_REG_DMA1CONFIG, 0) : result;
+}
+
 /* Acts on each core of a rectangle, in row-major order, even after a failure. */
 static int for_each(int (*act)(e_epiphany_t *, unsigned, unsigned), e_epiphany_t *group,
                     unsigned row, unsigned col, unsigned rows, unsigned cols)
@@ -189,11 +195,21 @@ static int for_each(int (*act)(e_epiphany_t *, unsigned, unsigned), e_epiphany_t
     return result;
 }
 
+int ee_start_group(e_epiphany_t *group, unsigned row, unsigned col, unsigned rows, unsigned cols)
+{
+    if (!holds("e_start_group", group, row, col, rows, cols))
+        return E_ERR;
+    int result = for_each(e_start, group, row, col, rows, cols);
+    /* A read that is a call would wait as long, but one through a pointer cannot be made to. */
+    corefield_pass(corefield_board.start_nanoseconds);
+    return result;
+}
+
 int e_start_group(e_epiphany_t *group)
 {
     if (!holds(__func__, group, 0, 0, 1, 1))
         return E_ERR;
-    return for_each(e_start, group, 0, 0, group->rows, group->cols);
+    return ee_start_group(group, 0, 0, group->rows, group->cols);
 }
 
 int e_reset_group(e_epiphany_t *group)

@@ -24,6 +24,13 @@ static char *map(int fd, uint32_t offset, uint32_t size, uint32_t preferred_addr
     return NULL;
 }
 
+/* The id of the core with this number in row-major order. */
+static unsigned id_of(unsigned core)
+{
+    const struct board *board = &corefield_board;
+    return (board->row + core / board->cols) * 64 + board->col + core % board->cols;
+}
+
 static uint32_t core_offset(unsigned id)
 {
     return corefield_board.core_offset + core_index(id) * corefield_board.core_stride;
@@ -35,12 +42,11 @@ bool corefield_map(int fd)
     external = map(fd, board->external_offset, board->external_size, board->external_base);
     if (external == NULL)
         return false;
-    for (unsigned row = board->row; row < board->row + board->rows; row++) {
-        for (unsigned id = row * 64 + board->col; id < row * 64 + board->col + board->cols; id++) {
-            cores[id] = map(fd, core_offset(id), board->core_size, id << 20);
-            if (cores[id] == NULL)
-                return false;
-        }
+    for (unsigned core = 0; core < board->rows * board->cols; core++) {
+        unsigned id = id_of(core);
+        cores[id] = map(fd, core_offset(id), board->core_size, id << 20);
+        if (cores[id] == NULL)
+            return false;
     }
     whole = map(fd, 0, board->shared_size, 0);
     return whole != NULL;
@@ -58,4 +64,25 @@ char *corefield_public_pointer(uint32_t address)
     if (is_external(address))
         return external + (address - corefield_board.external_base);
     return cores[address >> 20] + (address & 0xfffff);
+}
+
+uint32_t corefield_address_of(const void *pointer)
+{
+    const struct board *board = &corefield_board;
+    if ((uintptr_t)pointer - (uintptr_t)external < board->external_size)
+        return board->external_base + ((const char *)pointer - external);
+    for (unsigned core = 0; core < board->rows * board->cols; core++) {
+        unsigned id = id_of(core);
+        if ((uintptr_t)pointer - (uintptr_t)cores[id] < board->core_size)
+            return id << 20 | ((const char *)pointer - cores[id]);
+    }
+    return 0;
+}
+
+void corefield_change_mappings(int (*act)(void *, size_t, int), int argument)
+{
+    const struct board *board = &corefield_board;
+    act(external, board->external_size, argument);
+    for (unsigned core = 0; core < board->rows * board->cols; core++)
+        act(cores[id_of(core)], board->core_size, argument);
 }

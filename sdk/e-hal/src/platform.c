@@ -4,18 +4,29 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "internal.h"
 
 #define HAL_VERSION 0x050d0705
 #define FPGA_RESET_SINCE_2015 0x40
 
+/* The links' registers lie at the third core along each edge. */
+#define CHIP(type, name, generation, side, edge) \
+    {E_EPI_CHIP, type, name, generation, side, side, 0, 0x8000, REGISTERS_BASE, REGISTERS_SIZE, \
+     2 << 20 | REGISTERS_BASE, (2 * 64 + edge) << 20 | REGISTERS_BASE, \
+     (edge * 64 + 2) << 20 | REGISTERS_BASE, (2 * 64) << 20 | REGISTERS_BASE}
+
 e_platform_t e_platform;
+e_chip_db_t e_chip_params_table[E_CHIP_DB_NUM_CHIP_VERSIONS] = {
+    CHIP(E_E16G301, "E16G301", 3, 4, 3),
+    CHIP(E_E64G401, "E64G401", 4, 8, 7),
+    CHIP(E_ESIM, "ESIM", 0, 4, 7),
+};
+PUBLIC int e_host_verbose, e_load_verbose;
 
 static e_chip_t chips[256];
 static e_memseg_t external_memory;
-static e_hal_diag_t host_verbosity;
-static e_loader_diag_t loader_verbosity;
 
 static e_chip_t describe_chip(unsigned row, unsigned col)
 {
@@ -42,6 +53,33 @@ static e_chip_t describe_chip(unsigned row, unsigned col)
     strcpy(chip.version, is_e64 ? "E64G401" : "E16G301");
     return chip;
 }
+
+int ee_set_chip_params(e_chip_t *chip)
+{
+    const e_chip_db_t *known = &e_chip_params_table[E_CHIP_DB_NUM_CHIP_VERSIONS - 1];
+    while (known > e_chip_params_table && strcmp(known->version, chip->version) != 0)
+        known--;
+    chip->type = known->type, chip->arch = known->arch;
+    chip->rows = known->rows, chip->cols = known->cols, chip->num_cores = known->rows * known->cols;
+    chip->sram_base = known->sram_base, chip->sram_size = known->sram_size;
+    chip->regs_base = known->regs_base, chip->regs_size = known->regs_size;
+    chip->ioregs_n = known->ioregs_n, chip->ioregs_e = known->ioregs_e;
+    chip->ioregs_s = known->ioregs_s, chip->ioregs_w = known->ioregs_w;
+    return E_OK;
+}
+
+static int load_without_starting(const char *file, e_epiphany_t *group, unsigned row, unsigned col,
+                                 unsigned rows, unsigned cols)
+{
+    return e_load_group(file, group, row, col, rows, cols, E_FALSE);
+}
+
+__attribute__((unused)) static const e_target_ops_t back_end = {
+    ee_read_word, ee_write_word, ee_read_buf, ee_write_buf, ee_read_reg, ee_write_reg,
+    ee_mread_word, ee_mwrite_word, ee_mread_buf, ee_mwrite_buf, e_reset_system, ee_parse_hdf,
+    .open = e_open, .close = e_close, .load_group = load_without_starting,
+    .start_group = ee_start_group, .free = e_free,
+};
 
 static void describe_platform(void)
 {
@@ -70,6 +108,9 @@ static void describe_platform(void)
         .cols = board->cols,
         .num_emems = 1,
         .emem = &external_memory,
+#ifndef COREFIELD_ESDK_2015_LAYOUT
+        .target_ops = &back_end,
+#endif
     };
     memcpy(e_platform.version, board->platform_version, sizeof e_platform.version);
 }
@@ -82,6 +123,18 @@ int e_init(char *hdf)
         return E_ERR;
     describe_platform();
     return E_OK;
+}
+
+int ee_parse_hdf(e_platform_t *platform, char *hdf)
+{
+    int result = e_init(hdf);
+    *platform = e_platform;
+    return result;
+}
+
+int ee_parse_simple_hdf(e_platform_t *platform, char *hdf)
+{
+    return ee_parse_hdf(platform, hdf);
 }
 
 bool corefield_ready(const char *function)
@@ -117,6 +170,36 @@ int e_reset_system(void)
 {
     struct call call = {.request = {.operation = RESET_SYSTEM}};
     return corefield_ready(__func__) && corefield_call(&call) ? E_OK : E_ERR;
+}
+
+bool ee_native_target_p(void)
+{
+    return true;
+}
+
+bool ee_esim_target_p(void)
+{
+    return false;
+}
+
+bool ee_pal_target_p(void)
+{
+    return false;
+}
+
+unsigned long ee_rndl_page(unsigned long size)
+{
+    return size - size % getpagesize();
+}
+
+unsigned long ee_rndu_page(unsigned long size)
+{
+    return ee_rndl_page(size + getpagesize() - 1);
+}
+
+int ee_disable_system(void)
+{
+    return e_reset_system();
 }
 
 int e_reset_chip(void)
@@ -155,22 +238,22 @@ e_bool_t e_is_addr_in_emem(uintptr_t address)
 
 e_hal_diag_t e_set_host_verbosity(e_hal_diag_t level)
 {
-    e_hal_diag_t previous = host_verbosity;
-    host_verbosity = level;
+    e_hal_diag_t previous = e_host_verbose;
+    e_host_verbose = level;
     return previous;
 }
 
 e_loader_diag_t e_set_loader_verbosity(e_loader_diag_t level)
 {
-    e_loader_diag_t previous = loader_verbosity;
-    loader_verbosity = level;
-    host_verbosity = (e_hal_diag_t)level;
+    e_loader_diag_t previous = e_load_verbose;
+    e_load_verbose = level;
+    e_host_verbose = (e_hal_diag_t)level;
     return previous;
 }
 
 void corefield_trace(const char *format, ...)
 {
-    if (host_verbosity == H_D0)
+    if (e_host_verbose == H_D0)
         return;
     va_list arguments;
     va_start(arguments, format);

@@ -5,7 +5,7 @@
 
 #include <stdint.h>
 
-#define PROTOCOL_VERSION 1
+#define PROTOCOL_VERSION 2
 #define MAX_PAYLOAD 4096
 
 /* Longer transfers are copied through shared memory. */
@@ -30,12 +30,14 @@ enum operation {
     REPORT = 15,
     COPIED = 16,
     CALLER = 17,
+    SPIN = 18,
 };
 
 enum request_flag {
     WROTE_MEMORY = 1,
     HAD_PAGE_FAULT = 2,
     HAS_COMPANY = 4,
+    CAN_PROBE = 8,
 };
 
 enum reply_flag {
@@ -43,6 +45,9 @@ enum reply_flag {
     SLEEP_FOR_REAL = 2,
     BOARD_IS_DEAF = 4,
     BOARD_IS_CHECKED = 8,
+    KEEPS_POLLS = 16,
+    IS_WATCHED_BY_POINTER = 32,
+    HAS_RUN_FREELY = 64,
 };
 
 /* A status is one of these, or else a value for errno. */
@@ -51,14 +56,21 @@ enum status { DONE = 0, REFUSED = -1, STOPPED = -2 };
 struct request {
     uint32_t operation;
     uint32_t flags;
-    uint32_t copies; /* made through shared memory since the last request */
-    uint32_t copied_bytes[2]; /* in the cores, and in external memory */
+    uint64_t time; /* the host's, in nanoseconds since the board was made */
+    uint32_t pointer_bytes; /* 0 for the SDK's own tools */
     uint32_t arguments[8];
-};
+} __attribute__((packed));
 
 struct reply {
     int32_t status;
     uint32_t flags;
+    uint64_t time; /* when the call ends */
+    uint64_t board_time; /* later, if the board has run on and nothing that is polled has changed */
+};
+
+/* Bytes at a global address. The payload of SPIN is a list of them. */
+struct span {
+    uint32_t address, size;
 };
 
 /* The payload of the reply to HELLO. Offsets are into the shared memory. */
@@ -69,6 +81,8 @@ struct board {
     uint32_t shared_size;
     uint32_t core_offset, core_stride, core_size;
     uint32_t external_offset, external_base, external_size, external_host_base;
+    uint32_t call_nanoseconds, start_nanoseconds;
+    uint32_t bytes_per_millisecond[2]; /* of the cores, and of external memory */
     char platform_version[32];
 };
 

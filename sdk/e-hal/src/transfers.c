@@ -3,36 +3,7 @@
    Places are cut to 32 bits throughout: a program written for a 32-bit host may keep one in an
    int, which then arrives with its sign extended. */
 
-#include <string.h>
-
 #include "internal.h"
-
-bool corefield_read(uint32_t address, void *to, size_t size)
-{
-    if (!corefield_should_copy(address, size, false))
-        return corefield_call(&(struct call){.request = {READ, .arguments = {address, size}},
-                                             .result = to,
-                                             .result_size = size});
-    corefield_note_copy(address, size, false);
-    memcpy(to, corefield_private_pointer(address), size);
-    return true;
-}
-
-bool corefield_write(uint32_t address, const void *from, size_t size)
-{
-    if (!corefield_should_copy(address, size, true)) {
-        /* Copied here, so that a bad pointer faults in the program and not in the kernel. */
-        char bytes[MAX_INLINE_TRANSFER];
-        memcpy(bytes, from, size);
-        return corefield_call(&(struct call){.request = {WRITE, .arguments = {address}},
-                                             .payload = bytes,
-                                             .payload_size = size});
-    }
-    corefield_await_rest();
-    memcpy(corefield_private_pointer(address), from, size);
-    corefield_note_copy(address, size, true);
-    return true;
-}
 
 /* These give the global address of a place, or 0 after a message. */
 
@@ -173,4 +144,45 @@ ssize_t ee_mwrite(e_mem_t *window, off_t place, const void *from, size_t size)
 ssize_t ee_mwrite_buf(e_mem_t *window, off_t place, const void *from, size_t size)
 {
     return e_write(window, 0, 0, place, from, size);
+}
+
+/* These reach any memory or register by its global address. */
+static ssize_t transfer_at(const char *function, uint32_t address, char *bytes, size_t size,
+                           bool is_write)
+{
+    const struct board *board = &corefield_board;
+    e_epiphany_t chip;
+    e_mem_t memory;
+    if (!corefield_ready(function) || e_open(&chip, 0, 0, board->rows, board->cols) != E_OK ||
+        e_alloc(&memory, 0, board->external_size) != E_OK)
+        return E_ERR;
+    if (address - board->external_host_base < board->external_size)
+        address += board->external_base - board->external_host_base;
+    void *handle = is_external(address) ? (void *)&memory : &chip;
+    uint32_t place = is_external(address) ? address - board->external_base : address & 0xfffff;
+    unsigned row, col;
+    ee_get_coords_from_id(&chip, address >> 20, &row, &col);
+    /* Registers go one at a time. */
+    for (size_t done = 0, step; done < size; done += step) {
+        step = size - done;
+        address = locate(function, handle, row, col, place + done, &step);
+        if (address != 0 && step > size - done)
+            return corefield_error("%s: registers are whole words", function);
+        if (address == 0 || !(is_write ? corefield_write(address, bytes + done, step)
+                                       : corefield_read(address, bytes + done, step)))
+            return E_ERR;
+    }
+    return size;
+}
+
+ssize_t ee_read_abs(unsigned address, void *to, size_t size)
+{
+    corefield_note_caller(__builtin_return_address(0));
+    return transfer_at(__func__, address, to, size, false);
+}
+
+ssize_t ee_write_abs(unsigned address, void *from, size_t size)
+{
+    corefield_note_caller(__builtin_return_address(0));
+    return transfer_at(__func__, address, from, size, true);
 }

@@ -103,6 +103,21 @@ int e_shm_release(const char *name)
     return ask_table(SHM_RELEASE, name, 0, NULL) ? E_OK : E_ERR;
 }
 
+/* The simulator makes the table on first use, and serves one call at a time, so needs no lock. */
+int e_shm_init(void)
+{
+    return ask_table(SHM_TABLE, "", 0, NULL) ? E_OK : E_ERR;
+}
+
+void e_shm_finalize(void)
+{
+}
+
+int e_shm_put_shmtable(void)
+{
+    return E_OK;
+}
+
 /* Only hosts change the table, so reading it does not make a run unrepeatable. */
 e_shmtable_t *e_shm_get_shmtable(void)
 {

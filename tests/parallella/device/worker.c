@@ -1,5 +1,6 @@
 /* Does what the host's order says. */
 #include <e-lib.h>
+#include <e_trace.h>
 
 #include "../worker.h"
 
@@ -43,6 +44,25 @@ int main(void)
             __asm__ volatile("idle");
     case STORE_AT:
         *(volatile unsigned *)MAILBOX->argument = 1;
+        break;
+    case PULSES:
+        /* Each odd value lasts for four microseconds, after a long wait. */
+        for (unsigned value = 1; value <= 6; value++) {
+            e_wait(E_CTIMER_0, value % 2 ? MAILBOX->argument + 77777 * value : 2400);
+            MAILBOX->result = value;
+        }
+        break;
+    case TIME_STORES:
+        e_ctimer_set(E_CTIMER_1, E_CTIMER_MAX);
+        e_ctimer_start(E_CTIMER_1, E_CTIMER_CLK);
+        for (unsigned turn = 0; turn < 200000; turn++)
+            MAILBOX->spare = turn >> 15;
+        MAILBOX->result = E_CTIMER_MAX - e_ctimer_stop(E_CTIMER_1);
+        break;
+    case TRACE:
+        trace_init();
+        trace_start();
+        trace_write(T_SEVERITY_NOTICE, T_EVENT_MARKER1, T_BP_3, 77);
         break;
     case FILL_REGION: {
         e_memseg_t region;

@@ -88,6 +88,17 @@ SCENARIO(sweeps)
     EXPECT(result() == 42);
 }
 
+SCENARIO(absolute_addresses)
+{
+    unsigned words[2] = {0x1234, 0x5678}, back[2];
+    EXPECT(ee_write_abs(0x84a02000, words, 8) == 8 && ee_read_word(&chip, 1, 2, 0x2004) == 0x5678);
+    EXPECT(ee_write_abs(0x8e000010, words, 8) == 8 && ee_read_abs(0x8e000014, back, 4) == 4);
+    EXPECT(back[0] == 0x5678 && ee_read_abs(0x84af0700, back, 8) == 8 && back[1] == 0x84a);
+    e_chip_t known = {.version = "E64G401"};
+    EXPECT(ee_set_chip_params(&known) == E_OK && known.num_cores == 64);
+    EXPECT(known.ioregs_e == 0x087f0000 && e_chip_params_table[0].ioregs_s == 0x0c2f0000);
+}
+
 SCENARIO(regions)
 {
     e_mem_t region, again;
@@ -135,7 +146,8 @@ SCENARIO(polls)
     unsigned reads = 1;
     while (result() == 0)
         reads++;
-    EXPECT(reads > 10 && reads < 100);
+    /* Each takes a microsecond. The board runs up to a millisecond ahead, and skips those. */
+    EXPECT(reads > 8900 && reads <= 10000);
 }
 
 SCENARIO(control)
@@ -229,6 +241,23 @@ SCENARIO(threads)
         pthread_create(&threads[i], NULL, await_result, NULL);
     for (int i = 0; i < 3; i++)
         pthread_join(threads[i], NULL);
+}
+
+static void *await_by_pointer(void *unused)
+{
+    mapped_mailbox()->argument = 41;
+    while (mapped_mailbox()->result != 42)
+        continue;
+    return unused;
+}
+
+/* The simulator is not told of this thread, since no call follows its start. */
+SCENARIO(late_thread)
+{
+    pthread_t thread;
+    start(AWAIT_ARGUMENT, 0);
+    pthread_create(&thread, NULL, await_by_pointer, NULL);
+    pthread_exit(NULL);
 }
 
 SCENARIO(forks)

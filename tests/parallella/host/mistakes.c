@@ -14,6 +14,9 @@ SCENARIO(skip_reset) { start(REPORT, 0), usleep(1000), EXPECT(result() != 0); }
 SCENARIO(wild_store) { puts("started"), start(STORE_AT, 0x12345678), usleep(1000), puts("slept"); }
 SCENARIO(wait_in_vain) { for (start(AWAIT_ARGUMENT, 0); result() == 0;) continue; }
 SCENARIO(sleep_in_vain) { for (start(AWAIT_ARGUMENT, 0); result() == 0;) usleep(100000); }
+SCENARIO(wait_in_vain_after_pointer) { mapped_mailbox()->spare = 0, wait_in_vain(); }
+SCENARIO(spin_in_vain) { for (start(AWAIT_ARGUMENT, 0); mapped_mailbox()->result == 0;) continue; }
+SCENARIO(sleep_on_pointer) { for (start(AWAIT_ARGUMENT, 0); !mapped_mailbox()->result;) usleep(100000); }
 SCENARIO(crash) { start(COUNT, 0), *(volatile int *)8 = 0; }
 SCENARIO(exit_with_7) { start(COUNT, 0), exit(7); }
 

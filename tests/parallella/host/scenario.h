@@ -1,5 +1,6 @@
 /* A host that runs one named scenario: PROGRAM SCENARIO WORKER-FILE. */
-#include <e-hal.h>
+#include <e-loader.h>
+#include <epiphany-hal-api-local.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>

@@ -2,6 +2,7 @@
 
 use std::{
     ffi::OsString,
+    ops::Range,
     os::fd::{FromRawFd, OwnedFd, RawFd},
     path::Path,
     process::ExitCode,
@@ -21,6 +22,9 @@ pub struct Arguments {
     board: BoardOptions,
     #[command(flatten)]
     gdb: GdbOption,
+    /// Profile only these cycles, such as 30000000..45000000; either end may be left out
+    #[arg(long, value_name = "FROM..TO", value_parser = parse_cycles)]
+    profile_cycles: Option<Range<u64>>,
     /// Serve the host program that started this process, on the socket that it has passed down
     #[arg(long, hide = true, value_parser = 3..1024, conflicts_with_all = ["command", "port"])]
     listener: Option<i64>,
@@ -30,8 +34,17 @@ pub struct Arguments {
     command: Vec<OsString>,
 }
 
+fn parse_cycles(text: &str) -> Result<Range<u64>, &'static str> {
+    let end = |digits: &str, open| if digits.is_empty() { Some(open) } else { digits.parse().ok() };
+    let range =
+        text.split_once("..").and_then(|(from, to)| Some(end(from, 0)?..end(to, u64::MAX)?));
+    range.filter(|range| !range.is_empty()).ok_or("give a cycle and a later one, as in 1000..5000")
+}
+
 pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    let options = HostOptions::new(arguments.run, arguments.board);
+    let mut options = HostOptions::new(arguments.run, arguments.board);
+    options.run.profile |= arguments.profile_cycles.is_some() && !options.run.profiles();
+    options.profiled_cycles = arguments.profile_cycles;
     if let Some(port) = arguments.gdb.port {
         return debug::serve_gdb(port, || debug::Session::host(arguments.command, options));
     }

@@ -5,6 +5,7 @@
 //! core or its DMA from the tile to the network. It also tells those who watch the run.
 
 mod access;
+mod awaiting;
 mod delivery;
 mod dma;
 mod fetch;
@@ -69,6 +70,8 @@ pub struct Board {
     system: System,
     /// The memory of others that parked cores wait on.
     watches: Vec<Watch>,
+    /// The memory that the host waits on, during [`Board::advance_until_write`].
+    awaited: Vec<std::ops::Range<u32>>,
     findings: Vec<Finding>,
     /// The kind and place of each warning given, so that none is given twice.
     warned: BTreeSet<(&'static str, u32)>,
@@ -127,6 +130,7 @@ impl Board {
             steps_handed_over: vec![Cell::new(0); if instruments.log { cores } else { 0 }],
             is_stepping: false,
             watches: Vec::new(),
+            awaited: Vec::new(),
             findings: Vec::new(),
             warned: BTreeSet::new(),
             new_warnings: Vec::new(),

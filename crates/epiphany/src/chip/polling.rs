@@ -123,6 +123,9 @@ impl Board {
     /// Tells the cores that poll any of `len` bytes at a global address that those have changed.
     #[inline]
     pub(super) fn wake_watchers(&mut self, address: u32, len: usize) {
+        if !self.awaited.is_empty() {
+            self.tell_awaiting_host(address, len);
+        }
         let (start, end) = (address as usize, address as usize + len);
         let touched = |watch: &&Watch| {
             (watch.address as usize) < end

@@ -30,7 +30,9 @@ impl Board {
     pub fn advance(&mut self, cycles: u64) -> Result<Activity, Error> {
         let end = self.cycles().saturating_add(cycles).min(END_OF_TIME);
         let activity = self.run_until(end)?;
-        self.scheduler.skip_to(end);
+        if !self.scheduler.is_cut_short {
+            self.scheduler.skip_to(end);
+        }
         Ok(activity)
     }
 
@@ -78,7 +80,8 @@ impl Board {
                 if self.keeps_logs() { (next / LOG_INTERVAL + 1) * LOG_INTERVAL } else { end };
             let outcome = self.take_events(until.min(end));
             self.hand_over_logs();
-            if until >= end || !matches!(outcome, Ok(Activity::Running)) {
+            let is_over = until >= end || self.scheduler.is_cut_short;
+            if is_over || !matches!(outcome, Ok(Activity::Running)) {
                 break outcome;
             }
         };

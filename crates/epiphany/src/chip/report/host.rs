@@ -1,10 +1,10 @@
-//! What a host does that the board cannot see for itself, and that the checker needs to know.
+//! What a host does that the board cannot see for itself, and that its watchers need to know.
 
 use corefield_observe::Frame;
 
 use crate::{
     Board, Error,
-    watch::{Agent, check::Checker},
+    watch::{Agent, check::Checker, profile::Profiler},
 };
 
 #[doc(hidden)]
@@ -13,6 +13,39 @@ impl Board {
         if let Some(watchers) = &self.watchers {
             watchers.borrow_mut().checker.as_mut().map(tell);
         }
+    }
+
+    fn tell_profiler(&self, tell: impl FnOnce(&mut Profiler)) {
+        if let Some(watchers) = &self.watchers {
+            watchers.borrow_mut().profiler.as_mut().map(tell);
+        }
+    }
+
+    /// The host has been loading a program from cycle `start` until now.
+    pub fn note_loading(&self, start: u64) {
+        self.tell_profiler(|profiler| profiler.note_loading(self, start));
+    }
+
+    /// The profile leaves out all that has happened so far.
+    pub fn restart_profile(&mut self) {
+        // This charges the waiting cores for their time up to now.
+        self.notice_external_writes();
+        self.tell_profiler(|profiler| profiler.restart(self));
+    }
+
+    /// The profile leaves out all that happens from now on.
+    pub fn end_profile(&self) {
+        self.tell_profiler(|profiler| profiler.end(self));
+    }
+
+    /// Reads memory at a global address with no effect at all. False if it is not all one memory.
+    pub fn peek_memory(&self, address: u32, bytes: &mut [u8]) -> bool {
+        self.peek(address, bytes)
+    }
+
+    /// The name of the program that was last loaded on the core with this id.
+    pub fn program_name(&self, id: u32) -> Option<&str> {
+        Some(self.program(self.layout.node(id)?)?.name())
     }
 
     /// The host has read or written memory through [`Board::memory_fd`].

@@ -55,6 +55,8 @@ pub(super) struct Scheduler {
     present: Moment,
     /// The cycle at whose start the present stretch of the run ends.
     end: u64,
+    /// Whether `end` has been brought forward, so that tiles may have run past it.
+    pub is_cut_short: bool,
     cores: Agenda,
     channels: Agenda,
     /// The most cycles of a slice. With 1, the reference runs.
@@ -70,6 +72,7 @@ impl Scheduler {
         Self {
             present: Moment::start_of(0),
             end: 0,
+            is_cut_short: false,
             cores: Agenda::new(Kind::Core, nodes),
             channels: Agenda::new(Kind::Dma, nodes),
             longest_slice,
@@ -105,6 +108,11 @@ impl Scheduler {
         self.present = self.present.max(Moment::start_of(cycle));
     }
 
+    /// Ends the present stretch with this cycle.
+    pub fn cut_short(&mut self) {
+        (self.end, self.is_cut_short) = (self.end.min(self.now() + 1), true);
+    }
+
     /// Notes when the core of `tile` next acts. Call it after any change to the core.
     #[inline]
     pub fn reschedule_core(&mut self, tile: &Tile) {
@@ -127,6 +135,10 @@ impl Board {
             () if !self.scheduler.runs_ahead() => self.run_reference(),
             () => self.run_ahead::<false>().map(drop),
         };
+        if self.scheduler.is_cut_short && outcome.is_ok() {
+            self.scheduler.skip_to(self.scheduler.end);
+            self.settle_all();
+        }
         let next = self.next_moment();
         if outcome.is_err() {
             self.settle_all();
