@@ -105,7 +105,13 @@ impl Board {
                         && self.is_memory(globalise(*sp, id), block.len())
                 })
                 .ok_or_else(|| {
-                    Error::input(program.name(), "the arguments do not fit on its stack")
+                    let problem = match program.covers(stack.wrapping_sub(8), 8) {
+                        true => {
+                            format!("its stack starts at {stack:#x}, inside one of its sections")
+                        }
+                        false => "the arguments do not fit on its stack".to_owned(),
+                    };
+                    Error::input(program.name(), problem)
                 })?;
             self.place(globalise(sp, id), &block)?;
             self.place(globalise(flags, id), &(BSS_CLEARED | HAS_ARGUMENTS).to_le_bytes())?;

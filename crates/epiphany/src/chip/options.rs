@@ -30,6 +30,9 @@ pub struct BoardOptions {
     /// Let guests use the files under this folder; without it they see none
     #[arg(long = "dir", value_name = "DIR")]
     pub dirs: Vec<PathBuf>,
+    /// Give S-records the symbols of this ELF file, which they were made from
+    #[arg(long, value_name = "FILE.elf")]
+    pub symbols: Vec<PathBuf>,
     /// How often code runs before it is translated
     #[arg(long, value_name = "N", default_value_t = DEFAULT_JIT_THRESHOLD, hide_short_help = true)]
     pub jit_threshold: NonZeroU32,
@@ -56,6 +59,7 @@ impl Default for BoardOptions {
         Self {
             engine: EngineKind::Jit,
             dirs: Vec::new(),
+            symbols: Vec::new(),
             jit_threshold: DEFAULT_JIT_THRESHOLD,
             shared_memory: false,
             trace_instructions: false,

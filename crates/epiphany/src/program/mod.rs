@@ -3,8 +3,10 @@
 pub(crate) mod dwarf;
 mod elf;
 mod elf_writer;
+mod flow;
 mod locate;
 mod srec;
+mod twin;
 mod unwind;
 
 use std::{
@@ -17,6 +19,7 @@ use std::{
 
 use corefield_fabric::decode_text;
 use dwarf::{DebugInfo, Line, Storage};
+pub(crate) use flow::Flow;
 pub use unwind::{Memory, StackFrame};
 
 use crate::{Error, asm};
@@ -33,7 +36,7 @@ pub(crate) const MAX_IMAGE_BYTES: u64 = 256 << 20;
 const DEFAULT_SCRIPT_CODE: Range<u32> = 0x8000_0000..0x8080_0000;
 
 /// Bytes to load at an address, followed by zeros up to `size`.
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(crate) struct Segment {
     pub address: u32,
     pub data: Vec<u8>,
@@ -63,8 +66,8 @@ pub(crate) struct Symbol {
 #[derive(Debug, Default)]
 pub(crate) enum Origin {
     #[default]
-    Srec,
-    /// The whole file, for its DWARF.
+    Unknown,
+    /// A whole ELF file, for its DWARF.
     Elf(Vec<u8>),
     /// The addresses of each instruction, and the place in the source that made it.
     Assembly(Vec<(Range<u32>, asm::Location)>),
@@ -78,6 +81,8 @@ pub(crate) struct Image {
     pub symbols: Vec<Symbol>,
     pub entry: u32,
     pub origin: Origin,
+    /// The segments come from S-records, and all else perhaps from the ELF file behind them.
+    pub is_srec: bool,
     /// Built with a C library whose `time_t` has 32 bits.
     pub narrow_time: bool,
     pub debug_info: OnceLock<DebugInfo>,
@@ -90,6 +95,8 @@ pub struct Program(Arc<Image>);
 
 impl Program {
     /// Reads an ELF executable or S-records, told by their content, or a `.s` file of assembly.
+    ///
+    /// S-records get the symbols of an ELF file in the same folder that has the same bytes.
     pub fn open(path: &Path) -> Result<Self, Error> {
         let name = path.display().to_string();
         let bytes = corefield_fabric::open_input(path)
@@ -100,7 +107,7 @@ impl Program {
         if is_source && !bytes.starts_with(elf::MAGIC) {
             return asm::assemble(&name, &decode_text(&bytes), path.parent()).map(Self::new);
         }
-        Self::from_bytes(&name, bytes)
+        Ok(Self::from_bytes(&name, bytes)?.with_symbols_from_beside(path))
     }
 
     /// Reads an ELF executable or S-records. `name` appears in messages.
@@ -194,7 +201,7 @@ impl Program {
 
     /// Hosts of the SREC era may write their data before they load.
     pub(crate) fn clears_memory(&self) -> bool {
-        !matches!(self.0.origin, Origin::Srec)
+        !self.0.is_srec
     }
 
     /// The file's contents for `len` bytes at `address`.
@@ -223,7 +230,8 @@ impl Program {
     /// Where the loader is to write one of its blocks of `len` bytes: in the section of that name,
     /// or else at the `usual` address, unless the program keeps something of its own there.
     pub(crate) fn block_address(&self, name: &str, usual: u32, len: u32) -> Option<u32> {
-        if let Some(section) = self.section(name) {
+        // Symbols must not change how S-records are loaded.
+        if let Some(section) = self.section(name).filter(|_| !self.0.is_srec) {
             return Some(section.address);
         }
         let blank = self.bytes(usual, len).is_some_and(|bytes| bytes.iter().all(|&byte| byte == 0));
@@ -234,7 +242,8 @@ impl Program {
     /// The word in which the start-up code looks for what the loader has done.
     pub(crate) fn loader_flags(&self) -> Option<u32> {
         let section = self.section("loader_cfg").filter(|section| section.size >= 4);
-        self.symbol("__loader_flags").or(section.map(|section| section.address))
+        let address = self.symbol("__loader_flags").or(section.map(|section| section.address));
+        address.filter(|_| !self.0.is_srec)
     }
 }
 

@@ -8,7 +8,7 @@ pub(super) fn is_srec(start: &str) -> bool {
 }
 
 pub(super) fn parse(name: &str, text: &str) -> Result<Image, Error> {
-    let mut image = Image { name: name.to_owned(), ..Image::default() };
+    let mut image = Image { name: name.to_owned(), is_srec: true, ..Image::default() };
     let mut ended = false;
     for (number, line) in (1..).zip(text.lines()) {
         // DOS ended text files with a control character.

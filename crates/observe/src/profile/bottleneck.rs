@@ -16,6 +16,9 @@ const HEAVY: f64 = 0.25;
 
 /// The bottleneck, and advice on it.
 pub(super) fn name(profile: &Profile) -> (String, String) {
+    if profile.loading > 0 {
+        return name(&without_loading(profile.clone()));
+    }
     let cycles = profile.active_cycles();
     let all: u64 = cycles.iter().sum();
     if all == 0 {
@@ -32,6 +35,26 @@ pub(super) fn name(profile: &Profile) -> (String, String) {
         };
         largest_cause(profile, &cycles, kind)
     })
+}
+
+/// Takes the time of loading from each core's idle cycles, and then from its waiting: a core that
+/// was started early waits for the others to be loaded. Work that went on meanwhile stays.
+fn without_loading(mut profile: Profile) -> Profile {
+    let rest = |core: &CoreProfile| {
+        profile.of_kind(&core.cycles, Kind::Idle) + profile.of_kind(&core.cycles, Kind::Wait)
+    };
+    let loading = profile.cores.iter().map(rest).fold(profile.loading, u64::min);
+    for core in &mut profile.cores {
+        let mut left = loading;
+        for kind in [Kind::Idle, Kind::Wait] {
+            let causes = profile.causes.iter().zip(&mut core.cycles);
+            for (_, cycles) in causes.filter(|(cause, _)| cause.kind == kind) {
+                let taken = left.min(*cycles);
+                (*cycles, left) = (*cycles - taken, left - taken);
+            }
+        }
+    }
+    Profile { total: profile.total.saturating_sub(loading), loading: 0, ..profile }
 }
 
 fn full_route(profile: &Profile) -> Option<(String, String)> {

@@ -40,6 +40,8 @@ pub struct Profiler {
     by_site: Vec<u64>,
     cores: Vec<CoreSums>,
     engines: Vec<EngineSums>,
+    /// Cycles before this one are left out of all but the trace.
+    start: u64,
     rows: Rows,
     phases: Vec<Phase>,
     trace: Option<Trace>,
@@ -71,11 +73,34 @@ impl Profiler {
             cores: vec![core; plan.cores.len()],
             engines: vec![EngineSums::default(); plan.engines.len()],
             rows: Rows::new(ROWS * plan.cores.len() + plan.engines.len()),
+            start: 0,
             phases: Vec::new(),
             trace: options.trace.as_ref().map(|path| Trace::create(path, &plan)).transpose()?,
             trace_finding: None,
             plan,
         })
+    }
+
+    /// Forgets all that it has been told, and profiles the run from cycle `start`.
+    pub fn restart(&mut self, start: u64) {
+        self.by_site.fill(0);
+        for core in &mut self.cores {
+            core.by_cause.fill(0);
+            core.by_site.fill(0);
+        }
+        self.engines.fill(EngineSums { free_from: start, ..EngineSums::default() });
+        self.rows = Rows::new(ROWS * self.cores.len() + self.engines.len());
+        self.phases.clear();
+        self.start = start;
+    }
+
+    /// Spreads `amount` active cycles over a row of the timeline.
+    #[inline]
+    fn add_to_row(&mut self, row: usize, cycles: Range<u64>, amount: u64) {
+        let [from, to] = [cycles.start, cycles.end].map(|cycle| cycle.saturating_sub(self.start));
+        if from < to {
+            self.rows.add(row, from..to, amount.min(to - from));
+        }
     }
 
     /// The site of a kernel's line. With an empty `function`, the name is read from the source when
@@ -116,7 +141,7 @@ impl Profiler {
         if cycles.is_empty() || kind == Kind::Idle {
             return;
         }
-        self.rows.add(ROWS * core + kind as usize, cycles.clone(), cycles.end - cycles.start);
+        self.add_to_row(ROWS * core + kind as usize, cycles.clone(), cycles.end - cycles.start);
         if let Some(trace) = &mut self.trace {
             trace.span(core, Some(cause), cycles);
         }
@@ -129,8 +154,8 @@ impl Profiler {
             return;
         }
         let computed = (cycles.end - cycles.start).saturating_sub(stalled);
-        self.rows.add(ROWS * core + Kind::Compute as usize, cycles.clone(), computed);
-        self.rows.add(ROWS * core + Kind::Stall as usize, cycles.clone(), stalled);
+        self.add_to_row(ROWS * core + Kind::Compute as usize, cycles.clone(), computed);
+        self.add_to_row(ROWS * core + Kind::Stall as usize, cycles.clone(), stalled);
         if let Some(trace) = &mut self.trace {
             trace.span(core, None, cycles);
         }
@@ -152,9 +177,7 @@ impl Profiler {
         let end = cycles.end.max(start);
         (sums.bytes, sums.transfers) = (sums.bytes + bytes, sums.transfers + 1);
         (sums.busy, sums.free_from) = (sums.busy + (end - start), end);
-        if start < end {
-            self.rows.add(ROWS * self.cores.len() + engine, start..end, end - start);
-        }
+        self.add_to_row(ROWS * self.cores.len() + engine, start..end, end - start);
         if let Some(trace) = &mut self.trace {
             trace.transfer(engine, name, start..end, bytes);
         }
@@ -204,7 +227,8 @@ impl Profiler {
         if let Some(trace) = &mut self.trace {
             trace.phase(name, cycles.clone());
         }
-        self.phases.push(Phase { name: name.to_owned(), start: cycles.start, end: cycles.end });
+        let [start, end] = [cycles.start, cycles.end].map(|cycle| cycle.saturating_sub(self.start));
+        self.phases.push(Phase { name: name.to_owned(), start, end });
         if self.phases.len() == 2 * MOST_PHASES {
             self.keep_longest_phases();
         }
@@ -232,6 +256,7 @@ impl Profiler {
             cores: self.cores.clone(),
             engines: self.engines.clone(),
             rows: self.rows.clone(),
+            start: self.start,
             phases: self.phases.clone(),
             trace: self.trace.take(),
             trace_finding: self.trace_finding.clone(),
@@ -258,7 +283,8 @@ impl Profiler {
     }
 
     fn profile(&mut self, totals: Totals) -> Profile {
-        let Totals { cycles: total, mut links, memories, roofline, by_layer } = totals;
+        let Totals { cycles, loading, mut links, memories, roofline, by_layer } = totals;
+        let total = cycles.saturating_sub(self.start);
         links.retain(|link| link.bytes > 0 || link.busy > 0);
         self.keep_longest_phases();
         self.rows.reach(total);
@@ -268,6 +294,8 @@ impl Profiler {
             chip: self.plan.chip.clone(),
             clock_mhz: self.plan.clock_mhz,
             total,
+            start: self.start,
+            loading,
             bottleneck: String::new(),
             advice: String::new(),
             causes: self.plan.causes.clone(),

@@ -19,6 +19,12 @@ pub struct Profile {
     pub clock_mhz: f64,
     /// The length of the run. Each core's cycles add up to this.
     pub total: u64,
+    /// The cycle of the run at which the profile starts. The timeline counts from there.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub start: u64,
+    /// The part of `total` that a host spent on loading programs. The verdict leaves it out.
+    #[serde(default, skip_serializing_if = "is_zero")]
+    pub loading: u64,
     /// What most limits the run, in a sentence.
     pub bottleneck: String,
     /// What to try about it; may be empty.
@@ -48,6 +54,10 @@ pub struct Profile {
     pub roofline: Option<Roofline>,
     /// What happened when.
     pub timeline: Timeline,
+}
+
+fn is_zero(cycles: &u64) -> bool {
+    *cycles == 0
 }
 
 impl Profile {

@@ -23,7 +23,10 @@ impl fmt::Display for Profile {
         let lanes = |lanes: Option<[u32; 2]>| lanes.map_or(1, |[rows, cols]| rows * cols);
         let cores: u32 = self.active_cores().map(|core| lanes(core.block.lanes)).sum();
         let plural = if cores == 1 { "" } else { "s" };
-        let mut rows = vec![format!("profile: {} cycles on {cores} core{plural}", self.total)];
+        let from =
+            if self.start > 0 { format!(" from cycle {}", self.start) } else { String::new() };
+        let mut rows =
+            vec![format!("profile: {} cycles{from} on {cores} core{plural}", self.total)];
         let mut row = |label: &str, text: String| {
             if !text.is_empty() {
                 rows.push(format!("  {label:11} {}", text.trim_end()));
@@ -47,6 +50,10 @@ impl fmt::Display for Profile {
             if let Some((name, busy)) = top {
                 row(label, format!("{name}, {} busy", percent(busy, self.total)));
             }
+        }
+        if is_visible(self.loading, self.total) {
+            let share = percent(self.loading, self.total);
+            row("loading", format!("{share:>7}  of the run, which the verdict below leaves out"));
         }
         row("bottleneck", self.bottleneck.clone());
         row("", self.advice.clone());

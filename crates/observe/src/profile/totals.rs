@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 pub struct Totals {
     /// The length of the run.
     pub cycles: u64,
+    /// The part of it that a host spent on loading programs.
+    pub loading: u64,
     /// Traffic. Links that carried nothing may be left out.
     pub links: Vec<Link>,
     /// What lay where, and the traffic by bank.

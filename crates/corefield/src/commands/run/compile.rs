@@ -1,4 +1,4 @@
-//! Turns a file that the user names into a program, with the SDK where it is C.
+//! Turns a file that the user names into a program, with the SDK where it is C or C++.
 
 use std::{fs, io::Read, path::Path, process::Output};
 
@@ -10,10 +10,16 @@ use corefield_sdk::Sdk;
 /// How much of a `.S` file is searched for preprocessor lines.
 const MAX_SEARCHED_BYTES: u64 = 16 << 20;
 
-/// Opens or compiles `path`. C is linked for `flat` memory, or else for a Parallella.
+/// The eSDK's script gives every core of one file the same heap, on top of `shared_dram`. These give
+/// each its own part of 8 MiB that the script leaves free.
+const OWN_HEAPS: &str =
+    "-Wl,--defsym=__heap_start=0x8e800000,--defsym=__heap_end=0x8f000000,--defsym=__split_heap=1";
+
+/// Opens or compiles `path`. C and C++ are linked for `flat` memory, or else for a Parallella.
 pub fn open(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Program> {
     let name = path.display().to_string();
     match path.extension().and_then(|extension| extension.to_str()) {
+        _ if is_cpp(path) => Ok(Program::from_bytes(&name, compile(path, flat, cflags)?)?),
         Some("c") => Ok(Program::from_bytes(&name, compile(path, flat, cflags)?)?),
         Some("S") if uses_preprocessor(path) => {
             let output = gcc(&Sdk::locate()?, path, &["-E", "-P"], cflags, &[])?;
@@ -21,6 +27,10 @@ pub fn open(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Program> {
         }
         _ => Ok(Program::open(path)?),
     }
+}
+
+fn is_cpp(path: &Path) -> bool {
+    path.extension().is_some_and(|end| ["cpp", "cc", "cxx", "c++", "C"].iter().any(|it| end == *it))
 }
 
 fn uses_preprocessor(path: &Path) -> bool {
@@ -38,10 +48,12 @@ fn compile(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Vec<u8>> {
     let (sdk, folder) = (Sdk::locate()?, Scratch::new()?);
     let executable = folder.path().join("program.elf");
     let link = |script: Option<&str>| {
+        let mut flags = vec!["-O2", "-g"];
+        flags.extend((script == Some("internal")).then_some(OWN_HEAPS));
         let script = script.map(|name| sdk.linker_script(name));
         let mut paths = vec![Path::new("-o"), &executable];
         paths.extend(script.iter().flat_map(|script| [Path::new("-T"), script]));
-        gcc(&sdk, path, &["-O2", "-g"], cflags, &paths)
+        gcc(&sdk, path, &flags, cflags, &paths)
     };
     let mut output = link((!flat).then_some("internal"))?;
     if !flat && String::from_utf8_lossy(&output.stderr).contains("overflowed") {
@@ -69,7 +81,7 @@ fn gcc(
     } else {
         Path::new(".").join(source)
     };
-    let mut command = sdk.tool("gcc");
+    let mut command = sdk.tool(if is_cpp(&source) { "g++" } else { "gcc" });
     command
         .args(flags)
         .arg(source)

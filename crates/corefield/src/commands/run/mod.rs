@@ -24,13 +24,13 @@ pub struct Arguments {
 /// What to run, and on what. `debug` takes the same.
 #[derive(clap::Args)]
 pub struct Workload {
-    /// An ELF, SREC, assembly or C file. With @ROW,COL, each runs on that core
+    /// An ELF, SREC, assembly, C or C++ file. With @ROW,COL, each runs on that core
     #[arg(required = true, value_name = "PROGRAM[@ROW,COL]")]
     programs: Vec<PathBuf>,
     /// Run the program on every core, or on a rectangle of them [default: 1x1]
     #[arg(long, value_name = "all|RxC", value_parser = parse_cores)]
     cores: Option<Cores>,
-    /// Further options for compiling a .c file, after "-O2 -g"
+    /// Further options for compiling C or C++, after "-O2 -g"
     #[arg(long, value_name = "FLAGS", allow_hyphen_values = true)]
     cflags: Option<String>,
     #[command(flatten)]

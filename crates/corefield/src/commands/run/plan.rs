@@ -41,8 +41,17 @@ impl Plan {
         for_compiler.expect_family("epiphany")?;
         let flat = for_compiler.boolean("external.flat")?;
         let cflags = workload.cflags.as_deref().unwrap_or_default();
+        let symbols = &workload.board.symbols;
+        let open = |path| Ok(compile::open(path, flat, cflags)?.with_symbols(symbols)?);
         let programs: Vec<Program> =
-            paths.iter().map(|path| compile::open(path, flat, cflags)).collect::<Result<_, _>>()?;
+            paths.iter().copied().map(open).collect::<anyhow::Result<_>>()?;
+        for file in symbols {
+            anyhow::ensure!(
+                programs.iter().any(|program| program.was_made_from(file).unwrap_or(false)),
+                "{}: none of the programs is S-records with the bytes of this file (--symbols)",
+                file.display()
+            );
+        }
         let one_core = matches!(cores, None | Some(Cores::Rectangle(1, 1))) && programs.len() == 1;
         let machine = load_machine(one_core && programs[0].needs_flat_memory())?;
 

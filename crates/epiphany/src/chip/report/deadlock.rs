@@ -14,7 +14,7 @@ use crate::{
     chip::tile::State,
     cpu::registers::status,
     layout::{OFFSET_MASK, globalise},
-    program::StackFrame,
+    program::{Flow, StackFrame},
     watch::Agent,
 };
 
@@ -27,13 +27,6 @@ struct Waiters {
     backtrace: Vec<Frame>,
     /// As the program has it; none at a WAND barrier.
     address: Option<u32>,
-}
-
-impl Waiters {
-    fn are_at_software_barrier(&self) -> bool {
-        let mut functions = self.backtrace.iter().filter_map(|frame| frame.function.as_ref());
-        self.address.is_some() && functions.any(|name| name.to_lowercase().contains("barrier"))
-    }
 }
 
 impl Board {
@@ -85,7 +78,9 @@ impl Board {
             (side.address, side.variable) = (Some(address), self.name_at(address, node));
             report = self.with_wait(report, side, address);
         }
-        let at_barrier = all.iter().filter(|waiters| waiters.are_at_software_barrier());
+        let at_barrier = all.iter().filter(|waiters| {
+            waiters.address.is_some() && self.waits_at_software_barrier(waiters.nodes[0])
+        });
         let arrived: Vec<usize> = at_barrier.flat_map(|waiters| waiters.nodes.clone()).collect();
         if let Some(&first) = arrived.first() {
             let group = self.work_group(first).into_iter();
@@ -99,6 +94,17 @@ impl Board {
             };
         }
         report
+    }
+
+    /// Whether a core polls in a function, other than `main`, that signals and then at once waits.
+    fn waits_at_software_barrier(&self, node: usize) -> bool {
+        let cpu = &self.tiles[node].core.cpu;
+        let Some(program) = self.program(node) else { return false };
+        let function = |pc| program.frames(pc).swap_remove(0).function;
+        let own = function(cpu.pc);
+        own.as_deref().is_some_and(|name| !["main", "_main"].contains(&name))
+            && Flow::around(program, cpu.pc)
+                .is_some_and(|flow| flow.stores_before_polls().any(|pc| function(pc) == own))
     }
 
     fn waiters(&self) -> Vec<Waiters> {
@@ -208,7 +214,7 @@ impl Board {
     }
 
     /// The nodes of the work group that the loader has told a core of.
-    fn work_group(&self, node: usize) -> Vec<usize> {
+    pub(crate) fn work_group(&self, node: usize) -> Vec<usize> {
         let word = |offset| self.peek_word(self.address_of(node, offset)).unwrap_or_default();
         let (first, rows, cols) = (word(0x30), word(0x3C), word(0x40));
         let is_member = |&other: &usize| {

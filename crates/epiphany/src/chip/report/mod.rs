@@ -1,6 +1,7 @@
 //! Telling the user what the cores are doing, and what went wrong.
 
 mod deadlock;
+mod endings;
 mod host;
 
 use corefield_fabric::{Finding, Record};
@@ -106,8 +107,12 @@ impl Board {
     /// Says where each core that has run is and what it waits for: an indented line for each
     /// set of cores that are alike.
     pub fn describe_cores(&self) -> String {
+        self.describe_nodes(self.used_nodes())
+    }
+
+    fn describe_nodes<'a>(&self, nodes: impl Iterator<Item = &'a Tile>) -> String {
         let mut kinds: Vec<(String, Vec<u32>)> = Vec::new();
-        for node in self.used_nodes() {
+        for node in nodes {
             let (text, id) = (node.describe(), node.core.cpu.id);
             match kinds.iter_mut().find(|(known, _)| *known == text) {
                 Some((_, cores)) => cores.push(id),
@@ -204,6 +209,11 @@ impl Board {
                 ));
             }
         }
+        if activity == Activity::Quiet
+            && let Some(text) = self.describe_hoisted_flags()
+        {
+            return Err(Error::new("deadlock", format!("deadlock: {text}")));
+        }
         if activity == Activity::Running || only_loops && max_cycles.is_some() {
             let limit = max_cycles.unwrap_or(self.cycles());
             let error = failure(
@@ -218,6 +228,8 @@ impl Board {
                 "no core exited; a loop that reads no memory counts as the end\n{}",
                 self.describe_cores()
             );
+            self.warn("no-exit", 0, |_| message);
+        } else if let Some(message) = self.describe_stops_in_main() {
             self.warn("no-exit", 0, |_| message);
         }
         if let Some(node) = self

@@ -79,7 +79,7 @@ impl DebugInfo {
     pub(super) fn new(image: &Image) -> Self {
         let mut info = Self::default();
         match &image.origin {
-            Origin::Srec => {}
+            Origin::Unknown => {}
             Origin::Elf(bytes) => read::read(&mut info, image, bytes),
             Origin::Assembly(lines) => {
                 for (range, place) in lines {

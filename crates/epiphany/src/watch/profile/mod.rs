@@ -7,6 +7,7 @@
 mod maps;
 mod places;
 mod plan;
+mod range;
 mod work;
 
 use std::ops::Range;
@@ -17,6 +18,7 @@ use corefield_observe::profile::{self, Totals};
 use self::{
     places::Places,
     plan::{CHANNELS, SPECIAL_READ},
+    range::Baseline,
     work::Work,
 };
 use super::{Agent, Event};
@@ -28,6 +30,12 @@ pub(crate) struct Profiler {
     nodes: Vec<Node>,
     bank_bytes: u32,
     work: Work,
+    /// The cycles that a host has spent on loading programs.
+    loading: u64,
+    /// What had been counted when the profile started, if that was not at cycle 0.
+    baseline: Baseline,
+    /// The record's parts, if the profile has ended before the run.
+    ended: Option<Record>,
 }
 
 #[derive(Clone)]
@@ -68,6 +76,9 @@ impl Profiler {
             nodes: vec![node; layout.chip().cores().count()],
             bank_bytes: layout.local_bytes() / layout.banks,
             work: Work::default(),
+            loading: 0,
+            baseline: Baseline::default(),
+            ended: None,
         })
     }
 
@@ -191,9 +202,10 @@ impl Profiler {
     }
 
     fn take_tally(&mut self, board: &Board, node: usize) {
-        let Some(tally) = board.tally(node) else {
+        let Some(mut tally) = board.tally(node) else {
             return;
         };
+        self.baseline.subtract_from(&mut tally, node);
         let program = self.places.of(board.program(node));
         for (&pc, cost) in &tally.costs {
             // Idle cycles were counted as they passed.
@@ -232,11 +244,17 @@ impl Profiler {
     }
 
     pub fn fill_record(&mut self, board: &Board, record: &mut Record) {
+        if let Some(ended) = &self.ended {
+            record.findings.extend(ended.findings.iter().cloned());
+            return record.sections.extend(ended.sections.clone());
+        }
         // The board may run on, so it is a copy that is closed.
         let mut last = Self {
             sums: self.sums.fork(),
             places: Places::default(),
             nodes: self.nodes.clone(),
+            baseline: self.baseline.clone(),
+            ended: None,
             ..*self
         };
         let cpus = || (0..self.nodes.len()).map(|node| &board.core(node).cpu);
@@ -245,8 +263,10 @@ impl Profiler {
 
         let mut totals = Totals::new(total);
         let used = cpus().filter(|cpu| cpu.instructions > 0).count();
-        totals.roofline = Some(last.work.roofline(board, used));
+        totals.loading = self.loading;
         totals.links = work::links(board);
+        last.baseline.subtract_from_links(&mut totals.links);
+        totals.roofline = Some(last.work.roofline(board, used, &totals.links));
         let cores = last.nodes.into_iter().map(|node| (node.lowest_sp, node.bank_accesses));
         totals.memories = maps::memories(board, cores.collect());
         last.sums.fill_record(totals, record);

@@ -39,12 +39,13 @@ impl Work {
 
     /// The limits are those of the `cores` that ran. Each can issue two instructions a cycle, one
     /// of them a fused multiply-add.
-    pub fn roofline(&self, board: &Board, cores: usize) -> Roofline {
+    pub fn roofline(&self, board: &Board, cores: usize, links: &[Link]) -> Roofline {
         let (unit, operations) = match self.flops > self.instructions / INSTRUCTIONS_PER_FLOP {
             true => ("FLOP", self.flops),
             false => ("op", self.instructions),
         };
-        let (ports, (link_bytes, _, link_peak)) = (PORT_BYTES * cores as f64, board.link_traffic());
+        let (ports, (.., link_peak)) = (PORT_BYTES * cores as f64, board.link_traffic());
+        let link_bytes = links.iter().find(|link| link.to == EXTERNAL).map_or(0, |link| link.bytes);
         let levels = vec![
             Level::new("loads and stores", self.bytes, ports),
             Level::new("the mesh", self.mesh_bytes, ports),

@@ -7,7 +7,7 @@ use std::{ops::Range, sync::Arc};
 use addr2line::gimli::{
     self, AttributeValue, DwAt, Dwarf, LittleEndian, UnitOffset, UnitRef, constants as dw,
 };
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{DebugInfo, Line, Locations, Reader, Scope, Type, Variable, types::MAX_DEPTH};
 use crate::program::{Image, elf};
@@ -27,7 +27,7 @@ pub(super) fn read(info: &mut DebugInfo, image: &Image, bytes: &[u8]) {
         Ok::<_, std::convert::Infallible>(Reader::new(data, LittleEndian))
     };
     let Ok(dwarf) = Dwarf::load(section);
-    let (mut headers, mut work) = (dwarf.units(), MAX_WORK);
+    let (mut headers, mut work, mut externs) = (dwarf.units(), MAX_WORK, Vec::new());
     for index in 0.. {
         let Ok(Some(header)) = headers.next() else { break };
         let Ok(unit) = dwarf.unit(header) else { continue };
@@ -41,12 +41,34 @@ pub(super) fn read(info: &mut DebugInfo, image: &Image, bytes: &[u8]) {
             files: Vec::new(),
             types: FxHashMap::default(),
             unfinished: Vec::new(),
+            externs: &mut externs,
         };
         reader.read_lines();
         reader.read_entries();
         work = reader.work;
         if work == 0 {
             break;
+        }
+    }
+    add_externs(info, image, externs);
+}
+
+/// Adds the variables that are only declared, since a library without debugging information, or
+/// the linker, defines them. The symbol table has their addresses.
+fn add_externs(info: &mut DebugInfo, image: &Image, externs: Vec<Variable>) {
+    let symbols = image.symbols.iter().filter(|symbol| symbol.is_global);
+    let addresses: FxHashMap<&str, u32> = symbols.map(|it| (&*it.name, it.address)).collect();
+    let has_prefix = addresses.contains_key("_main");
+    let defined = info.globals.iter().filter(|variable| variable.fixed_address().is_some());
+    let mut known: FxHashSet<String> = defined.map(|variable| variable.name.clone()).collect();
+    for variable in externs {
+        let symbol = format!("{}{}", if has_prefix { "_" } else { "" }, variable.name);
+        if let Some(address) = addresses.get(&*symbol)
+            && known.insert(variable.name.clone())
+        {
+            let expression = [&[dw::DW_OP_addr.0][..], &address.to_le_bytes()].concat();
+            let locations = Locations::Computed(vec![(Locations::EVERYWHERE, expression)]);
+            info.globals.push(Variable { locations, ..variable });
         }
     }
 }
@@ -63,6 +85,8 @@ struct UnitReader<'a, 'data> {
     types: FxHashMap<UnitOffset, (Type, usize)>,
     /// The structures whose members are yet to be read.
     unfinished: Vec<(usize, UnitOffset)>,
+    /// The variables of all units that are declared there, and not defined.
+    externs: &'a mut Vec<Variable>,
 }
 
 impl<'data> UnitReader<'_, 'data> {
@@ -143,6 +167,7 @@ impl<'data> UnitReader<'_, 'data> {
                 dw::DW_TAG_variable | dw::DW_TAG_formal_parameter => {
                     let Some(variable) = self.variable(entry) else { continue };
                     match parent {
+                        _ if entry.has_attr(dw::DW_AT_declaration) => self.externs.push(variable),
                         Some(Some(scope)) => self.info.scopes[scope].variables.push(variable),
                         // A static variable of a function that is always inlined counts as global.
                         Some(None) if variable.fixed_address().is_none() => {}
@@ -208,7 +233,14 @@ impl<'data> UnitReader<'_, 'data> {
         let start = ranges.first()?.start;
         let mut scope = Scope { ranges, entry: start, unit: self.index, ..Scope::default() };
         if entry.tag() != dw::DW_TAG_lexical_block {
-            scope.function = Some(self.name(entry).unwrap_or_else(|| "??".to_owned()));
+            // After link-time optimisation, the name is in another unit.
+            let labels = self.image.symbols.iter().filter(|_| parent.is_none());
+            let mut labels = labels.filter(|it| it.address == start && it.size > 0);
+            let name = self.name(entry).or_else(|| {
+                self.spend(self.image.symbols.len())?;
+                labels.next().map(|symbol| symbol.name.clone())
+            });
+            scope.function = Some(name.unwrap_or_else(|| "??".to_owned()));
             scope.result = self.type_of(entry, 0).0;
             scope.defined = self.place(entry, dw::DW_AT_decl_file, dw::DW_AT_decl_line);
             scope.called = self.place(entry, dw::DW_AT_call_file, dw::DW_AT_call_line);
@@ -227,9 +259,6 @@ impl<'data> UnitReader<'_, 'data> {
     }
 
     fn variable(&mut self, entry: &Entry<'data>) -> Option<Variable> {
-        if entry.has_attr(dw::DW_AT_declaration) {
-            return None;
-        }
         let constant = self.inherited(entry, dw::DW_AT_const_value).and_then(|value| match value {
             AttributeValue::Block(bytes) => self.spend(bytes.len()).map(|()| bytes.to_vec()),
             value => Some(constant(value)?.to_le_bytes().to_vec()),
