@@ -208,6 +208,13 @@ impl<'a> Session<'a> {
         self.is_unattended || self.clients.iter().any(needs_it)
     }
 
+    /// Tells the chip whether any host may be running, and so using its memory, while it runs.
+    fn update_exposure(&mut self) {
+        let runs_on = |client: &Client| client.has_company || client.may_be_waiting;
+        let is_exposed = self.clients.len() > 1 || self.clients.iter().any(runs_on);
+        self.service.board.chip.set_exposed(is_exposed);
+    }
+
     fn uses_pointers(&self) -> bool {
         self.runs_freely() || self.clients.iter().any(|client| client.uses_pointers)
     }
@@ -241,6 +248,7 @@ impl<'a> Session<'a> {
         if !self.runs_freely() {
             return Ok(());
         }
+        self.update_exposure();
         let started = Instant::now();
         if self.service.run_freely(self.free_run_nanoseconds)? {
             self.last_event = Instant::now();
@@ -336,6 +344,7 @@ impl<'a> Session<'a> {
         if request.had_page_fault {
             self.look_at_pointers(index);
         }
+        self.update_exposure();
         let caller = Caller {
             socket: &self.clients[index].socket,
             is_new: self.clients[index].lifeline.is_none(),
