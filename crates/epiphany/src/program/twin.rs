@@ -1,7 +1,7 @@
 //! Gives S-records, which hold only bytes, the symbols of the ELF file that they were made from.
 
 use std::{
-    fs::{self, File},
+    fs,
     path::{Path, PathBuf},
 };
 
@@ -73,8 +73,9 @@ impl Program {
 
 fn read_elf(path: &Path) -> Result<Image, Error> {
     let name = path.display().to_string();
-    let bytes =
-        File::open(path).and_then(read_limited).map_err(|cause| Error::input(&name, cause))?;
+    let bytes = corefield_fabric::open_input(path)
+        .and_then(read_limited)
+        .map_err(|cause| Error::input(&name, cause))?;
     if !bytes.starts_with(elf::MAGIC) {
         return Err(Error::input(name, "symbols come from an ELF file, and this is none"));
     }
