@@ -275,19 +275,30 @@ def _flag(lower: bool | None) -> bool | None:
     return None if lower is None else bool(lower)
 
 
-def _labels(table: object) -> list[Any] | None:
-    """The row labels of a pandas table or series."""
-    labels = getattr(getattr(table, "index", None), "tolist", None)
-    return None if labels is None else list(labels())
+def _labels(table: object) -> list[list[Any]]:
+    """The labels of a pandas table's rows and columns, or of a series' rows."""
+    axes = (getattr(table, name, None) for name in ("index", "columns"))
+    return [list(tolist()) for axis in axes if (tolist := getattr(axis, "tolist", None))]
 
 
-def _check_labels(of_a: list[Any] | None, b: object) -> None:
-    of_b = None if of_a is None else _labels(b)
-    if of_a and of_b and of_a != of_b and set(of_a) == set(of_b):
-        raise InputError(
-            "a and b have the same labels in different orders: pass b.loc[a.index] to match them, "
-            "or b.to_numpy() to take the rows as they stand"
+def _check_labels(of_a: list[list[Any]], b: object) -> None:
+    if not of_a or not (axes := _labels(b)):
+        return
+    of_b, known = axes[0], set(axes[0])
+    # Where a's rows are only numbered, its columns name them.
+    for labels, axis in zip(of_a, ("index", "columns"), strict=False):
+        if labels == of_b:
+            return
+        # Numbers may overlap by chance, as when one table counts from 0 and the other from 1.
+        is_misplaced = (
+            isinstance(label, str) and label != other and label in known
+            for label, other in zip(labels, of_b, strict=False)
         )
+        if set(labels) == known or any(is_misplaced):
+            raise InputError(
+                f"a and b have the same labels in different orders: pass b.loc[a.{axis}] to match "
+                "them, or b.to_numpy() to take the rows as they stand"
+            )
 
 
 def _dense(values: MatrixLike, name: str) -> NDArray[Any]:

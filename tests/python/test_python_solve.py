@@ -255,3 +255,12 @@ def test_a_chip_solves_as_it_does_for_the_command_line(machine, tmp_path, comman
     assert record.cycles > 0 and not record["solve"]["fell_back"]
     files = tmp_path / "a.npy", tmp_path / "b.npy"
     assert {**record, "wall": None} == command_record("solve", *files, "--machine", machine)
+
+
+def test_labels_are_checked_against_the_columns_of_a_table_with_numbered_rows():
+    a, b = pd.DataFrame(np.diag([1, 2, 4]), columns=[*"xyz"]), pd.Series([4, 1, 2], [*"zxy"])
+    with pytest.raises(corefield.InputError, match=r"b.loc\[a.columns\]"):
+        corefield.solve(a, b)
+    with pytest.raises(corefield.InputError, match="different orders"):
+        corefield.solve(a, b.rename({"y": "w"}))
+    assert corefield.solve(a, b.loc[a.columns]).tolist() == [1, 1, 1]

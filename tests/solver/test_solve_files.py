@@ -165,3 +165,35 @@ def test_a_sparse_matrix_in_a_matlab_structure():
     problem = {"name": "bridge", "id": 7, "A": scipy.sparse.csc_array(A), "b": B}
     scipy.io.savemat("p.mat", {"Problem": problem}, do_compression=True)
     assert_solved("p.mat", "--a-name", "Problem.A", "--b-name", "Problem.b")
+
+
+def test_headings_name_the_rows_of_a_matrix_that_only_numbers_them():
+    names = ["far north", "south", "east", "west"]
+    pd.DataFrame(A, columns=names).to_csv("a.csv")
+    pd.DataFrame(B, names).iloc[::-1].to_csv("b.csv")
+    assert_solved("a.csv", "b.csv")
+    pd.DataFrame(B).iloc[::-1].to_csv("b.csv")
+    assert_solved("a.csv", "b.csv")
+    # R's read.csv puts points for the spaces in headings.
+    pd.DataFrame(A, columns=["p.1", "p.2", "p.3", "p.4"]).to_csv("a.csv", index=False)
+    pd.DataFrame(B, ["p 1", "p 2", "p 3", "p 4"]).iloc[::-1].to_csv("b.csv")
+    assert "labels do not match" in solve("a.csv", "b.csv")[1]
+
+
+@pytest.mark.parametrize("keys", [[2001, 2002, 2003, 2004], [101, 205, 330, 470]])
+def test_years_and_serial_numbers_are_not_taken_for_a_right_hand_side(keys):
+    np.save("a.npy", A)
+    pd.DataFrame(B, pd.Index(keys, name="when"), ["load"]).to_csv("b.csv")
+    x, messages = solve("a.npy", "b.csv")
+    assert x is None and "after row labels (--columns 1)" in messages
+    assert_solved("a.npy", "b.csv", "--columns", 1)
+    assert solve("a.npy", "b.csv", "--columns", 2)[0].shape == (4, 2)
+
+
+def test_nor_is_the_index_of_a_table_that_was_saved_twice():
+    np.save("a.npy", A)
+    pd.DataFrame(B, columns=["load"]).to_csv("b.csv")
+    pd.read_csv("b.csv").to_csv("b.csv")
+    x, messages = solve("a.npy", "b.csv")
+    assert x is None and "second column of row labels" in messages
+    assert solve("a.npy", "b.csv", "--columns", 2)[0].shape == (4, 2)

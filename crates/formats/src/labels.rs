@@ -28,6 +28,12 @@ pub fn is_numbering(labels: &[impl AsRef<str>]) -> bool {
     !labels.is_empty() && (counts_from(0) || counts_from(1))
 }
 
+fn is_numbering_in_any_order(labels: &[String]) -> bool {
+    let mut numbers = labels.to_vec();
+    numbers.sort_by_key(|label| label.parse::<usize>().ok());
+    is_numbering(&numbers)
+}
+
 /// Puts the rows of A in the order of its columns, or those of B in the order of A's.
 pub(crate) fn align(reading: &mut Reading, options: &ReadOptions) -> Result<(), Fault> {
     let Reading { matrix, labels, notes, .. } = reading;
@@ -37,8 +43,11 @@ pub(crate) fn align(reading: &mut Reading, options: &ReadOptions) -> Result<(), 
         Shape::Rows(rows) => {
             let is_a_row = matrix.rows() == 1 && rows != 1;
             let own = if is_a_row { &mut labels.columns } else { &mut labels.rows };
-            let wanted = if of_a.rows.is_empty() { &of_a.columns } else { &of_a.rows };
-            (own, wanted, "the matrix", !is_a_row && !of_a.rows.is_empty())
+            // Where A only numbers its rows, its headings name them.
+            let takes_headings = of_a.rows.is_empty()
+                || (is_numbering(&of_a.rows) && !is_numbering_in_any_order(own));
+            let wanted = if takes_headings { &of_a.columns } else { &of_a.rows };
+            (own, wanted, "the matrix", !is_a_row && !takes_headings)
         }
         Shape::Any => return Ok(()),
     };
@@ -57,9 +66,7 @@ pub(crate) fn align(reading: &mut Reading, options: &ReadOptions) -> Result<(), 
     if own.len() != wanted.len() && !wanted.is_empty() {
         return Ok(());
     }
-    let mut numbers = own.clone();
-    numbers.sort_by_key(|label| label.parse::<usize>().ok());
-    if is_numbering(&numbers) && !is_numbering(own) {
+    if is_numbering_in_any_order(own) && !is_numbering(own) {
         let cause = format!("the rows are numbered out of order, and not as in {whose}; sort them");
         return Err(Fault::new(format!("{cause}, or, {REMEDY}")));
     }
@@ -90,7 +97,8 @@ fn order_of(own: &[String], wanted: &[String]) -> Option<Vec<usize>> {
     wanted.iter().map(|label| places.remove(label)).collect()
 }
 
-/// A label without its case and spaces, which programs change in headings.
+/// A label without its case and spaces, which programs change in headings. R puts points for spaces.
 fn folded(label: &str) -> String {
-    label.to_lowercase().replace([' ', '_'], "")
+    let is_name = label.contains(char::is_alphabetic);
+    label.to_lowercase().replace(|it| matches!(it, ' ' | '_') || (is_name && it == '.'), "")
 }

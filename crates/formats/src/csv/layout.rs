@@ -129,6 +129,18 @@ impl<'a> View<'a> {
             || (!is_numbering(known) && are_same_labels(&self.left, known))
     }
 
+    /// Whether the left column of B looks like years or serial numbers: whole numbers that count
+    /// up, or that rise under a heading and beside fractions.
+    fn may_be_keys(&self) -> bool {
+        let keys: Option<Vec<u64>> = self.left.iter().map(|cell| cell.parse().ok()).collect();
+        let is_open = !self.is_square() && !self.lacks_corner;
+        let Some(keys) = keys.filter(|keys| keys.len() > 2 && is_open) else { return false };
+        let is_beside_fractions = || self.grid.marks_from(self.origin).is_ok_and(|it| it.any());
+        keys.is_sorted_by(|key, next| key < next)
+            && (keys.is_sorted_by(|key, next| next - key == 1)
+                || (self.corner.is_some() && is_beside_fractions()))
+    }
+
     fn has_index_heading(&self) -> bool {
         self.corner.as_ref().is_some_and(|corner| {
             INDEX_HEADINGS.contains(&corner.as_str())
@@ -191,6 +203,7 @@ impl<'a> View<'a> {
             || self.are_words()
             || (grid.rows() > 1 && self.are_all(str::is_empty))
             || self.names_the_rows()
+            || self.may_be_keys()
             || self.left == ["0"]
             || is_as_r_writes_it
             || completes_a_square

@@ -21,7 +21,7 @@ pub use marks::DecimalMark;
 use records::{Record, Separator, Splitter};
 pub(crate) use write::write;
 
-use crate::{ReadOptions, Reading, error::Fault, lines::Lines};
+use crate::{ReadOptions, Reading, Shape, error::Fault, lines::Lines};
 
 /// Lines of text above the numbers: titles, and last of them the header.
 const MAX_TEXT_LINES: usize = 10;
@@ -105,6 +105,19 @@ fn assemble(
 ) -> Result<Reading, Fault> {
     let labels = layout::labels(&grid, origin);
     let lines: Vec<usize> = grid.left.iter().map(|&(line, _)| line).collect();
+    // pandas writes these when it saves a table that it read, or whose index was reset.
+    if let [heading, _, ..] = &labels.columns[..]
+        && matches!(heading.as_str(), "Unnamed: 0" | "index")
+        && matches!(options.shape, Shape::Rows(_))
+        && origin[1] == 1
+        && options.columns.is_none()
+    {
+        let count = labels.columns.len();
+        return Err(Fault::new(format!(
+            "column 2, `{heading}`, may be a second column of row labels; if so, remove it, and if \
+             not, pass --columns {count}"
+        )));
+    }
     let mut notes = Vec::new();
     notes.extend((!labels.rows.is_empty()).then(|| "column 1 was taken for row labels".to_owned()));
     let text_lines =
