@@ -245,6 +245,19 @@ def test_plain_refinement_that_misses_the_limit_is_a_failure():
     assert not Path("x.npy").exists()
 
 
+def test_plain_refinement_gives_no_solution_of_a_singular_system():
+    allowed = 0
+    for seed in range(12):
+        samples = np.random.default_rng(seed).normal(size=(5, 6))
+        np.save("a.npy", samples.T @ samples)
+        result = run("a.npy", "--method", "plain")
+        assert result.returncode == 1 and not result.stdout
+        if "--allow-singular" in result.stderr:
+            result, allowed = run("a.npy", "--method", "plain", "--allow-singular"), allowed + 1
+            assert result.returncode == 0 and "warning" in result.stderr
+    assert allowed > 0
+
+
 @pytest.mark.parametrize(
     ("a", "b", "expected"),
     [

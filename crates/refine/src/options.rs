@@ -16,7 +16,7 @@ pub struct Options {
     /// [`Method::Plain`], and otherwise as many as cost one fp64 factorisation.
     pub max_iterations: Option<usize>,
     /// Whether to estimate the condition number. Without the estimate a singular matrix
-    /// may go unnoticed. [`Method::Plain`] never makes one.
+    /// may go unnoticed. [`Method::Plain`] makes it apart, on the host, and does not report it.
     pub estimate_condition: bool,
     /// Whether a solution with no trustworthy digit is returned, with a warning, in place of
     /// [`Error::Singular`](crate::Error::Singular).

@@ -242,6 +242,8 @@ impl Laboratory<'_> {
     fn solve(&self, chip: &mut Myriad, setup: Setup, system: &System) -> Result<Trial, Error> {
         let mut options = Options::default();
         options.method = Method::Plain;
+        // The study counts iterations, and uses no solution.
+        options.estimate_condition = false;
         options.max_iterations = Some(MAX_ITERATIONS);
         options.threads = Some(NonZeroUsize::MIN);
         let a = Symmetric::new(&system.a, system.order)?;

@@ -22,7 +22,7 @@ const FP64_STEPS: usize = 30;
 /// Enough to gain all of fp64's digits at the slowest rate accepted, which is one bit a step.
 const FORWARD_STEPS: usize = 60;
 /// Where the condition number allows this forward error, a small residual vouches for no digit.
-const DOUBTFUL_FORWARD_ERROR: f64 = 0.05;
+pub const DOUBTFUL_FORWARD_ERROR: f64 = 0.05;
 /// Corrections in doubled precision confirm a solution once they change it by no more than this.
 const CONFIRMING_CHANGE: f64 = 1e-8;
 

@@ -14,12 +14,12 @@ mod singular;
 use batch::Batch;
 use condition::Estimator;
 use errors::Gauge;
-use iterate::Refinement;
+use iterate::{DOUBTFUL_FORWARD_ERROR, Refinement};
 use machine::Machine;
 
 use crate::{
     Accuracy, Backend, Error, Fallback, Kernel, Method, Native, Operand, Options, Path, Pivots,
-    Progress, ProgressCallback, ScaledMatrix, Solution, Symmetric, Warning, Work,
+    Progress, ProgressCallback, ROUNDOFF, ScaledMatrix, Solution, Symmetric, Warning, Work,
     backward_error_limit,
     native::{self, Host},
     vector,
@@ -44,6 +44,8 @@ pub(crate) struct Driver<'a> {
     estimator: Estimator,
     /// Why no factor is held, after a fallback that failed.
     lost_factor: Option<Fallback>,
+    /// What [`Self::examine_on_host`] found, once it has run.
+    host_verdict: Option<Option<f64>>,
 }
 
 impl<'a> Driver<'a> {
@@ -97,6 +99,7 @@ impl<'a> Driver<'a> {
             host_factor: None,
             estimator: Estimator::default(),
             lost_factor: None,
+            host_verdict: None,
         })
     }
 
@@ -213,6 +216,9 @@ impl<'a> Driver<'a> {
         solution.path = self.path;
         solution.converged = solution.backward_error <= backward_error_limit(n);
         solution.condition = self.estimator.condition(&gauge);
+        if self.options.method == Method::Plain && solution.converged {
+            untrusted_at = self.examine_on_host()?;
+        }
         let warnings = [
             (!solution.converged).then_some(Warning::LimitMissed),
             untrusted_at.map(|condition| Warning::NoTrustworthyDigit { condition }),
@@ -220,6 +226,32 @@ impl<'a> Driver<'a> {
         ];
         solution.warnings.extend(warnings.into_iter().flatten());
         Ok(solution)
+    }
+
+    /// Judges the matrix for textbook refinement, which converges on a singular one too. The back
+    /// end is not charged, so that its cycles stay those of the textbook's method. Gives the scaled
+    /// condition number if no digit can be trusted and the options allow that.
+    fn examine_on_host(&mut self) -> Result<Option<f64>, Error> {
+        if self.options.estimate_condition && self.host_verdict.is_none() {
+            let options = Options {
+                method: Method::Auto,
+                max_iterations: None,
+                allow_singular: true,
+                progress: None,
+                ..self.options.clone()
+            };
+            let mut host = Native::new();
+            let Solution { condition, warnings, .. } =
+                Self::on_host(&mut host, self.a.unscaled, 0, &options)?.solve(&mut host, &[])?;
+            let is_doubtful = |&condition: &f64| {
+                !warnings.is_empty() || condition * ROUNDOFF >= DOUBTFUL_FORWARD_ERROR
+            };
+            self.host_verdict = Some(condition.map(|it| it.scaled).filter(is_doubtful));
+        }
+        match self.host_verdict.flatten() {
+            Some(condition) if !self.options.allow_singular => Err(Error::Singular { condition }),
+            verdict => Ok(verdict),
+        }
     }
 
     /// How many corrections the low-precision factor may make.
