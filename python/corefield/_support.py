@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _native
+from .errors import InputError
 
 Path: TypeAlias = str | os.PathLike[str]
 
@@ -63,12 +64,25 @@ def words(**options: object) -> list[str]:
     return spelt
 
 
+def protect_inputs(options: RunOptions, inputs: Iterable[object]) -> None:
+    """Refuse a trace that would replace any of the ``inputs`` that are paths, under any name."""
+    if (trace := options.get("trace")) is None or not os.path.isfile(trace):
+        return
+    for path in inputs:
+        is_file = isinstance(path, str | os.PathLike) and os.path.isfile(cast(Path, path))
+        if is_file and os.path.samefile(cast(Path, path), trace):
+            raise InputError(f"trace would replace the input {_spell(path)}; name another file")
+
+
 def run_words(machine: Path | None, options: RunOptions) -> list[str]:
     """The words for a machine and the common options."""
     for name in options.keys() - RunOptions.__annotations__.keys():
         known = ", ".join(RunOptions.__annotations__)
         raise TypeError(f"unexpected keyword argument {name!r}; the common options are {known}")
-    return words(machine=machine, **options)
+    suppress = options.get("suppress") or []
+    files = [suppress] if isinstance(suppress, str | os.PathLike) else list(suppress)
+    protect_inputs(options, [machine, *files])
+    return words(machine=machine, **{**options, "suppress": files})
 
 
 def readable(path: Path) -> str:

@@ -14,7 +14,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._support import Path, RunOptions, as_bytes, from_bytes, readable, run_words, words
+from ._support import (
+    Path,
+    RunOptions,
+    as_bytes,
+    from_bytes,
+    protect_inputs,
+    readable,
+    run_words,
+    words,
+)
 from .errors import InputError
 from .records import Record, _Reporter
 
@@ -47,6 +56,7 @@ class Network:
     """An ONNX model: a file, its bytes, or an ``onnx.ModelProto``."""
 
     def __init__(self, model: Path | bytes | _Message) -> None:
+        self._path = os.path.abspath(model) if isinstance(model, str | os.PathLike) else None
         if isinstance(model, str | os.PathLike):
             self._network = _native.Network(readable(model))
             return
@@ -104,7 +114,9 @@ class Network:
             The common `RunOptions`.
         """
         arrays, files = [], []
-        for name, value in self._by_name({} if inputs is None else inputs).items():
+        named = self._by_name({} if inputs is None else inputs)
+        protect_inputs(options, [self._path, *named.values()])
+        for name, value in named.items():
             if isinstance(value, str | os.PathLike):
                 files.append(f"{name}={readable(value)}")
             else:

@@ -184,3 +184,9 @@ def test_standard_streams_count_as_files(desk):
 def test_a_file_that_the_guest_opens_is_kept(desk):
     desk.write("reader.c", '#include <stdio.h>\nint main() { return !fopen("record.json", "r"); }')
     assert_refused(desk, "run reader.c --dir . --record record.json", "would replace the input")
+
+
+def test_a_networks_output_is_refused_before_the_run(stocked):
+    stocked.write("out/y.npy", "#!/bin/sh\n")
+    # The run would end at its limit, with another message.
+    assert_refused(stocked, "infer net.onnx --output out --max-cycles 1")

@@ -71,3 +71,19 @@ def test_no_output_replaces_a_file_of_another_kind(tmp_path):
     # What one call has read, a later one may write.
     record.save(tmp_path / "run.json")
     corefield.Record.load(tmp_path / "run.json").save(tmp_path / "run.json")
+
+
+def test_a_trace_never_replaces_an_input_of_its_call(tmp_path):
+    # The name says trace, and the contents say nothing.
+    source, trace = tmp_path / "input.s", tmp_path / "out.trace"
+    source.touch()
+    trace.hardlink_to(source)
+    for text, call in [
+        ('extends = "q8"\n', lambda: corefield.solve([[4]], [2], machine=source, trace=trace)),
+        ("format = 1\n", lambda: corefield.epu.Epu(suppress=iter([source]), trace=trace)),
+        ("trap 3\n", lambda: corefield.epiphany.run(source, trace=trace)),
+    ]:
+        source.write_text(text)
+        with pytest.raises(corefield.InputError, match="would replace the input"):
+            call()
+        assert trace.read_text() == text

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, Unpack
 
 from .. import _native
-from .._support import Path, RunOptions, run_words, words
+from .._support import Path, RunOptions, protect_inputs, run_words, words
 from ..errors import Fault, InputError
 from ..records import Record, _Reporter
 from .memory import Core, Memory
@@ -242,6 +242,7 @@ def run(
     ``e16``, or ``e1`` for a C file or a program with flat memory that runs alone. The other
     arguments are those of `Program`, `Board` and `Board.load`.
     """
+    protect_inputs(options, [program])
     if not isinstance(program, Program):
         flat = cores is None if machine is None else _is_flat(machine, options)
         program = Program(program, cflags=cflags, flat=flat)

@@ -11,7 +11,7 @@ use std::{
 
 use anyhow::Context;
 use corefield_epu::Epu;
-use corefield_fabric::{Chip, Record, RunOptions};
+use corefield_fabric::{Chip, FileKind, Record, RunOptions, claim_output};
 use corefield_formats::npy::{self, Array};
 use corefield_network::{Event, Model, Settings, infer, operators};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
@@ -57,8 +57,13 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let epu = Epu::new(&machine, &options)?;
     let model = Model::load(&path)?;
     let inputs = model.read_inputs(&input, &settings)?;
-    if let Some(folder) = output.as_deref().filter(|folder| folder.exists()) {
-        anyhow::ensure!(folder.is_dir(), "--output {} is not a folder", folder.display());
+    if let Some(folder) = &output {
+        let is_usable = folder.is_dir() || !folder.exists();
+        anyhow::ensure!(is_usable, "--output {} is not a folder", folder.display());
+        let mut stems = Vec::new();
+        for name in model.output_names().filter(|_| !settings.cycles_only) {
+            claim_file(folder, name, &mut stems)?;
+        }
     }
 
     let mut record = Record::new(machine.name());
@@ -99,7 +104,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     for (name, array) in &inference.outputs {
         write!(text, "output `{}`: {}", name.escape_debug(), describe(array))?;
         if let Some(folder) = &output {
-            write!(text, " -> {}", save(folder, name, array, &mut stems)?.display())?;
+            fs::create_dir_all(folder)
+                .with_context(|| format!("cannot create {}", folder.display()))?;
+            let file = claim_file(folder, name, &mut stems)?;
+            npy::write(&file, array)?;
+            write!(text, " -> {}", file.display())?;
         }
         text.push('\n');
     }
@@ -130,22 +139,15 @@ fn describe(array: &Array) -> String {
     text
 }
 
-/// Writes an output inside `folder`, whatever its name holds, and under a name not yet `taken`.
-fn save(
-    folder: &Path,
-    name: &str,
-    array: &Array,
-    taken: &mut Vec<String>,
-) -> anyhow::Result<PathBuf> {
-    fs::create_dir_all(folder).with_context(|| format!("cannot create {}", folder.display()))?;
+/// An output's file: inside `folder`, whatever its name holds, and under a name not yet `taken`.
+fn claim_file(folder: &Path, name: &str, taken: &mut Vec<String>) -> anyhow::Result<PathBuf> {
     let mut stem = name.replace(|c: char| matches!(c, '/' | '\\') || c.is_control(), "_");
     stem.truncate(stem.floor_char_boundary(LONGEST_STEM));
     while taken.contains(&stem) {
         stem.push('_');
     }
     let path = folder.join(format!("{stem}.npy"));
-    corefield_fabric::claim_output(&path, "--output", corefield_fabric::FileKind::Numbers)?;
-    npy::write(&path, array)?;
+    claim_output(&path, "--output", FileKind::Numbers)?;
     taken.push(stem);
     Ok(path)
 }

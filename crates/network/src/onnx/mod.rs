@@ -146,6 +146,11 @@ impl Model {
         self.required_inputs().map(|input| input.name.as_str())
     }
 
+    /// The names of the outputs, in the model's order.
+    pub fn output_names(&self) -> impl Iterator<Item = &str> {
+        self.outputs.iter().map(String::as_str)
+    }
+
     /// The inputs that have no default.
     pub(crate) fn required_inputs(&self) -> impl Iterator<Item = &Input> {
         self.inputs.iter().filter(|input| !self.initializers.contains_key(&input.name))
