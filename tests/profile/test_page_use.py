@@ -99,6 +99,13 @@ def test_so_does_that_of_a_network_that_was_cut_short(browser, sample, tmp_path)
     assert "first" in page.text(".account") and ".rs" not in page.text() + run.stderr
 
 
+def test_and_that_of_a_network_that_the_chip_cannot_hold(browser, sample, tmp_path):
+    model = sample("network").path.with_name("net.onnx")
+    run = Run(tmp_path, "small", "infer", model, "--set=core.register_words=4", status=1)
+    assert "`first`" in run.stderr and "out of registers" in run.stderr
+    assert ".rs" not in Page(browser, run.page).text() + run.stderr
+
+
 @pytest.mark.parametrize("name", ["e16", "myriad"])
 def test_labels_are_legible_on_every_heat_in_both_themes(browser, sample, name):
     page = Page(browser, sample(name).page)

@@ -283,8 +283,9 @@ impl State {
     pub fn fail(&self, site: Site, kind: ErrorKind, problem: impl Display) -> Error {
         let describe = || {
             let mut text = problem.to_string();
-            let is_from_outside = matches!(kind, ErrorKind::CycleLimit | ErrorKind::Interrupted);
-            if is_from_outside && self.is_in_layer.get() {
+            if self.is_in_layer.get() {
+                // Further lines list places in the kernels' source.
+                text.truncate(text.find('\n').unwrap_or(text.len()));
                 return Error::unplaced(kind, text);
             }
             for (name, caller) in self.scopes.borrow().iter().rev() {
