@@ -1,6 +1,7 @@
 """`corefield sweep` on local cores."""
 
 import json
+import re
 import shutil
 import signal
 import subprocess
@@ -246,3 +247,12 @@ def test_a_name_in_no_record_is_refused_after_the_points_are_stored(project):
     )
     project.write(text % "macs")
     assert "0 run and 1 reused" in project.run()
+
+
+def test_a_plot_of_equal_times_shows_their_size(project):
+    (project.folder / "a.csv").write_text("4,1\n1,3\n")
+    project.write('command = "solve a.csv"\n[grid]\nmachine = ["q8", "q16"]')
+    project.run()
+    page = (project.folder / "s.results/report.html").read_text()
+    ticks = re.findall(r'text-anchor="end">([-\d.e]+)<', page)
+    assert ticks and all(1e-7 < float(tick) < 1e-5 for tick in ticks)

@@ -45,7 +45,8 @@ impl Axis {
             let margin = (high / low).powf(0.05);
             return Self::log(title, low / margin, high * margin);
         }
-        let margin = 0.05 * if high > low { high - low } else { high.abs().max(1.0) };
+        let span = [high - low, high.abs()].into_iter().find(|span| span.is_normal());
+        let margin = 0.05 * span.unwrap_or(1.0);
         Self::between(title, low - margin, high + margin)
     }
 
