@@ -35,6 +35,10 @@ TESTED_APART = {
     *("Expm1", "Log1p"),
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
 }
+# Their node tests take or give sequences, which exist only inside a model. test_network_types.py
+# has them.
+TESTED_APART |= {"ConcatFromSequence", "SplitToSequence"}
+TESTED_APART |= {f"Sequence{end}" for end in ["At", "Construct", "Empty", "Erase", "Insert", "Length"]}
 FOREIGN_TYPES = {
     getattr(TensorProto, name)
     for name in TensorProto.DataType.keys()  # noqa: SIM118
@@ -79,6 +83,8 @@ def expected_refusal(name):
         return "element type"
     if name.startswith("test_training_dropout") and "zero_ratio" not in name:
         return "training mode"
+    if name == "test_scan_sum":
+        return "opset 8"
     return None
 
 

@@ -176,7 +176,8 @@ impl Curve {
         slopes
     }
 
-    fn evaluate(&self, arguments: &[f64], rounds: bool) -> Vec<f64> {
+    /// The values at `arguments`. If `rounds`, each step is rounded to `f32`.
+    pub fn evaluate(&self, arguments: &[f64], rounds: bool) -> Vec<f64> {
         let part = |curve: &Self| curve.evaluate(arguments, rounds);
         let mut values: Vec<f64> = match &*self.0 {
             Formula::Argument => return arguments.to_vec(),

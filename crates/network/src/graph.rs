@@ -50,6 +50,10 @@ pub(crate) enum Binary {
     Rem,
     /// The power of real numbers.
     Pow,
+    /// This and the next two work on the bits of integers.
+    And,
+    Or,
+    Xor,
 }
 
 impl Binary {
@@ -69,6 +73,7 @@ impl Binary {
             Self::Rem => a % b,
             Self::Pow if b == 2.0 => a * a,
             Self::Pow => libm::pow(a, b),
+            Self::And | Self::Or | Self::Xor => f64::NAN,
         }
     }
 
@@ -329,14 +334,29 @@ impl Graph {
     /// itself asks for.
     pub fn after_quantisation(&self) -> Vec<bool> {
         let mut after = vec![false; self.values.len()];
-        for Operation { primitive, inputs, output, .. } in &self.operations {
-            after[*output] = match primitive {
-                Primitive::Quantise { .. } => true,
-                Primitive::Conv(_) | Primitive::MatMul(_) if !self.varies(*output) => true,
-                _ => inputs.iter().any(|&input| after[input]),
-            };
+        for operation @ Operation { inputs, output, .. } in &self.operations {
+            after[*output] = self.quantises(operation) || inputs.iter().any(|&input| after[input]);
         }
         after
+    }
+
+    /// For each value, whether the model's own quantisation or integer products make it, or follow
+    /// from it.
+    pub fn up_to_quantisation(&self) -> Vec<bool> {
+        let mut before = vec![false; self.values.len()];
+        for operation @ Operation { inputs, output, .. } in self.operations.iter().rev() {
+            before[*output] |= self.quantises(operation);
+            inputs.iter().for_each(|&input| before[input] |= before[*output]);
+        }
+        before
+    }
+
+    fn quantises(&self, operation: &Operation) -> bool {
+        match operation.primitive {
+            Primitive::Quantise { .. } => true,
+            Primitive::Conv(_) | Primitive::MatMul(_) => !self.varies(operation.output),
+            _ => false,
+        }
     }
 
     /// How often each value is an operation's input or the graph's output.

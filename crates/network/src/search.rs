@@ -274,7 +274,8 @@ impl<'a> Search<'a> {
 
     /// Two runtimes that round a quantised tensor differently in one place soon do so everywhere.
     /// So what follows the model's own quantisation is also allowed twice the noise of that
-    /// rounding, and counts only if `holds_quantised`.
+    /// rounding, and counts only if `holds_quantised`. That noise excuses nothing that our own
+    /// formats lose after the last quantiser.
     fn failures(&mut self, trial: &Trial, holds_quantised: bool) -> Result<Failures, Error> {
         let (graph, tolerance) = (self.bench.graph, self.settings.relative_tolerance());
         let mut failures = Vec::new();
@@ -288,6 +289,21 @@ impl<'a> Search<'a> {
             };
             if verdict.worst > allowed {
                 failures.push((output, verdict.worst / allowed));
+            }
+        }
+        let is_doubtful = |&(output, &(_, id)): &(usize, &(String, Id))| {
+            let limit = if graph.varies(id) { tolerance } else { 0.0 };
+            self.quantised[id] && trial.verdicts.get(output).is_some_and(|own| own.worst > limit)
+        };
+        let doubtful: Vec<_> = graph.own_outputs().iter().enumerate().filter(is_doubtful).collect();
+        if holds_quantised && failures.is_empty() && !doubtful.is_empty() {
+            let (verdicts, is_early) =
+                (self.bench.verdicts_on_tail(trial)?, graph.up_to_quantisation());
+            for (output, &(_, id)) in doubtful.into_iter().filter(|(_, own)| !is_early[own.1]) {
+                let allowed = if graph.varies(id) { tolerance } else { 0.0 };
+                if verdicts[output].worst > allowed {
+                    failures.push((output, verdicts[output].worst / allowed));
+                }
             }
         }
         Ok(failures)
@@ -355,11 +371,12 @@ impl<'a> Search<'a> {
         let (Bench { model, graph, .. }, Verdict { worst, part, .. }) =
             (self.bench, &trial.verdicts[output]);
         let ((name, id), percent) = (&graph.outputs[output], 100.0 * worst);
+        let digits = if percent < 0.1 { 4 } else { 2 };
         let mut text = if output >= graph.own_outputs().len() {
             format!("a shape or a condition of {name} is not the float run's")
         } else if graph.varies(*id) || self.quantised[*id] {
             format!(
-                "output `{}` is {percent:.2} % from the float run in {part}, where the tolerance is {} %",
+                "output `{}` is {percent:.digits$} % from the float run in {part}, where the tolerance is {} %",
                 printable(name),
                 self.settings.tolerance
             )

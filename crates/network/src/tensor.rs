@@ -13,7 +13,7 @@ use crate::{
 pub(crate) const MAX_ELEMENTS: usize = if cfg!(fuzzing) { 1 << 16 } else { 1 << 28 };
 const MAX_RANK: usize = 16;
 
-/// An ONNX element type. Every floating-point type is held as `f32`.
+/// An ONNX element type. On the array, no floating-point type has more bits than `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum DType {
     F16,
@@ -95,6 +95,7 @@ pub fn element_count(shape: &[usize]) -> Checked<usize> {
 #[derive(Debug)]
 pub(crate) enum Data {
     Float(Vec<f32>),
+    Double(Vec<f64>),
     Int(Vec<i64>),
     Signed(Vec<i8>),
     Unsigned(Vec<u8>),
@@ -140,6 +141,10 @@ impl Tensor {
         Self::new(DType::F32, shape, Data::Float(values))
     }
 
+    pub fn double(shape: &[usize], values: Vec<f64>) -> Self {
+        Self::new(DType::F64, shape, Data::Double(values))
+    }
+
     /// A tensor of an integer type, each value wrapped into its range.
     pub fn integer(dtype: DType, shape: &[usize], mut values: Vec<i64>) -> Self {
         let data = match dtype {
@@ -154,7 +159,9 @@ impl Tensor {
     }
 
     pub fn scalar(dtype: DType, value: f64) -> Self {
-        if dtype.is_float() {
+        if dtype == DType::F64 {
+            Self::double(&[], vec![value])
+        } else if dtype.is_float() {
             Self::new(dtype, &[], Data::Float(vec![value as f32]))
         } else {
             Self::integer(dtype, &[], vec![value as i64])
@@ -169,10 +176,20 @@ impl Tensor {
     pub fn floats(&self) -> Cow<'_, [f32]> {
         match &*self.data {
             Data::Float(values) => values.into(),
+            Data::Double(values) => values.iter().map(|&value| value as f32).collect(),
             Data::Int(values) => values.iter().map(|&value| value as f32).collect(),
             Data::Signed(values) => values.iter().map(|&value| f32::from(value)).collect(),
             Data::Unsigned(values) => values.iter().map(|&value| f32::from(value)).collect(),
             Data::Scaled(scaled) => scaled.floats().into(),
+        }
+    }
+
+    /// The elements in row-major order, as `f64`.
+    pub fn doubles(&self) -> Cow<'_, [f64]> {
+        match &*self.data {
+            Data::Double(values) => values.into(),
+            Data::Int(values) => values.iter().map(|&value| value as f64).collect(),
+            _ => self.floats().iter().map(|&value| value.into()).collect(),
         }
     }
 
@@ -182,6 +199,7 @@ impl Tensor {
             Data::Int(values) => values.into(),
             Data::Signed(values) => values.iter().map(|&value| i64::from(value)).collect(),
             Data::Unsigned(values) => values.iter().map(|&value| i64::from(value)).collect(),
+            Data::Double(values) => values.iter().map(|&value| value as i64).collect(),
             Data::Float(_) | Data::Scaled(_) => self.floats().iter().map(|&v| v as i64).collect(),
         }
     }
@@ -195,9 +213,7 @@ impl Tensor {
 
     /// The only element of a tensor that has exactly one.
     pub fn only(&self) -> Option<f64> {
-        (self.len() == 1).then(|| {
-            if self.dtype.is_float() { self.floats()[0].into() } else { self.ints()[0] as f64 }
-        })
+        (self.len() == 1).then(|| self.doubles()[0])
     }
 
     pub fn scaled(&self) -> Option<&Scaled> {
@@ -215,6 +231,7 @@ impl Tensor {
     pub fn viewed(&self, view: &View) -> Self {
         let data = match &*self.data {
             Data::Float(values) => Data::Float(view.read(values)),
+            Data::Double(values) => Data::Double(view.read(values)),
             Data::Int(values) => Data::Int(view.read(values)),
             Data::Signed(values) => Data::Signed(view.read(values)),
             Data::Unsigned(values) => Data::Unsigned(view.read(values)),
@@ -251,12 +268,15 @@ impl Tensor {
     }
 
     pub fn cast(&self, dtype: DType) -> Self {
-        if dtype.is_float() && self.dtype.is_float() {
+        let loses_bits = self.dtype == DType::F64 && dtype != DType::F64;
+        if dtype.is_float() && self.dtype.is_float() && !loses_bits {
             Self { dtype, ..self.clone() }
+        } else if dtype == DType::F64 {
+            Self::double(&self.shape, self.doubles().into_owned())
         } else if dtype.is_float() {
             Self::new(dtype, &self.shape, Data::Float(self.floats().into_owned()))
         } else if dtype == DType::Bool {
-            let truths = self.floats().iter().map(|&value| i64::from(value != 0.0)).collect();
+            let truths = self.doubles().iter().map(|&value| i64::from(value != 0.0)).collect();
             Self::integer(dtype, &self.shape, truths)
         } else {
             Self::integer(dtype, &self.shape, self.ints().into_owned())

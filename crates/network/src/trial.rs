@@ -6,11 +6,11 @@ use crate::{
     Error, Event,
     calibrate::Range,
     format::{Format, Words},
-    graph::{Graph, Id},
+    graph::{Graph, Id, Primitive},
     onnx::Model,
     plan::{Layer, Method, Plan, Port},
     precision::{Formats, Verdict, judge, relative_error},
-    reference::Values,
+    reference::{self, Values},
     report::{Measured, Row},
     run::{self, Finished, Stopped},
     tensor::Tensor,
@@ -42,6 +42,8 @@ pub(crate) struct Trial {
     pub verdicts: Vec<Verdict>,
     pub rows: Vec<Row>,
     pub layers: Vec<Suspect>,
+    /// The layers' results up to the model's last own quantisation, if there was a float run.
+    pub quantised: Vec<(Id, Tensor)>,
 }
 
 impl Bench<'_> {
@@ -57,11 +59,26 @@ impl Bench<'_> {
         let (total, inspect) = (plan.layers.len(), self.expected.is_some() && !epu.cycles_only());
         notify(Event::Running { done: 0, total });
         let (mut layers, mut start) = (Vec::new(), epu.profile().cycles());
+        let (is_early, mut quantised) = (graph.up_to_quantisation(), Vec::new());
+        let producers = graph.producers();
         epu.name_layers(plan.layers.iter().map(|layer| model.nodes[layer.nodes[0]].name.as_str()));
         let finished = run::run(epu, &mut plan, inspect, |index, layer: &Layer, words| {
             let node = &model.nodes[layer.nodes[0]];
             epu.name_phase(if node.name.is_empty() { &node.operator } else { &node.name }, start);
             start = epu.profile().cycles();
+            // A layer ends with the dequantiser that follows it, if there is one.
+            let source = producers[layer.value]
+                .map(|at| &graph.operations[at])
+                .filter(|own| matches!(own.primitive, Primitive::Dequantise { .. }));
+            if let Some(words) = words.as_ref().filter(|_| !layer.is_long)
+                && is_early[source.map_or(layer.value, |own| own.inputs[0])]
+            {
+                let value = &graph.values[layer.value];
+                quantised.push((
+                    layer.value,
+                    layer.stored.format.decode(words, value.dtype, &value.shape),
+                ));
+            }
             let measured = self.measure(layer, words, formats);
             layers.push(Suspect {
                 nodes: layer.nodes.clone(),
@@ -85,7 +102,13 @@ impl Bench<'_> {
             .collect();
         let rows = (plan.layers.iter().zip(finished.layers).zip(&layers))
             .map(|((layer, outcome), own)| Row::new(model, graph, layer, outcome, own.measured));
-        Ok(Trial { verdicts: self.verdicts(&outputs), outputs, rows: rows.collect(), layers })
+        Ok(Trial {
+            verdicts: self.verdicts(&outputs),
+            outputs,
+            rows: rows.collect(),
+            layers,
+            quantised,
+        })
     }
 
     fn measure(&self, layer: &Layer, words: Option<Words>, formats: &Formats) -> Measured {
@@ -124,6 +147,22 @@ impl Bench<'_> {
             Some(range) => range.restore(&tensor),
             None => tensor,
         }
+    }
+
+    /// The outputs against a float run that starts from the trial's own quantised values, so that
+    /// only the errors made after the model's last quantisation show.
+    pub fn verdicts_on_tail(&self, trial: &Trial) -> Result<Vec<Verdict>, Error> {
+        let values = reference::run_from(self.graph, self.inputs, &trial.quantised)
+            .map_err(|(node, problem)| self.model.error_at(node, problem))?;
+        let verdict = |(found, &(_, id)): (&Tensor, &(String, Id))| {
+            let expected = values[id].as_ref()?;
+            Some(if found.dtype.is_float() {
+                judge(found, expected)
+            } else {
+                Verdict::exact(found, expected)
+            })
+        };
+        Ok(trial.outputs.iter().zip(self.graph.own_outputs()).flat_map(verdict).collect())
     }
 
     /// `outputs` against the float run's. Integers that follow from the model's own quantisation

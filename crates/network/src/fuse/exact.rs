@@ -2,9 +2,13 @@
 //!
 //! `floor(x / 3)` is wrong for every multiple of 3 if the quotient is a little low. So where a
 //! decision follows from inputs and whole numbers by elementary steps, which round alike in every
-//! runtime, those steps are neither fused nor given a fixed-point format.
+//! runtime, those steps are neither fused nor given a fixed-point format. Nor are elementary steps
+//! in `float64`, whose constants the float run needs with all their bits.
 
-use crate::graph::{Fold, Graph, Operation, Primitive};
+use crate::{
+    graph::{Fold, Graph, Operation, Primitive},
+    tensor::DType,
+};
 
 pub(super) fn mark(graph: &mut Graph) {
     let mut elementary = vec![true; graph.values.len()];
@@ -37,6 +41,10 @@ pub(super) fn mark(graph: &mut Graph) {
         if is_elementary && (graph.decides(operation) || exact[*output] && graph.varies(*output)) {
             inputs.iter().for_each(|&input| exact[input] = true);
         }
+    }
+    for Operation { primitive, output, .. } in &graph.operations {
+        exact[*output] |= graph.values[*output].dtype == DType::F64
+            && matches!(primitive, Primitive::Binary(_) | Primitive::Curve(_));
     }
     for (id, exact) in exact.into_iter().enumerate() {
         graph.values[id].exact = exact && graph.varies(id);

@@ -26,6 +26,8 @@ pub(super) struct Builder {
     /// The results of the graph's first operations, as far as assumptions have needed them.
     pub computed: HashMap<Id, Tensor>,
     pub given: HashMap<Id, (String, Tensor)>,
+    /// The tensors in each sequence, by the empty constant that stands for it.
+    pub sequences: HashMap<Id, Vec<Id>>,
     pub producers: HashMap<Id, usize>,
     /// The ONNX node in hand.
     pub node: usize,
@@ -268,7 +270,7 @@ impl Builder {
     /// A real function of each element. Integers are converted there and back.
     pub fn curve(&mut self, x: Id, write: impl FnOnce(&Curve) -> Curve) -> Checked<Id> {
         let dtype = self.dtype(x);
-        let real = if dtype.is_float() { x } else { self.cast(x, DType::F32)? };
+        let real = if dtype.is_float() { x } else { self.cast(x, DType::F64)? };
         let curve = Primitive::Curve(Curve::of(write));
         let result = self.emit(curve, &[real], self.dtype(real), &self.shape(x))?;
         self.cast(result, dtype)

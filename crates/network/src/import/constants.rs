@@ -34,15 +34,18 @@ pub(super) fn range(b: &mut Builder, call: &Call) -> Checked<Id> {
     let mut scalar = |index: usize, what: &str| b.assume_number(call.input(index)?, what);
     let (start, limit, delta) = (scalar(0, "start")?, scalar(1, "limit")?, scalar(2, "delta")?);
     require!(delta != 0.0, "its delta is zero");
-    let count = element_count(&[((limit - start) / delta).ceil() as usize])?;
-    let values = (0..count).map(|step| start + step as f64 * delta);
     let dtype = b.dtype(call.input(0)?);
     let tensor = if dtype.is_float() {
-        Tensor::float(&[count], values.map(|value| value as f32).collect()).cast(dtype)
+        let count = element_count(&[((limit - start) / delta).ceil() as usize])?;
+        let values = (0..count).map(|step| start + step as f64 * delta);
+        Tensor::double(&[count], values.collect()).cast(dtype)
     } else {
         // A float would round integers of over 53 bits.
-        let [start, delta] =
-            [b.assume(call.input(0)?)?.ints()[0], b.assume(call.input(2)?)?.ints()[0]];
+        let mut whole = |index: usize| b.assume(call.input(index)?).map(|own| own.ints()[0]);
+        let (start, limit, delta) = (whole(0)?, whole(1)?, whole(2)?);
+        require!(delta != 0, "its delta is zero");
+        let distance = if (limit > start) == (delta > 0) { limit.abs_diff(start) } else { 0 };
+        let count = element_count(&[distance.div_ceil(delta.unsigned_abs()) as usize])?;
         let value = |step: i64| start.wrapping_add(step.wrapping_mul(delta));
         Tensor::integer(dtype, &[count], (0..count as i64).map(value).collect())
     };

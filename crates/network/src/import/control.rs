@@ -1,6 +1,9 @@
-//! `If` and `Loop`, as the branch that is taken and as one copy of the body for each turn.
+//! `If`, `Loop` and `Scan`, as the branch that is taken and as one copy of the body for each turn.
 
-use super::{Importing, Scope, call::Call};
+use super::{
+    Importing, Scope,
+    call::{Call, axis, positive},
+};
 use crate::{
     error::{Checked, require},
     graph::Id,
@@ -62,16 +65,60 @@ impl<'a> Importing<'a> {
             require!(results.len() > carried.len() + scanned.len(), "its body has too few outputs");
             let (next, slices) = results[1..].split_at(carried.len());
             (goes_on, carried) = (results[0], next.to_vec());
-            for (all, &slice) in scanned.iter_mut().zip(slices) {
-                all.push(
-                    self.builder
-                        .reshape(slice, &[&[1], &self.builder.shape(slice)[..]].concat())?,
-                );
-            }
+            scanned.iter_mut().zip(slices).for_each(|(all, &slice)| all.push(slice));
         }
         for slices in scanned {
             require!(!slices.is_empty(), "it makes no turn, so its scan outputs have no shape");
-            carried.push(self.builder.concat(&slices, 0)?);
+            carried.push(self.builder.stack(&slices, 0)?);
+        }
+        Ok(carried)
+    }
+
+    pub(super) fn scan(&mut self, call: &Call<'a>) -> Checked<Vec<Id>> {
+        require!(call.opset >= 9, "its form of opset 8 is not supported");
+        let (mut carried, count) =
+            (call.all_inputs()?, positive(call.int("num_scan_inputs", 0), "num_scan_inputs")?);
+        require!(count <= carried.len(), "it has too few inputs");
+        let setting = |name: &str, index: usize| {
+            call.attribute(name).and_then(|own| own.ints.get(index).copied()).unwrap_or(0)
+        };
+        let mut sources = Vec::new();
+        for (index, x) in carried.split_off(carried.len() - count).into_iter().enumerate() {
+            let axis = axis(setting("scan_input_axes", index), self.builder.rank(x))?;
+            sources.push((x, axis, setting("scan_input_directions", index) != 0));
+        }
+        let turns = self.builder.shape(sources[0].0)[sources[0].1];
+        require!((1..=MOST_TURNS).contains(&turns), "it must make 1 to {MOST_TURNS} turns");
+        let mut scanned = vec![Vec::new(); call.node.outputs.len().saturating_sub(carried.len())];
+        for turn in 0..turns {
+            let mut arguments = carried.clone();
+            for &(x, axis, reverses) in &sources {
+                let mut shape = self.builder.shape(x);
+                require!(shape.remove(axis) == turns, "its scan inputs differ in length");
+                let slice = self.builder.slice(
+                    x,
+                    axis,
+                    if reverses { turns - 1 - turn } else { turn },
+                    1,
+                )?;
+                arguments.push(self.builder.reshape(slice, &shape)?);
+            }
+            let mut results = self.call_body(call, "body", &arguments)?;
+            require!(
+                results.len() >= carried.len() + scanned.len(),
+                "its body has too few outputs"
+            );
+            scanned
+                .iter_mut()
+                .zip(results.split_off(carried.len()))
+                .for_each(|(all, slice)| all.push(slice));
+            carried = results;
+        }
+        for (index, mut slices) in scanned.into_iter().enumerate() {
+            if setting("scan_output_directions", index) != 0 {
+                slices.reverse();
+            }
+            carried.push(self.builder.stack(&slices, setting("scan_output_axes", index))?);
         }
         Ok(carried)
     }

@@ -1,13 +1,15 @@
 //! Activations and elementwise arithmetic.
 
-use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI};
+use std::f64::consts::{FRAC_1_SQRT_2, FRAC_2_PI, LN_2};
+
+use half::f16;
 
 use super::{builder::Builder, call::Call};
 use crate::{
     curve::{Curve, Function},
     error::{Checked, require},
     graph::{Binary, Id},
-    onnx::element_type,
+    onnx::{BFLOAT16, element_type},
     tensor::{DType, Tensor},
 };
 
@@ -22,7 +24,36 @@ pub(super) fn mean(b: &mut Builder, call: &Call) -> Checked<Id> {
 }
 
 pub(super) fn cast(b: &mut Builder, call: &Call) -> Checked<Id> {
-    b.cast(call.input(0)?, element_type(call.required("to")?.int)?)
+    let (x, code) = (call.input(0)?, call.required("to")?.int);
+    if code == i64::from(BFLOAT16) {
+        let x = b.cast(x, DType::F32)?;
+        // The split would overflow on the greatest numbers, which are masks.
+        return b.curve(x, |x| x.apply(Function::Abs).if_less(1e33, leading_bits(x, 8), x));
+    }
+    convert(b, x, element_type(code)?)
+}
+
+/// `x` as `dtype`. A `float16` is held as a `float32`, so its rounding is written out.
+pub(super) fn convert(b: &mut Builder, x: Id, dtype: DType) -> Checked<Id> {
+    let is_quantised = b.graph.constant(x).is_some_and(|own| own.scaled().is_some());
+    let is_held = matches!(b.dtype(x), DType::F16 | DType::Bool | DType::I8 | DType::U8);
+    if dtype != DType::F16 || is_held || is_quantised {
+        return b.cast(x, dtype);
+    }
+    let x = b.cast(x, DType::F32)?;
+    let rounded = b.curve(x, |x| {
+        // Subnormal halves have the steps of floats between 0.5 and 1.
+        let (size, subnormal) = (x.apply(Function::Abs), x + 0.75 - 0.75);
+        let normal = size.if_less(65520.0, leading_bits(x, 11), x * f64::INFINITY);
+        size.if_less(f64::from(f16::MIN_POSITIVE), subnormal, normal)
+    })?;
+    b.cast(rounded, dtype)
+}
+
+/// A `float32` rounded to that many significant bits, by Veltkamp's split.
+fn leading_bits(x: &Curve, bits: i32) -> Curve {
+    let raised = x * f64::from((1 << (24 - bits)) + 1);
+    x - &raised + raised
 }
 
 pub(super) fn at_least(b: &mut Builder, x: Id, y: Id) -> Checked<Id> {
@@ -68,7 +99,8 @@ pub(super) fn sign(b: &mut Builder, call: &Call) -> Checked<Id> {
         let (negative, positive) =
             (b.binary(Binary::Less, x, zero)?, b.binary(Binary::Less, zero, x)?);
         let rest = b.select(positive, plus, zero)?;
-        return b.select(negative, minus, rest);
+        let (signs, is_number) = (b.select(negative, minus, rest)?, b.binary(Binary::Equal, x, x)?);
+        return b.select(is_number, signs, x);
     }
     let lowest = (*b.dtype(x).range().start()).max(-1);
     let capped = b.with(Binary::Min, x, 1.0)?;
@@ -171,6 +203,19 @@ pub(super) fn arcsine(x: &Curve) -> Curve {
 
 pub(super) fn arccosine(x: &Curve) -> Curve {
     ((1.0 - x.clone()) / (x + 1.0)).apply(Function::Sqrt).apply(Function::Atan) * 2.0
+}
+
+pub(super) fn area_sine(x: &Curve) -> Curve {
+    let of_size = x.apply(Function::Abs).then(Curve::of(|x| {
+        let near = (x + x * x / ((x * x + 1.0).apply(Function::Sqrt) + 1.0)).apply(Function::Log1p);
+        x.if_less(1e9, near, x.apply(Function::Log) + LN_2)
+    }));
+    x.if_less(0.0, &of_size * -1.0, &of_size)
+}
+
+pub(super) fn area_cosine(x: &Curve) -> Curve {
+    let root = (x - 1.0).apply(Function::Sqrt) * (x + 1.0).apply(Function::Sqrt);
+    (x - 1.0 + root).apply(Function::Log1p)
 }
 
 pub(super) fn celu(b: &mut Builder, call: &Call) -> Checked<Id> {

@@ -123,29 +123,54 @@ pub(super) fn gather_nd(b: &mut Builder, call: &Call) -> Checked<Id> {
     b.reshape(picked, &shape)
 }
 
-fn reduction(call: &Call) -> Checked<Option<Binary>> {
-    Ok(Some(match call.text("reduction", "none") {
-        "none" => return Ok(None),
-        "add" => Binary::Add,
-        "mul" => Binary::Mul,
-        "max" => Binary::Max,
-        "min" => Binary::Min,
+/// The node's updates, put into `rows` of the matrix `x` by the node's reduction.
+fn update_rows(b: &mut Builder, call: &Call, x: Id, rows: Id) -> Checked<Id> {
+    let combine = match call.text("reduction", "none") {
+        "none" => None,
+        "add" => Some(Binary::Add),
+        "mul" => Some(Binary::Mul),
+        "max" => Some(Binary::Max),
+        "min" => Some(Binary::Min),
+        "mean" => return average_rows(b, x, rows, call.input(2)?),
         other => return Err(format!("its reduction `{other}` is unknown")),
-    }))
+    };
+    b.scatter(x, rows, call.input(2)?, combine)
+}
+
+/// The mean of each row and its updates. Integers are rounded down.
+fn average_rows(b: &mut Builder, x: Id, rows: Id, updates: Id) -> Checked<Id> {
+    let dtype = b.dtype(x);
+    let wide = if dtype.is_float() { dtype } else { DType::I64 };
+    let (x, updates) = (b.cast(x, wide)?, b.cast(updates, wide)?);
+    let mut sums = b.scatter(x, rows, updates, Some(Binary::Add))?;
+    let (own, more) = (
+        b.filled(DType::I64, &[b.shape(x)[0], 1], 1.0)?,
+        b.filled(DType::I64, &[b.len(rows)], 1.0)?,
+    );
+    let counts = b.scatter(own, rows, more, Some(Binary::Add))?;
+    let counts = b.cast(counts, wide)?;
+    if !dtype.is_float() {
+        let (is_negative, spare) =
+            (b.with(Binary::Less, sums, 0.0)?, b.with(Binary::Sub, counts, 1.0)?);
+        let lowered = b.binary(Binary::Sub, sums, spare)?;
+        sums = b.select(is_negative, lowered, sums)?;
+    }
+    let means = b.binary(Binary::Div, sums, counts)?;
+    b.cast(means, dtype)
 }
 
 pub(super) fn scatter_elements(b: &mut Builder, call: &Call) -> Checked<Id> {
     let x = call.input(0)?;
     let places = element_places(b, x, call.axis(0, b.rank(x))?, call.input(1)?)?;
     let column = b.reshape(x, &[b.len(x), 1])?;
-    let scattered = b.scatter(column, places, call.input(2)?, reduction(call)?)?;
+    let scattered = update_rows(b, call, column, places)?;
     b.reshape(scattered, &b.shape(x))
 }
 
 pub(super) fn scatter_nd(b: &mut Builder, call: &Call) -> Checked<Id> {
     let x = call.input(0)?;
     let (matrix, rows, _) = tuple_rows(b, x, call.input(1)?, 0)?;
-    let scattered = b.scatter(matrix, rows, call.input(2)?, reduction(call)?)?;
+    let scattered = update_rows(b, call, matrix, rows)?;
     b.reshape(scattered, &b.shape(x))
 }
 

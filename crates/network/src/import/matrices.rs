@@ -72,9 +72,11 @@ pub(super) fn product(
 pub(super) fn gemm(b: &mut Builder, call: &Call) -> Checked<Id> {
     let (mut left, right) = (call.input(0)?, call.input(1)?);
     b.same_kind(left, right)?;
-    require!(b.rank(left) == 2 && b.rank(right) == 2, "its first two inputs must be matrices");
-    if call.flag("transA") {
-        left = b.transpose(left, &[1, 0])?;
+    let rank = b.rank(left);
+    let is_fit = b.rank(right) == 2 && (rank == 2 || call.opset >= 29);
+    require!(is_fit, "its first two inputs must be matrices");
+    if call.flag("transA") && rank > 1 {
+        left = b.transpose(left, &(0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<_>>())?;
     }
     let product = product(b, left, right, call.flag("transB"), b.dtype(left))?;
     let times = |b: &mut Builder, x: Id, name: &str| match call.float(name, 1.0) {
@@ -82,7 +84,9 @@ pub(super) fn gemm(b: &mut Builder, call: &Call) -> Checked<Id> {
         factor => b.with(Binary::Mul, x, factor),
     };
     let product = times(b, product, "alpha")?;
-    let Some(addend) = call.optional(2) else { return Ok(product) };
+    let Some(addend) = call.optional(2).filter(|_| call.float("beta", 1.0) != 0.0) else {
+        return Ok(product);
+    };
     let addend = times(b, addend, "beta")?;
     b.binary(Binary::Add, product, addend)
 }

@@ -1,6 +1,7 @@
 //! From ONNX nodes to primitives, for inputs of known shapes.
 
 mod attention;
+mod bits;
 mod builder;
 mod call;
 mod constants;
@@ -18,6 +19,8 @@ mod quantised;
 mod recurrent;
 mod reductions;
 mod resize;
+mod sampling;
+mod sequences;
 mod sorting;
 mod table;
 
@@ -66,6 +69,12 @@ pub(crate) fn import(model: &Model, inputs: &Tensors) -> Result<Imported, Error>
     let mut problems = summarise(model, &failures);
     for name in &model.outputs {
         match importing.find(name) {
+            Some(Some(id)) if importing.builder.sequences.contains_key(&id) => {
+                problems.push(format!(
+                    "the output `{}` is not a tensor, but a sequence",
+                    printable(name)
+                ));
+            }
             Some(id) => importing.builder.graph.outputs.extend(id.map(|id| (name.clone(), id))),
             None => problems.push(format!("no node makes the output `{}`", printable(name))),
         }
@@ -152,6 +161,12 @@ impl<'a> Importing<'a> {
                 }
             }
         }
+        let reads_sequence =
+            inputs.iter().flatten().any(|id| self.builder.sequences.contains_key(id));
+        require!(
+            !reads_sequence || table::takes_sequences(&node.operator),
+            "it needs tensors, not a sequence"
+        );
         let call = Call { node, opset: self.model.opset, inputs };
         self.builder.count_work()?;
         let results = table::apply(self, &call)?;

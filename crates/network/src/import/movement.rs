@@ -7,7 +7,7 @@ use super::{
 use crate::{
     error::{Checked, require},
     graph::{Id, Primitive},
-    tensor::{DType, element_count},
+    tensor::{DType, Tensor, element_count},
     view::{View, broadcast_shape},
 };
 
@@ -214,17 +214,30 @@ pub(super) fn pad(b: &mut Builder, call: &Call) -> Checked<Id> {
         },
         "constant" => {
             let given = call.optional(2).map(|id| b.assume(id)).transpose()?;
-            let fill = given.and_then(|fill| fill.only()).unwrap_or(call.float("value", 0.0));
-            return surround(b, x, &margins, fill);
+            let given = given.filter(|fill| fill.len() == 1);
+            let fill = given.as_ref().and_then(Tensor::only).unwrap_or(call.float("value", 0.0));
+            let padded = surround(b, x, &margins, fill)?;
+            // A float would round an integer of over 53 bits.
+            let is_rounded = |own: &Tensor| !own.dtype.is_float() && own.ints()[0] != fill as i64;
+            let Some(given) = given.filter(is_rounded) else { return Ok(padded) };
+            let (whole, inside) =
+                (b.constant(given.reshaped(&[])), b.filled(DType::Bool, &b.shape(x), 1.0)?);
+            let inside = surround(b, inside, &margins, 0.0)?;
+            return b.select(inside, padded, whole);
         }
         other => return Err(format!("its mode `{other}` is unknown")),
     };
     let mut result = x;
     for (axis, (size, [before, after])) in b.shape(x).into_iter().zip(margins).enumerate() {
         if [before, after] != [0, 0] {
-            require!(size > 0, "an empty axis cannot be padded from its own elements");
-            let size = size as i64;
-            let sources = (-before..size + after).map(|index| source(index, size)).collect();
+            // Negative margins crop first, and the padding comes from what is left.
+            let (first, kept) = ((-before).max(0), size as i64 + before.min(0) + after.min(0));
+            let places = -before.max(0)..kept + after.max(0);
+            require!(
+                kept > 0 || kept == 0 && places.is_empty(),
+                "an empty axis cannot be padded from its own elements"
+            );
+            let sources = places.map(|index| first + source(index, kept)).collect();
             result = b.pick(result, axis, sources)?;
         }
     }
@@ -237,20 +250,22 @@ pub(super) fn surround(b: &mut Builder, x: Id, margins: &[[i64; 2]], fill: f64) 
     let mut shape = Vec::new();
     for (axis, margin) in margins.iter().enumerate() {
         let [cut_before, cut_after] = margin.map(|margin| (-margin).max(0) as usize);
-        let size = kept.dims[axis].checked_sub(cut_before + cut_after);
-        let size = size.ok_or_else(|| format!("its padding crops more than all of axis {axis}"))?;
-        kept = kept.slice(axis, cut_before, size, 1);
-        shape.push(size + (margin[0].max(0) + margin[1].max(0)) as usize);
+        let size = usize::try_from(kept.dims[axis] as i64 + margin[0] + margin[1]);
+        shape.push(size.map_err(|_| format!("its padding crops more than all of axis {axis}"))?);
+        let left = kept.dims[axis].saturating_sub(cut_before + cut_after);
+        kept = kept.slice(axis, cut_before, left, 1);
     }
     element_count(&shape)?;
+    if kept.len() == 0 {
+        return b.filled(b.dtype(x), &shape, fill);
+    }
     let mut view = View::dense(&shape);
     for (axis, margin) in margins.iter().enumerate() {
         view = view.slice(axis, margin[0].max(0) as usize, kept.dims[axis], 1);
     }
     let x = take(b, x, kept)?;
-    match view.len() {
-        0 => b.filled(b.dtype(x), &shape, fill),
-        _ if view.dims == shape => Ok(x),
-        _ => b.emit(Primitive::Place { view, fill }, &[x], b.dtype(x), &shape),
+    if view.dims == shape {
+        return Ok(x);
     }
+    b.emit(Primitive::Place { view, fill }, &[x], b.dtype(x), &shape)
 }

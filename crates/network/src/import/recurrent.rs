@@ -206,7 +206,14 @@ pub(super) fn recurrent(b: &mut Builder, call: &Call, cell: Cell) -> Checked<Vec
             (outputs[step], states) = (b.reshape(output, &[1, 1, batch, hidden])?, next);
         }
         sequences.push(b.concat(&outputs, 0)?);
-        for (all, state) in finals.iter_mut().zip(states) {
+        for (all, mut state) in finals.iter_mut().zip(states) {
+            // An item with no steps at all ends with zeros, whatever it began with.
+            if let Some(lengths) =
+                lengths.filter(|_| call.optional(5).or(call.optional(6)).is_some())
+            {
+                let (is_empty, zero) = (b.not(lengths)?, b.number(x, 0.0));
+                state = b.select(is_empty, zero, state)?;
+            }
             all.push(b.reshape(state, &[1, batch, hidden])?);
         }
     }

@@ -3,13 +3,14 @@
 use super::{
     builder::Builder,
     call::{Call, axes, axis},
-    elementwise::abs,
+    elementwise::{abs, differ},
     movement::surround,
 };
 use crate::{
     curve::Function,
     error::{Checked, require},
     graph::{Binary, Fold, Id},
+    tensor::DType,
 };
 
 /// `x`, reduced along `axes`, without them unless the node keeps them.
@@ -27,10 +28,15 @@ fn chosen_axes(b: &mut Builder, call: &Call, x: Id) -> Checked<Vec<usize>> {
 
 fn reduce(b: &mut Builder, call: &Call, x: Id, fold: Fold, average: bool) -> Checked<Id> {
     let (chosen, is_real) = (chosen_axes(b, call, x)?, b.dtype(x).is_float());
-    let mut reduced = b.reduce(fold, x, &chosen, average && is_real)?;
-    if average && !is_real {
-        reduced = b.with(Binary::Div, reduced, (b.len(x) / b.len(reduced).max(1)) as f64)?;
-    }
+    let reduced = if average && !is_real {
+        // The sum may pass the ends of a type that holds the mean.
+        let wide = b.cast(x, DType::I64)?;
+        let sum = b.reduce(fold, wide, &chosen, false)?;
+        let mean = b.with(Binary::Div, sum, (b.len(x) / b.len(sum).max(1)) as f64)?;
+        b.cast(mean, b.dtype(x))?
+    } else {
+        b.reduce(fold, x, &chosen, average)?
+    };
     finish(b, call, reduced, &chosen)
 }
 
@@ -128,7 +134,12 @@ pub(super) fn position_of(b: &mut Builder, call: &Call, fold: Fold) -> Checked<I
     let length = shape[axis];
     require!(length > 0, "its axis has no elements");
     let extreme = b.reduce(fold, x, &[axis], false)?;
-    let holds = b.binary(Binary::Equal, x, extreme)?;
+    let mut holds = b.binary(Binary::Equal, x, extreme)?;
+    if b.dtype(x).is_float() {
+        // NaN is the extreme of any row that has one.
+        let is_nan = differ(b, x, x)?;
+        holds = b.binary(Binary::Max, holds, is_nan)?;
+    }
     let positions = b.count_along(length, axis, shape.len());
     let (pick, loser) =
         if call.flag("select_last_index") { (Fold::Max, 0) } else { (Fold::Min, length - 1) };

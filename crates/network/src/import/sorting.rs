@@ -70,7 +70,8 @@ fn greatest(b: &mut Builder, x: Id, count: usize) -> Checked<Id> {
     let shape = b.shape(x);
     let (rows, length, block) = (shape[0], shape[1], count.next_power_of_two());
     let mut width = length.next_power_of_two();
-    let keys = match b.dtype(x).is_float() {
+    // A key has too few bits for a `float64`, which is compared as it is.
+    let keys = match matches!(b.dtype(x), DType::F16 | DType::F32) {
         true => b.emit(Primitive::OrderKey { length, count }, &[x], DType::I32, &shape)?,
         false => x,
     };

@@ -1,13 +1,13 @@
 //! The supported operators. docs/adding-an-operator.md says how to add one.
 
 use super::{
-    Importing, attention,
+    Importing, attention, bits,
     builder::Builder,
     call::Call,
     constants, convolution, einsum, elementwise, indexing, matrices, movement, normalisation,
     pooling, quantised,
     recurrent::{Cell, recurrent},
-    reductions, resize, sorting,
+    reductions, resize, sampling, sequences, sorting,
 };
 use crate::{
     curve::{Curve, Function},
@@ -40,7 +40,7 @@ const PRODUCTS: &[(&str, Importer)] = &[
     ("MatMul", One(matrices::matmul)),
 ];
 
-const SEQUENCES: &[(&str, Importer)] = &[
+const RECURRENCE: &[(&str, Importer)] = &[
     ("Attention", Many(attention::attention)),
     ("GRU", Many(|b, call| recurrent(b, call, Cell::Gated))),
     ("LSTM", Many(|b, call| recurrent(b, call, Cell::Memory))),
@@ -72,13 +72,20 @@ const ACTIVATIONS: &[(&str, Importer)] = &[
 const ELEMENTWISE: &[(&str, Importer)] = &[
     ("Abs", One(|b, call| elementwise::abs(b, call.input(0)?))),
     ("Acos", Formula(elementwise::arccosine)),
+    ("Acosh", Formula(elementwise::area_cosine)),
     ("Add", Chain(Binary::Add)),
     ("And", Chain(Binary::Min)),
     ("Asin", Formula(elementwise::arcsine)),
+    ("Asinh", Formula(elementwise::area_sine)),
     ("Atan", Plain(Function::Atan)),
     ("Atanh", Formula(|x| (x.apply(Function::Log1p) - (x * -1.0).apply(Function::Log1p)) * 0.5)),
+    ("BitShift", One(bits::shift)),
+    ("BitwiseAnd", One(|b, call| bits::combine(b, call, Binary::And))),
+    ("BitwiseNot", One(bits::invert)),
+    ("BitwiseOr", One(|b, call| bits::combine(b, call, Binary::Or))),
+    ("BitwiseXor", One(|b, call| bits::combine(b, call, Binary::Xor))),
     ("Cast", One(elementwise::cast)),
-    ("CastLike", One(|b, call| b.cast(call.input(0)?, b.dtype(call.input(1)?)))),
+    ("CastLike", One(|b, call| elementwise::convert(b, call.input(0)?, b.dtype(call.input(1)?)))),
     ("Ceil", One(|b, call| b.round(call.input(0)?, Round::Up))),
     ("Cos", Plain(Function::Cos)),
     ("Cosh", Formula(|x| (x.apply(Function::Exp) + (x * -1.0).apply(Function::Exp)) * 0.5)),
@@ -168,6 +175,7 @@ const INDEXING: &[(&str, Importer)] = &[
     ("Gather", One(movement::gather)),
     ("GatherElements", One(indexing::gather_elements)),
     ("GatherND", One(indexing::gather_nd)),
+    ("GridSample", One(sampling::grid_sample)),
     ("NonMaxSuppression", One(sorting::non_max_suppression)),
     ("NonZero", One(indexing::non_zero)),
     ("OneHot", One(indexing::one_hot)),
@@ -181,6 +189,18 @@ const INDEXING: &[(&str, Importer)] = &[
 const CONTROL: &[(&str, Importer)] = &[
     ("If", Control(|importing, call| importing.branch(call))),
     ("Loop", Control(|importing, call| importing.repeat(call))),
+    ("Scan", Control(|importing, call| importing.scan(call))),
+];
+
+const SEQUENCES: &[(&str, Importer)] = &[
+    ("ConcatFromSequence", One(sequences::concat)),
+    ("SequenceAt", One(sequences::at)),
+    ("SequenceConstruct", One(|b, call| b.sequence(call.all_inputs()?))),
+    ("SequenceEmpty", One(|b, _| b.sequence(Vec::new()))),
+    ("SequenceErase", One(sequences::erase)),
+    ("SequenceInsert", One(sequences::insert)),
+    ("SequenceLength", One(sequences::length)),
+    ("SplitToSequence", One(sequences::split)),
 ];
 
 const QUANTISED: &[(&str, Importer)] = &[
@@ -230,9 +250,9 @@ const CONSTANTS: &[(&str, Importer)] = &[
     ("Size", One(constants::size)),
 ];
 
-const GROUPS: [Group; 12] = [
+const GROUPS: [Group; 13] = [
     ("Products", PRODUCTS),
-    ("Attention and recurrence", SEQUENCES),
+    ("Attention and recurrence", RECURRENCE),
     ("Activations", ACTIVATIONS),
     ("Elementwise", ELEMENTWISE),
     ("Pooling and reductions", REDUCTIONS),
@@ -240,6 +260,7 @@ const GROUPS: [Group; 12] = [
     ("Data movement", MOVEMENT),
     ("Indexing and sorting", INDEXING),
     ("Control flow", CONTROL),
+    ("Sequences of tensors, inside a model", SEQUENCES),
     ("Quantised", QUANTISED),
     ("No work: the same data under another shape", RENAMING),
     ("No work: constants, folded while planning", CONSTANTS),
@@ -257,6 +278,10 @@ fn find(operator: &str) -> Option<Importer> {
 
 pub(crate) fn is_supported(operator: &str) -> bool {
     find(operator).is_some()
+}
+
+pub(super) fn takes_sequences(operator: &str) -> bool {
+    matches!(operator, "Identity" | "Loop") || SEQUENCES.iter().any(|&(name, _)| name == operator)
 }
 
 /// Adds the node's primitives, and returns its outputs.

@@ -32,9 +32,7 @@ pub(crate) fn to_tensor(array: Array) -> Checked<Tensor> {
             Data::Float(bits.iter().map(|&bits| f16::from_bits(bits).to_f32()).collect()),
         ),
         npy::Data::F32(values) => (DType::F32, Data::Float(values)),
-        npy::Data::F64(values) => {
-            (DType::F64, Data::Float(values.iter().map(|&v| v as f32).collect()))
-        }
+        npy::Data::F64(values) => (DType::F64, Data::Double(values)),
         other => return Err(format!("{} arrays are not supported", other.type_name())),
     };
     let tensor = Tensor::new(dtype, &shape, data);
@@ -56,9 +54,7 @@ pub(crate) fn to_array(tensor: &Tensor) -> Array {
             npy::Data::F16(tensor.floats().iter().map(|&v| f16::from_f32(v).to_bits()).collect())
         }
         (DType::F32, _) => npy::Data::F32(tensor.floats().into_owned()),
-        (DType::F64, _) => {
-            npy::Data::F64(tensor.floats().iter().map(|&value| value.into()).collect())
-        }
+        (DType::F64, _) => npy::Data::F64(tensor.doubles().into_owned()),
         (DType::Bool, _) => {
             npy::Data::Bool(tensor.ints().iter().map(|&value| value != 0).collect())
         }
@@ -75,7 +71,7 @@ pub(crate) fn to_array(tensor: &Tensor) -> Array {
 }
 
 /// An array of `float64`, with each element that `float32` cannot hold rounded the other way than
-/// [`to_tensor`] rounds it. None if there is no such element.
+/// the array rounds it. None if there is no such element.
 pub(crate) fn rounded_away(array: &Array) -> Option<Tensor> {
     let npy::Data::F64(values) = array.data() else { return None };
     let other = |&value: &f64| match value as f32 {

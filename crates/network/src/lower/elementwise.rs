@@ -160,6 +160,9 @@ impl<'a> Lowering<'a> {
             Binary::Max => Opcode::Max,
             Binary::Equal => Opcode::IfEqual,
             Binary::Less => Opcode::IfLess,
+            Binary::And => Opcode::And,
+            Binary::Or => Opcode::Or,
+            Binary::Xor => Opcode::Xor,
             Binary::Rem | Binary::Pow => return self.in_floats(operation),
         };
         let real = match operator {

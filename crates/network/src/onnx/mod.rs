@@ -14,7 +14,7 @@ use std::{
 };
 
 use prost::{Message, bytes::Bytes};
-pub(crate) use tensors::element_type;
+pub(crate) use tensors::{BFLOAT16, element_type};
 
 use crate::{
     Error,

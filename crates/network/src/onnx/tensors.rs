@@ -14,7 +14,7 @@ use crate::{
     tensor::{DType, Data, Tensor, element_count},
 };
 
-const BFLOAT16: i32 = 16;
+pub(crate) const BFLOAT16: i32 = 16;
 const EXTERNAL: i32 = 1;
 
 /// The element type with that ONNX code. `bfloat16` widens to `float32`.
@@ -114,7 +114,7 @@ pub(super) fn decode_sparse(proto: &proto::SparseTensor, model: &Path) -> Checke
         all
     }
     Ok(match values.dtype.is_float() {
-        true => Tensor::float(&shape, dense(count, &places, &values.floats())).cast(values.dtype),
+        true => Tensor::double(&shape, dense(count, &places, &values.doubles())).cast(values.dtype),
         false => Tensor::integer(values.dtype, &shape, dense(count, &places, &values.ints())),
     })
 }
@@ -124,7 +124,7 @@ fn from_little_endian(dtype: DType, shape: &[usize], bytes: &[u8]) -> Tensor {
     let data = match dtype {
         DType::F16 => Data::Float(each(bytes, |bytes| f16::from_le_bytes(bytes).to_f32())),
         DType::F32 => Data::Float(each(bytes, f32::from_le_bytes)),
-        DType::F64 => Data::Float(each(bytes, |bytes| f64::from_le_bytes(bytes) as f32)),
+        DType::F64 => Data::Double(each(bytes, f64::from_le_bytes)),
         DType::Bool => Data::Int(each(bytes, |[byte]| i64::from(byte != 0))),
         DType::I8 => Data::Signed(each(bytes, i8::from_le_bytes)),
         DType::U8 => Data::Unsigned(bytes.to_vec()),

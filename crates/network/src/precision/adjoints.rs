@@ -50,7 +50,7 @@ fn slope(operator: Binary, a: f32, b: f32, second: bool) -> f32 {
         (Binary::Pow, true) => libm::powf(a, b) * libm::logf(a.abs()),
         (Binary::Min, _) => f32::from((a < b) != second),
         (Binary::Max, _) => f32::from((a > b) != second),
-        (Binary::Equal | Binary::Less, _) => 0.0,
+        (Binary::Equal | Binary::Less | Binary::And | Binary::Or | Binary::Xor, _) => 0.0,
     }
 }
 

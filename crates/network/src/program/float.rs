@@ -140,6 +140,7 @@ impl<'a> Float<'a> {
             Binary::Div => a / b,
             Binary::Rem => a.remainder(b),
             Binary::Pow => a.power(b),
+            Binary::And | Binary::Or | Binary::Xor => Self(a.0.other(NAN)),
             Binary::Min => Self(a.unless_nan(b, a.key().if_less(b.key(), a.0, b.0), NAN)),
             Binary::Max => Self(a.unless_nan(b, a.key().if_less(b.key(), b.0, a.0), NAN)),
             Binary::Equal => Self(a.unless_nan(b, a.key().if_equal(b.key(), 1, 0), 0)),

@@ -56,6 +56,9 @@ impl<'a> Long<'a> {
             Binary::Equal => Self::from_word(
                 ((self.low ^ other.low) | (self.high ^ other.high)).if_equal(0, 1, 0),
             ),
+            Binary::And => Self { low: self.low & other.low, high: self.high & other.high },
+            Binary::Or => Self { low: self.low | other.low, high: self.high | other.high },
+            Binary::Xor => Self { low: self.low ^ other.low, high: self.high ^ other.high },
             Binary::Rem | Binary::Pow => return None,
         })
     }

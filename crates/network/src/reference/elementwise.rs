@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::{
     error::{Checked, require},
     graph::{Binary, Value},
-    tensor::{Data, Tensor},
+    tensor::{DType, Data, Tensor},
     view::View,
 };
 
@@ -25,6 +25,11 @@ fn pairs<T: Copy, U>(a: &[T], b: &[T], combine: impl Fn(T, T) -> U) -> Vec<U> {
 pub(super) fn binary(operator: Binary, a: &Tensor, b: &Tensor, output: &Value) -> Checked<Tensor> {
     let shape = &output.shape;
     let integers = |values| Ok(Tensor::integer(output.dtype, shape, values));
+    if a.dtype == DType::F64 {
+        let (a, b) = (spread(a.doubles(), &a.shape, shape), spread(b.doubles(), &b.shape, shape));
+        let values = pairs(&a, &b, |a, b| operator.on_reals(a, b));
+        return Ok(Tensor::double(shape, values).cast(output.dtype));
+    }
     if a.dtype.is_float() {
         let (a, b) = (spread(a.floats(), &a.shape, shape), spread(b.floats(), &b.shape, shape));
         let values = match operator {
@@ -34,11 +39,9 @@ pub(super) fn binary(operator: Binary, a: &Tensor, b: &Tensor, output: &Value) -
             Binary::Div => pairs(&a, &b, |a, b| a / b),
             Binary::Min => pairs(&a, &b, |a, b| if a < b || a.is_nan() { a } else { b }),
             Binary::Max => pairs(&a, &b, |a, b| if a > b || a.is_nan() { a } else { b }),
-            Binary::Rem | Binary::Pow => {
-                pairs(&a, &b, |a, b| operator.on_reals(a.into(), b.into()) as f32)
-            }
             Binary::Equal => return integers(pairs(&a, &b, |a, b| (a == b).into())),
             Binary::Less => return integers(pairs(&a, &b, |a, b| (a < b).into())),
+            _ => pairs(&a, &b, |a, b| operator.on_reals(a.into(), b.into()) as f32),
         };
         return Ok(Tensor::new(output.dtype, shape, Data::Float(values)));
     }
@@ -57,6 +60,9 @@ pub(super) fn on_integers(operator: Binary) -> Checked<fn(i64, i64) -> i64> {
         Binary::Max => i64::max,
         Binary::Equal => |a, b| (a == b).into(),
         Binary::Less => |a, b| (a < b).into(),
+        Binary::And => |a, b| a & b,
+        Binary::Or => |a, b| a | b,
+        Binary::Xor => |a, b| a ^ b,
         Binary::Rem | Binary::Pow => return Err("it needs real numbers".to_owned()),
     })
 }

@@ -14,16 +14,19 @@ use corefield_fabric::interrupt;
 
 use crate::{
     error::Checked,
-    graph::{Clamp, Graph, Operation, Primitive, Round, Value},
-    tensor::{Data, Scaled, Tensor},
+    graph::{Clamp, Graph, Id, Operation, Primitive, Round, Value},
+    tensor::{DType, Data, Scaled, Tensor},
     view::{View, around},
 };
 
-/// Evaluates a generic expression on the tensors' elements: as `f32` or as `i64`, whichever suits
-/// the output.
+/// Evaluates a generic expression on the tensors' elements: as `f64`, `f32` or `i64`, whichever
+/// suits the output.
 macro_rules! on_elements {
     ($output:expr, |$elements:ident| $body:expr) => {
-        if $output.dtype.is_float() {
+        if $output.dtype == DType::F64 {
+            let $elements = Tensor::doubles;
+            Tensor::double(&$output.shape, $body)
+        } else if $output.dtype.is_float() {
             let $elements = Tensor::floats;
             Tensor::new($output.dtype, &$output.shape, Data::Float($body))
         } else {
@@ -42,8 +45,12 @@ pub(crate) fn evaluate(
     let x = inputs[0];
     let shape = &output.shape;
     let real = |values| Tensor::float(shape, values).cast(output.dtype);
+    let wide = |values| Tensor::double(shape, values).cast(output.dtype);
     let result = match primitive {
-        Primitive::Reshape => Tensor { dtype: output.dtype, ..x.reshaped(shape) },
+        Primitive::Reshape => match x.dtype == output.dtype {
+            true => x.reshaped(shape),
+            false => x.reshaped(shape).cast(output.dtype),
+        },
         Primitive::View(view) => x.viewed(view).reshaped(shape),
         Primitive::Place { view, fill } => on_elements!(output, |elements| {
             let mut placed = vec![elements(&Tensor::scalar(output.dtype, *fill))[0]; output.len()];
@@ -74,10 +81,12 @@ pub(crate) fn evaluate(
         &Primitive::Scatter { inner, combine } => {
             let rows = positions(&inputs[1].ints(), x.len() / inner)?;
             if x.dtype.is_float() {
-                let merge = |old: f32, new: f32| {
-                    combine.map_or(new, |by| by.on_reals(old.into(), new.into()) as f32)
+                let merge = |old: f64, new: f64| match combine {
+                    Some(by) if x.dtype == DType::F64 => by.on_reals(old, new),
+                    Some(by) => (by.on_reals(old, new) as f32).into(),
+                    None => new,
                 };
-                real(scatter(&x.floats(), &rows, &inputs[2].floats(), merge))
+                wide(scatter(&x.doubles(), &rows, &inputs[2].doubles(), merge))
             } else {
                 let merge =
                     combine.map(elementwise::on_integers).transpose()?.unwrap_or(|_, new| new);
@@ -103,12 +112,12 @@ pub(crate) fn evaluate(
         Primitive::Cast => x.cast(output.dtype),
         Primitive::Round(direction) => {
             let round = match direction {
-                Round::Down => f32::floor,
-                Round::Up => f32::ceil,
-                Round::TowardZero => f32::trunc,
-                Round::Nearest => f32::round_ties_even,
+                Round::Down => f64::floor,
+                Round::Up => f64::ceil,
+                Round::TowardZero => f64::trunc,
+                Round::Nearest => f64::round_ties_even,
             };
-            real(x.floats().iter().copied().map(round).collect())
+            wide(x.doubles().iter().copied().map(round).collect())
         }
         &Primitive::Binary(operator) => elementwise::binary(operator, x, inputs[1], output)?,
         Primitive::Where => on_elements!(output, |elements| {
@@ -119,6 +128,9 @@ pub(crate) fn evaluate(
                 |(index, &truth): (usize, &i64)| if truth != 0 { yes[index] } else { no[index] };
             condition.ints().iter().enumerate().map(pick).collect()
         }),
+        Primitive::Curve(curve) if x.dtype == DType::F64 => {
+            wide(curve.evaluate(&x.doubles(), false))
+        }
         Primitive::Curve(curve) => real(curve.values(&x.floats())),
         Primitive::Affine => real(elementwise::affine(x, inputs[1], inputs[2], shape)),
         &Primitive::Reduce { fold, dims, factor } => {
@@ -128,6 +140,9 @@ pub(crate) fn evaluate(
             real(reductions::pool(*fold, x, slides, inputs.get(1).copied(), output.len()))
         }
         Primitive::Conv(conv) => real(products::convolve(conv, x, inputs[1], inputs[2])),
+        Primitive::MatMul(product) if output.dtype == DType::F64 => {
+            wide(products::multiply_doubles(product, x, inputs[1], inputs[2]))
+        }
         Primitive::MatMul(product) => real(products::multiply(product, x, inputs[1], inputs[2])),
         &Primitive::Softmax(dims) => real(reductions::softmax(x, dims)),
         &Primitive::Normalise { length, centred, epsilon } => {
@@ -180,14 +195,23 @@ pub(crate) type Values = Vec<Option<Tensor>>;
 
 /// Runs `graph` on `inputs`, given in its own order. A failure comes with the ONNX node's number.
 pub(crate) fn run(graph: &Graph, inputs: &[Tensor]) -> Result<Values, (usize, String)> {
-    run_with(graph, inputs, |_, _| {})
+    run_with(graph, inputs, &[], |_, _| {})
+}
+
+/// As [`run`], with the values in `given` taken as they are.
+pub(crate) fn run_from(
+    graph: &Graph,
+    inputs: &[Tensor],
+    given: &[(Id, Tensor)],
+) -> Result<Values, (usize, String)> {
+    run_with(graph, inputs, given, |_, _| {})
 }
 
 /// As [`run`], with every quantiser's input moved by up to half a step at random. The outputs then
 /// differ by as much as any two runtimes' may.
 pub(crate) fn run_dithered(graph: &Graph, inputs: &[Tensor]) -> Result<Values, (usize, String)> {
     let mut random = fastrand::Rng::with_seed(0);
-    run_with(graph, inputs, |operation, operands| {
+    run_with(graph, inputs, &[], |operation, operands| {
         if let Primitive::Quantise { scale, .. } = operation.primitive {
             let moved =
                 operands[0].floats().iter().map(|x| x + scale * (random.f32() - 0.5)).collect();
@@ -199,13 +223,18 @@ pub(crate) fn run_dithered(graph: &Graph, inputs: &[Tensor]) -> Result<Values, (
 fn run_with(
     graph: &Graph,
     inputs: &[Tensor],
+    given: &[(Id, Tensor)],
     mut adjust: impl FnMut(&Operation, &mut [Tensor]),
 ) -> Result<Values, (usize, String)> {
     let mut known: Values = graph.values.iter().map(|value| value.constant.clone()).collect();
     for (&(_, id), tensor) in graph.inputs.iter().zip(inputs) {
         known[id] = Some(tensor.clone());
     }
+    given.iter().for_each(|(id, tensor)| known[*id] = Some(tensor.clone()));
     for operation in &graph.operations {
+        if known[operation.output].is_some() {
+            continue;
+        }
         if interrupt::requested() {
             return Err((operation.nodes[0], "interrupted in the float run".to_owned()));
         }

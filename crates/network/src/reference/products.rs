@@ -84,6 +84,27 @@ pub(crate) fn multiply(shape: &MatMul, left: &Tensor, right: &Tensor, bias: &Ten
     sums
 }
 
+/// The same in `float64`.
+pub(super) fn multiply_doubles(
+    shape: &MatMul,
+    left: &Tensor,
+    right: &Tensor,
+    bias: &Tensor,
+) -> Vec<f64> {
+    let &MatMul { batch, rows, depth, columns, transposed } = shape;
+    let (left, right) = (left.doubles(), right.doubles());
+    let (down, across) = if transposed { (1, depth) } else { (columns, 1) };
+    let mut sums = bias.doubles().repeat(batch * rows);
+    for (row, (sums, terms)) in sums.chunks_mut(columns).zip(left.chunks(depth)).enumerate() {
+        for (column, sum) in sums.iter_mut().enumerate() {
+            let factors =
+                right[row / rows * depth * columns + column * across..].iter().step_by(down);
+            *sum += terms.iter().zip(factors).map(|(term, factor)| term * factor).sum::<f64>();
+        }
+    }
+    sums
+}
+
 pub(crate) fn convolve(conv: &Conv, x: &Tensor, weights: &Tensor, bias: &Tensor) -> Vec<f32> {
     let (x, weights, bias) = (x.floats(), weights.floats(), bias.floats());
     let [down, across] = conv.slides;

@@ -2,7 +2,7 @@
 
 use crate::{
     graph::{Binary, Fold, Slide, Value},
-    tensor::Tensor,
+    tensor::{DType, Tensor},
     view::View,
     windows::Windows,
 };
@@ -27,6 +27,10 @@ pub(super) fn reduce(
     factor: f64,
     output: &Value,
 ) -> Tensor {
+    if x.dtype == DType::F64 {
+        let folded = fold_axis(&x.doubles(), dims, |a, b| fold.operator().on_reals(a, b));
+        return Tensor::double(&output.shape, folded.iter().map(|own| own * factor).collect());
+    }
     if !x.dtype.is_float() {
         let combine = match fold {
             Fold::Sum => i64::wrapping_add,
@@ -73,8 +77,16 @@ pub(super) fn pool(
 
 pub(super) fn softmax(x: &Tensor, dims: [usize; 3]) -> Vec<f32> {
     let [outer, _, inner] = dims;
-    let spread = |rows: &[f32]| View::broadcast(&[outer, 1, inner], &dims).read(rows);
-    let x = x.floats();
+    let rows = View::broadcast(&[outer, 1, inner], &dims);
+    let spread = |values: &[f32]| rows.read(values);
+    let x = match x.dtype {
+        DType::F64 => {
+            let x = x.doubles();
+            let peaks = rows.read(&fold_axis(&x, dims, f64::max));
+            x.iter().zip(peaks).map(|(x, peak)| (x - peak) as f32).collect()
+        }
+        _ => x.floats(),
+    };
     let peaks = spread(&fold_axis(&x, dims, f32::max));
     let powers: Vec<f32> = x.iter().zip(peaks).map(|(x, peak)| libm::expf(x - peak)).collect();
     let sums = spread(&fold_axis(&powers, dims, |a, b| a + b));
@@ -82,14 +94,14 @@ pub(super) fn softmax(x: &Tensor, dims: [usize; 3]) -> Vec<f32> {
 }
 
 pub(super) fn normalise(x: &Tensor, length: usize, centred: bool, epsilon: f64) -> Vec<f32> {
-    let mut values = x.floats().into_owned();
-    for row in values.chunks_mut(length) {
+    let mut values = Vec::with_capacity(x.len());
+    for row in x.doubles().chunks(length) {
         let mean_of = |term: &dyn Fn(f64) -> f64| {
-            row.iter().map(|&value| term(value.into())).sum::<f64>() / length as f64
+            row.iter().map(|&value| term(value)).sum::<f64>() / length as f64
         };
         let mean = if centred { mean_of(&|value| value) } else { 0.0 };
         let spread = (mean_of(&|value| (value - mean).powi(2)) + epsilon).sqrt();
-        row.iter_mut().for_each(|value| *value = ((f64::from(*value) - mean) / spread) as f32);
+        values.extend(row.iter().map(|value| ((value - mean) / spread) as f32));
     }
     values
 }
