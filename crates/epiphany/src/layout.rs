@@ -9,6 +9,9 @@ use crate::{Error, cpu::registers::*, isa::names};
 /// The bits of an address that lie within one core.
 pub(crate) const OFFSET_MASK: u32 = 0xF_FFFF;
 
+/// Where the Parallella's FPGA puts the board's shared memory.
+const PARALLELLA_MEMORY: Range<u32> = 0x8E00_0000..0x9000_0000;
+
 /// A rectangle of cores.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Group {
@@ -206,6 +209,17 @@ impl Layout {
             .into_iter()
             .any(|file| within(offset, file))
             .then_some(Place::Register { node, offset })
+    }
+
+    /// Where a Parallella takes an offset into external memory that a core uses as an address.
+    ///
+    /// Its FPGA keeps only the low 25 bits of what leaves the chip to the east, and programs count on
+    /// that for such offsets. Other addresses that leave to the east are wild pointers, and stay faults.
+    pub(crate) fn remap(&self, address: u32) -> Option<u32> {
+        let Range { start, end } = PARALLELLA_MEMORY;
+        let is_parallella = !self.flat && self.external == PARALLELLA_MEMORY;
+        let goes_east = address >> 20 >= self.chip.first % 64 + self.chip.cols;
+        (is_parallella && goes_east && address < end - start).then(|| start + address)
     }
 
     /// How messages name core `id`: with its row and column on the chip.

@@ -110,7 +110,10 @@ impl Board {
     ) -> Result<(), Error> {
         let (id, time) = (self.tiles[node].core.cpu.id, self.tiles[node].core.cpu.cycle);
         let Some(place) = self.layout.place(globalise(address, id), size.into()) else {
-            return self.unmapped(node, pc, "load from", address);
+            return match self.remap(node, pc, address) {
+                Some(address) => self.serve_load(node, pc, address, size, rd, test_set),
+                None => self.unmapped(node, pc, "load from", address),
+            };
         };
         if test_set.is_some()
             && !self.layout.flat
@@ -165,7 +168,10 @@ impl Board {
             self.send_write((node, time), address, item, tag, by)
         };
         let Some(sent) = sent else {
-            return self.unmapped(node, pc, "store to", address);
+            return match self.remap(node, pc, address) {
+                Some(address) => self.serve_store(node, pc, address, item),
+                None => self.unmapped(node, pc, "store to", address),
+            };
         };
         self.finish_store(node, time, sent);
         Ok(())
@@ -182,6 +188,18 @@ impl Board {
             self.settle(node);
             self.tiles[node].core.cpu.status & status::WAND != 0
         })
+    }
+
+    /// The external memory that an unmapped address reaches on a board, if any, with a warning.
+    #[cold]
+    fn remap(&mut self, node: usize, pc: u32, address: u32) -> Option<u32> {
+        let remapped = self.layout.remap(address)?;
+        let problem = format!(
+            "{address:#010x} is an offset into external memory, and its address is {remapped:#010x}; \
+             the access goes there, but only on a board whose FPGA remaps addresses"
+        );
+        self.warn_at(node, pc, "remapped", &problem);
+        Some(remapped)
     }
 
     fn unmapped(&mut self, node: usize, pc: u32, action: &str, address: u32) -> Result<(), Error> {

@@ -41,6 +41,24 @@ fn a_fault_names_its_cause_core_pc_symbol_and_line() {
     }
 }
 
+/// Adapteva's test-elink-rx-remapping shows that the FPGA replaces the top seven bits with 0x8e.
+#[test]
+fn an_offset_used_as_an_address_reaches_external_memory_with_a_warning() {
+    let mut run = Run::cores(
+        2,
+        "li r1, 0x01000008 ` on_core 0x808, 2f
+         1: ldr r16, [r1] ` sub r0, r16, 0 ` beq 1b ` b 3f
+         2: mov r2, 5000 ` 1: sub r2, r2, 1 ` bne 1b ` mov r2, 77 ` str r2, [r1]
+         3: exit",
+    );
+    assert_eq!((run.word(0x8F00_0008), run.registers(16)), (77, [77]));
+    assert_eq!(run.warnings(), ["remapped", "remapped"]);
+    // The first lies north of the chip, and the second is too large for an offset.
+    for address in [0x00B0_0000, 0x0200_0000] {
+        assert_eq!(failure(1, &format!("li r1, {address} ` str r2, [r1] ` exit")).0, "unmapped");
+    }
+}
+
 #[test]
 fn a_fault_in_translated_code_stops_at_the_right_turn() {
     let mut run = Run::on(
