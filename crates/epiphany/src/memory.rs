@@ -16,6 +16,8 @@ pub(crate) mod mark {
     pub const WATCHED: u8 = 2;
     /// The byte is on a page that MEMPROTECT makes read-only.
     pub const PROTECTED: u8 = 4;
+    /// The byte is code that the checker may read at any time, so it is never stored ahead of time.
+    pub const CHECKED: u8 = 8;
 }
 
 /// The bits of an item of `size` bytes.

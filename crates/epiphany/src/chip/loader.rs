@@ -69,7 +69,11 @@ impl Board {
             self.describe_group(program, id, group)?;
         }
         for id in cores.cores() {
-            self.emit(Event::Loaded { node: self.node_of(id)? });
+            let node = self.node_of(id)?;
+            if self.keeps_logs() {
+                self.tiles[node].mark_checked_code(program);
+            }
+            self.emit(Event::Loaded { node });
         }
         Ok(())
     }

@@ -29,7 +29,8 @@ use crate::{
         pipeline::Timing,
         registers::{interrupt, status},
     },
-    isa::Op,
+    isa::{Instruction, Op},
+    memory::mark,
     watch::Probe,
 };
 
@@ -64,11 +65,13 @@ pub(crate) struct Limits {
     pub posts: usize,
     /// Whether it pauses before an instruction that has a breakpoint.
     pub breakpoints: bool,
+    /// From this cycle on it is running ahead, and pauses before a store to checked code.
+    pub ahead_from: u64,
 }
 
 impl Limits {
     pub fn exactly(cycle: u64) -> Self {
-        Self { hard: cycle, soft: u64::MAX, posts: 0, breakpoints: false }
+        Self { hard: cycle, soft: u64::MAX, posts: 0, breakpoints: false, ahead_from: u64::MAX }
     }
 
     /// Whether `cpu` pauses, having just jumped from `from`.
@@ -122,6 +125,21 @@ impl Core {
             && !(self.cpu.is_active()
                 && gie.is_multiple_of(8)
                 && self.view.read(gie, 4) == Some(GIE_IDLE))
+    }
+
+    /// Marks `insn` as code that the checker reads, and says whether it would change such code
+    /// ahead of time.
+    fn must_wait_for_checker(&self, insn: &Instruction, limits: Limits) -> bool {
+        let Self { cpu, view: View { local, .. }, .. } = self;
+        if local.contains(cpu.pc, insn.len.into()) {
+            local.set_mark(cpu.pc, insn.len.into(), mark::CHECKED, true);
+        }
+        matches!(insn.op, Op::Store(_))
+            && cpu.cycle >= limits.ahead_from
+            && interpreter::accessed(cpu, insn).is_some_and(|(address, size)| {
+                local.contains(address, size.into())
+                    && local.item_marks(address, size) & (mark::CHECKED | mark::CODE) != 0
+            })
     }
 
     /// Tries whether the core spins, if its jump `from` there has closed a loop that is `known` to
@@ -242,6 +260,9 @@ impl Engine {
             };
             if WATCHED && probe.as_mut().is_some_and(|probe| probe.before(core, insn)) {
                 return Some(Stop::ForProbe);
+            }
+            if WATCHED && core.log.is_some() && core.must_wait_for_checker(insn, limits) {
+                return Some(Stop::Paused);
             }
             let (op, outbox) = (insn.op, core.view.outbox.used());
             let flow = match WATCHED {

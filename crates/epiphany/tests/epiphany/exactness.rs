@@ -96,7 +96,8 @@ fn every_schedule_equals_the_reference() {
         first.parse().unwrap()..end.parse().unwrap()
     });
     let (mut failures, mut ended) = (Vec::new(), 0);
-    for seed in seeds.clone() {
+    // In scenario 6972, the checker reads code that a core is about to change.
+    for seed in seeds.clone().chain([6972]) {
         let scenario = Scenario::new(seed);
         let programs = scenario.programs();
         let expected = observe(seed, &scenario, &programs, REFERENCE);

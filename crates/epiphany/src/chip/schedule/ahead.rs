@@ -1,7 +1,7 @@
 //! Running cores ahead of the board, one slice at a time or a batch of slices on several threads.
 
 use super::{
-    Board, Kind, NEVER, Scheduler,
+    Board, Kind, Moment, NEVER, Scheduler,
     pool::{Pool, Task},
     reference::LONGEST_RUN,
 };
@@ -60,7 +60,15 @@ impl Scheduler {
     fn limits(&self, tile: &Tile, cycle: u64) -> Limits {
         let room = OUTBOX_CAPACITY - tile.core.view.outbox.used();
         let posts = if self.windows[tile.node].posts() { room } else { 0 };
-        Limits { hard: self.end.min(cycle + OVERRUN), soft: cycle, posts, breakpoints: true }
+        let is_its_moment = self.present == Moment::new(self.now(), Kind::Core, tile.node);
+        let ahead_from = self.now() + u64::from(is_its_moment);
+        Limits {
+            hard: self.end.min(cycle + OVERRUN),
+            soft: cycle,
+            posts,
+            breakpoints: true,
+            ahead_from,
+        }
     }
 
     #[inline]

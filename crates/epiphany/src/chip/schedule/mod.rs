@@ -12,9 +12,10 @@
 //! the instructions between a core's requests run early, in *slices*, each from a checkpoint.
 //!
 //! 1. Nothing that a slice does leaves its tile. Its stores to other cores wait in the outbox until
-//!    their moment, and anything else that reaches further ends the slice as a request. The
-//!    checker is given a step only once the step's moment has passed. So no message is ever taken
-//!    back, and a tile that is running a slice needs no lock.
+//!    their moment, and anything else that reaches further ends the slice as a request. So no
+//!    message is ever taken back, and a tile that is running a slice needs no lock. The checker is
+//!    given a step only once the step's moment has passed. It also reads code, so a checked slice
+//!    ends before it stores to code.
 //! 2. A slice is a function of its checkpoint and of the words that it reads. Each word that it
 //!    reads or writes gets the slice's stamp, and each word that it replaces goes to the undo log.
 //!    Translated code is covered by its marks. Whether and when a core parks depends on the same

@@ -165,7 +165,8 @@ impl Tile {
         let mut cpu = self.core.cpu.clone();
         let mut sample = Sample { view, timing: &rules.timing, banks: &mut self.banks.banks };
         while cpu.cycle < self.core.cpu.cycle + SAMPLE_CYCLES {
-            let Some(word) = view.near_code(cpu.pc).filter(|_| cpu.is_active() && cpu.pc % 2 == 0)
+            let Some(word) =
+                view.near_code(cpu.pc).filter(|_| cpu.is_active() && cpu.pc.is_multiple_of(2))
             else {
                 return 0;
             };

@@ -252,6 +252,17 @@ impl Tile {
         marks & mark::WATCHED != 0
     }
 
+    /// Marks the code of `program`, and nothing else, as what the checker reads.
+    pub fn mark_checked_code(&self, program: &Program) {
+        let memory = self.memory();
+        memory.set_mark(0, memory.size as usize, mark::CHECKED, false);
+        for (start, code) in program.code() {
+            if memory.contains(start, code.len() as u32) {
+                memory.set_mark(start, code.len(), mark::CHECKED, true);
+            }
+        }
+    }
+
     /// Resets the core, which must be settled, and its DMA. Memory and the general registers stay.
     pub fn reset(&mut self) {
         self.core.cpu.reset();
