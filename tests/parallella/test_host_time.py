@@ -63,3 +63,10 @@ def test_a_profile_covers_the_cycles_that_are_asked_for(bench, cycles):
     # The core starts when its load has taken 900,000 cycles, and a few calls 600 each.
     assert idle == pytest.approx(max(0, 903_000 - start), abs=2000)
     assert sum(busy) + idle == profile["total"] == pytest.approx(end - start, abs=100)
+
+
+@pytest.mark.parametrize("name", ["long_reads", "pointer"])
+def test_a_host_that_runs_beside_the_cores_never_sees_a_rollback(bench, name):
+    host = bench.host("beside.c", "-O2", "-pthread")
+    result = bench.on_board(host, name, bench.device("rolled_back.c", "-O2"))
+    assert (result.returncode, result.stdout) == (0, ""), result.stderr

@@ -71,8 +71,10 @@ impl Parallella {
             let name = machine.name();
             return Err(HostError::plain(format!("{name} has more memory than a host can map")));
         }
+        let external_offset =
+            chip.memory_offset(chip.layout().external().start).unwrap_or_default();
         Ok(Self {
-            file: SharedFile { inode: metadata.ino(), size: metadata.len() },
+            file: SharedFile { inode: metadata.ino(), size: metadata.len(), external_offset },
             is_still: true,
             now: 0,
             profiled: options.profiled_cycles.clone().unwrap_or(u64::MAX..u64::MAX),

@@ -51,33 +51,45 @@ pub(crate) struct SharedFile {
     pub inode: u64,
     /// The library's own mapping is this long. The others are shorter.
     pub size: u64,
+    /// The cores' memories lie before this.
+    pub external_offset: u64,
+}
+
+/// The memories that a host has used through pointers. Each includes the one before.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Touched {
+    Nothing,
+    External,
+    Cores,
 }
 
 impl SharedFile {
-    pub fn is_touched_by(self, process: i32) -> io::Result<bool> {
+    pub fn touched_by(self, process: i32) -> io::Result<Touched> {
         let mappings = fs::read(format!("/proc/{process}/smaps"))?;
-        Ok(self.is_touched_in(&String::from_utf8_lossy(&mappings)))
-    }
-
-    fn is_touched_in(self, mappings: &str) -> bool {
-        let mut is_public = false;
-        mappings.lines().any(|line| {
-            if let Some(resident) = line.strip_prefix("Rss:") {
-                return is_public && resident.trim() != "0 kB";
+        let (mut mapping, mut touched) = (Touched::Nothing, Touched::Nothing);
+        for line in String::from_utf8_lossy(&mappings).lines() {
+            if line.strip_prefix("Rss:").is_some_and(|resident| resident.trim() != "0 kB") {
+                touched = touched.max(mapping);
             }
             // A mapping's first line starts with its address, and the rest with a capital.
             if !line.starts_with(|letter: char| letter.is_ascii_uppercase()) {
-                is_public = self.is_public_mapping(line).unwrap_or(false);
+                mapping = self.public_mapping(line).unwrap_or(Touched::Nothing);
             }
-            false
-        })
+        }
+        Ok(touched)
     }
 
-    fn is_public_mapping(self, line: &str) -> Option<bool> {
+    fn public_mapping(self, line: &str) -> Option<Touched> {
         let mut fields = line.split_whitespace();
         let (start, end) = fields.next()?.split_once('-')?;
         let size = u64::from_str_radix(end, 16).ok()? - u64::from_str_radix(start, 16).ok()?;
-        let inode: u64 = fields.nth(3)?.parse().ok()?;
-        Some(inode == self.inode && size < self.size && fields.next()?.starts_with("/memfd:"))
+        let offset = u64::from_str_radix(fields.nth(1)?, 16).ok()?;
+        let inode: u64 = fields.nth(1)?.parse().ok()?;
+        (inode == self.inode && size < self.size && fields.next()?.starts_with("/memfd:"))
+            .then_some(if offset < self.external_offset {
+                Touched::Cores
+            } else {
+                Touched::External
+            })
     }
 }

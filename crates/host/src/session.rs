@@ -13,7 +13,7 @@ use corefield_fabric::report_error;
 use crate::{
     HostError, HostOptions, account,
     calls::{Caller, Service},
-    pointers::{self, Process},
+    pointers::{self, Process, Touched},
     program::{self, HostProgram},
     protocol::{self, Call, Reply, Request},
     socket::{self, Socket},
@@ -40,6 +40,8 @@ struct Client {
     /// The client gets a signal when this closes.
     lifeline: Option<PipeWriter>,
     uses_pointers: bool,
+    /// Whether any of those leads into a core's memory.
+    points_into_cores: bool,
     has_company: bool,
     can_probe: bool,
     /// The processor time that it had used when it was first found silent.
@@ -208,13 +210,6 @@ impl<'a> Session<'a> {
         self.is_unattended || self.clients.iter().any(needs_it)
     }
 
-    /// Tells the chip whether any host may be running, and so using its memory, while it runs.
-    fn update_exposure(&mut self) {
-        let runs_on = |client: &Client| client.has_company || client.may_be_waiting;
-        let is_exposed = self.clients.len() > 1 || self.clients.iter().any(runs_on);
-        self.service.board.chip.set_exposed(is_exposed);
-    }
-
     fn uses_pointers(&self) -> bool {
         self.runs_freely() || self.clients.iter().any(|client| client.uses_pointers)
     }
@@ -248,7 +243,7 @@ impl<'a> Session<'a> {
         if !self.runs_freely() {
             return Ok(());
         }
-        self.update_exposure();
+        self.expose_board();
         let started = Instant::now();
         if self.service.run_freely(self.free_run_nanoseconds)? {
             self.last_event = Instant::now();
@@ -262,13 +257,31 @@ impl<'a> Session<'a> {
     }
 
     fn look_at_pointers(&mut self, index: usize) {
+        let runs_beside = self.runs_beside_cores();
         let client = &mut self.clients[index];
+        let is_known = client.points_into_cores || client.uses_pointers && !runs_beside;
         // A client that has not been greeted yet has no mapping of its own.
-        if !client.uses_pointers && client.lifeline.is_some() {
+        if !is_known && client.lifeline.is_some() {
             // Where the system does not show it, any host may have.
-            client.uses_pointers = (self.service.board.file.is_touched_by(client.process))
-                .unwrap_or_else(|_| !client.socket.has_news());
+            let unknown =
+                |_| if client.socket.has_news() { Touched::Nothing } else { Touched::Cores };
+            let touched =
+                self.service.board.file.touched_by(client.process).unwrap_or_else(unknown);
+            client.uses_pointers |= touched != Touched::Nothing;
+            client.points_into_cores = touched == Touched::Cores;
         }
+    }
+
+    /// Whether some host may be running while the cores are.
+    fn runs_beside_cores(&self) -> bool {
+        self.runs_freely() || self.clients.len() > 1
+    }
+
+    /// Keeps the cores from running ahead while a host could see them rolled back.
+    fn expose_board(&mut self) {
+        let is_exposed =
+            self.runs_beside_cores() && self.clients.iter().any(|client| client.points_into_cores);
+        self.service.board.chip.set_exposed(is_exposed);
     }
 
     /// Lets a silent host say whether it spins on a pointer. If it cannot, the cores run freely.
@@ -288,13 +301,14 @@ impl<'a> Session<'a> {
         // A probe that finds nothing empties the host's page tables, so this is a recent use.
         let is_unexplained = can_change
             && work >= self.unexplained_work
-            && board.file.is_touched_by(client.process).unwrap_or(true);
+            && !matches!(board.file.touched_by(client.process), Ok(Touched::Nothing));
         // It may have started its threads since its last call.
         let is_probed = client.can_probe && !process.has_threads && pointers::probe(client.process);
         if is_unexplained || !is_probed && can_change {
             client.may_be_waiting = true;
             self.unexplained_work = UNEXPLAINED_WORK_AGAIN;
             self.service.account.note_variation("a host used a mapped pointer");
+            self.look_at_pointers(index);
         }
     }
 
@@ -307,6 +321,7 @@ impl<'a> Session<'a> {
                 is_owner,
                 lifeline: None,
                 uses_pointers: false,
+                points_into_cores: false,
                 has_company: false,
                 can_probe: false,
                 silent_from: None,
@@ -344,13 +359,13 @@ impl<'a> Session<'a> {
         if request.had_page_fault {
             self.look_at_pointers(index);
         }
-        self.update_exposure();
+        self.expose_board();
         let caller = Caller {
             socket: &self.clients[index].socket,
             is_new: self.clients[index].lifeline.is_none(),
             has_company: request.has_company || self.clients.len() > 1,
             uses_pointers: self.uses_pointers(),
-            runs_freely: ran_freely,
+            runs_freely: ran_freely || self.clients.len() > 1,
         };
         let reply = self.service.answer(&request, &caller)?;
         // A host that spins beside a still board is asked less and less often.

@@ -86,12 +86,26 @@ static void tell_checker(uint32_t address, size_t size, bool is_write)
         corefield_call(&(struct call){.request = {COPIED, .arguments = {address, size, is_write}}});
 }
 
+/* Whether the cores may be running while this copies. A core that runs ahead can be rolled back, so
+   its memory must then be reached by calls. */
+static bool needs_calls(uint32_t address)
+{
+    return !is_external(address) && !(corefield_state & BOARD_IS_DEAF) &&
+           (corefield_has_company() || corefield_state & HAS_RUN_FREELY);
+}
+
+/* How many of `size` bytes to move at once. */
+static size_t part_of(uint32_t address, size_t size)
+{
+    return needs_calls(address) && size > MAX_INLINE_TRANSFER ? MAX_INLINE_TRANSFER : size;
+}
+
 static bool read_locked(uint32_t address, void *to, size_t size)
 {
     bool is_polled = slot_of(address, size)->generation == generation && !corefield_has_written;
     bool is_long = size > MAX_INLINE_TRANSFER;
     uint64_t end = corefield_time + nanoseconds_for(address, size);
-    if (is_polled && end <= corefield_board_time && is_memory(address)) {
+    if (is_polled && end <= corefield_board_time && is_memory(address) && !needs_calls(address)) {
         corefield_time = end;
     } else if (!is_polled && is_memory_current() && (is_long || is_sweeping(address)) &&
                ++unreported_copies < MAX_UNREPORTED_COPIES) {
@@ -112,7 +126,13 @@ static bool read_locked(uint32_t address, void *to, size_t size)
 bool corefield_read(uint32_t address, void *to, size_t size)
 {
     corefield_lock();
-    bool is_done = read_locked(address, to, size);
+    bool is_done;
+    size_t done = 0;
+    do {
+        size_t part = part_of(address, size - done);
+        is_done = read_locked(address + done, (char *)to + done, part);
+        done += part;
+    } while (is_done && done < size);
     corefield_unlock();
     return is_done;
 }
@@ -143,7 +163,13 @@ static bool write_locked(uint32_t address, const void *from, size_t size)
 bool corefield_write(uint32_t address, const void *from, size_t size)
 {
     corefield_lock();
-    bool is_done = write_locked(address, from, size);
+    bool is_done;
+    size_t done = 0;
+    do {
+        size_t part = part_of(address, size - done);
+        is_done = write_locked(address + done, (const char *)from + done, part);
+        done += part;
+    } while (is_done && done < size);
     corefield_unlock();
     return is_done;
 }
