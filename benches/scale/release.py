@@ -14,7 +14,7 @@ from pathlib import Path
 from scale import HERE, ROUNDS, Bench, Run, heading, row
 
 # These roll back often. Their results depend on timing, so an inexact schedule changes them.
-ROLLBACKS = {"interrupts": 8000, "mailbox": 8000, "polling": 8000}
+ROLLBACKS = {"interrupts": 2000, "mailbox": 2000, "polling": 2000}
 USUAL = "--cores all --threads 1"
 REFERENCE = f"{USUAL} --set schedule.window=1"
 

@@ -5,8 +5,9 @@ use crate::{Error, engine::interpreter::Request};
 
 /// Cycles between looks at whether only transfers are still going on.
 const EXIT_CHECK_INTERVAL: u64 = 1 << 24;
-/// The checker is given all cores' steps at each multiple of this many cycles, which bounds the logs.
-const LOG_INTERVAL: u64 = 1 << 10;
+/// The checker is given all cores' steps at each multiple of some cycles, which bounds the logs: on
+/// a chip of up to 64 cores, and on a larger one.
+const LOG_INTERVALS: [u64; 2] = [1 << 12, 1 << 10];
 
 /// Whether a board has anything left to do.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -74,10 +75,10 @@ impl Board {
     }
 
     fn run_until(&mut self, end: u64) -> Result<Activity, Error> {
+        let interval = LOG_INTERVALS[usize::from(self.tiles.len() > 64)];
         let outcome = loop {
             let next = self.next_moment().cycle().min(end);
-            let until =
-                if self.keeps_logs() { (next / LOG_INTERVAL + 1) * LOG_INTERVAL } else { end };
+            let until = if self.keeps_logs() { (next / interval + 1) * interval } else { end };
             let outcome = self.take_events(until.min(end));
             self.hand_over_logs();
             let is_over = until >= end || self.scheduler.is_cut_short;

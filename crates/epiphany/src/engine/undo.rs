@@ -2,6 +2,10 @@
 
 use crate::memory::{Ram, Stamps, mark};
 
+/// The log grows by this much at once. So large a block takes memory only where it is written,
+/// while growing by steps would copy, and so touch, all the room that was never used.
+const RESERVED_ENTRIES: usize = 1 << 16;
+
 /// A word of local memory as it was before a store. Translated code writes these too.
 #[derive(Clone, Copy, Debug)]
 #[repr(C)]
@@ -43,6 +47,15 @@ impl UndoLog {
         for address in (address & !3..address + u32::from(size)).step_by(4) {
             self.entries.push(Replaced { address, word: local.load(address, 4) as u32 });
         }
+    }
+
+    /// Room for `count` more entries, of which translated code mostly uses few.
+    #[inline]
+    pub(super) fn spare(&mut self, count: usize) -> *mut Replaced {
+        if self.entries.capacity() - self.entries.len() < count {
+            self.entries.reserve(count.max(RESERVED_ENTRIES));
+        }
+        self.entries.as_mut_ptr().wrapping_add(self.entries.len())
     }
 
     /// Takes back all stores but those of the first `kept` entries. Returns whether that has

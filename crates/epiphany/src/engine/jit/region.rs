@@ -207,7 +207,7 @@ impl Instance {
         // A cycle issues at most one store, which replaces at most two words.
         let (undo, tracks) = (&mut view.undo, source.tracking != Tracking::Off);
         assert!(!tracks || source.memory.0 == 0);
-        let replaced = spare(&mut undo.entries, if tracks { most_steps / 2 } else { 0 });
+        let replaced = undo.spare(if tracks { most_steps / 2 } else { 0 });
         let mut budget = Budget {
             counter: (slice << CYCLE_SHIFT) as i64,
             may_overrun,
