@@ -38,7 +38,9 @@ TESTED_APART = {
 # Their node tests take or give sequences, which exist only inside a model. test_network_types.py
 # has them.
 TESTED_APART |= {"ConcatFromSequence", "SplitToSequence"}
-TESTED_APART |= {f"Sequence{end}" for end in ["At", "Construct", "Empty", "Erase", "Insert", "Length"]}
+TESTED_APART |= {
+    f"Sequence{end}" for end in ["At", "Construct", "Empty", "Erase", "Insert", "Length"]
+}
 FOREIGN_TYPES = {
     getattr(TensorProto, name)
     for name in TensorProto.DataType.keys()  # noqa: SIM118
