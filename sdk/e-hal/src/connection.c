@@ -40,7 +40,8 @@ static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static volatile sig_atomic_t lock_depth;
 static int simulator = -1;
 static int lifeline = -1; /* a pipe whose other end the simulator holds */
-static bool is_mapped, has_forked, is_in_call, is_stopping, can_probe;
+static bool is_mapped, has_forked, is_stopping, can_probe;
+static volatile sig_atomic_t is_in_call, is_simulator_gone;
 
 static int exit_status;
 static long page_faults;
@@ -83,6 +84,7 @@ static _Noreturn void stop(bool explain)
 static void on_simulator_gone(int signal)
 {
     (void)signal;
+    is_simulator_gone = true;
     /* A call that is under way finds out for itself, and may learn more. */
     if (!is_stopping && !is_in_call)
         stop(true);
@@ -157,6 +159,9 @@ static bool exchange(struct call *call, int fds[2])
     if (size < (ssize_t)sizeof call->reply || call->reply.status == STOPPED)
         stop(size < (ssize_t)sizeof call->reply);
     is_in_call = false;
+    /* It may have ended just after replying, and a program that spins makes no further call. */
+    if (is_simulator_gone && !is_stopping)
+        stop(true);
     errno = call->reply.status > 0 ? call->reply.status : saved_errno;
 
     size_t payload_size = size - sizeof call->reply;
