@@ -15,7 +15,7 @@ from statistics import mean
 from experiments import Row, measure
 from rig import REPOSITORY, Rig
 
-PAGE = REPOSITORY / "docs/epiphany-accuracy.md"
+PAGE = REPOSITORY / "docs/epiphany/accuracy.md"
 START, END = "<!-- The tables are written by benches/accuracy/accuracy.py. -->\n", "<!-- End. -->\n"
 
 
@@ -58,7 +58,9 @@ def with_tables(page: str, rows: Sequence[Row]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, allow_abbrev=False)
-    parser.add_argument("--write", action="store_true", help=f"also update docs/{PAGE.name}")
+    parser.add_argument(
+        "--write", action="store_true", help=f"also update {PAGE.relative_to(REPOSITORY)}"
+    )
     arguments, options = parser.parse_known_args()
     if arguments.write and options:
         parser.error("the page gives the default settings, so --write takes no other option")

@@ -1,4 +1,4 @@
-"""Solves one system on every machine, and prints the table of docs/chip-solvers.md.
+"""Solves one system on every machine, and prints the table of docs/solver/chips.md.
 
 The default is the covariance matrix of 1000 random points in a square. It fails unless every
 machine meets the limit on the backward error without a fallback. e16 and e64 need the SDK.

@@ -11,7 +11,7 @@ import pytest
 from epu_driver import ROOT
 from scipy import ndimage
 
-TUTORIAL = (ROOT / "docs" / "epu-tutorial.md").read_text()
+TUTORIAL = (ROOT / "docs/epu/tutorial.md").read_text()
 SOURCE = (ROOT / "templates" / "epu-kernel" / "src" / "main.rs").read_text()
 
 

@@ -1,4 +1,4 @@
-"""Each limit of docs/limits.md is refused by name, within caps on memory and processor time."""
+"""Each limit of docs/start/limits.md is refused by name, within caps on memory and time."""
 
 import gzip
 import os

@@ -27,7 +27,7 @@ def program(text):
 
 
 def test_the_manual_is_among_the_pages():
-    assert REPOSITORY / "docs/python.md" in PAGES
+    assert REPOSITORY / "docs/scripting/python.md" in PAGES
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -51,7 +51,7 @@ def test_life_is_right_and_takes_the_cycles_of_the_rust_template(repository):
         now, after = after, now
     epu.copy(now, board)
     np.testing.assert_array_equal(board, np.roll(cells, (10, 10), (0, 1)))
-    assert f"q16: {epu.finish().cycles} cycles" in (repository / "docs/epu-tutorial.md").read_text()
+    assert f"q16: {epu.finish().cycles} cycles" in (repository / "docs/epu/tutorial.md").read_text()
 
 
 @pytest.mark.parametrize("dtype", TYPES)

@@ -37,7 +37,7 @@ def test_the_order_of_the_source_is_the_schedule(repository):
             for k, x in enumerate([shave.load(data, at + 4 * k) for k in range(8)]):
                 sums[k % 4] += x
 
-    tutorial = (repository / "docs/myriad-tutorial.md").read_text()
+    tutorial = (repository / "docs/myriad/tutorial.md").read_text()
     for kernel in one_at_a_time, eight_at_a_time:
         chip = Myriad()
         chip.run(lambda leon, *task: leon.spawn(0, *task), kernel, chip.cmx(0, 4096))

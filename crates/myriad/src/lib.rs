@@ -59,5 +59,5 @@ pub use sync::{Mailbox, Mutex};
 pub use usage::{CoreUsage, Operations, Usage};
 
 #[cfg(doctest)]
-#[doc = include_str!("../../../docs/myriad-tutorial.md")]
+#[doc = include_str!("../../../docs/myriad/tutorial.md")]
 struct Tutorial;

@@ -2,7 +2,7 @@
 //!
 //! A [`Sweep`] is a parsed file. [`Sweep::plan`] checks it against the machines and the command
 //! line, and [`Plan::run`] runs each point that is not yet stored, as a process of its own in a
-//! folder that holds only its inputs. `docs/sweeps.md` describes the formats.
+//! folder that holds only its inputs. `docs/scripting/sweeps.md` describes the formats.
 
 mod error;
 mod execute;

@@ -1,4 +1,4 @@
-//! An EPU kernel from end to end: Conway's Game of Life. `docs/epu-tutorial.md` walks through it.
+//! An EPU kernel from end to end: Conway's Game of Life. `docs/epu/tutorial.md` walks through it.
 //!
 //! Try `cargo run -- --machine q8`, and `cargo run -- --help` for the other options.
 

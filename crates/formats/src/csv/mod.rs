@@ -2,7 +2,7 @@
 //!
 //! A line such as `1,200` means different numbers to different programs. So the table is read
 //! under every separator that it may have ([`grid`]), and with and without labels ([`layout`]).
-//! It is accepted if one reading is left ([`choice`]). `docs/matrix-files.md` states the rules.
+//! It is accepted if one reading is left ([`choice`]). `docs/solver/matrix-files.md` states the rules.
 
 mod choice;
 mod grid;

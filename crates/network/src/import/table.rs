@@ -1,4 +1,4 @@
-//! The supported operators. docs/adding-an-operator.md says how to add one.
+//! The supported operators. docs/networks/adding-an-operator.md says how to add one.
 
 use super::{
     Importing, attention, bits,

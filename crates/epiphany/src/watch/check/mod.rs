@@ -1,5 +1,5 @@
 //! The Epiphany's side of the checker: turns cores' logs and the board's events into accesses and
-//! synchronisation. `docs/checking.md` gives the rules.
+//! synchronisation. `docs/faults/checking.md` gives the rules.
 
 mod banks;
 mod barriers;
