@@ -44,7 +44,7 @@ impl Frame {
     /// Its function's scope and then its blocks, inwards.
     pub fn scopes<'a>(&self, view: View<'a>) -> Vec<&'a Scope> {
         let Some(program) = view.board.program(self.core) else { return Vec::new() };
-        let all = program.debug_info().scopes_at(self.machine.site());
+        let all = program.debug_info().scopes_at(self.machine.lookup_pc());
         all.get(self.scopes.clone()).unwrap_or_default().to_vec()
     }
 }
@@ -71,10 +71,10 @@ impl View<'_> {
             if index > 0 {
                 depth -= if machine.is_calling { CALL } else { HANDLER };
             }
-            let scopes = info.scopes_at(machine.site());
+            let scopes = info.scopes_at(machine.lookup_pc());
             let mut starts: Vec<usize> =
                 (0..scopes.len()).filter(|&at| scopes[at].function.is_some()).collect();
-            let (mut line, mut end) = (info.lines.at(machine.site()), scopes.len());
+            let (mut line, mut end) = (info.lines.at(machine.lookup_pc()), scopes.len());
             if let Some((_, statement)) =
                 self.focus.filter(|(id, it)| *id == core && index == 0 && it.pc == machine.pc)
             {
@@ -84,7 +84,7 @@ impl View<'_> {
                 starts.truncate(kept);
             }
             if starts.is_empty() {
-                let function = program.frames(machine.site()).swap_remove(0).function;
+                let function = program.frames(machine.lookup_pc()).swap_remove(0).function;
                 frames.push(Frame { function, line: line.cloned(), ..bare(machine, depth) });
             }
             for (inlined, &start) in starts.iter().enumerate().rev() {

@@ -38,3 +38,15 @@ impl From<MachineError> for Error {
         Self::new("input", error)
     }
 }
+
+impl From<corefield_program::Error> for Error {
+    fn from(error: corefield_program::Error) -> Self {
+        Self::new("input", error)
+    }
+}
+
+impl From<corefield_semihosting::FolderError> for Error {
+    fn from(error: corefield_semihosting::FolderError) -> Self {
+        Self::new("input", error)
+    }
+}

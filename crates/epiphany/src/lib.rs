@@ -13,21 +13,20 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod asm;
 mod chip;
 mod cpu;
 mod engine;
 mod error;
-mod isa;
 mod layout;
 mod memory;
 mod program;
-mod system;
 mod watch;
 
 #[doc(hidden)]
 pub use chip::inspect as debug;
 pub use chip::{Activity, Board, BoardOptions, CoreState, EngineKind};
+use corefield_epiphany_isa as isa;
+use corefield_semihosting as system;
 pub use error::Error;
 pub use isa::{Disassembly, disassemble};
 pub use layout::{Group, Layout};

@@ -3,9 +3,9 @@
 pub(crate) mod flags;
 pub(crate) mod fpu;
 pub(crate) mod pipeline;
-pub(crate) mod registers;
 pub(crate) mod timers;
 
+pub(crate) use corefield_epiphany_isa::registers;
 use flags::{Flags, FpuFlags, Source};
 use pipeline::{Pipeline, Timing};
 use registers::{interrupt, status};

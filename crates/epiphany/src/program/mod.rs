@@ -1,237 +1,179 @@
-//! Programs for the Epiphany: ELF files, S-records and assembly source.
+//! Programs for the Epiphany, and the conventions of its SDK that they follow.
 
-pub(crate) mod dwarf;
-mod elf;
-mod elf_writer;
 mod flow;
-mod locate;
-mod srec;
-mod twin;
 mod unwind;
 
 use std::{
-    fs::File,
-    io::Read,
-    ops::Range,
-    path::Path,
-    sync::{Arc, OnceLock},
+    ops::{Deref, Range},
+    path::{Path, PathBuf},
+    sync::Arc,
 };
 
+use corefield_epiphany_asm::assemble;
 use corefield_fabric::decode_text;
-use dwarf::{DebugInfo, Line, Storage};
+use corefield_observe::Frame;
+use corefield_program::{ElfMachine, Image, Line, Memory, Section};
+pub(crate) use corefield_program::{Segment, StackFrame, Symbol};
 pub(crate) use flow::Flow;
-pub use unwind::{Memory, StackFrame};
+use unwind::{ABI, Epiphany};
 
-use crate::{Error, asm};
+use crate::Error;
 
-const MAX_FILE_BYTES: u64 = 256 << 20;
-/// Whether `size` bytes at `address` would wrap around to address 0.
-fn wraps(address: u32, size: usize) -> bool {
-    u64::from(address) + size as u64 > 1 << 32
-}
-
-/// The most memory that a program's segments may take together.
-pub(crate) const MAX_IMAGE_BYTES: u64 = 256 << 20;
+const EPIPHANY: ElfMachine = ElfMachine {
+    number: 0x1223,
+    name: "Epiphany",
+    advice: "compile it with e-gcc, or run a host program with `corefield host`",
+};
 /// Where the compiler's default linker script puts code; on a Parallella, nothing is there.
 const DEFAULT_SCRIPT_CODE: Range<u32> = 0x8000_0000..0x8080_0000;
+/// The most calls that a report shows.
+const MAX_REPORTED_FRAMES: usize = 64;
 
-/// Bytes to load at an address, followed by zeros up to `size`.
+/// A program that is ready to load. Its [`Image`] has its symbols and lines. Cloning it is cheap.
 #[derive(Clone, Debug)]
-pub(crate) struct Segment {
-    pub address: u32,
-    pub data: Vec<u8>,
-    pub size: u32,
-}
+pub struct Program(pub(crate) Arc<Image>);
 
-#[derive(Debug)]
-pub(crate) struct Section {
-    pub name: String,
-    pub address: u32,
-    pub size: u32,
-    pub is_code: bool,
-}
+impl Deref for Program {
+    type Target = Image;
 
-#[derive(Debug)]
-pub(crate) struct Symbol {
-    pub name: String,
-    pub address: u32,
-    /// Zero if unknown.
-    pub size: u32,
-    /// The section that it labels; `None` for a mere number.
-    pub section: Option<usize>,
-    pub is_global: bool,
+    fn deref(&self) -> &Image {
+        &self.0
+    }
 }
-
-/// What a program was read from, and so where its source lines are to be found.
-#[derive(Debug, Default)]
-pub(crate) enum Origin {
-    #[default]
-    Unknown,
-    /// A whole ELF file, for its DWARF.
-    Elf(Vec<u8>),
-    /// The addresses of each instruction, and the place in the source that made it.
-    Assembly(Vec<(Range<u32>, asm::Location)>),
-}
-
-#[derive(Debug, Default)]
-pub(crate) struct Image {
-    pub name: String,
-    pub segments: Vec<Segment>,
-    pub sections: Vec<Section>,
-    pub symbols: Vec<Symbol>,
-    pub entry: u32,
-    pub origin: Origin,
-    /// The segments come from S-records, and all else perhaps from the ELF file behind them.
-    pub is_srec: bool,
-    /// Built with a C library whose `time_t` has 32 bits.
-    pub narrow_time: bool,
-    pub debug_info: OnceLock<DebugInfo>,
-    pub call_frames: OnceLock<unwind::CallFrames>,
-}
-
-/// A program that is ready to load. Cloning it is cheap.
-#[derive(Clone, Debug)]
-pub struct Program(Arc<Image>);
 
 impl Program {
     /// Reads an ELF executable or S-records, told by their content, or a `.s` file of assembly.
     ///
     /// S-records get the symbols of an ELF file in the same folder that has the same bytes.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let name = path.display().to_string();
-        let bytes = corefield_fabric::open_input(path)
-            .and_then(read_limited)
-            .map_err(|cause| Error::input(&name, cause))?;
+        let (name, bytes) = (path.display().to_string(), corefield_program::read_file(path)?);
         let is_source =
             path.extension().is_some_and(|end| end.eq_ignore_ascii_case("s") || end == "asm");
-        if is_source && !bytes.starts_with(elf::MAGIC) {
-            return asm::assemble(&name, &decode_text(&bytes), path.parent()).map(Self::new);
+        if is_source && !corefield_program::is_elf(&bytes) {
+            return Ok(Self(assemble(&name, &decode_text(&bytes), path.parent())?.into()));
         }
-        Ok(Self::from_bytes(&name, bytes)?.with_symbols_from_beside(path))
+        Ok(Self(parse(&name, bytes)?.with_symbols_beside(path, &EPIPHANY).into()))
     }
 
     /// Reads an ELF executable or S-records. `name` appears in messages.
     pub fn from_bytes(name: &str, bytes: Vec<u8>) -> Result<Self, Error> {
-        let image = if bytes.starts_with(elf::MAGIC) {
-            elf::parse(name, bytes)?
-        } else if srec::is_srec(&decode_text(&bytes[..bytes.len().min(1024)])) {
-            srec::parse(name, &decode_text(&bytes))?
-        } else if bytes.is_empty() {
-            return Err(Error::input(name, "the file is empty"));
-        } else {
-            return Err(Error::input(
-                name,
-                "this is not an ELF file, S-records or a .s file of assembly",
-            ));
-        };
-        if image.segments.is_empty() {
-            return Err(Error::input(name, "it holds nothing to load"));
-        }
-        Ok(Self::new(image))
+        Ok(Self(parse(name, bytes)?.into()))
     }
 
     /// Assembles and links source in GNU syntax. `name` appears in messages.
     pub fn assemble(name: &str, source: &str) -> Result<Self, Error> {
-        asm::assemble(name, source, None).map(Self::new)
+        Ok(Self(assemble(name, source, None)?.into()))
     }
 
-    fn new(image: Image) -> Self {
-        Self(Arc::new(image))
+    /// For S-records, the same program with the symbols of whichever of `files` it was made from.
+    /// Any other program, and one that comes from none of them, stays as it is.
+    pub fn with_symbols(self, files: &[PathBuf]) -> Result<Self, Error> {
+        for file in files {
+            if let Some(image) = self.with_symbols_of(file, &EPIPHANY)? {
+                return Ok(Self(image.into()));
+            }
+        }
+        Ok(self)
+    }
+
+    /// Whether these are S-records that were made from the ELF file `file`.
+    pub fn was_made_from(&self, file: &Path) -> Result<bool, Error> {
+        Ok(self.with_symbols_of(file, &EPIPHANY)?.is_some())
     }
 
     /// The name that messages use.
     pub fn name(&self) -> &str {
-        &self.0.name
-    }
-
-    /// The value of a symbol.
-    pub fn symbol(&self, name: &str) -> Option<u32> {
-        let named = self.0.symbols.iter().filter(|symbol| symbol.name == name);
-        named.max_by_key(|symbol| symbol.is_global).map(|symbol| symbol.address)
-    }
-
-    /// The symbols that label code or data, with their addresses.
-    pub fn labels(&self) -> impl Iterator<Item = (&str, u32)> {
-        let labels = self.0.symbols.iter().filter(|symbol| symbol.section.is_some());
-        labels.map(|symbol| (symbol.name.as_str(), symbol.address))
-    }
-
-    /// The address and bytes of each piece of code; of everything, if the file has no sections.
-    pub fn code(&self) -> Vec<(u32, &[u8])> {
-        if self.0.sections.is_empty() {
-            return self
-                .segments()
-                .iter()
-                .map(|segment| (segment.address, &segment.data[..]))
-                .collect();
-        }
-        let code = self.0.sections.iter().filter(|section| section.is_code);
-        code.filter_map(|section| {
-            Some((section.address, self.bytes(section.address, section.size)?))
-        })
-        .collect()
+        &self.name
     }
 
     /// Whether the program was linked with the compiler's default script, and so needs `e1`.
     pub fn needs_flat_memory(&self) -> bool {
-        self.segments().iter().any(|segment| DEFAULT_SCRIPT_CODE.contains(&segment.address))
+        self.segments.iter().any(|segment| DEFAULT_SCRIPT_CODE.contains(&segment.address))
     }
 
     /// The program as an ELF executable, with its symbols.
     pub fn to_elf(&self) -> Vec<u8> {
-        elf_writer::write(self)
+        self.0.to_elf(&EPIPHANY)
     }
 
-    /// The program as S-records.
-    pub fn to_srec(&self) -> String {
-        srec::write(&self.0)
+    /// Whether both are the same load of the same file.
+    #[doc(hidden)]
+    pub fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
+    }
+
+    /// The place of the instruction at `pc`, and then of each call that was inlined around it.
+    /// For a caller, pass the address of its call, or the return address less 2.
+    #[doc(hidden)]
+    pub fn frames(&self, pc: u32) -> Vec<Frame> {
+        let frame = |(function, line): (_, Option<&Line>)| Frame {
+            function,
+            file: line.map(|line| line.file.to_string()),
+            line: line.map(|line| line.number),
+            pc: Some(pc),
+        };
+        self.functions_at(pc).into_iter().map(frame).collect()
+    }
+
+    /// The calls in progress, from `innermost` out to `main`; at most `limit` of them.
+    #[doc(hidden)]
+    pub fn unwind(&self, innermost: StackFrame, memory: Memory, limit: usize) -> Vec<StackFrame> {
+        self.0.unwind(&Epiphany, innermost, memory, limit)
+    }
+
+    /// The frame that `frame` returns to, even from `main`.
+    #[doc(hidden)]
+    pub fn caller(&self, frame: &StackFrame, memory: Memory) -> Option<StackFrame> {
+        self.0.caller(&Epiphany, frame, memory)
+    }
+
+    /// The places of the calls in progress, from `innermost` out to `main`, inlined ones included.
+    pub(crate) fn backtrace(&self, innermost: StackFrame, memory: Memory) -> Vec<Frame> {
+        let stack = self.unwind(innermost, memory, MAX_REPORTED_FRAMES);
+        stack.iter().flat_map(|frame| self.frames(frame.lookup_pc())).collect()
+    }
+
+    /// The part of a local variable that `size` bytes at `address` are, in a call that has come
+    /// to `pc`, and that was entered with `entry_sp` in the stack pointer.
+    #[doc(hidden)]
+    pub fn local_at(&self, address: u32, size: u32, pc: u32, entry_sp: u32) -> Option<String> {
+        self.local_in(&StackFrame::bare(pc, entry_sp, &ABI), address, size)
     }
 
     pub(crate) fn segments(&self) -> &[Segment] {
-        &self.0.segments
+        &self.segments
+    }
+
+    pub(crate) fn sections(&self) -> &[Section] {
+        &self.sections
+    }
+
+    pub(crate) fn symbols(&self) -> &[Symbol] {
+        &self.symbols
     }
 
     pub(crate) fn entry(&self) -> u32 {
-        self.0.entry
+        self.entry
     }
 
+    /// Whether it was built with GCC 4 or 5, whose C library's `time_t` has 32 bits.
     pub(crate) fn has_narrow_time(&self) -> bool {
-        self.0.narrow_time
+        let comment = self.section_data(".comment").filter(|_| !self.is_srec);
+        String::from_utf8_lossy(comment.unwrap_or_default()).split('\0').any(|line| {
+            line.starts_with("GCC") && [") 4.", ") 5."].iter().any(|old| line.contains(old))
+        })
     }
 
     /// Hosts of the SREC era may write their data before they load.
     pub(crate) fn clears_memory(&self) -> bool {
-        !self.0.is_srec
-    }
-
-    /// The file's contents for `len` bytes at `address`.
-    fn bytes(&self, address: u32, len: u32) -> Option<&[u8]> {
-        let within =
-            |segment: &'_ Segment| address.checked_sub(segment.address).map(|start| start as usize);
-        self.segments()
-            .iter()
-            .find_map(|segment| segment.data.get(within(segment)?..)?.get(..len as usize))
-    }
-
-    /// Whether any of `len` bytes at `address` is part of a segment.
-    pub(crate) fn covers(&self, address: u32, len: u32) -> bool {
-        let end = |start: u32, len: u32| u64::from(start) + u64::from(len);
-        let overlaps = |segment: &Segment| {
-            u64::from(segment.address) < end(address, len)
-                && u64::from(address) < end(segment.address, segment.size)
-        };
-        self.segments().iter().any(overlaps)
-    }
-
-    fn section(&self, name: &str) -> Option<&Section> {
-        self.0.sections.iter().find(|section| section.name == name)
+        !self.is_srec
     }
 
     /// Where the loader is to write one of its blocks of `len` bytes: in the section of that name,
     /// or else at the `usual` address, unless the program keeps something of its own there.
     pub(crate) fn block_address(&self, name: &str, usual: u32, len: u32) -> Option<u32> {
         // Symbols must not change how S-records are loaded.
-        if let Some(section) = self.section(name).filter(|_| !self.0.is_srec) {
+        if let Some(section) = self.section(name).filter(|_| !self.is_srec) {
             return Some(section.address);
         }
         let blank = self.bytes(usual, len).is_some_and(|bytes| bytes.iter().all(|&byte| byte == 0));
@@ -243,18 +185,15 @@ impl Program {
     pub(crate) fn loader_flags(&self) -> Option<u32> {
         let section = self.section("loader_cfg").filter(|section| section.size >= 4);
         let address = self.symbol("__loader_flags").or(section.map(|section| section.address));
-        address.filter(|_| !self.0.is_srec)
+        address.filter(|_| !self.is_srec)
     }
 }
 
-/// Reads a whole file, unless it is too large.
-pub(crate) fn read_limited(file: File) -> std::io::Result<Vec<u8>> {
-    corefield_fabric::note_input(&file);
-    let (mut bytes, len) = (Vec::new(), file.metadata()?.len());
-    if len > MAX_FILE_BYTES
-        || file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)? as u64 > MAX_FILE_BYTES
-    {
-        return Err(std::io::Error::other("a program file is at most 256 MiB"));
+fn parse(name: &str, bytes: Vec<u8>) -> Result<Image, Error> {
+    let mut image = Image::parse(name, bytes, &EPIPHANY)?;
+    // The SDK's loader ignores the entry point, and users' linker scripts do not always set it.
+    if image.sections.iter().any(|it| it.name == "ivt_reset" && it.address == 0 && it.size > 0) {
+        image.entry = 0;
     }
-    Ok(bytes)
+    Ok(image)
 }

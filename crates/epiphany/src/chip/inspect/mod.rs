@@ -1,18 +1,16 @@
 //! What a debugger may see of a board and do to it. Looking changes nothing, not even the schedule.
 
-mod journal;
 mod monitor;
 
 use std::sync::Arc;
 
-pub(super) use journal::System;
+pub use corefield_program::{
+    DebugInfo, Line, Member, Memory, Number, Scope, StackFrame, Storage, Type, Variable,
+};
+pub(super) use corefield_semihosting::System;
 pub use monitor::{Access, Accessor, Flow, Monitor, Upcoming};
 
 use super::{Board, tile::Halt, tile::State};
-pub use crate::program::{
-    Memory, StackFrame,
-    dwarf::{DebugInfo, Line, Member, Number, Scope, Storage, Type, Variable},
-};
 use crate::{
     Error, Program,
     cpu::registers::*,
@@ -154,6 +152,27 @@ impl<'a> Inspector<'a> {
 pub struct Controls<'a>(pub &'a mut Board);
 
 impl Controls<'_> {
+    /// Gives the guests these bytes as their standard input.
+    pub fn set_input(self, bytes: &[u8]) -> Result<(), Error> {
+        self.0.system.set_input(bytes);
+        Ok(())
+    }
+
+    /// Keeps a journal of system calls.
+    pub fn keep_journal(self) {
+        self.0.system.keep_journal();
+    }
+
+    /// Answers system calls from the journal of an `earlier` run of the same programs.
+    pub fn replay(self, earlier: &mut Board) {
+        self.0.system.replay(&mut earlier.system);
+    }
+
+    /// Drops the rest of the journal, because the run is to take another course.
+    pub fn forget_future(self) {
+        self.0.system.truncate_journal();
+    }
+
     /// Lets a core that [is at a BKPT](Inspector::is_at_bkpt) go on in place of halting.
     pub fn pass_bkpt(self, core: u32) {
         if let Some(node) = self.0.layout.node(core).filter(|_| Inspector(self.0).is_at_bkpt(core))
