@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use corefield_fabric::MachineError;
-pub(crate) use corefield_fabric::Site;
+pub(crate) use corefield_fabric::SourceLine as Site;
 
 /// The result of an EPU operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

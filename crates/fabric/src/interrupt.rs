@@ -3,18 +3,18 @@
 //! A command line runs inside [`guard`]. Work that calls [`requested`] then stops in its own way,
 //! and says how far it got. Any other work is ended for it, with nothing left behind.
 
-mod litter;
+mod cleanup;
 mod signals;
 
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 
-pub(crate) use litter::Litter;
-pub use litter::Scratch;
+pub(crate) use cleanup::CleanupEntry;
+pub use cleanup::Scratch;
 pub use signals::guard;
 
 static REQUESTED: AtomicBool = AtomicBool::new(false);
 /// Whether some work has seen the present request.
-static HEARD: AtomicBool = AtomicBool::new(false);
+static NOTICED: AtomicBool = AtomicBool::new(false);
 static HOLDS: AtomicUsize = AtomicUsize::new(0);
 
 /// Whether the user has asked for the work to stop. It then ends with an `interrupted` finding.
@@ -22,14 +22,14 @@ static HOLDS: AtomicUsize = AtomicUsize::new(0);
 pub fn requested() -> bool {
     let requested = REQUESTED.load(Relaxed);
     if requested {
-        HEARD.store(true, Relaxed);
+        NOTICED.store(true, Relaxed);
     }
     requested
 }
 
 /// Makes or withdraws the request. A signal handler may call this.
 pub fn set(requested: bool) {
-    HEARD.store(false, Relaxed);
+    NOTICED.store(false, Relaxed);
     REQUESTED.store(requested, Relaxed);
 }
 

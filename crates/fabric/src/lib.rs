@@ -10,16 +10,16 @@ mod options;
 mod outcome;
 mod output;
 mod record;
-mod site;
+mod source_line;
 mod text;
 
 pub use chip::{BoxedError, Chip, report_error};
-pub use machine::{Machine, MachineError, suggest};
+pub use machine::{Machine, MachineError, pasting_hint, suggest};
 pub use options::RunOptions;
 pub use outcome::Outcome;
 pub use output::{
     FileKind, OutputError, claim_output, guard_files, note_input, open_input, write_file,
 };
 pub use record::{Finding, Record, Severity, SolveSummary, Wall};
-pub use site::Site;
-pub use text::{decode_text, pasting_hint};
+pub use source_line::SourceLine;
+pub use text::decode_text;

@@ -3,40 +3,12 @@
 /// Decodes a text file: UTF-8 with or without a byte-order mark, or UTF-16 with one. Any kind of
 /// line end becomes `\n`, and bytes that are not text become U+FFFD.
 pub fn decode_text(bytes: &[u8]) -> String {
-    let (text, ..) = encoding_rs::UTF_8.decode(bytes);
-    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text.into() }
-}
-
-/// The end of a syntax error's message, if the line at byte `at` of `text` has what pasting from a
-/// web page leaves behind; or else nothing.
-pub fn pasting_hint(text: &str, at: usize) -> &'static str {
-    let before = text.get(..at).unwrap_or_default();
-    let start = before.rfind('\n').map_or(0, |end| end + 1);
-    let line = text[start..].lines().next().unwrap_or_default();
-    if line.starts_with("```") {
-        "; delete the ``` lines, which are Markdown"
-    } else if line.contains(['\u{A0}', '\u{202F}']) {
-        "; this line has a no-break space, so retype its spaces"
-    } else if line.contains(['“', '”', '‘', '’']) {
-        "; this line has curly quotes, so retype them"
-    } else {
-        ""
-    }
+    encoding_rs::UTF_8.decode(bytes).0.replace("\r\n", "\n").replace('\r', "\n")
 }
 
 #[cfg(test)]
 mod tests {
-    use super::{decode_text, pasting_hint};
-
-    #[test]
-    fn a_hint_is_about_the_line_of_the_error() {
-        let text = "```toml\na =\u{A0}1\nb = “x”\nc = ";
-        let hint = |near| pasting_hint(text, text.find(near).unwrap());
-        assert!(hint("toml").contains("Markdown"));
-        assert!(hint("\u{A0}").contains("no-break space"));
-        assert!(hint("“").contains("curly quotes"));
-        assert_eq!(pasting_hint(text, text.len()), "");
-    }
+    use super::decode_text;
 
     #[test]
     fn every_way_of_saving_reads_alike() {

@@ -11,7 +11,7 @@ use corefield_fabric::Finding;
 use corefield_observe::check::{Kind, Report, Side};
 
 /// A line of the kernel's source.
-pub(crate) type Line = corefield_fabric::Site;
+pub(crate) type Line = corefield_fabric::SourceLine;
 
 /// The kinds of [`Fault`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -24,8 +24,8 @@ impl From<&std::panic::Location<'_>> for Frame {
     }
 }
 
-impl From<corefield_fabric::Site> for Frame {
-    fn from(site: corefield_fabric::Site) -> Self {
+impl From<corefield_fabric::SourceLine> for Frame {
+    fn from(site: corefield_fabric::SourceLine) -> Self {
         Self { file: Some(site.file().to_owned()), line: Some(site.line()), ..Self::default() }
     }
 }

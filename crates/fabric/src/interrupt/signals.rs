@@ -1,34 +1,34 @@
 //! The command line's signal handlers. They only wake a thread, which does the rest.
+//!
+//! `sigaction` and `_exit` come from `libc`: `rustix` has neither, and `signal-hook` cannot tell
+//! whether a signal is ignored.
 
 use std::{
     any::Any,
-    io::{self, PipeReader, Read},
+    io::{self, Read},
     mem,
-    os::fd::{AsRawFd, IntoRawFd},
+    os::unix::net::UnixStream,
     panic::{self, AssertUnwindSafe},
     process::ExitCode,
     ptr,
-    sync::{
-        Once,
-        atomic::{AtomicI32, Ordering::Relaxed},
-    },
+    sync::{Once, OnceLock, atomic::Ordering::Relaxed},
     thread,
     time::{Duration, Instant},
 };
 
 use libc::c_int;
 
-use super::{HEARD, HOLDS, REQUESTED, litter};
+use super::{HOLDS, NOTICED, REQUESTED, cleanup};
 
 /// How long work has to notice Ctrl-C.
-const GRACE_MILLISECONDS: c_int = 500;
+const GRACE: Duration = Duration::from_millis(500);
 /// A wrapper such as `timeout` delivers one Ctrl-C twice, within this time.
 const ECHO: Duration = Duration::from_millis(50);
 /// Stands for a Ctrl-C that only makes the request.
 const REQUEST: u8 = 0;
 
 /// Where the handler writes the number of each signal.
-static PIPE: AtomicI32 = AtomicI32::new(-1);
+static WAKER: OnceLock<UnixStream> = OnceLock::new();
 
 /// Runs a program's whole `work`, so that no signal leaves a draft or a process behind.
 ///
@@ -72,17 +72,17 @@ fn status_of(signal: c_int) -> u8 {
 }
 
 fn install() -> io::Result<()> {
-    let (reader, writer) = io::pipe()?;
+    let (reader, writer) = UnixStream::pair()?;
     // A shell's `> >(tee log)` is our child, but not ours to end.
-    let inherited = litter::children("self");
+    let inherited = cleanup::children("self");
     thread::Builder::new().name("signals".to_owned()).stack_size(1 << 18).spawn(move || {
         let signal = await_end(reader);
-        litter::end_descendants(&inherited);
-        litter::remove_files();
+        cleanup::end_descendants(&inherited);
+        cleanup::remove_files();
         // SAFETY: this ends the process, and runs no code that other threads could be using.
         unsafe { libc::_exit(status_of(signal).into()) }
     })?;
-    PIPE.store(writer.into_raw_fd(), Relaxed);
+    WAKER.get_or_init(|| writer);
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP, libc::SIGXFSZ] {
         // SAFETY: zero is a valid `sigaction`, and `handle` does only what a handler may.
         unsafe {
@@ -108,28 +108,23 @@ extern "C" fn handle(signal: c_int) {
         }
         _ => signal as u8,
     };
-    // SAFETY: one byte is read from `byte`. The pipe's reader never closes, so the call succeeds
-    // and leaves `errno` alone.
-    unsafe { libc::write(PIPE.load(Relaxed), (&raw const byte).cast(), 1) };
+    // A handler must leave `errno` alone. The reader never closes, so this write succeeds.
+    _ = WAKER.get().map(|waker| rustix::io::write(waker, &[byte]));
 }
 
 /// Returns the signal that is to end the process, once there is one.
-fn await_end(mut reader: PipeReader) -> c_int {
+fn await_end(mut reader: UnixStream) -> c_int {
+    let is_unnoticed = || REQUESTED.load(Relaxed) && !NOTICED.load(Relaxed);
     let mut asked = Instant::now();
     loop {
-        let is_unheard = || REQUESTED.load(Relaxed) && !HEARD.load(Relaxed);
-        let patience = if is_unheard() { GRACE_MILLISECONDS } else { -1 };
-        let mut entry = libc::pollfd { fd: reader.as_raw_fd(), events: libc::POLLIN, revents: 0 };
         let mut byte = [REQUEST];
-        // SAFETY: there is one entry.
-        match unsafe { libc::poll(&mut entry, 1, patience) } {
-            0 if is_unheard() && HOLDS.load(Relaxed) == 0 => return libc::SIGINT,
-            1 if reader.read_exact(&mut byte).is_ok() => match byte[0] {
-                REQUEST => asked = Instant::now(),
-                signal if c_int::from(signal) == libc::SIGINT && asked.elapsed() < ECHO => {}
-                signal => return signal.into(),
-            },
-            _ => {}
+        let timed = reader.set_read_timeout(is_unnoticed().then_some(GRACE));
+        match timed.and_then(|()| reader.read_exact(&mut byte)).map(|()| byte[0]) {
+            Ok(REQUEST) => asked = Instant::now(),
+            Ok(signal) if c_int::from(signal) == libc::SIGINT && asked.elapsed() < ECHO => {}
+            Ok(signal) => return signal.into(),
+            Err(_) if is_unnoticed() && HOLDS.load(Relaxed) == 0 => return libc::SIGINT,
+            Err(_) => {}
         }
     }
 }

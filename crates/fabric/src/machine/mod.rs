@@ -11,7 +11,7 @@ use std::{
 };
 
 use file::{HEADER_KEYS, MachineFile, Parameter, Value};
-pub use suggest::suggest;
+pub use suggest::{pasting_hint, suggest};
 
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/machines.rs"));
 const MAX_FILE_BYTES: u64 = 1 << 20;

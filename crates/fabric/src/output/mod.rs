@@ -13,7 +13,7 @@ use std::{
 pub use guard::{claim_output, guard_files, note_input, open_input};
 pub use kind::FileKind;
 
-use crate::interrupt::Litter;
+use crate::interrupt::CleanupEntry;
 
 /// A file could not be written. Whatever stood at its path is unchanged.
 #[derive(Debug, thiserror::Error)]
@@ -54,7 +54,8 @@ fn replace(path: &Path, fill: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> 
             .tempfile_in(folder.unwrap_or(Path::new(".")))
     };
     // The draft's own name would only confuse the message.
-    let (_listed, draft) = Litter::track(create).map_err(|error| io::Error::from(error.kind()))?;
+    let (_listed, draft) =
+        CleanupEntry::track(create).map_err(|error| io::Error::from(error.kind()))?;
     if let Some(metadata) = existing {
         draft.as_file().set_permissions(metadata.permissions())?;
     }

@@ -12,7 +12,7 @@
 //! plan.causes = vec![Cause::new("add", Kind::Compute, ""), Cause::new("lock", Kind::Wait, "")];
 //! plan.cores = vec![Block::new("core 0", 0, 0)];
 //! let mut profiler = Profiler::new(plan, &RunOptions::default())?;
-//! let site = profiler.site("sum", corefield_fabric::Site::caller());
+//! let site = profiler.site("sum", corefield_fabric::SourceLine::caller());
 //! profiler.spend(0, site, 0, 0..70);
 //! profiler.spend(0, site, 1, 70..90);
 //!

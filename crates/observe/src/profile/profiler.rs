@@ -106,7 +106,7 @@ impl Profiler {
     /// The site of a kernel's line. With an empty `function`, the name is read from the source when
     /// the run ends. Quick enough to call for every operation.
     #[inline]
-    pub fn site(&mut self, function: &'static str, location: corefield_fabric::Site) -> Site {
+    pub fn site(&mut self, function: &'static str, location: corefield_fabric::SourceLine) -> Site {
         self.sites.of_location(function, location)
     }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, hash::BuildHasher};
 
-use corefield_fabric::Site as Location;
+use corefield_fabric::SourceLine as Location;
 use rustc_hash::{FxBuildHasher, FxHashMap};
 
 use super::{Function, Line, SourceFile, section::add, source::Sources};

@@ -12,7 +12,7 @@ use std::{
 };
 
 use corefield_epu::{self as epu, Block, Scope, kernels};
-use corefield_fabric::{Chip, Record, RunOptions, Site};
+use corefield_fabric::{Chip, Record, RunOptions, SourceLine};
 use pyo3::{prelude::*, types::PyTuple};
 use store::Store;
 
@@ -59,7 +59,7 @@ impl Epu {
         site: (String, u32),
         arguments: &Bound<'_, PyTuple>,
     ) -> PyResult<Py<PyAny>> {
-        let (site, data) = (Site::foreign(&site.0, site.1), Datum::from_tuple(arguments)?);
+        let (site, data) = (SourceLine::foreign(&site.0, site.1), Datum::from_tuple(arguments)?);
         let work = || site.stand_in(|| self.0.lock()?.call(operation, element, &data));
         // Only a library kernel is long enough to be worth giving up the GIL for.
         let is_long = operation.starts_with("filter.");

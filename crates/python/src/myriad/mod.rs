@@ -7,7 +7,7 @@ mod task;
 
 use std::time::Instant;
 
-use corefield_fabric::{Chip, MachineError, Record, RunOptions, Site};
+use corefield_fabric::{Chip, MachineError, Record, RunOptions, SourceLine};
 use corefield_myriad as myriad;
 use pyo3::{prelude::*, types::PyTuple};
 pub use task::{spawn_task, task_call};
@@ -61,8 +61,8 @@ impl Myriad {
     ) -> PyResult<Py<PyAny>> {
         let data = Datum::from_tuple(arguments)?;
         let arguments = &mut Arguments::new(&data, [self.owner; 2]);
-        let result =
-            Site::foreign(&site.0, site.1).stand_in(|| self.host(operation, element, arguments));
+        let result = SourceLine::foreign(&site.0, site.1)
+            .stand_in(|| self.host(operation, element, arguments));
         result?.into_python(py)
     }
 

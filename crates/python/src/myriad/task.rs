@@ -12,7 +12,7 @@ use std::{
     sync::{Mutex as Lock, PoisonError},
 };
 
-use corefield_fabric::Site;
+use corefield_fabric::SourceLine;
 use corefield_myriad::{
     Buffer, Fault, Leon, Mailbox, Mutex, Myriad, Processor, Shave, Task, Ticket,
 };
@@ -35,7 +35,7 @@ struct Run {
     /// The tasks that have been started, until they are joined.
     tasks: RefCell<Vec<Option<Task<()>>>>,
     /// What the task that is being stepped is about to await.
-    wait: Cell<Option<(Site, Wait)>>,
+    wait: Cell<Option<(SourceLine, Wait)>>,
     fault: RefCell<Option<Fault>>,
     /// The exception that ended a task.
     error: Cell<Option<PyErr>>,
@@ -142,7 +142,7 @@ async fn drive(mut core: Core<'_>, task: Py<PyAny>, run: Rc<Run>) {
 /// `accepts` says whether a polled flag's bytes end the wait.
 async fn wait_for(
     core: &mut Core<'_>,
-    site: Site,
+    site: SourceLine,
     wait: Wait,
     accepts: &mut dyn FnMut(&[u8]) -> bool,
 ) -> Datum {
@@ -183,7 +183,7 @@ async fn wait_for(
 /// Runs `work` on the core of `task`, which must be the one that this thread is stepping.
 fn on_core(
     task: &Bound<'_, PyAny>,
-    site: Site,
+    site: SourceLine,
     work: &mut dyn FnMut(&mut Core<'_>, &Rc<Run>) -> Outcome<Datum>,
 ) -> PyResult<Py<PyAny>> {
     let loan = LOAN.take();
@@ -221,7 +221,7 @@ pub fn spawn_task(
     index: usize,
     child: Py<PyAny>,
 ) -> PyResult<Py<PyAny>> {
-    on_core(task, Site::foreign(&site.0, site.1), &mut |core, run| {
+    on_core(task, SourceLine::foreign(&site.0, site.1), &mut |core, run| {
         let Core::Leon(leon) = core else { return Err(unknown("spawn")) };
         let (child, shared) = (child.clone_ref(task.py()), Rc::clone(run));
         let started = if on_shave {
@@ -245,7 +245,7 @@ pub fn task_call(
     site: (String, u32),
     arguments: &Bound<'_, PyTuple>,
 ) -> PyResult<Py<PyAny>> {
-    let (site, data) = (Site::foreign(&site.0, site.1), Datum::from_tuple(arguments)?);
+    let (site, data) = (SourceLine::foreign(&site.0, site.1), Datum::from_tuple(arguments)?);
     on_core(task, site, &mut |core, run| {
         let arguments = &mut Arguments::new(&data, run.owners);
         match (operation.split_once('.').unwrap_or_default(), core) {

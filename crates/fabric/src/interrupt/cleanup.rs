@@ -6,6 +6,7 @@ use std::{
     sync::{Mutex, MutexGuard, PoisonError},
 };
 
+use rustix::process::{Pid, Signal, kill_process};
 use tempfile::TempDir;
 
 static PATHS: Mutex<Vec<PathBuf>> = Mutex::new(Vec::new());
@@ -16,9 +17,9 @@ fn paths() -> MutexGuard<'static, Vec<PathBuf>> {
 
 /// Keeps a temporary file or folder on the list of those to remove.
 #[derive(Debug)]
-pub(crate) struct Litter(PathBuf);
+pub(crate) struct CleanupEntry(PathBuf);
 
-impl Litter {
+impl CleanupEntry {
     /// Lists what `create` makes, with no moment at which it exists unlisted.
     pub fn track<T: AsRef<Path>>(create: impl FnOnce() -> io::Result<T>) -> io::Result<(Self, T)> {
         let mut paths = paths();
@@ -28,7 +29,7 @@ impl Litter {
     }
 }
 
-impl Drop for Litter {
+impl Drop for CleanupEntry {
     fn drop(&mut self) {
         paths().retain(|path| *path != self.0);
     }
@@ -38,13 +39,13 @@ impl Drop for Litter {
 #[derive(Debug)]
 pub struct Scratch {
     folder: TempDir,
-    _listed: Litter,
+    _listed: CleanupEntry,
 }
 
 impl Scratch {
     /// Makes an empty folder in the system's place for them.
     pub fn new() -> io::Result<Self> {
-        let (_listed, folder) = Litter::track(|| TempDir::with_prefix("corefield-"))?;
+        let (_listed, folder) = CleanupEntry::track(|| TempDir::with_prefix("corefield-"))?;
         Ok(Self { folder, _listed })
     }
 
@@ -65,26 +66,28 @@ pub(super) fn remove_files() {
 }
 
 /// The children of `process`, which is an id or `self`.
-pub(super) fn children(process: &str) -> Vec<libc::pid_t> {
+pub(super) fn children(process: &str) -> Vec<Pid> {
     let threads = fs::read_dir(format!("/proc/{process}/task")).into_iter().flatten().flatten();
     let lists =
         threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok());
-    lists.collect::<String>().split_whitespace().filter_map(|id| id.parse().ok()).collect()
+    lists
+        .collect::<String>()
+        .split_whitespace()
+        .filter_map(|id| Pid::from_raw(id.parse().ok()?))
+        .collect()
 }
 
 /// Asks every process that descends from this one to end, but for the `inherited` children.
-pub(super) fn end_descendants(inherited: &[libc::pid_t]) {
-    let signal = |process, signal| {
-        // SAFETY: `kill` takes no pointer.
-        unsafe { libc::kill(process, signal) };
-    };
+pub(super) fn end_descendants(inherited: &[Pid]) {
+    // A process may have ended by itself meanwhile.
+    let signal = |process, signal| _ = kill_process(process, signal);
     let mut waiting = children("self");
     waiting.retain(|child| !inherited.contains(child));
     while let Some(process) = waiting.pop() {
         // Stopped, it cannot start another while its children are counted.
-        signal(process, libc::SIGSTOP);
-        waiting.extend(children(&process.to_string()));
-        signal(process, libc::SIGTERM);
-        signal(process, libc::SIGCONT);
+        signal(process, Signal::STOP);
+        waiting.extend(children(&process.as_raw_pid().to_string()));
+        signal(process, Signal::TERM);
+        signal(process, Signal::CONT);
     }
 }

@@ -15,11 +15,11 @@ use std::{
 /// Set in the address of a [`Foreign`], which like a `Location` is aligned to more than a byte.
 const FOREIGN: usize = 1;
 
-/// Whether any thread has used [`Site::stand_in`]. Until then, Rust kernels skip the thread-local.
+/// Whether any thread has used [`SourceLine::stand_in`]. Until then, Rust kernels skip the thread-local.
 static ANY_STAND_IN: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
-    static STAND_IN: Cell<Option<Site>> = const { Cell::new(None) };
+    static STAND_IN: Cell<Option<SourceLine>> = const { Cell::new(None) };
 }
 
 /// A line in a language other than Rust.
@@ -30,17 +30,17 @@ struct Foreign {
 
 /// A line of a kernel's source, in Rust or in the language that drives the chip through bindings.
 ///
-/// It is one word, since kernels pass it with every operation. Equal sites are the same line, but
-/// one line may have several sites.
+/// It is one word, since kernels pass it with every operation. Equal values are the same line, but
+/// two calls on one line may give unequal values.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub struct Site(NonNull<()>);
+pub struct SourceLine(NonNull<()>);
 
 // SAFETY: it stands for a shared `'static` reference to data that never changes.
-unsafe impl Send for Site {}
+unsafe impl Send for SourceLine {}
 // SAFETY: as above.
-unsafe impl Sync for Site {}
+unsafe impl Sync for SourceLine {}
 
-impl Site {
+impl SourceLine {
     /// The caller's line, as `Location::caller` gives it, unless another [stands in](Self::stand_in).
     #[inline(always)]
     #[track_caller]
@@ -56,7 +56,8 @@ impl Site {
 
     /// A line in another language. Each distinct line is kept for the life of the process.
     pub fn foreign(file: &str, line: u32) -> Self {
-        static KNOWN: Mutex<BTreeMap<&str, BTreeMap<u32, Site>>> = Mutex::new(BTreeMap::new());
+        static KNOWN: Mutex<BTreeMap<&str, BTreeMap<u32, SourceLine>>> =
+            Mutex::new(BTreeMap::new());
         let mut known = KNOWN.lock().unwrap_or_else(PoisonError::into_inner);
         let kept = known.get_key_value(file).map(|(&kept, _)| kept);
         let file = kept.unwrap_or_else(|| file.to_owned().leak());
@@ -66,9 +67,9 @@ impl Site {
         })
     }
 
-    /// Runs `work`, during which this site is every [`Site::caller`] on this thread.
+    /// Runs `work`, during which [`SourceLine::caller`] returns this line on this thread.
     pub fn stand_in<R>(self, work: impl FnOnce() -> R) -> R {
-        struct Restore(Option<Site>);
+        struct Restore(Option<SourceLine>);
 
         impl Drop for Restore {
             fn drop(&mut self) {
@@ -99,18 +100,18 @@ impl Site {
     fn parts(self) -> (&'static str, u32, u32) {
         let address = self.0.as_ptr();
         if address.addr() & FOREIGN == 0 {
-            // SAFETY: an address without the mark is that of a `&'static Location`.
+            // SAFETY: an address without the `FOREIGN` bit is that of a `&'static Location`.
             let location: &'static Location = unsafe { &*address.cast() };
             return (location.file(), location.line(), location.column());
         }
-        // SAFETY: an address with the mark is that of a leaked `Foreign`.
+        // SAFETY: an address with the `FOREIGN` bit is that of a leaked `Foreign`.
         let foreign: &Foreign = unsafe { &*address.map_addr(|marked| marked & !FOREIGN).cast() };
         (foreign.file, foreign.line, 0)
     }
 }
 
 /// `file:line:column`, or `file:line`.
-impl fmt::Display for Site {
+impl fmt::Display for SourceLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.parts() {
             (file, line, 0) => write!(f, "{file}:{line}"),
@@ -119,7 +120,7 @@ impl fmt::Display for Site {
     }
 }
 
-impl fmt::Debug for Site {
+impl fmt::Debug for SourceLine {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
@@ -131,9 +132,9 @@ mod tests {
 
     #[test]
     fn a_foreign_line_stands_in_for_as_long_as_it_is_asked_to() {
-        let foreign = Site::foreign("kernel.py", 7);
-        assert_eq!(foreign, Site::foreign("kernel.py", 7));
-        assert_eq!(foreign.stand_in(|| Site::caller().to_string()), "kernel.py:7");
-        assert_eq!((Site::caller().file(), Site::caller().line()), (file!(), line!()));
+        let foreign = SourceLine::foreign("kernel.py", 7);
+        assert_eq!(foreign, SourceLine::foreign("kernel.py", 7));
+        assert_eq!(foreign.stand_in(|| SourceLine::caller().to_string()), "kernel.py:7");
+        assert_eq!((SourceLine::caller().file(), SourceLine::caller().line()), (file!(), line!()));
     }
 }
