@@ -9,7 +9,7 @@ import pytest
 from page_support import Page
 from profile_support import assembled, corefield
 
-RELEASED = Path(__file__).parent / "released"
+RELEASED = Path(__file__).parents[1] / "released/records"
 UNITS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "ms": 1e-3, "s": 1}
 COUNT = "_start: mov r0, #%d\n1: sub r0, r0, #1\nbne 1b\n"
 WHOLE = COUNT % 20000 + "trap 3\n"

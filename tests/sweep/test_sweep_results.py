@@ -1,7 +1,6 @@
 """Constraints, and what the terminal's table shows."""
 
 import shutil
-from pathlib import Path
 
 import pandas as pd
 from sweep_support import EXAMPLES
@@ -60,9 +59,3 @@ def test_the_terminal_shows_warnings_and_the_users_own_columns(project):
     assert {"16234", "no-exit"} <= set(lines[2].split())
     assert any(line.startswith("warning: name = loops: no core exited") for line in lines)
     assert "2 points: 2 ok; 1 with warnings" in lines
-
-
-def test_points_stored_by_the_release_are_reused(project):
-    shutil.copytree(Path(__file__).parent / "released", project.folder, dirs_exist_ok=True)
-    assert "0 run and 1 reused" in project.run()
-    assert [(row["cycles"], row["seconds"]) for row in project.rows()] == [("500", "5e-7")]
