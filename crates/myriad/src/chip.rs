@@ -16,7 +16,7 @@ use serde_json::json;
 use crate::{
     Buffer, CoreUsage, Fault, FaultKind, Leon, Sink, Source, Usage,
     config::Config,
-    engine::{Engine, Hardware, Program, Shared, Stream},
+    engine::{Engine, Hardware, Shared, Stream, TaskCode},
     fault::Line,
     memory::Arena,
     watch::{Cause, Checker, Recorder},
@@ -209,7 +209,7 @@ impl Myriad {
     #[track_caller]
     pub fn run<R>(&mut self, main: impl AsyncFnOnce(&mut Leon) -> R) -> Result<R, Fault> {
         let (mut result, line) = (None, Line::caller());
-        self.execute(Box::new(|shared| Program {
+        self.execute(Box::new(|shared| TaskCode {
             id: 0,
             future: Box::pin(async { result = Some(main(&mut Leon::new(shared, 0, line)).await) }),
         }))?;
@@ -219,13 +219,13 @@ impl Myriad {
     /// Lends the hardware to the tasks for one run.
     fn execute<'a>(
         &mut self,
-        main: Box<dyn FnOnce(Rc<Shared>) -> Program<'a> + 'a>,
+        main: Box<dyn FnOnce(Rc<Shared>) -> TaskCode<'a> + 'a>,
     ) -> Result<(), Fault> {
         let shared = Rc::new(Shared::new(self.config, mem::take(&mut self.hardware), self.cycles));
         let run = || Engine::new(&shared).run(main(Rc::clone(&shared)));
         let outcome = panic::catch_unwind(AssertUnwindSafe(run));
         // Tasks that were never started hold references to `shared`.
-        drop(shared.steps.take());
+        drop(shared.actions.take());
         let shared = Rc::into_inner(shared).expect("no task outlives its run");
         (self.hardware, self.cycles) = (shared.hardware, shared.time.get());
         self.hardware.checker().iter_mut().for_each(|checker| checker.end_run());

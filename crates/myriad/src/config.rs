@@ -4,7 +4,7 @@ use std::fmt::{self, Display};
 
 use corefield_fabric::{Machine, MachineError};
 
-use crate::shave::Fuser;
+use crate::shave::HostFma;
 
 /// Tiles are counted in a table indexed by one byte.
 pub(crate) const MAX_TILES: usize = 256;
@@ -34,13 +34,13 @@ pub(crate) struct ShaveTiming {
     pub moves: u64,
     pub branch: u64,
     /// Present if an fp32 multiply-add rounds once.
-    pub fuser: Option<Fuser>,
+    pub fma: Option<HostFma>,
 }
 
-fn read_fuser(machine: &Machine) -> Result<Option<Fuser>, MachineError> {
+fn read_fma(machine: &Machine) -> Result<Option<HostFma>, MachineError> {
     const KEY: &str = "shave.fused_multiply_add";
     let unavailable = || machine.invalid(KEY, "that needs a host with FMA instructions");
-    machine.boolean(KEY)?.then(|| Fuser::detect().ok_or_else(unavailable)).transpose()
+    machine.boolean(KEY)?.then(|| HostFma::detect().ok_or_else(unavailable)).transpose()
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -162,7 +162,7 @@ impl Config {
                 integer: cycles("shave.integer_cycles")?,
                 moves: cycles("shave.move_cycles")?,
                 branch: delay("shave.branch_cycles")?,
-                fuser: read_fuser(machine)?,
+                fma: read_fma(machine)?,
             },
             leon: LeonTiming {
                 memory: machine.integer("leon.memory_cycles", 1..=1000)?,

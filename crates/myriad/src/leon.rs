@@ -12,7 +12,7 @@ use bytemuck::Pod;
 use crate::{
     Buffer, Mailbox, Mutex, Operations, Processor, Shave,
     config::{CoreId, LeonTiming},
-    engine::{Program, Shared, Step, Wait},
+    engine::{Action, Shared, TaskCode, Wait},
     fault::{Fault, FaultKind, Line, raise},
     sync::Message,
     watch::{Cause, Marks},
@@ -95,7 +95,7 @@ impl Leon {
         let future = Box::pin(async move { slot.set(Some(work.await)) });
         self.processor.spend(self.timing.task_start, Cause::Signalling, Line::caller());
         self.signal(|checker, core| checker.signal_task(core, id));
-        self.post(Step::Spawn(core, Program { id, future }), Line::caller());
+        self.post(Action::Spawn(core, TaskCode { id, future }), Line::caller());
         Task { id, core, result }
     }
 

@@ -24,10 +24,10 @@
 mod epiphany;
 #[cfg(feature = "epu")]
 mod epu;
-#[cfg_attr(not(all(feature = "epiphany", feature = "epu", feature = "myriad")), allow(dead_code))]
-mod job;
 #[cfg(feature = "myriad")]
 pub mod myriad;
+#[cfg_attr(not(all(feature = "epiphany", feature = "epu", feature = "myriad")), allow(dead_code))]
+mod request;
 #[cfg(feature = "myriad")]
 #[doc(hidden)]
 pub mod study;

@@ -7,8 +7,8 @@ use corefield_refine::{Error, Options, Solution, Symmetric};
 use serde_json::json;
 
 use crate::{
-    job::{Job, Solver},
     record_solution,
+    request::{Request, Solver},
 };
 
 /// The name under which the host itself solves.
@@ -138,13 +138,14 @@ impl Target {
         let outcome = match &self.chip {
             None => corefield_refine::solve(a, b, options),
             Some((machine, solver)) => {
-                let job = Job { machine, run: &self.run, tuning: &self.tuning, a, b, options };
-                solver(job, record).map(|(solution, mut spent)| {
-                    spent.section["chip_seconds"] = json!(spent.chip_seconds);
-                    spent.section["host_seconds"] = json!(spent.host_seconds);
-                    record.seconds = Some(spent.chip_seconds + spent.host_seconds);
-                    spent.section["seconds"] = json!(record.seconds);
-                    record.sections.insert("offload".to_owned(), spent.section);
+                let request =
+                    Request { machine, run: &self.run, tuning: &self.tuning, a, b, options };
+                solver(request, record).map(|(solution, mut report)| {
+                    report.section["chip_seconds"] = json!(report.chip_seconds);
+                    report.section["host_seconds"] = json!(report.host_seconds);
+                    record.seconds = Some(report.chip_seconds + report.host_seconds);
+                    report.section["seconds"] = json!(record.seconds);
+                    record.sections.insert("offload".to_owned(), report.section);
                     solution
                 })
             }

@@ -50,7 +50,7 @@ struct Activity {
     /// Bytes a cycle at full speed.
     rates: Demands,
     /// The last resource that slowed it down.
-    crowded: Option<Resource>,
+    bottleneck: Option<Resource>,
 }
 
 impl Activity {
@@ -99,7 +99,7 @@ impl Contention {
             remaining,
             speed: 1.0,
             rates: demands,
-            crowded: None,
+            bottleneck: None,
         });
     }
 
@@ -116,7 +116,7 @@ impl Contention {
                 activity.remaining -= cycles * activity.speed;
                 return true;
             }
-            finished.push((activity.owner, activity.crowded));
+            finished.push((activity.owner, activity.bottleneck));
             self.is_stale |= !activity.rates.is_empty();
             false
         });
@@ -152,7 +152,7 @@ impl Contention {
             let granted = draw.min(spare / (self.draws.len() - served) as f64);
             let activity = &mut self.activities[activity];
             activity.speed *= granted / draw;
-            activity.crowded = if granted < draw { Some(resource) } else { activity.crowded };
+            activity.bottleneck = if granted < draw { Some(resource) } else { activity.bottleneck };
             spare -= granted;
         }
     }

@@ -10,17 +10,17 @@ use crate::{
 
 impl Engine<'_> {
     /// Whether all that is under way is polling, of flags that have not changed since the last look.
-    pub(super) fn polls_in_vain(&self) -> bool {
+    pub(super) fn only_polls_unchanged_flags(&self) -> bool {
         let is_stuck = |core: &Core<'_>| match core.polling {
             Some((_, changes)) => changes == self.changes,
-            None => core.programs.is_empty() || core.waiting.is_some(),
+            None => core.tasks.is_empty() || core.waiting.is_some(),
         };
         self.cores.iter().all(is_stuck) && self.dma.is_idle()
     }
 
     /// With nothing under way, any task that has not ended waits for ever.
     pub(super) fn deadlock(&self) -> Option<Fault> {
-        self.cores.iter().any(|core| !core.programs.is_empty()).then(|| {
+        self.cores.iter().any(|core| !core.tasks.is_empty()).then(|| {
             let message = format!("deadlock at cycle {}: every unfinished task waits", self.time());
             self.with_tasks(Fault::new(FaultKind::Deadlock, message), None)
         })
@@ -38,7 +38,7 @@ impl Engine<'_> {
 
     /// Adds where each core that has a task stands, but for `except`.
     pub(super) fn with_tasks(&self, fault: Fault, except: Option<CoreId>) -> Fault {
-        let is_listed = |core: &&Core<'_>| !core.programs.is_empty() && Some(core.id) != except;
+        let is_listed = |core: &&Core<'_>| !core.tasks.is_empty() && Some(core.id) != except;
         self.cores.iter().filter(is_listed).fold(fault, |fault, core| {
             let polling = core.polling.map(|(flag, _)| flag).zip(core.last_line);
             let (action, text) = match (core.waiting.or(polling), core.last_line) {
@@ -68,8 +68,8 @@ impl Engine<'_> {
             Wait::Send(mailbox, _) => format!("room in mailbox {mailbox}"),
             Wait::Receive(mailbox) => format!("a message in mailbox {mailbox}"),
             Wait::Task(task, core) => {
-                let mut running = self.cores.iter().filter_map(|core| core.programs.front());
-                match running.any(|program| program.id == task) {
+                let mut running = self.cores.iter().filter_map(|core| core.tasks.front());
+                match running.any(|code| code.id == task) {
                     true => format!("the task on {core}"),
                     false => format!("a task that is queued behind another on {core}"),
                 }

@@ -22,7 +22,7 @@ pub(crate) struct Stream {
     pub claimed: usize,
 }
 
-struct Job {
+struct QueuedTransfer {
     ticket: usize,
     transfer: Box<Transfer>,
     /// The descriptor being worked on.
@@ -34,8 +34,8 @@ struct Job {
 }
 
 pub(super) struct Bank {
-    engines: Vec<Option<Job>>,
-    queue: VecDeque<Job>,
+    engines: Vec<Option<QueuedTransfer>>,
+    queue: VecDeque<QueuedTransfer>,
     /// Scratch: the bytes of one descriptor.
     in_flight: Vec<u8>,
 }
@@ -60,51 +60,55 @@ impl Engine<'_> {
         for descriptor in &mut transfer.descriptors {
             claim(descriptor, &self.shared.hardware)?;
         }
-        let job = Job { ticket, transfer, current: 0, is_moving: false, since: 0 };
+        let queued = QueuedTransfer { ticket, transfer, current: 0, is_moving: false, since: 0 };
         match self.dma.engines.iter().position(Option::is_none) {
-            Some(engine) => self.begin_descriptor(engine, job),
-            None => self.dma.queue.push_back(job),
+            Some(engine) => self.begin_descriptor(engine, queued),
+            None => self.dma.queue.push_back(queued),
         }
         Ok(())
     }
 
-    fn begin_descriptor(&mut self, engine: usize, job: Job) {
+    fn begin_descriptor(&mut self, engine: usize, queued: QueuedTransfer) {
         let config = &self.shared.config;
-        let in_ddr = ends_in_ddr(&job.transfer.descriptors[job.current], config) > 0;
-        let delay = if job.current == 0 { config.dma.setup } else { config.dma.link };
+        let in_ddr = ends_in_ddr(&queued.transfer.descriptors[queued.current], config) > 0;
+        let delay = if queued.current == 0 { config.dma.setup } else { config.dma.link };
         let latency = if in_ddr { config.ddr_latency } else { 0 };
         let delay = delay + latency + self.jitter(delay + latency);
         self.contention.begin(Owner::Dma(engine), delay, Demands::new());
-        self.dma.engines[engine] = Some(Job { is_moving: false, since: self.time(), ..job });
+        self.dma.engines[engine] =
+            Some(QueuedTransfer { is_moving: false, since: self.time(), ..queued });
     }
 
     /// Takes an engine on from the delay or the move that it has just finished.
     pub(super) fn continue_dma(&mut self, engine: usize) {
-        let Some(job) = self.dma.engines[engine].take() else { return };
-        let descriptor = job.transfer.descriptors[job.current];
-        if !job.is_moving {
+        let Some(queued) = self.dma.engines[engine].take() else { return };
+        let descriptor = queued.transfer.descriptors[queued.current];
+        if !queued.is_moving {
             let (cycles, demands) = traffic(&descriptor, &self.shared.config);
             if let Some(mut recorder) = self.shared.hardware.recorder() {
                 recorder.count_traffic(None, &demands);
             }
             self.contention.begin(Owner::Dma(engine), cycles, demands);
-            self.dma.engines[engine] = Some(Job { is_moving: true, ..job });
+            self.dma.engines[engine] = Some(QueuedTransfer { is_moving: true, ..queued });
             return;
         }
         self.move_bytes(&descriptor);
         self.changes += 1;
         if let Some(mut checker) = self.shared.hardware.checker().filter(|_| descriptor.bytes > 0) {
-            checker.transfer(job.ticket, &descriptor, self.time());
+            checker.transfer(queued.ticket, &descriptor, self.time());
         }
         if let Some(mut recorder) = self.shared.hardware.recorder() {
             let (name, bytes) = (route(&descriptor, &self.shared.config), descriptor.bytes as u64);
-            recorder.profiler.transfer(engine, name, job.since..self.time(), bytes);
+            recorder.profiler.transfer(engine, name, queued.since..self.time(), bytes);
         }
-        if job.current + 1 < job.transfer.descriptors.len() {
-            return self.begin_descriptor(engine, Job { current: job.current + 1, ..job });
+        if queued.current + 1 < queued.transfer.descriptors.len() {
+            return self.begin_descriptor(
+                engine,
+                QueuedTransfer { current: queued.current + 1, ..queued },
+            );
         }
-        self.ended_transfers.insert(job.ticket);
-        self.wake_waiter(Wait::Transfer(job.ticket));
+        self.ended_transfers.insert(queued.ticket);
+        self.wake_waiter(Wait::Transfer(queued.ticket));
         if let Some(next) = self.dma.queue.pop_front() {
             self.begin_descriptor(engine, next);
         }

@@ -1,13 +1,13 @@
-//! The executor: plays the tasks' steps in order of simulated time.
+//! The executor: applies the tasks' actions in order of simulated time.
 //!
-//! A task is polled only when all its earlier steps have been played and its wait is over. Ties are
+//! A task is polled only when all its earlier actions have been applied and its wait is over. Ties are
 //! broken by the order of arrival, so a run is the same every time.
 
+mod action;
 mod contention;
 mod deadlock;
 mod dma;
 mod shared;
-mod step;
 mod sync;
 
 use std::{
@@ -16,11 +16,11 @@ use std::{
     task::{Context, Waker},
 };
 
+pub(crate) use action::{Action, TaskCode, Wait};
 pub(crate) use contention::{Demands, Resource};
 use corefield_fabric::interrupt;
 pub(crate) use dma::Stream;
 pub(crate) use shared::{Hardware, Shared};
-pub(crate) use step::{Program, Step, Wait};
 
 use self::contention::{Contention, Owner};
 use crate::{
@@ -32,10 +32,10 @@ use crate::{
 struct Core<'a> {
     id: CoreId,
     /// The running task, and then those that wait their turn.
-    programs: VecDeque<Program<'a>>,
-    /// Whether the running task has returned; it ends when its steps have been played.
+    tasks: VecDeque<TaskCode<'a>>,
+    /// Whether the running task has returned; it ends when its actions have been applied.
     returned: bool,
-    steps: VecDeque<Step>,
+    actions: VecDeque<Action>,
     waiting: Option<(Wait, Line)>,
     /// The flag that the running task polls, and the engine's `changes` when it last found it unset.
     polling: Option<(Wait, u64)>,
@@ -89,9 +89,9 @@ impl<'a> Engine<'a> {
     pub fn new(shared: &'a Shared) -> Self {
         let idle = |id| Core {
             id,
-            programs: VecDeque::new(),
+            tasks: VecDeque::new(),
             returned: false,
-            steps: VecDeque::new(),
+            actions: VecDeque::new(),
             waiting: None,
             polling: None,
             last_line: None,
@@ -114,14 +114,14 @@ impl<'a> Engine<'a> {
     }
 
     /// Runs `main` on LEON 0, until every task and transfer has ended.
-    pub fn run(mut self, main: Program<'a>) -> Result<(), Fault> {
-        let outcome = self.play_all(main);
+    pub fn run(mut self, main: TaskCode<'a>) -> Result<(), Fault> {
+        let outcome = self.run_to_end(main);
         if let Some(mut recorder) = self.shared.hardware.recorder() {
             for (index, core) in self.cores.iter().enumerate() {
                 let cycles = core.since..self.time().max(core.since);
                 match core.waiting {
                     Some((wait, line)) => recorder.spend(index, line, wait.into(), cycles),
-                    None if !core.programs.is_empty() => recorder.abandon(index, cycles),
+                    None if !core.tasks.is_empty() => recorder.abandon(index, cycles),
                     None => {}
                 }
             }
@@ -129,14 +129,14 @@ impl<'a> Engine<'a> {
         outcome
     }
 
-    fn play_all(&mut self, main: Program<'a>) -> Result<(), Fault> {
+    fn run_to_end(&mut self, main: TaskCode<'a>) -> Result<(), Fault> {
         self.enqueue(0, main);
         let mut finished = Vec::new();
         loop {
             while let Some(core) = self.runnable.pop_front() {
                 self.drive(core)?;
             }
-            let under_way = !self.polls_in_vain();
+            let under_way = !self.only_polls_unchanged_flags();
             let Some(cycles) = under_way.then(|| self.contention.advance(&mut finished)).flatten()
             else {
                 return self.deadlock().map_or(Ok(()), Err);
@@ -149,9 +149,9 @@ impl<'a> Engine<'a> {
             if interrupt::requested() {
                 return Err(self.interrupted());
             }
-            for (owner, crowded) in finished.drain(..) {
+            for (owner, bottleneck) in finished.drain(..) {
                 match owner {
-                    Owner::Core(core) => self.end_work(core, crowded),
+                    Owner::Core(core) => self.end_work(core, bottleneck),
                     Owner::Dma(engine) => self.continue_dma(engine),
                 }
             }
@@ -162,23 +162,23 @@ impl<'a> Engine<'a> {
         self.shared.time.get()
     }
 
-    fn enqueue(&mut self, core: usize, program: Program<'a>) {
-        self.cores[core].programs.push_back(program);
-        if self.cores[core].programs.len() == 1 {
+    fn enqueue(&mut self, core: usize, task: TaskCode<'a>) {
+        self.cores[core].tasks.push_back(task);
+        if self.cores[core].tasks.len() == 1 {
             self.begin_task(core);
             self.runnable.push_back(core);
         }
     }
 
-    /// Plays the steps of `core` until one takes time or has to wait.
+    /// Applies the actions of `core` until one takes time or has to wait.
     fn drive(&mut self, core: usize) -> Result<(), Fault> {
-        while !self.cores[core].programs.is_empty() {
-            match self.cores[core].steps.pop_front() {
+        while !self.cores[core].tasks.is_empty() {
+            match self.cores[core].actions.pop_front() {
                 None if self.cores[core].returned => self.end_task(core),
                 None => self.poll(core)?,
-                Some(step) => {
+                Some(action) => {
                     let (id, time) = (self.cores[core].id, self.time());
-                    if !self.play(core, step).map_err(|fault| fault.on(id, time))? {
+                    if !self.apply(core, action).map_err(|fault| fault.on(id, time))? {
                         break;
                     }
                 }
@@ -187,10 +187,10 @@ impl<'a> Engine<'a> {
         Ok(())
     }
 
-    /// Plays one step, and tells whether the core may go straight on.
-    fn play(&mut self, core: usize, step: Step) -> Result<bool, Fault> {
-        match step {
-            Step::Work { cycles, demands } => {
+    /// Applies one action, and tells whether the core may go straight on.
+    fn apply(&mut self, core: usize, action: Action) -> Result<bool, Fault> {
+        match action {
+            Action::Work { cycles, demands } => {
                 self.cores[core].due = self.time() + cycles;
                 let mut usage = self.shared.hardware.usage.borrow_mut();
                 usage.core(self.cores[core].id).busy_cycles += cycles;
@@ -202,10 +202,10 @@ impl<'a> Engine<'a> {
                 self.contention.begin(Owner::Core(core), cycles, demands);
                 return Ok(false);
             }
-            Step::Start { ticket, transfer } => self.submit_dma(ticket, transfer)?,
-            Step::Spawn(id, program) => self.enqueue(self.shared.config.position(id), program),
-            Step::Unlock(mutex, line) => self.unlock(core, mutex, line)?,
-            Step::Wait(wait, line) => {
+            Action::Start { ticket, transfer } => self.submit_dma(ticket, transfer)?,
+            Action::Spawn(id, task) => self.enqueue(self.shared.config.position(id), task),
+            Action::Unlock(mutex, line) => self.unlock(core, mutex, line)?,
+            Action::Wait(wait, line) => {
                 self.cores[core].last_line = Some(line);
                 let is_over = match wait {
                     Wait::Nothing | Wait::Flag { .. } => true,
@@ -222,19 +222,21 @@ impl<'a> Engine<'a> {
         Ok(true)
     }
 
-    /// Runs the task's own code up to its next await, and collects its steps.
+    /// Runs the task's own code up to its next await, and collects its actions.
     fn poll(&mut self, core: usize) -> Result<(), Fault> {
         let time = self.time();
         let core = &mut self.cores[core];
         self.shared.delivery.set(core.delivery);
-        let future = core.programs[0].future.as_mut();
+        let future = core.tasks[0].future.as_mut();
         let outcome = fault::catch(|| future.poll(&mut Context::from_waker(Waker::noop())));
-        core.steps.extend(self.shared.steps.borrow_mut().drain(..));
+        core.actions.extend(self.shared.actions.borrow_mut().drain(..));
         let fault = match outcome {
-            Ok(poll) if poll.is_ready() || matches!(core.steps.back(), Some(Step::Wait(..))) => {
+            Ok(poll)
+                if poll.is_ready() || matches!(core.actions.back(), Some(Action::Wait(..))) =>
+            {
                 core.returned = poll.is_ready();
-                core.polling = match core.steps.back() {
-                    Some(&Step::Wait(flag @ Wait::Flag { .. }, _)) => Some((flag, self.changes)),
+                core.polling = match core.actions.back() {
+                    Some(&Action::Wait(flag @ Wait::Flag { .. }, _)) => Some((flag, self.changes)),
                     _ => None,
                 };
                 // A task that only looked at a flag has written nothing.
@@ -244,15 +246,16 @@ impl<'a> Engine<'a> {
             Ok(_) => Fault::new(FaultKind::Misuse, "the task awaits a future foreign to the chip"),
             Err(fault) => fault,
         };
-        let cycles = |step: &Step| if let Step::Work { cycles, .. } = step { *cycles } else { 0 };
-        self.shared.time.set(time + core.steps.iter().map(cycles).sum::<u64>());
+        let cycles =
+            |action: &Action| if let Action::Work { cycles, .. } = action { *cycles } else { 0 };
+        self.shared.time.set(time + core.actions.iter().map(cycles).sum::<u64>());
         let (id, is_interrupt) = (core.id, fault.kind() == FaultKind::Interrupted);
         let fault = fault.on(id, self.shared.time.get());
         Err(if is_interrupt { self.with_tasks(fault, Some(id)) } else { fault })
     }
 
-    /// `crowded` is the resource that last slowed the work down.
-    fn end_work(&mut self, index: usize, crowded: Option<Resource>) {
+    /// `bottleneck` is the resource that last slowed the work down.
+    fn end_work(&mut self, index: usize, bottleneck: Option<Resource>) {
         let (hardware, now) = (&self.shared.hardware, self.time());
         let core = &mut self.cores[index];
         let (lost, since) = (now - core.due, mem::replace(&mut core.since, now));
@@ -261,7 +264,7 @@ impl<'a> Engine<'a> {
             recorder.work(index, since..now, core.due - since);
         }
         if let Some((mut checker, tile)) =
-            hardware.checker().zip(crowded.and_then(Resource::as_tile))
+            hardware.checker().zip(bottleneck.and_then(Resource::as_tile))
         {
             checker.note_conflict(index, tile, lost, now);
         }
@@ -271,7 +274,7 @@ impl<'a> Engine<'a> {
     fn begin_task(&mut self, index: usize) {
         let (hardware, now) = (&self.shared.hardware, self.time());
         let core = &mut self.cores[index];
-        let Some(&Program { id, .. }) = core.programs.front() else { return };
+        let Some(&TaskCode { id, .. }) = core.tasks.front() else { return };
         core.since = now;
         if let Some(mut checker) = hardware.checker() {
             checker.follow_task(index, id);
@@ -287,7 +290,7 @@ impl<'a> Engine<'a> {
         let (hardware, now) = (&self.shared.hardware, self.time());
         let core = &mut self.cores[index];
         (core.returned, core.last_line) = (false, None);
-        let Some(Program { id, .. }) = core.programs.pop_front() else { return };
+        let Some(TaskCode { id, .. }) = core.tasks.pop_front() else { return };
         if let Some(mut checker) = hardware.checker() {
             checker.signal_task(index, id);
         }

@@ -5,7 +5,7 @@ use std::{
     ops::Range,
 };
 
-use super::{Step, Stream};
+use super::{Action, Stream};
 use crate::{
     Usage,
     config::Config,
@@ -55,8 +55,8 @@ pub(crate) struct Shared {
     pub config: Config,
     pub hardware: Hardware,
     pub time: Cell<u64>,
-    /// The steps of the task being polled.
-    pub steps: RefCell<Vec<Step>>,
+    /// The actions of the task being polled.
+    pub actions: RefCell<Vec<Action>>,
     /// The last message that the task being polled received.
     pub delivery: Cell<Message>,
     /// How many of each have been numbered so far.
@@ -72,7 +72,7 @@ impl Shared {
             config,
             hardware,
             time: Cell::new(time),
-            steps: RefCell::default(),
+            actions: RefCell::default(),
             delivery: Cell::default(),
             // The main program is task 0.
             tasks: Cell::new(1),

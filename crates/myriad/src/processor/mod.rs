@@ -1,7 +1,7 @@
 //! What LEONs and SHAVEs have in common: a clock, a way into memory, DMA and synchronisation.
 //!
 //! A task runs ahead of the rest of the chip, on a clock of its own, until it awaits. What it did
-//! reaches the engine as [`Step`]s: stretches of work with the traffic they caused, and the events
+//! reaches the engine as [`Action`]s: stretches of work with the traffic they caused, and the events
 //! between them. Every load and store passes through [`Processor::read`] or [`Processor::write`],
 //! and every event through [`Processor::post`].
 
@@ -13,12 +13,12 @@ use bytemuck::Pod;
 
 use crate::{
     config::{CoreId, MAX_TILES},
-    engine::{Demands, Resource, Shared, Step, Wait},
+    engine::{Action, Demands, Resource, Shared, Wait},
     fault::{FaultKind, Line, raise},
     watch::{Cause, Checker, Marks, Probe},
 };
 
-const MAX_STEPS_BETWEEN_AWAITS: usize = 1 << 19;
+const MAX_ACTIONS_BETWEEN_AWAITS: usize = 1 << 19;
 /// A tile's port is 64 bits wide, and a narrower access takes all of it.
 const PORT_BYTES: usize = 8;
 
@@ -33,19 +33,19 @@ pub struct Processor {
     pub(crate) id: CoreId,
     /// The task's own clock. It leaves out waits and contention.
     pub(crate) clock: u64,
-    /// The clock's reading at the last step that was posted.
+    /// The clock's reading at the last action that was posted.
     posted: u64,
     /// From this reading on, loads, stores and branches call the probe.
     alarm: u64,
     probe: Box<Probe>,
-    /// The line of the last step, or else the one that started the task.
+    /// The line of the last action, or else the one that started the task.
     last_line: Line,
     memory: *mut u8,
     /// The addresses below this are the ones that this core can load from.
     reach: usize,
     cmx_bytes: usize,
     tile_shift: u32,
-    /// 64-bit words asked of each CMX tile since the last step.
+    /// 64-bit words asked of each CMX tile since the last action.
     tile_traffic: [u32; MAX_TILES],
     ddr_traffic: u64,
     pub(crate) accesses: u64,
@@ -86,9 +86,9 @@ impl Processor {
         self.shared.config.shaves
     }
 
-    /// Suspends the task until the engine has played all its steps and `wait` is over.
+    /// Suspends the task until the engine has applied all its actions and `wait` is over.
     pub(crate) async fn block(&mut self, wait: Wait, line: Line) {
-        self.post(Step::Wait(wait, line), line);
+        self.post(Action::Wait(wait, line), line);
         let mut suspended = false;
         poll_fn(
             |_| if mem::replace(&mut suspended, true) { Poll::Ready(()) } else { Poll::Pending },
@@ -116,14 +116,14 @@ impl Processor {
         }
     }
 
-    /// Tells the engine of the work done since the last step, and then of `step`.
-    pub(crate) fn post(&mut self, step: Step, line: Line) {
+    /// Tells the engine of the work done since the last action, and then of `action`.
+    pub(crate) fn post(&mut self, action: Action, line: Line) {
         self.last_line = line;
-        self.post_work(matches!(step, Step::Wait(Wait::Nothing | Wait::Flag { .. }, _)));
-        let mut steps = self.shared.steps.borrow_mut();
-        steps.push(step);
-        if steps.len() > MAX_STEPS_BETWEEN_AWAITS {
-            drop(steps);
+        self.post_work(matches!(action, Action::Wait(Wait::Nothing | Wait::Flag { .. }, _)));
+        let mut actions = self.shared.actions.borrow_mut();
+        actions.push(action);
+        if actions.len() > MAX_ACTIONS_BETWEEN_AWAITS {
+            drop(actions);
             let message = "the task keeps starting transfers or tasks and never waits for one";
             crate::Fault::at(FaultKind::Limit, line, message).raise();
         }
@@ -154,7 +154,7 @@ impl Processor {
             self.shared.hardware.usage.borrow_mut().ddr_bytes += self.ddr_traffic;
             demands.push((Resource::DDR, mem::take(&mut self.ddr_traffic) as f64));
         }
-        self.shared.steps.borrow_mut().push(Step::Work { cycles, demands });
+        self.shared.actions.borrow_mut().push(Action::Work { cycles, demands });
     }
 
     /// A branch on the first `bytes` of a register with these marks. Stops the task if it must.

@@ -6,7 +6,7 @@ use super::{Processor, Unaligned, out_of_reach};
 use crate::{
     Buffer, Mailbox, Mutex, Region, Ticket, Transfer,
     config::CoreId,
-    engine::{Step, Wait},
+    engine::{Action, Wait},
     fault::Line,
     sync::Message,
     watch::Cause,
@@ -21,7 +21,7 @@ impl Processor {
         self.spend(cycles, Cause::Signalling, Line::caller());
         let ticket = self.shared.transfers.replace(self.shared.transfers.get() + 1);
         self.signal(|checker, core| checker.start_transfer(core, ticket));
-        self.post(Step::Start { ticket, transfer: Box::new(transfer) }, Line::caller());
+        self.post(Action::Start { ticket, transfer: Box::new(transfer) }, Line::caller());
         Ticket(ticket)
     }
 
@@ -54,7 +54,7 @@ impl Processor {
     pub fn unlock(&mut self, mutex: Mutex) {
         self.synchronise(Line::caller());
         self.signal(|checker, core| checker.unlock(core, mutex.0));
-        self.post(Step::Unlock(mutex.0, Line::caller()), Line::caller());
+        self.post(Action::Unlock(mutex.0, Line::caller()), Line::caller());
     }
 
     /// Puts `message` in `mailbox`, waiting while it is full.

@@ -63,7 +63,7 @@ impl Shave {
         b: Reg<T, N>,
     ) -> Reg<T, N> {
         let tag = self.compute::<T, N>(2, a.tag.join(b.tag).join(sum.tag));
-        match (T::IS_F32, self.timing.fuser) {
+        match (T::IS_F32, self.timing.fma) {
             (true, None) => Reg::from_bits(sum.bits + a.bits * b.bits, tag),
             (true, Some(host)) => Reg::from_bits(host.add_product(sum.bits, a.bits, b.bits), tag),
             (false, _) => sum.zip(a.zip(b, tag, T::times), tag, T::plus),
@@ -79,7 +79,7 @@ impl Shave {
         b: Reg<T, N>,
     ) -> Reg<T, N> {
         let tag = self.compute::<T, N>(2, a.tag.join(b.tag).join(sum.tag));
-        match (T::IS_F32, self.timing.fuser) {
+        match (T::IS_F32, self.timing.fma) {
             (true, None) => Reg::from_bits(sum.bits - a.bits * b.bits, tag),
             (true, Some(host)) => {
                 Reg::from_bits(host.add_product(sum.bits, a.bits * -1.0, b.bits), tag)

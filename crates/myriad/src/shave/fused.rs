@@ -7,9 +7,9 @@ use wide::f32x4;
 
 /// Proof that the host can fuse.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Fuser(());
+pub(crate) struct HostFma(());
 
-impl Fuser {
+impl HostFma {
     /// `None` on an x86-64 host without FMA.
     pub fn detect() -> Option<Self> {
         #[cfg(target_arch = "x86_64")]
@@ -26,7 +26,7 @@ impl Fuser {
 
         let vector = bytemuck::cast::<f32x4, __m128>;
         let mut sum = vector(sum);
-        // SAFETY: a `Fuser` exists only on a host with FMA, and the instruction touches nothing but
+        // SAFETY: a `HostFma` exists only on a host with FMA, and the instruction touches nothing but
         // its three registers.
         unsafe {
             asm!(

@@ -16,7 +16,7 @@ use std::{
 };
 
 use bytemuck::Pod;
-pub(crate) use fused::Fuser;
+pub(crate) use fused::HostFma;
 
 use crate::{
     Buffer, Lane, Processor, Reg,
@@ -101,7 +101,7 @@ impl Shave {
     /// Whether an fp32 multiply-add rounds once (`shave.fused_multiply_add`).
     #[inline(always)]
     pub fn is_fused(&self) -> bool {
-        self.timing.fuser.is_some()
+        self.timing.fma.is_some()
     }
 
     /// Loads `N` elements from `index` on. The buffer may be in any slice of CMX.

@@ -7,8 +7,8 @@ use corefield_refine::{
 };
 use serde::Serialize;
 
-use super::memory::{Memory, Task};
-use crate::job::{HostClock, Job};
+use super::memory::{Command, Memory};
+use crate::request::{HostClock, Request};
 
 /// The chip's cycles, by what it was doing. They add up to the whole.
 #[derive(Clone, Copy, Default, Serialize)]
@@ -22,7 +22,7 @@ pub(super) struct EpiphanyBackend<'a> {
     /// With the program loaded on every core.
     board: &'a mut Board,
     memory: Memory,
-    job: Job<'a>,
+    request: Request<'a>,
     /// The latest that the cores have been told to write.
     stamp: u32,
     pub clock: HostClock,
@@ -32,8 +32,13 @@ pub(super) struct EpiphanyBackend<'a> {
 }
 
 impl<'a> EpiphanyBackend<'a> {
-    pub fn new(board: &'a mut Board, memory: Memory, job: Job<'a>, clock: HostClock) -> Self {
-        Self { board, memory, job, stamp: 0, clock, phases: Phases::default(), copied_bytes: 0 }
+    pub fn new(
+        board: &'a mut Board,
+        memory: Memory,
+        request: Request<'a>,
+        clock: HostClock,
+    ) -> Self {
+        Self { board, memory, request, stamp: 0, clock, phases: Phases::default(), copied_bytes: 0 }
     }
 
     fn write(&mut self, address: u32, words: &[u32]) -> Result<(), BackendError> {
@@ -61,12 +66,12 @@ impl<'a> EpiphanyBackend<'a> {
     }
 
     /// Runs the cores until all have ended, and returns the cycles that it took.
-    fn launch(&mut self, task: Task) -> Result<u64, BackendError> {
-        self.write(self.memory.job, &self.memory.describe(task, self.stamp))?;
+    fn launch(&mut self, command: Command) -> Result<u64, BackendError> {
+        self.write(self.memory.job, &self.memory.describe(command, self.stamp))?;
         let (before, cores) = (self.board.cycles(), self.board.layout().chip());
         self.board.start(cores);
-        self.board.run(self.job.run.max_cycles)?;
-        let name = if matches!(task, Task::Factor(_)) { "factor" } else { "solve" };
+        self.board.run(self.request.run.max_cycles)?;
+        let name = if matches!(command, Command::Factor(_)) { "factor" } else { "solve" };
         self.board.name_phase(name, before);
         Ok(self.board.cycles() - before)
     }
@@ -97,7 +102,7 @@ impl Backend for EpiphanyBackend<'_> {
         self.stamp += 1;
         let band = self.board.layout().chip().cols() as usize;
         for first in (0..tiles).step_by(band) {
-            self.phases.factor += self.launch(Task::Factor(first))?;
+            self.phases.factor += self.launch(Command::Factor(first))?;
             let end = tiles.min(first + band);
             for j in first..end {
                 (j..tiles).try_for_each(|i| self.expect_stamp(memory.stamp_of(i, j)))?;
@@ -109,13 +114,13 @@ impl Backend for EpiphanyBackend<'_> {
             // The work in the first x of the columns is 3x² − 2x³ of the whole.
             let x = end as f64 / tiles as f64;
             let done = Progress::Factoring(x * x * (3.0 - 2.0 * x));
-            ProgressCallback::report(self.job.options.progress.as_ref(), done);
+            ProgressCallback::report(self.request.options.progress.as_ref(), done);
         }
         Ok(Pivots::Positive)
     }
 
     fn solve(&mut self, columns: &mut [f64]) -> Result<(), BackendError> {
-        let (memory, order) = (self.memory, self.job.a.order());
+        let (memory, order) = (self.memory, self.request.a.order());
         let Memory { tile, tiles, .. } = memory;
         for batch in columns.chunks_mut(order * tile) {
             let vectors = batch.len() / order;
@@ -129,7 +134,7 @@ impl Backend for EpiphanyBackend<'_> {
                 self.send(memory.panel(panel), vectors * tile, value)?;
             }
             self.stamp += 1;
-            let cycles = self.launch(Task::Solve(vectors))?;
+            let cycles = self.launch(Command::Solve(vectors))?;
             self.stamp += 1;
             match self.phases.first_solve {
                 0 => self.phases.first_solve = cycles,

@@ -22,7 +22,7 @@ pub(super) struct Memory {
 
 /// What the cores are started for.
 #[derive(Clone, Copy)]
-pub(super) enum Task {
+pub(super) enum Command {
     /// Factor the band of tiles that starts at this column.
     Factor(usize),
     /// Solve for this many vectors, at most the side of a tile.
@@ -78,10 +78,10 @@ impl Memory {
     }
 
     /// The words of `struct job`.
-    pub fn describe(&self, task: Task, stamp: u32) -> [u32; JOB_BYTES as usize / 4] {
-        let (first_column, vectors) = match task {
-            Task::Factor(column) => (column, 0),
-            Task::Solve(vectors) => (0, vectors),
+    pub fn describe(&self, command: Command, stamp: u32) -> [u32; JOB_BYTES as usize / 4] {
+        let (first_column, vectors) = match command {
+            Command::Factor(column) => (column, 0),
+            Command::Solve(vectors) => (0, vectors),
         };
         [
             self.tiles as u32,

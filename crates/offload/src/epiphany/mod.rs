@@ -10,7 +10,7 @@ use corefield_fabric::Record;
 use corefield_refine::{BackendError, Error, Solution, solve_with};
 use serde_json::json;
 
-use crate::job::{HostClock, Job, Spent};
+use crate::request::{ChipReport, HostClock, Request};
 use backend::EpiphanyBackend;
 use memory::Memory;
 
@@ -23,31 +23,35 @@ struct Setup {
 }
 
 impl Setup {
-    fn new(job: Job<'_>) -> Result<Self, BackendError> {
-        let mut board = Board::new(job.machine, &BoardOptions::default().with_run(job.run))?;
-        let rate = |key| job.machine.number(key, 0.001..=1e9).map(|millions| millions * 1e6);
+    fn new(request: Request<'_>) -> Result<Self, BackendError> {
+        let mut board =
+            Board::new(request.machine, &BoardOptions::default().with_run(request.run))?;
+        let rate = |key| request.machine.number(key, 0.001..=1e9).map(|millions| millions * 1e6);
         let clock = HostClock::new(rate("host.megaflops")?);
         let bytes_per_second = rate("host.megabytes_per_second")?;
-        let (layout, order) = (board.layout(), job.a.order());
+        let (layout, order) = (board.layout(), request.a.order());
         let memory =
-            Memory::new(layout, order, program::choose_tile(layout, order, job.tuning.tile)?)?;
+            Memory::new(layout, order, program::choose_tile(layout, order, request.tuning.tile)?)?;
         let (program, cores) = (program::obtain(layout, memory.tile)?, layout.chip());
         board.load(&program, cores, cores)?;
         Ok(Self { board, memory, clock, bytes_per_second })
     }
 }
 
-pub(crate) fn run(job: Job<'_>, record: &mut Record) -> Result<(Solution, Spent), Error> {
-    let Setup { mut board, memory, clock, bytes_per_second } = Setup::new(job)?;
-    let mut backend = EpiphanyBackend::new(&mut board, memory, job, clock);
-    let outcome = solve_with(&mut backend, job.a, job.b, job.options);
+pub(crate) fn run(
+    request: Request<'_>,
+    record: &mut Record,
+) -> Result<(Solution, ChipReport), Error> {
+    let Setup { mut board, memory, clock, bytes_per_second } = Setup::new(request)?;
+    let mut backend = EpiphanyBackend::new(&mut board, memory, request, clock);
+    let outcome = solve_with(&mut backend, request.a, request.b, request.options);
     let EpiphanyBackend { clock, phases, copied_bytes, .. } = backend;
     board.fill_record(record);
     program::quote_sources(record);
-    let spent = Spent {
+    let report = ChipReport {
         chip_seconds: board.cycles() as f64 / (board.clock_mhz() * 1e6),
         host_seconds: clock.seconds() + copied_bytes as f64 / bytes_per_second,
         section: json!({ "tile": memory.tile, "phases": phases, "copied_bytes": copied_bytes }),
     };
-    Ok((outcome?, spent))
+    Ok((outcome?, report))
 }

@@ -16,27 +16,31 @@ use factor::Factor;
 use panel::ONE;
 use serde_json::json;
 
-use crate::job::{HostClock, Job, Spent};
+use crate::request::{ChipReport, HostClock, Request};
 
 /// [`Target::solve`](crate::Target::solve) on an EPU.
-pub(crate) fn run(job: Job<'_>, record: &mut Record) -> Result<(Solution, Spent), Error> {
-    let megaflops = job.machine.number("host.megaflops", 1.0..=1e9).map_err(BackendError::from)?;
-    let epu = Epu::build(job.machine, job.run)?;
+pub(crate) fn run(
+    request: Request<'_>,
+    record: &mut Record,
+) -> Result<(Solution, ChipReport), Error> {
+    let megaflops =
+        request.machine.number("host.megaflops", 1.0..=1e9).map_err(BackendError::from)?;
+    let epu = Epu::build(request.machine, request.run)?;
     let mut backend = EpuBackend {
         epu: &epu,
         host: HostClock::new(megaflops * 1e6),
-        progress: job.options.progress.as_ref(),
+        progress: request.options.progress.as_ref(),
         scales: Vec::new(),
         factor: Factor::default(),
     };
-    let outcome = solve_with(&mut backend, job.a, job.b, job.options);
+    let outcome = solve_with(&mut backend, request.a, request.b, request.options);
     epu.fill_record(record);
-    let spent = Spent {
+    let report = ChipReport {
         chip_seconds: epu.profile().seconds(),
         host_seconds: backend.host.seconds(),
         section: json!({ "tile": backend.factor.width, "streamed": backend.factor.streamed }),
     };
-    Ok((outcome?, spent))
+    Ok((outcome?, report))
 }
 
 struct EpuBackend<'a> {

@@ -10,10 +10,10 @@ use corefield_refine::{
 };
 
 use super::{
-    Account, Phases, Plan, Residual,
+    Phases, Plan, Residual, Statistics,
     float_float::Terms,
     fp64::{self, Sums, System},
-    graph::Sweep,
+    graph::Pass,
     scheduler::Scheduler,
     tiles::Tiles,
 };
@@ -51,7 +51,7 @@ pub(super) struct MyriadBackend<'a> {
     chip: &'a mut Myriad,
     plan: Plan,
     progress: Option<ProgressCallback>,
-    account: Account,
+    statistics: Statistics,
     system: Option<System>,
     factor: Option<Factor>,
     terms: Option<Terms>,
@@ -72,7 +72,7 @@ impl<'a> MyriadBackend<'a> {
             chip,
             plan,
             progress,
-            account: Account::default(),
+            statistics: Statistics::default(),
             system: None,
             factor: None,
             terms: None,
@@ -81,8 +81,8 @@ impl<'a> MyriadBackend<'a> {
         }
     }
 
-    pub fn into_account(self) -> Account {
-        self.account
+    pub fn into_statistics(self) -> Statistics {
+        self.statistics
     }
 
     fn run<R>(&mut self, phase: Phase, main: impl AsyncFnOnce(&mut Leon) -> R) -> Result<R, Fault> {
@@ -94,7 +94,7 @@ impl<'a> MyriadBackend<'a> {
 
     /// Gives the cycles since `start` to `phase`.
     fn credit(&mut self, phase: Phase, start: u64) {
-        let (name, cycles) = phase.entry(&mut self.account.phases);
+        let (name, cycles) = phase.entry(&mut self.statistics.phases);
         *cycles += self.chip.cycles() - start;
         self.chip.name_phase(name, start);
     }
@@ -121,25 +121,25 @@ impl<'a> MyriadBackend<'a> {
         Ok(*self.system.insert(system))
     }
 
-    /// Runs the tile tasks of `sweeps`, and gives the pivot if one failed.
-    fn sweep(
+    /// Runs the tile tasks of `passes`, and gives the pivot if one failed.
+    fn run_passes(
         &mut self,
         phase: Phase,
         tiles: Rc<Tiles>,
-        sweeps: &[Sweep],
+        passes: &[Pass],
         progress: &dyn Fn(f64),
     ) -> Result<Option<usize>, Fault> {
         let (plan, before) = (self.plan, self.chip.cycles());
         let (failure, tasks) = self.run(phase, async |leon| {
             let mut scheduler = Scheduler::new(leon, tiles, plan);
             let mut failure = None;
-            for &sweep in sweeps {
-                failure = scheduler.run(leon, sweep, progress).await;
+            for &pass in passes {
+                failure = scheduler.run(leon, pass, progress).await;
             }
-            (failure, scheduler.dismiss(leon).await)
+            (failure, scheduler.stop_workers(leon).await)
         })?;
-        self.account.tasks += tasks;
-        self.account.shave_cycles += self.chip.cycles() - before;
+        self.statistics.tasks += tasks;
+        self.statistics.shave_cycles += self.chip.cycles() - before;
         Ok(failure)
     }
 
@@ -167,7 +167,7 @@ impl<'a> MyriadBackend<'a> {
                 let multiply = async |leon: &mut Leon| terms.multiply(leon, system, tier).await;
                 let before = self.chip.cycles();
                 self.run(Phase::ShaveResidual, multiply)?;
-                self.account.shave_cycles += self.chip.cycles() - before;
+                self.statistics.shave_cycles += self.chip.cycles() - before;
                 self.run(on_leon, async |leon| terms.subtract(leon, system))?;
             } else {
                 self.run(on_leon, async |leon| fp64::residual(leon, system, sums).await)?;
@@ -194,12 +194,12 @@ impl Backend for MyriadBackend<'_> {
                 Some(Factor::Fp32(tiles)) => tiles,
                 _ => Rc::new(Tiles::allocate(self.chip, &self.plan, n)?),
             };
-            (self.account.tile, self.account.streamed) = (tiles.side, tiles.streamed);
+            (self.statistics.tile, self.statistics.streamed) = (tiles.side, tiles.streamed);
             self.factor = Some(Factor::Fp32(Rc::clone(&tiles)));
             let round =
                 async |leon: &mut Leon| fp64::round_matrix(leon, system, &tiles, shift).await;
             self.run(Phase::Prepare, round)?;
-            self.sweep(Phase::Factor, tiles, &[Sweep::Factor], &progress)?
+            self.run_passes(Phase::Factor, tiles, &[Pass::Factor], &progress)?
         };
         Ok(failure.map_or(Pivots::Positive, Pivots::FailedAt))
     }
@@ -216,8 +216,8 @@ impl Backend for MyriadBackend<'_> {
             match &factor {
                 Factor::Fp32(tiles) => {
                     self.run(on_leon, async |leon| fp64::round_vector(leon, r, tiles.vector))?;
-                    let sweeps = [Sweep::Forward, Sweep::Backward];
-                    self.sweep(on_shaves, Rc::clone(tiles), &sweeps, &|_| ())?;
+                    let passes = [Pass::Forward, Pass::Backward];
+                    self.run_passes(on_shaves, Rc::clone(tiles), &passes, &|_| ())?;
                     self.run(on_leon, async |leon| fp64::widen_vector(leon, tiles.vector, r))?;
                 }
                 &Factor::Fp64(l) => {
@@ -267,7 +267,7 @@ impl Backend for MyriadBackend<'_> {
             _ => self.once_refining(Phase::Vectors),
         };
         self.credit(phase, before);
-        self.account.priced_cycles += self.chip.cycles() - before;
+        self.statistics.priced_cycles += self.chip.cycles() - before;
         Ok(())
     }
 

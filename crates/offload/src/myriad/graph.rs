@@ -6,9 +6,9 @@
 
 use super::tiles::Tiles;
 
-/// One sweep over the tiles.
+/// One pass over the tiles.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Sweep {
+pub(super) enum Pass {
     /// SPOTRF. A chain is a tile; update `k` is a GEMM or SYRK with column `k`; POTRF or TRSM ends it.
     Factor,
     /// L y = b. Chain `i` is segment `i`; update `k` is a GEMV with segment `k`; SYRVf ends it.
@@ -17,7 +17,7 @@ pub(super) enum Sweep {
     Backward,
 }
 
-impl Sweep {
+impl Pass {
     pub const ALL: [Self; 3] = [Self::Factor, Self::Forward, Self::Backward];
 
     pub fn chains(self, tiles: &Tiles) -> usize {

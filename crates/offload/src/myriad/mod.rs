@@ -20,31 +20,34 @@ pub use plan::{PlanError, Residual, Split};
 use serde::Serialize;
 use serde_json::json;
 
-use crate::job::{Job, Spent};
+use crate::request::{ChipReport, Request};
 
 /// [`Target::solve`](crate::Target::solve) on a Myriad. The LEON is the SHAVEs' host.
-pub(crate) fn run(job: Job<'_>, record: &mut Record) -> Result<(Solution, Spent), Error> {
-    let mut chip = Myriad::build(job.machine, job.run)?;
+pub(crate) fn run(
+    request: Request<'_>,
+    record: &mut Record,
+) -> Result<(Solution, ChipReport), Error> {
+    let mut chip = Myriad::build(request.machine, request.run)?;
     let plan = Plan {
-        tier: job.tuning.tier.unwrap_or_default(),
-        split: job.tuning.split,
-        tile: job.tuning.tile,
-        residual: job.tuning.residual.unwrap_or_default(),
+        tier: request.tuning.tier.unwrap_or_default(),
+        split: request.tuning.split,
+        tile: request.tuning.tile,
+        residual: request.tuning.residual.unwrap_or_default(),
     };
-    let outcome = solve(&mut chip, &plan, job.a, job.b, job.options);
+    let outcome = solve(&mut chip, &plan, request.a, request.b, request.options);
     chip.fill_record(record);
-    let (solution, account) = outcome?;
-    let mut section = json!(account);
+    let (solution, statistics) = outcome?;
+    let mut section = json!(statistics);
     section["tier"] = json!(plan.tier.name());
     section["residual"] = json!(plan.residual.to_string());
     section["split"] = json!(plan.split.map(|split| split.to_string()));
     let seconds = |cycles: u64| cycles as f64 / chip.clock_hz();
-    let spent = Spent {
-        chip_seconds: seconds(account.shave_cycles),
-        host_seconds: seconds(chip.cycles() - account.shave_cycles),
+    let report = ChipReport {
+        chip_seconds: seconds(statistics.shave_cycles),
+        host_seconds: seconds(chip.cycles() - statistics.shave_cycles),
         section,
     };
-    Ok((solution, spent))
+    Ok((solution, report))
 }
 
 /// Solves A X = B on `chip`, which is reset first and afterwards holds the cycles and the usage.
@@ -57,19 +60,19 @@ pub fn solve(
     a: Symmetric<'_>,
     b: &[f64],
     options: &Options,
-) -> Result<(Solution, Account), Error> {
+) -> Result<(Solution, Statistics), Error> {
     plan.check(chip).map_err(|error| Error::Backend(error.into()))?;
     chip.reset();
     let mut backend = backend::MyriadBackend::new(chip, *plan, options.progress.clone());
     let solution = solve_with(&mut backend, a, b, options)?;
-    Ok((solution, backend.into_account()))
+    Ok((solution, backend.into_statistics()))
 }
 
 /// How a solve used the chip.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 #[doc(hidden)]
-pub struct Account {
+pub struct Statistics {
     /// The side of a tile.
     pub tile: usize,
     /// Whether the factor was too large for CMX, and so was streamed from DDR.

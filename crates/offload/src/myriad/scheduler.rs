@@ -10,9 +10,9 @@ use corefield_myriad::{Leon, Mailbox, Task};
 
 use super::{
     Plan,
-    graph::Sweep,
+    graph::Pass,
     tiles::Tiles,
-    worker::{self, Order, OrderMessage, Report, ReportMessage},
+    worker::{self, Completion, CompletionMessage, TaskMessage, TileTask},
 };
 
 /// Integer operations for one look at a chain or a SHAVE, and for one push or pop of a queue.
@@ -35,8 +35,8 @@ struct Chain {
 
 struct Worker {
     /// Its mailbox and task, once it has been needed.
-    started: Option<(Mailbox<OrderMessage>, Task<()>)>,
-    order: Option<Order>,
+    started: Option<(Mailbox<TaskMessage>, Task<()>)>,
+    tile_task: Option<TileTask>,
     /// Whether it takes tasks of each group.
     serves: [bool; 2],
 }
@@ -45,7 +45,7 @@ pub(super) struct Scheduler {
     tiles: Rc<Tiles>,
     plan: Plan,
     workers: Vec<Worker>,
-    reports: Mailbox<ReportMessage>,
+    completions: Mailbox<CompletionMessage>,
     chains: Vec<Chain>,
     /// The chains that have a task ready, for each group.
     ready: [BinaryHeap<Reverse<usize>>; 2],
@@ -58,61 +58,62 @@ impl Scheduler {
         let worker = |shave| {
             let is_triangular = plan.split.map(|split| shave < split.triangular());
             let serves = is_triangular.map_or([true, true], |first| [first, !first]);
-            Worker { started: None, order: None, serves }
+            Worker { started: None, tile_task: None, serves }
         };
         Self {
             tiles,
             plan,
             workers: (0..shaves).map(worker).collect(),
-            reports: leon.mailbox(),
+            completions: leon.mailbox(),
             chains: Vec::new(),
             ready: Default::default(),
             tasks: 0,
         }
     }
 
-    /// Runs every task of `sweep`, telling `progress` the fraction of chains finished. Gives the
+    /// Runs every task of `pass`, telling `progress` the fraction of chains finished. Gives the
     /// pivot, if one failed.
     pub async fn run(
         &mut self,
         leon: &mut Leon,
-        sweep: Sweep,
+        pass: Pass,
         progress: &dyn Fn(f64),
     ) -> Option<usize> {
         self.chains.clear();
-        self.chains.resize(sweep.chains(&self.tiles), Chain::default());
+        self.chains.resize(pass.chains(&self.tiles), Chain::default());
         leon.integer_ops(self.chains.len() as u32);
-        self.examine(leon, sweep, 0);
+        self.examine(leon, pass, 0);
         let (mut running, mut finished, mut failure) = (0, 0, None);
         let mut dependents = Vec::new();
         loop {
-            while let Some((shave, order)) = self.next_order(leon, sweep, failure.is_some()) {
+            while let Some((shave, tile_task)) = self.next_task(leon, pass, failure.is_some()) {
                 let mailbox = self.mailbox_of(leon, shave);
-                leon.send(mailbox, order.encode()).await;
+                leon.send(mailbox, tile_task.encode()).await;
                 running += 1;
             }
             if running == 0 {
                 return failure;
             }
-            let report = Report::decode(leon.receive(self.reports).await);
-            let order = self.workers[report.shave].order.take().expect("only a busy SHAVE reports");
+            let report = Completion::decode(leon.receive(self.completions).await);
+            let tile_task =
+                self.workers[report.shave].tile_task.take().expect("only a busy SHAVE reports");
             running -= 1;
             failure = failure.or(report.failed_pivot);
-            self.chains[order.chain].is_active = false;
-            if !order.updates.is_empty() {
-                self.examine(leon, sweep, order.chain);
+            self.chains[tile_task.chain].is_active = false;
+            if !tile_task.updates.is_empty() {
+                self.examine(leon, pass, tile_task.chain);
                 continue;
             }
-            self.chains[order.chain].is_finished = true;
+            self.chains[tile_task.chain].is_finished = true;
             finished += 1;
             progress(f64::from(finished) / self.chains.len() as f64);
-            sweep.dependents(&self.tiles, order.chain, &mut dependents);
-            dependents.iter().for_each(|&chain| self.examine(leon, sweep, chain));
+            pass.dependents(&self.tiles, tile_task.chain, &mut dependents);
+            dependents.iter().for_each(|&chain| self.examine(leon, pass, chain));
         }
     }
 
     /// Ends the SHAVEs' loops, and gives the number of tasks that they ran.
-    pub async fn dismiss(self, leon: &mut Leon) -> u64 {
+    pub async fn stop_workers(self, leon: &mut Leon) -> u64 {
         let started: Vec<_> =
             self.workers.into_iter().filter_map(|worker| worker.started).collect();
         for &(mailbox, _) in &started {
@@ -125,19 +126,19 @@ impl Scheduler {
     }
 
     /// Notes which updates of a chain have become possible, and queues it if it can go on.
-    fn examine(&mut self, leon: &mut Leon, sweep: Sweep, number: usize) {
+    fn examine(&mut self, leon: &mut Leon, pass: Pass, number: usize) {
         let (tiles, mut chain) = (&*self.tiles, self.chains[number]);
         let is_finished = |other: usize| self.chains[other].is_finished;
-        let updates = sweep.updates(tiles, number);
+        let updates = pass.updates(tiles, number);
         leon.integer_ops(LOOK_OPS);
         while chain.available < updates
-            && sweep.update_needs(tiles, number, chain.available).into_iter().all(is_finished)
+            && pass.update_needs(tiles, number, chain.available).into_iter().all(is_finished)
         {
             leon.integer_ops(LOOK_OPS);
             chain.available += 1;
         }
         let can_finish =
-            chain.issued == updates && sweep.finish_needs(tiles, number).is_none_or(is_finished);
+            chain.issued == updates && pass.finish_needs(tiles, number).is_none_or(is_finished);
         if !chain.is_active && !chain.is_finished && (can_finish || chain.issued < chain.available)
         {
             leon.integer_ops(QUEUE_OPS);
@@ -148,10 +149,10 @@ impl Scheduler {
     }
 
     /// Pairs the most urgent task that an idle SHAVE can take with that SHAVE.
-    fn next_order(&mut self, leon: &mut Leon, sweep: Sweep, halt: bool) -> Option<(usize, Order)> {
+    fn next_task(&mut self, leon: &mut Leon, pass: Pass, halt: bool) -> Option<(usize, TileTask)> {
         let candidate = |group: usize| {
             let &Reverse(chain) = self.ready[group].peek().filter(|_| !halt)?;
-            let is_free = |worker: &Worker| worker.order.is_none() && worker.serves[group];
+            let is_free = |worker: &Worker| worker.tile_task.is_none() && worker.serves[group];
             Some((chain, group, self.workers.iter().position(is_free)?))
         };
         leon.integer_ops(2 * LOOK_OPS);
@@ -160,22 +161,23 @@ impl Scheduler {
         leon.integer_ops(QUEUE_OPS);
         self.ready[group].pop();
         let chain = &mut self.chains[number];
-        let order = Order { sweep, chain: number, updates: chain.issued..chain.available };
+        let tile_task = TileTask { pass, chain: number, updates: chain.issued..chain.available };
         chain.issued = chain.available;
-        self.workers[shave].order = Some(order.clone());
+        self.workers[shave].tile_task = Some(tile_task.clone());
         self.tasks += 1;
-        Some((shave, order))
+        Some((shave, tile_task))
     }
 
     /// A SHAVE is started when it is first needed, since that takes the LEON's time.
-    fn mailbox_of(&mut self, leon: &mut Leon, shave: usize) -> Mailbox<OrderMessage> {
+    fn mailbox_of(&mut self, leon: &mut Leon, shave: usize) -> Mailbox<TaskMessage> {
         let start = || {
-            let (tiles, tier, reports) = (Rc::clone(&self.tiles), self.plan.tier, self.reports);
-            let orders = leon.mailbox();
+            let (tiles, tier, completions) =
+                (Rc::clone(&self.tiles), self.plan.tier, self.completions);
+            let inbox = leon.mailbox();
             let task = leon.spawn(shave, async move |shave| {
-                worker::serve(shave, &tiles, tier, orders, reports).await;
+                worker::serve(shave, &tiles, tier, inbox, completions).await;
             });
-            (orders, task)
+            (inbox, task)
         };
         self.workers[shave].started.get_or_insert_with(start).0
     }

@@ -1,4 +1,4 @@
-//! A SHAVE's loop: take an order, bring the tiles within reach, run a kernel, and report.
+//! A SHAVE's loop: take a task, bring the tiles within reach, run a kernel, and report.
 //!
 //! Tiles in CMX are used where they lie, in whichever slice. Tiles in DDR are staged in the SHAVE's
 //! own slice, and the operands of the next update arrive while it works on this one.
@@ -10,46 +10,46 @@ use corefield_myriad::{
     kernels::{Matrix, Tier, sub_outer_product},
 };
 
-use super::{gemv, graph::Sweep, tiles::Tiles, triangular};
+use super::{gemv, graph::Pass, tiles::Tiles, triangular};
 
-pub(super) type OrderMessage = [u32; 4];
-pub(super) type ReportMessage = [u32; 2];
+pub(super) type TaskMessage = [u32; 4];
+pub(super) type CompletionMessage = [u32; 2];
 
 const NONE: u32 = u32::MAX;
-pub(super) const STOP: OrderMessage = [NONE; 4];
+pub(super) const STOP: TaskMessage = [NONE; 4];
 
 /// One tile task.
 #[derive(Clone)]
-pub(super) struct Order {
-    pub sweep: Sweep,
+pub(super) struct TileTask {
+    pub pass: Pass,
     pub chain: usize,
     /// Empty for the chain's triangular task.
     pub updates: Range<usize>,
 }
 
-impl Order {
-    pub fn encode(&self) -> OrderMessage {
-        [self.sweep as usize, self.chain, self.updates.start, self.updates.end].map(|n| n as u32)
+impl TileTask {
+    pub fn encode(&self) -> TaskMessage {
+        [self.pass as usize, self.chain, self.updates.start, self.updates.end].map(|n| n as u32)
     }
 
     /// `None` for [`STOP`].
-    fn decode(message: OrderMessage) -> Option<Self> {
-        let [sweep, chain, start, end] = message.map(|word| word as usize);
-        Some(Self { sweep: *Sweep::ALL.get(sweep)?, chain, updates: start..end })
+    fn decode(message: TaskMessage) -> Option<Self> {
+        let [pass, chain, start, end] = message.map(|word| word as usize);
+        Some(Self { pass: *Pass::ALL.get(pass)?, chain, updates: start..end })
     }
 }
 
-pub(super) struct Report {
+pub(super) struct Completion {
     pub shave: usize,
     pub failed_pivot: Option<usize>,
 }
 
-impl Report {
-    fn encode(&self) -> ReportMessage {
+impl Completion {
+    fn encode(&self) -> CompletionMessage {
         [self.shave as u32, self.failed_pivot.map_or(NONE, |pivot| pivot as u32)]
     }
 
-    pub fn decode([shave, pivot]: ReportMessage) -> Self {
+    pub fn decode([shave, pivot]: CompletionMessage) -> Self {
         Self { shave: shave as usize, failed_pivot: (pivot != NONE).then_some(pivot as usize) }
     }
 }
@@ -72,33 +72,33 @@ pub(super) async fn serve(
     shave: &mut Shave,
     tiles: &Tiles,
     tier: Tier,
-    orders: Mailbox<OrderMessage>,
-    reports: Mailbox<ReportMessage>,
+    inbox: Mailbox<TaskMessage>,
+    completions: Mailbox<CompletionMessage>,
 ) {
     let staging = tiles.streamed.then(|| [(); 5].map(|()| shave.alloc(tiles.side * tiles.side)));
     let mut worker = Worker { shave, tiles, tier, staging };
-    while let Some(order) = Order::decode(worker.shave.receive(orders).await) {
+    while let Some(tile_task) = TileTask::decode(worker.shave.receive(inbox).await) {
         // Finding the tiles' addresses and sizes.
         worker.shave.integer_ops(16);
-        let failed_pivot = match order.sweep {
-            Sweep::Factor => worker.factor(&order).await,
-            Sweep::Forward | Sweep::Backward => {
-                worker.substitute(&order).await;
+        let failed_pivot = match tile_task.pass {
+            Pass::Factor => worker.factor(&tile_task).await,
+            Pass::Forward | Pass::Backward => {
+                worker.substitute(&tile_task).await;
                 None
             }
         };
-        let report = Report { shave: worker.shave.index(), failed_pivot };
-        worker.shave.send(reports, report.encode()).await;
+        let report = Completion { shave: worker.shave.index(), failed_pivot };
+        worker.shave.send(completions, report.encode()).await;
     }
 }
 
 impl Worker<'_> {
-    async fn factor(&mut self, order: &Order) -> Option<usize> {
-        let (tier, place @ (row, column)) = (self.tier, self.tiles.place(order.chain));
+    async fn factor(&mut self, tile_task: &TileTask) -> Option<usize> {
+        let (tier, place @ (row, column)) = (self.tier, self.tiles.place(tile_task.chain));
         let arriving = self.fetch(&[place], TARGET);
         let target = self.view(place, TARGET);
         let mut failed_pivot = None;
-        match (order.updates.clone(), row == column) {
+        match (tile_task.updates.clone(), row == column) {
             (updates, true) if updates.is_empty() => {
                 self.arrive(arriving).await;
                 failed_pivot = triangular::potrf(self.shave, tier, target);
@@ -129,12 +129,12 @@ impl Worker<'_> {
         failed_pivot.map(|pivot| column * self.tiles.side + pivot)
     }
 
-    async fn substitute(&mut self, order: &Order) {
-        let (tiles, tier, forward) = (self.tiles, self.tier, order.sweep == Sweep::Forward);
+    async fn substitute(&mut self, tile_task: &TileTask) {
+        let (tiles, tier, forward) = (self.tiles, self.tier, tile_task.pass == Pass::Forward);
         let segment_of = |chain| if forward { chain } else { tiles.count - 1 - chain };
-        let own = segment_of(order.chain);
+        let own = segment_of(tile_task.chain);
         let target = tiles.segment(own);
-        if order.updates.is_empty() {
+        if tile_task.updates.is_empty() {
             let kernel = if forward { triangular::syrv_forward } else { triangular::syrv_backward };
             let syrv = |shave: &mut Shave, _, [l]: [Matrix; 1]| kernel(shave, tier, target, l);
             return self.stream(None, 0..1, |_| [(own, own)], syrv).await;
@@ -144,7 +144,7 @@ impl Worker<'_> {
         let gemv = |shave: &mut Shave, k, [a]: [Matrix; 1]| {
             kernel(shave, tier, target, a, tiles.segment(segment_of(k)));
         };
-        self.stream(None, order.updates.clone(), place, gemv).await;
+        self.stream(None, tile_task.updates.clone(), place, gemv).await;
     }
 
     /// Runs `kernel` for each of `steps` on the tiles at `places(step)`, once `target` has arrived.

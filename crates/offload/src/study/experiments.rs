@@ -145,7 +145,7 @@ impl Measurements {
     }
 }
 
-struct Laboratory<'a> {
+struct Runner<'a> {
     machines: [Machine; 2],
     settings: &'a Settings,
     progress: &'a (dyn Fn(f64) + Sync),
@@ -162,34 +162,34 @@ pub(super) fn measure(
     let (seed, count) = (settings.seed, settings.systems);
     let controls = (count / CONTROL_RATIO).max(MAX_WIDTH);
     let setups = Setup::all(&Tier::ALL);
-    let laboratory = Laboratory {
+    let runner = Runner {
         machines: [subject.clone(), Machine::load("myriad2")?],
         settings,
         progress,
         done: AtomicUsize::new(0),
         expected: 2 * count + controls + (MAX_WIDTH + 6) * setups.len(),
     };
-    laboratory.chip(subject)?;
+    runner.chip(subject)?;
     // The users' files come first, so that a bad one is refused at once.
-    let real = laboratory.real_life()?;
+    let real = runner.real_life()?;
 
     let gram = |index| Generator::Gram.system(seed, index);
     let pair = [Setup::poster(), Setup::new(SUBJECT, Tier::Scheduled, Residual::FloatFloat)];
-    let trials = laboratory.solve_all(count, gram, &pair)?;
+    let trials = runner.solve_all(count, gram, &pair)?;
     let (random, float_float): (Vec<_>, _) =
         trials.into_iter().partition(|trial| trial.setup == pair[0]);
     let shifted = |index| Generator::Shifted.system(seed, index);
-    let control = laboratory.solve_all(controls, shifted, &pair[..1])?;
+    let control = runner.solve_all(controls, shifted, &pair[..1])?;
 
     let chosen: Vec<usize> = (0..MAX_WIDTH).filter_map(|first| typical(&random, first)).collect();
     let widest = *chosen.last().ok_or("no random system converged, so there is nothing to time")?;
     Ok(Measurements {
         seed,
-        typical: laboratory.solve_all(chosen.len(), |at| gram(chosen[at]), &setups)?,
-        splits: laboratory.solve_all(1, |_| gram(widest), &laboratory.split_setups()?)?,
-        leon_speeds: laboratory.leon_speeds(&gram(widest))?,
+        typical: runner.solve_all(chosen.len(), |at| gram(chosen[at]), &setups)?,
+        splits: runner.solve_all(1, |_| gram(widest), &runner.split_setups()?)?,
+        leon_speeds: runner.leon_speeds(&gram(widest))?,
         published: published::compare()?,
-        machines: laboratory.machines,
+        machines: runner.machines,
         random,
         float_float,
         control,
@@ -206,7 +206,7 @@ fn typical(trials: &[Trial], first: usize) -> Option<usize> {
     converged.get(converged.len() / 2).map(|&(_, index)| index)
 }
 
-impl Laboratory<'_> {
+impl Runner<'_> {
     fn chip(&self, machine: &Machine) -> Result<Myriad, BoxedError> {
         let mut chip = Myriad::new(machine)?;
         chip.set_max_cycles(self.settings.max_cycles);
@@ -249,10 +249,10 @@ impl Laboratory<'_> {
         let a = Symmetric::new(&system.a, system.order)?;
         let (outcome, errors, phases) =
             match myriad::solve(chip, &setup.plan, a, &system.b, &options) {
-                Ok((solution, account)) => (
+                Ok((solution, statistics)) => (
                     if solution.converged { Outcome::Converged } else { Outcome::NotConverged },
                     solution.history.iter().map(|step| step.backward_error).collect(),
-                    account.phases,
+                    statistics.phases,
                 ),
                 Err(Error::BrokeDown { .. }) => (Outcome::BrokeDown, Vec::new(), Phases::default()),
                 Err(error) => return Err(error),

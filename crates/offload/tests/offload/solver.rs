@@ -2,7 +2,7 @@
 
 use corefield_fabric::{Record, RunOptions};
 use corefield_myriad::{CoreUsage, Fault, FaultKind, Myriad, kernels::Tier};
-use corefield_offload::myriad::{Account, Plan, Residual, Split, solve};
+use corefield_offload::myriad::{Plan, Residual, Split, Statistics, solve};
 use corefield_offload::{Target, Tuning};
 use corefield_refine::{Accuracy, Error, Method, Options, Path, Solution, Symmetric};
 
@@ -30,20 +30,20 @@ fn try_solve(
     plan: &Plan,
     a: &[f64],
     options: &Options,
-) -> Result<(Solution, Account), Error> {
+) -> Result<(Solution, Statistics), Error> {
     let n = a.len().isqrt();
     solve(chip, plan, Symmetric::new(a, n)?, &row_sums(a, n), options)
 }
 
 #[track_caller]
-fn solve_and_check(chip: &mut Myriad, plan: &Plan, a: &[f64]) -> (Solution, Account) {
-    let (solution, account) = try_solve(chip, plan, a, &Options::default()).unwrap();
+fn solve_and_check(chip: &mut Myriad, plan: &Plan, a: &[f64]) -> (Solution, Statistics) {
+    let (solution, statistics) = try_solve(chip, plan, a, &Options::default()).unwrap();
     let n = solution.x.len();
     let ratio = error_over_limit(a, &solution.x, &row_sums(a, n));
     assert!(ratio <= 1.0, "n = {n}, {plan:?}: {ratio} times the limit");
-    assert_eq!(account.phases.total(), chip.cycles());
-    assert!(account.phases.leon_residual > 0);
-    (solution, account)
+    assert_eq!(statistics.phases.total(), chip.cycles());
+    assert!(statistics.phases.leon_residual > 0);
+    (solution, statistics)
 }
 
 fn with_method(method: Method) -> Options {
@@ -111,11 +111,11 @@ fn the_shaves_do_the_arithmetic_and_better_tiers_take_fewer_cycles() {
     let a = random_matrix(n);
     let [naive, intrinsics, scheduled] = Tier::ALL.map(|tier| {
         let plan = plan(tier, Residual::Leon);
-        let (_, account) = try_solve(&mut chip, &plan, &a, &with_method(Method::Plain)).unwrap();
+        let (_, statistics) = try_solve(&mut chip, &plan, &a, &with_method(Method::Plain)).unwrap();
         let flops: u64 = chip.usage().shaves.iter().map(|core| core.flops).sum();
         let ratio = flops as f64 / (n.pow(3) as f64 / 3.0);
         assert!((1.0..1.2).contains(&ratio), "{tier}: {ratio}");
-        account.phases
+        statistics.phases
     });
     assert!(naive.factor > 4 * intrinsics.factor && 2 * intrinsics.factor > 3 * scheduled.factor);
     assert!(naive.first_solve > intrinsics.first_solve);
@@ -132,12 +132,12 @@ fn float_float_residuals_agree_with_the_hosts_doubled_ones() {
             for tier in Tier::ALL {
                 let (mut chip, plan) =
                     (chip_with("myriad1", settings), plan(tier, Residual::FloatFloat));
-                let (solution, account) =
+                let (solution, statistics) =
                     try_solve(&mut chip, &plan, &a, &with_method(Method::Plain)).unwrap();
                 let n = solution.x.len();
                 let reported = solution.backward_error / corefield_refine::backward_error_limit(n);
                 let actual = error_over_limit(&a, &solution.x, &row_sums(&a, n));
-                assert!(solution.converged && account.phases.shave_residual > 0);
+                assert!(solution.converged && statistics.phases.shave_residual > 0);
                 assert!((reported - actual).abs() < 0.01, "n = {n}, {tier}: {reported} {actual}");
             }
         }
@@ -152,9 +152,9 @@ fn hilbert(n: usize) -> Vec<f64> {
 fn the_leon_takes_over_when_fp32_cannot_factor() {
     for residual in RESIDUALS {
         let mut chip = chip_with("myriad1", &[]);
-        let (solution, account) =
+        let (solution, statistics) =
             solve_and_check(&mut chip, &plan(Tier::Scheduled, residual), &hilbert(11));
-        assert!(solution.fell_back() && account.phases.fallback > 0);
+        assert!(solution.fell_back() && statistics.phases.fallback > 0);
     }
 }
 

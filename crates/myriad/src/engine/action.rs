@@ -6,13 +6,13 @@ use super::Demands;
 use crate::{Transfer, config::CoreId, fault::Line, sync::Message};
 
 /// A task's code.
-pub(crate) struct Program<'a> {
+pub(crate) struct TaskCode<'a> {
     pub id: usize,
     pub future: Pin<Box<dyn Future<Output = ()> + 'a>>,
 }
 
 /// Something that a task did.
-pub(crate) enum Step {
+pub(crate) enum Action {
     /// Operations that take `cycles` if the memories can meet their `demands`.
     Work {
         cycles: u64,
@@ -22,7 +22,7 @@ pub(crate) enum Step {
         ticket: usize,
         transfer: Box<Transfer>,
     },
-    Spawn(CoreId, Program<'static>),
+    Spawn(CoreId, TaskCode<'static>),
     Unlock(usize, Line),
     Wait(Wait, Line),
 }

@@ -8,7 +8,7 @@ use crate::Tuning;
 
 /// One solve on one machine.
 #[derive(Clone, Copy)]
-pub(crate) struct Job<'a> {
+pub(crate) struct Request<'a> {
     pub machine: &'a Machine,
     pub run: &'a RunOptions,
     pub tuning: &'a Tuning,
@@ -19,10 +19,10 @@ pub(crate) struct Job<'a> {
 
 /// A chip's back end. It adds the cycles, the findings and the chip's own sections to the record,
 /// after a failure too.
-pub(crate) type Solver = fn(Job<'_>, &mut Record) -> Result<(Solution, Spent), Error>;
+pub(crate) type Solver = fn(Request<'_>, &mut Record) -> Result<(Solution, ChipReport), Error>;
 
 /// Where a solve's simulated time went. Chip and host take turns, so the two add up to the whole.
-pub(crate) struct Spent {
+pub(crate) struct ChipReport {
     /// On the cores that factor and solve in low precision, with their transfers.
     pub chip_seconds: f64,
     /// On the processor that does the fp64 work.
