@@ -50,9 +50,9 @@ impl FromStr for Tier {
 
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         match name {
-            "naive" | "scalar" => Ok(Self::Naive),
-            "intrinsics" | "vector" => Ok(Self::Intrinsics),
-            "scheduled" | "assembly" => Ok(Self::Scheduled),
+            "naive" => Ok(Self::Naive),
+            "intrinsics" => Ok(Self::Intrinsics),
+            "scheduled" => Ok(Self::Scheduled),
             _ => Err("the tiers are naive, intrinsics and scheduled"),
         }
     }

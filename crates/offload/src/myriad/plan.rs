@@ -115,7 +115,7 @@ impl FromStr for Residual {
     fn from_str(name: &str) -> Result<Self, Self::Err> {
         match name {
             "leon" => Ok(Self::Leon),
-            "float-float" | "shave" => Ok(Self::FloatFloat),
+            "float-float" => Ok(Self::FloatFloat),
             _ => Err("expected leon or float-float"),
         }
     }
