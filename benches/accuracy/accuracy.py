@@ -1,6 +1,8 @@
 #!/usr/bin/env python3
 """Prints the table of published against simulated Epiphany timings.
 
+The status is 1 if they miss a limit of gate.py.
+
 Options that this script does not know go to corefield, as in `--set dma.item=3`. The program is
 $COREFIELD, or else target/debug/corefield.
 """
@@ -10,9 +12,9 @@ import sys
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
-from statistics import mean
 
 from experiments import Row, measure
+from gate import KNOWN_MISSES, experiments, faults, groups, mean_error
 from rig import REPOSITORY, Rig
 
 PAGE = REPOSITORY / "docs/epiphany/accuracy.md"
@@ -27,24 +29,20 @@ def line(*cells: str) -> str:
     return f"| {' | '.join(cells)} |\n"
 
 
-def summary(name: str, rows: Sequence[Row]) -> str:
-    errors = [abs(row.error) for row in rows]
-    return line(name, str(len(rows)), f"{100 * mean(errors):.1f} %", f"{100 * max(errors):.1f} %")
-
-
 def tables(rows: Sequence[Row]) -> str:
     """A summary by grade, and then every row."""
-    text = line("Rows", "Count", "Mean error", "Largest error") + "|---|--:|--:|--:|\n"
-    for grade in "ABC":
-        graded = [row for row in rows if row.grade == grade and not row.limit]
-        text += summary(f"Grade {grade}", graded)
-        text += summary(f"Grade {grade}, not fitted", [row for row in graded if not row.fitted])
+    text = line("Grade", "Experiments", "Mean error", "Largest error of a row")
+    text += "|---|---|--:|--:|\n"
+    for title, group in groups(experiments(rows)).items():
+        names = "; ".join(experiment.name for experiment in group)
+        largest = max(abs(row.error) for experiment in group for row in experiment.rows)
+        text += line(title, names, f"{100 * mean_error(group):.1f} %", f"{100 * largest:.1f} %")
     text += "\n" + line("Row", "Grade", "What", "Published", "Simulated", "Error", "Used to fit")
     text += "|---|---|---|--:|--:|--:|---|\n"
     for row in rows:
         published, error = number(row.published, exact=True), f"{100 * row.error:+z.1f} %"
-        if row.diagnosis and abs(row.error) > 0.2:
-            error = f"[{error}](#{row.diagnosis.lower().replace(' ', '-')})"
+        if (row.name, row.what) in KNOWN_MISSES:
+            error = f"[{error}](#known-misses)"
         if row.limit:
             published, error = f"under {published}", error if row.error else "met"
         simulated = number(row.simulated)
@@ -72,6 +70,8 @@ def main() -> None:
     print(tables(rows), end="")
     if arguments.write:
         PAGE.write_text(with_tables(PAGE.read_text(), rows))
+    if found := faults(rows):
+        sys.exit("\n".join(f"error: {fault}" for fault in found))
 
 
 if __name__ == "__main__":

@@ -12,10 +12,7 @@ MIB = 1 << 20
 
 @dataclass(frozen=True)
 class Row:
-    """One figure. `fitted` names what was adjusted to it; `limit` marks a bound, not a value.
-
-    `diagnosis` is the heading under which the manual explains a large error.
-    """
+    """One figure. `fitted` names what was adjusted to it; `limit` marks a bound, not a value."""
 
     name: str
     grade: str
@@ -24,7 +21,6 @@ class Row:
     simulated: float
     fitted: str = ""
     limit: bool = False
-    diagnosis: str = ""
 
     @property
     def error(self) -> float:
@@ -62,7 +58,7 @@ def events(rig: Rig) -> Iterator[Row]:
     ]
     for (event, value, fitted), count in zip(published, counts, strict=True):
         what = f"Filter in external memory: {event}"
-        yield Row("P3", "B", what, value, count, fitted, diagnosis="The filter")
+        yield Row("P3", "B", what, value, count, fitted)
     yield Row("P4", "C", "Idle after three calls in external memory", 86300, idle, "prefetch")
 
 

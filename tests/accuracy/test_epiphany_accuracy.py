@@ -2,14 +2,14 @@
 
 import sys
 from pathlib import Path
-from statistics import mean
 
 import pytest
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[2] / "benches/accuracy"))
 
 from accuracy import PAGE, with_tables
-from experiments import measure
+from experiments import bandwidth, events, measure
+from gate import KNOWN_MISSES, experiments, faults
 from rig import Rig
 
 
@@ -24,20 +24,31 @@ def test_every_experiment_has_a_row(rows):
     assert {row.name for row in rows} == names
 
 
-def test_every_grade_a_row_is_within_10_percent(rows):
-    assert [row for row in rows if row.grade == "A" and abs(row.error) > 0.10] == []
+def test_the_figures_are_within_their_limits(rows):
+    assert faults(rows) == []
 
 
-def test_grade_b_rows_are_within_20_percent_on_average(rows):
-    graded = [row for row in rows if row.grade == "B"]
-    assert mean(abs(row.error) for row in graded) <= 0.20
-    assert mean(abs(row.error) for row in graded if not row.fitted) <= 0.20
+def test_every_known_miss_is_a_row(rows):
+    assert set(KNOWN_MISSES) <= {(row.name, row.what) for row in rows}
 
 
-def test_grade_b_rows_above_35_percent_have_a_diagnosis(rows):
-    far = [row for row in rows if row.grade == "B" and abs(row.error) > 0.35]
-    page = PAGE.read_text()
-    assert [row for row in far if f"### {row.diagnosis}\n" not in page] == []
+def test_no_relative_of_a_fitted_row_counts_as_not_fitted(rows):
+    free = {row.name for it in experiments(rows) if not it.fitted for row in it.rows}
+    assert free == {"P1", "P2", "T3", "T7", "X5", "A1", "A2", "A3", "A4"}
+
+
+@pytest.mark.parametrize(
+    ("experiment", "setting", "complaint"),
+    [
+        (bandwidth, "dma.item=2.3", "T1, 8 KiB by DMA to a neighbour"),
+        # These bring a known miss nearer to the published figure, and take it further away.
+        (events, "link.read_latency=530", "P3, Filter in external memory: clock"),
+        (events, "link.read_latency=480", "P3, Filter in external memory: clock"),
+    ],
+)
+def test_a_changed_timing_fails_the_gate(experiment, setting, complaint, tmp_path):
+    changed = list(experiment(Rig(tmp_path, ["--set", setting])))
+    assert any(fault.startswith(complaint) for fault in faults(changed)), faults(changed)
 
 
 def test_the_page_shows_the_present_figures(rows):
