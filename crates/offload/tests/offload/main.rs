@@ -1,6 +1,6 @@
 //! The solver on the simulated Myriad, and the study.
 
-mod matrices;
+mod real_matrices;
 mod solver;
 mod study;
 

@@ -1,6 +1,6 @@
 //! Real matrices from the SuiteSparse collection, which are kept outside the project.
 
-use std::{env, io::Write, path::PathBuf};
+use std::{env, path::PathBuf};
 
 use corefield_formats::{ReadOptions, read_matrix};
 use corefield_myriad::kernels::Tier;
@@ -11,13 +11,7 @@ use crate::{chip_with, error_over_limit, plan, row_sums};
 
 /// Solves each matrix on `machine` and every tier, and once more with float-float residuals.
 fn check(machine: &str, names: &[&str]) {
-    let beside = || PathBuf::from(env!("CARGO_MANIFEST_DIR")).join("../../../shared/matrices");
-    let folder = env::var_os("COREFIELD_MATRICES").map_or_else(beside, PathBuf::from);
-    if !folder.is_dir() {
-        // The test harness hides `eprintln!`, and this must be seen.
-        let notice = format!("SKIPPED {names:?}: no {}; set COREFIELD_MATRICES", folder.display());
-        return std::io::stderr().write_all((notice + "\n").as_bytes()).unwrap();
-    }
+    let folder = PathBuf::from(env::var_os("COREFIELD_MATRICES").expect("set COREFIELD_MATRICES"));
     let mut chip = chip_with(machine, &[]);
     let on_leon = Tier::ALL.map(|tier| plan(tier, Residual::Leon));
     for name in names {
@@ -40,21 +34,25 @@ fn check(machine: &str, names: &[&str]) {
 const SMALLER: [&str; 5] = ["bcsstk03", "mesh3e1", "plat362", "nos7", "1138_bus"];
 
 #[test]
+#[ignore = "needs the SuiteSparse matrices, in COREFIELD_MATRICES"]
 fn myriad1_meets_the_limit_on_the_smaller_matrices() {
     check("myriad1", &SMALLER);
 }
 
 #[test]
+#[ignore = "needs the SuiteSparse matrices, in COREFIELD_MATRICES"]
 fn myriad2_meets_the_limit_on_the_smaller_matrices() {
     check("myriad2", &SMALLER);
 }
 
 #[test]
+#[ignore = "needs the SuiteSparse matrices, in COREFIELD_MATRICES"]
 fn myriad1_meets_the_limit_on_bcsstk14() {
     check("myriad1", &["bcsstk14"]);
 }
 
 #[test]
+#[ignore = "needs the SuiteSparse matrices, in COREFIELD_MATRICES"]
 fn myriad2_meets_the_limit_on_bcsstk14() {
     check("myriad2", &["bcsstk14"]);
 }

@@ -1,20 +1,15 @@
 //! nos7, whose condition number is past what fp32 alone can refine, on every set of kernels.
 
-use std::{env, fs, io::Write, path::PathBuf};
+use std::{env, fs, path::PathBuf};
 
 use corefield_refine::{Method, Path};
 
 use crate::common::{Dense, on_every_kernel, random_values};
 
 #[test]
+#[ignore = "needs the SuiteSparse matrices, in COREFIELD_MATRICES"]
 fn nos7_stays_on_the_mixed_path() {
-    let beside_checkout = concat!(env!("CARGO_MANIFEST_DIR"), "/../../../shared/matrices");
-    let folder = PathBuf::from(env::var_os("COREFIELD_MATRICES").unwrap_or(beside_checkout.into()));
-    if !folder.is_dir() {
-        // Written directly, since the test harness hides what `eprintln!` prints.
-        let notice = format!("NOT TESTED: nos7, for want of {}\n", folder.display());
-        return std::io::stderr().write_all(notice.as_bytes()).unwrap();
-    }
+    let folder = PathBuf::from(env::var_os("COREFIELD_MATRICES").expect("set COREFIELD_MATRICES"));
     let text = fs::read_to_string(folder.join("nos7.mtx")).unwrap();
     let mut lower = vec![0.0; 729 * 729];
     for line in text.lines().filter(|line| !line.starts_with('%')).skip(1) {
