@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use corefield_epiphany::debug::{Type, globalise};
+use corefield_program::Type;
 
 use crate::{
     Result, refuse,
@@ -36,7 +36,7 @@ impl Location {
             return Ok(Self::Line(file.trim().to_owned(), number));
         }
         if text.is_empty() {
-            return Ok(Self::Address(frame.machine.pc));
+            return Ok(Self::Address(frame.physical.pc));
         }
         if text.starts_with("0x") {
             return Self::parse(&format!("*{text}"), view, frame);
@@ -49,7 +49,7 @@ impl Location {
     }
 
     /// Its instructions in one program.
-    pub fn sites(&self, statements: &Statements) -> Vec<(u32, Option<Statement>)> {
+    pub fn resolve(&self, statements: &Statements) -> Vec<(u32, Option<Statement>)> {
         match self {
             Self::Address(address) => vec![(*address, None)],
             Self::Function(name) => statements.of_function(name),
@@ -131,7 +131,9 @@ impl Watch {
             }
             _ => refuse!("`{expression}` is not in memory, so it cannot be watched"),
         };
-        let stack = frame.machine.register(13).unwrap_or(0)..frame.machine.cfa.unwrap_or(0);
+        let stack_pointer = view.target.architecture().abi().stack_pointer;
+        let stack =
+            frame.physical.register(stack_pointer).unwrap_or(0)..frame.physical.cfa.unwrap_or(0);
         let is_local = stack.contains(&address) && !expression.starts_with("*(");
         let call = is_local.then(|| (frame.function.clone(), stack.end));
         Self { name: expression.to_owned(), address, ty, trigger, call }.checked(view, frame.core)
@@ -151,7 +153,7 @@ impl Watch {
                 refuse!("`{}` has {size} bytes, and a watchpoint covers at most 1 MiB", self.name)
             }
         };
-        if view.board.0.memory_offset(globalise(self.address, core)).is_none() {
+        if !view.target.is_memory(view.global(core, self.address)) {
             refuse!("`{}` is a register, and only memory can be watched", self.name);
         }
         Ok(self)
@@ -163,14 +165,14 @@ fn bytes_type(len: u32) -> Type {
 }
 
 #[derive(Clone, Debug)]
-pub enum Target {
+pub enum BreakOn {
     Code(Location),
     Data(Watch),
 }
 
 #[derive(Clone, Debug)]
 pub struct Breakpoint {
-    pub target: Target,
+    pub target: BreakOn,
     /// The only core that it is for; `None` for all.
     pub core: Option<u32>,
     /// An expression that must not be zero.
@@ -182,7 +184,7 @@ pub struct Breakpoint {
 }
 
 impl Breakpoint {
-    pub fn new(target: Target) -> Self {
+    pub fn new(target: BreakOn) -> Self {
         Self { target, core: None, condition: None, is_temporary: false, is_enabled: true, hits: 0 }
     }
 
@@ -191,15 +193,15 @@ impl Breakpoint {
     }
 
     /// Its instructions in the programs that are loaded, each with a core that holds it.
-    pub fn sites(&self, view: View) -> Vec<(u32, u32, Option<Statement>)> {
-        let Target::Code(location) = &self.target else { return Vec::new() };
+    pub fn resolve(&self, view: View) -> Vec<(u32, u32, Option<Statement>)> {
+        let BreakOn::Code(location) = &self.target else { return Vec::new() };
         let cores = match self.core {
             Some(core) => vec![core],
             None => view.programs().into_iter().map(|(core, _)| core).collect(),
         };
         let of_core = |core: u32| {
-            let sites = view.statements(core).map(|it| location.sites(&it)).unwrap_or_default();
-            sites.into_iter().map(move |(pc, statement)| (core, pc, statement))
+            let places = view.statements(core).map(|it| location.resolve(&it)).unwrap_or_default();
+            places.into_iter().map(move |(pc, statement)| (core, pc, statement))
         };
         cores.into_iter().flat_map(of_core).collect()
     }

@@ -1,4 +1,4 @@
-//! Input that is read on a thread of its own, so that a face can hear it while the run goes on.
+//! Input that is read on a thread of its own, so that a front end gets it during a run.
 
 use std::{
     io::{BufRead, BufReader, Read},
@@ -9,12 +9,12 @@ use std::{
 
 use crate::Result;
 
-/// The most messages that are read before the face has dealt with them.
+/// The most messages that are read before the front end has dealt with them.
 const BACKLOG: usize = 16;
 
 pub struct Inbox<T>(Receiver<Result<T>>);
 
-pub enum Mail<T> {
+pub enum Received<T> {
     Message(T),
     NoneYet,
     Closed,
@@ -39,12 +39,12 @@ impl<T: Send + 'static> Inbox<T> {
         Ok(Self(receiver))
     }
 
-    /// The next message, if it comes within `patience`.
-    pub fn take(&self, patience: Duration) -> Result<Mail<T>> {
-        match self.0.recv_timeout(patience) {
-            Ok(message) => message.map(Mail::Message),
-            Err(RecvTimeoutError::Timeout) => Ok(Mail::NoneYet),
-            Err(RecvTimeoutError::Disconnected) => Ok(Mail::Closed),
+    /// The next message, if it comes within `timeout`.
+    pub fn take(&self, timeout: Duration) -> Result<Received<T>> {
+        match self.0.recv_timeout(timeout) {
+            Ok(message) => message.map(Received::Message),
+            Err(RecvTimeoutError::Timeout) => Ok(Received::NoneYet),
+            Err(RecvTimeoutError::Disconnected) => Ok(Received::Closed),
         }
     }
 }

@@ -1,6 +1,7 @@
-//! A source-level debugger for simulated Epiphany programs, in which every core is a thread.
+//! A source-level debugger for simulated chips, in which every core is a thread.
 //!
-//! A [`Debugger`] holds one run, on a thread of its own. Three faces drive it: the [`terminal`],
+//! A [`Debugger`] holds one run, on a thread of its own. It knows the chip only as a
+//! [`Target`](corefield_debug_target::Target). Three front ends drive it: the [`terminal`],
 //! the Debug Adapter Protocol ([`dap`]) and GDB's remote protocol ([`gdb`]).
 //!
 //! ```

@@ -2,8 +2,8 @@
 
 use std::{env, fs::File, io::Read, path::Path};
 
-use corefield_epiphany::{debug::Line, disassemble};
 use corefield_fabric::decode_text;
+use corefield_program::Line;
 
 use crate::{Result, refuse, stack::Frame, view::View};
 
@@ -24,8 +24,8 @@ pub fn show_line(line: &Line) -> String {
 
 /// `main at main.c:12`, or as much of that as is known of `pc`.
 pub fn place_of(view: View, core: u32, pc: u32) -> String {
-    let Some(program) = view.board.program(core) else { return format!("{pc:#010x}") };
-    match (program.frames(pc).swap_remove(0).function, program.debug_info().lines.at(pc)) {
+    let Some(program) = view.target.image(core) else { return format!("{pc:#010x}") };
+    match program.functions_at(pc).swap_remove(0) {
         (Some(function), Some(line)) => format!("{function} at {}", show_line(line)),
         (None, Some(line)) => show_line(line),
         _ => program.symbol_at(pc).unwrap_or_else(|| format!("{pc:#010x}")),
@@ -72,26 +72,31 @@ impl View<'_> {
 
     /// At most `count` instructions from `address` on.
     pub fn instructions(self, core: u32, address: u32, count: usize) -> Vec<Instruction> {
-        let (code, program) = (self.read_some(core, address, 4 * count), self.board.program(core));
+        let (code, program) = (self.read_some(core, address, 4 * count), self.target.image(core));
         let symbol = |address| program.and_then(|program| program.symbol_at(address));
-        let show = |it: corefield_epiphany::Disassembly| Instruction {
-            address: it.address(),
-            bytes: it.word().to_le_bytes()[..it.size() as usize].to_vec(),
-            text: match it.target().and_then(symbol) {
-                Some(target) => format!("{it} <{target}>"),
-                None => it.to_string(),
-            },
-            symbol: symbol(it.address()),
-            line: program.and_then(|program| program.debug_info().lines.at(it.address()).cloned()),
+        let mut offset = 0;
+        let next = || {
+            let (rest, address) = (&code[offset..], address.wrapping_add(offset as u32));
+            let (size, mut text, branch) = self.target.architecture().disassemble(rest, address)?;
+            offset += size;
+            text.extend(branch.and_then(symbol).map(|name| format!(" <{name}>")));
+            let line = program.and_then(|program| program.debug_info().lines.at(address).cloned());
+            Some(Instruction {
+                address,
+                bytes: rest[..size].to_vec(),
+                text,
+                symbol: symbol(address),
+                line,
+            })
         };
-        disassemble(&code, address).take(count).map(show).collect()
+        std::iter::from_fn(next).take(count).collect()
     }
 
     /// At most `count` instructions that end at `address`.
     pub fn instructions_before(self, core: u32, address: u32, count: usize) -> Vec<Instruction> {
         // Instructions differ in length, but a listing that starts well before soon falls in step.
         let reach = LONGEST_INSTRUCTION * (count as u32 + 8);
-        let floor = (address >> 20 << 20).max(address.saturating_sub(reach));
+        let floor = (address & !self.offset_mask()).max(address.saturating_sub(reach));
         let starts = (floor..address).step_by(2).take(4);
         let ends_there = |start: u32| {
             let mut all = self.instructions(core, start, (address - start) as usize / 2);

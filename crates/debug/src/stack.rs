@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use corefield_epiphany::debug::{Line, Scope, StackFrame};
+use corefield_program::{Line, Scope, StackFrame};
 
 use crate::{Result, refuse, view::View};
 
@@ -20,7 +20,7 @@ pub struct Frame {
     pub function: Option<String>,
     pub line: Option<Line>,
     /// The registers, which an inlined call shares with its caller.
-    pub machine: StackFrame,
+    pub physical: StackFrame,
     /// Whether those are the core's present registers.
     pub is_live: bool,
     /// Counted from the innermost call that is not inlined.
@@ -36,15 +36,15 @@ impl Frame {
 
     /// Its function, or else its address.
     pub fn name(&self, view: View) -> String {
-        let symbol = || view.board.program(self.core)?.symbol_at(self.machine.pc);
+        let symbol = || view.target.image(self.core)?.symbol_at(self.physical.pc);
         let name = if self.line.is_some() { self.function.clone() } else { symbol() };
-        name.unwrap_or_else(|| format!("{:#010x}", self.machine.pc))
+        name.unwrap_or_else(|| format!("{:#010x}", self.physical.pc))
     }
 
     /// Its function's scope and then its blocks, inwards.
     pub fn scopes<'a>(&self, view: View<'a>) -> Vec<&'a Scope> {
-        let Some(program) = view.board.program(self.core) else { return Vec::new() };
-        let all = program.debug_info().scopes_at(self.machine.lookup_pc());
+        let Some(program) = view.target.image(self.core) else { return Vec::new() };
+        let all = program.debug_info().scopes_at(self.physical.lookup_pc());
         all.get(self.scopes.clone()).unwrap_or_default().to_vec()
     }
 }
@@ -52,31 +52,31 @@ impl Frame {
 impl View<'_> {
     /// At most `limit` frames of `core`, innermost first. There is always one.
     pub fn stack(self, core: u32, limit: usize) -> Vec<Frame> {
-        let innermost = self.board.frame(core).unwrap_or_else(|| StackFrame::new(&[0; 64], 0, 0));
-        let bare = |machine: &StackFrame, depth: Depth| Frame {
+        let innermost = self.target.frame(core).unwrap_or_else(|| StackFrame::new(&[0; 64], 0, 0));
+        let bare = |physical: &StackFrame, depth: Depth| Frame {
             core,
             function: None,
             line: None,
-            machine: machine.clone(),
+            physical: physical.clone(),
             is_live: depth == 0,
             depth,
             scopes: 0..0,
         };
-        let Some(program) = self.board.program(core) else { return vec![bare(&innermost, 0)] };
+        let Some(program) = self.target.image(core) else { return vec![bare(&innermost, 0)] };
         let info = program.debug_info();
-        let memory = |address| self.board.word(core, address);
+        let memory = |address| self.word(core, address);
         let (mut frames, mut depth) = (Vec::new(), 0);
-        for (index, machine) in program.unwind(innermost, &memory, limit.max(1)).iter().enumerate()
-        {
+        let stack = program.unwind(self.target.architecture(), innermost, &memory, limit.max(1));
+        for (index, physical) in stack.iter().enumerate() {
             if index > 0 {
-                depth -= if machine.is_calling { CALL } else { HANDLER };
+                depth -= if physical.is_calling { CALL } else { HANDLER };
             }
-            let scopes = info.scopes_at(machine.lookup_pc());
+            let scopes = info.scopes_at(physical.lookup_pc());
             let mut starts: Vec<usize> =
                 (0..scopes.len()).filter(|&at| scopes[at].function.is_some()).collect();
-            let (mut line, mut end) = (info.lines.at(machine.lookup_pc()), scopes.len());
+            let (mut line, mut end) = (info.lines.at(physical.lookup_pc()), scopes.len());
             if let Some((_, statement)) =
-                self.focus.filter(|(id, it)| *id == core && index == 0 && it.pc == machine.pc)
+                self.focus.filter(|(id, it)| *id == core && index == 0 && it.pc == physical.pc)
             {
                 // Calls that are inlined further in have yet to begin.
                 let kept = statement.inlined.map_or(starts.len(), |inlined| inlined + 1);
@@ -84,8 +84,8 @@ impl View<'_> {
                 starts.truncate(kept);
             }
             if starts.is_empty() {
-                let function = program.frames(machine.lookup_pc()).swap_remove(0).function;
-                frames.push(Frame { function, line: line.cloned(), ..bare(machine, depth) });
+                let function = program.functions_at(physical.lookup_pc()).swap_remove(0).0;
+                frames.push(Frame { function, line: line.cloned(), ..bare(physical, depth) });
             }
             for (inlined, &start) in starts.iter().enumerate().rev() {
                 frames.push(Frame {
@@ -93,7 +93,7 @@ impl View<'_> {
                     line: line.cloned(),
                     depth: depth + inlined as Depth,
                     scopes: start..end,
-                    ..bare(machine, depth)
+                    ..bare(physical, depth)
                 });
                 (line, end) = (scopes[start].called.as_ref(), start);
             }

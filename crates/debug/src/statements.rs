@@ -4,12 +4,10 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
-use corefield_epiphany::{
-    Program,
-    debug::{Line, Scope},
-};
+use corefield_program::{Image, Line, Scope};
 use rustc_hash::FxHashMap;
 
 /// The beginning of a statement.
@@ -23,7 +21,7 @@ pub struct Statement {
 
 /// All the statements of one program, apart from functions' prologues.
 pub struct Statements {
-    pub program: Program,
+    pub program: Arc<Image>,
     /// In order of address, and then of execution.
     all: Vec<Statement>,
     /// Each source file, with its real path if it can be found.
@@ -31,14 +29,14 @@ pub struct Statements {
 }
 
 /// The functions around `pc`, from the outermost to the innermost that is inlined.
-pub fn functions_at(program: &Program, pc: u32) -> Vec<&Scope> {
+pub fn functions_at(program: &Image, pc: u32) -> Vec<&Scope> {
     let mut scopes = program.debug_info().scopes_at(pc);
     scopes.retain(|scope| scope.function.is_some());
     scopes
 }
 
 impl Statements {
-    pub fn new(program: &Program) -> Self {
+    pub fn new(program: &Arc<Image>) -> Self {
         let info = program.debug_info();
         let definitions: BTreeMap<&Line, &Option<String>> = info
             .scopes

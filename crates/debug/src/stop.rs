@@ -1,6 +1,6 @@
 //! The ways to set a run going, and the reasons for which it stops.
 
-use corefield_epiphany::debug::Accessor;
+use corefield_debug_target::Accessor;
 
 use crate::{breakpoints::Trigger, statements::Statement, view::View};
 
@@ -12,7 +12,7 @@ pub enum Direction {
 
 /// How far one core is to go. All the others run meanwhile, as they would without a debugger.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Stride {
+pub enum StepKind {
     /// To another line, even in a function that it calls.
     Line,
     /// To another line of this function or its caller.
@@ -23,10 +23,11 @@ pub enum Stride {
     Out(usize),
 }
 
+/// A request to set a stopped run going.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Motion {
+pub enum Resume {
     Continue(Direction),
-    Step(Direction, u32, Stride),
+    Step(Direction, u32, StepKind),
     /// To the first instruction that a core begins at or after a cycle, past any breakpoints.
     ToCycle(u32, u64),
     /// Back to the instruction that made an access.
@@ -39,11 +40,11 @@ pub enum Motion {
 pub enum Reason {
     /// Nothing has run yet.
     Start,
-    /// Only the stop's hits.
+    /// Breakpoints or watchpoints have triggered, which the stop's `hits` list.
     Hit,
-    /// The motion is complete.
+    /// The step, or other request, has come to its end.
     Arrived,
-    /// So is a step out of a function, which has returned this.
+    /// A step out of a function is over, and the function has returned this.
     Returned(String),
     Interrupted,
     /// The program itself has a BKPT instruction here.
@@ -97,7 +98,7 @@ impl Stop {
     pub fn summary(&self, view: View) -> Option<String> {
         Some(match &self.reason {
             Reason::Hit | Reason::Arrived => return None,
-            Reason::Start => match view.board.cores().len() {
+            Reason::Start => match view.target.used_cores().len() {
                 1 => "Stopped at the start, on 1 core.".to_owned(),
                 count => format!("Stopped at the start, on {count} cores."),
             },
@@ -107,7 +108,7 @@ impl Stop {
             Reason::CoreExited(status) => {
                 format!(
                     "The program on {} exited with status {status}.",
-                    view.board.name(self.core?)
+                    view.core_name(self.core?)
                 )
             }
             Reason::Exited(status) => format!("The run ended with status {status}."),

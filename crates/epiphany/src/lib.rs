@@ -22,8 +22,6 @@ mod memory;
 mod program;
 mod watch;
 
-#[doc(hidden)]
-pub use chip::inspect as debug;
 pub use chip::{Activity, Board, BoardOptions, CoreState, EngineKind};
 use corefield_epiphany_isa as isa;
 use corefield_semihosting as system;

@@ -2,8 +2,6 @@
 
 use std::{ffi::OsStr, mem, os::unix::ffi::OsStrExt, path::Path};
 
-use corefield_epiphany::debug::Controls;
-
 use crate::{
     HostError, HostOptions,
     account::{self, Account},
@@ -251,8 +249,8 @@ impl<'a> Service<'a> {
                 }
                 let mut old =
                     mem::replace(&mut self.board, Parallella::new(&machine, self.options)?);
-                if let Some(monitor) = Controls(&mut old.chip).detach() {
-                    Controls(&mut self.board.chip).attach(monitor);
+                if let Some(monitor) = old.chip.detach_monitor() {
+                    self.board.chip.attach_monitor(monitor);
                 }
             }
         }

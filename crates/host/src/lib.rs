@@ -23,7 +23,8 @@ mod witness;
 
 use std::{ffi::OsString, ops::Range, os::fd::OwnedFd, path::Path, process::ExitCode};
 
-use corefield_epiphany::{BoardOptions, debug::Monitor};
+use corefield_debug_target::Monitor;
+use corefield_epiphany::BoardOptions;
 use corefield_fabric::RunOptions;
 use corefield_sdk::Sdk;
 

@@ -7,7 +7,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use corefield_epiphany::debug::{Controls, Monitor};
+use corefield_debug_target::Monitor;
 use corefield_fabric::report_error;
 
 use crate::{
@@ -91,12 +91,12 @@ impl<'a> Session<'a> {
         monitor: Option<Box<dyn Monitor>>,
     ) -> Result<ExitCode, HostError> {
         match monitor {
-            Some(monitor) => Controls(&mut self.service.board.chip).attach(monitor),
+            Some(monitor) => self.service.board.chip.attach_monitor(monitor),
             None => program::leave_interrupts_to_host(),
         }
         self.awaits_owner = program.is_none();
         let outcome = self.serve_until_end(&mut program);
-        let monitor = Controls(&mut self.service.board.chip).detach();
+        let monitor = self.service.board.chip.detach_monitor();
         if monitor.as_ref().is_some_and(|monitor| monitor.has_left()) {
             self.stop_clients();
             return Ok(ExitCode::FAILURE);
@@ -175,7 +175,7 @@ impl<'a> Session<'a> {
     ) -> Result<Option<ExitStatus>, HostError> {
         let mut buffer = [0; protocol::MAX_PACKET];
         while !self.owner_has_left {
-            if !Controls(&mut self.service.board.chip).offer_pause() {
+            if !self.service.board.chip.offer_pause() {
                 return Err(HostError::plain("the debugger has ended the run"));
             }
             let sockets = self.clients.iter().map(|client| &client.socket).chain([&self.listener]);

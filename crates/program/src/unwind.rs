@@ -22,6 +22,8 @@ pub struct Abi {
     pub stack_pointer: u8,
     /// The register in which a call leaves its return address.
     pub link_register: u8,
+    /// The register in which a function returns a number.
+    pub result: u8,
     /// The DWARF number of the register in which an interrupt leaves its return address.
     pub interrupt_return: u16,
     /// The registers that a function leaves as it found them, one bit each.
@@ -196,7 +198,7 @@ impl Image {
     }
 
     /// The frame that `frame` returns to, even from `main`.
-    pub fn caller(
+    fn caller(
         &self,
         unwinder: &dyn Unwinder,
         frame: &StackFrame,

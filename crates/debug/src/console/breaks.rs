@@ -3,7 +3,7 @@
 use super::{Context, Outcome, lines, number, split_word};
 use crate::{
     Result,
-    breakpoints::{Breakpoint, Location, Target, Trigger, Watch},
+    breakpoints::{BreakOn, Breakpoint, Location, Trigger, Watch},
     listing::show_line,
     refuse,
     view::View,
@@ -25,28 +25,28 @@ fn clauses(text: &str) -> (String, Option<String>, Option<String>) {
 /// `main at main.c:12 on core 0x809 (0,1) if i > 2`.
 fn describe(breakpoint: &Breakpoint, view: View) -> String {
     let mut text = match &breakpoint.target {
-        Target::Code(location) => {
-            let sites = breakpoint.sites(view);
-            let line = sites.first().and_then(|(_, _, statement)| statement.as_ref());
+        BreakOn::Code(location) => {
+            let places = breakpoint.resolve(view);
+            let line = places.first().and_then(|(_, _, statement)| statement.as_ref());
             let place = match (location, line.map(|it| show_line(&it.line))) {
                 (Location::Line(..), Some(line)) => line,
                 (_, Some(line)) => format!("{location} at {line}"),
                 _ => location.to_string(),
             };
-            match sites.len() {
+            match places.len() {
                 0 => format!("{place} (not loaded yet)"),
                 1 => place,
                 count => format!("{place} ({count} places)"),
             }
         }
-        Target::Data(watch) => match watch.trigger {
+        BreakOn::Data(watch) => match watch.trigger {
             Trigger::Change => watch.name.clone(),
             Trigger::Read => format!("reads of {}", watch.name),
             Trigger::Access => format!("reads and writes of {}", watch.name),
         },
     };
-    if let Some(core) = breakpoint.core.filter(|_| view.board.cores().len() > 1) {
-        text += &format!(" on {}", view.board.name(core));
+    if let Some(core) = breakpoint.core.filter(|_| view.target.used_cores().len() > 1) {
+        text += &format!(" on {}", view.core_name(core));
     }
     text.extend(breakpoint.condition.iter().map(|condition| format!(" if {condition}")));
     text
@@ -54,7 +54,7 @@ fn describe(breakpoint: &Breakpoint, view: View) -> String {
 
 fn title(id: u32, breakpoint: &Breakpoint, view: View) -> String {
     let kind =
-        if matches!(breakpoint.target, Target::Code(_)) { "Breakpoint" } else { "Watchpoint" };
+        if matches!(breakpoint.target, BreakOn::Code(_)) { "Breakpoint" } else { "Watchpoint" };
     format!("{kind} {id}: {}", describe(breakpoint, view))
 }
 
@@ -71,12 +71,12 @@ impl Context<'_> {
             view.check_condition(condition, &self.frame()?)?;
         }
         // A host may yet load the program that has the place.
-        if let Target::Code(location) = &breakpoint.target
+        if let BreakOn::Code(location) = &breakpoint.target
             && self.driver.can_reverse
-            && breakpoint.sites(view).is_empty()
+            && breakpoint.resolve(view).is_empty()
         {
-            match breakpoint.core.filter(|&core| view.board.program(core).is_none()) {
-                Some(core) => refuse!("{} has no program", view.board.name(core)),
+            match breakpoint.core.filter(|&core| view.target.image(core).is_none()) {
+                Some(core) => refuse!("{} has no program", view.core_name(core)),
                 None => refuse!("{}", location.explain_absence(view)),
             }
         }
@@ -91,7 +91,7 @@ impl Context<'_> {
     pub(super) fn break_at(&mut self, is_temporary: bool) -> Result<Outcome> {
         let (place, core, condition) = clauses(self.argument);
         let core = self.named_core(core.as_deref().unwrap_or("all"))?;
-        let target = Target::Code(Location::parse(&place, self.view(), &self.frame()?)?);
+        let target = BreakOn::Code(Location::parse(&place, self.view(), &self.frame()?)?);
         self.announce(Breakpoint { core, condition, is_temporary, ..Breakpoint::new(target) })
     }
 
@@ -102,7 +102,7 @@ impl Context<'_> {
             Some(other) => self.view().frame(other, 0)?,
             None => self.frame()?,
         };
-        let target = Target::Data(Watch::new(&expression, trigger, self.view(), &frame)?);
+        let target = BreakOn::Data(Watch::new(&expression, trigger, self.view(), &frame)?);
         self.announce(Breakpoint { core, condition, ..Breakpoint::new(target) })
     }
 

@@ -30,7 +30,7 @@ fn describe(frame: &Frame, view: View, with_arguments: bool) -> String {
 /// What `show` gives for each core, with the cores that agree named together.
 pub fn grouped(view: View, show: impl Fn(u32) -> String) -> Vec<(String, String)> {
     let mut groups: Vec<(Vec<u32>, String)> = Vec::new();
-    for core in view.board.cores() {
+    for core in view.target.used_cores() {
         let text = show(core);
         match groups.iter_mut().find(|(_, known)| *known == text) {
             Some((cores, _)) => cores.push(core),
@@ -40,7 +40,7 @@ pub fn grouped(view: View, show: impl Fn(u32) -> String) -> Vec<(String, String)
     let heading = |cores: &[u32]| {
         let named: Vec<_> = cores.iter().take(MAX_NAMED).map(|id| format!("{id:#05x}")).collect();
         match cores.len() {
-            1 => view.board.name(cores[0]),
+            1 => view.core_name(cores[0]),
             ..=MAX_NAMED => format!("cores {}", named.join(", ")),
             count => format!("cores {} and {} more", named.join(", "), count - MAX_NAMED),
         }
@@ -52,14 +52,14 @@ impl Context<'_> {
     /// Where the selected frame is, and its source line or instruction.
     pub(super) fn position(&self) -> Result<String> {
         let (view, frame) = (self.view(), self.frame()?);
-        let (name, cycle) = (view.board.name(frame.core), view.board.progress(frame.core).cycle);
+        let (name, cycle) = (view.core_name(frame.core), view.target.progress(frame.core).cycle);
         let mut said = vec![match self.console.frame {
             0 => format!("{name}, cycle {cycle}: {}", describe(&frame, view, true)),
             number => format!("#{number} {}", describe(&frame, view, true)),
         }];
         said.extend(frame.line.as_ref().and_then(super::source::one_line));
         if said.len() == 1 || self.console.shows_instruction {
-            said.extend(self.instructions(view.instructions(frame.core, frame.machine.pc, 1))?);
+            said.extend(self.instructions(view.instructions(frame.core, frame.physical.pc, 1))?);
         }
         Ok(said.join("\n"))
     }
@@ -69,10 +69,10 @@ impl Context<'_> {
         let line = |core| {
             let mark = if core == self.console.core { '*' } else { ' ' };
             let place = describe(&view.stack(core, 1)[0], view, false);
-            let (name, cycle) = (view.board.name(core), view.board.progress(core).cycle);
+            let (name, cycle) = (view.core_name(core), view.target.progress(core).cycle);
             format!("{mark} {name}, cycle {cycle}: {}, in {place}", view.activity(core))
         };
-        lines(view.board.cores().into_iter().map(line), "No core has a program.")
+        lines(view.target.used_cores().into_iter().map(line), "No core has a program.")
     }
 
     pub(super) fn select_core(&mut self) -> Result<Outcome> {

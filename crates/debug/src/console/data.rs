@@ -1,12 +1,12 @@
 //! The commands for values, registers and memory.
 
-use corefield_epiphany::debug::Type;
+use corefield_program::Type;
 
 use super::{Context, Outcome, cores::grouped, lines, number};
 use crate::{
     Result, refuse,
     stack::{ALL_FRAMES, Frame},
-    values::{Place, SPECIAL_REGISTERS, Style, Value, general_registers, unsigned},
+    values::{Place, Style, Value, unsigned},
     view::View,
 };
 
@@ -24,7 +24,7 @@ impl Context<'_> {
     pub(super) fn print(&mut self) -> Result<Outcome> {
         self.required("an expression")?;
         let (style, frame) = (Style::with_format(self.format)?, self.frame()?);
-        let value = self.driver.evaluate(self.board, self.argument, &frame)?;
+        let value = self.driver.evaluate(self.target, self.argument, &frame)?;
         let name = self.view().assigned_part(self.argument, &frame).unwrap_or(self.argument);
         Ok(Outcome::Text(format!("{name} = {}", value.show(self.view(), style))))
     }
@@ -122,12 +122,8 @@ impl Context<'_> {
 
     pub(super) fn registers(&mut self) -> Result<Outcome> {
         let (view, frame) = (self.view(), self.frame()?);
-        let special = |count| {
-            general_registers().chain(SPECIAL_REGISTERS.into_iter().take(count).map(str::to_owned))
-        };
         let names: Vec<String> = match self.argument {
-            "" => special(20).collect(),
-            "all" => special(SPECIAL_REGISTERS.len()).collect(),
+            "" | "all" => view.target.architecture().register_names(self.argument == "all"),
             list => list
                 .split_whitespace()
                 .map(|name| name.trim_start_matches('$').to_owned())

@@ -1,29 +1,30 @@
-//! The debugger's commands, which are GDB's where it has the same. All three faces take them.
+//! The debugger's commands, which are GDB's where it has the same. All three front ends take them.
 
 mod breaks;
 mod cores;
 mod data;
-mod motions;
+mod execution;
 mod source;
 mod table;
 
-use corefield_epiphany::{Board, debug::Line};
+use corefield_debug_target::Target;
+use corefield_program::Line;
 
 use crate::{
     Debugger, Result,
     driver::Driver,
     refuse,
     stack::Frame,
-    stop::{Motion, Stop},
+    stop::{Resume, Stop},
     view::View,
 };
 
-/// What a command leaves for the face to do.
+/// What a command leaves for the front end to do.
 pub enum Outcome {
     /// To show this.
     Text(String),
-    /// To make this motion so many times, or until something else stops it.
-    Move(Motion, u32),
+    /// To resume in this way so many times, or until something else stops the run.
+    Resume(Resume, u32),
     /// To go back to the start, and then continue.
     Rerun,
     Quit,
@@ -39,17 +40,17 @@ pub struct Console {
     listed: Option<Line>,
     /// The expressions to show at each stop, with their formats.
     displays: Vec<(String, String)>,
-    /// Whether the last motion was by instruction.
+    /// Whether the last step was by instruction.
     shows_instruction: bool,
-    /// The breakpoint that `until` has set, for one motion.
+    /// The breakpoint that `until` has set, which lasts until the next stop.
     goal: Option<u32>,
 }
 
-/// One command, at work on the paused board.
+/// One command, at work on the paused target.
 struct Context<'a> {
     console: &'a mut Console,
     driver: &'a mut Driver,
-    board: &'a mut Board,
+    target: &'a mut dyn Target,
     /// What follows a slash after the command's name.
     format: &'a str,
     argument: &'a str,
@@ -67,7 +68,7 @@ impl Console {
         };
         let action = table::find(name)?.action;
         self.work(debugger, format, argument, move |context| {
-            // Its motion may have been refused.
+            // The run that it asked for may have been refused.
             context.drop_goal();
             action(context)
         })
@@ -88,10 +89,10 @@ impl Console {
         let (mut console, format, argument) =
             (self.clone(), format.to_owned(), argument.to_owned());
         let result;
-        (*self, result) = debugger.ask(move |driver, board| {
+        (*self, result) = debugger.ask(move |driver, target| {
             let (format, argument) = (&format, &argument);
             let result =
-                action(&mut Context { console: &mut console, driver, board, format, argument });
+                action(&mut Context { console: &mut console, driver, target, format, argument });
             Ok((console, result))
         })?;
         result
@@ -105,7 +106,7 @@ pub fn repeats(line: &str) -> bool {
 
 impl Context<'_> {
     fn view(&self) -> View<'_> {
-        self.driver.view(self.board)
+        self.driver.view(self.target)
     }
 
     /// The selected frame.

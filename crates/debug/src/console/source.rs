@@ -1,6 +1,6 @@
 //! The commands that list source and instructions.
 
-use corefield_epiphany::debug::Line;
+use corefield_program::Line;
 
 use super::{Context, Outcome, lines};
 use crate::{
@@ -27,7 +27,7 @@ impl Context<'_> {
     fn find(&self, location: &Location) -> Result<(u32, Option<Line>)> {
         let (view, core) = (self.view(), self.console.core);
         let found = view.statements(core).and_then(|statements| {
-            let (pc, statement) = location.sites(&statements).into_iter().next()?;
+            let (pc, statement) = location.resolve(&statements).into_iter().next()?;
             let line = statements.program.debug_info().lines.at(pc).cloned();
             Some((pc, statement.map(|it| it.line).or(line)))
         });
@@ -75,8 +75,7 @@ impl Context<'_> {
         let location = Location::parse(self.argument, view, &self.frame()?)?;
         let pc = if let Location::Address(pc) = location { pc } else { self.find(&location)?.0 };
         let is_whole = self.argument.is_empty() || matches!(location, Location::Function(_));
-        let function =
-            view.board.program(core).and_then(|it| functions_at(it, pc).first().copied());
+        let function = view.target.image(core).and_then(|it| functions_at(it, pc).first().copied());
         let code = function
             .filter(|_| is_whole)
             .and_then(|it| it.ranges.iter().find(|code| code.contains(&pc)));
@@ -94,7 +93,7 @@ impl Context<'_> {
 
     /// A line for each instruction, with an arrow at the selected frame's.
     pub(super) fn instructions(&self, all: Vec<Instruction>) -> Result<Vec<String>> {
-        let pc = self.frame()?.machine.pc;
+        let pc = self.frame()?.physical.pc;
         let line = |it: Instruction| {
             let symbol = it.symbol.map(|symbol| format!(" <{symbol}>")).unwrap_or_default();
             format!(

@@ -7,7 +7,7 @@ use crate::{
     refuse,
     stop::{
         Direction::{Backwards, Forwards},
-        Motion, Stride,
+        Resume, StepKind,
     },
 };
 
@@ -58,20 +58,20 @@ static COMMANDS: &[Command] = &[
 
     once("run r", "", "Run from the beginning", |it| it.rerun()),
     once("start", "", "Run from the beginning to main", |it| it.start()),
-    again("continue c", "[N]", "Go on", |it| it.go(Motion::Continue(Forwards))),
-    again("step s", "[N]", "Go to the next line, into calls", |it| it.step(Forwards, Stride::Line)),
-    again("next n", "[N]", "Go to the next line, over calls", |it| it.step(Forwards, Stride::LineOverCalls)),
-    again("stepi si", "[N]", "Execute one instruction", |it| it.step(Forwards, Stride::Instruction)),
-    again("nexti ni", "[N]", "The same, over calls", |it| it.step(Forwards, Stride::InstructionOverCalls)),
-    again("finish", "", "Go on until the frame returns", |it| it.step(Forwards, Stride::Out(it.console.frame))),
+    again("continue c", "[N]", "Go on", |it| it.go(Resume::Continue(Forwards))),
+    again("step s", "[N]", "Go to the next line, into calls", |it| it.step(Forwards, StepKind::Line)),
+    again("next n", "[N]", "Go to the next line, over calls", |it| it.step(Forwards, StepKind::LineOverCalls)),
+    again("stepi si", "[N]", "Execute one instruction", |it| it.step(Forwards, StepKind::Instruction)),
+    again("nexti ni", "[N]", "The same, over calls", |it| it.step(Forwards, StepKind::InstructionOverCalls)),
+    again("finish", "", "Go on until the frame returns", |it| it.step(Forwards, StepKind::Out(it.console.frame))),
     once("until advance", "PLACE", "Go on until this core comes there", |it| it.until()),
 
-    again("reverse-continue rc", "[N]", "Go back to the last breakpoint or watchpoint", |it| it.go(Motion::Continue(Backwards))),
-    again("reverse-step rs", "[N]", "Go back a line, into calls", |it| it.step(Backwards, Stride::Line)),
-    again("reverse-next rn", "[N]", "Go back a line, over calls", |it| it.step(Backwards, Stride::LineOverCalls)),
-    again("reverse-stepi rsi", "[N]", "Go back an instruction", |it| it.step(Backwards, Stride::Instruction)),
-    again("reverse-nexti rni", "[N]", "The same, over calls", |it| it.step(Backwards, Stride::InstructionOverCalls)),
-    again("reverse-finish", "", "Go back to the frame's call", |it| it.step(Backwards, Stride::Out(it.console.frame))),
+    again("reverse-continue rc", "[N]", "Go back to the last breakpoint or watchpoint", |it| it.go(Resume::Continue(Backwards))),
+    again("reverse-step rs", "[N]", "Go back a line, into calls", |it| it.step(Backwards, StepKind::Line)),
+    again("reverse-next rn", "[N]", "Go back a line, over calls", |it| it.step(Backwards, StepKind::LineOverCalls)),
+    again("reverse-stepi rsi", "[N]", "Go back an instruction", |it| it.step(Backwards, StepKind::Instruction)),
+    again("reverse-nexti rni", "[N]", "The same, over calls", |it| it.step(Backwards, StepKind::InstructionOverCalls)),
+    again("reverse-finish", "", "Go back to the frame's call", |it| it.step(Backwards, StepKind::Out(it.console.frame))),
     once("origin", "", "Go back to the instruction that set off the watchpoint", |it| it.origin()),
     once("goto", "CYCLE", "Go to a cycle of this core, forwards or back", |it| it.go_to_cycle()),
 

@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use corefield_epiphany::debug::globalise;
 use serde_json::{Value, json};
 
 use super::{
@@ -11,12 +10,12 @@ use super::{
 };
 use crate::{
     Result,
-    breakpoints::{Breakpoint, Location, Target, Trigger, Watch},
+    breakpoints::{BreakOn, Breakpoint, Location, Trigger, Watch},
     refuse,
 };
 
 /// The most pieces of data that the editor may ask about watching.
-const MAX_OFFERS: usize = 1 << 12;
+const MAX_DATA_IDS: usize = 1 << 12;
 
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
 enum Group {
@@ -34,7 +33,7 @@ pub struct Groups {
     /// The breakpoints whose code the host has yet to load.
     pub pending: BTreeSet<u32>,
     /// What each `dataId` stands for, and on which core.
-    offers: BTreeMap<String, (u32, Watch)>,
+    data_ids: BTreeMap<String, (u32, Watch)>,
 }
 
 impl Request<'_> {
@@ -78,20 +77,20 @@ impl Request<'_> {
         }
         let answer = match (&breakpoint.target, self.place(&breakpoint)) {
             (_, Some(place)) => place,
-            (Target::Code(location), None) if self.driver.can_reverse => {
+            (BreakOn::Code(location), None) if self.driver.can_reverse => {
                 refuse!("{}", location.explain_absence(view))
             }
-            (Target::Code(_), None) => {
+            (BreakOn::Code(_), None) => {
                 json!({"verified": false, "reason": "pending", "message": "the host has not loaded this code yet"})
             }
-            (Target::Data(_), None) => json!({"verified": true}),
+            (BreakOn::Data(_), None) => json!({"verified": true}),
         };
         Ok((breakpoint, answer))
     }
 
     /// Where a breakpoint is in the programs that are loaded, if it is in any.
     fn place(&self, breakpoint: &Breakpoint) -> Option<Value> {
-        let (_, pc, statement) = breakpoint.sites(self.view()).into_iter().next()?;
+        let (_, pc, statement) = breakpoint.resolve(self.view()).into_iter().next()?;
         let mut place = json!({"verified": true, "instructionReference": wire::reference(pc)});
         if let Some(statement) = statement {
             self.add_line(&mut place, &statement.line);
@@ -119,7 +118,7 @@ impl Request<'_> {
         let file = self.arguments["source"].text("path")?;
         self.replace(Group::File(file.to_owned()), |this, item| {
             let number = item.number("line")?.saturating_add(this.state.line_bias);
-            Ok(Breakpoint::new(Target::Code(Location::Line(file.to_owned(), number))))
+            Ok(Breakpoint::new(BreakOn::Code(Location::Line(file.to_owned(), number))))
         })
     }
 
@@ -128,13 +127,13 @@ impl Request<'_> {
             let view = this.view();
             let location =
                 Location::parse(item.text("name")?, view, &view.frame(this.state.core, 0)?)?;
-            Ok(Breakpoint::new(Target::Code(location)))
+            Ok(Breakpoint::new(BreakOn::Code(location)))
         })
     }
 
     pub(super) fn set_instruction_breakpoints(&mut self) -> Result<Value> {
         self.replace(Group::Instructions, |_, item| {
-            Ok(Breakpoint::new(Target::Code(Location::Address(wire::address(
+            Ok(Breakpoint::new(BreakOn::Code(Location::Address(wire::address(
                 item,
                 "instructionReference",
             )?))))
@@ -147,24 +146,25 @@ impl Request<'_> {
             Ok((frame.core, Watch::of_value(name, value, Trigger::Change, self.view(), &frame)?))
         });
         let (core, watch) = match found {
-            Ok(_) if self.state.breaks.offers.len() >= MAX_OFFERS => {
+            Ok(_) if self.state.breaks.data_ids.len() >= MAX_DATA_IDS => {
                 refuse!("too much data has been watched")
             }
             Ok(found) => found,
             Err(error) => return Ok(json!({"dataId": null, "description": error.0})),
         };
-        let id = format!("{}:{}", wire::reference(globalise(watch.address, core)), watch.ty.size());
-        self.state.breaks.offers.insert(id.clone(), (core, watch));
+        let address = self.view().global(core, watch.address);
+        let id = format!("{}:{}", wire::reference(address), watch.ty.size());
+        self.state.breaks.data_ids.insert(id.clone(), (core, watch));
         Ok(json!({
             "dataId": id,
-            "description": format!("{name} on {}", self.view().board.name(core)),
+            "description": format!("{name} on {}", self.view().core_name(core)),
             "accessTypes": ["write", "read", "readWrite"],
         }))
     }
 
     pub(super) fn set_data_breakpoints(&mut self) -> Result<Value> {
         self.replace(Group::Data, |this, item| {
-            let Some((core, watch)) = this.state.breaks.offers.get(item.text("dataId")?) else {
+            let Some((core, watch)) = this.state.breaks.data_ids.get(item.text("dataId")?) else {
                 refuse!("this data is from another run");
             };
             let trigger = match item["accessType"].as_str() {
@@ -172,7 +172,7 @@ impl Request<'_> {
                 Some("readWrite") => Trigger::Access,
                 _ => Trigger::Change,
             };
-            let target = Target::Data(Watch { trigger, ..watch.clone() });
+            let target = BreakOn::Data(Watch { trigger, ..watch.clone() });
             Ok(Breakpoint { core: Some(*core), ..Breakpoint::new(target) })
         })
     }

@@ -1,7 +1,6 @@
 //! The requests for memory and instructions.
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use corefield_epiphany::debug::globalise;
 use serde_json::{Value, json};
 
 use super::{
@@ -27,12 +26,13 @@ impl Request<'_> {
     }
 
     pub(super) fn write_memory(&mut self) -> Result<Value> {
-        let address = globalise(wire::address(self.arguments, "memoryReference")?, self.state.core);
+        let address =
+            self.view().global(self.state.core, wire::address(self.arguments, "memoryReference")?);
         let Ok(bytes) = STANDARD.decode(self.arguments.text("data")?) else {
             refuse!("`data` is not base64")
         };
         let count = bytes.len();
-        self.driver.write(self.board, address, bytes)?;
+        self.driver.write(self.target, address, bytes)?;
         Ok(json!({"bytesWritten": count}))
     }
 

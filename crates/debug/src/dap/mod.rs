@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use corefield_epiphany::Board;
+use corefield_debug_target::Target;
 use serde_json::{Value, json};
 use streams::{Capture, divert};
 use wire::{Fields, Outbox};
@@ -24,13 +24,13 @@ use wire::{Fields, Outbox};
 use crate::{
     Debugger, Error, Result,
     console::{Console, Outcome},
-    debugger::PATIENCE,
+    debugger::POLL_INTERVAL,
     driver::Driver,
-    inbox::{Inbox, Mail},
+    inbox::{Inbox, Received},
     refuse,
     stop::{
         Direction::{self, Backwards, Forwards},
-        Motion, Reason, Stop, Stride,
+        Reason, Resume, StepKind, Stop,
     },
 };
 
@@ -46,7 +46,7 @@ pub fn serve(
     mut output: impl Write,
     launcher: Launcher,
 ) -> Result {
-    converse(input, &mut output, launcher, Vec::new())
+    serve_streams(input, &mut output, launcher, Vec::new())
 }
 
 /// Serves the editor on this process's standard input and output. Whatever else the process or its
@@ -56,12 +56,12 @@ pub fn serve_process(launcher: Launcher) -> Result {
     let ((stdout, mut output), (stderr, errors)) =
         (Capture::new(io::stdout())?, Capture::new(io::stderr())?);
     let outcome =
-        converse(input, &mut output, launcher, vec![("stdout", stdout), ("stderr", stderr)]);
+        serve_streams(input, &mut output, launcher, vec![("stdout", stdout), ("stderr", stderr)]);
     divert(io::stderr().as_fd(), &errors)?;
     outcome
 }
 
-fn converse<'a>(
+fn serve_streams<'a>(
     input: impl Read + Send + 'static,
     output: &'a mut dyn Write,
     launcher: Launcher<'a>,
@@ -78,12 +78,12 @@ fn converse<'a>(
         phase: Phase::Loading,
         stops_on_entry: false,
         threads: Vec::new(),
-        sequel: None,
+        pending_event: None,
     };
     loop {
         let is_running = adapter.follow()?;
-        match inbox.take(if is_running { Duration::ZERO } else { 5 * PATIENCE })? {
-            Mail::Message(request) if request["type"] == "request" => {
+        match inbox.take(if is_running { Duration::ZERO } else { 5 * POLL_INTERVAL })? {
+            Received::Message(request) if request["type"] == "request" => {
                 let command = request["command"].as_str().unwrap_or_default();
                 let answer = adapter.answer(command, &request["arguments"]);
                 adapter.pass_on_output()?;
@@ -92,8 +92,8 @@ fn converse<'a>(
                     return Ok(());
                 }
             }
-            Mail::Message(_) | Mail::NoneYet => {}
-            Mail::Closed => return Ok(()),
+            Received::Message(_) | Received::NoneYet => {}
+            Received::Closed => return Ok(()),
         }
     }
 }
@@ -108,7 +108,7 @@ enum Phase {
 }
 
 /// An event that is to follow the present response.
-enum Sequel {
+enum PendingEvent {
     Stopped(Stop),
     Continued,
     Ended(i32),
@@ -125,11 +125,11 @@ struct State {
     breaks: breaks::Groups,
 }
 
-/// One request, at work on the paused board.
+/// One request, at work on the paused target.
 struct Request<'a> {
     state: &'a mut State,
     driver: &'a mut Driver,
-    board: &'a mut Board,
+    target: &'a mut dyn Target,
     arguments: &'a Value,
 }
 
@@ -137,7 +137,7 @@ type Action = fn(&mut Request) -> Result<Value>;
 
 impl Request<'_> {
     fn view(&self) -> crate::view::View<'_> {
-        self.driver.view(self.board)
+        self.driver.view(self.target)
     }
 }
 
@@ -153,7 +153,7 @@ struct Adapter<'a> {
     stops_on_entry: bool,
     /// The cores that the editor has been told of.
     threads: Vec<u32>,
-    sequel: Option<Sequel>,
+    pending_event: Option<PendingEvent>,
 }
 
 fn capabilities() -> Value {
@@ -185,7 +185,7 @@ impl Adapter<'_> {
     fn answer(&mut self, command: &str, arguments: &Value) -> Result<Value> {
         let by_instruction = arguments["granularity"] == "instruction";
         let over =
-            if by_instruction { Stride::InstructionOverCalls } else { Stride::LineOverCalls };
+            if by_instruction { StepKind::InstructionOverCalls } else { StepKind::LineOverCalls };
         let action: Action = match command {
             "initialize" => {
                 self.state.line_bias = (arguments["linesStartAt1"] == false).into();
@@ -195,15 +195,15 @@ impl Adapter<'_> {
             "attach" => refuse!("corefield starts the run itself; use a `launch` request"),
             "configurationDone" => return self.begin(),
             "disconnect" | "setExceptionBreakpoints" => return Ok(json!({})),
-            "continue" => return self.go(Motion::Continue(Forwards)),
-            "reverseContinue" => return self.go(Motion::Continue(Backwards)),
+            "continue" => return self.go(Resume::Continue(Forwards)),
+            "reverseContinue" => return self.go(Resume::Continue(Backwards)),
             "next" => return self.step(Forwards, over, arguments),
             "stepBack" => return self.step(Backwards, over, arguments),
             "stepIn" if by_instruction => {
-                return self.step(Forwards, Stride::Instruction, arguments);
+                return self.step(Forwards, StepKind::Instruction, arguments);
             }
-            "stepIn" => return self.step(Forwards, Stride::Line, arguments),
-            "stepOut" => return self.step(Forwards, Stride::Out(0), arguments),
+            "stepIn" => return self.step(Forwards, StepKind::Line, arguments),
+            "stepOut" => return self.step(Forwards, StepKind::Out(0), arguments),
             "pause" => return self.debugger().map(|it| it.interrupt()).and(Ok(json!({}))),
             "exceptionInfo" => return self.exception(),
             "evaluate" => match arguments.text("expression")?.strip_prefix('`') {
@@ -234,9 +234,9 @@ impl Adapter<'_> {
         self.debugger()?;
         let (mut state, arguments) = (std::mem::take(&mut self.state), arguments.clone());
         let answer;
-        (self.state, answer) = self.debugger()?.ask(move |driver, board| {
+        (self.state, answer) = self.debugger()?.ask(move |driver, target| {
             let answer =
-                action(&mut Request { state: &mut state, driver, board, arguments: &arguments });
+                action(&mut Request { state: &mut state, driver, target, arguments: &arguments });
             Ok((state, answer))
         })?;
         answer
@@ -247,7 +247,7 @@ impl Adapter<'_> {
             refuse!("a program has been launched already");
         }
         let mut debugger = (self.launcher)(arguments)?;
-        self.sequel = debugger.stop.take().map(Sequel::Stopped);
+        self.pending_event = debugger.stop.take().map(PendingEvent::Stopped);
         (self.debugger, self.phase) = (Some(debugger), Phase::Loading);
         self.state.breaks.are_ignored = arguments["noDebug"] == true;
         self.stops_on_entry = arguments["stopOnEntry"] == true && !self.state.breaks.are_ignored;
@@ -261,27 +261,27 @@ impl Adapter<'_> {
         self.phase = Phase::Debugging;
         match self.debugger()?.stop.clone() {
             Some(stop) if self.stops_on_entry || stop.is_end() => {
-                self.sequel = Some(Sequel::Stopped(stop))
+                self.pending_event = Some(PendingEvent::Stopped(stop))
             }
-            _ => return self.go(Motion::Continue(Forwards)),
+            _ => return self.go(Resume::Continue(Forwards)),
         }
         Ok(json!({}))
     }
 
-    fn step(&mut self, direction: Direction, stride: Stride, arguments: &Value) -> Result<Value> {
+    fn step(&mut self, direction: Direction, kind: StepKind, arguments: &Value) -> Result<Value> {
         let core = arguments.number("threadId")?;
         if !self.threads.contains(&core) {
             refuse!("there is no thread {core}");
         }
-        self.go(Motion::Step(direction, core, stride))
+        self.go(Resume::Step(direction, core, kind))
     }
 
-    fn go(&mut self, motion: Motion) -> Result<Value> {
-        let is_onwards = matches!(motion, Motion::Continue(Forwards) | Motion::Step(Forwards, ..));
+    fn go(&mut self, request: Resume) -> Result<Value> {
+        let is_onwards = matches!(request, Resume::Continue(Forwards) | Resume::Step(Forwards, ..));
         if is_onwards && self.debugger()?.stop.as_ref().is_some_and(Stop::is_end) {
-            self.sequel = Some(Sequel::Ended(1));
+            self.pending_event = Some(PendingEvent::Ended(1));
         } else {
-            self.debugger()?.resume(motion)?;
+            self.debugger()?.resume(request)?;
         }
         self.state.handles = Default::default();
         Ok(json!({"allThreadsContinued": true}))
@@ -296,9 +296,9 @@ impl Adapter<'_> {
         self.console = console;
         let text = match outcome? {
             Outcome::Text(text) => text,
-            Outcome::Move(motion, 1) => {
-                self.go(motion)?;
-                self.sequel.get_or_insert(Sequel::Continued);
+            Outcome::Resume(request, 1) => {
+                self.go(request)?;
+                self.pending_event.get_or_insert(PendingEvent::Continued);
                 String::new()
             }
             _ => refuse!("use the editor's own controls for that"),
@@ -330,21 +330,23 @@ impl Adapter<'_> {
     /// Waits a moment for the run, tells the editor what has happened, and says if it is going.
     fn follow(&mut self) -> Result<bool> {
         let running =
-            self.debugger.as_mut().filter(|it| it.stop.is_none() && self.sequel.is_none());
+            self.debugger.as_mut().filter(|it| it.stop.is_none() && self.pending_event.is_none());
         let was_running = running.is_some();
         let mut news = running.map(Debugger::poll).transpose().map(Option::flatten);
         if was_running {
             news = news.and_then(|stop| self.announce_bound().map(|()| stop));
         }
         self.pass_on_output()?;
-        let told = news.and_then(|stop| match stop.map(Sequel::Stopped).or(self.sequel.take()) {
-            Some(Sequel::Stopped(stop)) => self.report(stop),
-            Some(Sequel::Continued) => self.outbox.event(
-                "continued",
-                json!({"threadId": self.state.core, "allThreadsContinued": true}),
-            ),
-            Some(Sequel::Ended(status)) => self.end(status),
-            None => Ok(()),
+        let told = news.and_then(|stop| {
+            match stop.map(PendingEvent::Stopped).or(self.pending_event.take()) {
+                Some(PendingEvent::Stopped(stop)) => self.report(stop),
+                Some(PendingEvent::Continued) => self.outbox.event(
+                    "continued",
+                    json!({"threadId": self.state.core, "allThreadsContinued": true}),
+                ),
+                Some(PendingEvent::Ended(status)) => self.end(status),
+                None => Ok(()),
+            }
         });
         if let Err(error) = told {
             self.outbox.print("stderr", &format!("error: {error}\n"))?;
@@ -383,8 +385,9 @@ impl Adapter<'_> {
             _ => {}
         }
         let copy = stop.clone();
-        let (cores, summary) =
-            self.debugger()?.look(move |view| Ok((view.board.cores(), copy.summary(view))))?;
+        let (cores, summary) = self
+            .debugger()?
+            .look(move |view| Ok((view.target.used_cores(), copy.summary(view))))?;
         let known = std::mem::replace(&mut self.threads, cores.clone());
         if self.phase == Phase::Loading {
             self.phase = Phase::Configuring;

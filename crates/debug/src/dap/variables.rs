@@ -2,7 +2,7 @@
 
 use std::path::{self, Path};
 
-use corefield_epiphany::debug::{Line, Type, globalise};
+use corefield_program::{Line, Type};
 use serde_json::{Value as Json, json};
 
 use super::{
@@ -12,7 +12,7 @@ use super::{
 use crate::{
     Result, refuse,
     stack::{ALL_FRAMES, Frame},
-    values::{Place, SPECIAL_REGISTERS, Style, Value, general_registers},
+    values::{Place, Style, Value},
 };
 
 /// The most elements of an array that one request may ask for.
@@ -20,7 +20,7 @@ const MAX_ELEMENTS: u32 = 1 << 18;
 
 /// Something that has variables in it.
 #[derive(Clone)]
-enum Holder {
+enum Container {
     Locals,
     Globals,
     Registers,
@@ -34,7 +34,7 @@ type FrameId = (u32, usize);
 #[derive(Default)]
 pub struct Handles {
     frames: Vec<FrameId>,
-    holders: Vec<(FrameId, Holder)>,
+    containers: Vec<(FrameId, Container)>,
 }
 
 fn look_up<T: Clone>(all: &[T], handle: u32) -> Result<T> {
@@ -49,9 +49,9 @@ impl Handles {
         look_up(&self.frames, handle)
     }
 
-    fn hold(&mut self, frame: FrameId, holder: Holder) -> usize {
-        self.holders.push((frame, holder));
-        self.holders.len()
+    fn hold(&mut self, frame: FrameId, container: Container) -> usize {
+        self.containers.push((frame, container));
+        self.containers.len()
     }
 }
 
@@ -76,17 +76,17 @@ impl Request<'_> {
     pub(super) fn threads(&mut self) -> Result<Json> {
         let view = self.view();
         let thread = |core| match view.activity(core).as_str() {
-            "running" => json!({"id": core, "name": view.board.name(core)}),
+            "running" => json!({"id": core, "name": view.core_name(core)}),
             activity => {
-                json!({"id": core, "name": format!("{}: {activity}", view.board.name(core))})
+                json!({"id": core, "name": format!("{}: {activity}", view.core_name(core))})
             }
         };
-        Ok(json!({"threads": view.board.cores().into_iter().map(thread).collect::<Vec<_>>()}))
+        Ok(json!({"threads": view.target.used_cores().into_iter().map(thread).collect::<Vec<_>>()}))
     }
 
     pub(super) fn stack_trace(&mut self) -> Result<Json> {
         let core = self.arguments.number("threadId")?;
-        if self.board.core_state(core).is_none() {
+        if self.target.state(core).is_none() {
             refuse!("there is no thread {core}");
         }
         let frames = self.view().stack(core, ALL_FRAMES);
@@ -105,7 +105,7 @@ impl Request<'_> {
                 "name": frame.name(self.view()),
                 "line": 0,
                 "column": 0,
-                "instructionPointerReference": wire::reference(frame.machine.pc),
+                "instructionPointerReference": wire::reference(frame.physical.pc),
             });
             if let Some(line) = &frame.line {
                 self.add_line(&mut entry, line);
@@ -120,15 +120,15 @@ impl Request<'_> {
         let frame = self.state.handles.frame(self.arguments.number("frameId")?)?;
         self.state.core = frame.0;
         let all = [
-            ("Locals", Holder::Locals),
-            ("Globals", Holder::Globals),
-            ("Registers", Holder::Registers),
+            ("Locals", Container::Locals),
+            ("Globals", Container::Globals),
+            ("Registers", Container::Registers),
         ];
-        let scope = |(name, holder): (&str, Holder)| {
+        let scope = |(name, container): (&str, Container)| {
             json!({
                 "name": name,
                 "presentationHint": name.to_lowercase(),
-                "variablesReference": self.state.handles.hold(frame, holder),
+                "variablesReference": self.state.handles.hold(frame, container),
                 "expensive": false,
             })
         };
@@ -146,31 +146,31 @@ impl Request<'_> {
             .map_or(Ok((self.state.core, 0)), |id| self.state.handles.frame(id))
     }
 
-    fn holder(&self) -> Result<(FrameId, Holder)> {
-        look_up(&self.state.handles.holders, self.arguments.number("variablesReference")?)
+    fn container(&self) -> Result<(FrameId, Container)> {
+        look_up(&self.state.handles.containers, self.arguments.number("variablesReference")?)
     }
 
-    /// What is in `holder`: of an array, `count` elements from `start`.
+    /// What is in `container`: of an array, `count` elements from `start`.
     fn contents(
         &self,
-        holder: &Holder,
+        container: &Container,
         frame: &Frame,
         start: u32,
         count: u32,
     ) -> Vec<(String, Value)> {
         let view = self.view();
-        let whole = match holder {
-            Holder::Locals => {
+        let whole = match container {
+            Container::Locals => {
                 return [view.locals(frame, true), view.locals(frame, false)].concat();
             }
-            Holder::Globals => return view.globals(frame),
-            Holder::Registers => {
-                let names = general_registers().chain(SPECIAL_REGISTERS.map(str::to_owned));
+            Container::Globals => return view.globals(frame),
+            Container::Registers => {
+                let names = view.target.architecture().register_names(true).into_iter();
                 return names
                     .filter_map(|name| view.register(&name, frame).map(|it| (name, it)))
                     .collect();
             }
-            Holder::Value(whole) => whole,
+            Container::Value(whole) => whole,
         };
         match whole.ty.plain() {
             Type::Array(_, len) => {
@@ -189,17 +189,17 @@ impl Request<'_> {
         }
     }
 
-    /// The value that the request's `name` means: in its holder, or else as an expression.
+    /// The value that the request's `name` means: in its container, or else as an expression.
     pub(super) fn named(&self) -> Result<(Value, Frame)> {
         let name = self.arguments.text("name")?;
         if self.arguments.number("variablesReference").unwrap_or(0) == 0 {
             let frame = self.frame(self.given_frame()?)?;
             return Ok((self.view().evaluate(name, &frame)?, frame));
         }
-        let (frame, holder) = self.holder()?;
+        let (frame, container) = self.container()?;
         let (frame, index) =
             (self.frame(frame)?, name.trim_matches(['[', ']']).parse().unwrap_or(0));
-        match self.contents(&holder, &frame, index, 1).into_iter().find(|(own, _)| own == name) {
+        match self.contents(&container, &frame, index, 1).into_iter().find(|(own, _)| own == name) {
             Some((_, value)) => Ok((value, frame)),
             None => refuse!("there is no variable `{name}` here"),
         }
@@ -217,7 +217,7 @@ impl Request<'_> {
             matches!(value.ty.plain(), Type::Pointer(_)).then(|| value.target(view).ok()).flatten();
         let target = target.filter(|it| !matches!(it.place, Place::Memory(0)));
         if let Place::Memory(address) = target.as_ref().unwrap_or(&value).place {
-            entry["memoryReference"] = wire::reference(globalise(address, value.core)).into();
+            entry["memoryReference"] = wire::reference(view.global(value.core, address)).into();
         }
         // A pointer to a structure opens straight into its members.
         let inside = match (value.ty.plain(), target) {
@@ -231,14 +231,14 @@ impl Request<'_> {
             _ => (!value.members(view).is_empty()).then_some(value),
         };
         entry["variablesReference"] =
-            inside.map_or(0, |it| self.state.handles.hold(frame, Holder::Value(it))).into();
+            inside.map_or(0, |it| self.state.handles.hold(frame, Container::Value(it))).into();
         entry
     }
 
     pub(super) fn variables(&mut self) -> Result<Json> {
-        let (frame, holder) = self.holder()?;
-        let length = match &holder {
-            Holder::Value(whole) => match whole.ty.plain() {
+        let (frame, container) = self.container()?;
+        let length = match &container {
+            Container::Value(whole) => match whole.ty.plain() {
                 Type::Array(_, length) => Some(length.unwrap_or(0)),
                 _ => None,
             },
@@ -256,11 +256,11 @@ impl Request<'_> {
                  parts, with `start` and `count`"
             );
         }
-        let all = self.contents(&holder, &self.frame(frame)?, start, count);
+        let all = self.contents(&container, &self.frame(frame)?, start, count);
         let entry = |(name, value): (String, Value)| {
             let mut entry =
-                self.describe("value", value, frame, matches!(holder, Holder::Registers));
-            if matches!(holder, Holder::Locals | Holder::Globals) {
+                self.describe("value", value, frame, matches!(container, Container::Registers));
+            if matches!(container, Container::Locals | Container::Globals) {
                 entry["evaluateName"] = name.as_str().into();
             }
             entry["name"] = name.into();
@@ -270,11 +270,11 @@ impl Request<'_> {
     }
 
     pub(super) fn set_variable(&mut self) -> Result<Json> {
-        let ((id, holder), (value, frame)) = (self.holder()?, self.named()?);
+        let ((id, container), (value, frame)) = (self.container()?, self.named()?);
         let new = self.view().evaluate(self.arguments.text("value")?, &frame)?;
         let (address, bytes) = value.assignment(&new, self.view())?;
-        self.driver.write(self.board, address, bytes)?;
-        Ok(self.describe("value", value, id, matches!(holder, Holder::Registers)))
+        self.driver.write(self.target, address, bytes)?;
+        Ok(self.describe("value", value, id, matches!(container, Container::Registers)))
     }
 
     pub(super) fn evaluate(&mut self) -> Result<Json> {
@@ -283,7 +283,7 @@ impl Request<'_> {
         // Hovering over `a = 1` must not carry it out.
         let value = match self.arguments["context"].as_str() {
             Some("hover" | "watch") => self.view().evaluate(text, &frame)?,
-            _ => self.driver.evaluate(self.board, text, &frame)?,
+            _ => self.driver.evaluate(self.target, text, &frame)?,
         };
         Ok(self.describe("result", value, id, false))
     }

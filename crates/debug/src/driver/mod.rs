@@ -1,15 +1,15 @@
-//! The part of the debugger that runs with the board, and decides where it stops.
+//! The part of the debugger that runs with the target, and decides where it stops.
 //!
 //! A run passes a sequence of *points*: the start of each turn, and each instruction. It is the same
 //! sequence every time, so to go backwards is to run again from the start and stop earlier. That
 //! takes two passes: a [`Search`] notes the last place at which a forward run could have stopped,
 //! and a seek goes there. Both let translated code run until they are near.
 
+mod breakpoint_table;
 mod monitor;
-mod motions;
+mod resume;
 mod search;
-mod traps;
-mod walk;
+mod stepper;
 mod watches;
 
 use std::sync::{
@@ -18,10 +18,10 @@ use std::sync::{
     mpsc::{Receiver, Sender},
 };
 
-use corefield_epiphany::{Board, debug::Controls};
+use breakpoint_table::BreakpointTable;
+use corefield_debug_target::Target;
 use search::Search;
-use traps::Traps;
-use walk::Walk;
+use stepper::Stepper;
 
 use crate::{
     Error, Result,
@@ -30,24 +30,24 @@ use crate::{
     stack::Frame,
     stop::{Reason, Stop},
     values::Value,
-    view::{Library, View},
+    view::{StatementCache, View},
 };
 
-/// Work that a face wants done on the paused board.
-pub type Job = Box<dyn FnOnce(&mut Driver, &mut Board) + Send>;
+/// Work that a front end sends to the run's thread, to be done on the paused target.
+pub type RemoteCall = Box<dyn FnOnce(&mut Driver, &mut dyn Target) + Send>;
 
 /// The driver's end of its connection with a [`Debugger`](crate::Debugger).
-pub struct Link {
-    pub jobs: Receiver<Job>,
-    /// Set after each job is sent, and cheap to test while running.
-    pub has_job: Arc<AtomicBool>,
+pub struct Channels {
+    pub calls: Receiver<RemoteCall>,
+    /// Set after each call is sent, and cheap to test while running.
+    pub has_call: Arc<AtomicBool>,
     pub stops: Sender<Result<Stop>>,
 }
 
 /// A point of the run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 struct Position {
-    /// The board's cycle.
+    /// The target's cycle.
     cycle: u64,
     /// The id of the core whose turn it is, or 0 for the messages and DMA, which come first.
     core: u32,
@@ -81,7 +81,7 @@ enum Mode {
     /// The host has yet to load anything.
     AwaitingProgram,
     /// Going forwards until a breakpoint, or the end of a core's step.
-    Forwards(Option<Walk>),
+    Forwards(Option<Stepper>),
     /// Going to a point that is known, past any breakpoints, and there to make this stop.
     Seeking(Position, Stop),
     /// Going to the first instruction that a core begins at or after a cycle.
@@ -91,13 +91,13 @@ enum Mode {
 
 /// What follows once the present run has been abandoned.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sequel {
+pub enum AfterRun {
     Replay,
     Afresh,
     Leave,
 }
 
-/// A change that the user made to the board, which every replay makes too.
+/// A change that the user made to the target, which every replay makes too.
 struct Edit {
     position: Position,
     address: u32,
@@ -105,21 +105,21 @@ struct Edit {
 }
 
 pub struct Driver {
-    link: Link,
+    channels: Channels,
     pub can_reverse: bool,
-    library: Library,
-    traps: Traps,
+    cache: StatementCache,
+    table: BreakpointTable,
     mode: Mode,
-    sequel: Option<Sequel>,
+    after_run: Option<AfterRun>,
     position: Position,
     /// The kind of the present point, and the core whose turn or instruction it is.
     point: (Point, u32),
     /// The point that is about to be passed again, after a pause.
     repeats: Option<Point>,
     sees_instructions: bool,
-    /// Whether the board must be looked at before the run goes on.
+    /// Whether the target must be looked at before the run goes on.
     wants_pause: bool,
-    /// The stop that the present motion has come to.
+    /// The stop that the present request has come to.
     arrival: Option<Stop>,
     last_stop: Stop,
     /// Breakpoints that other cores have passed during this step.
@@ -133,18 +133,18 @@ pub struct Driver {
 }
 
 impl Driver {
-    pub fn new(link: Link, can_reverse: bool) -> Self {
+    pub fn new(channels: Channels, can_reverse: bool) -> Self {
         let start = Stop::new(Reason::Start, None);
         Self {
-            link,
+            channels,
             can_reverse,
-            library: Library::default(),
-            traps: Traps::default(),
+            cache: StatementCache::default(),
+            table: BreakpointTable::default(),
             mode: match can_reverse {
                 true => Mode::Seeking(Position::default(), start.clone()),
                 false => Mode::AwaitingProgram,
             },
-            sequel: None,
+            after_run: None,
             position: Position::default(),
             point: (Point::Turn, 0),
             repeats: None,
@@ -160,8 +160,8 @@ impl Driver {
         }
     }
 
-    pub fn view<'a>(&'a self, board: &'a Board) -> View<'a> {
-        let mut view = View::new(board, &self.library);
+    pub fn view<'a>(&'a self, target: &'a dyn Target) -> View<'a> {
+        let mut view = View::new(target, &self.cache);
         view.focus = self.last_stop.core.zip(self.last_stop.statement.as_ref());
         view
     }
@@ -173,51 +173,56 @@ impl Driver {
 
     /// The breakpoints and watchpoints, by number.
     pub fn breakpoints(&self) -> &std::collections::BTreeMap<u32, Breakpoint> {
-        &self.traps.all
+        &self.table.all
     }
 
     /// Sets a breakpoint or watchpoint, and returns its number.
     pub fn add(&mut self, breakpoint: Breakpoint) -> u32 {
-        self.traps.add(breakpoint)
+        self.table.add(breakpoint)
     }
 
     /// Changes the breakpoint with this number, which is deleted unless `change` returns true.
     pub fn change(&mut self, id: u32, change: impl FnOnce(&mut Breakpoint) -> bool) -> Result {
-        self.traps.change(id, change)
+        self.table.change(id, change)
     }
 
     /// Writes memory or registers at a global address. What followed this point is forgotten.
-    pub fn write(&mut self, board: &mut Board, address: u32, bytes: Vec<u8>) -> Result {
+    pub fn write(&mut self, target: &mut dyn Target, address: u32, bytes: Vec<u8>) -> Result {
         if !matches!(self.mode, Mode::Stopped) {
             refuse!("stop the run before changing anything");
         } else if self.position == Position::END {
             refuse!("the run is over, so nothing can be changed");
         }
-        board.write(address, &bytes).map_err(Error::new)?;
-        Controls(board).forget_future();
+        target.write(address, &bytes).map_err(Error::new)?;
+        target.truncate_journal();
         self.edits.truncate(self.edits_made);
         self.edits.push(Edit { position: self.position, address, bytes });
         (self.edits_made, self.has_seen_end) = (self.edits.len(), false);
-        self.traps.is_stale = true;
+        self.table.is_stale = true;
         Ok(())
     }
 
     /// The value of an expression, which may be an assignment.
-    pub fn evaluate(&mut self, board: &mut Board, text: &str, frame: &Frame) -> Result<Value> {
-        let (value, assignment) = self.view(board).evaluate_or_assign(text, frame)?;
+    pub fn evaluate(
+        &mut self,
+        target: &mut dyn Target,
+        text: &str,
+        frame: &Frame,
+    ) -> Result<Value> {
+        let (value, assignment) = self.view(target).evaluate_or_assign(text, frame)?;
         if let Some((address, bytes)) = assignment {
-            self.write(board, address, bytes)?;
+            self.write(target, address, bytes)?;
         }
         Ok(value)
     }
 
     /// Makes the user's changes that are due at this point.
-    fn repeat_edits(&mut self, board: &mut Board) {
+    fn repeat_edits(&mut self, target: &mut dyn Target) {
         while let Some(edit) = self.next_edit().filter(|edit| edit.position <= self.position) {
             // It succeeded the first time.
-            let _ = board.write(edit.address, &edit.bytes);
+            let _ = target.write(edit.address, &edit.bytes);
             self.edits_made += 1;
-            self.traps.is_stale = true;
+            self.table.is_stale = true;
         }
     }
 
@@ -226,9 +231,9 @@ impl Driver {
     }
 
     /// Abandons this run.
-    pub fn leave(&mut self, board: &mut Board, sequel: Sequel) {
-        self.sequel = Some(sequel);
-        Controls(board).abandon();
+    pub fn leave(&mut self, target: &mut dyn Target, after_run: AfterRun) {
+        self.after_run = Some(after_run);
+        target.abandon();
     }
 
     /// Whether the run has not come to this end before.
@@ -236,43 +241,43 @@ impl Driver {
         !std::mem::replace(&mut self.has_seen_end, true)
     }
 
-    /// Gets ready for a new board, and says what is to become of the old one.
-    pub fn rewind(&mut self) -> Sequel {
-        let sequel = self.sequel.take().unwrap_or(Sequel::Leave);
-        if sequel == Sequel::Afresh {
+    /// Gets ready for a new target, and says what is to become of the old one.
+    pub fn rewind(&mut self) -> AfterRun {
+        let after_run = self.after_run.take().unwrap_or(AfterRun::Leave);
+        if after_run == AfterRun::Afresh {
             (self.edits, self.has_seen_end) = (Vec::new(), false);
         }
         (self.position, self.repeats, self.edits_made) = (Position::default(), None, 0);
         (self.arrival, self.wants_pause, self.sees_instructions) = (None, false, false);
-        self.traps.disarm();
-        // Jobs may have been left waiting when the last run was abandoned.
-        self.link.has_job.store(true, Relaxed);
-        sequel
+        self.table.disarm();
+        // Calls may have been left waiting when the last run was abandoned.
+        self.channels.has_call.store(true, Relaxed);
+        after_run
     }
 
-    fn stop(&mut self, board: &Board, mut stop: Stop) {
-        let cores = self.view(board).board.cores();
+    fn stop(&mut self, target: &dyn Target, mut stop: Stop) {
+        let cores = target.used_cores();
         stop.core = stop.core.or(self.last_stop.core).or(cores.first().copied());
         stop.passed = std::mem::take(&mut self.passed);
-        self.traps.count(&stop.hits);
+        self.table.count(&stop.hits);
         (self.mode, self.last_stop) = (Mode::Stopped, stop.clone());
-        // If the face has gone, the wait for its next job shows that.
-        let _ = self.link.stops.send(Ok(stop));
+        // If the front end has gone, the wait for its next call shows that.
+        let _ = self.channels.stops.send(Ok(stop));
     }
 
-    /// Does the face's jobs: those that are waiting, or if stopped, until one sets the run going.
-    fn serve(&mut self, board: &mut Board) {
-        while self.sequel.is_none() {
-            let job = match self.mode {
-                Mode::Stopped => self.link.jobs.recv().ok(),
-                _ => match self.link.jobs.try_recv() {
-                    Ok(job) => Some(job),
+    /// Serves the calls that are waiting. A stopped run waits for more, until one resumes it.
+    fn serve(&mut self, target: &mut dyn Target) {
+        while self.after_run.is_none() {
+            let call = match self.mode {
+                Mode::Stopped => self.channels.calls.recv().ok(),
+                _ => match self.channels.calls.try_recv() {
+                    Ok(call) => Some(call),
                     Err(_) => return,
                 },
             };
-            match job {
-                Some(job) => job(self, board),
-                None => self.leave(board, Sequel::Leave),
+            match call {
+                Some(call) => call(self, target),
+                None => self.leave(target, AfterRun::Leave),
             }
         }
     }

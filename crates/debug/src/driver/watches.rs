@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use corefield_epiphany::debug::{Access, Accessor, globalise, offset_of};
+use corefield_debug_target::{Access, Accessor};
 
-use super::{Position, traps::passes};
+use super::{Position, breakpoint_table::passes};
 use crate::{
-    breakpoints::{Breakpoint, Target, Trigger, Watch},
+    breakpoints::{BreakOn, Breakpoint, Trigger, Watch},
     listing,
     stack::ALL_FRAMES,
     stop::{Hit, Reason, Stop, Watched},
@@ -26,7 +26,7 @@ struct Region {
 }
 
 /// An access whose effect is yet to be looked at.
-struct Touch {
+struct PendingAccess {
     region: usize,
     access: Access,
     /// Whether it only may have happened.
@@ -37,23 +37,27 @@ struct Touch {
 #[derive(Default)]
 pub struct Watches {
     regions: Vec<Region>,
-    /// The offsets within a megabyte that the regions cover lie between these.
+    /// The bits of an address that lie within one core.
+    offset_mask: u32,
+    /// Every offset that a region covers lies between these, which rules out most accesses.
     offsets: (u32, u32),
-    touches: Vec<Touch>,
+    pending: Vec<PendingAccess>,
 }
 
 impl Watches {
     pub fn new(all: &BTreeMap<u32, Breakpoint>, view: View) -> Self {
-        let mut this = Self { offsets: (u32::MAX, 0), ..Self::default() };
+        let offset_mask = view.offset_mask();
+        let mut this = Self { offset_mask, offsets: (u32::MAX, 0), ..Self::default() };
         for (&id, breakpoint) in all.iter().filter(|(_, it)| it.is_enabled) {
-            let Target::Data(watch) = &breakpoint.target else { continue };
-            let mut cores = breakpoint.core.map_or_else(|| view.board.cores(), |core| vec![core]);
-            cores.truncate(if watch.address >> 20 == 0 { usize::MAX } else { 1 });
+            let BreakOn::Data(watch) = &breakpoint.target else { continue };
+            let mut cores =
+                breakpoint.core.map_or_else(|| view.target.used_cores(), |core| vec![core]);
+            cores.truncate(if view.owner(watch.address) == 0 { usize::MAX } else { 1 });
             for core in cores {
-                let (address, size) = (globalise(watch.address, core), watch.ty.size());
+                let (address, size) = (view.global(core, watch.address), watch.ty.size());
                 let Ok(bytes) = view.read(core, address, size as usize) else { continue };
-                let (start, end) = (offset_of(address), offset_of(address) + size);
-                let start = if end != offset_of(end) { 0 } else { start };
+                let (start, end) = (address & offset_mask, (address & offset_mask) + size);
+                let start = if end > offset_mask { 0 } else { start };
                 this.offsets = (this.offsets.0.min(start), this.offsets.1.max(end));
                 this.regions.push(Region { id, core, address, trigger: watch.trigger, bytes });
             }
@@ -66,9 +70,10 @@ impl Watches {
         self.regions.is_empty()
     }
 
+    /// Notes an access that follows the point `after`, and says whether it is to watched memory.
     #[inline]
-    pub(super) fn touch(&mut self, access: Access, after: Position) -> bool {
-        let offset = offset_of(access.address);
+    pub(super) fn note_access(&mut self, access: Access, after: Position) -> bool {
+        let offset = access.address & self.offset_mask;
         if access.len <= 8 && (offset >= self.offsets.1 || offset + access.len <= self.offsets.0) {
             return false;
         }
@@ -77,28 +82,30 @@ impl Watches {
                 || region.address.wrapping_sub(access.address) < access.len;
             // A region that is only read must still be kept up to date.
             if overlaps && (access.is_write || region.trigger != Trigger::Change) {
-                self.touches.push(Touch { region: index, access, is_guess: false, after });
+                self.pending.push(PendingAccess { region: index, access, is_guess: false, after });
             }
         }
-        !self.touches.is_empty()
+        !self.pending.is_empty()
     }
 
-    pub(super) fn touch_all(&mut self, after: Position) -> bool {
+    /// Notes that the host may have written any watched memory.
+    pub(super) fn note_unseen_writes(&mut self, after: Position) -> bool {
         for (index, region) in self.regions.iter().enumerate() {
             let (address, len) = (region.address, region.bytes.len() as u32);
             let access = Access { by: Accessor::Host, address, len, is_write: true };
-            self.touches.push(Touch { region: index, access, is_guess: true, after });
+            self.pending.push(PendingAccess { region: index, access, is_guess: true, after });
         }
-        !self.touches.is_empty()
+        !self.pending.is_empty()
     }
 
+    /// The stop for the accesses that have taken effect, if any counts, and the point before them.
     pub(super) fn settle(
         &mut self,
         all: &BTreeMap<u32, Breakpoint>,
         view: View,
     ) -> Option<(Position, Stop)> {
         let mut found: Option<(Position, Stop)> = None;
-        for Touch { region, access, is_guess, after } in std::mem::take(&mut self.touches) {
+        for PendingAccess { region, access, is_guess, after } in std::mem::take(&mut self.pending) {
             let region = &mut self.regions[region];
             let start = access.address.saturating_sub(region.address) as usize;
             let end = access.address.saturating_add(access.len) - region.address;
@@ -114,7 +121,7 @@ impl Watches {
                 Trigger::Access => !is_guess || changed.is_some(),
             };
             let hit = all.get(&region.id).filter(|_| counts).and_then(|breakpoint| {
-                let Target::Data(watch) = &breakpoint.target else { return None };
+                let BreakOn::Data(watch) = &breakpoint.target else { return None };
                 let note = passes(breakpoint, view, region.core)
                     .filter(|_| is_live(watch, view, region.core))?;
                 let what =
@@ -133,7 +140,7 @@ impl Watches {
                 let core = match access.by {
                     // An access to external memory takes effect before the core goes on.
                     Accessor::Core { core, .. }
-                        if view.board.program(region.address >> 20).is_none() =>
+                        if view.target.image(view.owner(region.address)).is_none() =>
                     {
                         core
                     }
@@ -154,7 +161,7 @@ impl Watches {
 fn is_live(watch: &Watch, view: View, core: u32) -> bool {
     watch.call.as_ref().is_none_or(|(function, address)| {
         let mut frames = view.stack(core, ALL_FRAMES).into_iter();
-        frames.any(|frame| frame.function == *function && frame.machine.cfa == Some(*address))
+        frames.any(|frame| frame.function == *function && frame.physical.cfa == Some(*address))
     })
 }
 
@@ -172,8 +179,8 @@ fn describe(
     let is_plain = watch.name.chars().all(|it| it.is_alphanumeric() || "_.[]->".contains(it));
     let name =
         if is_plain || path.is_empty() { watch.name.clone() } else { format!("({})", watch.name) };
-    let owner = match watch.address >> 20 == 0 && view.board.cores().len() > 1 {
-        true => format!(" on {}", view.board.name(region.core)),
+    let owner = match view.owner(watch.address) == 0 && view.target.used_cores().len() > 1 {
+        true => format!(" on {}", view.core_name(region.core)),
         false => String::new(),
     };
     let show = |value: &Value| value.show(view, Style::default());
@@ -194,14 +201,14 @@ fn describe_accessor(by: Accessor, view: View) -> String {
     match by {
         Accessor::Core { core, pc, cycle } => {
             let place = listing::place_of(view, core, pc);
-            format!("{} at cycle {cycle}, in {place}", view.board.name(core))
+            format!("{} at cycle {cycle}, in {place}", view.core_name(core))
         }
         Accessor::Dma { core, channel, source } => {
             let name = view.name_of(core, source, 1).map(|name| format!(" <{name}>"));
-            let (owner, name) = (view.board.name(core), name.unwrap_or_default());
+            let (owner, name) = (view.core_name(core), name.unwrap_or_default());
             format!("DMA channel {channel} of {owner}, copying from {source:#010x}{name}")
         }
-        Accessor::System(core) => format!("a system call of {}", view.board.name(core)),
+        Accessor::System(core) => format!("a system call of {}", view.core_name(core)),
         Accessor::Host => "the host".to_owned(),
         Accessor::Loader => "the loader".to_owned(),
     }

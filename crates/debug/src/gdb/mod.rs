@@ -18,12 +18,12 @@ use gdbstub::{
         state_machine::GdbStubStateMachine as Stub,
     },
 };
-use target::Chip;
+use target::GdbTarget;
 
 use crate::{
     Debugger, Error, Result,
-    debugger::PATIENCE,
-    inbox::{Inbox, Mail},
+    debugger::POLL_INTERVAL,
+    inbox::{Inbox, Received},
     refuse,
 };
 
@@ -60,19 +60,19 @@ pub fn serve(
 ) -> Result {
     debugger.wait(interrupt::requested)?;
     let (inbox, mut pending) = (Inbox::new(input, read_some)?, VecDeque::new());
-    let mut chip = Chip::new(debugger);
+    let mut chip = GdbTarget::new(debugger)?;
     let broken = |cause| Error::new(format!("the talk with GDB has broken down: {cause}"));
     let mut stub = GdbStub::new(Output(BufWriter::new(output)))
         .run_state_machine(&mut chip)
         .map_err(broken)?;
-    let hear = |pending: &mut VecDeque<u8>, patience| {
-        match inbox.take(patience)? {
-            Mail::Message(_) if pending.len() > MAX_PENDING_BYTES => {
+    let hear = |pending: &mut VecDeque<u8>, timeout| {
+        match inbox.take(timeout)? {
+            Received::Message(_) if pending.len() > MAX_PENDING_BYTES => {
                 refuse!("GDB has sent too much")
             }
-            Mail::Message(bytes) => pending.extend(bytes),
-            Mail::NoneYet => {}
-            Mail::Closed => refuse!("GDB closed the connection, so the run has been ended"),
+            Received::Message(bytes) => pending.extend(bytes),
+            Received::NoneYet => {}
+            Received::Closed => refuse!("GDB closed the connection, so the run has been ended"),
         }
         Ok(())
     };
@@ -82,7 +82,7 @@ pub fn serve(
                 Some(byte) => idle.incoming_data(&mut chip, byte),
                 None => {
                     idle.borrow_conn().flush()?;
-                    hear(&mut pending, PATIENCE)?;
+                    hear(&mut pending, POLL_INTERVAL)?;
                     Ok(idle.into())
                 }
             },

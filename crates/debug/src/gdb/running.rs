@@ -12,15 +12,15 @@ use gdbstub::{
     target::ext::{base::reverse_exec::ReplayLogPosition, breakpoints::WatchKind},
 };
 
-use super::target::Chip;
+use super::target::GdbTarget;
 use crate::{
     Result,
-    breakpoints::{Breakpoint, Location, Target, Trigger},
-    stop::{Direction, Motion, Reason, Stop},
+    breakpoints::{BreakOn, Breakpoint, Location, Trigger},
+    stop::{Direction, Reason, Resume, Stop},
 };
 
 /// A thread that GDB believes to be running alone.
-pub struct Solo {
+pub struct LoneThread {
     core: u32,
     /// How many instructions it had executed.
     instructions: u64,
@@ -30,10 +30,10 @@ pub struct Solo {
 
 /// What GDB is waiting for.
 #[derive(Default)]
-pub struct Flight {
+pub struct PendingResume {
     /// Its answer, if that is known without moving.
     answer: Option<Why<u32>>,
-    solo: Option<Solo>,
+    lone: Option<LoneThread>,
     is_interrupted: bool,
     /// A core that has come to a breakpoint of which GDB has not heard.
     held: Option<u32>,
@@ -54,22 +54,22 @@ fn signal(kind: &str) -> Signal {
     }
 }
 
-impl Chip {
+impl GdbTarget {
     /// Whether GDB has a breakpoint at the next instruction of `core`.
     fn is_at_breakpoint(&self, core: u32) -> Result<bool> {
-        let pc = self.debugger.look(move |view| Ok(view.board.progress(core).pc))?;
+        let pc = self.debugger.look(move |view| Ok(view.target.progress(core).pc))?;
         Ok(self.breakpoints.iter().any(|&(address, _)| address == pc))
     }
 
-    /// Starts a motion, which GDB may believe only the `alone` core to make.
-    pub(super) fn set_out(&mut self, motion: Motion, alone: Option<u32>) -> Result {
+    /// Resumes the run. GDB may believe that only the `alone` core is running.
+    pub(super) fn start_run(&mut self, request: Resume, alone: Option<u32>) -> Result {
         let is_forwards = matches!(
-            motion,
-            Motion::Continue(Direction::Forwards) | Motion::Step(Direction::Forwards, ..)
+            request,
+            Resume::Continue(Direction::Forwards) | Resume::Step(Direction::Forwards, ..)
         );
-        let held = std::mem::take(&mut self.flight).held;
+        let held = std::mem::take(&mut self.pending).held;
         let stop = self.debugger.stop.clone();
-        self.flight.answer = match (stop.as_ref().map(|stop| &stop.reason), held) {
+        self.pending.answer = match (stop.as_ref().map(|stop| &stop.reason), held) {
             (Some(Reason::Failed { kind, .. }), _) if is_forwards => {
                 Some(Why::Terminated(signal(kind)))
             }
@@ -79,49 +79,49 @@ impl Chip {
             }
             _ => None,
         };
-        if self.flight.answer.is_some() {
+        if self.pending.answer.is_some() {
             return Ok(());
         }
-        if let Some(core) = alone.filter(|_| motion == Motion::Continue(Direction::Forwards)) {
-            self.flight.solo = Some(self.debugger.ask(move |driver, board| {
-                let start = driver.view(board).board.progress(core);
-                let guard = driver.add(Breakpoint::new(Target::Code(Location::Address(start.pc))));
-                Ok(Solo { core, instructions: start.instructions, guard })
+        if let Some(core) = alone.filter(|_| request == Resume::Continue(Direction::Forwards)) {
+            self.pending.lone = Some(self.debugger.ask(move |driver, target| {
+                let start = driver.view(target).target.progress(core);
+                let guard = driver.add(Breakpoint::new(BreakOn::Code(Location::Address(start.pc))));
+                Ok(LoneThread { core, instructions: start.instructions, guard })
             })?);
         }
-        if let (Err(_), Motion::Step(_, core, _)) = (self.debugger.resume(motion), motion) {
+        if let (Err(_), Resume::Step(_, core, _)) = (self.debugger.resume(request), request) {
             // The core has exited, and stays where it is.
-            self.flight.answer =
+            self.pending.answer =
                 Some(Why::SignalWithThread { tid: tid(core), signal: Signal::SIGTRAP });
         }
         Ok(())
     }
 
     pub(super) fn interrupt(&mut self) {
-        self.flight.is_interrupted = true;
+        self.pending.is_interrupted = true;
         self.debugger.interrupt();
     }
 
     /// Waits a moment for a stop that GDB is to hear of.
     pub(super) fn poll(&mut self) -> Result<Option<Why<u32>>> {
-        if let Some(answer) = self.flight.answer.take() {
+        if let Some(answer) = self.pending.answer.take() {
             return Ok(Some(answer));
         }
         let Some(mut stop) = self.debugger.poll()? else { return Ok(None) };
-        if let Some(Solo { core, instructions, guard }) = self.flight.solo {
+        if let Some(LoneThread { core, instructions, guard }) = self.pending.lone {
             stop.hits.retain(|hit| hit.id != guard);
             if stop.reason == Reason::Hit && stop.hits.iter().all(|hit| hit.watched.is_none()) {
                 let has_moved = self
                     .debugger
-                    .look(move |view| Ok(view.board.progress(core).instructions > instructions))?;
+                    .look(move |view| Ok(view.target.progress(core).instructions > instructions))?;
                 if has_moved && self.is_at_breakpoint(core)? {
-                    self.flight.held = stop.core.filter(|&other| other != core);
-                } else if self.flight.is_interrupted {
+                    self.pending.held = stop.core.filter(|&other| other != core);
+                } else if self.pending.is_interrupted {
                     stop.reason = Reason::Interrupted;
                 } else {
                     return self
                         .debugger
-                        .resume(Motion::Continue(Direction::Forwards))
+                        .resume(Resume::Continue(Direction::Forwards))
                         .and(Ok(None));
                 }
             }
@@ -138,7 +138,7 @@ impl Chip {
             ids.into_iter().try_for_each(|id| driver.change(id, |_| false))
         })?;
         while !self.debugger.wait(interrupt::requested)?.is_end() && !interrupt::requested() {
-            self.debugger.resume(Motion::Continue(Direction::Forwards))?;
+            self.debugger.resume(Resume::Continue(Direction::Forwards))?;
         }
         Ok(())
     }

@@ -1,6 +1,5 @@
 //! The chip, as `gdbstub` asks for it. A thread's id is its core's.
 
-use corefield_epiphany::debug::globalise;
 use gdbstub::{
     common::{Signal, Tid},
     outputln,
@@ -21,14 +20,14 @@ use gdbstub::{
 };
 
 use super::{
-    registers::{Epiphany, Register, Words},
-    running::{Flight, tid},
+    registers::{Processor, RegisterNumber, Words},
+    running::{PendingResume, tid},
 };
 use crate::{
     Debugger, Error, Result,
-    breakpoints::{Breakpoint, Location, Target, Trigger, Watch},
+    breakpoints::{BreakOn, Breakpoint, Location, Trigger, Watch},
     console::{Console, Outcome},
-    stop::{Direction, Motion, Stride},
+    stop::{Direction, Resume, StepKind},
 };
 
 /// What GDB's latest request to resume asks for.
@@ -40,12 +39,16 @@ struct Actions {
     is_locked: bool,
 }
 
-pub struct Chip {
+pub struct GdbTarget {
     pub(super) debugger: Debugger,
-    pub(super) flight: Flight,
+    pub(super) pending: PendingResume,
     /// GDB's breakpoints and watchpoints, each with its number in the debugger.
     pub(super) breakpoints: Vec<(u32, u32)>,
     watchpoints: Vec<((u32, u32, WatchKind), u32)>,
+    /// The address of each register within a core, in GDB's order.
+    registers: Vec<u32>,
+    /// The bits that a core's id may have.
+    id_mask: u32,
     actions: Actions,
     console: Console,
 }
@@ -61,16 +64,24 @@ fn remove<K: PartialEq>(debugger: &Debugger, all: &mut Vec<(K, u32)>, key: K) ->
     id.is_some_and(|id| debugger.ask(move |driver, _| driver.change(id, |_| false)).is_ok())
 }
 
-impl Chip {
-    pub fn new(debugger: Debugger) -> Self {
-        Self {
+impl GdbTarget {
+    pub fn new(debugger: Debugger) -> Result<Self> {
+        let (registers, id_mask) = debugger.look(|view| {
+            let architecture = view.target.architecture();
+            let names = architecture.register_names(true).into_iter();
+            let addresses = names.filter_map(|name| Some(architecture.register(&name)?.address));
+            Ok((addresses.collect(), view.owner(u32::MAX)))
+        })?;
+        Ok(Self {
             debugger,
-            flight: Flight::default(),
+            registers,
+            id_mask,
+            pending: PendingResume::default(),
             breakpoints: Vec::new(),
             watchpoints: Vec::new(),
             actions: Actions::default(),
             console: Console::default(),
-        }
+        })
     }
 
     /// The core of the latest stop.
@@ -80,24 +91,29 @@ impl Chip {
 
     /// Until GDB chooses a thread, `gdbstub` gives 1.
     fn core(&self, tid: Tid) -> u32 {
-        if tid == Tid::MIN { self.present_core() } else { tid.get() as u32 & 0xfff }
+        if tid == Tid::MIN { self.present_core() } else { tid.get() as u32 & self.id_mask }
     }
 
     fn write(&self, tid: Tid, address: u32, bytes: &[u8]) -> TargetResult<(), Self> {
-        let (address, bytes) = (globalise(address, self.core(tid)), bytes.to_vec());
+        let (core, bytes) = (self.core(tid), bytes.to_vec());
         if bytes.is_empty() {
             // This is how GDB asks whether it may send binary data.
             return Ok(());
         }
-        self.debugger.ask(move |driver, board| driver.write(board, address, bytes)).map_err(refusal)
+        self.debugger
+            .ask(move |driver, target| {
+                let address = driver.view(target).global(core, address);
+                driver.write(target, address, bytes)
+            })
+            .map_err(refusal)
     }
 }
 
-impl target::Target for Chip {
-    type Arch = Epiphany;
+impl target::Target for GdbTarget {
+    type Arch = Processor;
     type Error = Error;
 
-    fn base_ops(&mut self) -> BaseOps<'_, Epiphany, Error> {
+    fn base_ops(&mut self) -> BaseOps<'_, Processor, Error> {
         BaseOps::MultiThread(self)
     }
 
@@ -115,23 +131,30 @@ impl target::Target for Chip {
     }
 }
 
-impl MultiThreadBase for Chip {
+impl MultiThreadBase for GdbTarget {
     fn read_registers(&mut self, words: &mut Words, tid: Tid) -> TargetResult<(), Self> {
-        let core = self.core(tid);
-        let all = self.debugger.look(move |view| {
-            Ok(Register::all().map(|it| view.board.word(core, it.0)).collect::<Option<_>>())
+        let (core, addresses) = (self.core(tid), self.registers.clone());
+        let read = self.debugger.look(move |view| {
+            let all = addresses.iter().map(|&it| view.word(core, it)).collect::<Option<_>>();
+            Ok(all.map(|all| Words { all, pc: view.target.progress(core).pc }))
         });
-        words.0 = all.map_err(refusal)?.ok_or(TargetError::NonFatal)?;
+        *words = read.map_err(refusal)?.ok_or(TargetError::NonFatal)?;
         Ok(())
     }
 
     fn write_registers(&mut self, words: &Words, tid: Tid) -> TargetResult<(), Self> {
         let mut old = Words::default();
         self.read_registers(&mut old, tid)?;
+        if words.all.len() != old.all.len() {
+            return Err(TargetError::NonFatal);
+        }
         // Writing a special register does something, even with the value that it has.
-        let mut changed =
-            Register::all().zip(words.0.iter().zip(old.0)).filter(|(_, (new, old))| *new != old);
-        changed.try_for_each(|(register, (new, _))| self.write(tid, register.0, &new.to_le_bytes()))
+        let mut changed = self
+            .registers
+            .iter()
+            .zip(words.all.iter().zip(old.all))
+            .filter(|(_, (new, old))| *new != old);
+        changed.try_for_each(|(&address, (new, _))| self.write(tid, address, &new.to_le_bytes()))
     }
 
     fn read_addrs(&mut self, address: u32, data: &mut [u8], tid: Tid) -> TargetResult<usize, Self> {
@@ -149,7 +172,11 @@ impl MultiThreadBase for Chip {
     }
 
     fn list_active_threads(&mut self, found: &mut dyn FnMut(Tid)) -> Result {
-        self.debugger.look(|view| Ok(view.board.cores()))?.into_iter().map(tid).for_each(found);
+        self.debugger
+            .look(|view| Ok(view.target.used_cores()))?
+            .into_iter()
+            .map(tid)
+            .for_each(found);
         Ok(())
     }
 
@@ -166,48 +193,52 @@ impl MultiThreadBase for Chip {
     }
 }
 
-impl SingleRegisterAccess<Tid> for Chip {
+impl SingleRegisterAccess<Tid> for GdbTarget {
     fn read_register(
         &mut self,
         tid: Tid,
-        register: Register,
+        register: RegisterNumber,
         buffer: &mut [u8],
     ) -> TargetResult<usize, Self> {
-        self.read_addrs(register.0, buffer.get_mut(..4).ok_or(TargetError::NonFatal)?, tid)
+        let address = *self.registers.get(register.0).ok_or(TargetError::NonFatal)?;
+        self.read_addrs(address, buffer.get_mut(..4).ok_or(TargetError::NonFatal)?, tid)
     }
 
     fn write_register(
         &mut self,
         tid: Tid,
-        register: Register,
+        register: RegisterNumber,
         value: &[u8],
     ) -> TargetResult<(), Self> {
-        self.write(tid, register.0, value.get(..4).ok_or(TargetError::NonFatal)?)
+        let address = *self.registers.get(register.0).ok_or(TargetError::NonFatal)?;
+        self.write(tid, address, value.get(..4).ok_or(TargetError::NonFatal)?)
     }
 }
 
-impl ThreadExtraInfo for Chip {
+impl ThreadExtraInfo for GdbTarget {
     fn thread_extra_info(&self, tid: Tid, buffer: &mut [u8]) -> Result<usize> {
         let core = self.core(tid);
         let text = self
             .debugger
-            .look(move |view| Ok(format!("{}: {}", view.board.name(core), view.activity(core))))?;
+            .look(move |view| Ok(format!("{}: {}", view.core_name(core), view.activity(core))))?;
         let len = text.len().min(buffer.len());
         buffer[..len].copy_from_slice(&text.as_bytes()[..len]);
         Ok(len)
     }
 }
 
-impl MultiThreadResume for Chip {
+impl MultiThreadResume for GdbTarget {
     fn resume(&mut self) -> Result {
         let Actions { stepping, continuing, is_locked } = std::mem::take(&mut self.actions);
         match stepping {
-            Some(core) => self
-                .set_out(Motion::Step(Direction::Forwards, core, Stride::Instruction), Some(core)),
+            Some(core) => self.start_run(
+                Resume::Step(Direction::Forwards, core, StepKind::Instruction),
+                Some(core),
+            ),
             None => {
                 let alone =
                     continuing.first().copied().filter(|_| is_locked && continuing.len() == 1);
-                self.set_out(Motion::Continue(Direction::Forwards), alone)
+                self.start_run(Resume::Continue(Direction::Forwards), alone)
             }
         }
     }
@@ -239,33 +270,36 @@ impl MultiThreadResume for Chip {
     }
 }
 
-impl MultiThreadSingleStep for Chip {
+impl MultiThreadSingleStep for GdbTarget {
     fn set_resume_action_step(&mut self, tid: Tid, _: Option<Signal>) -> Result {
         self.actions.stepping = Some(self.core(tid));
         Ok(())
     }
 }
 
-impl MultiThreadSchedulerLocking for Chip {
+impl MultiThreadSchedulerLocking for GdbTarget {
     fn set_resume_action_scheduler_lock(&mut self) -> Result {
         self.actions.is_locked = true;
         Ok(())
     }
 }
 
-impl ReverseCont<Tid> for Chip {
+impl ReverseCont<Tid> for GdbTarget {
     fn reverse_cont(&mut self) -> Result {
-        self.set_out(Motion::Continue(Direction::Backwards), None)
+        self.start_run(Resume::Continue(Direction::Backwards), None)
     }
 }
 
-impl ReverseStep<Tid> for Chip {
+impl ReverseStep<Tid> for GdbTarget {
     fn reverse_step(&mut self, tid: Tid) -> Result {
-        self.set_out(Motion::Step(Direction::Backwards, self.core(tid), Stride::Instruction), None)
+        self.start_run(
+            Resume::Step(Direction::Backwards, self.core(tid), StepKind::Instruction),
+            None,
+        )
     }
 }
 
-impl Breakpoints for Chip {
+impl Breakpoints for GdbTarget {
     fn support_sw_breakpoint(&mut self) -> Option<SwBreakpointOps<'_, Self>> {
         Some(self)
     }
@@ -275,9 +309,9 @@ impl Breakpoints for Chip {
     }
 }
 
-impl SwBreakpoint for Chip {
+impl SwBreakpoint for GdbTarget {
     fn add_sw_breakpoint(&mut self, address: u32, _: usize) -> TargetResult<bool, Self> {
-        let breakpoint = Breakpoint::new(Target::Code(Location::Address(address)));
+        let breakpoint = Breakpoint::new(BreakOn::Code(Location::Address(address)));
         let id = self.debugger.ask(|driver, _| Ok(driver.add(breakpoint))).map_err(refusal)?;
         self.breakpoints.push((address, id));
         Ok(true)
@@ -288,7 +322,7 @@ impl SwBreakpoint for Chip {
     }
 }
 
-impl HwWatchpoint for Chip {
+impl HwWatchpoint for GdbTarget {
     fn add_hw_watchpoint(
         &mut self,
         address: u32,
@@ -301,12 +335,13 @@ impl HwWatchpoint for Chip {
             WatchKind::ReadWrite => Trigger::Access,
         };
         let present = self.present_core();
-        let id = self.debugger.ask(move |driver, board| {
+        let id = self.debugger.ask(move |driver, target| {
             let watch =
-                Watch::of_bytes(address, len, trigger).checked(driver.view(board), present)?;
+                Watch::of_bytes(address, len, trigger).checked(driver.view(target), present)?;
             // A local address is watched on every core.
-            let core = board.core_state(address >> 20).map(|_| address >> 20);
-            Ok(driver.add(Breakpoint { core, ..Breakpoint::new(Target::Data(watch)) }))
+            let core =
+                Some(driver.view(target).owner(address)).filter(|&it| target.state(it).is_some());
+            Ok(driver.add(Breakpoint { core, ..Breakpoint::new(BreakOn::Data(watch)) }))
         });
         self.watchpoints.push(((address, len, kind), id.map_err(refusal)?));
         Ok(true)
@@ -322,7 +357,7 @@ impl HwWatchpoint for Chip {
     }
 }
 
-impl MonitorCmd for Chip {
+impl MonitorCmd for GdbTarget {
     /// One of the terminal's commands, if it leaves the run where it is.
     fn handle_monitor_cmd(&mut self, line: &[u8], mut output: ConsoleOutput<'_>) -> Result {
         self.console.core = self.present_core();

@@ -12,7 +12,7 @@ use crate::{
     Debugger, Result,
     console::{self, Console, Outcome},
     refuse,
-    stop::{Direction, Motion, Reason, Stop},
+    stop::{Direction, Reason, Resume, Stop},
 };
 
 const MAX_LINE_BYTES: u64 = 4096;
@@ -33,7 +33,7 @@ pub fn serve(debugger: Debugger, mut script: impl BufRead, transcript: impl Writ
         let line = line.trim_start_matches('\u{feff}').trim();
         if !line.is_empty() && !line.starts_with('#') {
             session.say(&format!("{PROMPT}{line}"))?;
-            if !session.obey(line)? {
+            if !session.execute(line)? {
                 break;
             }
         }
@@ -63,7 +63,7 @@ pub fn interact(debugger: Debugger) -> Result {
             // A listing goes on from where it ended.
             last = "list".to_owned();
         }
-        if !session.obey(&last)? {
+        if !session.execute(&last)? {
             break;
         }
     }
@@ -98,14 +98,14 @@ impl<W: Write> Session<W> {
     }
 
     /// Carries out a command, and says whether to take another.
-    fn obey(&mut self, line: &str) -> Result<bool> {
+    fn execute(&mut self, line: &str) -> Result<bool> {
         let answer = match self.console.execute(&self.debugger, line) {
             Ok(Outcome::Quit) => return Ok(false),
             Ok(Outcome::Text(text)) => Ok(text),
-            Ok(Outcome::Move(motion, count)) => self.travel(motion, count),
+            Ok(Outcome::Resume(request, count)) => self.resume_repeatedly(request, count),
             Ok(Outcome::Rerun) => self
-                .make(Motion::Restart)
-                .and_then(|_| self.travel(Motion::Continue(Direction::Forwards), 1)),
+                .resume(Resume::Restart)
+                .and_then(|_| self.resume_repeatedly(Resume::Continue(Direction::Forwards), 1)),
             Err(error) => Err(error),
         };
         self.has_failed |= answer.is_err();
@@ -113,17 +113,17 @@ impl<W: Write> Session<W> {
         Ok(true)
     }
 
-    fn make(&mut self, motion: Motion) -> Result<Stop> {
-        self.debugger.resume(motion)?;
+    fn resume(&mut self, request: Resume) -> Result<Stop> {
+        self.debugger.resume(request)?;
         self.debugger.wait(self.is_interrupted)
     }
 
-    /// Makes a motion `count` times, unless something else stops the run, and says where it is.
-    fn travel(&mut self, motion: Motion, count: u32) -> Result<String> {
-        let mut stop = self.make(motion)?;
+    /// Resumes `count` times, unless something else stops the run, and says where it is.
+    fn resume_repeatedly(&mut self, request: Resume, count: u32) -> Result<String> {
+        let mut stop = self.resume(request)?;
         for _ in 1..count {
-            let is_as_asked = match motion {
-                Motion::Continue(_) => stop.reason == Reason::Hit,
+            let is_as_asked = match request {
+                Resume::Continue(_) => stop.reason == Reason::Hit,
                 _ => {
                     matches!(stop.reason, Reason::Arrived | Reason::Returned(_))
                         && stop.hits.is_empty()
@@ -133,7 +133,7 @@ impl<W: Write> Session<W> {
                 break;
             }
             let passed = stop.passed;
-            stop = self.make(motion)?;
+            stop = self.resume(request)?;
             stop.passed = stop.passed.saturating_add(passed);
         }
         self.console.arrive(&self.debugger, stop)

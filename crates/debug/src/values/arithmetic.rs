@@ -1,6 +1,6 @@
 //! C's binary operators, with its conversions.
 
-use corefield_epiphany::debug::Type;
+use corefield_program::Type;
 
 use super::{Scalar, Value, float, is_float, is_signed, signed, unsigned};
 use crate::{Result, refuse, view::View};
@@ -41,17 +41,16 @@ pub fn balanced(value: Value, other: Option<Type>, view: View) -> Result<Value> 
 
 pub fn binary(operator: &str, left: &Value, right: &Value, view: View) -> Result<Value> {
     let result = |ty: Type, scalar| Ok(Value::from_scalar(ty, left.core, scalar));
-    let stride = |target: &Type| i128::from(target.size().max(1));
+    let kind = |target: &Type| i128::from(target.size().max(1));
     match (operator, pointee(&left.ty), pointee(&right.ty)) {
         ("+", None, Some(_)) => return binary("+", right, left, view),
         ("+" | "-", Some(target), None) => {
-            let offset =
-                right.integer(view)? * stride(target) * if operator == "+" { 1 } else { -1 };
+            let offset = right.integer(view)? * kind(target) * if operator == "+" { 1 } else { -1 };
             let address = Scalar::Integer(left.integer(view)? + offset);
             return result(Type::Pointer(target.clone().into()), address);
         }
         ("-", Some(target), Some(_)) => {
-            let distance = (left.integer(view)? - right.integer(view)?) / stride(target);
+            let distance = (left.integer(view)? - right.integer(view)?) / kind(target);
             return result(signed(4), Scalar::Integer(distance));
         }
         _ => {}

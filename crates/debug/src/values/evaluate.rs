@@ -1,6 +1,6 @@
 //! The meaning of expressions.
 
-use corefield_epiphany::debug::Type;
+use corefield_program::Type;
 
 use super::{
     Place, Scalar, Value, arithmetic,

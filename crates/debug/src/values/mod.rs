@@ -1,4 +1,4 @@
-//! C values on a paused board: variables, expressions, and how they are shown.
+//! C values on a paused target: variables, expressions, and how they are shown.
 
 mod arithmetic;
 mod evaluate;
@@ -6,8 +6,7 @@ mod names;
 mod parse;
 mod show;
 
-use corefield_epiphany::debug::{Member, Number, Type, globalise};
-pub use names::{SPECIAL_REGISTERS, general_registers};
+use corefield_program::{Member, Number, Type};
 pub use show::Style;
 
 use crate::{Result, refuse, view::View};
@@ -181,7 +180,7 @@ impl Value {
 
     /// The members of a structure or union.
     pub fn members<'a>(&self, view: View<'a>) -> &'a [Member] {
-        view.board.program(self.core).map_or(&[], |it| it.debug_info().members(&self.ty))
+        view.target.image(self.core).map_or(&[], |it| it.debug_info().members(&self.ty))
     }
 
     pub fn member(&self, member: &Member) -> Self {
@@ -206,10 +205,10 @@ impl Value {
             Type::Pointer(target) => {
                 // The pointer may itself be in another core's memory, and mean that core's own.
                 let address = match self.place {
-                    Place::Memory(home) if view.board.program(home >> 20).is_some() => {
+                    Place::Memory(home) if view.target.image(view.owner(home)).is_some() => {
                         Some(self.as_address(view)?)
                             .filter(|&it| it != 0)
-                            .map_or(0, |it| globalise(it, home >> 20))
+                            .map_or(0, |it| view.global(view.owner(home), it))
                     }
                     _ => self.as_address(view)?,
                 };
@@ -247,7 +246,7 @@ impl Value {
     pub fn assignment(&self, new: &Self, view: View) -> Result<(u32, Vec<u8>)> {
         let bytes = new.cast(&self.ty, view)?.bytes(view)?;
         let (address, low, width) = match self.place {
-            Place::Memory(address) => return Ok((globalise(address, self.core), bytes)),
+            Place::Memory(address) => return Ok((view.global(self.core, address), bytes)),
             Place::Register(address) => (address, 0, 8 * bytes.len() as u32),
             Place::Bits { address, low, width } => (address, low, width),
             Place::Bytes(_) => refuse!("this value is not held anywhere, so it cannot be changed"),
@@ -257,7 +256,7 @@ impl Value {
             refuse!("assign to one member at a time");
         }
         // Registers are written a whole word at a time.
-        let (address, low) = (globalise(address & !3, self.core), low + address % 4 * 8);
+        let (address, low) = (view.global(self.core, address & !3), low + address % 4 * 8);
         let old = view.read(self.core, address, 4 * (low + width).div_ceil(32) as usize)?;
         let mask = (u128::MAX >> (128 - width)) << low;
         let bits = little_endian(&old) & !mask | little_endian(&bytes) << low & mask;
@@ -279,7 +278,8 @@ impl View<'_> {
     /// The value of type `ty` that a function has just returned on `core`, if it is in registers.
     pub fn returned(self, core: u32, ty: &Type) -> Option<String> {
         let is_scalar = matches!(ty.plain(), Type::Number(..) | Type::Enum(..) | Type::Pointer(_));
-        let place = Place::Register(corefield_epiphany::debug::register_address("r0")?);
+        let place =
+            Place::Register(self.general_register(self.target.architecture().abi().result)?);
         is_scalar.then(|| Value { ty: ty.clone(), core, place }.show(self, Style::default()))
     }
 }

@@ -1,52 +1,35 @@
 //! What names mean in a frame: variables, functions, constants, registers and types.
 
-use corefield_epiphany::debug::{DebugInfo, Storage, Type, Variable, register_address};
+use corefield_debug_target::Register;
+use corefield_program::{DebugInfo, Storage, Type, Variable};
 
 use super::{Place, Scalar, Value, signed, unsigned};
 use crate::{Result, refuse, stack::Frame, view::View};
 
-/// The special registers, in the order in which the vendor's GDB numbers them.
-#[rustfmt::skip]
-pub const SPECIAL_REGISTERS: [&str; 42] = [
-    "config", "status", "pc", "debugstatus", "lc", "ls", "le", "iret", "imask", "ilat", "ilatst",
-    "ilatcl", "ipend", "fstatus", "debugcmd", "resetcore", "ctimer0", "ctimer1", "memstatus",
-    "memprotect", "dma0config", "dma0stride", "dma0count", "dma0srcaddr", "dma0dstaddr",
-    "dma0auto0", "dma0auto1", "dma0status", "dma1config", "dma1stride", "dma1count", "dma1srcaddr",
-    "dma1dstaddr", "dma1auto0", "dma1auto1", "dma1status", "meshconfig", "coreid", "multicast",
-    "cmeshroute", "xmeshroute", "rmeshroute",
-];
-
-/// The names of r0 to r63.
-pub fn general_registers() -> impl Iterator<Item = String> {
-    (0..64).map(|number| match number {
-        11 => "fp".to_owned(),
-        13 => "sp".to_owned(),
-        14 => "lr".to_owned(),
-        _ => format!("r{number}"),
-    })
-}
-
-/// A general register of `frame` and those after it.
-fn in_register(frame: &Frame, number: u8, len: u32) -> Place {
-    match register_address(&format!("r{number}")).filter(|_| frame.is_live) {
-        Some(address) => Place::Register(address),
-        None => {
-            let bytes = frame.machine.register_bytes(number, len.min(256) as usize);
-            bytes.map_or(Place::OptimisedOut, Place::Bytes)
-        }
-    }
-}
-
 impl<'a> View<'a> {
+    /// The address of a general register.
+    pub(super) fn general_register(self, number: u8) -> Option<u32> {
+        Some(self.target.architecture().register(&format!("r{number}"))?.address)
+    }
+
+    /// A general register of `frame` and those after it.
+    fn in_register(self, frame: &Frame, number: u8, len: u32) -> Place {
+        let saved =
+            || frame.physical.register_bytes(number, len.min(256) as usize).map(Place::Bytes);
+        let live = self.general_register(number).filter(|_| frame.is_live).map(Place::Register);
+        live.or_else(saved).unwrap_or(Place::OptimisedOut)
+    }
+
     fn info(self, frame: &Frame) -> Option<&'a DebugInfo> {
-        Some(self.board.program(frame.core)?.debug_info())
+        Some(self.target.image(frame.core)?.debug_info())
     }
 
     fn variable(self, variable: &Variable, frame: &Frame) -> Value {
-        let memory = |address| self.board.word(frame.core, address);
-        let place = match self.info(frame).map(|it| it.storage(variable, &frame.machine, &memory)) {
+        let memory = |address| self.word(frame.core, address);
+        let place = match self.info(frame).map(|it| it.storage(variable, &frame.physical, &memory))
+        {
             Some(Storage::Memory(address)) => Place::Memory(address),
-            Some(Storage::Register(number)) => in_register(frame, number, variable.ty.size()),
+            Some(Storage::Register(number)) => self.in_register(frame, number, variable.ty.size()),
             Some(Storage::Bytes(bytes)) => Place::Bytes(bytes),
             _ => Place::OptimisedOut,
         };
@@ -76,16 +59,16 @@ impl<'a> View<'a> {
 
     /// The register with this name, without its `$`.
     pub fn register(self, name: &str, frame: &Frame) -> Option<Value> {
-        let (address, first) = (register_address(name)?, register_address("r0")?);
-        let ty = match name {
-            "pc" | "lr" | "iret" | "ls" | "le" | "sp" | "fp" => Type::Pointer(Type::Void.into()),
-            _ if address < first + 4 * 64 => signed(4),
-            _ => unsigned(4),
+        let Register { address, number, is_pointer } = self.target.architecture().register(name)?;
+        let ty = match number {
+            _ if is_pointer => Type::Pointer(Type::Void.into()),
+            Some(_) => signed(4),
+            None => unsigned(4),
         };
-        let place = match (address - first) / 4 {
-            number @ ..64 => in_register(frame, number as u8, 4),
+        let place = match number {
+            Some(number) => self.in_register(frame, number, 4),
             _ if name == "pc" && !frame.is_live => {
-                Place::Bytes(frame.machine.pc.to_le_bytes().into())
+                Place::Bytes(frame.physical.pc.to_le_bytes().into())
             }
             _ => Place::Register(address),
         };
@@ -93,9 +76,9 @@ impl<'a> View<'a> {
     }
 
     fn dollar(self, name: &str, frame: &Frame) -> Result<Value> {
-        let position = self.board.0.layout().chip().position(frame.core).unwrap_or_default();
+        let position = self.target.position(frame.core).unwrap_or_default();
         let (ty, number) = match name {
-            "cycle" => (unsigned(8), self.board.progress(frame.core).cycle),
+            "cycle" => (unsigned(8), self.target.progress(frame.core).cycle),
             "row" => (signed(4), position.0.into()),
             "col" => (signed(4), position.1.into()),
             _ => match self.register(name, frame) {
@@ -111,8 +94,8 @@ impl<'a> View<'a> {
             return self.dollar(name, frame);
         }
         let (core, scopes) = (frame.core, frame.scopes(self));
-        let (Some(program), Some(info)) = (self.board.program(core), self.info(frame)) else {
-            refuse!("{} has no program, so `{name}` means nothing there", self.board.name(core));
+        let (Some(program), Some(info)) = (self.target.image(core), self.info(frame)) else {
+            refuse!("{} has no program, so `{name}` means nothing there", self.core_name(core));
         };
         let local = scopes.iter().rev().flat_map(|it| &it.variables).find(|it| it.name == name);
         let global = || {

@@ -1,6 +1,6 @@
 //! The syntax of expressions: C's, without calls, and with `$register` and `first@count`.
 
-use corefield_epiphany::debug::{Number, Type};
+use corefield_program::{Number, Type};
 
 use super::{Scalar, float, signed, unsigned};
 use crate::{Result, refuse};

@@ -1,6 +1,6 @@
 //! Values as text.
 
-use corefield_epiphany::debug::{Number, Type};
+use corefield_program::{Number, Type};
 
 use super::{Place, Scalar, Value, extend, little_endian};
 use crate::{Result, refuse, view::View};

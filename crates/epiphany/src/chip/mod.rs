@@ -9,7 +9,7 @@ mod awaiting;
 mod delivery;
 mod dma;
 mod fetch;
-pub mod inspect;
+mod inspect;
 mod loader;
 mod network;
 mod options;

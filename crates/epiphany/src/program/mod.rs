@@ -15,7 +15,8 @@ use corefield_observe::Frame;
 use corefield_program::{ElfMachine, Image, Line, Memory, Section};
 pub(crate) use corefield_program::{Segment, StackFrame, Symbol};
 pub(crate) use flow::Flow;
-use unwind::{ABI, Epiphany};
+use unwind::ABI;
+pub(crate) use unwind::Epiphany;
 
 use crate::Error;
 
@@ -97,8 +98,7 @@ impl Program {
     }
 
     /// Whether both are the same load of the same file.
-    #[doc(hidden)]
-    pub fn is_same(&self, other: &Self) -> bool {
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
@@ -116,15 +116,13 @@ impl Program {
     }
 
     /// The calls in progress, from `innermost` out to `main`; at most `limit` of them.
-    #[doc(hidden)]
-    pub fn unwind(&self, innermost: StackFrame, memory: Memory, limit: usize) -> Vec<StackFrame> {
+    pub(crate) fn unwind(
+        &self,
+        innermost: StackFrame,
+        memory: Memory,
+        limit: usize,
+    ) -> Vec<StackFrame> {
         self.0.unwind(&Epiphany, innermost, memory, limit)
-    }
-
-    /// The frame that `frame` returns to, even from `main`.
-    #[doc(hidden)]
-    pub fn caller(&self, frame: &StackFrame, memory: Memory) -> Option<StackFrame> {
-        self.0.caller(&Epiphany, frame, memory)
     }
 
     /// The places of the calls in progress, from `innermost` out to `main`, inlined ones included.

@@ -13,6 +13,7 @@ use crate::{
 pub(super) const ABI: Abi = Abi {
     stack_pointer: SP,
     link_register: LR,
+    result: 0,
     interrupt_return: 73,
     // r4 to r11, r15 and r28 to r43.
     preserved: 0xFFF_F000_8FF0,

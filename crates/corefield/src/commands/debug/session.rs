@@ -8,7 +8,7 @@ use std::{
 
 use anyhow::ensure;
 use corefield_debug::{Debugger, Error};
-use corefield_epiphany::{BoardOptions, debug::Controls};
+use corefield_epiphany::BoardOptions;
 use corefield_fabric::report_error;
 use corefield_host::HostOptions;
 
@@ -33,7 +33,7 @@ impl Session {
         let for_loading = Arc::clone(&plan);
         let load = move || {
             let mut board = for_loading.load()?;
-            input.as_ref().map(|bytes| Controls(&mut board).set_input(bytes)).transpose()?;
+            input.iter().for_each(|bytes| board.set_input(bytes));
             Ok(board)
         };
         let debugger = Debugger::run(load, plan.max_cycles(), move |board, outcome| {

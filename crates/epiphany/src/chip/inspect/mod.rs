@@ -1,134 +1,106 @@
-//! What a debugger may see of a board and do to it. Looking changes nothing, not even the schedule.
+//! The board as a debugger's target.
 
+mod architecture;
 mod monitor;
 
 use std::sync::Arc;
 
-pub use corefield_program::{
-    DebugInfo, Line, Member, Memory, Number, Scope, StackFrame, Storage, Type, Variable,
-};
+use corefield_debug_target::{Architecture, CoreState, Monitor, Progress, Replayable, Target};
+use corefield_program::{Image, StackFrame};
 pub(super) use corefield_semihosting::System;
-pub use monitor::{Access, Accessor, Flow, Monitor, Upcoming};
 
-use super::{Board, tile::Halt, tile::State};
+use super::{Board, Tile, tile::Halt, tile::State};
 use crate::{
-    Error, Program,
-    cpu::registers::*,
-    isa::names,
-    layout::{self, OFFSET_MASK, Place},
+    Error,
+    cpu::{Cpu, registers::*},
+    isa::SP,
+    layout::Place,
+    program::Epiphany,
 };
 
-/// The address, within a core, of the register with this name: `r5`, `sp` or `status`.
-pub fn register_address(name: &str) -> Option<u32> {
-    let general = names::parse_register(name).map(|number| GENERAL_BASE + 4 * u32::from(number));
-    let routes = ["cmeshroute", "xmeshroute", "rmeshroute", "resetcore"].into_iter();
-    let route = routes.zip([0xF0710, 0xF0714, 0xF0718, RESETCORE]).find(|&(it, _)| it == name);
-    general.or_else(|| names::parse_special(name)).or(route.map(|(_, address)| address))
-}
-
-/// `address` as core `id` would pass it to another.
-pub fn globalise(address: u32, id: u32) -> u32 {
-    layout::globalise(address, id)
-}
-
-/// The part of an address that lies within one core.
-pub fn offset_of(address: u32) -> u32 {
-    address & OFFSET_MASK
-}
-
-/// How far a core has got.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Progress {
-    /// The next instruction.
-    pub pc: u32,
-    /// The stack pointer.
-    pub sp: u32,
-    /// How many interrupt handlers are in progress, apart from the one that starts a program.
-    pub handlers: u32,
-    /// The core's own clock, which is behind the board's while the core is idle or parked.
-    pub cycle: u64,
-    /// How many instructions it has executed.
-    pub instructions: u64,
-}
-
-impl Progress {
-    #[inline]
-    fn of(cpu: &crate::cpu::Cpu) -> Self {
-        Self {
-            pc: cpu.pc,
-            sp: cpu.r[usize::from(crate::isa::SP)],
-            handlers: (cpu.ipend & !interrupt::SYNC).count_ones(),
-            cycle: cpu.cycle,
-            instructions: cpu.instructions,
-        }
+#[inline]
+fn progress(cpu: &Cpu) -> Progress {
+    Progress {
+        pc: cpu.pc,
+        sp: cpu.r[usize::from(SP)],
+        handlers: (cpu.ipend & !interrupt::SYNC).count_ones(),
+        cycle: cpu.cycle,
+        instructions: cpu.instructions,
     }
 }
 
-/// A view of a board. Cores are named by their ids; one that the board lacks has nothing to show.
-#[derive(Clone, Copy)]
-pub struct Inspector<'a>(pub &'a Board);
-
-impl<'a> Inspector<'a> {
-    fn node(self, core: u32) -> Option<&'a super::Tile> {
-        Some(&self.0.tiles[self.0.layout.node(core)?])
+impl Board {
+    fn tile_with_id(&self, core: u32) -> Option<&Tile> {
+        Some(&self.tiles[self.layout.node(core)?])
     }
 
-    /// The cores that hold a program or have run, row by row.
-    pub fn cores(self) -> Vec<u32> {
-        let used = self.0.tiles.iter().filter(|it| it.program.is_some() || it.last_active > 0);
-        used.map(|node| node.core.cpu.id).collect()
+    /// Gives the guests these bytes as their standard input, and leaves their output as it is.
+    pub fn set_input(&mut self, bytes: &[u8]) {
+        self.system.set_input(bytes);
+    }
+}
+
+impl Target for Board {
+    fn architecture(&self) -> &'static dyn Architecture {
+        &Epiphany
     }
 
-    /// How messages name a core: `core 0x809 (0,1)`.
-    pub fn name(self, core: u32) -> String {
-        self.0.layout.core_name(core)
+    fn grid(&self) -> (Vec<u32>, u32) {
+        (self.layout.chip().cores().collect(), self.layout.chip().cols())
     }
 
-    /// The program that was last loaded on a core.
-    pub fn program(self, core: u32) -> Option<&'a Program> {
-        self.node(core)?.program.as_ref()
+    fn position(&self, core: u32) -> Option<(u32, u32)> {
+        self.layout.chip().position(core)
     }
 
-    /// How far a core has got.
-    pub fn progress(self, core: u32) -> Progress {
-        self.node(core).map(|node| Progress::of(&node.core.cpu)).unwrap_or_default()
+    fn used_cores(&self) -> Vec<u32> {
+        let used = self.tiles.iter().filter(|it| it.program.is_some() || it.last_active > 0);
+        used.map(|tile| tile.core.cpu.id).collect()
     }
 
-    /// The innermost frame of a core.
-    pub fn frame(self, core: u32) -> Option<StackFrame> {
-        let cpu = &self.node(core)?.core.cpu;
+    fn cycle(&self) -> u64 {
+        self.cycles()
+    }
+
+    fn image(&self, core: u32) -> Option<&Arc<Image>> {
+        Some(&self.tile_with_id(core)?.program.as_ref()?.0)
+    }
+
+    fn state(&self, core: u32) -> Option<CoreState> {
+        use crate::CoreState as Own;
+        let tile = self.tile_with_id(core)?;
+        Some(match (self.core_state(core)?, tile.state) {
+            (Own::Exited(status), _) => CoreState::Exited(status),
+            (Own::Halted, _) => CoreState::Halted,
+            (_, State::Parked(it)) => it.spin.polled.map_or(CoreState::Looping, CoreState::Polling),
+            (Own::Idle, _) if tile.core.cpu.status & status::WAND != 0 => CoreState::AtBarrier,
+            (Own::Idle, _) => CoreState::Idle,
+            _ => CoreState::Running,
+        })
+    }
+
+    fn progress(&self, core: u32) -> Progress {
+        self.tile_with_id(core).map(|tile| progress(&tile.core.cpu)).unwrap_or_default()
+    }
+
+    fn frame(&self, core: u32) -> Option<StackFrame> {
+        let cpu = &self.tile_with_id(core)?.core.cpu;
         Some(StackFrame::new(&cpu.r, cpu.pc, cpu.iret))
     }
 
-    /// The address that a polling core waits on.
-    pub fn polled(self, core: u32) -> Option<u32> {
-        if let State::Parked(it) = self.node(core)?.state { it.spin.polled } else { None }
+    fn is_memory(&self, address: u32) -> bool {
+        Board::is_memory(self, address, 1)
     }
 
-    /// Whether a core has executed WAND, and the barrier is yet to release it.
-    pub fn is_at_barrier(self, core: u32) -> bool {
-        self.node(core).is_some_and(|node| node.core.cpu.status & status::WAND != 0)
+    fn describe_address(&self, address: u32) -> String {
+        self.layout.describe(address)
     }
 
-    /// Whether a core has executed BKPT or MBKPT, and is about to halt.
-    #[inline]
-    pub fn is_at_bkpt(self, core: u32) -> bool {
-        self.node(core).is_some_and(super::Tile::is_at_bkpt)
-    }
-
-    /// Whether a core has begun an instruction that has yet to reach beyond it.
-    #[inline]
-    pub fn is_within_instruction(self, core: u32) -> bool {
-        self.node(core).is_some_and(|node| matches!(node.state, State::Requesting(_)))
-    }
-
-    /// Reads memory or registers at a global address. False if they are not all one of those.
-    pub fn read(self, address: u32, bytes: &mut [u8]) -> bool {
-        let Some(Place::Register { node, offset }) = self.0.layout.place(address, bytes.len())
-        else {
-            return self.0.peek(address, bytes);
+    fn read(&self, address: u32, bytes: &mut [u8]) -> bool {
+        let Some(Place::Register { node, offset }) = self.layout.place(address, bytes.len()) else {
+            return self.peek(address, bytes);
         };
-        let node = &self.0.tiles[node];
+        let node = &self.tiles[node];
         let mut cpu = node.core.cpu.clone();
         for (byte, offset) in bytes.iter_mut().zip(offset..) {
             let word = cpu.read_register(offset & !3).unwrap_or_else(|| match offset & !3 {
@@ -141,58 +113,49 @@ impl<'a> Inspector<'a> {
         true
     }
 
-    /// The word at `address`, as `core` sees it.
-    pub fn word(self, core: u32, address: u32) -> Option<u32> {
-        let mut bytes = [0; 4];
-        self.read(globalise(address, core), &mut bytes).then(|| u32::from_le_bytes(bytes))
-    }
-}
-
-/// The changes that only a debugger makes to a board.
-pub struct Controls<'a>(pub &'a mut Board);
-
-impl Controls<'_> {
-    /// Gives the guests these bytes as their standard input.
-    pub fn set_input(self, bytes: &[u8]) -> Result<(), Error> {
-        self.0.system.set_input(bytes);
-        Ok(())
+    fn write(&mut self, address: u32, bytes: &[u8]) -> Result<(), String> {
+        Board::write(self, address, bytes).map_err(|error| error.to_string())
     }
 
-    /// Keeps a journal of system calls.
-    pub fn keep_journal(self) {
-        self.0.system.keep_journal();
-    }
-
-    /// Answers system calls from the journal of an `earlier` run of the same programs.
-    pub fn replay(self, earlier: &mut Board) {
-        self.0.system.replay(&mut earlier.system);
-    }
-
-    /// Drops the rest of the journal, because the run is to take another course.
-    pub fn forget_future(self) {
-        self.0.system.truncate_journal();
-    }
-
-    /// Lets a core that [is at a BKPT](Inspector::is_at_bkpt) go on in place of halting.
-    pub fn pass_bkpt(self, core: u32) {
-        if let Some(node) = self.0.layout.node(core).filter(|_| Inspector(self.0).is_at_bkpt(core))
-        {
-            self.0.tiles[node].state = State::Ready;
-        }
-    }
-
-    /// Has the monitor look at the instructions at these `addresses`, whatever else it looks at.
-    pub fn set_breakpoints(self, mut addresses: Vec<u32>) {
+    fn set_breakpoints(&mut self, mut addresses: Vec<u32>) {
         addresses.sort_unstable();
         let addresses = Arc::<[u32]>::from(addresses);
-        for view in self.0.tiles.iter_mut().map(|tile| &mut tile.core.view) {
+        for view in self.tiles.iter_mut().map(|tile| &mut tile.core.view) {
             view.code_changed |= view.breakpoints != addresses;
             view.breakpoints = Arc::clone(&addresses);
         }
     }
 
-    /// Makes the call that is running the board return an error, soon after this pause.
-    pub fn abandon(self) {
-        self.0.ending = Some(Error::new("interrupted", "the debugger has ended the run"));
+    fn pass_bkpt(&mut self, core: u32) -> bool {
+        let node = self.layout.node(core).filter(|&node| self.tiles[node].is_at_bkpt());
+        node.inspect(|&node| self.tiles[node].state = State::Ready).is_some()
+    }
+
+    fn truncate_journal(&mut self) {
+        self.system.truncate_journal();
+    }
+
+    fn abandon(&mut self) {
+        self.ending = Some(Error::new("interrupted", "the debugger has ended the run"));
+    }
+}
+
+impl Replayable for Board {
+    type Error = Error;
+
+    fn run_monitored(
+        &mut self,
+        monitor: Box<dyn Monitor>,
+        earlier: Option<Self>,
+        max_cycles: Option<u64>,
+    ) -> (Option<Box<dyn Monitor>>, Result<i32, Error>) {
+        self.system.keep_journal(earlier.map(|board| board.system));
+        self.attach_monitor(monitor);
+        let outcome = self.run(max_cycles);
+        (self.detach_monitor(), outcome)
+    }
+
+    fn error_kind(error: &Error) -> &str {
+        error.kind()
     }
 }

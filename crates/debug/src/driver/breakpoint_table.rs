@@ -1,14 +1,14 @@
 //! The breakpoints and watchpoints, armed for the programs that are loaded.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
-use corefield_epiphany::{Program, debug::Access};
+use corefield_program::Image;
 use rustc_hash::FxHashMap;
 
-use super::{Position, watches::Watches};
+use super::watches::Watches;
 use crate::{
     Result,
-    breakpoints::{Breakpoint, Location, Target},
+    breakpoints::{BreakOn, Breakpoint, Location},
     refuse,
     statements::Statement,
     stop::{Hit, Reason, Stop},
@@ -19,44 +19,31 @@ use crate::{
 const FILTER_WORDS: usize = 256;
 
 /// One instruction of one breakpoint.
-struct Site {
+struct ResolvedLocation {
     id: u32,
     /// `None` if it is an address in any program.
-    program: Option<Program>,
+    program: Option<Arc<Image>>,
     statement: Option<Statement>,
 }
 
-pub struct Traps {
+#[derive(Default)]
+pub struct BreakpointTable {
     pub all: BTreeMap<u32, Breakpoint>,
     /// Whether they must be armed again before the run goes on.
     pub is_stale: bool,
     last_id: u32,
     enabled: usize,
-    sites: FxHashMap<u32, Vec<Site>>,
-    /// A bit for each address that may be in `sites`.
-    filter: [u64; FILTER_WORDS],
-    watches: Watches,
-}
-
-impl Default for Traps {
-    fn default() -> Self {
-        Self {
-            all: BTreeMap::new(),
-            is_stale: false,
-            last_id: 0,
-            enabled: 0,
-            sites: FxHashMap::default(),
-            filter: [0; FILTER_WORDS],
-            watches: Watches::default(),
-        }
-    }
+    by_address: FxHashMap<u32, Vec<ResolvedLocation>>,
+    /// A bit for each address that may be in `by_address`. It is empty until they are armed.
+    filter: Vec<u64>,
+    pub watches: Watches,
 }
 
 fn filter_bit(pc: u32) -> (usize, u64) {
     ((pc >> 7) as usize % FILTER_WORDS, 1 << (pc >> 1 & 63))
 }
 
-impl Traps {
+impl BreakpointTable {
     pub fn add(&mut self, breakpoint: Breakpoint) -> u32 {
         self.last_id += 1;
         self.all.insert(self.last_id, breakpoint);
@@ -95,14 +82,14 @@ impl Traps {
         self.enabled > 0
     }
 
-    /// Whether it is not enough to look at the instructions at [`Traps::addresses`].
+    /// Whether it is not enough to look at the instructions at [`BreakpointTable::addresses`].
     pub fn needs_every_point(&self) -> bool {
         self.is_any_enabled() && (self.is_stale || self.is_watching())
     }
 
     /// The addresses of the breakpoints.
     pub fn addresses(&self) -> Vec<u32> {
-        self.sites.keys().copied().collect()
+        self.by_address.keys().copied().collect()
     }
 
     pub fn disarm(&mut self) {
@@ -114,22 +101,22 @@ impl Traps {
         if !std::mem::take(&mut self.is_stale) {
             return;
         }
-        self.sites.clear();
+        self.by_address.clear();
         for (&id, breakpoint) in self.all.iter().filter(|(_, it)| it.is_enabled) {
             let mut add = |pc, program, statement| {
-                let sites: &mut Vec<Site> = self.sites.entry(pc).or_default();
-                sites.push(Site { id, program, statement });
+                let places: &mut Vec<ResolvedLocation> = self.by_address.entry(pc).or_default();
+                places.push(ResolvedLocation { id, program, statement });
             };
-            if let Target::Code(Location::Address(pc)) = breakpoint.target {
+            if let BreakOn::Code(Location::Address(pc)) = breakpoint.target {
                 add(pc, None, None);
                 continue;
             }
-            for (core, pc, statement) in breakpoint.sites(view) {
-                add(pc, view.board.program(core).cloned(), statement);
+            for (core, pc, statement) in breakpoint.resolve(view) {
+                add(pc, view.target.image(core).cloned(), statement);
             }
         }
-        self.filter = [0; FILTER_WORDS];
-        for (word, bit) in self.sites.keys().map(|&pc| filter_bit(pc)) {
+        self.filter = vec![0; FILTER_WORDS];
+        for (word, bit) in self.by_address.keys().map(|&pc| filter_bit(pc)) {
             self.filter[word] |= bit;
         }
         self.watches = Watches::new(&self.all, view);
@@ -138,25 +125,27 @@ impl Traps {
     #[inline]
     pub fn may_break_at(&self, pc: u32) -> bool {
         let (word, bit) = filter_bit(pc);
-        self.filter[word] & bit != 0
+        self.filter.get(word).is_some_and(|bits| bits & bit != 0)
     }
 
     /// The stop for the breakpoints at the next instruction of `core`, if it has any.
     pub fn hits_at(&self, view: View, core: u32) -> Option<Stop> {
-        let (mut stop, program) = (Stop::new(Reason::Hit, Some(core)), view.board.program(core));
-        for site in self.sites.get(&view.board.progress(core).pc)? {
-            let is_here =
-                site.program.as_ref().is_none_or(|it| program.is_some_and(|own| own.is_same(it)));
-            let is_new = stop.hits.iter().all(|hit| hit.id != site.id);
+        let (mut stop, program) = (Stop::new(Reason::Hit, Some(core)), view.target.image(core));
+        for place in self.by_address.get(&view.target.progress(core).pc)? {
+            let is_here = place
+                .program
+                .as_ref()
+                .is_none_or(|it| program.is_some_and(|own| Arc::ptr_eq(own, it)));
+            let is_new = stop.hits.iter().all(|hit| hit.id != place.id);
             let mut view = view;
-            view.focus = site.statement.as_ref().map(|statement| (core, statement));
-            if let Some(breakpoint) = self.all.get(&site.id)
+            view.focus = place.statement.as_ref().map(|statement| (core, statement));
+            if let Some(breakpoint) = self.all.get(&place.id)
                 && (is_here && is_new && breakpoint.is_for(core))
                 && let Some(note) = passes(breakpoint, view, core)
             {
-                let text = format!("Breakpoint {}{note}", site.id);
-                stop.hits.push(Hit { id: site.id, text, watched: None });
-                stop.statement = stop.statement.or(site.statement.clone());
+                let text = format!("Breakpoint {}{note}", place.id);
+                stop.hits.push(Hit { id: place.id, text, watched: None });
+                stop.statement = stop.statement.or(place.statement.clone());
             }
         }
         (!stop.hits.is_empty()).then_some(stop)
@@ -165,22 +154,6 @@ impl Traps {
     #[inline]
     pub fn is_watching(&self) -> bool {
         !self.watches.is_empty()
-    }
-
-    /// Notes an access that follows the point at `position`. Says whether it is to watched memory.
-    #[inline]
-    pub(super) fn touch(&mut self, access: Access, position: Position) -> bool {
-        self.watches.touch(access, position)
-    }
-
-    /// Notes that the host may have written any watched memory.
-    pub(super) fn touch_all(&mut self, position: Position) -> bool {
-        self.watches.touch_all(position)
-    }
-
-    /// The stop for the accesses that have taken effect, if any counts, and the point before them.
-    pub(super) fn settle(&mut self, view: View) -> Option<(Position, Stop)> {
-        self.watches.settle(&self.all, view)
     }
 }
 

@@ -2,26 +2,27 @@
 
 use std::sync::Arc;
 
-use corefield_epiphany::debug::{Flow, Line, Progress, Type};
+use corefield_debug_target::{CallEffect, Progress};
+use corefield_program::{Line, Type};
 
 use crate::{
     Result, refuse,
     stack::{ALL_FRAMES, CALL, Depth, HANDLER},
     statements::{Statement, Statements, functions_at},
-    stop::{Reason, Stop, Stride},
+    stop::{Reason, StepKind, Stop},
     view::View,
 };
 
 /// The most calls in progress that are remembered. A program may call and never return.
 const MAX_CALLS: usize = 1 << 16;
 
-pub struct Walk {
+pub struct Stepper {
     pub core: u32,
-    stride: Stride,
+    kind: StepKind,
     statements: Option<Arc<Statements>>,
     /// Whether to pass over lines whose source is missing, as the C library's is.
     needs_source: bool,
-    /// Where the walk began, and the greatest depth, counted from there, at which it may end.
+    /// Where the step began, and the greatest depth, counted from there, at which it may end.
     start: Progress,
     limit: Depth,
     /// The type that the function being left returns.
@@ -31,30 +32,30 @@ pub struct Walk {
     /// For each call that was seen and has not returned, its return address and stack pointer.
     pending: Vec<(u32, u32)>,
     /// What the last instruction did.
-    flow: Flow,
+    effect: CallEffect,
     /// The line that is being executed at each depth, outermost first.
     lines: Vec<(Depth, Line)>,
     /// Whether `lines` is complete, since the core has been followed from a known state.
     knows_lines: bool,
 }
 
-impl Walk {
-    pub fn new(view: View, core: u32, stride: Stride) -> Result<Self> {
+impl Stepper {
+    pub fn new(view: View, core: u32, kind: StepKind) -> Result<Self> {
         let (frames, statements) = (view.stack(core, ALL_FRAMES), view.statements(core));
-        let by_line = matches!(stride, Stride::Line | Stride::LineOverCalls);
+        let by_line = matches!(kind, StepKind::Line | StepKind::LineOverCalls);
         if by_line && statements.as_ref().is_none_or(|it| it.is_empty()) {
             refuse!("the program has no source lines; compile it with -g, or step by instruction");
         }
-        let (limit, result) = match stride {
-            Stride::Instruction => (Depth::MAX / 2, None),
-            Stride::Line => (HANDLER / 2, None),
-            Stride::InstructionOverCalls => (CALL - 1, None),
+        let (limit, result) = match kind {
+            StepKind::Instruction => (Depth::MAX / 2, None),
+            StepKind::Line => (HANDLER / 2, None),
+            StepKind::InstructionOverCalls => (CALL - 1, None),
             // In start-up code there is no line to step over, so the step ends at the first one.
-            Stride::LineOverCalls if frames[0].line.is_none() && frames.len() == 1 => {
+            StepKind::LineOverCalls if frames[0].line.is_none() && frames.len() == 1 => {
                 (HANDLER / 2, None)
             }
-            Stride::LineOverCalls => (frames[0].depth, None),
-            Stride::Out(number) => {
+            StepKind::LineOverCalls => (frames[0].depth, None),
+            StepKind::Out(number) => {
                 let (Some(frame), Some(_)) = (frames.get(number), frames.get(number + 1)) else {
                     refuse!("this is the outermost frame");
                 };
@@ -62,20 +63,20 @@ impl Walk {
                 (frame.depth - 1, function.map(|function| function.result.clone()))
             }
         };
-        let start = view.board.progress(core);
+        let start = view.target.progress(core);
         let base = Depth::from(start.handlers) * HANDLER;
         let lines = frames.iter().rev().filter_map(|it| Some((base + it.depth, it.line.clone()?)));
         let has_source = |line| statements.as_ref().is_some_and(|it| it.has_source(line));
         Ok(Self {
             core,
-            stride,
+            kind,
             needs_source: view.present_line(&frames[0]).as_ref().is_some_and(has_source),
             start,
             limit,
             result,
             calls: 0,
             pending: Vec::new(),
-            flow: Flow::Within,
+            effect: CallEffect::Within,
             lines: lines.collect(),
             knows_lines: true,
             statements,
@@ -84,16 +85,16 @@ impl Walk {
 
     /// Gets ready to follow the core from some earlier point, or from its first instruction.
     pub fn forget(&mut self, is_at_start: bool) {
-        (self.calls, self.flow, self.knows_lines) = (0, Flow::Within, is_at_start);
+        (self.calls, self.effect, self.knows_lines) = (0, CallEffect::Within, is_at_start);
         self.pending.clear();
         self.lines.clear();
     }
 
     /// The core is executing the instruction that it last came to.
     #[inline]
-    pub fn depart(&mut self, flow: Flow, progress: Progress) {
-        self.flow = flow;
-        if let Flow::Call(back) = flow {
+    pub fn depart(&mut self, effect: CallEffect, progress: Progress) {
+        self.effect = effect;
+        if let CallEffect::Call(back) = effect {
             if self.pending.len() == MAX_CALLS {
                 self.pending.drain(..MAX_CALLS / 2);
             }
@@ -106,14 +107,15 @@ impl Walk {
     #[inline]
     fn depth(&mut self, progress: Progress) -> Depth {
         let Progress { pc, sp, handlers, .. } = progress;
-        let flow = std::mem::replace(&mut self.flow, Flow::Within);
-        if flow == Flow::Return && self.pending.is_empty() {
+        let effect = std::mem::replace(&mut self.effect, CallEffect::Within);
+        if effect == CallEffect::Return && self.pending.is_empty() {
             self.calls -= 1;
-        } else if matches!(flow, Flow::Return | Flow::Jump)
+        } else if matches!(effect, CallEffect::Return | CallEffect::Jump)
             || !self.pending.is_empty() && self.has_returned(pc, sp)
         {
             // A `longjmp` ends several calls at once.
-            while self.pending.pop_if(|call| sp > call.1 && flow != Flow::Within).is_some() {
+            while self.pending.pop_if(|call| sp > call.1 && effect != CallEffect::Within).is_some()
+            {
                 self.calls -= 1;
             }
             self.calls -= Depth::from(self.pending.pop_if(|call| *call == (pc, sp)).is_some());
@@ -134,14 +136,14 @@ impl Walk {
     pub fn visit(&mut self, progress: Progress, mut found: impl FnMut(Depth, Option<&Statement>)) {
         let depth = self.depth(progress);
         let Some(statements) = &self.statements else { return found(depth, None) };
-        match self.stride {
-            Stride::Instruction | Stride::InstructionOverCalls => found(depth, None),
-            Stride::Out(_) => {
+        match self.kind {
+            StepKind::Instruction | StepKind::InstructionOverCalls => found(depth, None),
+            StepKind::Out(_) => {
                 let inlined =
                     functions_at(&statements.program, progress.pc).len().saturating_sub(1);
                 found(depth + inlined as Depth, None);
             }
-            Stride::Line | Stride::LineOverCalls => {
+            StepKind::Line | StepKind::LineOverCalls => {
                 for statement in statements.at(progress.pc) {
                     let Some(inlined) = statement.inlined else { continue };
                     let depth = depth + inlined as Depth;

@@ -3,49 +3,49 @@
 use super::{Context, Outcome, number};
 use crate::{
     Result,
-    breakpoints::{Breakpoint, Location, Target},
+    breakpoints::{BreakOn, Breakpoint, Location},
     refuse,
-    stop::{Direction, Motion, Reason, Stop, Stride},
+    stop::{Direction, Reason, Resume, StepKind, Stop},
 };
 
 impl Context<'_> {
-    pub(super) fn go(&mut self, motion: Motion) -> Result<Outcome> {
+    pub(super) fn go(&mut self, request: Resume) -> Result<Outcome> {
         self.console.shows_instruction = matches!(
-            motion,
-            Motion::Step(_, _, Stride::Instruction | Stride::InstructionOverCalls)
+            request,
+            Resume::Step(_, _, StepKind::Instruction | StepKind::InstructionOverCalls)
         );
-        Ok(Outcome::Move(motion, self.count()?))
+        Ok(Outcome::Resume(request, self.count()?))
     }
 
-    pub(super) fn step(&mut self, direction: Direction, stride: Stride) -> Result<Outcome> {
-        self.go(Motion::Step(direction, self.console.core, stride))
+    pub(super) fn step(&mut self, direction: Direction, kind: StepKind) -> Result<Outcome> {
+        self.go(Resume::Step(direction, self.console.core, kind))
     }
 
     pub(super) fn rerun(&mut self) -> Result<Outcome> {
         if !self.argument.is_empty() {
             refuse!("the program's arguments go on corefield's command line, after `--`");
         }
-        let go_on = self.go(Motion::Continue(Direction::Forwards))?;
+        let go_on = self.go(Resume::Continue(Direction::Forwards))?;
         Ok(if self.driver.last_stop().reason == Reason::Start { go_on } else { Outcome::Rerun })
     }
 
     pub(super) fn start(&mut self) -> Result<Outcome> {
         let outcome = self.rerun()?;
-        self.aim_at(Location::Function("main".to_owned()))?;
+        self.set_goal(Location::Function("main".to_owned()))?;
         Ok(outcome)
     }
 
     pub(super) fn until(&mut self) -> Result<Outcome> {
-        self.aim_at(Location::parse(self.required("a place")?, self.view(), &self.frame()?)?)?;
+        self.set_goal(Location::parse(self.required("a place")?, self.view(), &self.frame()?)?)?;
         self.argument = "";
-        self.go(Motion::Continue(Direction::Forwards))
+        self.go(Resume::Continue(Direction::Forwards))
     }
 
     /// Sets a breakpoint for the selected core, until the next stop.
-    fn aim_at(&mut self, location: Location) -> Result {
+    fn set_goal(&mut self, location: Location) -> Result {
         let core = Some(self.console.core);
         self.console.goal =
-            Some(self.add(Breakpoint { core, ..Breakpoint::new(Target::Code(location)) })?);
+            Some(self.add(Breakpoint { core, ..Breakpoint::new(BreakOn::Code(location)) })?);
         Ok(())
     }
 
@@ -56,7 +56,7 @@ impl Context<'_> {
 
     pub(super) fn origin(&mut self) -> Result<Outcome> {
         match self.driver.last_stop().hits.iter().find_map(|hit| hit.watched) {
-            Some(watched) => self.go(Motion::ToAccess(watched.by)),
+            Some(watched) => self.go(Resume::ToAccess(watched.by)),
             None => refuse!("the run has not stopped at a watchpoint"),
         }
     }
@@ -64,7 +64,7 @@ impl Context<'_> {
     pub(super) fn go_to_cycle(&mut self) -> Result<Outcome> {
         let cycle = number(self.required("a cycle")?)?;
         self.argument = "";
-        self.go(Motion::ToCycle(self.console.core, cycle))
+        self.go(Resume::ToCycle(self.console.core, cycle))
     }
 
     pub(super) fn arrive(&mut self, stop: &Stop) -> Result<String> {
