@@ -16,7 +16,7 @@ use crate::{
     HostError, HostOptions,
     error::Failure,
     hdf::Platform,
-    pace,
+    latency,
     pointers::SharedFile,
     protocol::{Rectangle, words},
 };
@@ -155,10 +155,10 @@ impl Parallella {
             external_base,
             external_size,
             platform.and_then(|platform| platform.host_base).unwrap_or(external_base),
-            pace::CALL as u32,
-            pace::START as u32,
-            pace::BYTES_PER_MILLISECOND[0],
-            pace::BYTES_PER_MILLISECOND[1],
+            latency::CALL as u32,
+            latency::START as u32,
+            latency::BYTES_PER_MILLISECOND[0],
+            latency::BYTES_PER_MILLISECOND[1],
         ]);
         description.extend(name.bytes().take(31).chain([0; 32]).take(32));
         description
@@ -205,7 +205,7 @@ impl Parallella {
         };
         self.is_still = outcome.map_err(HostError::plain)? == Activity::Quiet;
         let reached = (self.chip.cycles() as f64 * 1000.0 / self.chip.clock_mhz()) as u64;
-        self.advance_to(self.now + reached.saturating_sub(self.now).next_multiple_of(pace::CALL))
+        self.advance_to(self.now + reached.saturating_sub(self.now).next_multiple_of(latency::CALL))
     }
 
     /// The cycle at which the profile was to start, if the run has not come so far.

@@ -1,20 +1,20 @@
-//! Carries out the host's calls, and keeps the account of the run.
+//! Carries out the host's calls, and keeps the log of the run.
 
 use std::{ffi::OsStr, mem, os::unix::ffi::OsStrExt, path::Path};
 
 use crate::{
     HostError, HostOptions,
-    account::{self, Account},
     board::Parallella,
     error::Failure,
     hdf::Platform,
-    pace,
+    latency,
+    notices::Notices,
     polls::Polls,
     protocol::{self, Call, Rectangle, Reply, Request, Span, words},
     regions::Table,
+    run_log::{self, RunLog},
     socket::Socket,
-    waits::Vigil,
-    witness::Witness,
+    waits::IdleHistory,
 };
 
 /// Who makes a call.
@@ -32,14 +32,14 @@ pub(crate) struct Caller<'a> {
 
 pub(crate) struct Service<'a> {
     options: &'a HostOptions,
-    pub account: Account,
+    pub run_log: RunLog,
     /// Without `--machine`, the first host's HDF file may replace it.
     pub board: Parallella,
     pub polls: Polls,
-    pub vigil: Vigil,
+    pub idle: IdleHistory,
     /// Since when the host has made no call but to say that it spins on a pointer.
     pub spinning_since: Option<u64>,
-    witness: Witness,
+    notices: Notices,
     /// No read takes place before this time, since a core has just been started.
     first_read: u64,
     has_had_host: bool,
@@ -52,12 +52,12 @@ impl<'a> Service<'a> {
         let board = Parallella::new(&machine, options)?;
         Ok(Self {
             options,
-            account: Account::new(),
+            run_log: RunLog::new(),
             board,
             polls: Polls::default(),
-            vigil: Vigil::default(),
+            idle: IdleHistory::default(),
             spinning_since: None,
-            witness: Witness::default(),
+            notices: Notices::default(),
             first_read: 0,
             has_had_host: false,
             has_been_reset: false,
@@ -65,7 +65,7 @@ impl<'a> Service<'a> {
     }
 
     pub fn save_record(&self) -> Result<(), corefield_report::FinishError> {
-        corefield_report::finish(&self.options.run, &self.account.record(&self.board.chip))
+        corefield_report::finish(&self.options.run, &self.run_log.record(&self.board.chip))
     }
 
     /// Lets the cores run for that many nanoseconds with no call, and says whether they have more
@@ -83,7 +83,7 @@ impl<'a> Service<'a> {
             self.board.chip.note_host_pointers();
         }
         if let Call::Notice(notice) = request.call {
-            self.witness.hear(notice, &self.board.chip);
+            self.notices.forward(notice, &self.board.chip);
             return Ok(Reply::default());
         }
         // The wall clock decides how often a spinning host reports, which must change nothing.
@@ -93,7 +93,7 @@ impl<'a> Service<'a> {
             self.board.chip.notice_external_writes();
         }
         if caller.has_company {
-            self.account.note_variation("hosts ran in several threads or processes");
+            self.run_log.note_variation("hosts ran in several threads or processes");
         }
         let generation = self.polls.generation();
         let only_waits = matches!(
@@ -106,7 +106,7 @@ impl<'a> Service<'a> {
         );
         if request.wrote_memory || !only_waits {
             self.polls.forget();
-            self.vigil = Vigil::default();
+            self.idle = IdleHistory::default();
         }
         if !matches!(request.call, Call::Spin(_)) {
             self.spinning_since = None;
@@ -121,19 +121,19 @@ impl<'a> Service<'a> {
         }
 
         let mut reply = Reply::default();
-        let outcome = self.carry_out(request, caller, &mut reply);
+        let outcome = self.execute(request, caller, &mut reply);
         match outcome {
             Ok(()) => {}
             Err(Failure::Fatal(error)) => return Err(error),
             Err(Failure::Errno(status)) => reply.status = status,
             Err(Failure::Refused(message)) => {
-                self.account.note("host-error", &message);
+                self.run_log.note("host-error", &message);
                 (reply.status, reply.payload) = (Reply::REFUSED, message.into());
             }
         }
         // Reads and waits see to their own time.
         if !only_waits && !matches!(request.call, Call::Goodbye { .. }) {
-            self.advance(pace::CALL)?;
+            self.advance(latency::CALL)?;
         }
         reply.board_time = self.board.now();
         reply.time = if reply.time == 0 { reply.board_time } else { reply.time };
@@ -147,7 +147,7 @@ impl<'a> Service<'a> {
         Ok(reply)
     }
 
-    fn carry_out(
+    fn execute(
         &mut self,
         request: &Request,
         caller: &Caller,
@@ -156,7 +156,7 @@ impl<'a> Service<'a> {
         let board = &mut self.board;
         match request.call {
             Call::Hello { version, hdf_path } => {
-                reply.payload = self.greet(version, hdf_path, caller)?
+                reply.payload = self.initialise(version, hdf_path, caller)?
             }
             Call::Goodbye { .. } | Call::CatchUp { read: Span { size: 0, .. } } => {}
             Call::Notice(_) => {}
@@ -176,7 +176,7 @@ impl<'a> Service<'a> {
                 self.transfer(Span { address, size: bytes.len() as u32 })?;
                 if let Some(core) = self.board.core_started_by(address, bytes) {
                     self.prepare_start(core)?;
-                    self.first_read = self.board.now() + pace::START;
+                    self.first_read = self.board.now() + latency::START;
                 }
                 self.board.write_for_host(address, bytes)?;
             }
@@ -210,13 +210,13 @@ impl<'a> Service<'a> {
             Call::WriteFpga { register, value } => *board.fpga_register(register)? = value,
             Call::Report { is_error, text } => {
                 let kind = if is_error { "host-error" } else { "host-warning" };
-                self.account.note(kind, &String::from_utf8_lossy(text));
+                self.run_log.note(kind, &String::from_utf8_lossy(text));
             }
         }
         Ok(())
     }
 
-    fn greet(
+    fn initialise(
         &mut self,
         version: u32,
         hdf_path: &[u8],
@@ -256,7 +256,7 @@ impl<'a> Service<'a> {
         }
         if caller.is_new && self.has_had_host {
             self.board.chip.notice_external_writes();
-            self.advance(pace::PROCESS_START)?;
+            self.advance(latency::PROCESS_START)?;
         }
         self.has_had_host = true;
         Ok(self.board.describe(platform.as_ref()))
@@ -267,7 +267,7 @@ impl<'a> Service<'a> {
         if !mem::replace(&mut self.has_been_reset, true) {
             let text = "the host loads a program without calling e_reset_system first; \
                         on a board, the chip may still be as the last program left it";
-            self.account.warn("no-reset", text);
+            self.run_log.warn("no-reset", text);
         }
         if let Some(address) = self.board.take_lost_write(cores) {
             let text = format!(
@@ -275,10 +275,10 @@ impl<'a> Service<'a> {
                  does since eSDK 2016.3; write after loading",
                 address & 0xfffff
             );
-            self.account.warn("lost-write", &text);
+            self.run_log.warn("lost-write", &text);
         }
         let start = self.board.chip.cycles();
-        self.advance(u64::from(cores.rows * cores.cols) * pace::LOAD)?;
+        self.advance(u64::from(cores.rows * cores.cols) * latency::LOAD)?;
         self.board.chip.note_loading(start);
         Ok(())
     }
@@ -295,18 +295,21 @@ impl<'a> Service<'a> {
                 "{program} has put no reset vector at address 0, so a core that is started runs \
                  through whatever follows, as on a board; link it with the SDK's start-up code"
             );
-            self.account.warn("no-vector", &text);
+            self.run_log.warn("no-vector", &text);
         }
         if self.board.has_exited(core) {
             let text = "the host starts a core whose program has ended, without resetting it; \
                         the program runs again with its variables as it left them";
-            self.account.warn("no-reset", text);
+            self.run_log.warn("no-reset", text);
         }
         Ok(())
     }
 
     fn transfer(&mut self, Span { address, size }: Span) -> Result<(), HostError> {
-        self.advance(pace::transfer(self.board.chip.layout().external().contains(&address), size))
+        self.advance(latency::transfer(
+            self.board.chip.layout().external().contains(&address),
+            size,
+        ))
     }
 
     pub(crate) fn advance(&mut self, nanoseconds: u64) -> Result<(), HostError> {
@@ -316,7 +319,7 @@ impl<'a> Service<'a> {
     pub(crate) fn advance_to(&mut self, end: u64) -> Result<(), HostError> {
         let outcome = self.board.advance_to(end);
         for warning in self.board.chip.take_warnings() {
-            account::print("warning", &warning.message);
+            run_log::print("warning", &warning.message);
         }
         outcome
     }

@@ -5,21 +5,21 @@
 //! time passes only during its calls and sleeps, and while it is found to spin on a mapped pointer,
 //! so a run repeats exactly. Beside a host with threads, the cores run freely.
 
-mod account;
 mod board;
 mod calls;
 mod error;
 mod hdf;
-mod pace;
+mod latency;
+mod notices;
 mod pointers;
 mod polls;
 mod program;
 mod protocol;
 mod regions;
+mod run_log;
 mod session;
 mod socket;
 mod waits;
-mod witness;
 
 use std::{ffi::OsString, ops::Range, os::fd::OwnedFd, path::Path, process::ExitCode};
 

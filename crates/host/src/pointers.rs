@@ -15,7 +15,7 @@ pub(crate) struct Process {
     /// Its first thread is running, or ready to.
     pub is_busy: bool,
     /// Its first thread has ended, after which its mappings are not shown.
-    pub is_headless: bool,
+    pub main_thread_has_ended: bool,
     pub has_threads: bool,
     pub processor_time: Duration,
 }
@@ -29,7 +29,7 @@ impl Process {
         let has_threads = number(17)? > 1;
         Some(Self {
             is_busy: fields[0] == "R",
-            is_headless: fields[0] == "Z" && has_threads,
+            main_thread_has_ended: fields[0] == "Z" && has_threads,
             has_threads,
             processor_time: TICK * number(11)?.saturating_add(number(12)?),
         })

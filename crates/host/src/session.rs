@@ -11,11 +11,12 @@ use corefield_debug_target::Monitor;
 use corefield_fabric::report_error;
 
 use crate::{
-    HostError, HostOptions, account,
+    HostError, HostOptions,
     calls::{Caller, Service},
     pointers::{self, Process, Touched},
     program::{self, HostProgram},
     protocol::{self, Call, Reply, Request},
+    run_log,
     socket::{self, Socket},
 };
 
@@ -23,10 +24,11 @@ use crate::{
 const FREE_RUN_TIME: Duration = Duration::from_micros(200);
 const MIN_FREE_RUN_NANOSECONDS: u64 = 30_000;
 /// The shortest and longest waits for a silent host, after which its pointers are looked at.
-const MIN_PATIENCE: Duration = Duration::from_micros(100);
-const MAX_PATIENCE: Duration = Duration::from_millis(20);
+const MIN_TIMEOUT: Duration = Duration::from_micros(100);
+const MAX_TIMEOUT: Duration = Duration::from_millis(20);
 /// A host that computes for this long, and keeps touching the board's memory, may be polling in a
-/// loop that a probe cannot follow. Once one has been, there is no repeatable run left to lose.
+/// loop that a probe cannot follow, so the cores run freely. After that the run is not repeatable
+/// anyway, and the shorter time applies.
 const UNEXPLAINED_WORK: Duration = Duration::from_secs(1);
 const UNEXPLAINED_WORK_AGAIN: Duration = Duration::from_millis(10);
 /// With no host program for this long, a person is at the prompt, and expects the cores to go on.
@@ -42,6 +44,7 @@ struct Client {
     uses_pointers: bool,
     /// Whether any of those leads into a core's memory.
     points_into_cores: bool,
+    /// It has threads, or has forked.
     has_company: bool,
     can_probe: bool,
     /// The processor time that it had used when it was first found silent.
@@ -107,19 +110,19 @@ impl<'a> Session<'a> {
                 if let Some(text) =
                     program.as_ref().and_then(|program| program.describe_death(*status))
                 {
-                    self.service.account.fail(Some("host-died"), &text);
+                    self.service.run_log.fail(Some("host-died"), &text);
                 } else if !status.success() && program::was_interrupted() {
                     self.report_interruption();
                 }
                 program::exit_code(*status)
             }
             Err(error) => {
-                self.service.account.fail(error.kind, &error.to_string());
+                self.service.run_log.fail(error.kind, &error.to_string());
                 1
             }
         };
         let ending = outcome.as_ref().map(|status| status.map(|_| exit_code.into()));
-        self.service.account.ending = ending.map_err(ToString::to_string);
+        self.service.run_log.ending = ending.map_err(ToString::to_string);
         self.add_hints(exit_code != 0 || self.owner_status != 0);
         // A host that was started directly is still waiting, so the record is there when it ends.
         let saved = self.service.save_record().map_err(report_error);
@@ -138,27 +141,27 @@ impl<'a> Session<'a> {
 
     /// Says what may explain a wrong result, at the end of the run.
     fn add_hints(&mut self, has_failed: bool) {
-        let Service { account, board, .. } = &mut self.service;
+        let Service { run_log, board, .. } = &mut self.service;
         if let Some(text) = board.chip.describe_hoisted_flags() {
-            account.warn("hoisted-flag", &text);
+            run_log.warn("hoisted-flag", &text);
         }
         if let Some(start) = board.unreached_profile() {
             let text =
                 format!("the run ended before cycle {start}, so the profile is of all of it");
-            account.warn("profile-range", &text);
+            run_log.warn("profile-range", &text);
         }
         if has_failed && self.has_had_wide_host && !program::was_interrupted() {
             let text = "the host has 64-bit pointers, so a struct that holds a pointer, a long or a \
                         size_t differs from the cores' one; build it with arm-linux-gnueabihf-gcc, \
                         or with gcc under `corefield host`, for the board's 32 bits";
-            account::print("note", text);
+            run_log::print("note", text);
         }
     }
 
     fn report_interruption(&mut self) {
         let chip = &self.service.board.chip;
         let text = format!("interrupted at cycle {}\n{}", chip.cycles(), chip.describe_cores());
-        self.service.account.fail(Some("interrupted"), text.trim_end());
+        self.service.run_log.fail(Some("interrupted"), text.trim_end());
     }
 
     fn stop_clients(&self) {
@@ -181,15 +184,15 @@ impl<'a> Session<'a> {
             let sockets = self.clients.iter().map(|client| &client.socket).chain([&self.listener]);
             let end = program.as_ref().and_then(HostProgram::end);
             let fds: Vec<_> = sockets.map(AsFd::as_fd).chain(end).collect();
-            let is_ready = socket::wait_for(&fds, self.patience())?;
+            let is_ready = socket::wait_for(&fds, self.timeout())?;
             let count = self.clients.len();
 
             // From the back, because a client that leaves is removed.
             for index in (0..count).rev().filter(|&index| is_ready[index]) {
-                self.hear(index, &mut buffer)?;
+                self.serve_call(index, &mut buffer)?;
             }
             if is_ready[count] {
-                self.admit()?;
+                self.accept_client()?;
             }
             let is_silent = !is_ready[..=count].contains(&true);
             if (is_silent || is_ready.get(count + 1) == Some(&true))
@@ -199,7 +202,7 @@ impl<'a> Session<'a> {
                 return Ok(Some(status));
             }
             if is_silent {
-                self.use_silence()?;
+                self.on_timeout()?;
             }
         }
         Ok(None)
@@ -214,30 +217,30 @@ impl<'a> Session<'a> {
         self.runs_freely() || self.clients.iter().any(|client| client.uses_pointers)
     }
 
-    fn patience(&self) -> Duration {
+    fn timeout(&self) -> Duration {
         match (self.runs_freely(), self.service.board.is_still) {
             (true, false) => Duration::ZERO,
             // Cores may be waiting for a write through a pointer, of which nothing tells.
-            (true, true) => (self.last_event.elapsed() / 8).clamp(MIN_PATIENCE, 10 * MIN_PATIENCE),
+            (true, true) => (self.last_event.elapsed() / 8).clamp(MIN_TIMEOUT, 10 * MIN_TIMEOUT),
             (false, _) if self.uses_pointers() => {
-                (self.last_event.elapsed() / 2).clamp(MIN_PATIENCE, 2 * MAX_PATIENCE)
+                (self.last_event.elapsed() / 2).clamp(MIN_TIMEOUT, 2 * MAX_TIMEOUT)
             }
             // Looking at a host's pointers costs far more than running the cores for a moment.
-            (false, _) => (self.last_event.elapsed() / 2).clamp(20 * MIN_PATIENCE, MAX_PATIENCE),
+            (false, _) => (self.last_event.elapsed() / 2).clamp(20 * MIN_TIMEOUT, MAX_TIMEOUT),
         }
     }
 
-    fn use_silence(&mut self) -> Result<(), HostError> {
+    fn on_timeout(&mut self) -> Result<(), HostError> {
         for index in 0..self.clients.len() {
-            self.look_at_pointers(index);
-            self.look_for_spin(index);
+            self.detect_pointer_use(index);
+            self.probe_for_spin(index);
         }
         if self.clients.is_empty()
             && !self.service.board.is_still
             && self.last_event.elapsed() > UNATTENDED
         {
             self.is_unattended = true;
-            self.service.account.note_variation("the cores ran on between host programs");
+            self.service.run_log.note_variation("the cores ran on between host programs");
         }
         self.is_unattended &= !self.service.board.is_still;
         if !self.runs_freely() {
@@ -256,15 +259,15 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    fn look_at_pointers(&mut self, index: usize) {
+    fn detect_pointer_use(&mut self, index: usize) {
         let runs_beside = self.runs_beside_cores();
         let client = &mut self.clients[index];
         let is_known = client.points_into_cores || client.uses_pointers && !runs_beside;
-        // A client that has not been greeted yet has no mapping of its own.
+        // A client that has not called `e_init` yet has no mapping of its own.
         if !is_known && client.lifeline.is_some() {
             // Where the system does not show it, any host may have.
             let unknown =
-                |_| if client.socket.has_news() { Touched::Nothing } else { Touched::Cores };
+                |_| if client.socket.is_readable() { Touched::Nothing } else { Touched::Cores };
             let touched =
                 self.service.board.file.touched_by(client.process).unwrap_or_else(unknown);
             client.uses_pointers |= touched != Touched::Nothing;
@@ -285,14 +288,14 @@ impl<'a> Session<'a> {
     }
 
     /// Lets a silent host say whether it spins on a pointer. If it cannot, the cores run freely.
-    fn look_for_spin(&mut self, index: usize) {
+    fn probe_for_spin(&mut self, index: usize) {
         let (client, board) = (&mut self.clients[index], &self.service.board);
         let can_change = !board.is_still || board.has_waiting_core();
         if client.has_company || client.may_be_waiting || client.lifeline.is_none() {
             return;
         }
         let Some(process) = Process::with_id(client.process) else { return };
-        client.uses_pointers |= process.is_headless;
+        client.uses_pointers |= process.main_thread_has_ended;
         if !client.uses_pointers || !process.is_busy && !process.has_threads {
             return;
         }
@@ -307,12 +310,12 @@ impl<'a> Session<'a> {
         if is_unexplained || !is_probed && can_change {
             client.may_be_waiting = true;
             self.unexplained_work = UNEXPLAINED_WORK_AGAIN;
-            self.service.account.note_variation("a host used a mapped pointer");
-            self.look_at_pointers(index);
+            self.service.run_log.note_variation("a host used a mapped pointer");
+            self.detect_pointer_use(index);
         }
     }
 
-    fn admit(&mut self) -> io::Result<()> {
+    fn accept_client(&mut self) -> io::Result<()> {
         if let Some((socket, process)) = self.listener.accept()? {
             let is_owner = std::mem::take(&mut self.awaits_owner);
             self.clients.push(Client {
@@ -332,8 +335,8 @@ impl<'a> Session<'a> {
         Ok(())
     }
 
-    /// Serves one call of a client's, or sees it off.
-    fn hear(&mut self, index: usize, buffer: &mut [u8]) -> Result<(), HostError> {
+    /// Serves one call of a client's, or removes a client that has gone.
+    fn serve_call(&mut self, index: usize, buffer: &mut [u8]) -> Result<(), HostError> {
         let Some(packet) = self.clients[index].socket.receive(buffer) else {
             self.last_event = Instant::now();
             if self.clients.remove(index).is_owner {
@@ -342,7 +345,7 @@ impl<'a> Session<'a> {
                     self.report_interruption();
                 } else {
                     let text = "the host program ended without exiting";
-                    self.service.account.fail(Some("host-died"), text);
+                    self.service.run_log.fail(Some("host-died"), text);
                 }
             }
             return Ok(());
@@ -357,7 +360,7 @@ impl<'a> Session<'a> {
         client.may_be_waiting = false;
         self.has_had_wide_host |= request.has_wide_pointers;
         if request.had_page_fault {
-            self.look_at_pointers(index);
+            self.detect_pointer_use(index);
         }
         self.expose_board();
         let caller = Caller {
@@ -376,8 +379,8 @@ impl<'a> Session<'a> {
             self.last_event = Instant::now();
         }
 
-        let is_greeted = matches!(request.call, Call::Hello { .. }) && reply.status == 0;
-        let (lifeline, held_end) = is_greeted.then(io::pipe).transpose()?.unzip();
+        let is_initialised = matches!(request.call, Call::Hello { .. }) && reply.status == 0;
+        let (lifeline, held_end) = is_initialised.then(io::pipe).transpose()?.unzip();
         let fds = self.service.board.chip.memory_fd().zip(lifeline.as_ref().map(AsFd::as_fd));
         // If the client has died, the next look at its socket shows that.
         let _ = caller.socket.send(&reply.encode(), fds.map(<[_; 2]>::from));

@@ -77,7 +77,7 @@ impl Socket {
     }
 
     /// Whether a packet is waiting, or the other end has gone.
-    pub fn has_news(&self) -> bool {
+    pub fn is_readable(&self) -> bool {
         wait_for(&[self.as_fd()], Duration::ZERO).map_or(true, |is_ready| is_ready[0])
     }
 
@@ -116,12 +116,12 @@ impl Socket {
 }
 
 /// Waits until one of `fds` can be read or has closed, and says which can.
-pub(crate) fn wait_for(fds: &[BorrowedFd<'_>], patience: Duration) -> io::Result<Vec<bool>> {
+pub(crate) fn wait_for(fds: &[BorrowedFd<'_>], timeout: Duration) -> io::Result<Vec<bool>> {
     let entry =
         |fd: &BorrowedFd| libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
     let mut entries: Vec<_> = fds.iter().map(entry).collect();
     let timeout =
-        libc::timespec { tv_sec: patience.as_secs() as _, tv_nsec: patience.subsec_nanos() as _ };
+        libc::timespec { tv_sec: timeout.as_secs() as _, tv_nsec: timeout.subsec_nanos() as _ };
     // SAFETY: the count is the length of `entries`.
     retry(|| unsafe {
         libc::ppoll(entries.as_mut_ptr(), entries.len() as libc::nfds_t, &timeout, ptr::null())

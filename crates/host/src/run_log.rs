@@ -17,7 +17,7 @@ pub(crate) fn print(severity: &str, message: &str) {
     let _ = writeln!(io::stderr(), "{severity}: {message}");
 }
 
-pub(crate) struct Account {
+pub(crate) struct RunLog {
     started: Instant,
     findings: Vec<Finding>,
     /// Why another run might take a different number of cycles.
@@ -28,7 +28,7 @@ pub(crate) struct Account {
     pub ending: Result<Option<i32>, String>,
 }
 
-impl Account {
+impl RunLog {
     pub fn new() -> Self {
         let (findings, variations, awaited) = Default::default();
         Self { started: Instant::now(), findings, variations, awaited, ending: Ok(None) }

@@ -13,13 +13,14 @@ const MAX_PROGRAM_BYTES: u64 = 256 << 20;
 /// Further callers go without a name.
 const MAX_CALLERS: usize = 1000;
 
+/// Remembers the source line of each caller, by its program and address.
 #[derive(Default)]
-pub(crate) struct Witness {
+pub(crate) struct Notices {
     callers: HashMap<(Vec<u8>, u32), Vec<Frame>>,
 }
 
-impl Witness {
-    pub fn hear(&mut self, notice: Notice, chip: &Board) {
+impl Notices {
+    pub fn forward(&mut self, notice: Notice, chip: &Board) {
         match notice {
             Notice::Copied { address, size, is_write } => {
                 chip.note_host_copy(address, size, is_write)
