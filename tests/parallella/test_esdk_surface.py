@@ -122,6 +122,8 @@ def test_s_records_get_the_symbols_of_the_file_that_they_came_from(bench, tmp_pa
     assert "0x12345678" in bare.stderr and " in " not in bare.stderr.splitlines()[1]
     assert "wild.c:2" in bench.on_chip(records, "--symbols", program).stderr
     assert "(--symbols)" in bench.on_chip(records, "--symbols", other).stderr
+    missing = bench.run(bench.corefield, "host", "--symbols", "gone.elf", "--", "echo", "started")
+    assert (missing.returncode, missing.stdout) == (1, "") and "gone.elf: " in missing.stderr
 
     (tmp_path / "renamed.elf").write_bytes(program.read_bytes())
     named = bench.on_chip(records)

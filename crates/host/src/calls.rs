@@ -48,6 +48,10 @@ pub(crate) struct Service<'a> {
 
 impl<'a> Service<'a> {
     pub fn new(options: &'a HostOptions) -> Result<Self, HostError> {
+        for file in &options.board.symbols {
+            corefield_fabric::open_input(file)
+                .map_err(|cause| HostError::plain(format!("{}: {cause}", file.display())))?;
+        }
         let machine = options.run.load_machine("e16").map_err(HostError::plain)?;
         let board = Parallella::new(&machine, options)?;
         Ok(Self {
