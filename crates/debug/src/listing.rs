@@ -25,7 +25,7 @@ pub fn show_line(line: &Line) -> String {
 /// `main at main.c:12`, or as much of that as is known of `pc`.
 pub fn place_of(view: View, core: u32, pc: u32) -> String {
     let Some(program) = view.target.image(core) else { return format!("{pc:#010x}") };
-    match program.functions_at(pc).swap_remove(0) {
+    match program.call_chain_at(pc).swap_remove(0) {
         (Some(function), Some(line)) => format!("{function} at {}", show_line(line)),
         (None, Some(line)) => show_line(line),
         _ => program.symbol_at(pc).unwrap_or_else(|| format!("{pc:#010x}")),

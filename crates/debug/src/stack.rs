@@ -84,7 +84,7 @@ impl View<'_> {
                 starts.truncate(kept);
             }
             if starts.is_empty() {
-                let function = program.functions_at(physical.lookup_pc()).swap_remove(0).0;
+                let function = program.call_chain_at(physical.lookup_pc()).swap_remove(0).0;
                 frames.push(Frame { function, line: line.cloned(), ..bare(physical, depth) });
             }
             for (inlined, &start) in starts.iter().enumerate().rev() {

@@ -223,7 +223,7 @@ impl Layout {
     }
 
     /// How messages name core `id`: with its row and column on the chip.
-    pub(crate) fn core_name(&self, id: u32) -> String {
+    pub fn core_name(&self, id: u32) -> String {
         let (row, col) = self.chip.position(id).unwrap_or_default();
         format!("core {id:#05x} ({row},{col})")
     }

@@ -111,14 +111,8 @@ impl Parallella {
             && ours.external() == theirs.external())
     }
 
-    pub fn name_core(&self, core: u32) -> String {
-        let (row, col) = self.chip.layout().chip().position(core).unwrap_or_default();
-        format!("core {core:#05x} ({row},{col})")
-    }
-
-    pub fn cores(&self) -> Rectangle {
-        let chip = self.chip.layout().chip();
-        Rectangle { first_core: chip.first_core(), rows: chip.rows(), cols: chip.cols() }
+    fn cores(&self) -> Group {
+        self.chip.layout().chip()
     }
 
     /// Its address and size.
@@ -130,22 +124,23 @@ impl Parallella {
     /// The library's `struct board`. `platform` supplies only what the model does not know.
     pub fn describe(&self, platform: Option<&Platform>) -> Vec<u8> {
         let cores = self.cores();
+        let (first, rows, cols) = (cores.first_core(), cores.rows(), cores.cols());
         let (external_base, external_size) = self.external_memory();
         let offset = |address| self.chip.memory_offset(address).unwrap_or_default() as u32;
-        let first_offset = offset(cores.first_core << 20);
+        let first_offset = offset(first << 20);
         let stride = cores.cores().nth(1).map_or(0, |second| offset(second << 20) - first_offset);
         let (side, usual_name) =
             if self.is_e64 { (8, "PARALLELLA6401") } else { (4, "PARALLELLA1601") };
-        let is_tiled = cores.rows.is_multiple_of(side) && cores.cols.is_multiple_of(side);
+        let is_tiled = rows.is_multiple_of(side) && cols.is_multiple_of(side);
         let name = platform.map_or(usual_name, |platform| &platform.version);
         let mut description = words(&[
-            cores.row(),
-            cores.col(),
-            cores.rows,
-            cores.cols,
+            first / 64,
+            first % 64,
+            rows,
+            cols,
             self.is_e64.into(),
-            if is_tiled { side } else { cores.rows },
-            if is_tiled { side } else { cores.cols },
+            if is_tiled { side } else { rows },
+            if is_tiled { side } else { cols },
             PLATFORM_NAMES.iter().position(|known| *known == name).unwrap_or(0) as u32,
             self.file.size as u32,
             first_offset,
@@ -286,7 +281,7 @@ impl Parallella {
     }
 
     /// The address of such data on `cores`, if a load has just cleared it.
-    pub fn take_lost_write(&mut self, cores: Rectangle) -> Option<u32> {
+    pub fn take_lost_write(&mut self, cores: Group) -> Option<u32> {
         let written: Vec<_> =
             cores.cores().filter_map(|core| self.early_writes.remove(&core)).collect();
         written.into_iter().find(|&address| self.read(address, 1).is_ok_and(|byte| byte == [0]))
@@ -301,7 +296,7 @@ impl Parallella {
     pub fn core_started_by(&self, address: u32, bytes: &[u8]) -> Option<u32> {
         let core = address >> 20;
         let is_start = address & 0xfffff == ILATST && bytes.first()? & 1 == 1;
-        (is_start && self.cores().holds(core)).then_some(core)
+        (is_start && self.cores().position(core).is_some()).then_some(core)
     }
 
     /// Zeroed memory has no branch at the reset vector.
@@ -334,24 +329,19 @@ impl Parallella {
     pub fn load(
         &mut self,
         path: &Path,
-        cores: Rectangle,
-        group: Rectangle,
+        cores: Group,
+        group: Group,
         symbols: &[PathBuf],
     ) -> Result<(), Failure> {
-        let (cores, group) = (self.group(cores)?, self.group(group)?);
-        let program = Program::open(path)
-            .and_then(|program| program.with_symbols(symbols))
-            .map_err(|error| refused(format!("e_load: {error}")))?;
-        self.chip.load(&program, cores, group).map_err(|error| refused(format!("e_load: {error}")))
+        let program = Program::open(path).and_then(|program| program.with_symbols(symbols));
+        let loaded = program.and_then(|program| self.chip.load(&program, cores, group));
+        loaded.map_err(|error| refused(format!("e_load: {error}")))
     }
 
-    fn group(&self, cores: Rectangle) -> Result<Group, Failure> {
-        let chip = self.cores();
-        if !chip.encloses(cores) {
-            return Err(refused("e_load: the group lies outside the chip"));
-        }
-        let (row, col) = (cores.row() - chip.row(), cores.col() - chip.col());
-        self.chip.layout().group(row, col, cores.rows, cores.cols).map_err(refused)
+    pub fn group(&self, Rectangle { first_core, rows, cols }: Rectangle) -> Result<Group, Failure> {
+        let group = |(row, col)| self.chip.layout().group(row, col, rows, cols).ok();
+        let found = self.cores().position(first_core).and_then(group);
+        found.ok_or_else(|| refused("e_load: the group lies outside the chip"))
     }
 
     pub fn fpga_register(&mut self, register: u32) -> Result<&mut u32, Failure> {

@@ -239,13 +239,9 @@ impl<'a> Service<'a> {
         let platform = platform.filter(|_| self.options.run.machine.is_none());
         if let Some(platform) = &platform {
             let name = path.display();
-            let machine = Parallella::machine_for(platform, self.options)
-                .map_err(|problem| refuse(format!("{name}: {problem}")))?;
-            if !self
-                .board
-                .has_map_of(&machine)
-                .map_err(|problem| refuse(format!("{name}: {problem}")))?
-            {
+            let bad_file = |problem| refuse(format!("{name}: {problem}"));
+            let machine = Parallella::machine_for(platform, self.options).map_err(bad_file)?;
+            if !self.board.has_map_of(&machine).map_err(bad_file)? {
                 if self.has_had_host {
                     return Err(refuse(format!(
                         "{name} describes another board than the one in use"
@@ -267,6 +263,7 @@ impl<'a> Service<'a> {
     }
 
     fn load(&mut self, path: &Path, cores: Rectangle, group: Rectangle) -> Result<(), Failure> {
+        let (cores, group) = (self.board.group(cores)?, self.board.group(group)?);
         self.board.load(path, cores, group, &self.options.board.symbols)?;
         if !mem::replace(&mut self.has_been_reset, true) {
             let text = "the host loads a program without calling e_reset_system first; \
@@ -282,13 +279,13 @@ impl<'a> Service<'a> {
             self.run_log.warn("lost-write", &text);
         }
         let start = self.board.chip.cycles();
-        self.advance(u64::from(cores.rows * cores.cols) * latency::LOAD)?;
+        self.advance(u64::from(cores.rows() * cores.cols()) * latency::LOAD)?;
         self.board.chip.note_loading(start);
         Ok(())
     }
 
     fn prepare_start(&mut self, core: u32) -> Result<(), Failure> {
-        let name = self.board.name_core(core);
+        let name = self.board.chip.layout().core_name(core);
         if !self.board.has_reset_vector(core)? {
             let Some(program) = self.board.chip.program_name(core) else {
                 return Err(Failure::Refused(format!(

@@ -15,33 +15,6 @@ pub(crate) struct Rectangle {
     pub cols: u32,
 }
 
-impl Rectangle {
-    pub fn row(self) -> u32 {
-        self.first_core / 64
-    }
-
-    pub fn col(self) -> u32 {
-        self.first_core % 64
-    }
-
-    pub fn holds(self, core: u32) -> bool {
-        (core / 64).wrapping_sub(self.row()) < self.rows
-            && (core % 64).wrapping_sub(self.col()) < self.cols
-    }
-
-    pub fn encloses(self, inner: Self) -> bool {
-        self.holds(inner.first_core)
-            && (1..=self.row() + self.rows - inner.row()).contains(&inner.rows)
-            && (1..=self.col() + self.cols - inner.col()).contains(&inner.cols)
-    }
-
-    /// The ids of its cores, in row-major order.
-    pub fn cores(self) -> impl Iterator<Item = u32> {
-        (0..self.rows * self.cols)
-            .map(move |n| self.first_core + n / self.cols * 64 + n % self.cols)
-    }
-}
-
 /// Bytes at a global address.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub(crate) struct Span {
@@ -270,17 +243,5 @@ mod tests {
         assert!(Request::decode(&read(4)[..51]).is_none());
         assert!(Request::decode(&read(u32::MAX)).is_none());
         assert!(Request::decode(&words(&[99; 13])).is_none());
-    }
-
-    #[test]
-    fn a_rectangle_encloses_only_what_fits() {
-        let rectangle = |first_core, rows, cols| Rectangle { first_core, rows, cols };
-        let chip = rectangle(0x808, 4, 4);
-        assert!(chip.encloses(chip) && chip.encloses(rectangle(0x8cb, 1, 1)));
-        for (first_core, rows, cols) in
-            [(0x807, 1, 1), (0x809, 1, 4), (0x848, 4, 1), (0x808, 0, 1), (0x808, u32::MAX, 1)]
-        {
-            assert!(!chip.encloses(rectangle(first_core, rows, cols)));
-        }
     }
 }

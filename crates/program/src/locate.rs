@@ -38,7 +38,7 @@ impl Image {
 
     /// The function and line of the instruction at `pc`, and then of each call that was inlined
     /// around it. There is always one.
-    pub fn functions_at(&self, pc: u32) -> Vec<(Option<String>, Option<&Line>)> {
+    pub fn call_chain_at(&self, pc: u32) -> Vec<(Option<String>, Option<&Line>)> {
         let info = self.debug_info();
         let (mut found, mut line) = (Vec::new(), info.lines.at(pc));
         for scope in info.scopes_at(pc).iter().rev().filter(|scope| scope.function.is_some()) {

@@ -23,22 +23,14 @@ pub struct Command {
     pub repeats: bool,
 }
 
-const fn once(
-    names: &'static str,
-    arguments: &'static str,
-    help: &'static str,
-    action: Action,
-) -> Command {
+type Text = &'static str;
+
+const fn once(names: Text, arguments: Text, help: Text, action: Action) -> Command {
     Command { names, arguments, help, action, repeats: false }
 }
 
-const fn again(
-    names: &'static str,
-    arguments: &'static str,
-    help: &'static str,
-    action: Action,
-) -> Command {
-    Command { names, arguments, help, action, repeats: true }
+const fn again(names: Text, arguments: Text, help: Text, action: Action) -> Command {
+    Command { repeats: true, ..once(names, arguments, help, action) }
 }
 
 const BREAK: &str = "PLACE [core CORE] [if EXPR]";

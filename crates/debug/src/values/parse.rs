@@ -240,7 +240,7 @@ fn basic_type(words: &[&str]) -> Type {
         _ if has("_Bool") => return Type::Number("_Bool".into(), 1, Number::Boolean),
         _ if has("float") => return float(4),
         _ if has("double") => return float(8),
-        // Plain `char` has no sign on the Epiphany.
+        // Plain `char` is taken to have no sign, as on the Epiphany and on ARM.
         _ if words == ["char"] => return Type::Number("char".into(), 1, Number::Unsigned),
         _ if has("char") => 1,
         _ if has("short") => 2,

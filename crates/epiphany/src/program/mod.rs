@@ -112,7 +112,7 @@ impl Program {
             line: line.map(|line| line.number),
             pc: Some(pc),
         };
-        self.functions_at(pc).into_iter().map(frame).collect()
+        self.call_chain_at(pc).into_iter().map(frame).collect()
     }
 
     /// The calls in progress, from `innermost` out to `main`; at most `limit` of them.

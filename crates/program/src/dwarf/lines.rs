@@ -53,10 +53,4 @@ impl Lines {
     pub fn statements(&self) -> &[(u32, Line)] {
         &self.statements
     }
-
-    /// The statements that begin within `code`.
-    pub fn statements_in(&self, code: Range<u32>) -> &[(u32, Line)] {
-        let from = |start: u32| self.statements.partition_point(|&(address, _)| address < start);
-        self.statements.get(from(code.start)..from(code.end)).unwrap_or_default()
-    }
 }
