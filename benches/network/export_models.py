@@ -1,4 +1,4 @@
-"""Exports the models of docs/networks/running.md's table from PyTorch, with default settings.
+"""Exports the models of docs/networks/figures.md from PyTorch, with default settings.
 
     python benches/network/export_models.py FOLDER [NAME...]
 

@@ -127,6 +127,21 @@ def test_a_pages_commands_work(path, checkout, tmp_path):
     assert result.returncode == 0, result.stderr[-4000:]
 
 
+def test_the_epiphanys_tutorial_shows_what_its_commands_print(checkout, tmp_path):
+    page = (ROOT / "docs/epiphany/tutorial.md").read_text()
+    shutil.copytree(checkout / "examples", tmp_path / "examples")
+    result = run(page, tmp_path)
+    shown = "".join(re.findall(r"```text\n(.*?)```", page, re.DOTALL)).splitlines()
+    assert shown
+    assert set(shown) - set((result.stdout + result.stderr).splitlines()) == set()
+
+
+def test_the_index_lists_every_page():
+    index = ROOT / "docs/README.md"
+    listed = {index.parent / name for name in re.findall(r"\]\(([^)#]+)", index.read_text())}
+    assert set(ROOT.glob("docs/**/*.md")) - listed == {index}
+
+
 @pytest.mark.parametrize("path", PAGES, ids=lambda path: str(path.relative_to(ROOT)))
 def test_a_pages_links_lead_somewhere(path):
     prose = re.sub(r"```.*?```|`[^`\n]*`", "", path.read_text(), flags=re.DOTALL)
