@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use crate::{
+    accuracy::BOTTOMLESS,
     graph::{Graph, Id, Key, Operation, Primitive},
     reference::Values,
     tensor::Tensor,
@@ -13,9 +14,6 @@ use crate::{
 const SOFTMAX_REACH: f64 = 20.0;
 /// A softmax row whose peak is lower than this is taken to be wholly masked.
 const MASKED: f32 = -1e3;
-
-/// Models write minus infinity, or any number below this, to mask an element.
-pub(crate) const BOTTOMLESS: f32 = -1e30;
 
 /// The room that formats leave beyond a range, as a share of it.
 #[derive(Clone, Copy, Debug, Default)]

@@ -12,46 +12,33 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 //!
-//! A model passes through these stages, each a module:
+//! `corefield_graph` reads the model and reduces it to a graph of primitives. That graph then
+//! passes through these stages, each a module:
 //!
-//! 1. `import` reduces its nodes to a few primitives on real numbers, for the inputs' shapes, and
-//!    folds constants.
-//! 2. `fuse` merges primitives.
-//! 3. `calibrate` finds the range of each tensor whose format the model leaves open, with the
-//!    float run in `reference`.
-//! 4. `precision` chooses formats, by their measured effect on the outputs.
-//! 5. `lower` writes integer steps. They are the same for every machine, and hold no input values.
-//! 6. `run` places buffers in OCM or DDR, and issues the steps to the array.
-//! 7. `trial` holds the outputs against the float run, and `search` goes back to stage 4 with
+//! 1. `calibrate` finds the range of each tensor whose format the model leaves open.
+//! 2. `precision` chooses formats, by their measured effect on the outputs.
+//! 3. `lower` writes integer steps. They are the same for every machine, and hold no input values.
+//! 4. `run` places buffers in OCM or DDR, and issues the steps to the array.
+//! 5. `trial` holds the outputs against the float run, and `search` goes back to stage 2 with
 //!    dearer formats until they pass.
 
 mod calibrate;
-mod curve;
-mod error;
+mod columns;
 mod format;
-mod fuse;
-mod graph;
-mod import;
 mod inference;
-mod inputs;
 mod lower;
-mod onnx;
 mod plan;
 mod precision;
 mod program;
-mod reference;
-mod report;
 mod run;
 mod search;
-mod settings;
-mod tensor;
 mod trial;
-mod view;
-mod windows;
 
-pub use error::Error;
-pub use import::operators;
-pub use inference::{Event, Inference, infer};
-pub use onnx::Model;
-pub use report::Report;
-pub use settings::{Precision, Settings};
+pub use corefield_graph::{Error, Event, Model, Precision, Settings, operators};
+use corefield_graph::{accuracy, curve, error, fuse, graph, reference, tensor, view, windows};
+pub use inference::infer;
+
+/// The results of one inference on the EPU.
+pub type Inference = corefield_graph::Inference<corefield_epu::Profile>;
+/// What each layer did on the EPU. It displays as a table.
+pub type Report = corefield_graph::Report<corefield_epu::Profile>;

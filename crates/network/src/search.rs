@@ -6,21 +6,24 @@
 
 use std::collections::BTreeSet;
 
-use corefield_epu::{Epu, ErrorKind};
-use corefield_fabric::{Finding, interrupt};
+use corefield_epu::{Epu, ErrorKind, Profile};
+use corefield_fabric::interrupt;
+use corefield_graph::{
+    promise::{Failures, FinalTrial},
+    report::Row,
+    workload::{Notify, Workload, warn},
+};
 
 use crate::{
-    Error, Event, Settings,
+    Error,
     calibrate::{Calibration, Headroom},
-    error::printable,
     format::Storage,
-    graph::{Graph, Id, Operation},
+    graph::Graph,
     lower::{Refusal, lower},
     plan::Method,
-    precision::{Choice, Chosen, Effects, Formats, Verdict, choose, long_integers},
-    reference::{self, Values},
-    tensor::Tensor,
-    trial::{Bench, Suspect, Trial},
+    precision::{Choice, Chosen, Effects, Formats, choose, long_integers},
+    reference::Values,
+    trial::{self, Trial},
 };
 
 /// The share of the tolerance that the first plan aims at, since an output's worst part has more
@@ -53,11 +56,7 @@ pub(crate) enum Basis {
     Input,
 }
 
-/// The last run, the number of plans that were run, and why its outputs cannot be used.
-type Ending = (Trial, usize, Option<String>);
-
-/// The outputs that break the promise, each with its error over what it may have.
-type Failures = Vec<(usize, f64)>;
+type Ending = FinalTrial<Profile>;
 
 enum Attempt {
     Final(Ending),
@@ -75,72 +74,47 @@ enum Stakes {
 }
 
 pub(crate) struct Search<'a> {
-    bench: Bench<'a>,
+    workload: &'a Workload<'a>,
     expected: &'a Values,
-    settings: &'a Settings,
-    notify: &'a mut dyn FnMut(Event),
+    notify: Notify<'a>,
     is_long: Vec<bool>,
-    /// For each value, whether it follows from the model's own quantisation.
-    quantised: Vec<bool>,
-    /// For each output, how far the model's own rounding moves it, once that has been needed.
-    own_noise: Option<Vec<Verdict>>,
     /// The plans tried so far.
     plans: usize,
 }
 
 impl<'a> Search<'a> {
-    pub fn new(
-        bench: Bench<'a>,
-        expected: &'a Values,
-        settings: &'a Settings,
-        notify: &'a mut dyn FnMut(Event),
-    ) -> Self {
-        let (is_long, quantised) =
-            (long_integers(bench.graph, expected), bench.graph.after_quantisation());
-        Self { bench, expected, settings, notify, is_long, quantised, own_noise: None, plans: 0 }
-    }
-
-    fn warn(&mut self, kind: &str, message: &str) {
-        (self.notify)(Event::Warning(&Finding::warning(kind, message)));
+    pub fn new(workload: &'a Workload, notify: Notify<'a>) -> Self {
+        let expected = workload.expected.as_ref().expect("the float run comes first");
+        let is_long = long_integers(&workload.graph, expected);
+        Self { workload, expected, notify, is_long, plans: 0 }
     }
 
     fn run(&mut self, epu: &Epu, formats: &Formats, choice: &Choice) -> Result<Trial, Error> {
-        let model = self.bench.model;
+        let model = self.workload.model;
         let plan = lower(formats, choice, &self.is_long).map_err(|refusal| match refusal {
             Refusal::Unfit { node, problem } => model.error_at(node, problem),
             Refusal::NeedsCalibration => Error::at(model.path.display(), "a tensor has no range"),
         })?;
-        self.bench.run(epu, plan, formats, self.notify)
+        trial::run(self.workload, epu, plan, formats, self.notify)
     }
 
-    /// One run in the formats that the user asked for. Inaccurate outputs earn a warning.
+    /// One run in the formats that the user asked for.
     pub fn force(mut self, epu: &Epu, basis: Basis, choice: &Choice) -> Result<Ending, Error> {
-        let graph = self.bench.graph;
+        let graph = &self.workload.graph;
         let mut calibration = match basis {
             Basis::Samples { calibration, .. } => calibration,
             Basis::Nothing | Basis::Input => Calibration::default(),
         };
         calibration.complete(graph, self.expected);
         let calibration = calibration.with_headroom(Headroom::FORCED);
-        epu.set_cycles_only(self.settings.cycles_only && graph.assumed.is_empty());
+        epu.set_cycles_only(self.workload.settings.cycles_only && graph.assumed.is_empty());
         let trial = self.run(epu, &Formats::new(graph, Some(&calibration)), choice)?;
-        let failures = self.failures(&trial, true)?;
-        let advice = "; without --precision, formats are chosen that keep it";
-        if let Some(&(output, _)) =
-            failures.iter().find(|(output, _)| *output >= graph.own_outputs().len())
-        {
-            let problem = self.describe(&trial, output) + advice;
-            return Ok((trial, 1, Some(problem)));
-        }
-        for (output, _) in failures {
-            self.warn("inaccurate", &(self.describe(&trial, output) + advice));
-        }
-        Ok((trial, 1, None))
+        self.workload.accept_forced(trial, self.notify)
     }
 
     /// Runs ever dearer plans until one keeps every output within the tolerance.
     pub fn climb(mut self, epu: &Epu, basis: Basis) -> Result<Ending, Error> {
-        let graph = self.bench.graph;
+        let graph = &self.workload.graph;
         let is_fixed = matches!(basis, Basis::Nothing);
         if let Basis::Samples { mut calibration, graph: own, values } = basis {
             calibration.complete(graph, self.expected);
@@ -148,7 +122,7 @@ impl<'a> Search<'a> {
             let formats = Formats::new(graph, Some(&calibration));
             let cause = match formats.count_beyond(self.expected) {
                 0 => {
-                    let budget = FIRST_BUDGET * self.settings.relative_tolerance();
+                    let budget = FIRST_BUDGET * self.workload.settings.relative_tolerance();
                     let effects =
                         Effects::measure(own.as_ref().unwrap_or(graph), &{ values }, budget);
                     let Chosen { choice, .. } =
@@ -158,7 +132,7 @@ impl<'a> Search<'a> {
                         Attempt::Inaccurate(trial, failures) => {
                             format!(
                                 "in the samples' formats {}",
-                                self.describe(&trial, failures[0].0)
+                                self.workload.describe(&trial, failures[0].0)
                             )
                         }
                         Attempt::Refused(error) => error.to_string(),
@@ -168,7 +142,8 @@ impl<'a> Search<'a> {
                     format!("the input outgrows its calibration, and {count} values would saturate")
                 }
             };
-            self.warn(
+            warn(
+                self.notify,
                 "replanned",
                 &format!("the network is planned again, for the input itself: {cause}"),
             );
@@ -197,7 +172,7 @@ impl<'a> Search<'a> {
 
     /// Tries plans chosen on the input's own effects, each for a smaller budget than the last.
     fn climb_by_effects(&mut self, epu: &Epu, formats: &Formats) -> Result<Option<Ending>, Error> {
-        let tolerance = self.settings.relative_tolerance();
+        let tolerance = self.workload.settings.relative_tolerance();
         let (mut budget, mut lifted) = (FIRST_BUDGET * tolerance, BTreeSet::new());
         let (effects, mut tried) = (Effects::measure(formats.graph, self.expected, budget), None);
         let [careful, bold] = [budget, BOLD_BUDGET * tolerance]
@@ -247,7 +222,7 @@ impl<'a> Search<'a> {
         let twin = epu.twin().map_err(Error::new)?;
         let outcome = self.run(&twin, formats, choice);
         let failures = match &outcome {
-            Ok(trial) => self.failures(trial, stakes == Stakes::MayClimb)?,
+            Ok(trial) => self.workload.failures(trial, stakes == Stakes::MayClimb)?,
             Err(_) => Vec::new(),
         };
         // A format may be unfit for a layer, and an inaccurate index out of range. But no dearer
@@ -268,127 +243,22 @@ impl<'a> Search<'a> {
             }
             _ => "; the search for dearer formats was interrupted",
         };
-        let failure = failures.first().map(|&(output, _)| self.describe(&trial, output) + advice);
-        Ok(Attempt::Final((trial, self.plans, failure)))
-    }
-
-    /// Two runtimes that round a quantised tensor differently in one place soon do so everywhere.
-    /// So what follows the model's own quantisation is also allowed twice the noise of that
-    /// rounding, and counts only if `holds_quantised`. That noise excuses nothing that our own
-    /// formats lose after the last quantiser.
-    fn failures(&mut self, trial: &Trial, holds_quantised: bool) -> Result<Failures, Error> {
-        let (graph, tolerance) = (self.bench.graph, self.settings.relative_tolerance());
-        let mut failures = Vec::new();
-        for (output, (verdict, &(_, id))) in trial.verdicts.iter().zip(&graph.outputs).enumerate() {
-            let is_own = output < graph.own_outputs().len();
-            let allowed = match (is_own && self.quantised[id], is_own && graph.varies(id)) {
-                (true, _) if !holds_quantised || verdict.worst <= tolerance => continue,
-                (true, _) => tolerance + 2.0 * self.own_noise(output)?,
-                (false, true) => tolerance,
-                (false, false) => 0.0,
-            };
-            if verdict.worst > allowed {
-                failures.push((output, verdict.worst / allowed));
-            }
-        }
-        let is_doubtful = |&(output, &(_, id)): &(usize, &(String, Id))| {
-            let limit = if graph.varies(id) { tolerance } else { 0.0 };
-            self.quantised[id] && trial.verdicts.get(output).is_some_and(|own| own.worst > limit)
-        };
-        let doubtful: Vec<_> = graph.own_outputs().iter().enumerate().filter(is_doubtful).collect();
-        if holds_quantised && failures.is_empty() && !doubtful.is_empty() {
-            let (verdicts, is_early) =
-                (self.bench.verdicts_on_tail(trial)?, graph.up_to_quantisation());
-            for (output, &(_, id)) in doubtful.into_iter().filter(|(_, own)| !is_early[own.1]) {
-                let allowed = if graph.varies(id) { tolerance } else { 0.0 };
-                if verdicts[output].worst > allowed {
-                    failures.push((output, verdicts[output].worst / allowed));
-                }
-            }
-        }
-        Ok(failures)
-    }
-
-    fn own_noise(&mut self, output: usize) -> Result<f64, Error> {
-        if self.own_noise.is_none() {
-            let Bench { model, graph, inputs, .. } = self.bench;
-            let values = reference::run_dithered(graph, inputs)
-                .map_err(|(node, problem)| model.error_at(node, problem))?;
-            let outputs: Vec<Tensor> =
-                graph.outputs.iter().flat_map(|&(_, id)| values[id].clone()).collect();
-            self.own_noise = Some(self.bench.verdicts(&outputs));
-        }
-        Ok(self.own_noise.as_ref().map_or(0.0, |verdicts| verdicts[output].worst))
-    }
-
-    /// Each layer with its error, and with the greatest among the layers that it reads.
-    fn errors<'t>(&self, trial: &'t Trial) -> Vec<(&'t Suspect, f64, f64)> {
-        let graph = self.bench.graph;
-        let mut layers = vec![None; graph.values.len()];
-        trial.layers.iter().for_each(|layer| {
-            layers[layer.value] = layer.measured.error.map(|error| (layer, error))
-        });
-        let (mut errors, mut found) = (vec![0.0; graph.values.len()], Vec::new());
-        for Operation { inputs, output, .. } in &graph.operations {
-            let inherited = inputs.iter().map(|&id| errors[id]).fold(0.0, f64::max);
-            errors[*output] = layers[*output].map_or(inherited, |(_, error)| error);
-            found.extend(layers[*output].map(|(layer, error)| (layer, error, inherited)));
-        }
-        found
+        let failure =
+            failures.first().map(|&(output, _)| self.workload.describe(&trial, output) + advice);
+        Ok(Attempt::Final(FinalTrial { trial, plans: self.plans, failure }))
     }
 
     /// The layers that lost much more than their formats should: to a table that is too coarse, say.
-    fn suspects<'t>(&self, trial: &'t Trial) -> Vec<&'t Suspect> {
-        let least = self.settings.relative_tolerance() / 4.0;
-        let is_suspect = |&(layer, error, inherited): &(&Suspect, f64, f64)| {
-            let takes_bytes = layer.method.is_some_and(|method| method < Method::Halves);
-            !takes_bytes && error > least && error > SUSPICIOUS_GROWTH * inherited
+    fn suspects<'t>(&self, trial: &'t Trial) -> Vec<&'t Row> {
+        let least = self.workload.settings.relative_tolerance() / 4.0;
+        let is_suspect = |&(layer, error, inherited): &(&Row, f64, f64)| {
+            !layer.takes_bytes && error > least && error > SUSPICIOUS_GROWTH * inherited
         };
-        self.errors(trial).into_iter().filter(is_suspect).map(|(layer, ..)| layer).collect()
-    }
-
-    /// The node where the error of `value` arose: the first layer on the way that is over the
-    /// tolerance, or else the one that adds most.
-    fn origin(&self, trial: &Trial, value: Id) -> Option<usize> {
-        let graph = self.bench.graph;
-        let mut leads = vec![false; graph.values.len()];
-        leads[value] = true;
-        for Operation { inputs, output, .. } in graph.operations.iter().rev() {
-            if leads[*output] {
-                inputs.iter().for_each(|&id| leads[id] = true);
-            }
-        }
-        let mut layers = self.errors(trial);
-        layers.retain(|(layer, ..)| leads[layer.value]);
-        let first =
-            layers.iter().find(|&&(_, error, _)| error > self.settings.relative_tolerance());
-        let most = layers.iter().max_by(|a, b| (a.1 - a.2).total_cmp(&(b.1 - b.2)));
-        first.or(most).map(|(layer, ..)| layer.nodes[0])
-    }
-
-    /// What is wrong with an output, and where that began.
-    fn describe(&self, trial: &Trial, output: usize) -> String {
-        let (Bench { model, graph, .. }, Verdict { worst, part, .. }) =
-            (self.bench, &trial.verdicts[output]);
-        let ((name, id), percent) = (&graph.outputs[output], 100.0 * worst);
-        let digits = if percent < 0.1 { 4 } else { 2 };
-        let mut text = if output >= graph.own_outputs().len() {
-            format!("a shape or a condition of {name} is not the float run's")
-        } else if graph.varies(*id) || self.quantised[*id] {
-            format!(
-                "output `{}` is {percent:.digits$} % from the float run in {part}, where the tolerance is {} %",
-                printable(name),
-                self.settings.tolerance
-            )
-        } else {
-            format!(
-                "output `{}` differs from the float run in {percent:.2} % of its integers",
-                printable(name)
-            )
-        };
-        if let Some(node) = self.origin(trial, *id) {
-            text += &format!("; the error arises at {}", model.place(node));
-        }
-        text
+        self.workload
+            .errors(trial)
+            .into_iter()
+            .filter(is_suspect)
+            .map(|(layer, ..)| layer)
+            .collect()
     }
 }

@@ -15,10 +15,10 @@ use corefield_fabric::interrupt;
 use super::{
     adjoints::{backwards, unspread},
     has_weights,
-    judge::probe,
     products::{self, ProductEffect},
 };
 use crate::{
+    accuracy::probe,
     graph::{Binary, Clamp, Graph, Id, Key, Operation, Primitive, Round},
     plan::Geometry,
     reference::{Values, spread},

@@ -2,19 +2,17 @@
 //!
 //! The formats form a ladder: 8, 16 and 32 bits of fixed point, and floating point in software.
 //! `effects` measures how much rounding each tensor moves the outputs, `choose` takes the cheapest
-//! rungs that keep the sum of those effects within a budget, and `judge` holds a finished run
+//! rungs that keep the sum of those effects within a budget, and `search` holds a finished run
 //! against the float run. Only the last is needed for a result to be right: the first two decide
 //! how soon a plan passes it, and at what cost.
 
 mod adjoints;
 mod choose;
 mod effects;
-mod judge;
 mod products;
 
 pub(crate) use choose::{Chosen, choose};
 pub(crate) use effects::Effects;
-pub(crate) use judge::{Verdict, judge, relative_error};
 
 use crate::{
     calibrate::{Calibration, Range},

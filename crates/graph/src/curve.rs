@@ -1,7 +1,7 @@
 //! Functions of one real number, as formulas.
 //!
-//! The host evaluates a formula for the float run and to fill a table. The array evaluates it in
-//! software floating point where no table is accurate enough.
+//! The host evaluates a formula for the float run and to fill a table. A chip evaluates it in
+//! floating point where it has no table that is accurate enough.
 
 use std::{ops, rc::Rc};
 
@@ -11,7 +11,7 @@ use crate::graph::Binary;
 const CHUNK: usize = 1024;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Function {
+pub enum Function {
     Abs,
     Atan,
     Cos,
@@ -44,7 +44,7 @@ impl Function {
 }
 
 #[derive(Debug)]
-pub(crate) enum Formula {
+pub enum Formula {
     Argument,
     Number(f32),
     Apply(Function, Curve),
@@ -57,7 +57,7 @@ pub(crate) enum Formula {
 
 /// A function of one real number. Operators on curves build larger ones.
 #[derive(Clone, Debug)]
-pub(crate) struct Curve(pub Rc<Formula>);
+pub struct Curve(pub Rc<Formula>);
 
 impl From<f64> for Curve {
     fn from(number: f64) -> Self {

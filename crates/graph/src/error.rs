@@ -3,8 +3,7 @@
 use std::fmt::Display;
 
 use corefield_fabric::{Finding, Record};
-
-use crate::Report;
+use serde_json::Value;
 
 /// A model, an input or a run was refused. The message names the place and the cause.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -12,15 +11,15 @@ use crate::Report;
 pub struct Error {
     message: String,
     /// That of a run which ended, but whose outputs cannot be used.
-    report: Option<Box<Report>>,
+    report: Option<Box<Value>>,
 }
 
 impl Error {
-    pub(crate) fn new(message: impl Display) -> Self {
+    pub fn new(message: impl Display) -> Self {
         Self { message: message.to_string(), report: None }
     }
 
-    pub(crate) fn inaccurate(self, report: Report) -> Self {
+    pub(crate) fn inaccurate(self, report: Value) -> Self {
         Self { report: Some(Box::new(report)), ..self }
     }
 
@@ -28,21 +27,22 @@ impl Error {
     /// `inaccurate` finding in `record`, and says so.
     pub fn fill_record(&self, record: &mut Record) -> bool {
         if let Some(report) = &self.report {
-            record.sections.insert("network".to_owned(), report.to_json());
+            record.sections.insert("network".to_owned(), Value::clone(report));
             record.findings.push(Finding::new("inaccurate", self));
         }
         self.report.is_some()
     }
 
-    pub(crate) fn at(place: impl Display, problem: impl Display) -> Self {
+    pub fn at(place: impl Display, problem: impl Display) -> Self {
         Self::new(format!("{place}: {problem}"))
     }
 }
 
 /// A result whose failure does not yet say where it happened; the caller adds the place.
-pub(crate) type Checked<T> = Result<T, String>;
+pub type Checked<T> = Result<T, String>;
 
 /// Returns the formatted problem unless the condition holds.
+#[macro_export]
 macro_rules! require {
     ($condition:expr, $($problem:tt)+) => {
         match $condition {
@@ -51,10 +51,10 @@ macro_rules! require {
         }
     };
 }
-pub(crate) use require;
+pub use require;
 
 /// Text from a model file with its control characters escaped, so that a terminal only shows it.
-pub(crate) fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for character in text.chars() {
         if character.is_control() {

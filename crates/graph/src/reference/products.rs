@@ -73,7 +73,7 @@ fn accumulate_row(transposed: bool, left: &[f32], right: &[f32], sums: &mut [f32
     }
 }
 
-pub(crate) fn multiply(shape: &MatMul, left: &Tensor, right: &Tensor, bias: &Tensor) -> Vec<f32> {
+pub fn multiply(shape: &MatMul, left: &Tensor, right: &Tensor, bias: &Tensor) -> Vec<f32> {
     let &MatMul { batch, rows, depth, columns, .. } = shape;
     let (left, right) = (left.floats(), right.floats());
     let mut sums = bias.floats().repeat(batch * rows);
@@ -105,7 +105,7 @@ pub(super) fn multiply_doubles(
     sums
 }
 
-pub(crate) fn convolve(conv: &Conv, x: &Tensor, weights: &Tensor, bias: &Tensor) -> Vec<f32> {
+pub fn convolve(conv: &Conv, x: &Tensor, weights: &Tensor, bias: &Tensor) -> Vec<f32> {
     let (x, weights, bias) = (x.floats(), weights.floats(), bias.floats());
     let [down, across] = conv.slides;
     let (depth, pixels, filters) = (conv.depth(), conv.pixels(), conv.filters / conv.groups);
@@ -165,7 +165,7 @@ fn inside(slide: Slide, tap: usize) -> (std::ops::Range<usize>, usize) {
 }
 
 /// The gradients for a product's left operand and, if `both`, for its right one.
-pub(crate) fn multiply_backwards(
+pub fn multiply_backwards(
     shape: MatMul,
     left: &[f32],
     right: &[f32],
@@ -198,7 +198,7 @@ pub(crate) fn multiply_backwards(
 }
 
 /// The gradient for a convolution's input.
-pub(crate) fn convolve_backwards(conv: &Conv, weights: &[f32], gradient: &[f32]) -> Vec<f32> {
+pub fn convolve_backwards(conv: &Conv, weights: &[f32], gradient: &[f32]) -> Vec<f32> {
     let [down, across] = conv.slides;
     let (depth, pixels, filters) = (conv.depth(), conv.pixels(), conv.filters / conv.groups);
     let (plane, taps) = (down.input * across.input, down.kernel * across.kernel);

@@ -1,7 +1,7 @@
 //! The graph of primitives: what every ONNX operator is reduced to, with all shapes known.
 //!
 //! Its values are real numbers or integers. The reference run evaluates it in floating point, and
-//! lowering turns it into integer steps for the array.
+//! each chip lowers it to kernels of its own.
 
 use crate::{
     curve::Curve,
@@ -10,13 +10,13 @@ use crate::{
 };
 
 /// The index of a value in its graph.
-pub(crate) type Id = usize;
+pub type Id = usize;
 
 /// Names a value alike in graphs built from one model for inputs of different shapes: the ONNX
 /// node that made it (or the input's number, from the top) and its rank among that node's values.
-pub(crate) type Key = (usize, usize);
+pub type Key = (usize, usize);
 
-pub(crate) struct Value {
+pub struct Value {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub constant: Option<Tensor>,
@@ -36,7 +36,7 @@ impl Value {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Binary {
+pub enum Binary {
     Add,
     Sub,
     Mul,
@@ -83,7 +83,7 @@ impl Binary {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Fold {
+pub enum Fold {
     Sum,
     Max,
     Min,
@@ -101,7 +101,7 @@ impl Fold {
 
 /// A way to reach a whole number.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Round {
+pub enum Round {
     Down,
     Up,
     TowardZero,
@@ -111,7 +111,7 @@ pub(crate) enum Round {
 
 /// How a window slides along one axis.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Slide {
+pub struct Slide {
     pub input: usize,
     pub output: usize,
     pub kernel: usize,
@@ -143,7 +143,7 @@ impl Slide {
 
 /// A convolution of `[batch, channels, rows, columns]` with `[filters, channels / groups, ...]`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Conv {
+pub struct Conv {
     pub batch: usize,
     pub channels: usize,
     pub filters: usize,
@@ -164,7 +164,7 @@ impl Conv {
 
 /// `[batch, rows, depth]` times `[batch, depth, columns]`.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct MatMul {
+pub struct MatMul {
     pub batch: usize,
     pub rows: usize,
     pub depth: usize,
@@ -175,7 +175,7 @@ pub(crate) struct MatMul {
 
 /// One primitive. A `[usize; 3]` reads the input as `[outer, axis, inner]`.
 #[derive(Clone)]
-pub(crate) enum Primitive {
+pub enum Primitive {
     /// The same elements under another shape, or as another floating-point type.
     Reshape,
     /// The elements that a view selects.
@@ -261,7 +261,7 @@ impl Primitive {
 
 /// Limits on an operation's result: a fused `Relu` or `Clip`.
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Clamp {
+pub struct Clamp {
     pub low: f64,
     pub high: f64,
 }
@@ -276,7 +276,7 @@ impl Clamp {
 }
 
 #[derive(Clone)]
-pub(crate) struct Operation {
+pub struct Operation {
     pub primitive: Primitive,
     pub inputs: Vec<Id>,
     pub output: Id,
@@ -286,7 +286,7 @@ pub(crate) struct Operation {
 }
 
 #[derive(Default)]
-pub(crate) struct Graph {
+pub struct Graph {
     pub values: Vec<Value>,
     /// Each after the operations that make its inputs.
     pub operations: Vec<Operation>,

@@ -7,8 +7,8 @@ mod elementwise;
 mod products;
 mod reductions;
 
-pub(crate) use elementwise::{affine, spread};
-pub(crate) use products::{convolve, convolve_backwards, multiply, multiply_backwards};
+pub use elementwise::{affine, spread};
+pub use products::{convolve, convolve_backwards, multiply, multiply_backwards};
 
 use corefield_fabric::interrupt;
 
@@ -37,11 +37,7 @@ macro_rules! on_elements {
 }
 
 /// The result of `primitive`, with the type and shape of `output`.
-pub(crate) fn evaluate(
-    primitive: &Primitive,
-    inputs: &[&Tensor],
-    output: &Value,
-) -> Checked<Tensor> {
+pub fn evaluate(primitive: &Primitive, inputs: &[&Tensor], output: &Value) -> Checked<Tensor> {
     let x = inputs[0];
     let shape = &output.shape;
     let real = |values| Tensor::float(shape, values).cast(output.dtype);
@@ -179,7 +175,7 @@ fn scatter<T: Copy>(
 }
 
 /// ONNX indices, which may count from the end, as positions along an axis of that length.
-pub(crate) fn positions(indices: &[i64], length: usize) -> Checked<Vec<usize>> {
+pub fn positions(indices: &[i64], length: usize) -> Checked<Vec<usize>> {
     let position = |&index: &i64| {
         let from_start = if index < 0 { index + length as i64 } else { index };
         usize::try_from(from_start)
@@ -191,15 +187,15 @@ pub(crate) fn positions(indices: &[i64], length: usize) -> Checked<Vec<usize>> {
 }
 
 /// The values of one float run, by their number in the graph.
-pub(crate) type Values = Vec<Option<Tensor>>;
+pub type Values = Vec<Option<Tensor>>;
 
 /// Runs `graph` on `inputs`, given in its own order. A failure comes with the ONNX node's number.
-pub(crate) fn run(graph: &Graph, inputs: &[Tensor]) -> Result<Values, (usize, String)> {
+pub fn run(graph: &Graph, inputs: &[Tensor]) -> Result<Values, (usize, String)> {
     run_with(graph, inputs, &[], |_, _| {})
 }
 
 /// As [`run`], with the values in `given` taken as they are.
-pub(crate) fn run_from(
+pub fn run_from(
     graph: &Graph,
     inputs: &[Tensor],
     given: &[(Id, Tensor)],
@@ -209,7 +205,7 @@ pub(crate) fn run_from(
 
 /// As [`run`], with every quantiser's input moved by up to half a step at random. The outputs then
 /// differ by as much as any two runtimes' may.
-pub(crate) fn run_dithered(graph: &Graph, inputs: &[Tensor]) -> Result<Values, (usize, String)> {
+pub fn run_dithered(graph: &Graph, inputs: &[Tensor]) -> Result<Values, (usize, String)> {
     let mut random = fastrand::Rng::with_seed(0);
     run_with(graph, inputs, &[], |operation, operands| {
         if let Primitive::Quantise { scale, .. } = operation.primitive {

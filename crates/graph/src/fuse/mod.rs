@@ -19,6 +19,6 @@ pub(crate) fn fuse(graph: &mut Graph, keeps_exact: bool) {
 }
 
 /// `first` followed by those of `second` that it lacks.
-pub(crate) fn join_nodes(first: &[usize], second: &[usize]) -> Vec<usize> {
+pub fn join_nodes(first: &[usize], second: &[usize]) -> Vec<usize> {
     first.iter().chain(second.iter().filter(|node| !first.contains(node))).copied().collect()
 }

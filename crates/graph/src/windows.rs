@@ -2,7 +2,7 @@
 
 use crate::{graph::Slide, view::View};
 
-pub(crate) struct Windows {
+pub struct Windows {
     /// The elements in the padded copy.
     pub padded_length: usize,
     /// Where the input lies in it.

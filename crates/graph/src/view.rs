@@ -2,7 +2,7 @@
 
 /// The elements at `offset + Σ index[d] * strides[d]`, in row-major order of `dims`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct View {
+pub struct View {
     pub offset: usize,
     pub dims: Vec<usize>,
     pub strides: Vec<isize>,
@@ -152,7 +152,7 @@ impl View {
 }
 
 /// The shape that NumPy's rules give to two operands, if they fit together.
-pub(crate) fn broadcast_shape(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
+pub fn broadcast_shape(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
     let rank = a.len().max(b.len());
     let size = |shape: &[usize], axis: usize| {
         (axis + shape.len()).checked_sub(rank).map_or(1, |own| shape[own])
@@ -166,7 +166,7 @@ pub(crate) fn broadcast_shape(a: &[usize], b: &[usize]) -> Option<Vec<usize>> {
 }
 
 /// `shape` as `[everything before axis, that axis, everything after]`.
-pub(crate) fn around(shape: &[usize], axis: usize) -> [usize; 3] {
+pub fn around(shape: &[usize], axis: usize) -> [usize; 3] {
     [shape[..axis].iter().product(), shape[axis], shape[axis + 1..].iter().product()]
 }
 

@@ -4,8 +4,10 @@
 //! also cut into parts in several ways, each part's error is taken relative to that part's own
 //! size, and the worst counts.
 
-use crate::{calibrate::BOTTOMLESS, tensor::Tensor, view::around};
+use crate::{tensor::Tensor, view::around};
 
+/// Models write minus infinity, or any number below this, to mask an element.
+pub const BOTTOMLESS: f32 = -1e30;
 /// A part of fewer elements may be near zero by chance.
 const LEAST_PART: usize = 8;
 /// Along an axis whose slices are smaller than that, runs of at least this many elements are parts.
@@ -20,7 +22,7 @@ const LEAST_SPREAD: f64 = 1e-4;
 
 /// The errors of one output, as shares of 1.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Verdict {
+pub struct Verdict {
     /// The RMS error over the RMS value; for exact integers, the share of them that differ.
     pub overall: f64,
     /// The same in the worst part.
@@ -230,7 +232,7 @@ fn ratio(noise: f64, signal: f64) -> f64 {
     if signal > 0.0 { (noise / signal).sqrt() } else { f64::from(noise > 0.0) }
 }
 
-pub(crate) fn judge(found: &Tensor, expected: &Tensor) -> Verdict {
+pub fn judge(found: &Tensor, expected: &Tensor) -> Verdict {
     let (shape, found, expected) = (&expected.shape, found.floats(), expected.floats());
     if let Some(at) = (0..found.len()).find(|&at| !agree_in_kind(found[at], expected[at])) {
         let part = format!("element {at}, which is {:e} for {:e}", found[at], expected[at]);
@@ -256,7 +258,7 @@ pub(crate) fn judge(found: &Tensor, expected: &Tensor) -> Verdict {
 
 /// Random weights for an output's elements. The weighted sum of a set of errors has, on average,
 /// the mean square of those errors, each relative to the smallest part that it lies in.
-pub(super) fn probe(expected: &Tensor, random: &mut fastrand::Rng) -> Vec<f32> {
+pub fn probe(expected: &Tensor, random: &mut fastrand::Rng) -> Vec<f32> {
     let (shape, expected) = (&expected.shape, expected.floats());
     let (count, partitions) = (expected.len() as f64, partitions(shape, &expected));
     let mut signed = |scale: f64| {
@@ -290,7 +292,7 @@ pub(super) fn probe(expected: &Tensor, random: &mut fastrand::Rng) -> Vec<f32> {
 
 /// The RMS error over the RMS value of a whole tensor, leaving out values that are not finite or
 /// lie below `floor`. It is at least 1 where an error is not finite.
-pub(crate) fn relative_error(found: &[f32], expected: &[f32], floor: f64) -> f64 {
+pub fn relative_error(found: &[f32], expected: &[f32], floor: f64) -> f64 {
     let (mut noise, mut signal) = (0.0, 0.0);
     for (&found, &expected) in found.iter().zip(expected) {
         let (found, expected) = (f64::from(found), f64::from(expected));

@@ -1,4 +1,4 @@
-//! Merges elementwise work on a single tensor into one curve, which the array reads from a table.
+//! Merges elementwise work on a single tensor into one curve, which a chip takes in one pass.
 //!
 //! GELU, SiLU and hard swish arrive as up to nine nodes and leave as one.
 

@@ -33,7 +33,7 @@ const NEVER_CHANGED: [&str; 5] = ["Identity", "MatMul", "Not", "Shape", "Transpo
 
 /// An ONNX model whose operators are all supported.
 pub struct Model {
-    pub(crate) path: PathBuf,
+    pub path: PathBuf,
     pub(crate) opset: i64,
     /// The main graph's nodes, and then those of the graphs inside them.
     pub(crate) nodes: Vec<Node>,

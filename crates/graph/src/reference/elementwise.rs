@@ -10,11 +10,7 @@ use crate::{
 };
 
 /// The elements of a tensor of shape `from`, broadcast to `to`.
-pub(crate) fn spread<'a, T: Copy>(
-    values: Cow<'a, [T]>,
-    from: &[usize],
-    to: &[usize],
-) -> Cow<'a, [T]> {
+pub fn spread<'a, T: Copy>(values: Cow<'a, [T]>, from: &[usize], to: &[usize]) -> Cow<'a, [T]> {
     if from == to { values } else { View::broadcast(from, to).read(&values).into() }
 }
 
@@ -67,7 +63,7 @@ pub(super) fn on_integers(operator: Binary) -> Checked<fn(i64, i64) -> i64> {
     })
 }
 
-pub(crate) fn affine(x: &Tensor, gain: &Tensor, offset: &Tensor, shape: &[usize]) -> Vec<f32> {
+pub fn affine(x: &Tensor, gain: &Tensor, offset: &Tensor, shape: &[usize]) -> Vec<f32> {
     let [x, gain, offset] = [x, gain, offset].map(|t| spread(t.floats(), &t.shape, shape));
     (x.iter().zip(&*gain).zip(&*offset)).map(|((x, gain), offset)| x * gain + offset).collect()
 }

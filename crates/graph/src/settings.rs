@@ -2,8 +2,6 @@
 
 use std::path::PathBuf;
 
-use crate::{format::Storage, plan::Method};
-
 /// How many bits a float model's tensors get.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
 #[non_exhaustive]
@@ -75,19 +73,8 @@ impl Default for Settings {
 
 impl Settings {
     /// The tolerance as a share of 1.
-    pub(crate) fn relative_tolerance(&self) -> f64 {
+    pub fn relative_tolerance(&self) -> f64 {
         (self.tolerance / 100.0).max(LEAST_TOLERANCE)
-    }
-
-    /// The type of every tensor and the method of every product, if those are forced.
-    pub(crate) fn forced(&self) -> Option<(Storage, Method)> {
-        match self.precision {
-            Precision::Auto => None,
-            Precision::Eight => Some((Storage::I16, Method::Bytes)),
-            Precision::Sixteen => Some((Storage::I16, Method::Halves)),
-            Precision::ThirtyTwo => Some((Storage::I32, Method::Words)),
-            Precision::Float => Some((Storage::F32, Method::Float)),
-        }
     }
 }
 

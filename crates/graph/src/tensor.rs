@@ -10,12 +10,12 @@ use crate::{
 /// The most elements in one tensor.
 // A fuzzer would spend all its time on large tensors.
 #[allow(unexpected_cfgs)]
-pub(crate) const MAX_ELEMENTS: usize = if cfg!(fuzzing) { 1 << 16 } else { 1 << 28 };
+pub const MAX_ELEMENTS: usize = if cfg!(fuzzing) { 1 << 16 } else { 1 << 28 };
 const MAX_RANK: usize = 16;
 
-/// An ONNX element type. On the array, no floating-point type has more bits than `f32`.
+/// An ONNX element type. On a chip, no floating-point type has more bits than `f32`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum DType {
+pub enum DType {
     F16,
     F32,
     F64,
@@ -93,7 +93,7 @@ pub fn element_count(shape: &[usize]) -> Checked<usize> {
 }
 
 #[derive(Debug)]
-pub(crate) enum Data {
+pub enum Data {
     Float(Vec<f32>),
     Double(Vec<f64>),
     Int(Vec<i64>),
@@ -106,7 +106,7 @@ pub(crate) enum Data {
 ///
 /// Element `i` is `scales[c] * (codes[i] - zeros[c])`, with `c = i / inner % scales.len()`.
 #[derive(Debug)]
-pub(crate) struct Scaled {
+pub struct Scaled {
     pub codes: Tensor,
     pub scales: Vec<f32>,
     pub zeros: Vec<i64>,
@@ -126,7 +126,7 @@ impl Scaled {
 
 /// An array of numbers with a shape and an ONNX element type. Clones share their elements.
 #[derive(Clone, Debug)]
-pub(crate) struct Tensor {
+pub struct Tensor {
     pub dtype: DType,
     pub shape: Vec<usize>,
     pub data: Arc<Data>,
