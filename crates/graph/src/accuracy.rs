@@ -7,7 +7,7 @@
 use crate::{tensor::Tensor, view::around};
 
 /// Models write minus infinity, or any number below this, to mask an element.
-pub const BOTTOMLESS: f32 = -1e30;
+pub const MASK_LIMIT: f32 = -1e30;
 /// A part of fewer elements may be near zero by chance.
 const LEAST_PART: usize = 8;
 /// Along an axis whose slices are smaller than that, runs of at least this many elements are parts.
@@ -97,7 +97,7 @@ impl Moments {
 
 /// Masks, infinities and NaN are compared one by one, and belong to no part.
 fn is_ordinary(value: f32) -> bool {
-    (BOTTOMLESS..=f32::MAX).contains(&value)
+    (MASK_LIMIT..=f32::MAX).contains(&value)
 }
 
 fn octave(value: f32) -> usize {

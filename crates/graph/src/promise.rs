@@ -53,8 +53,8 @@ impl Workload<'_> {
     /// The outputs against a float run that starts from the trial's own quantised values, so that
     /// only the errors made after the model's last quantisation show.
     fn verdicts_on_tail<T>(&self, trial: &Trial<T>) -> Result<Vec<Verdict>, Error> {
-        let values = reference::run_from(&self.graph, &self.inputs, &trial.quantised)
-            .map_err(|(node, problem)| self.model.error_at(node, problem))?;
+        let values =
+            reference::run(self.model, &self.graph, &self.inputs, &trial.quantised, |_, _| {})?;
         let verdict = |(found, &(_, id)): (&Tensor, &(String, Id))| {
             let expected = values[id].as_ref()?;
             Some(if found.dtype.is_float() {
@@ -129,8 +129,9 @@ impl Workload<'_> {
 
     fn own_noise(&self, output: usize) -> Result<f64, Error> {
         let verdicts = self.own_noise.get_or_init(|| {
-            let values = reference::run_dithered(&self.graph, &self.inputs)
-                .map_err(|(node, problem)| self.model.error_at(node, problem))?;
+            let mut random = fastrand::Rng::with_seed(0);
+            let dither = |own: &_, operands: &mut _| reference::dither(own, operands, &mut random);
+            let values = reference::run(self.model, &self.graph, &self.inputs, &[], dither)?;
             Ok(self.verdicts_on_values(&values))
         });
         Ok(verdicts.as_ref().map_err(Error::clone)?[output].worst)

@@ -65,8 +65,7 @@ impl Model {
     }
 
     fn float_run(&self, graph: &Graph, inputs: &Tensors) -> Result<Values, Error> {
-        let values = reference::run(graph, &in_order(graph, inputs));
-        values.map_err(|(node, problem)| self.error_at(node, problem))
+        reference::run(self, graph, &in_order(graph, inputs), &[], |_, _| {})
     }
 }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use crate::{
-    accuracy::BOTTOMLESS,
+    accuracy::MASK_LIMIT,
     graph::{Graph, Id, Key, Operation, Primitive},
     reference::Values,
     tensor::Tensor,
@@ -40,7 +40,7 @@ pub(crate) struct Range {
     nonzero: f64,
     /// For a tensor that only a softmax reads: the least value that mattered.
     floor: Option<f64>,
-    /// The least of the values below [`BOTTOMLESS`], which the other fields leave out.
+    /// The least of the values below [`MASK_LIMIT`], which the other fields leave out.
     mask: Option<f32>,
     /// Whether it had NaN or plus infinity, which the other fields leave out too.
     unbounded: bool,
@@ -61,7 +61,7 @@ impl Range {
                 let value = chunk[lane];
                 least[lane] = if value < least[lane] { value } else { least[lane] };
                 unbounded[lane] |= u32::from(value.is_nan() | (value == f32::INFINITY));
-                let value = if (BOTTOMLESS..=f32::MAX).contains(&value) { value } else { 0.0 };
+                let value = if (MASK_LIMIT..=f32::MAX).contains(&value) { value } else { 0.0 };
                 low[lane] = if value < low[lane] { value } else { low[lane] };
                 high[lane] = if value > high[lane] { value } else { high[lane] };
                 energy[lane] += f64::from(value) * f64::from(value);
@@ -74,7 +74,7 @@ impl Range {
             energy: energy.iter().sum(),
             nonzero: nonzero.iter().sum::<u32>().into(),
             floor: None,
-            mask: least.into_iter().reduce(f32::min).filter(|&least| least < BOTTOMLESS),
+            mask: least.into_iter().reduce(f32::min).filter(|&least| least < MASK_LIMIT),
             unbounded: unbounded != [0; LANES],
             headroom: Headroom::default(),
         }
@@ -100,7 +100,7 @@ impl Range {
     }
 
     fn include(&mut self, value: f64) {
-        if value < BOTTOMLESS.into() {
+        if value < MASK_LIMIT.into() {
             self.mask = Some(self.mask.map_or(value as f32, |mask| mask.min(value as f32)));
         } else {
             (self.low, self.high) =
@@ -139,7 +139,7 @@ impl Range {
     pub fn floor(&self) -> f64 {
         match (self.floor, self.mask) {
             (None, None) => f64::MIN,
-            _ => self.limits().0.max(BOTTOMLESS.into()),
+            _ => self.limits().0.max(MASK_LIMIT.into()),
         }
     }
 

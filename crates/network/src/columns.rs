@@ -10,13 +10,13 @@ use serde_json::json;
 use crate::{
     format::Storage,
     plan::{Layer, Method},
-    run::Outcome,
+    run::LayerCounts,
 };
 
 pub(crate) fn row(
     workload: &Workload,
     layer: &Layer,
-    outcome: &Outcome,
+    outcome: &LayerCounts,
     measured: Measured,
 ) -> Row {
     let (storage, profile) = (layer.stored.format.storage, &outcome.profile);

@@ -18,7 +18,7 @@ use crate::{
     plan::Method,
     precision::{Choice, Formats, long_integers},
     reference::Values,
-    search::{Basis, Search},
+    search::{Ranges, Search},
     tensor::DType,
     trial,
 };
@@ -61,7 +61,7 @@ fn run(epu: &Epu, mut workload: Workload, notify: Notify) -> Result<Inference, E
         _ => (Storage::I16, Method::Halves),
     };
     let (formats, uniform) = (Formats::new(graph, None), Choice::uniform(graph, width, method));
-    let (basis, calibrated_on) =
+    let (ranges, calibrated_on) =
         match lower(&formats, &uniform, &long_integers(graph, &Values::new())) {
             Ok(plan) => {
                 workload.warn_of_unused_samples(notify);
@@ -71,7 +71,7 @@ fn run(epu: &Epu, mut workload: Workload, notify: Notify) -> Result<Inference, E
                     return workload
                         .conclude(FinalTrial { trial, plans: 1, failure: None }, "nothing");
                 }
-                (Basis::Nothing, "nothing")
+                (Ranges::Nothing, "nothing")
             }
             Err(_) => {
                 let mut calibration = Calibration::default();
@@ -79,9 +79,9 @@ fn run(epu: &Epu, mut workload: Workload, notify: Notify) -> Result<Inference, E
                     .run_samples(notify, |graph, values| calibration.add(graph, values))?
                 {
                     Some((graph, values)) => {
-                        (Basis::Samples { calibration, graph, values }, "samples")
+                        (Ranges::Samples { calibration, graph, values }, "samples")
                     }
-                    None => (Basis::Input, workload.warn_of_self_calibration(notify)),
+                    None => (Ranges::Input, workload.warn_of_self_calibration(notify)),
                 }
             }
         };
@@ -89,6 +89,6 @@ fn run(epu: &Epu, mut workload: Workload, notify: Notify) -> Result<Inference, E
     workload.run_reference(is_forced)?;
     let search = Search::new(&workload, notify);
     let last =
-        if is_forced { search.force(epu, basis, &uniform) } else { search.climb(epu, basis) };
+        if is_forced { search.force(epu, ranges, &uniform) } else { search.climb(epu, ranges) };
     workload.conclude(last?, calibrated_on)
 }

@@ -1,6 +1,6 @@
 //! A network as integer steps for the array. A plan is the same for every machine; where its
 //! buffers lie and how its steps are tiled is decided as it runs. It holds no input's values until
-//! [`Plan::bind`].
+//! [`ArrayPlan::bind`].
 
 use crate::{
     error::{Checked, printable},
@@ -120,13 +120,41 @@ pub(crate) enum Method {
     Float,
 }
 
+/// What requantises the sums of one output channel. In memory it is a row of the fields that are
+/// present, in this order.
+#[derive(Clone, Copy)]
+pub(crate) struct Requantiser<T> {
+    pub bias: T,
+    pub multiplier: T,
+    pub shift: T,
+    /// The bias's high word, if the data has 16 bits.
+    pub bias_high: Option<T>,
+    /// The weights' zero, negated, unless all channels have 0.
+    pub weight_zero: Option<T>,
+    /// Added to the scaled sum.
+    pub offset: Option<T>,
+}
+
+impl<T> Requantiser<T> {
+    pub fn row(self) -> impl Iterator<Item = T> {
+        let optional = [self.bias_high, self.weight_zero, self.offset].into_iter().flatten();
+        [self.bias, self.multiplier, self.shift].into_iter().chain(optional)
+    }
+
+    /// One with the same fields present, each taken from `next` in the order of a row.
+    pub fn refill<U>(self, mut next: impl FnMut() -> U) -> Requantiser<U> {
+        let (bias, multiplier, shift) = (next(), next(), next());
+        let [bias_high, weight_zero, offset] =
+            [self.bias_high, self.weight_zero, self.offset].map(|own| own.map(|_| next()));
+        Requantiser { bias, multiplier, shift, bias_high, weight_zero, offset }
+    }
+}
+
 /// What turns a product's sums into numbers for its program.
 #[derive(Clone, Copy)]
 pub(crate) enum Scaling {
-    /// `parameters` holds a row for each output channel: the bias's low word, a multiplier and a
-    /// shift; then the bias's high word if the data has 16 bits; then the weights' zero, negated,
-    /// if `has_weight_zero`; then a number to add to the scaled sum, if `has_offset`.
-    Requantise { parameters: BufferId, has_weight_zero: bool, has_offset: bool },
+    /// `parameters` holds a row for each output channel, with the fields that `layout` has.
+    Requantise { parameters: BufferId, layout: Requantiser<()> },
     /// Each sum becomes a float.
     Float,
 }
@@ -180,7 +208,7 @@ pub(crate) struct MaxPool {
     pub output: BufferId,
 }
 
-pub(crate) enum Step {
+pub(crate) enum ArrayStep {
     Map(Map),
     Product(Product),
     Gather(Gather),
@@ -188,7 +216,7 @@ pub(crate) enum Step {
     MaxPool(MaxPool),
 }
 
-impl Step {
+impl ArrayStep {
     pub fn reads(&self) -> Vec<BufferId> {
         let operands = match self {
             Self::Map(map) => map.inputs.iter().map(|input| input.buffer).collect(),
@@ -226,7 +254,7 @@ impl Step {
 /// A row of the report: the steps of one ONNX node and of those fused with it.
 pub(crate) struct Layer {
     pub nodes: Vec<usize>,
-    pub steps: Vec<Step>,
+    pub steps: Vec<ArrayStep>,
     /// The last value that it makes.
     pub value: Id,
     pub stored: Stored,
@@ -249,7 +277,7 @@ impl Layer {
 }
 
 #[derive(Default)]
-pub(crate) struct Plan {
+pub(crate) struct ArrayPlan {
     pub buffers: Vec<Buffer>,
     pub layers: Vec<Layer>,
     /// For each of the graph's inputs.
@@ -258,7 +286,7 @@ pub(crate) struct Plan {
     pub outputs: Vec<Option<Port>>,
 }
 
-impl Plan {
+impl ArrayPlan {
     /// Fills the inputs' buffers. `inputs` are in the graph's own order.
     pub fn bind(&mut self, graph: &Graph, inputs: &[Tensor]) -> Checked<()> {
         for ((port, tensor), (name, _)) in self.inputs.iter().zip(inputs).zip(&graph.inputs) {
@@ -284,10 +312,11 @@ impl Plan {
     /// weights are.
     pub fn finish_programs(&mut self) {
         for step in self.layers.iter_mut().flat_map(|layer| &mut layer.steps) {
-            if let Step::Map(Map { taps: Some(Taps { each, .. }), .. }) = step {
+            if let ArrayStep::Map(Map { taps: Some(Taps { each, .. }), .. }) = step {
                 *each = std::mem::take(each).tidied();
             }
-            let (Step::Map(Map { program, .. }) | Step::Product(Product { program, .. })) = step
+            let (ArrayStep::Map(Map { program, .. }) | ArrayStep::Product(Product { program, .. })) =
+                step
             else {
                 continue;
             };
@@ -304,7 +333,7 @@ impl Plan {
         }
     }
 
-    pub fn steps(&self) -> impl DoubleEndedIterator<Item = &Step> {
+    pub fn steps(&self) -> impl DoubleEndedIterator<Item = &ArrayStep> {
         self.layers.iter().flat_map(|layer| &layer.steps)
     }
 }

@@ -43,7 +43,7 @@ const MOST_SHRINKING: f64 = 16.0;
 const SUSPICIOUS_GROWTH: f64 = 16.0;
 
 /// What the first plan's formats are chosen on.
-pub(crate) enum Basis {
+pub(crate) enum Ranges {
     /// The model fixes them all.
     Nothing,
     /// The ranges of all the samples, and the last one's float run, with its graph if that is not
@@ -56,21 +56,22 @@ pub(crate) enum Basis {
     Input,
 }
 
-type Ending = FinalTrial<Profile>;
+type LastRun = FinalTrial<Profile>;
 
 enum Attempt {
-    Final(Ending),
+    Final(LastRun),
     Inaccurate(Trial, Failures),
     Refused(Error),
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Stakes {
+enum Fallback {
     /// A dearer plan may follow.
-    MayClimb,
+    DearerPlan,
     /// The same, but what follows from the model's own quantisation has no formats of ours in it.
     OwnArithmetic,
-    Last,
+    /// This is the last plan.
+    None,
 }
 
 pub(crate) struct Search<'a> {
@@ -99,11 +100,11 @@ impl<'a> Search<'a> {
     }
 
     /// One run in the formats that the user asked for.
-    pub fn force(mut self, epu: &Epu, basis: Basis, choice: &Choice) -> Result<Ending, Error> {
+    pub fn force(mut self, epu: &Epu, ranges: Ranges, choice: &Choice) -> Result<LastRun, Error> {
         let graph = &self.workload.graph;
-        let mut calibration = match basis {
-            Basis::Samples { calibration, .. } => calibration,
-            Basis::Nothing | Basis::Input => Calibration::default(),
+        let mut calibration = match ranges {
+            Ranges::Samples { calibration, .. } => calibration,
+            Ranges::Nothing | Ranges::Input => Calibration::default(),
         };
         calibration.complete(graph, self.expected);
         let calibration = calibration.with_headroom(Headroom::FORCED);
@@ -113,10 +114,10 @@ impl<'a> Search<'a> {
     }
 
     /// Runs ever dearer plans until one keeps every output within the tolerance.
-    pub fn climb(mut self, epu: &Epu, basis: Basis) -> Result<Ending, Error> {
+    pub fn climb(mut self, epu: &Epu, ranges: Ranges) -> Result<LastRun, Error> {
         let graph = &self.workload.graph;
-        let is_fixed = matches!(basis, Basis::Nothing);
-        if let Basis::Samples { mut calibration, graph: own, values } = basis {
+        let is_fixed = matches!(ranges, Ranges::Nothing);
+        if let Ranges::Samples { mut calibration, graph: own, values } = ranges {
             calibration.complete(graph, self.expected);
             let calibration = calibration.with_headroom(Headroom::SAMPLES);
             let formats = Formats::new(graph, Some(&calibration));
@@ -127,7 +128,7 @@ impl<'a> Search<'a> {
                         Effects::measure(own.as_ref().unwrap_or(graph), &{ values }, budget);
                     let Chosen { choice, .. } =
                         choose(&formats, &effects, budget, &BTreeSet::new());
-                    match self.attempt(epu, &formats, &choice, Stakes::MayClimb)? {
+                    match self.attempt(epu, &formats, &choice, Fallback::DearerPlan)? {
                         Attempt::Final(ending) => return Ok(ending),
                         Attempt::Inaccurate(trial, failures) => {
                             format!(
@@ -151,19 +152,19 @@ impl<'a> Search<'a> {
 
         let calibration = Calibration::of(graph, self.expected).with_headroom(Headroom::INPUT);
         let formats = Formats::new(graph, Some(&calibration));
-        let stakes = if is_fixed { Stakes::OwnArithmetic } else { Stakes::MayClimb };
+        let fallback = if is_fixed { Fallback::OwnArithmetic } else { Fallback::DearerPlan };
         let mut rungs = vec![(Storage::F32, Method::Words)];
         if is_fixed {
             rungs.insert(0, (Storage::I16, Method::Halves));
         } else if let Some(ending) = self.climb_by_effects(epu, &formats)? {
             return Ok(ending);
         }
-        let rungs = rungs.into_iter().map(|rung| (rung, stakes));
-        for ((width, method), stakes) in
-            rungs.chain([((Storage::F32, Method::Float), Stakes::Last)])
+        let rungs = rungs.into_iter().map(|rung| (rung, fallback));
+        for ((width, method), fallback) in
+            rungs.chain([((Storage::F32, Method::Float), Fallback::None)])
         {
             let choice = Choice::uniform(graph, width, method);
-            if let Attempt::Final(ending) = self.attempt(epu, &formats, &choice, stakes)? {
+            if let Attempt::Final(ending) = self.attempt(epu, &formats, &choice, fallback)? {
                 return Ok(ending);
             }
         }
@@ -171,7 +172,7 @@ impl<'a> Search<'a> {
     }
 
     /// Tries plans chosen on the input's own effects, each for a smaller budget than the last.
-    fn climb_by_effects(&mut self, epu: &Epu, formats: &Formats) -> Result<Option<Ending>, Error> {
+    fn climb_by_effects(&mut self, epu: &Epu, formats: &Formats) -> Result<Option<LastRun>, Error> {
         let tolerance = self.workload.settings.relative_tolerance();
         let (mut budget, mut lifted) = (FIRST_BUDGET * tolerance, BTreeSet::new());
         let (effects, mut tried) = (Effects::measure(formats.graph, self.expected, budget), None);
@@ -179,7 +180,7 @@ impl<'a> Search<'a> {
             .map(|budget| choose(formats, &effects, budget, &lifted));
         if bold.cycles < BOLD_SHARE * careful.cycles
             && let Attempt::Final(ending) =
-                self.attempt(epu, formats, &bold.choice, Stakes::MayClimb)?
+                self.attempt(epu, formats, &bold.choice, Fallback::DearerPlan)?
         {
             return Ok(Some(ending));
         }
@@ -187,7 +188,7 @@ impl<'a> Search<'a> {
             let Chosen { choice, error: predicted, .. } =
                 choose(formats, &effects, budget, &lifted);
             let is_new = tried.as_ref() != Some(&choice);
-            let attempt = is_new.then(|| self.attempt(epu, formats, &choice, Stakes::MayClimb));
+            let attempt = is_new.then(|| self.attempt(epu, formats, &choice, Fallback::DearerPlan));
             tried = Some(choice);
             let mut shrink = MOST_SHRINKING;
             match attempt.transpose()? {
@@ -216,19 +217,19 @@ impl<'a> Search<'a> {
         epu: &Epu,
         formats: &Formats,
         choice: &Choice,
-        stakes: Stakes,
+        fallback: Fallback,
     ) -> Result<Attempt, Error> {
         self.plans += 1;
         let twin = epu.twin().map_err(Error::new)?;
         let outcome = self.run(&twin, formats, choice);
         let failures = match &outcome {
-            Ok(trial) => self.workload.failures(trial, stakes == Stakes::MayClimb)?,
+            Ok(trial) => self.workload.failures(trial, fallback == Fallback::DearerPlan)?,
             Err(_) => Vec::new(),
         };
         // A format may be unfit for a layer, and an inaccurate index out of range. But no dearer
         // plan mends a full memory, a cycle limit or an interruption.
         let is_stopped = twin.check().is_err_and(|fault| fault.kind() != ErrorKind::Argument);
-        let may_climb = stakes != Stakes::Last && !is_stopped && !interrupt::requested();
+        let may_climb = fallback != Fallback::None && !is_stopped && !interrupt::requested();
         let trial = match outcome {
             Ok(trial) if may_climb && !failures.is_empty() => {
                 return Ok(Attempt::Inaccurate(trial, failures));
@@ -237,8 +238,8 @@ impl<'a> Search<'a> {
             outcome if epu.adopt(&twin) => outcome?,
             _ => self.run(epu, formats, choice)?,
         };
-        let advice = match stakes {
-            Stakes::Last => {
+        let advice = match fallback {
+            Fallback::None => {
                 "; that is with floating point throughout, and --precision float gives those outputs as they are"
             }
             _ => "; the search for dearer formats was interrupted",

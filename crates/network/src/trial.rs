@@ -14,7 +14,7 @@ use crate::{
     columns,
     format::{Format, Words},
     graph::{Id, Primitive},
-    plan::{Layer, Plan, Port},
+    plan::{ArrayPlan, Layer, Port},
     precision::Formats,
     reference::Values,
     run::{self, Finished, Stopped},
@@ -26,7 +26,7 @@ pub(crate) type Trial = promise::Trial<Profile>;
 pub(crate) fn run(
     workload: &Workload,
     epu: &Epu,
-    mut plan: Plan,
+    mut plan: ArrayPlan,
     formats: &Formats,
     notify: Notify,
 ) -> Result<Trial, Error> {

@@ -13,6 +13,7 @@ pub use products::{convolve, convolve_backwards, multiply, multiply_backwards};
 use corefield_fabric::interrupt;
 
 use crate::{
+    Error, Model,
     error::Checked,
     graph::{Clamp, Graph, Id, Operation, Primitive, Round, Value},
     tensor::{DType, Data, Scaled, Tensor},
@@ -189,39 +190,24 @@ pub fn positions(indices: &[i64], length: usize) -> Checked<Vec<usize>> {
 /// The values of one float run, by their number in the graph.
 pub type Values = Vec<Option<Tensor>>;
 
-/// Runs `graph` on `inputs`, given in its own order. A failure comes with the ONNX node's number.
-pub fn run(graph: &Graph, inputs: &[Tensor]) -> Result<Values, (usize, String)> {
-    run_with(graph, inputs, &[], |_, _| {})
+/// Moves a quantiser's input by up to half a step at random. The outputs of a run then differ by as
+/// much as any two runtimes' may.
+pub(crate) fn dither(operation: &Operation, operands: &mut [Tensor], random: &mut fastrand::Rng) {
+    if let Primitive::Quantise { scale, .. } = operation.primitive {
+        let moved = operands[0].floats().iter().map(|x| x + scale * (random.f32() - 0.5)).collect();
+        operands[0] = Tensor::float(&operands[0].shape, moved);
+    }
 }
 
-/// As [`run`], with the values in `given` taken as they are.
-pub fn run_from(
-    graph: &Graph,
-    inputs: &[Tensor],
-    given: &[(Id, Tensor)],
-) -> Result<Values, (usize, String)> {
-    run_with(graph, inputs, given, |_, _| {})
-}
-
-/// As [`run`], with every quantiser's input moved by up to half a step at random. The outputs then
-/// differ by as much as any two runtimes' may.
-pub fn run_dithered(graph: &Graph, inputs: &[Tensor]) -> Result<Values, (usize, String)> {
-    let mut random = fastrand::Rng::with_seed(0);
-    run_with(graph, inputs, &[], |operation, operands| {
-        if let Primitive::Quantise { scale, .. } = operation.primitive {
-            let moved =
-                operands[0].floats().iter().map(|x| x + scale * (random.f32() - 0.5)).collect();
-            operands[0] = Tensor::float(&operands[0].shape, moved);
-        }
-    })
-}
-
-fn run_with(
+/// Runs `graph` on `inputs`, given in its own order. The values in `given` are taken as they are,
+/// and `adjust` may change each operation's operands.
+pub(crate) fn run(
+    model: &Model,
     graph: &Graph,
     inputs: &[Tensor],
     given: &[(Id, Tensor)],
     mut adjust: impl FnMut(&Operation, &mut [Tensor]),
-) -> Result<Values, (usize, String)> {
+) -> Result<Values, Error> {
     let mut known: Values = graph.values.iter().map(|value| value.constant.clone()).collect();
     for (&(_, id), tensor) in graph.inputs.iter().zip(inputs) {
         known[id] = Some(tensor.clone());
@@ -232,7 +218,7 @@ fn run_with(
             continue;
         }
         if interrupt::requested() {
-            return Err((operation.nodes[0], "interrupted in the float run".to_owned()));
+            return Err(model.error_at(operation.nodes[0], "interrupted in the float run"));
         }
         let mut operands: Vec<Tensor> =
             operation.inputs.iter().flat_map(|&id| known[id].clone()).collect();
@@ -240,7 +226,7 @@ fn run_with(
         let output = &graph.values[operation.output];
         let mut result =
             evaluate(&operation.primitive, &operands.iter().collect::<Vec<_>>(), output)
-                .map_err(|problem| (operation.nodes[0], problem))?;
+                .map_err(|problem| model.error_at(operation.nodes[0], problem))?;
         if operation.clamp != Clamp::NONE {
             let limit = |&value: &f32| operation.clamp.apply(value.into()) as f32;
             result = Tensor::float(&output.shape, result.floats().iter().map(limit).collect());

@@ -12,7 +12,7 @@ use crate::{
 };
 
 /// A map under construction.
-struct Draft<'a> {
+struct MapDraft<'a> {
     shape: &'a [usize],
     inputs: Vec<Access>,
     program: Program,
@@ -21,14 +21,14 @@ struct Draft<'a> {
 }
 
 impl<'a> Lowering<'a> {
-    fn draft(&self, operation: &Operation) -> Draft<'a> {
+    fn draft(&self, operation: &Operation) -> MapDraft<'a> {
         let shape = &self.graph.values[operation.output].shape;
         let is_fine = self.formats.width(self.choice, operation.output) == Some(Storage::I32);
-        Draft { shape, inputs: Vec::new(), program: Program::default(), is_fine }
+        MapDraft { shape, inputs: Vec::new(), program: Program::default(), is_fine }
     }
 
     /// A value as an operand of `draft`, broadcast to its shape. An integer has a scale of 1.
-    fn operand(&mut self, draft: &mut Draft, id: Id) -> Lowered<Real> {
+    fn operand(&mut self, draft: &mut MapDraft, id: Id) -> Lowered<Real> {
         let value = &self.graph.values[id];
         match value.constant.as_ref().and_then(|constant| constant.only()) {
             Some(number) if value.dtype.is_float() => Ok(Real::number(number)),
@@ -51,7 +51,7 @@ impl<'a> Lowering<'a> {
         }
     }
 
-    fn finish(&mut self, mut draft: Draft, code: Term, format: Format) -> Lowered<Stored> {
+    fn finish(&mut self, mut draft: MapDraft, code: Term, format: Format) -> Lowered<Stored> {
         draft.program.result = code;
         Ok(Stored {
             buffer: self.map(draft.inputs, draft.program, draft.shape, format.storage),
@@ -61,7 +61,7 @@ impl<'a> Lowering<'a> {
 
     fn finish_real(
         &mut self,
-        mut draft: Draft,
+        mut draft: MapDraft,
         x: Real,
         format: Format,
         clamp: Clamp,
@@ -73,7 +73,7 @@ impl<'a> Lowering<'a> {
     /// Stores an integer result, which wraps around as ONNX's integers do.
     fn finish_integer(
         &mut self,
-        mut draft: Draft,
+        mut draft: MapDraft,
         number: Term,
         format: Format,
     ) -> Lowered<Stored> {

@@ -4,7 +4,7 @@ use super::{Lowered, Lowering, folds::Reduction};
 use crate::{
     format::{Format, Storage},
     graph::{Binary, Fold, Id, Operation, Primitive, Slide},
-    plan::{Access, BufferId, Map, Step, Stored, Taps},
+    plan::{Access, ArrayStep, BufferId, Map, Stored, Taps},
     program::{Float, Long, Program, Word},
     tensor::DType,
     view::View,
@@ -187,7 +187,7 @@ impl Lowering<'_> {
         );
         let buffer = self.buffer(format.storage, shape.iter().product());
         let taps = Some(Taps { fold, combine, offsets: windows.taps, each });
-        self.steps.push(Step::Map(Map {
+        self.steps.push(ArrayStep::Map(Map {
             inputs,
             taps,
             program,

@@ -4,7 +4,7 @@ use super::{Lowered, Lowering, fixed::Real};
 use crate::{
     format::{Format, Storage},
     graph::{Clamp, Fold, Operation, Slide},
-    plan::{Access, BufferId, Map, MaxPool, Step, Stored, Taps},
+    plan::{Access, ArrayStep, BufferId, Map, MaxPool, Stored, Taps},
     program::{Opcode, Program, Term},
     view::View,
     windows::Windows,
@@ -82,7 +82,7 @@ impl Reduction {
     }
 
     /// The map that folds `count` elements, `parts` apart from `first` on, into each place of `output`.
-    fn pass(&self, first: usize, count: usize, program: Program, output: Access) -> Step {
+    fn pass(&self, first: usize, count: usize, program: Program, output: Access) -> ArrayStep {
         let parts = output.view.dims[1];
         let inputs = self.inputs(View::dense(&self.dims).slice(1, first, parts, 1));
         let offsets =
@@ -93,7 +93,7 @@ impl Reduction {
             offsets,
             each: self.each.clone(),
         });
-        Step::Map(Map { inputs, taps, program, output })
+        ArrayStep::Map(Map { inputs, taps, program, output })
     }
 }
 
@@ -180,7 +180,7 @@ impl Lowering<'_> {
         let x = if fold == Fold::Sum { self.stored_narrow(id)? } else { self.stored(id)? };
         if let (Fold::Max, &[down, across]) = (fold, slides) {
             let output = self.buffer(x.format.storage, self.graph.values[operation.output].len());
-            self.steps.push(Step::MaxPool(MaxPool {
+            self.steps.push(ArrayStep::MaxPool(MaxPool {
                 data: x.buffer,
                 slides: [down, across],
                 output,
@@ -214,7 +214,7 @@ impl Lowering<'_> {
         let buffer = self.buffer(format.storage, shape.iter().product());
         let taps =
             Some(Taps { fold, combine: None, offsets: windows.taps, each: Program::identity() });
-        self.steps.push(Step::Map(Map {
+        self.steps.push(ArrayStep::Map(Map {
             inputs,
             taps,
             program,

@@ -3,7 +3,7 @@
 
 use crate::{
     format::Storage,
-    plan::{Access, Buffer, BufferId, Layer, Map, Plan, Step},
+    plan::{Access, ArrayPlan, ArrayStep, Buffer, BufferId, Layer, Map},
     program::{Opcode, Program, Term},
     view::View,
 };
@@ -17,16 +17,16 @@ const MOST_INPUTS: usize = 12;
 /// The most instructions of a merged program after a product, whose results need registers too.
 const EPILOGUE_INSTRUCTIONS: usize = 256;
 
-pub(super) fn merge(plan: &mut Plan) {
+pub(super) fn merge(plan: &mut ArrayPlan) {
     let mut readers = vec![0; plan.buffers.len()];
     plan.steps()
-        .flat_map(Step::reads)
+        .flat_map(ArrayStep::reads)
         .chain(plan.results())
         .for_each(|buffer| readers[buffer] += 1);
 
     let mut merged: Vec<Layer> = Vec::new();
     for mut layer in std::mem::take(&mut plan.layers) {
-        let absorbs = |steps: &mut [Step], step: &Step| {
+        let absorbs = |steps: &mut [ArrayStep], step: &ArrayStep| {
             steps.last_mut().is_some_and(|last| absorb(last, step, &plan.buffers, &readers))
         };
         for step in std::mem::take(&mut layer.steps) {
@@ -47,8 +47,15 @@ pub(super) fn merge(plan: &mut Plan) {
 }
 
 /// Makes `earlier` do the work of `later` too, if it can.
-fn absorb(earlier: &mut Step, later: &Step, buffers: &[Buffer], readers: &[usize]) -> bool {
-    let Step::Map(Map { inputs, taps: None, program: next, output }) = later else { return false };
+fn absorb(
+    earlier: &mut ArrayStep,
+    later: &ArrayStep,
+    buffers: &[Buffer],
+    readers: &[usize],
+) -> bool {
+    let ArrayStep::Map(Map { inputs, taps: None, program: next, output }) = later else {
+        return false;
+    };
     let is_whole = |access: &Access| {
         access.view.is_contiguous() && access.view.len() == buffers[access.buffer].length
     };
@@ -69,7 +76,7 @@ fn absorb(earlier: &mut Step, later: &Step, buffers: &[Buffer], readers: &[usize
     };
     match earlier {
         _ if handed.is_empty() => false,
-        Step::Product(product) => {
+        ArrayStep::Product(product) => {
             let residuals: Vec<BufferId> =
                 product.residual.into_iter().chain(others.iter().map(|o| o.buffer)).collect();
             let fits = product.program.table_words() + next.table_words() <= EPILOGUE_WORDS
@@ -82,7 +89,7 @@ fn absorb(earlier: &mut Step, later: &Step, buffers: &[Buffer], readers: &[usize
             (product.residual, product.output) = (residuals.first().copied(), output.buffer);
             true
         }
-        Step::Map(map) => {
+        ArrayStep::Map(map) => {
             let dims = map.output.view.dims.clone();
             let reshaped = |access: &&Access| {
                 reshaped(&access.view, &dims).map(|view| Access { buffer: access.buffer, view })
@@ -100,7 +107,7 @@ fn absorb(earlier: &mut Step, later: &Step, buffers: &[Buffer], readers: &[usize
             map.output = Access::dense(output.buffer, &dims);
             true
         }
-        Step::Gather(_) | Step::Scatter(_) | Step::MaxPool(_) => false,
+        ArrayStep::Gather(_) | ArrayStep::Scatter(_) | ArrayStep::MaxPool(_) => false,
     }
 }
 

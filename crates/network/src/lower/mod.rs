@@ -23,7 +23,7 @@ use crate::{
     calibrate::Range,
     format::{Format, Storage, Words},
     graph::{Graph, Id, Operation, Primitive},
-    plan::{Access, Buffer, BufferId, Geometry, Layer, Map, Plan, Port, Step, Stored},
+    plan::{Access, ArrayPlan, ArrayStep, Buffer, BufferId, Geometry, Layer, Map, Port, Stored},
     precision::{Choice, Formats},
     program::Program,
     tensor::Tensor,
@@ -56,7 +56,7 @@ struct Lowering<'a> {
     is_long: &'a [bool],
     buffers: Vec<Buffer>,
     /// The steps of the operation in hand.
-    steps: Vec<Step>,
+    steps: Vec<ArrayStep>,
     /// The values rounded to calibrated formats since the last layer.
     roundings: Vec<(Id, Format)>,
     stored: Vec<Option<Stored>>,
@@ -72,7 +72,7 @@ struct Lowering<'a> {
 
 /// Plans the graph of `formats` on the rungs of `choice`. The integers that `is_long` names get
 /// two words.
-pub(crate) fn lower(formats: &Formats, choice: &Choice, is_long: &[bool]) -> Lowered<Plan> {
+pub(crate) fn lower(formats: &Formats, choice: &Choice, is_long: &[bool]) -> Lowered<ArrayPlan> {
     let graph = formats.graph;
     let mut lowering = Lowering {
         graph,
@@ -125,7 +125,7 @@ pub(crate) fn lower(formats: &Formats, choice: &Choice, is_long: &[bool]) -> Low
     };
     let (inputs, outputs) =
         (graph.inputs.iter().flat_map(port).collect(), graph.outputs.iter().map(port).collect());
-    let mut plan = Plan { buffers: lowering.buffers, layers, inputs, outputs };
+    let mut plan = ArrayPlan { buffers: lowering.buffers, layers, inputs, outputs };
     merge::merge(&mut plan);
     plan.finish_programs();
     Ok(plan)
@@ -312,7 +312,7 @@ impl Lowering<'_> {
     }
 
     fn map_into(&mut self, inputs: Vec<Access>, program: Program, output: Access) {
-        self.steps.push(Step::Map(Map { inputs, taps: None, program, output }));
+        self.steps.push(ArrayStep::Map(Map { inputs, taps: None, program, output }));
     }
 }
 

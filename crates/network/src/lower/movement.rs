@@ -4,7 +4,7 @@ use super::{Lowered, Lowering, floats::combining};
 use crate::{
     format::{Format, Storage},
     graph::{Binary, Id, Operation},
-    plan::{Access, Gather, Scatter, Step, Stored},
+    plan::{Access, ArrayStep, Gather, Scatter, Stored},
     program::{Opcode, Program},
     reference::positions,
     view::{View, around},
@@ -128,7 +128,7 @@ impl Lowering<'_> {
         let combine = combine
             .map(|operator| if is_real { combining(operator) } else { on_integers(operator) });
         let (indices, updates) = (self.stored(indices)?, updates.buffer);
-        self.steps.push(Step::Scatter(Scatter {
+        self.steps.push(ArrayStep::Scatter(Scatter {
             indices,
             updates,
             inner,
@@ -161,7 +161,7 @@ impl Lowering<'_> {
         let output = self.buffer(data.format.storage, self.graph.values[operation.output].len());
         let Some(fixed) = self.graph.constant(indices) else {
             let indices = self.stored(indices)?;
-            self.steps.push(Step::Gather(Gather { data: data.buffer, dims, indices, output }));
+            self.steps.push(ArrayStep::Gather(Gather { data: data.buffer, dims, indices, output }));
             return Ok(Stored { buffer: output, ..data });
         };
         let positions = positions(&fixed.ints(), dims[1])?;

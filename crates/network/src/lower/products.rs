@@ -5,7 +5,7 @@ use super::{Lowered, Lowering, fixed::Real, weights::Weights};
 use crate::{
     format::{Format, Storage, Words, multiplier},
     graph::{Id, MatMul, Operation, Primitive},
-    plan::{BufferId, Geometry, Method, Product, Scaling, Step, Stored},
+    plan::{ArrayStep, BufferId, Geometry, Method, Product, Requantiser, Scaling, Stored},
     precision::has_weights,
     program::Program,
     tensor::Tensor,
@@ -158,7 +158,7 @@ impl Lowering<'_> {
             .iter()
             .zip(&steps)
             .any(|(&bias, step)| f64::from(bias).abs() > room * step.abs());
-        let mut parameters = Vec::new();
+        let mut channels = Vec::new();
         for (channel, (&bias, step)) in biases.iter().zip(steps).enumerate() {
             let offset = if has_offset { (f64::from(bias) / format.scale).round() } else { 0.0 };
             let rest =
@@ -166,24 +166,29 @@ impl Lowering<'_> {
             let from_zero =
                 factors.sums.as_ref().map_or(0, |sums| sums[channel] * i64::from(data.format.zero));
             let bias = (rest as i64).wrapping_sub(from_zero);
-            let (factor, shift) = multiplier(step / format.scale);
-            parameters.extend([bias as i32, factor, shift as i32]);
-            parameters.extend(is_wide.then_some((bias >> 32) as i32));
-            parameters.extend(has_weight_zero.then_some(-factors.zeros[channel]));
-            parameters.extend(has_offset.then_some(offset as i32));
+            let (multiplier, shift) = multiplier(step / format.scale);
+            channels.push(Requantiser {
+                bias: bias as i32,
+                multiplier,
+                shift: shift as i32,
+                bias_high: is_wide.then_some((bias >> 32) as i32),
+                weight_zero: has_weight_zero.then_some(-factors.zeros[channel]),
+                offset: has_offset.then_some(offset as i32),
+            });
         }
         let program = Program::of(|program, term| {
             let sum = Real { term, scale: format.scale, reach: i32::MAX.into() };
             program.encode(sum, format, operation.clamp)
         });
         let output = self.buffer(format.storage, self.graph.values[operation.output].len());
-        let parameters = self.upload(Words::I32(parameters));
-        self.steps.push(Step::Product(Product {
+        let parameters =
+            self.upload(Words::I32(channels.iter().flat_map(|own| own.row()).collect()));
+        self.steps.push(ArrayStep::Product(Product {
             geometry,
             data: data.buffer,
             weights: factors.buffer,
             padding: data.format.zero,
-            scaling: Scaling::Requantise { parameters, has_weight_zero, has_offset },
+            scaling: Scaling::Requantise { parameters, layout: channels[0].refill(|| ()) },
             program,
             residual: None,
             output,

@@ -8,7 +8,7 @@ use super::{Lowered, Lowering, folds::Reduction, weights::Balance};
 use crate::{
     format::{Format, Storage, Words},
     graph::{Conv, Fold, Id, MatMul, Operation},
-    plan::{Access, BufferId, Geometry, Product, Scaling, Step, Stored},
+    plan::{Access, ArrayStep, BufferId, Geometry, Product, Scaling, Stored},
     precision::has_weights,
     program::{BIAS, Float, Program, Word},
     view::View,
@@ -113,7 +113,7 @@ impl Lowering<'_> {
             rows.map(|(buffer, view)| Access { buffer, view }).collect();
         for &(first, second) in &[(0, 0), (0, 1), (1, 0)][..2 * count - 1] {
             let output = self.buffer(Storage::F32, dims.iter().product());
-            self.steps.push(Step::Product(Product {
+            self.steps.push(ArrayStep::Product(Product {
                 geometry,
                 data: left.buffers[first],
                 weights: right.buffers[second],

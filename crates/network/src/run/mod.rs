@@ -19,7 +19,9 @@ use product::Operands;
 
 use crate::{
     format::{Storage, Words},
-    plan::{Access, BufferId, Gather, Layer, MaxPool, Plan, Product, Scatter, Step, Stored},
+    plan::{
+        Access, ArrayPlan, ArrayStep, BufferId, Gather, Layer, MaxPool, Product, Scatter, Stored,
+    },
     program::Program,
     reference::positions,
     view::View,
@@ -27,7 +29,7 @@ use crate::{
 
 /// What one layer did.
 #[derive(Default)]
-pub(crate) struct Outcome {
+pub(crate) struct LayerCounts {
     /// Prefetched weights count for the layer that uses them.
     pub profile: Profile,
     /// The layout of its widest product, with the types of the data and the weights.
@@ -36,8 +38,8 @@ pub(crate) struct Outcome {
 }
 
 pub(crate) struct Finished {
-    pub layers: Vec<Outcome>,
-    /// What [`Plan::results`] names; nothing in a cycles-only run.
+    pub layers: Vec<LayerCounts>,
+    /// What [`ArrayPlan::results`] names; nothing in a cycles-only run.
     pub results: HashMap<BufferId, Words>,
 }
 
@@ -51,13 +53,13 @@ pub(crate) struct Stopped {
 /// `inspect` is set, its result.
 pub(crate) fn run(
     epu: &Epu,
-    plan: &mut Plan,
+    plan: &mut ArrayPlan,
     inspect: bool,
     mut observe: impl FnMut(usize, &Layer, Option<Words>),
 ) -> std::result::Result<Finished, Stopped> {
     let outside = |fault: Error| Stopped { layer: None, fault };
     let placement = Placement::new(epu, plan).map_err(outside)?;
-    let layers = plan.layers.iter().map(|_| Outcome::default()).collect();
+    let layers = plan.layers.iter().map(|_| LayerCounts::default()).collect();
     // A new chip has already been charged for filling its pipeline; the first layer takes that on.
     let earlier = Some(epu.profile()).filter(|profile| profile.bytes(Route::DdrToOcm) > 0);
     let mut runner =
@@ -75,7 +77,7 @@ pub(crate) fn run(
 struct Runner<'a> {
     epu: &'a Epu,
     placement: Placement<'a>,
-    layers: Vec<Outcome>,
+    layers: Vec<LayerCounts>,
     /// The part of the chip's profile that some layer already has.
     counted: Profile,
     step: usize,
@@ -99,7 +101,7 @@ impl Runner<'_> {
             }
             let tables = step.tables().map(|buffer| self.placement.get(buffer));
             match step {
-                Step::Map(map) => {
+                ArrayStep::Map(map) => {
                     let operand =
                         |access: &Access| (self.placement.get(access.buffer), access.view.clone());
                     let inputs = map.inputs.iter().map(operand).collect();
@@ -111,14 +113,14 @@ impl Runner<'_> {
                         operand(&map.output),
                     )?;
                 }
-                Step::Product(product) => {
+                ArrayStep::Product(product) => {
                     let (own, widest) =
                         (self.product(product, tables)?, &mut self.layers[index].product);
                     *widest = widest.filter(|&(_, types)| types > own.1).or(Some(own));
                 }
-                Step::Gather(gather) => self.gather(gather)?,
-                Step::Scatter(scatter) => self.scatter(scatter)?,
-                Step::MaxPool(MaxPool { data, slides, output }) => {
+                ArrayStep::Gather(gather) => self.gather(gather)?,
+                ArrayStep::Scatter(scatter) => self.scatter(scatter)?,
+                ArrayStep::MaxPool(MaxPool { data, slides, output }) => {
                     pool::max_pool(
                         self.epu,
                         &self.placement.get(*data),

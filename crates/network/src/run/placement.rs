@@ -4,7 +4,7 @@
 use corefield_epu::{Epu, Profile, Result};
 
 use super::memory::Held;
-use crate::plan::{Buffer, BufferId, Plan, Step};
+use crate::plan::{ArrayPlan, ArrayStep, Buffer, BufferId};
 
 /// Constants of up to this size are fetched whole even when their step must wait for them.
 const SMALL_BYTES: usize = 16 << 10;
@@ -37,7 +37,7 @@ pub(super) struct Placement<'a> {
 
 impl<'a> Placement<'a> {
     /// Takes the plan's buffers, and puts those that have contents in DDR.
-    pub fn new(epu: &'a Epu, plan: &mut Plan) -> Result<Self> {
+    pub fn new(epu: &'a Epu, plan: &mut ArrayPlan) -> Result<Self> {
         let mut buffers = std::mem::take(&mut plan.buffers);
         let mut steps = Vec::new();
         let mut steers = vec![false; buffers.len()];
@@ -45,10 +45,10 @@ impl<'a> Placement<'a> {
             (0..).zip(&plan.layers).flat_map(|(n, layer)| layer.steps.iter().map(move |s| (n, s)))
         {
             let mut sparse = None;
-            if let Step::Gather(gather) = step {
+            if let ArrayStep::Gather(gather) = step {
                 (steers[gather.indices.buffer], sparse) = (true, Some(gather.data));
             }
-            if let Step::Scatter(scatter) = step {
+            if let ArrayStep::Scatter(scatter) = step {
                 steers[scatter.indices.buffer] = true;
             }
             steps.push(Uses { layer, reads: step.reads(), writes: step.writes(), sparse });

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     graph::{Conv, MatMul},
-    plan::{Geometry, Product, Scaling},
+    plan::{Geometry, Product, Requantiser, Scaling},
     program::{Float, Program},
     view::View,
 };
@@ -59,8 +59,9 @@ pub(super) fn product(
             |residual: &OnChip| typed!(residual, OnChip, |ocm| place.fetch(ocm).map(Var::widen));
         let addend = residual.as_ref().map(fetch).transpose()?;
         let scaled = match step.scaling {
-            Scaling::Requantise { has_offset, .. } => {
-                requantise(total, parameters, patch_sum, wide, has_offset)
+            Scaling::Requantise { layout, .. } => {
+                let mut row = parameters.iter();
+                requantise(total, layout.refill(|| row.next().expect("a whole row")), patch_sum)
             }
             Scaling::Float => {
                 let (word, power) = leading_word(epu, total);
@@ -71,16 +72,16 @@ pub(super) fn product(
     };
 
     let mut products = Products::new().wide(wide);
-    if let (Scaling::Requantise { has_weight_zero, has_offset, .. }, Some(Held::I32(rows))) =
+    if let (Scaling::Requantise { layout, .. }, Some(Held::I32(rows))) =
         (step.scaling, &operands.parameters)
     {
-        let count = 3 + usize::from(wide) + usize::from(has_weight_zero) + usize::from(has_offset);
+        let count = layout.row().count();
         let rows = rows.reshape([1, 1, rows.len() / count, count])?;
-        products = products.parameters(&rows).patch_sums(has_weight_zero);
+        products = products.parameters(&rows).patch_sums(layout.weight_zero.is_some());
     }
     let epilogue: &mut Epilogue = &mut epilogue;
     typed!(&operands.output, Held, |output| {
-        let job = Job { epu, step, products, output: output.reshape(shape)? };
+        let job = ProductCall { epu, step, products, output: output.reshape(shape)? };
         match (&operands.data, &operands.weights) {
             (Held::I8(data), Held::I8(weights)) => job.run(data, weights, epilogue),
             (Held::I16(data), Held::I8(weights)) => job.run(data, weights, epilogue),
@@ -90,28 +91,18 @@ pub(super) fn product(
     })
 }
 
-/// A sum in its output's steps, by a row of the parameters that [`Scaling::Requantise`] lists.
-fn requantise(
-    mut total: Accumulator,
-    row: &[Var],
-    patch_sum: Option<&Var>,
-    wide: bool,
-    has_offset: bool,
-) -> Var {
-    let (bias, multiplier, shift) = (&row[0], &row[1], &row[2]);
-    let mut optional = row[3..].iter();
-    match wide.then(|| optional.next()).flatten() {
-        Some(high_word) => total.add_words(bias, high_word),
-        None => total.add(bias),
+/// A sum in its output's steps.
+fn requantise(mut total: Accumulator, by: Requantiser<&Var>, patch_sum: Option<&Var>) -> Var {
+    match by.bias_high {
+        Some(high_word) => total.add_words(by.bias, high_word),
+        None => total.add(by.bias),
     }
-    if let Some(patch_sum) = patch_sum
-        && let Some(weight_zero) = optional.next()
-    {
+    if let Some((patch_sum, weight_zero)) = patch_sum.zip(by.weight_zero) {
         total.mac(patch_sum, weight_zero);
     }
-    let scaled = total.mul_shift(multiplier, shift, Rounding::HalfEven);
+    let scaled = total.mul_shift(by.multiplier, by.shift, Rounding::HalfEven);
     drop(total);
-    match optional.next().filter(|_| has_offset) {
+    match by.offset {
         Some(offset) => scaled.saturating_add(offset),
         None => scaled,
     }
@@ -128,14 +119,14 @@ fn unexpected_types() -> Error {
     Error::argument("the plan gives a product operands of types that the MAC units lack")
 }
 
-struct Job<'a, O> {
+struct ProductCall<'a, O> {
     epu: &'a Epu,
     step: &'a Product,
     products: Products,
     output: Tensor<O>,
 }
 
-impl<O: Element> Job<'_, O> {
+impl<O: Element> ProductCall<'_, O> {
     fn run<A: Multiplicand, W: Multiplicand>(
         self,
         data: &Tensor<A>,
