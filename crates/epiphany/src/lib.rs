@@ -19,8 +19,8 @@ mod engine;
 mod error;
 mod layout;
 mod memory;
+mod observers;
 mod program;
-mod watch;
 
 pub use chip::{Activity, Board, BoardOptions, CoreState, EngineKind};
 use corefield_epiphany_isa as isa;

@@ -145,8 +145,8 @@ pub(crate) struct Ram {
     _mapping: Arc<Mapping>,
 }
 
-// SAFETY: it keeps its mapping alive. Only flat memory has two handles, on a board with one core,
-// and such a board never runs on two threads at once.
+// SAFETY: it keeps its mapping alive. Only flat memory has two handles that write, on a board with
+// one core, which never runs on two threads at once. A `MemoryView` reads while no core is running.
 unsafe impl Send for Ram {}
 
 impl Ram {

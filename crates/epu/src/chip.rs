@@ -116,8 +116,8 @@ impl Epu {
     /// are. Phases must not overlap.
     pub fn name_phase(&self, name: &str, start: u64) {
         self.state.is_in_layer.set(false);
-        if let Some(mut recorder) = self.state.recorder() {
-            recorder.phase(name, start..self.state.now());
+        if let Some(mut profiler) = self.state.observers.profiler() {
+            profiler.phase(name, start..self.state.now());
         }
     }
 
@@ -128,8 +128,8 @@ impl Epu {
     pub fn scope(&self, name: &'static str) -> Scope {
         let (state, site) = (Rc::clone(&self.state), Site::caller());
         state.scopes.borrow_mut().push((name, site));
-        if let Some(mut recorder) = state.recorder() {
-            recorder.enter(name);
+        if let Some(mut profiler) = state.observers.profiler() {
+            profiler.enter(name);
         }
         Scope(state)
     }
@@ -143,8 +143,8 @@ impl Drop for Scope {
     fn drop(&mut self) {
         let mut scopes = self.0.scopes.borrow_mut();
         scopes.pop();
-        if let Some(mut recorder) = self.0.recorder() {
-            recorder.leave(scopes.last().map_or("", |&(name, _)| name));
+        if let Some(mut profiler) = self.0.observers.profiler() {
+            profiler.leave(scopes.last().map_or("", |&(name, _)| name));
         }
     }
 }
@@ -163,11 +163,11 @@ impl Chip for Epu {
         let profile = self.whole_profile();
         (record.cycles, record.seconds) = (Some(profile.cycles()), Some(profile.seconds()));
         record.sections.insert("epu".to_owned(), profile.to_json());
-        if let Some(checker) = self.state.checker() {
+        if let Some(checker) = self.state.observers.checker() {
             record.findings.extend(checker.findings(profile.cycles()));
         }
-        if let Some(mut recorder) = self.state.recorder() {
-            recorder.fill_record(self.config(), &profile, record);
+        if let Some(mut profiler) = self.state.observers.profiler() {
+            profiler.fill_record(self.config(), &profile, record);
         }
     }
 

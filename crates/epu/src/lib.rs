@@ -38,8 +38,8 @@ mod host;
 pub mod kernels;
 mod memory;
 mod model;
+mod observers;
 mod value;
-mod watch;
 
 pub use chip::{Epu, Scope};
 pub use corefield_fabric::{Chip, Machine, RunOptions};

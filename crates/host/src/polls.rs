@@ -1,6 +1,8 @@
 //! The spans that a host keeps reading, and the bytes that it has seen there.
 
-use std::{collections::HashMap, ops::Range};
+use std::ops::Range;
+
+use corefield_observe::polling::RecentReads;
 
 use crate::{board::Parallella, protocol::Span};
 
@@ -14,8 +16,7 @@ const EXTRA_READS: usize = 8;
 /// All that the host has read since it did anything else, or since any of it changed.
 #[derive(Default)]
 pub(crate) struct Polls {
-    seen: Vec<(Span, Vec<u8>)>,
-    positions: HashMap<Span, usize>,
+    seen: RecentReads<Span, Vec<u8>>,
     bytes: usize,
     /// The reads since the last that was of a new span, and the time of that one.
     repeats: usize,
@@ -38,7 +39,7 @@ impl Polls {
     }
 
     pub fn forget(&mut self) {
-        if !self.seen.is_empty() {
+        if self.seen.forget() {
             *self = Self { generation: self.generation + 1, ..Self::default() };
         }
     }
@@ -54,21 +55,19 @@ impl Polls {
         let mut bytes =
             vec![0; if span.size as usize > MAX_BYTES { 0 } else { span.size as usize }];
         board.peek(span.address, &mut bytes);
-        match self.positions.get(&span) {
-            Some(&position) if self.seen[position].1 == bytes => return self.repeats += 1,
-            Some(_) => self.forget(),
-            None if self.seen.len() == MAX_SPANS => self.forget(),
-            None => {}
+        if self.seen.repeats(&span, &bytes) {
+            return self.repeats += 1;
+        } else if self.seen.0.contains_key(&span) || self.seen.0.len() == MAX_SPANS {
+            self.forget();
         }
-        self.positions.insert(span, self.seen.len());
         self.bytes = self.bytes.saturating_add(span.size as usize);
-        self.seen.push((span, bytes));
+        self.seen.0.insert(span, bytes);
         self.interrupt(board.now());
     }
 
     /// Since when the host has been polling in a tight loop, if it is.
     pub fn tight_since(&self) -> Option<u64> {
-        (self.repeats >= self.seen.len() + EXTRA_READS).then_some(self.since)
+        (self.repeats >= self.seen.0.len() + EXTRA_READS).then_some(self.since)
     }
 
     pub fn are_too_long_to_watch(&self) -> bool {
@@ -77,16 +76,16 @@ impl Polls {
 
     /// Whether the library can read them all for itself, as it cannot read registers.
     pub fn are_memory(&self, board: &Parallella) -> bool {
-        self.seen.iter().all(|(span, _)| board.chip.memory_offset(span.address).is_some())
+        self.seen.0.iter().all(|(span, _)| board.chip.memory_offset(span.address).is_some())
     }
 
     pub fn spans(&self) -> Vec<Range<u32>> {
         let range = |Span { address, size }| address..address.saturating_add(size);
-        self.seen.iter().map(|(span, _)| range(*span)).collect()
+        self.seen.0.iter().map(|(span, _)| range(*span)).collect()
     }
 
     pub fn have_changed(&mut self, board: &mut Parallella) -> bool {
-        self.seen.iter().any(|(span, bytes)| {
+        self.seen.0.iter().any(|(span, bytes)| {
             self.scratch.clone_from(bytes);
             board.peek(span.address, &mut self.scratch);
             self.scratch != *bytes

@@ -11,6 +11,7 @@ use std::{
 
 use bytemuck::Pod;
 use corefield_fabric::{BoxedError, Chip, Machine, MachineError, Record, RunOptions};
+use corefield_observe::{Access, AccessKind, Agent};
 use serde_json::json;
 
 use crate::{
@@ -19,7 +20,7 @@ use crate::{
     engine::{Engine, Hardware, Shared, Stream, TaskCode},
     fault::Line,
     memory::Arena,
-    watch::{Cause, Checker, Recorder},
+    observers::{Cause, Checker, Profiler},
 };
 
 /// A simulated Myriad.
@@ -69,7 +70,7 @@ impl Myriad {
         *self.hardware.usage.get_mut() = Usage::new(config);
         self.ddr = Arena::ddr(config);
         self.faults.clear();
-        if let Some(mut checker) = self.hardware.checker() {
+        if let Some(mut checker) = self.hardware.observers.checker() {
             checker.restart(config);
         }
         if mem::take(&mut self.cycles) > 0
@@ -80,18 +81,18 @@ impl Myriad {
     }
 
     fn start_profile(&mut self) -> Result<(), BoxedError> {
-        self.hardware.recorder = None;
+        self.hardware.observers.profiler = None;
         if self.options.profiles() {
-            let recorder = Recorder::new(&self.config, &self.options)?;
-            self.hardware.recorder = Some(Box::new(RefCell::new(recorder)));
+            let profiler = Profiler::new(&self.config, &self.options)?;
+            self.hardware.observers.profiler = Some(Box::new(RefCell::new(profiler)));
         }
         Ok(())
     }
 
     /// Names the cycles from `start` until now on the profile's timeline. Phases must not overlap.
     pub fn name_phase(&self, name: &str, start: u64) {
-        if let Some(mut recorder) = self.hardware.recorder() {
-            recorder.profiler.phase(name, start..self.cycles);
+        if let Some(mut profiler) = self.hardware.observers.profiler() {
+            profiler.common.phase(name, start..self.cycles);
         }
     }
 
@@ -163,9 +164,7 @@ impl Myriad {
     pub fn write<T: Pod>(&mut self, buffer: Buffer<T>, data: &[T]) {
         let address = buffer.slice(..data.len()).address;
         self.hardware.memory.write(address, bytemuck::cast_slice(data));
-        if let Some(mut checker) = self.hardware.checker() {
-            checker.host_writes(address..address + size_of_val(data));
-        }
+        self.emit_access(AccessKind::Write(&[]), address, size_of_val(data));
     }
 
     /// The contents of `buffer`.
@@ -173,11 +172,16 @@ impl Myriad {
     pub fn read<T: Pod>(&self, buffer: Buffer<T>) -> Vec<T> {
         let mut data = vec![T::zeroed(); buffer.len];
         self.hardware.memory.read(buffer.address, bytemuck::cast_slice_mut(&mut data));
-        if let Some(mut checker) = self.hardware.checker() {
-            let addresses = buffer.address..buffer.address + size_of_val(&data[..]);
-            checker.host_reads(addresses, Line::caller(), self.cycles);
-        }
+        self.emit_access(AccessKind::Read, buffer.address, size_of_val(&data[..]));
         data
+    }
+
+    #[track_caller]
+    fn emit_access(&self, kind: AccessKind, address: usize, len: usize) {
+        let (location, address, len) = (Line::caller(), address as u32, len as u32);
+        let access =
+            Access { kind, agent: Agent::Host, location, cycle: self.cycles, address, len };
+        self.hardware.observers.emit(|observer| observer.access(&access));
     }
 
     /// Attaches a peripheral that will deliver `data`.
@@ -228,8 +232,8 @@ impl Myriad {
         drop(shared.actions.take());
         let shared = Rc::into_inner(shared).expect("no task outlives its run");
         (self.hardware, self.cycles) = (shared.hardware, shared.time.get());
-        self.hardware.checker().iter_mut().for_each(|checker| checker.end_run());
-        self.hardware.recorder().iter_mut().for_each(|recorder| recorder.end_run());
+        self.hardware.observers.checker().iter_mut().for_each(|checker| checker.end_run());
+        self.hardware.observers.profiler().iter_mut().for_each(|profiler| profiler.end_run());
         self.note(outcome.unwrap_or_else(|payload| panic::resume_unwind(payload)))
     }
 
@@ -247,9 +251,7 @@ impl Myriad {
             let message = format!("the run passed --max-cycles {}", self.config.max_cycles);
             return self.note(Err(Fault::new(FaultKind::Limit, message)));
         }
-        if let Some(mut recorder) = self.hardware.recorder() {
-            recorder.spend(0, Line::caller(), Cause::Executing, self.cycles..self.cycles + cycles);
-        }
+        self.hardware.stall(0, Cause::Executing, Line::caller(), self.cycles..self.cycles + cycles);
         self.cycles += cycles;
         let leon = &mut self.hardware.usage.get_mut().leons[0];
         leon.busy_cycles += cycles;
@@ -293,7 +295,7 @@ impl Chip for Myriad {
         chip.set_max_cycles(options.max_cycles);
         chip.options = options.clone();
         let checker = Checker::new(&chip.config, options)?;
-        chip.hardware.checker = checker.map(|checker| Box::new(RefCell::new(checker)));
+        chip.hardware.observers.checker = checker.map(|checker| Box::new(RefCell::new(checker)));
         chip.hardware.jitter = options.perturb.map(|seed| fastrand::Rng::with_seed(seed).into());
         chip.start_profile()?;
         Ok(chip)
@@ -303,12 +305,12 @@ impl Chip for Myriad {
         (record.cycles, record.seconds) = (Some(self.cycles), Some(self.seconds()));
         record.findings.extend(self.faults.iter().map(Fault::finding));
         let usage = self.usage();
-        if let Some(checker) = self.hardware.checker() {
+        if let Some(checker) = self.hardware.observers.checker() {
             let busy = usage.leons.iter().chain(&usage.shaves).map(|core| core.busy_cycles).sum();
             record.findings.extend(checker.findings(&self.config, busy));
         }
-        if let Some(mut recorder) = self.hardware.recorder() {
-            recorder.fill_record(self.cycles, &usage, record);
+        if let Some(mut profiler) = self.hardware.observers.profiler() {
+            profiler.fill_record(self.cycles, &usage, record);
         }
         let mut section = json!(usage);
         section["seconds"] = json!(self.seconds());

@@ -14,8 +14,8 @@ use crate::{
     config::{CoreId, LeonTiming},
     engine::{Action, Shared, TaskCode, Wait},
     fault::{Fault, FaultKind, Line, raise},
+    observers::{Cause, Marks, Signal, SyncObject},
     sync::Message,
-    watch::{Cause, Marks},
 };
 
 /// A task's view of a LEON: a scalar core that does one operation at a time, reaches both CMX and
@@ -94,7 +94,7 @@ impl Leon {
         let id = self.shared.tasks.replace(self.shared.tasks.get() + 1);
         let future = Box::pin(async move { slot.set(Some(work.await)) });
         self.processor.spend(self.timing.task_start, Cause::Signalling, Line::caller());
-        self.signal(|checker, core| checker.signal_task(core, id));
+        self.signal(Signal::Release, SyncObject::Task(id));
         self.post(Action::Spawn(core, TaskCode { id, future }), Line::caller());
         Task { id, core, result }
     }

@@ -36,12 +36,12 @@ pub mod kernels;
 mod lane;
 mod leon;
 mod memory;
+mod observers;
 mod processor;
 mod register;
 mod shave;
 mod sync;
 mod usage;
-mod watch;
 
 pub use buffer::Buffer;
 pub use chip::Myriad;

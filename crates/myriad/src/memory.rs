@@ -51,11 +51,6 @@ impl Memory {
     pub fn fill(&self, addresses: Range<usize>, value: u8) {
         self.bytes[addresses].iter().for_each(|byte| byte.set(value));
     }
-
-    /// Clears all but `bits` in each byte.
-    pub fn keep_bits(&self, addresses: Range<usize>, bits: u8) {
-        self.bytes[addresses].iter().for_each(|byte| byte.set(byte.get() & bits));
-    }
 }
 
 /// The unallocated rest of one CMX slice, or of DDR.

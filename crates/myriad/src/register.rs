@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use half::f16;
 use wide::f32x4;
 
-use crate::{Lane, watch::Marks};
+use crate::{Lane, observers::Marks};
 
 /// What the simulator knows of a value besides its bits.
 #[derive(Clone, Copy, Debug)]

@@ -1,9 +1,17 @@
-//! The checker, profiler and trace that all corefield chips share. They see events, never a chip.
+//! The events that all corefield chips emit, and the parts of the checker and the profiler that
+//! all chips share. Nothing here knows a chip.
 
 pub mod check;
+mod event;
+pub mod polling;
 pub mod profile;
+mod source;
 
+pub use event::*;
 use serde::{Deserialize, Serialize};
+
+/// Numbers its items from 0, in the order of their first insertion.
+pub type Numbering<T> = indexmap::IndexSet<T, rustc_hash::FxBuildHasher>;
 
 /// One level of a backtrace, or any place in a user's program.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -16,12 +24,6 @@ pub struct Frame {
     pub line: Option<u32>,
     /// The instruction's address, on a chip that runs machine code.
     pub pc: Option<u32>,
-}
-
-impl From<&std::panic::Location<'_>> for Frame {
-    fn from(site: &std::panic::Location<'_>) -> Self {
-        Self { file: Some(site.file().to_owned()), line: Some(site.line()), ..Self::default() }
-    }
 }
 
 impl From<corefield_fabric::SourceLine> for Frame {

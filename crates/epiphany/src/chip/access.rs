@@ -10,7 +10,7 @@ use crate::{
     cpu::registers::*,
     layout::{OFFSET_MASK, Place},
     memory::mark,
-    watch::{Event, Origin},
+    observers::{AccessKind, Origin},
 };
 
 /// Whether these bytes are all registers of DMA, which the core has no part in.
@@ -24,7 +24,7 @@ impl Board {
         let by = self.origin(self.caller);
         match self.host_place("read", address, bytes.len())? {
             Place::External => {
-                self.emit(Event::Read { by, address, len: bytes.len() });
+                self.emit_access(AccessKind::Read, by, address, bytes.len());
                 self.external.read(address, bytes);
             }
             place => self.read_tile(place.in_node().0, address & OFFSET_MASK, bytes, by),
@@ -49,7 +49,7 @@ impl Board {
             self.tiles[node].core.view.code_changed = true;
             self.catch_up(node);
         }
-        self.emit(Event::ExternalWrites);
+        self.emit(|observer| observer.unseen_writes());
     }
 
     fn host_place(&self, verb: &str, address: u32, len: usize) -> Result<Place, Error> {
@@ -68,11 +68,11 @@ impl Board {
             self.catch_up(0);
             self.tiles[0].core.view.code_changed = true;
         }
-        self.emit(Event::Write { by, address, bytes });
+        self.emit_access(AccessKind::Write(bytes), by, address, bytes.len());
         let (len, landed) = (bytes.len() as u32, self.cycles());
         self.external_writers.note(Written { address, len, by, landed });
         self.external.write(address, bytes);
-        self.wake_watchers(address, bytes.len());
+        self.wake_pollers(address, bytes.len());
     }
 
     /// Makes these bytes of a tile's memory what they are at the present time.
@@ -94,7 +94,7 @@ impl Board {
         } else if !is_dma(offset, bytes.len()) {
             self.catch_up(node);
         }
-        self.emit(Event::Read { by, address: self.address_of(node, offset), len: bytes.len() });
+        self.emit_access(AccessKind::Read, by, self.address_of(node, offset), bytes.len());
         let tile = &mut self.tiles[node];
         if is_memory {
             return tile.memory().read(offset, bytes);
@@ -109,7 +109,7 @@ impl Board {
     pub(super) fn read_item(&mut self, node: usize, offset: u32, size: u8, by: Origin) -> u64 {
         let (tile, horizon) = (&self.tiles[node], self.scheduler.horizon(node));
         if offset < tile.memory().size
-            && self.watchers.is_none()
+            && self.observers.is_none()
             && (tile.ignores(offset, horizon)
                 || !tile.may_have_changed(offset, size.into(), horizon))
         {
@@ -139,12 +139,12 @@ impl Board {
             }
         }
         let (address, landed) = (self.address_of(node, offset), self.cycles());
-        self.emit(Event::Write { by, address, bytes });
+        self.emit_access(AccessKind::Write(bytes), by, address, bytes.len());
         let tile = &mut self.tiles[node];
         tile.writers.note(Written { address, len: len as u32, by, landed });
         // Catching up may have translated more code.
         if tile.write_memory(offset, bytes, tile.memory().marks(offset, len)) {
-            self.wake_watchers(address, len);
+            self.wake_pollers(address, len);
         }
         if is_refused {
             self.reschedule_core(node);
@@ -157,7 +157,7 @@ impl Board {
         let (tile, Item { size, value }) = (&mut self.tiles[node], item);
         let horizon = self.scheduler.horizon(node);
         if offset < tile.memory().size
-            && self.watchers.is_none()
+            && self.observers.is_none()
             && !tile.memory().is_marked(offset, size)
             && !tile.feels_item(offset, size, horizon)
         {
@@ -176,7 +176,7 @@ impl Board {
         if !is_dma(offset, bytes.len()) {
             self.catch_up(node);
         }
-        self.emit(Event::Write { by, address: self.address_of(node, offset), bytes });
+        self.emit_access(AccessKind::Write(bytes), by, self.address_of(node, offset), bytes.len());
         // The upper word first, so that a doubleword is whole when AUTO0 sets off the DMA.
         for (index, part) in bytes.chunks(4).enumerate().rev() {
             let value = part.iter().rev().fold(0, |word, &byte| word << 8 | u32::from(byte));
@@ -194,7 +194,7 @@ impl Board {
             RESETCORE if value & 1 == 1 || self.tiles[node].halt == Some(Halt::Reset) => {
                 self.reset_tile(node);
                 self.tiles[node].halt = (value & 1 == 1).then_some(Halt::Reset);
-                self.emit(Event::Reset { node });
+                self.emit_at(node, |observer| observer.reset(node));
             }
             _ => {
                 if offset == MESHCONFIG && value & MONITOR_BITS != 0 {

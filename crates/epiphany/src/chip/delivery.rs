@@ -8,7 +8,7 @@ use super::{
 use crate::{
     cpu::registers::interrupt,
     engine::{Cause, interpreter::finish_load},
-    watch::{Event, Origin},
+    observers::{Origin, Signal},
 };
 
 impl Board {
@@ -119,9 +119,9 @@ impl Board {
     /// Accounts for cycles that the board has added to a core's clock.
     #[inline]
     pub(super) fn account(&mut self, node: usize, Wait { pc, cause, from, to }: Wait) {
-        if self.watchers.is_some() && to > from {
+        if self.observers.is_some() && to > from {
             self.tiles[node].core.charge(pc, cause, to - from);
-            self.emit(Event::Waited { node, pc, cause, from, to });
+            self.emit_stall(node, pc, cause, from..to);
         }
     }
 
@@ -155,7 +155,7 @@ impl Board {
         if interrupts & interrupt::SYNC != 0 {
             self.perturb_start(node);
         }
-        self.emit(Event::Latched { node, interrupts });
+        self.emit_at(node, move |observer| observer.signal(Signal::Interrupt(node, interrupts)));
         self.tiles[node].core.cpu.ilat |= interrupts & interrupt::ALL;
         self.reschedule_core(node);
     }

@@ -10,7 +10,7 @@ use crate::{
     Error,
     cpu::registers::{DMA_AUTO0, interrupt},
     layout::{OFFSET_MASK, Place, globalise},
-    watch::{Agent, Event, Origin},
+    observers::{AccessKind, Agent, CHANNELS, Origin, Transfer},
 };
 
 impl Board {
@@ -23,7 +23,7 @@ impl Board {
             Effect::None => {}
             Effect::Started { was_busy } => {
                 self.tiles[node].banks.forget_use();
-                self.emit(Event::DmaStarted { node, channel });
+                self.emit(move |it| it.transfer(Transfer::Started(CHANNELS * node + channel)));
                 if was_busy {
                     let name = self.layout.core_name(id);
                     self.warn("dma-busy", channel as u32, |_| {
@@ -98,7 +98,7 @@ impl Board {
     fn end_descriptor(&mut self, node: usize, channel: usize) {
         let fetched = self.cycles() + self.parameters.dma_descriptor;
         let (idle, interrupts) = self.tiles[node].dma[channel].end_descriptor(fetched);
-        self.emit(Event::DmaEnded { node, channel, idle });
+        self.emit(move |it| it.transfer(Transfer::Ended(CHANNELS * node + channel, idle)));
         if interrupts {
             self.interrupt(node, interrupt::DMA0 << channel);
         }
@@ -109,7 +109,7 @@ impl Board {
     fn stream_item(&mut self, node: usize, channel: usize) -> Option<()> {
         let (now, Stream { items, to, size, .. }) =
             (self.cycles(), self.tiles[node].dma[channel % 2].stream);
-        if items == 0 || self.watchers.is_some() || !self.network.mesh.is_plain() {
+        if items == 0 || self.observers.is_some() || !self.network.mesh.is_plain() {
             return None;
         }
         let (to, ticks) = (usize::from(to), self.item_ticks(to.into()));
@@ -206,7 +206,7 @@ impl Board {
             self.post(other, passage.arrival, Message::Copy { offset, size, to, tag, by });
             return passage.sent;
         }
-        self.emit(Event::Read { by, address: from, len: size.into() });
+        self.emit_access(AccessKind::Read, by, from, size.into());
         let value = self.external.load(from, size);
         if target == Place::External {
             self.network.mesh.read_external(flight(node));
@@ -215,7 +215,7 @@ impl Board {
                 .unwrap_or(time);
         }
         let (other, offset) = target.in_node();
-        self.emit(Event::Sent { by, address: to, len: size.into() });
+        self.emit_access(AccessKind::Post, by, to, size.into());
         let passage = self.network.mesh.read_external(flight(other));
         self.post(other, passage.arrival, Message::Write { offset, size, value, tag, by });
         passage.sent

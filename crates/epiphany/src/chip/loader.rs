@@ -7,8 +7,8 @@ use crate::{
     engine::{Cause, Tally},
     isa::SP,
     layout::{Place, globalise},
+    observers::Agent,
     program::Segment,
-    watch::{Agent, Event},
 };
 
 /// Bits of the start-up code's flag word.
@@ -22,7 +22,7 @@ impl Board {
         for node in 0..self.tiles.len() {
             self.catch_up(node);
             self.reset_tile(node);
-            self.emit(Event::Reset { node });
+            self.emit_at(node, |observer| observer.reset(node));
         }
     }
 
@@ -41,7 +41,7 @@ impl Board {
         for id in cores.cores() {
             let node = self.node_of(id)?;
             self.catch_up(node);
-            self.emit(Event::Loading { node });
+            self.emit_loading(node, program);
             self.reset_tile(node);
             let this = &mut self.tiles[node];
             this.core.code.clear_counts();
@@ -73,7 +73,7 @@ impl Board {
             if self.keeps_logs() {
                 self.tiles[node].mark_checked_code(program);
             }
-            self.emit(Event::Loaded { node });
+            self.emit(|observer| observer.loaded(node));
         }
         Ok(())
     }

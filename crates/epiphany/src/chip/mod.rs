@@ -2,18 +2,20 @@
 //!
 //! Each of those owns its state. [`Board`] takes the event that the [scheduler](schedule) says is
 //! next, and passes it between them: a message from the [network] to its [tile], or a request of a
-//! core or its DMA from the tile to the network. It also tells those who watch the run.
+//! core or its DMA from the tile to the network. It also gives its observers their events.
 
 mod access;
 mod awaiting;
 mod delivery;
 mod dma;
+mod events;
 mod fetch;
 mod inspect;
 mod loader;
 mod network;
 mod options;
-mod polling;
+mod parking;
+mod probe;
 mod report;
 mod requests;
 mod run;
@@ -21,7 +23,6 @@ mod schedule;
 mod sending;
 mod tile;
 mod traps;
-mod watching;
 
 use std::{
     cell::{Cell, RefCell},
@@ -31,11 +32,13 @@ use std::{
 };
 
 use corefield_fabric::{Finding, Machine};
+use events::Observers;
 use inspect::System;
 use network::Network;
 use options::Parameters;
 pub use options::{BoardOptions, EngineKind};
-use polling::Watch;
+use parking::Watch;
+pub(crate) use probe::Probe;
 pub use report::CoreState;
 pub use run::Activity;
 use schedule::Scheduler;
@@ -44,10 +47,10 @@ use tile::{Tile, Writers};
 use crate::{
     Error, Layout,
     cpu::Cpu,
-    engine::{Core, Engine, Outbox, View, outbox},
+    engine::{Core, Engine, Instruments, Outbox, View, outbox},
     layout::Place,
     memory::{Mapping, Ram},
-    watch::{Agent, Watchers},
+    observers::{Agent, MemoryView},
 };
 
 /// A time that never comes.
@@ -65,6 +68,7 @@ pub struct Board {
     network: Network,
     scheduler: Scheduler,
     external: Ram,
+    memory: MemoryView,
     external_writers: Writers,
     engine: Engine,
     system: System,
@@ -76,9 +80,9 @@ pub struct Board {
     /// The kind and place of each warning given, so that none is given twice.
     warned: BTreeSet<(&'static str, u32)>,
     new_warnings: Vec<Finding>,
-    watchers: Option<Box<RefCell<Watchers>>>,
-    /// If the run is checked: for each core, how many steps of its log the checker has seen.
-    steps_handed_over: Vec<Cell<usize>>,
+    observers: Option<Box<RefCell<Observers>>>,
+    /// If the run is checked: for each core, how many entries of its log the checker has seen.
+    entries_handed_over: Vec<Cell<usize>>,
     /// Whether the probe is looking at the present event.
     is_stepping: bool,
     /// Whose accesses [`Board::read`] and [`Board::write`] are.
@@ -92,8 +96,8 @@ impl Board {
     pub fn new(machine: &Machine, options: &BoardOptions) -> Result<Self, Error> {
         let layout = Layout::new(machine)?;
         let parameters = Parameters::new(machine, &layout)?;
-        let watchers = Watchers::new(&layout, parameters.clock_mhz, options)?;
-        let instruments = watchers.as_ref().map(Watchers::instruments).unwrap_or_default();
+        let log = options.run.check;
+        let instruments = Instruments { log, tally: log || options.run.profiles() };
         let targets = outbox::targets(&layout);
         let (cores, external) = (layout.chip().cores().count(), layout.external());
         // Cores mostly use the same offsets at the same time. Unless a host has to map their
@@ -121,20 +125,23 @@ impl Board {
         };
         let jit_threshold =
             (options.engine == EngineKind::Jit).then_some(options.jit_threshold.get());
-        Ok(Self {
-            tiles: layout.chip().cores().enumerate().map(tile).collect(),
+        let tiles: Vec<Tile> = layout.chip().cores().enumerate().map(tile).collect();
+        let locals = tiles.iter().map(|tile| tile.memory().clone()).collect();
+        let mut board = Self {
+            memory: MemoryView::new(layout.clone(), locals, external.clone()),
+            tiles,
             network: Network::new(machine, layout.chip(), &options.run)?,
             scheduler: Scheduler::new(cores, parameters.window, options.run.thread_count()),
             engine: Engine::new(parameters.timing, jit_threshold, instruments),
             system: System::new(&options.dirs)?,
-            steps_handed_over: vec![Cell::new(0); if instruments.log { cores } else { 0 }],
+            entries_handed_over: vec![Cell::new(0); if instruments.log { cores } else { 0 }],
             is_stepping: false,
             watches: Vec::new(),
             awaited: Vec::new(),
             findings: Vec::new(),
             warned: BTreeSet::new(),
             new_warnings: Vec::new(),
-            watchers: watchers.map(|watchers| Box::new(RefCell::new(watchers))),
+            observers: None,
             caller: Agent::Host,
             ending: None,
             external_writers: Writers::default(),
@@ -142,7 +149,9 @@ impl Board {
             parameters,
             mapping,
             external,
-        })
+        };
+        board.start_observers(options)?;
+        Ok(board)
     }
 
     /// The address map.

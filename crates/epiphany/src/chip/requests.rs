@@ -16,7 +16,7 @@ use crate::{
         interpreter::{Request, finish_load},
     },
     layout::{Place, globalise},
-    watch::{Agent, Event},
+    observers::{AccessKind, Agent, Signal},
 };
 
 /// Values of CTRLMODE.
@@ -27,7 +27,7 @@ impl Board {
     /// Deals with the request of a core whose moment has come.
     #[inline(never)]
     pub(super) fn take_request(&mut self, node: usize, request: Request) -> Result<(), Error> {
-        self.hand_over_steps(node, |_| true);
+        self.hand_over_log(node, |_| true);
         let tile = &mut self.tiles[node];
         let pc = tile.asking.pc;
         if tile.far_polls.count(pc, request)
@@ -62,7 +62,7 @@ impl Board {
                 self.tiles[node].core.cpu.status |= status::WAND;
                 let group = self.signal_group(node);
                 if group.iter().all(|&other| self.is_at_wand(other)) {
-                    self.emit(Event::Barrier { nodes: &group });
+                    self.emit(|observer| observer.signal(Signal::Barrier(&group)));
                     self.signal(group, Message::Interrupt(interrupt::WAND));
                 }
             }
@@ -72,7 +72,7 @@ impl Board {
                     self.prepare_read(other, 0, 4);
                     self.tiles[other].memory().load(0, 4) != 0
                 });
-                self.emit(Event::Sync { node, nodes: &group });
+                self.emit(|observer| observer.signal(Signal::Start(node, &group)));
                 self.signal(group, Message::Interrupt(interrupt::SYNC));
             }
             Request::Breakpoint => self.tiles[node].halt = Some(Halt::Debug),
@@ -130,7 +130,7 @@ impl Board {
         let flight = |to| Flight { sender: Sender::Core, from: node, to, time, size };
         let value = match place {
             Place::External => {
-                self.emit(Event::Read { by, address, len: size.into() });
+                self.emit_access(AccessKind::Read, by, address, size.into());
                 let value = self.external.load(address, size);
                 if let Some(new) = test_set.filter(|_| value == 0) {
                     self.write_external(address, &new.to_le_bytes(), by);

@@ -5,7 +5,7 @@ use crate::{Error, engine::interpreter::Request};
 
 /// Cycles between looks at whether only transfers are still going on.
 const EXIT_CHECK_INTERVAL: u64 = 1 << 24;
-/// The checker is given all cores' steps at each multiple of some cycles, which bounds the logs: on
+/// The checker is given all cores' logs at each multiple of some cycles, which bounds them: on
 /// a chip of up to 64 cores, and on a larger one.
 const LOG_INTERVALS: [u64; 2] = [1 << 12, 1 << 10];
 
@@ -56,7 +56,7 @@ impl Board {
         if activity == Activity::Quiet {
             self.scheduler
                 .skip_to(self.tiles.iter().map(|tile| tile.last_active).fold(0, u64::max));
-            self.tell_checker(|checker| checker.host_waited());
+            self.with_checker(|checker| checker.host_waited());
         }
         self.conclude(activity, max_cycles)
             .inspect_err(|error| self.findings.push(error.to_finding()))
@@ -86,7 +86,7 @@ impl Board {
                 break outcome;
             }
         };
-        self.flush_probe();
+        self.with_probe(|probe| probe.flush());
         outcome.inspect_err(|error| self.findings.push(error.to_finding()))
     }
 }

@@ -8,7 +8,7 @@ use crate::{
     cpu::registers::{MESHCONFIG, MULTICAST},
     engine::Posted,
     layout::{OFFSET_MASK, Place},
-    watch::{Agent, Event, Origin},
+    observers::{AccessKind, Agent, Origin},
 };
 
 impl Board {
@@ -57,7 +57,7 @@ impl Board {
         };
         let Item { size, value } = item;
         let flight = |to| Flight { sender, from, to, time, size };
-        self.emit(Event::Sent { by, address, len: size.into() });
+        self.emit_access(AccessKind::Post, by, address, size.into());
         Some(match place {
             Place::Sram { node, offset } | Place::Register { node, offset } => {
                 self.send(flight(node), Message::Write { offset, size, value, tag, by })
@@ -76,14 +76,14 @@ impl Board {
     pub(super) fn send_posted_store(&mut self, node: usize, store: Posted) -> u64 {
         let Posted { cycle, value, address, pc, size } = store;
         let (by, size) = (Origin { agent: Agent::Core(node as u16), pc, cycle }, size as u8);
-        if self.watchers.is_none()
+        if self.observers.is_none()
             && self.network.mesh.is_plain()
             && let Some(to) = self.layout.node(address >> 20)
         {
             let flight = Flight { sender: Sender::Core, from: node, to, time: cycle, size };
             return self.network.send_plain(cycle, flight, address & OFFSET_MASK, value, by);
         }
-        self.hand_over_steps(node, |step| step.cycle <= cycle);
+        self.hand_over_log(node, |entry| entry.cycle <= cycle);
         let sent = self.send_write((node, cycle), address, Item { size, value }, Tag::Plain, by);
         sent.expect("only stores to cores are posted")
     }
@@ -105,7 +105,7 @@ impl Board {
             {
                 let due = time + self.network.mesh.quiet_write(from, node);
                 let arrival = self.network.mesh.perturbed(Delayed::Writes(from, node), due);
-                self.emit(Event::Sent { by, address: target, len: size.into() });
+                self.emit_access(AccessKind::Post, by, target, size.into());
                 self.post(
                     node,
                     arrival,

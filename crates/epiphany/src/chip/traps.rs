@@ -89,7 +89,8 @@ impl Board {
             CLOSE => self.system.close(node, a),
             READ => {
                 // Check the buffer before any input is used up.
-                let mut buffer = self.guest_bytes(node, b, c.min(MAX_TRANSFER))?;
+                let mut buffer = vec![0; c.min(MAX_TRANSFER) as usize];
+                self.guest_address(node, b, buffer.len())?;
                 let count = self.system.read(node, a, &mut buffer)?;
                 self.give_guest(node, b, &buffer[..count as usize]).and(Ok(count))
             }

@@ -2,10 +2,10 @@
 
 use crate::isa::{Instruction, Op, SP};
 
-/// What a [`Step`] did, and so what its `address` is.
+/// What a [`LogEntry`] did, and so what its `address` is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(u8)]
-pub(crate) enum StepKind {
+pub(crate) enum LogKind {
     /// The address is as the program gave it. MOVFS and MOVTS of a register outside the
     /// processor, such as a DMA channel's, count too.
     Load,
@@ -25,7 +25,7 @@ pub(crate) enum StepKind {
     Control,
 }
 
-impl StepKind {
+impl LogKind {
     /// The kind of `insn`, when it has jumped.
     pub(super) fn of_jump(insn: &Instruction) -> Self {
         match insn.op {
@@ -40,8 +40,8 @@ impl StepKind {
 /// One instruction of interest. Between two of them, the core ran straight on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[repr(C)]
-pub(crate) struct Step {
-    /// The core's clock beforehand, which places the step among the board's events.
+pub(crate) struct LogEntry {
+    /// The core's clock beforehand, which places the entry among the board's events.
     pub began: u64,
     /// The core's clock afterwards, before any wait for the mesh. It differs for each access.
     pub cycle: u64,
@@ -52,7 +52,7 @@ pub(crate) struct Step {
     pub sp: u32,
     // Translated code writes the rest as one constant.
     pub pc: u32,
-    pub kind: StepKind,
+    pub kind: LogKind,
     /// Bytes accessed, or 0.
     pub size: u8,
     /// The instruction's data register and base register.

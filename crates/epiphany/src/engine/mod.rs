@@ -6,7 +6,6 @@ mod jit;
 mod log;
 mod observed;
 pub(crate) mod outbox;
-mod poll;
 pub(crate) mod spin;
 mod tally;
 mod undo;
@@ -15,15 +14,16 @@ mod view;
 pub(crate) use decoder::Decoder;
 use interpreter::{Flow, Request};
 use jit::{Installed, Jit, Pause};
-pub(crate) use log::{Step, StepKind};
+pub(crate) use log::{LogEntry, LogKind};
 pub(crate) use outbox::{Outbox, Posted};
-pub(crate) use poll::Polls;
 use spin::Spin;
-pub(crate) use tally::{Cause, Tally};
+pub(crate) use spin::SpinTrials;
+pub(crate) use tally::{Cause, Cost, Tally};
 pub(crate) use undo::{Tracking, UndoLog};
 pub(crate) use view::{FetchBuffer, View};
 
 use crate::{
+    chip::Probe,
     cpu::{
         Cpu,
         pipeline::Timing,
@@ -31,7 +31,6 @@ use crate::{
     },
     isa::{Instruction, Op},
     memory::mark,
-    watch::Probe,
 };
 
 /// A run longer than this may start in translated code, and not only enter it after a jump.
@@ -86,19 +85,19 @@ pub(crate) struct Core {
     pub cpu: Cpu,
     pub view: View,
     pub code: Installed,
-    pub polls: Polls,
+    pub polls: SpinTrials,
     /// Whether [`Request::BadLoop`] has been made already.
     pub bad_loop_seen: bool,
     /// If one is kept: the tally, without what the counters in `code` hold.
     pub tally: Option<Box<Tally>>,
-    /// If they are wanted: the steps that it has made.
-    pub log: Option<Vec<Step>>,
+    /// If they are wanted: its accesses and jumps.
+    pub log: Option<Vec<LogEntry>>,
 }
 
 impl Core {
     pub fn new(cpu: Cpu, view: View, timing: &Timing, instruments: Instruments) -> Self {
         Self {
-            polls: Polls::new(cpu.cycle),
+            polls: SpinTrials::new(cpu.cycle),
             cpu,
             view,
             code: Installed::default(),
@@ -169,7 +168,7 @@ pub(crate) struct Rules {
     pub decoder: Decoder,
 }
 
-/// What the engines keep for those who watch the run.
+/// What the engines keep for the checker and the profiler.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Instruments {
     pub log: bool,

@@ -1,7 +1,7 @@
 //! The interpreter, keeping the log and the tally.
 
 use super::{
-    Cause, Core, Step, StepKind,
+    Cause, Core, LogEntry, LogKind,
     interpreter::{self, Flow, Request},
     log::writes_stack_pointer,
     tally::{flops, moves_stack_pointer},
@@ -40,38 +40,28 @@ pub(super) fn execute(core: &mut Core, insn: &Instruction, timing: &Timing) -> F
     };
     let mut note = |kind, address, size: u8| {
         let value = match (kind, size) {
-            (StepKind::Store, 8) => stored,
-            (StepKind::Store, _) => stored & u64::from(u32::MAX),
+            (LogKind::Store, 8) => stored,
+            (LogKind::Store, _) => stored & u64::from(u32::MAX),
             _ => 0,
         };
-        log.push(Step {
-            began,
-            cycle: cpu.cycle,
-            value,
-            address,
-            sp,
-            pc,
-            kind,
-            size,
-            rd: insn.rd,
-            rn: insn.rn,
-        });
+        let (cycle, rd, rn) = (cpu.cycle, insn.rd, insn.rn);
+        log.push(LogEntry { began, cycle, value, address, sp, pc, kind, size, rd, rn });
     };
     match (insn.op, access, flow) {
-        (Op::Load(_), Some((address, size)), _) => note(StepKind::Load, address, size),
-        (Op::Store(_), Some((address, size)), _) => note(StepKind::Store, address, size),
-        (_, _, Flow::Taken) => note(StepKind::of_jump(insn), cpu.pc, 0),
-        (_, _, Flow::Request(Request::Load { address, .. })) => note(StepKind::Load, address, 4),
-        (_, _, Flow::Request(Request::Store { address, .. })) => note(StepKind::Store, address, 4),
+        (Op::Load(_), Some((address, size)), _) => note(LogKind::Load, address, size),
+        (Op::Store(_), Some((address, size)), _) => note(LogKind::Store, address, size),
+        (_, _, Flow::Taken) => note(LogKind::of_jump(insn), cpu.pc, 0),
+        (_, _, Flow::Request(Request::Load { address, .. })) => note(LogKind::Load, address, 4),
+        (_, _, Flow::Request(Request::Store { address, .. })) => note(LogKind::Store, address, 4),
         (_, _, Flow::Request(Request::TestSet { address, .. })) => {
-            note(StepKind::TestSet, address, 4)
+            note(LogKind::TestSet, address, 4)
         }
-        (Op::Idle, ..) | (_, _, Flow::Request(_)) => note(StepKind::Control, 0, 0),
-        _ if writes_stack_pointer(insn) => note(StepKind::Stack, 0, 0),
+        (Op::Idle, ..) | (_, _, Flow::Request(_)) => note(LogKind::Control, 0, 0),
+        _ if writes_stack_pointer(insn) => note(LogKind::Stack, 0, 0),
         _ => {}
     }
     if loops && flow != Flow::Taken && cpu.pc == cpu.ls {
-        note(StepKind::Branch, cpu.pc, 0);
+        note(LogKind::Branch, cpu.pc, 0);
     }
     flow
 }
@@ -85,8 +75,8 @@ pub(super) fn take_interrupt(core: &mut Core, timing: &Timing) {
         tally.charge(cpu.pc, Cause::Branch, tally.weight, cpu.cycle - began);
     }
     if let Some(log) = log {
-        let (cycle, address, sp, kind) =
-            (cpu.cycle, cpu.pc, cpu.r[usize::from(SP)], StepKind::Interrupt);
-        log.push(Step { began, cycle, value: 0, address, sp, pc, kind, size: 0, rd: 0, rn: 0 });
+        let (cycle, address, sp) = (cpu.cycle, cpu.pc, cpu.r[usize::from(SP)]);
+        let (kind, value, [size, rd, rn]) = (LogKind::Interrupt, 0, [0; 3]);
+        log.push(LogEntry { began, cycle, value, address, sp, pc, kind, size, rd, rn });
     }
 }

@@ -146,10 +146,6 @@ impl Program {
         &self.sections
     }
 
-    pub(crate) fn symbols(&self) -> &[Symbol] {
-        &self.symbols
-    }
-
     pub(crate) fn entry(&self) -> u32 {
         self.entry
     }

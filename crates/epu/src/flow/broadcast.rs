@@ -163,7 +163,8 @@ impl State {
             self.host.return_scratch(marks);
             None
         });
-        let source = self.checker.is_some().then(|| (Rc::downgrade(&ocm.storage), ocm.view));
+        let source =
+            self.observers.checker.is_some().then(|| (Rc::downgrade(&ocm.storage), ocm.view));
         let cores = self.config.cores() / run.partitions;
         let staged =
             Staged { kind, run, cores, data, marks, source, ready, site, row: 0, element: 0 };

@@ -90,9 +90,9 @@ impl State {
         if known {
             copy(&source.bytes(), from, &mut target.bytes_mut());
         }
-        if self.checker.is_some() {
+        if self.observers.checker.is_some() {
             match route {
-                Route::OcmToDdr => self.note_departure(target, end.at, site),
+                Route::OcmToDdr => self.note_outgoing(target, end.at, site),
                 _ => self.check_bus(target, site, |visit| to.segments(0..to.len(), visit)),
             }
             if let Some(marks) = source.marks().filter(|_| source.view_marks().is_some()) {

@@ -53,7 +53,7 @@ impl State {
     /// those and the marks of `value`, core by core.
     #[inline]
     fn write_marks(&self, ocm: &Handle, value: &Register, write: impl FnOnce(&mut [u8], &[i32])) {
-        if self.checker.is_some()
+        if self.observers.checker.is_some()
             && let Some(mut memory) = ocm.marks_mut(value.is_marked)
         {
             write(

@@ -120,7 +120,7 @@ impl State {
         };
         write(&mut ocm.bytes_mut(), &lanes);
         self.write_marks(ocm, value, write);
-        if self.checker.is_some()
+        if self.observers.checker.is_some()
             && let Some(cores) = overwritten(ocm, &requests, &lanes)
             && let Some(indices) = index.in_array(self, site)
         {

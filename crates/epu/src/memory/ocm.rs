@@ -118,9 +118,9 @@ impl Epu {
             let problem = state.ocm.borrow().describe_shortage(bytes, shape, kind);
             return Err(state.fail(site, ErrorKind::OutOfOcm, problem));
         };
-        if let Some(mut recorder) = state.recorder() {
+        if let Some(mut profiler) = state.observers.profiler() {
             let allocator = state.ocm.borrow();
-            recorder.survey(addresses.start, &allocator.blocks, allocator.used());
+            profiler.survey(addresses.start, &allocator.blocks, allocator.used());
         }
         let placement = Placement {
             state: Rc::clone(state),

@@ -9,7 +9,7 @@ use bytemuck::{cast_slice, cast_slice_mut, cast_vec};
 
 use super::{View, ocm::Placement};
 use crate::{
-    Element, ErrorKind, Result, element::Kind, error::Site, model::State, watch::Departure,
+    Element, ErrorKind, Result, element::Kind, error::Site, model::State, observers::Outgoing,
 };
 
 /// Elements by size, so that a caller's vector can be taken over without a copy.
@@ -82,7 +82,7 @@ pub(crate) struct Storage {
     /// In a checked run, which elements nobody wrote.
     pub marks: RefCell<Option<Buffer>>,
     /// In a checked run, the transfers to a tensor in DDR.
-    pub departure: RefCell<Option<Departure>>,
+    pub outgoing: RefCell<Option<Outgoing>>,
 }
 
 /// A view of some storage.
@@ -107,7 +107,7 @@ impl Handle {
             steering: Cell::new(false),
             placement,
             marks: RefCell::default(),
-            departure: RefCell::default(),
+            outgoing: RefCell::default(),
         };
         Self { storage: Rc::new(storage), view, kind }
     }

@@ -10,13 +10,14 @@ mod profile;
 mod registers;
 
 use std::{
-    cell::{Cell, RefCell, RefMut},
+    cell::{Cell, RefCell},
     fmt::Display,
     ops::Range,
 };
 
 pub use config::Config;
 use corefield_fabric::{RunOptions, interrupt};
+use corefield_observe::{Observers, Stall};
 pub use profile::{Class, Profile, Route};
 
 use crate::{
@@ -25,8 +26,8 @@ use crate::{
     flow::Bus,
     host::Host,
     memory::{Allocator, Handle},
+    observers::{Checker, Profiler, ROUTES},
     value::{Cost, Layout, Register},
-    watch::{Checker, Recorder},
 };
 
 /// How often the chip looks for Ctrl-C.
@@ -96,8 +97,7 @@ pub(crate) struct State {
     alarm: Cell<u64>,
     /// When next to look at the limit and for Ctrl-C.
     next_look: Cell<u64>,
-    recorder: Option<RefCell<Recorder>>,
-    pub checker: Option<RefCell<Checker>>,
+    pub observers: Observers<Checker, Profiler>,
     /// Whether any register has held a value that nobody wrote. Only in a checked run.
     pub has_marks: Cell<bool>,
     /// The source of `--perturb`'s delays.
@@ -107,7 +107,7 @@ pub(crate) struct State {
 impl State {
     pub fn new(config: Config, options: &RunOptions) -> Result<Self> {
         let checker = Checker::new(options).map_err(Error::file)?;
-        let recorder = options.profiles().then(|| Recorder::new(&config, options));
+        let profiler = options.profiles().then(|| Profiler::new(&config, options));
         let counts = counts::Counts::default();
         counts.cycles[Class::Compute as usize].add(config.pipeline_fill_cycles);
         Ok(Self {
@@ -129,8 +129,10 @@ impl State {
             fault: Default::default(),
             alarm: Cell::new(0),
             next_look: Cell::new(0),
-            recorder: recorder.transpose().map_err(Error::file)?.map(RefCell::new),
-            checker: checker.map(RefCell::new),
+            observers: Observers {
+                checker: checker.map(|checker| Box::new(checker.into())),
+                profiler: profiler.transpose().map_err(Error::file)?.map(|it| Box::new(it.into())),
+            },
             has_marks: Cell::new(false),
             jitter: options.perturb.map(|seed| RefCell::new(fastrand::Rng::with_seed(seed))),
             config,
@@ -148,7 +150,9 @@ impl State {
     /// Takes on the clock, the counts and the fault of `twin`, if this chip is unused and nothing
     /// would have observed or disturbed the same work on it.
     pub fn adopt(&self, twin: &Self) -> bool {
-        let is_plain = self.recorder.is_none() && self.checker.is_none() && self.jitter.is_none();
+        let is_plain = self.observers.profiler.is_none()
+            && self.observers.checker.is_none()
+            && self.jitter.is_none();
         let is_new = self.now() == self.config.pipeline_fill_cycles
             && self.quiet.get().at == 0
             && self.ocm.borrow().peak + self.registers.borrow().peak == 0;
@@ -188,10 +192,11 @@ impl State {
         if cycles.end > self.next_look.get() {
             self.look_up(site);
         }
-        match self.recorder() {
-            None => self.alarm.set(self.next_look.get()),
-            Some(_) if cycles.is_empty() => {}
-            Some(mut recorder) => recorder.spend(class, cycles, site),
+        if self.observers.profiler.is_none() {
+            self.alarm.set(self.next_look.get());
+        } else if !cycles.is_empty() {
+            let stall = Stall { core: 0, cause: class as usize, location: site, cycles };
+            self.observers.emit(|observer| observer.stall(stall.clone()));
         }
     }
 
@@ -266,16 +271,16 @@ impl State {
         access.set(access.get().later(end));
         self.quiet.set(self.quiet.get().later(end));
         self.count_traffic(route, bytes, cycles);
-        if let Some(mut recorder) = self.recorder() {
-            recorder.transfer(engine as usize, route, start.at..start.at + cycles, bytes);
-        }
+        self.observers.emit(|observer| {
+            let (name, busy) = (ROUTES[route as usize][0], start.at..start.at + cycles);
+            observer.transfer(corefield_observe::Transfer::Block(
+                engine as usize,
+                name,
+                busy,
+                bytes as u64,
+            ));
+        });
         end
-    }
-
-    /// The profiler, if the run has one.
-    #[inline]
-    pub fn recorder(&self) -> Option<RefMut<'_, Recorder>> {
-        self.recorder.as_ref().map(|recorder| recorder.borrow_mut())
     }
 
     /// Stops the chip, unless it has stopped already, and gives the fault that stopped it.

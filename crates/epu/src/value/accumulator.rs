@@ -5,7 +5,7 @@ use crate::{
     Class, Element, Epu, Integer, Rounding,
     error::Site,
     host::{self, Binary, Ternary, WideStep},
-    watch::Rule,
+    observers::Rule,
 };
 
 /// A wrapping sum in every core, of 32 bits or of 64. Only active cores add to it.

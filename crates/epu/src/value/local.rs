@@ -6,7 +6,7 @@ use corefield_observe::check::Use;
 
 use super::{Cost, Layout, Operand, Register, Source, Var};
 use crate::{
-    Class, Element, Epu, Error, ErrorKind, Ocm, Result, error::Site, model::State, watch::Rule,
+    Class, Element, Epu, Error, ErrorKind, Ocm, Result, error::Site, model::State, observers::Rule,
 };
 
 /// Some words of every register file, held until this is dropped.

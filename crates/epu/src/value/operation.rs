@@ -7,7 +7,7 @@ use crate::{
     Class,
     error::Site,
     model::{Config, State},
-    watch::Rule,
+    observers::Rule,
 };
 
 /// What an operation is charged.

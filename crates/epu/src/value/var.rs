@@ -8,7 +8,7 @@ use crate::{
     element::Kind,
     error::Site,
     host::{self, Binary, Ternary, Unary},
-    watch::Rule,
+    observers::Rule,
 };
 
 /// One value in every core, like quadric's `qVar_t`. It holds a word of each register file until

@@ -85,8 +85,8 @@ impl Engine<'_> {
         let descriptor = queued.transfer.descriptors[queued.current];
         if !queued.is_moving {
             let (cycles, demands) = traffic(&descriptor, &self.shared.config);
-            if let Some(mut recorder) = self.shared.hardware.recorder() {
-                recorder.count_traffic(None, &demands);
+            if let Some(mut profiler) = self.shared.hardware.observers.profiler() {
+                profiler.count_traffic(None, &demands);
             }
             self.contention.begin(Owner::Dma(engine), cycles, demands);
             self.dma.engines[engine] = Some(QueuedTransfer { is_moving: true, ..queued });
@@ -94,13 +94,20 @@ impl Engine<'_> {
         }
         self.move_bytes(&descriptor);
         self.changes += 1;
-        if let Some(mut checker) = self.shared.hardware.checker().filter(|_| descriptor.bytes > 0) {
-            checker.transfer(queued.ticket, &descriptor, self.time());
+        if let Some(mut checker) =
+            self.shared.hardware.observers.checker().filter(|_| descriptor.bytes > 0)
+        {
+            checker.copy(queued.ticket, &descriptor, self.time());
         }
-        if let Some(mut recorder) = self.shared.hardware.recorder() {
+        self.shared.hardware.observers.emit(|observer| {
             let (name, bytes) = (route(&descriptor, &self.shared.config), descriptor.bytes as u64);
-            recorder.profiler.transfer(engine, name, queued.since..self.time(), bytes);
-        }
+            observer.transfer(corefield_observe::Transfer::Block(
+                engine,
+                name,
+                queued.since..self.time(),
+                bytes,
+            ));
+        });
         if queued.current + 1 < queued.transfer.descriptors.len() {
             return self.begin_descriptor(
                 engine,

@@ -26,6 +26,7 @@ use self::contention::{Contention, Owner};
 use crate::{
     config::CoreId,
     fault::{self, Fault, FaultKind, Line},
+    observers::{Signal, SyncObject},
     sync::Message,
 };
 
@@ -116,14 +117,15 @@ impl<'a> Engine<'a> {
     /// Runs `main` on LEON 0, until every task and transfer has ended.
     pub fn run(mut self, main: TaskCode<'a>) -> Result<(), Fault> {
         let outcome = self.run_to_end(main);
-        if let Some(mut recorder) = self.shared.hardware.recorder() {
-            for (index, core) in self.cores.iter().enumerate() {
-                let cycles = core.since..self.time().max(core.since);
-                match core.waiting {
-                    Some((wait, line)) => recorder.spend(index, line, wait.into(), cycles),
-                    None if !core.tasks.is_empty() => recorder.abandon(index, cycles),
-                    None => {}
-                }
+        let hardware = &self.shared.hardware;
+        for (index, core) in self.cores.iter().enumerate() {
+            let cycles = core.since..self.time().max(core.since);
+            if let Some((wait, line)) = core.waiting {
+                hardware.stall(index, wait.into(), line, cycles);
+            } else if let Some(mut profiler) =
+                hardware.observers.profiler().filter(|_| !core.tasks.is_empty())
+            {
+                profiler.abandon(index, cycles);
             }
         }
         outcome
@@ -194,8 +196,8 @@ impl<'a> Engine<'a> {
                 self.cores[core].due = self.time() + cycles;
                 let mut usage = self.shared.hardware.usage.borrow_mut();
                 usage.core(self.cores[core].id).busy_cycles += cycles;
-                if let Some(mut recorder) = self.shared.hardware.recorder() {
-                    recorder.count_traffic(Some(self.cores[core].id), &demands);
+                if let Some(mut profiler) = self.shared.hardware.observers.profiler() {
+                    profiler.count_traffic(Some(self.cores[core].id), &demands);
                 }
                 // Chance collisions at the ports could cost a core this much.
                 let cycles = cycles + self.jitter(cycles / 4 + 2);
@@ -260,11 +262,11 @@ impl<'a> Engine<'a> {
         let core = &mut self.cores[index];
         let (lost, since) = (now - core.due, mem::replace(&mut core.since, now));
         hardware.usage.borrow_mut().core(core.id).contention_cycles += lost;
-        if let Some(mut recorder) = hardware.recorder() {
-            recorder.work(index, since..now, core.due - since);
+        if let Some(mut profiler) = hardware.observers.profiler() {
+            profiler.work(index, since..now, core.due - since);
         }
         if let Some((mut checker, tile)) =
-            hardware.checker().zip(bottleneck.and_then(Resource::as_tile))
+            hardware.observers.checker().zip(bottleneck.and_then(Resource::as_tile))
         {
             checker.note_conflict(index, tile, lost, now);
         }
@@ -276,13 +278,9 @@ impl<'a> Engine<'a> {
         let core = &mut self.cores[index];
         let Some(&TaskCode { id, .. }) = core.tasks.front() else { return };
         core.since = now;
-        if let Some(mut checker) = hardware.checker() {
-            checker.follow_task(index, id);
-        }
-        if let Some(mut recorder) =
-            hardware.recorder().filter(|recorder| recorder.profiler.traces())
-        {
-            recorder.profiler.enter(index, "task", now);
+        hardware.signal(Signal::Acquire(index, SyncObject::Task(id)));
+        if let Some(mut profiler) = hardware.observers.profiler() {
+            profiler.common.enter(index, "task", now);
         }
     }
 
@@ -291,11 +289,9 @@ impl<'a> Engine<'a> {
         let core = &mut self.cores[index];
         (core.returned, core.last_line) = (false, None);
         let Some(TaskCode { id, .. }) = core.tasks.pop_front() else { return };
-        if let Some(mut checker) = hardware.checker() {
-            checker.signal_task(index, id);
-        }
-        if let Some(mut recorder) = hardware.recorder() {
-            recorder.profiler.leave(index, now);
+        hardware.signal(Signal::Release(index, SyncObject::Task(id)));
+        if let Some(mut profiler) = hardware.observers.profiler() {
+            profiler.common.leave(index, now);
         }
         let wait = Wait::Task(id, core.id);
         self.ended_tasks.insert(id);
@@ -306,10 +302,8 @@ impl<'a> Engine<'a> {
     fn wake(&mut self, index: usize) {
         let (now, core) = (self.time(), &mut self.cores[index]);
         let since = mem::replace(&mut core.since, now);
-        if let Some(((wait, line), mut recorder)) =
-            core.waiting.take().zip(self.shared.hardware.recorder())
-        {
-            recorder.spend(index, line, wait.into(), since..now);
+        if let Some((wait, line)) = core.waiting.take() {
+            self.shared.hardware.stall(index, wait.into(), line, since..now);
         }
         self.runnable.push_back(index);
     }

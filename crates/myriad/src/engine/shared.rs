@@ -1,9 +1,11 @@
 //! The state that tasks, the engine and the host share.
 
 use std::{
-    cell::{Cell, RefCell, RefMut},
+    cell::{Cell, RefCell},
     ops::Range,
 };
+
+use corefield_observe::{Observers, Stall};
 
 use super::{Action, Stream};
 use crate::{
@@ -11,8 +13,8 @@ use crate::{
     config::Config,
     fault::Line,
     memory::{Arena, Memory},
+    observers::{Cause, Checker, Profiler, Signal},
     sync::Message,
-    watch::{Checker, Recorder},
 };
 
 /// The state of a chip that outlasts a run.
@@ -22,30 +24,30 @@ pub(crate) struct Hardware {
     pub slices: Vec<Arena>,
     pub streams: RefCell<Vec<Stream>>,
     pub usage: RefCell<Usage>,
-    pub checker: Option<Box<RefCell<Checker>>>,
-    pub recorder: Option<Box<RefCell<Recorder>>>,
+    pub observers: Observers<Checker, Profiler>,
     /// The source of `--perturb`'s delays.
     pub jitter: Option<RefCell<fastrand::Rng>>,
 }
 
 impl Hardware {
-    #[inline]
-    pub fn checker(&self) -> Option<RefMut<'_, Checker>> {
-        self.checker.as_ref().map(|checker| checker.borrow_mut())
+    #[inline(always)]
+    pub fn signal(&self, signal: Signal) {
+        self.observers.emit(|observer| observer.signal(signal));
     }
 
-    #[inline]
-    pub fn recorder(&self) -> Option<RefMut<'_, Recorder>> {
-        self.recorder.as_ref().map(|recorder| recorder.borrow_mut())
+    #[inline(always)]
+    pub fn stall(&self, core: usize, cause: Cause, location: Line, cycles: Range<u64>) {
+        let stall = Stall { core, cause: cause as usize, location, cycles };
+        self.observers.emit(|observer| observer.stall(stall.clone()));
     }
 
     /// Tells of a new buffer, and whether its zeros count as written.
     pub fn note_buffer(&self, addresses: Range<usize>, line: Line, is_written: bool) {
-        if let Some(mut checker) = self.checker() {
+        if let Some(mut checker) = self.observers.checker() {
             checker.allocate(addresses.clone(), line, is_written);
         }
-        if let Some(mut recorder) = self.recorder() {
-            recorder.allocate(addresses, line);
+        if let Some(mut profiler) = self.observers.profiler() {
+            profiler.allocate(addresses, line);
         }
     }
 }

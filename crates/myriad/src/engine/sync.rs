@@ -5,6 +5,7 @@ use std::collections::VecDeque;
 use super::{Engine, grow_to};
 use crate::{
     fault::{Fault, FaultKind, Line},
+    observers::{Signal, SyncObject},
     sync::Message,
 };
 
@@ -46,14 +47,12 @@ impl Engine<'_> {
             (self.shared.config.mailbox_depth, grow_to(&mut self.mailboxes, index));
         let receiver = mailbox.receivers.pop_front();
         let fits = receiver.is_some() || mailbox.messages.len() < depth;
-        if let Some(mut checker) = self.shared.hardware.checker() {
-            checker.send(core, index);
-            if fits {
-                checker.admit(core, index, depth);
-            }
-            receiver.inspect(|&receiver| checker.receive(receiver, index));
+        self.shared.hardware.signal(Signal::Release(core, SyncObject::Message(index)));
+        if fits {
+            self.shared.hardware.signal(Signal::Acquire(core, SyncObject::Slot(index)));
         }
         if let Some(receiver) = receiver {
+            self.signal_receipt(receiver, index);
             self.cores[receiver].delivery = message;
             self.wake(receiver);
             return true;
@@ -73,12 +72,16 @@ impl Engine<'_> {
         };
         self.cores[core].delivery = message;
         let sender = mailbox.senders.pop_front();
-        if let Some(mut checker) = self.shared.hardware.checker() {
-            checker.receive(core, index);
-            sender
-                .inspect(|&sender| checker.admit(sender, index, self.shared.config.mailbox_depth));
+        self.signal_receipt(core, index);
+        if let Some(sender) = sender {
+            self.shared.hardware.signal(Signal::Acquire(sender, SyncObject::Slot(index)));
+            self.wake(sender);
         }
-        sender.inspect(|&sender| self.wake(sender));
         true
+    }
+
+    fn signal_receipt(&self, core: usize, mailbox: usize) {
+        self.shared.hardware.signal(Signal::Release(core, SyncObject::Slot(mailbox)));
+        self.shared.hardware.signal(Signal::Acquire(core, SyncObject::Message(mailbox)));
     }
 }

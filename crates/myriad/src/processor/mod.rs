@@ -15,7 +15,7 @@ use crate::{
     config::{CoreId, MAX_TILES},
     engine::{Action, Demands, Resource, Shared, Wait},
     fault::{FaultKind, Line, raise},
-    watch::{Cause, Checker, Marks, Probe},
+    observers::{Cause, Marks, Probe, Signal, SyncObject},
 };
 
 const MAX_ACTIONS_BETWEEN_AWAITS: usize = 1 << 19;
@@ -94,26 +94,28 @@ impl Processor {
             |_| if mem::replace(&mut suspended, true) { Poll::Ready(()) } else { Poll::Pending },
         )
         .await;
-        self.signal(|checker, core| checker.resume(core, wait));
+        wait.acquires().inspect(|&object| self.signal(Signal::Acquire, object));
         self.alarm = self.probe.resume(self.clock);
     }
 
     /// Spends `cycles` on a call to the rest of the chip.
     pub(crate) fn spend(&mut self, cycles: u64, cause: Cause, line: Line) {
         self.last_line = line;
-        if self.shared.hardware.recorder.is_some() {
+        if self.shared.hardware.observers.profiler.is_some() {
             self.probe.close(self.clock, line);
             self.probe.sample(self.clock + cycles, line, cause);
         }
         self.clock += cycles;
     }
 
-    /// Has the checker, if there is one, take in the accesses so far and then do `tell`.
-    pub(crate) fn signal(&self, tell: impl FnOnce(&mut Checker, usize)) {
-        if let Some(mut checker) = self.shared.hardware.checker() {
-            checker.flush(self.probe.core, false);
-            tell(&mut checker, self.probe.core);
-        }
+    /// Tells the observers that this core releases or acquires `object`.
+    #[inline]
+    pub(crate) fn signal(
+        &self,
+        kind: fn(usize, SyncObject) -> Signal<'static>,
+        object: SyncObject,
+    ) {
+        self.shared.hardware.signal(kind(self.probe.core, object));
     }
 
     /// Tells the engine of the work done since the last action, and then of `action`.
@@ -130,7 +132,7 @@ impl Processor {
     }
 
     fn post_work(&mut self, pauses: bool) {
-        if let Some(mut checker) = self.shared.hardware.checker() {
+        if let Some(mut checker) = self.shared.hardware.observers.checker() {
             checker.flush(self.probe.core, pauses);
         }
         self.probe.close(self.clock, self.last_line);

@@ -8,8 +8,8 @@ use crate::{
     config::CoreId,
     engine::{Action, Wait},
     fault::Line,
+    observers::{Cause, Signal, SyncObject},
     sync::Message,
-    watch::Cause,
 };
 
 impl Processor {
@@ -20,7 +20,7 @@ impl Processor {
         let cycles = self.shared.config.dma.issue * transfer.descriptors.len() as u64;
         self.spend(cycles, Cause::Signalling, Line::caller());
         let ticket = self.shared.transfers.replace(self.shared.transfers.get() + 1);
-        self.signal(|checker, core| checker.start_transfer(core, ticket));
+        self.signal(Signal::Release, SyncObject::Transfer(ticket));
         self.post(Action::Start { ticket, transfer: Box::new(transfer) }, Line::caller());
         Ticket(ticket)
     }
@@ -53,7 +53,7 @@ impl Processor {
     #[track_caller]
     pub fn unlock(&mut self, mutex: Mutex) {
         self.synchronise(Line::caller());
-        self.signal(|checker, core| checker.unlock(core, mutex.0));
+        self.signal(Signal::Release, SyncObject::Mutex(mutex.0));
         self.post(Action::Unlock(mutex.0, Line::caller()), Line::caller());
     }
 

@@ -3,7 +3,7 @@
 use std::array;
 
 use super::{Shave, Unit};
-use crate::{FloatLane, IntegerLane, Lane, Mask, Reg, register::Tag, watch::Marks};
+use crate::{FloatLane, IntegerLane, Lane, Mask, Reg, observers::Marks, register::Tag};
 
 impl Shave {
     /// Issues arithmetic on `N` lanes of `T`, and gives its result's tag from its operands'.

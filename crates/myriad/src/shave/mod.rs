@@ -24,8 +24,8 @@ use crate::{
     engine::Shared,
     fault::Line,
     memory::Arena,
+    observers::Marks,
     register::Tag,
-    watch::Marks,
 };
 
 /// The units that take one operation a cycle. The two load/store units are kept apart.

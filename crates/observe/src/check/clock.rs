@@ -1,8 +1,7 @@
 //! Vector clocks that share their unchanged parts.
 //!
-//! Any store may turn out to be a release, so many old clocks are kept, and after a barrier a
-//! thousand cores hold nearly the same one. In a persistent tree a copy is free, and a join skips
-//! whatever the two sides share.
+//! Many old clocks are kept, and after a barrier a thousand cores hold nearly the same one. In a
+//! persistent tree a copy is free, and a join skips whatever the two sides share.
 
 use std::sync::Arc;
 
@@ -12,14 +11,14 @@ const CHILDREN: usize = 8;
 #[derive(Clone, Debug, Default)]
 struct Node {
     ticks: [u64; TICKS],
-    children: [Clock; CHILDREN],
+    children: [SharedClock; CHILDREN],
 }
 
 /// A tick for each key, zero unless raised.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Clock(Option<Arc<Node>>);
+pub(super) struct SharedClock(Option<Arc<Node>>);
 
-impl Clock {
+impl SharedClock {
     pub fn get(&self, key: usize) -> u64 {
         let (mut clock, mut path) = (self, key / TICKS);
         while let Some(node) = &clock.0 {
@@ -73,7 +72,7 @@ impl Clock {
 
 #[cfg(test)]
 mod tests {
-    use super::Clock;
+    use super::SharedClock;
 
     #[test]
     fn shared_clocks_behave_like_plain_arrays() {
@@ -83,7 +82,7 @@ mod tests {
             seed = seed.wrapping_mul(6364136223846793005).wrapping_add(1442695040888963407);
             (seed >> 33) as usize % below
         };
-        let (mut clocks, mut arrays) = (vec![Clock::default(); 5], vec![vec![0; KEYS]; 5]);
+        let (mut clocks, mut arrays) = (vec![SharedClock::default(); 5], vec![vec![0; KEYS]; 5]);
         for _ in 0..4000 {
             let (this, other, key, tick) = (random(5), random(5), random(KEYS), random(99) as u64);
             clocks[this].raise(key, tick);

@@ -1,13 +1,14 @@
 //! Finds races, ordering hazards and uses of memory that nobody wrote.
 //!
 //! A [`Detector`] follows accesses and synchronisation, and yields the pairs of accesses that
-//! nothing orders. The chip puts names and lines to them in a [`Report`], and [`Findings`] turns
-//! reports into text, once each.
+//! nothing orders. Its [`Shadow`] knows which bytes are unwritten. The chip puts names and lines to
+//! these in a [`Report`], and [`Findings`] turns reports into text, once each.
 
 mod clock;
 mod detector;
 mod findings;
-mod order;
+mod happens_before;
+mod origins;
 mod render;
 mod report;
 mod shadow;
@@ -15,10 +16,12 @@ mod suppress;
 #[cfg(test)]
 mod tests;
 
-pub use detector::{Conflict, Detector, Hazard, Posted, Touch, Wait, Waits};
+pub use detector::{Conflict, Detector, Hazard, Posted};
 pub use findings::Findings;
-pub use order::{Route, Signal};
-pub use report::{Kind, Report, Side, Use};
+pub use happens_before::{Route, VectorClock};
+pub use origins::Origins;
+pub use report::{Kind, Report, Side, Use, name_by_line};
+pub use shadow::{FRESH, Shadow, WRITTEN};
 pub use suppress::{SuppressError, Suppressions};
 
 /// The kinds of finding that only `--check` gives.
@@ -26,7 +29,8 @@ pub const KINDS: [&str; 6] =
     ["race", "ordering", "uninitialised", "stack-overflow", "code-overwrite", "bank-conflict"];
 
 /// Something that accesses memory in an order of its own: a core, a DMA channel or the host.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+/// The default is nobody.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Actor(u16);
 
 impl Actor {
@@ -38,7 +42,7 @@ impl Actor {
 
 /// A place in a program. Only the chip that made it knows what the number means.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Site(pub u64);
+pub struct Location(pub u64);
 
 /// Who does something, when, and where in the program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,5 +52,5 @@ pub struct At {
     /// The simulated cycle.
     pub cycle: u64,
     /// Where.
-    pub site: Site,
+    pub location: Location,
 }

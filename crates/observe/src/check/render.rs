@@ -1,18 +1,12 @@
 //! Reports as text, in the manner of rustc.
 
-use std::{fs, path::Path};
-
-use corefield_fabric::decode_text;
+use std::path::Path;
 
 use super::{Report, Side};
 use crate::Frame;
 
 const MAX_FRAMES: usize = 12;
-const MAX_SOURCE_BYTES: u64 = 16 << 20;
 const MAX_LINE_CHARS: usize = 160;
-/// A program's debug information may name any file, so only those that look like source are shown.
-const SOURCE_ENDINGS: [&str; 13] =
-    ["c", "h", "s", "asm", "inc", "cc", "cpp", "cxx", "hh", "hpp", "cl", "rs", "py"];
 
 /// `text` with nothing that a terminal would act on.
 pub(super) fn printable(text: &str) -> String {
@@ -20,15 +14,7 @@ pub(super) fn printable(text: &str) -> String {
 }
 
 pub(super) fn source_line(file: &str, line: u32) -> Option<String> {
-    let ending = Path::new(file).extension()?.to_str()?.to_ascii_lowercase();
-    let metadata = fs::metadata(file).ok()?;
-    if !SOURCE_ENDINGS.contains(&&*ending)
-        || !metadata.is_file()
-        || metadata.len() > MAX_SOURCE_BYTES
-    {
-        return None;
-    }
-    let text = decode_text(&fs::read(file).ok()?);
+    let text = crate::source::read(Path::new(file))?;
     let line = text.lines().nth((line as usize).checked_sub(1)?)?;
     Some(printable(line.trim_end()).chars().take(MAX_LINE_CHARS).collect())
 }

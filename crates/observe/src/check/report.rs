@@ -2,16 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use corefield_fabric::{Finding, Severity};
+use corefield_fabric::{Finding, Severity, SourceLine};
 use serde::Serialize;
 use serde_json::{Value, json};
 
-use super::{KINDS, render};
+use super::{Hazard, KINDS, render};
 use crate::Frame;
 
 /// What kind of thing is wrong.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Kind {
     /// Two accesses that nothing orders, one of them a write.
     Race,
@@ -38,7 +37,6 @@ impl Kind {
 
 /// What a value decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Use {
     /// Which way the program goes.
     Branch,
@@ -50,7 +48,6 @@ pub enum Use {
 
 /// One party to a finding.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Side {
     /// Who: `core 0x808 (0,0)`.
     pub actor: String,
@@ -94,6 +91,12 @@ impl Side {
     }
 }
 
+/// A name for memory that has none, after the line that allocated it: `buffer@kernel.rs:12`.
+pub fn name_by_line(kind: &str, allocated: SourceLine) -> String {
+    let file = allocated.file().rsplit('/').next().unwrap_or_default();
+    format!("{kind}@{file}:{}", allocated.line())
+}
+
 /// A finding in parts.
 #[derive(Clone, Debug)]
 pub struct Report {
@@ -118,6 +121,16 @@ impl Report {
         let headline =
             format!("{a} {} {object} and {b} {} it, in no set order", first.action, second.action);
         Self::new(Kind::Race, headline).side(first).side(second)
+    }
+
+    /// An access that counts on a posted write which need not have arrived.
+    pub fn ordering(write: Side, next: Side, hazard: Hazard) -> Self {
+        let Side { actor, action, .. } = &next;
+        let other = format!("the write by {}", write.actor);
+        let whose = if write.actor == *actor { "its own write" } else { &other };
+        let when = if hazard == Hazard::Overtaken { "has" } else { "is sure to have" };
+        let headline = format!("{actor} {action} {} before {whose} {when} arrived", write.object());
+        Self::new(Kind::Ordering, headline).side(write).side(next)
     }
 
     /// The use of a value that nobody wrote. `origins` say how it got there, starting with its read.

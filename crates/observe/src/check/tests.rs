@@ -5,19 +5,15 @@ use crate::Frame;
 
 const DATA: u32 = 0x1000;
 const FLAG: u32 = 0x2000;
-/// Loads at this site wait.
+/// Loads at this location poll.
 const POLL: u64 = 99;
 
-struct BySite;
-
-impl Waits for BySite {
-    fn waits(&mut self, load: At, _: u32) -> Wait {
-        if load.site == Site(POLL) { Wait::Flag } else { Wait::No }
-    }
+fn polls(load: At, _: u32) -> bool {
+    load.location == Location(POLL)
 }
 
-fn at(actor: Actor, site: u64) -> At {
-    At { actor, cycle: 0, site: Site(site) }
+fn at(actor: Actor, location: u64) -> At {
+    At { actor, cycle: 0, location: Location(location) }
 }
 
 fn with_actors<const N: usize>() -> (Detector, [Actor; N]) {
@@ -27,19 +23,19 @@ fn with_actors<const N: usize>() -> (Detector, [Actor; N]) {
 }
 
 fn hazards(detector: &mut Detector) -> Vec<(Hazard, u64, u64)> {
-    let brief = |c: Conflict| (c.hazard, c.first.at.site.0, c.second.at.site.0);
+    let brief = |c: Conflict| (c.hazard, c.accesses[0].0.location.0, c.accesses[1].0.location.0);
     detector.take_conflicts().into_iter().map(brief).collect()
 }
 
 #[test]
 fn a_flag_publishes_what_came_before_it_and_nothing_after() {
     let (mut detector, [a, b]) = with_actors();
-    detector.read(at(b, POLL), FLAG, 4, &mut BySite);
-    detector.write(at(a, 1), DATA, 4, &mut BySite);
-    detector.write(at(a, 2), FLAG, 4, &mut BySite);
-    detector.write(at(a, 3), DATA + 4, 4, &mut BySite);
-    detector.read(at(b, POLL), FLAG, 4, &mut BySite);
-    detector.read(at(b, 4), DATA, 8, &mut BySite);
+    detector.read(at(b, POLL), FLAG, 4, &mut polls);
+    detector.write(at(a, 1), DATA, 4, &mut polls);
+    detector.write(at(a, 2), FLAG, 4, &mut polls);
+    detector.write(at(a, 3), DATA + 4, 4, &mut polls);
+    detector.read(at(b, POLL), FLAG, 4, &mut polls);
+    detector.read(at(b, 4), DATA, 8, &mut polls);
     assert_eq!(hazards(&mut detector), [(Hazard::Race, 3, 4)]);
 }
 
@@ -47,12 +43,12 @@ fn a_flag_publishes_what_came_before_it_and_nothing_after() {
 fn a_flag_shows_arrival_only_on_its_own_route() {
     for (flag_route, expected) in [(0, vec![]), (1, vec![(Hazard::Unconfirmed, 1, 3)])] {
         let (mut detector, [a, b]) = with_actors();
-        let data = detector.post(at(a, 1), Some(Route(0)));
-        let flag = detector.post(at(a, 2), Some(Route(flag_route)));
-        detector.land(&data, DATA, 4, &mut BySite);
-        detector.land(&flag, FLAG, 4, &mut BySite);
-        detector.read(at(b, POLL), FLAG, 4, &mut BySite);
-        detector.read(at(b, 3), DATA, 4, &mut BySite);
+        let data = detector.post(at(a, 1)).on_route(Some(Route(0)));
+        let flag = detector.post(at(a, 2)).on_route(Some(Route(flag_route)));
+        detector.land(&data, DATA, 4, &mut polls);
+        detector.land(&flag, FLAG, 4, &mut polls);
+        detector.read(at(b, POLL), FLAG, 4, &mut polls);
+        detector.read(at(b, 3), DATA, 4, &mut polls);
         assert_eq!(hazards(&mut detector), expected);
     }
 }
@@ -60,23 +56,23 @@ fn a_flag_shows_arrival_only_on_its_own_route() {
 #[test]
 fn a_write_that_lands_after_its_read_back_was_overtaken() {
     let (mut detector, [a]) = with_actors();
-    let data = detector.post(at(a, 1), Some(Route(0)));
-    detector.read(at(a, 2), DATA, 4, &mut BySite);
-    detector.land(&data, DATA, 4, &mut BySite);
+    let data = detector.post(at(a, 1)).on_route(Some(Route(0)));
+    detector.read(at(a, 2), DATA, 4, &mut polls);
+    detector.land(&data, DATA, 4, &mut polls);
     assert_eq!(hazards(&mut detector), [(Hazard::Overtaken, 1, 2)]);
 }
 
 #[test]
 fn an_old_flag_keeps_its_meaning_when_the_past_is_swept() {
     let (mut detector, [a, b, c]) = with_actors();
-    detector.write(at(a, 1), FLAG, 4, &mut BySite);
-    detector.write(at(c, 2), DATA, 4, &mut BySite);
+    detector.write(at(a, 1), FLAG, 4, &mut polls);
+    detector.write(at(c, 2), DATA, 4, &mut polls);
     for _ in 0..20_000 {
-        detector.write(at(a, 3), FLAG + 4, 4, &mut BySite);
+        detector.write(at(a, 3), FLAG + 4, 4, &mut polls);
         detector.acquire(a, &detector.release(c));
     }
-    detector.read(at(b, POLL), FLAG, 4, &mut BySite);
-    detector.read(at(b, 4), DATA, 4, &mut BySite);
+    detector.read(at(b, POLL), FLAG, 4, &mut polls);
+    detector.read(at(b, 4), DATA, 4, &mut polls);
     assert_eq!(hazards(&mut detector), [(Hazard::Race, 2, 4)]);
 }
 
@@ -106,9 +102,9 @@ fn the_first_race_is_found_when_a_plain_vector_clock_finds_it() {
             let (size, writes, at) = (1 << random(4), random(3) == 0, at(actors[who], 0));
             let address = (DATA - 16 + random(32)) & !(size - 1);
             if writes && !detector.try_store(at, address, size) {
-                detector.write(at, address, size, &mut Wait::No);
+                detector.write(at, address, size, &mut polls);
             } else if !writes && detector.try_load(at, address, size).is_none() {
-                detector.read(at, address, size, &mut Wait::No);
+                detector.read(at, address, size, &mut polls);
             }
             let races =
                 history.iter().any(|&(other, when, start, len, wrote): &(usize, _, _, _, _)| {

@@ -43,7 +43,6 @@ pub enum Kind {
 
 /// One thing that a core can spend a cycle on.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Cause {
     /// A few words in lower case, such as `bank conflict`.
     pub name: String,
@@ -62,7 +61,6 @@ impl Cause {
 
 /// A rectangle in the picture of the chip, which is a grid of square cells.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Block {
     /// Its name, unique on the chip. Links and memories refer to it by this.
     pub name: String,
@@ -95,7 +93,6 @@ impl Block {
 
 /// A DMA channel, or anything else that does one transfer at a time.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Engine {
     /// Its name, such as `DMA 0`.
     pub name: String,

@@ -5,10 +5,10 @@ use std::{cmp::Reverse, collections::BTreeMap, ops::Range};
 use corefield_fabric::{Finding, OutputError, Record, RunOptions};
 
 use super::{
-    Cause, CoreProfile, EngineProfile, Kind, Phase, Plan, Profile, Site, Timeline, Totals,
+    Cause, CoreProfile, EngineProfile, FrameId, Kind, Phase, Plan, Profile, Timeline, Totals,
     bottleneck,
+    frames::{Frames, Tables},
     section::SECTION,
-    sites::{Sites, Tables},
     timeline::Rows,
     trace::{self, Trace},
 };
@@ -35,9 +35,9 @@ const ROWS: usize = 3;
 /// over the core's compute.
 pub struct Profiler {
     plan: Plan,
-    sites: Sites,
-    /// A row of causes for each site.
-    by_site: Vec<u64>,
+    frames: Frames,
+    /// A row of causes for each frame.
+    by_frame: Vec<u64>,
     cores: Vec<CoreSums>,
     engines: Vec<EngineSums>,
     /// Cycles before this one are left out of all but the trace.
@@ -51,7 +51,7 @@ pub struct Profiler {
 #[derive(Clone)]
 struct CoreSums {
     by_cause: Vec<u64>,
-    by_site: Vec<u64>,
+    by_frame: Vec<u64>,
 }
 
 #[derive(Clone, Default)]
@@ -66,10 +66,10 @@ impl Profiler {
     /// Starts a profile, and the trace if `options` ask for one.
     pub fn new(mut plan: Plan, options: &RunOptions) -> Result<Self, OutputError> {
         plan.causes.push(Cause::new("idle", Kind::Idle, ""));
-        let core = CoreSums { by_cause: vec![0; plan.causes.len()], by_site: Vec::new() };
+        let core = CoreSums { by_cause: vec![0; plan.causes.len()], by_frame: Vec::new() };
         Ok(Self {
-            sites: Sites::new(),
-            by_site: Vec::new(),
+            frames: Frames::new(),
+            by_frame: Vec::new(),
             cores: vec![core; plan.cores.len()],
             engines: vec![EngineSums::default(); plan.engines.len()],
             rows: Rows::new(ROWS * plan.cores.len() + plan.engines.len()),
@@ -83,10 +83,10 @@ impl Profiler {
 
     /// Forgets all that it has been told, and profiles the run from cycle `start`.
     pub fn restart(&mut self, start: u64) {
-        self.by_site.fill(0);
+        self.by_frame.fill(0);
         for core in &mut self.cores {
             core.by_cause.fill(0);
-            core.by_site.fill(0);
+            core.by_frame.fill(0);
         }
         self.engines.fill(EngineSums { free_from: start, ..EngineSums::default() });
         self.rows = Rows::new(ROWS * self.cores.len() + self.engines.len());
@@ -103,35 +103,39 @@ impl Profiler {
         }
     }
 
-    /// The site of a kernel's line. With an empty `function`, the name is read from the source when
+    /// The number of a kernel's line. With an empty `function`, the name is read from the source when
     /// the run ends. Quick enough to call for every operation.
     #[inline]
-    pub fn site(&mut self, function: &'static str, location: corefield_fabric::SourceLine) -> Site {
-        self.sites.of_location(function, location)
+    pub fn line_id(
+        &mut self,
+        function: &'static str,
+        location: corefield_fabric::SourceLine,
+    ) -> FrameId {
+        self.frames.of_location(function, location)
     }
 
-    /// The site of any frame. This hashes its strings, so keep the result.
-    pub fn site_of(&mut self, frame: Frame) -> Site {
-        self.sites.of_frame(frame)
+    /// The number of any frame. This hashes its strings, so keep the result.
+    pub fn frame_id(&mut self, frame: Frame) -> FrameId {
+        self.frames.of_frame(frame)
     }
 
-    /// A core spent this many cycles at `site`, on `cause`.
+    /// A core spent this many cycles at `frame`, on `cause`.
     #[inline]
-    pub fn count(&mut self, core: usize, site: Site, cause: usize, cycles: u64) {
-        let (site, causes) = (site.0 as usize, self.plan.causes.len());
-        if site >= self.cores[core].by_site.len() {
-            self.make_room(core, site);
+    pub fn count(&mut self, core: usize, frame: FrameId, cause: usize, cycles: u64) {
+        let (frame, causes) = (frame.0 as usize, self.plan.causes.len());
+        if frame >= self.cores[core].by_frame.len() {
+            self.make_room(core, frame);
         }
         let sums = &mut self.cores[core];
         sums.by_cause[cause] += cycles;
-        sums.by_site[site] += cycles;
-        self.by_site[site * causes + cause] += cycles;
+        sums.by_frame[frame] += cycles;
+        self.by_frame[frame * causes + cause] += cycles;
     }
 
     #[cold]
-    fn make_room(&mut self, core: usize, site: usize) {
-        self.cores[core].by_site.resize(site + 1, 0);
-        self.by_site.resize(self.by_site.len().max((site + 1) * self.plan.causes.len()), 0);
+    fn make_room(&mut self, core: usize, frame: usize) {
+        self.cores[core].by_frame.resize(frame + 1, 0);
+        self.by_frame.resize(self.by_frame.len().max((frame + 1) * self.plan.causes.len()), 0);
     }
 
     /// A core spent all of these cycles on `cause`.
@@ -163,8 +167,8 @@ impl Profiler {
 
     /// [`count`](Self::count) and [`span`](Self::span) in one.
     #[inline]
-    pub fn spend(&mut self, core: usize, site: Site, cause: usize, cycles: Range<u64>) {
-        self.count(core, site, cause, cycles.end.saturating_sub(cycles.start));
+    pub fn spend(&mut self, core: usize, frame: FrameId, cause: usize, cycles: Range<u64>) {
+        self.count(core, frame, cause, cycles.end.saturating_sub(cycles.start));
         self.span(core, cause, cycles);
     }
 
@@ -203,9 +207,9 @@ impl Profiler {
         }
     }
 
-    /// [`enter`](Self::enter) and [`leave`](Self::leave) in one, for the function of `site`.
-    pub fn visit(&mut self, core: usize, site: Site, cycles: Range<u64>) {
-        if let (Some(trace), Some(name)) = (&mut self.trace, self.sites.function(site)) {
+    /// [`enter`](Self::enter) and [`leave`](Self::leave) in one, for the function of `frame`.
+    pub fn visit(&mut self, core: usize, frame: FrameId, cycles: Range<u64>) {
+        if let (Some(trace), Some(name)) = (&mut self.trace, self.frames.function(frame)) {
             trace.enter(core, name, cycles.start);
             trace.leave(core, cycles.end);
         }
@@ -251,8 +255,8 @@ impl Profiler {
     pub fn fork(&mut self) -> Self {
         Self {
             plan: self.plan.clone(),
-            sites: self.sites.clone(),
-            by_site: self.by_site.clone(),
+            frames: self.frames.clone(),
+            by_frame: self.by_frame.clone(),
             cores: self.cores.clone(),
             engines: self.engines.clone(),
             rows: self.rows.clone(),
@@ -288,7 +292,7 @@ impl Profiler {
         links.retain(|link| link.bytes > 0 || link.busy > 0);
         self.keep_longest_phases();
         self.rows.reach(total);
-        let tables = self.sites.tables(&self.by_site, self.plan.causes.len());
+        let tables = self.frames.tables(&self.by_frame, self.plan.causes.len());
         let cores = 0..self.cores.len();
         let mut profile = Profile {
             chip: self.plan.chip.clone(),
@@ -321,7 +325,7 @@ impl Profiler {
         cycles[self.plan.causes.len() - 1] += unclaimed;
         let costliest = |position_of: &[Option<usize>], count| {
             let mut sums = BTreeMap::new();
-            for (position, &cycles) in position_of.iter().zip(&self.cores[core].by_site) {
+            for (position, &cycles) in position_of.iter().zip(&self.cores[core].by_frame) {
                 if let Some(position) = position.filter(|_| cycles > 0) {
                     *sums.entry(position).or_insert(0) += cycles;
                 }

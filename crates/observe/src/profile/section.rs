@@ -116,7 +116,6 @@ pub(super) fn add(sums: &mut [u64], cycles: &[u64]) {
 
 /// One core's account.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct CoreProfile {
     /// Its name and place.
     #[serde(flatten)]
@@ -134,7 +133,6 @@ pub struct CoreProfile {
 
 /// One engine's account.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct EngineProfile {
     /// Its name and owner.
     #[serde(flatten)]
@@ -151,7 +149,6 @@ pub struct EngineProfile {
 
 /// The cycles that all cores spent in a function itself, without those that it calls.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Function {
     /// Its name.
     pub name: String,
@@ -161,7 +158,6 @@ pub struct Function {
 
 /// The cycles that all cores spent on a source line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Line {
     /// A position in [`Profile::functions`]. An inlined line has an entry for each function.
     pub function: usize,
@@ -175,7 +171,6 @@ pub struct Line {
 
 /// A source file.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct SourceFile {
     /// Its path, as the program gives it.
     pub path: String,
@@ -188,7 +183,6 @@ pub struct SourceFile {
 /// A row has a character for each step. Its position in the base64 alphabet, over 63, is the share
 /// of the step that was spent that way. Trailing zeros are left out.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Timeline {
     /// Cycles in a step.
     pub step: u64,
@@ -198,7 +192,6 @@ pub struct Timeline {
 
 /// A named stretch of the run, such as a network's layer.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Phase {
     /// Its name.
     pub name: String,

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 
 /// The figures that need no events.
 #[derive(Clone, Debug, Default)]
-#[non_exhaustive]
 pub struct Totals {
     /// The length of the run.
     pub cycles: u64,
@@ -20,16 +19,8 @@ pub struct Totals {
     pub by_layer: bool,
 }
 
-impl Totals {
-    /// The totals of a run of this length.
-    pub fn new(cycles: u64) -> Self {
-        Self { cycles, ..Self::default() }
-    }
-}
-
 /// Traffic one way between two blocks.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Link {
     /// The network or route that it belongs to, such as `write mesh`.
     pub network: String,
@@ -52,7 +43,6 @@ impl Link {
 
 /// One memory's map and traffic. Addresses count from its first byte.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Memory {
     /// The name of the block that holds it.
     pub block: String,
@@ -76,7 +66,6 @@ impl Memory {
 
 /// A section, a buffer or a stack.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Region {
     /// A section's name, or the line that allocated a buffer.
     pub name: String,
@@ -97,7 +86,6 @@ impl Region {
 
 /// The work of a run, and the limits that it ran under.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Roofline {
     /// What an operation is, such as `FLOP` or `MAC`.
     pub unit: String,
@@ -118,7 +106,6 @@ impl Roofline {
 
 /// One sloping roof.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Level {
     /// The memory's name, such as `DDR`.
     pub name: String,

@@ -3,17 +3,46 @@
 use std::any::Any;
 
 use corefield_debug_target::{Access, Accessor, CallEffect, Monitor, Target, Turn};
+use corefield_observe::Observer;
 
 use super::{Board, State, progress};
 use crate::{
     Error,
+    chip::Probe,
     engine::{Core, interpreter},
     isa::{Instruction, LR, Op},
     layout::globalise,
-    watch::{Agent, Event, Origin, Probe},
+    observers::{AccessKind, Agent, CoreObserver},
 };
 
-struct Adapter(Box<dyn Monitor>);
+/// A monitor, and the id of each node's core.
+struct Adapter(Box<dyn Monitor>, Vec<u32>);
+
+impl Observer<u32> for Adapter {
+    fn access(&mut self, access: &corefield_observe::Access<u32>) {
+        let &corefield_observe::Access { kind, location: pc, cycle, address, len, .. } = access;
+        let id = |node: u16| self.1[usize::from(node)];
+        let by = match access.agent {
+            _ if kind == AccessKind::Post => return,
+            Agent::Core(node) => Accessor::Core { core: id(node), pc, cycle },
+            Agent::Dma(node, channel) => Accessor::Dma { core: id(node), channel, source: pc },
+            Agent::System(node) => Accessor::System(id(node)),
+            Agent::Host => Accessor::Host,
+            Agent::Loader | Agent::Eraser => Accessor::Loader,
+        };
+        self.0.access(Access { by, address, len, is_write: kind != AccessKind::Read });
+    }
+}
+
+impl CoreObserver for Adapter {
+    fn loaded(&mut self, node: usize) {
+        self.0.loaded(self.1[node]);
+    }
+
+    fn unseen_writes(&mut self) {
+        self.0.unseen_writes();
+    }
+}
 
 impl Probe for Adapter {
     fn looks_from(&self) -> u64 {
@@ -56,29 +85,6 @@ impl Probe for Adapter {
         self.0.instruction(cpu.id, progress(cpu), effect, access)
     }
 
-    fn event(&mut self, board: &Board, event: &Event) {
-        let id = |node: u16| board.core(node.into()).cpu.id;
-        let access = |Origin { agent, pc, cycle, .. }, address, len: usize, is_write| {
-            let by = match agent {
-                Agent::Core(node) => Accessor::Core { core: id(node), pc, cycle },
-                Agent::Dma(node, channel) => Accessor::Dma { core: id(node), channel, source: pc },
-                Agent::System(node) => Accessor::System(id(node)),
-                Agent::Host => Accessor::Host,
-                Agent::Loader | Agent::Eraser => Accessor::Loader,
-            };
-            Access { by, address, len: len as u32, is_write }
-        };
-        match *event {
-            Event::Read { by, address, len } => self.0.access(access(by, address, len, false)),
-            Event::Write { by, address, bytes } => {
-                self.0.access(access(by, address, bytes.len(), true))
-            }
-            Event::Loaded { node } => self.0.loaded(id(node as u16)),
-            Event::ExternalWrites => self.0.unseen_writes(),
-            _ => {}
-        }
-    }
-
     fn paused(&mut self, board: &mut Board) -> Result<(), Error> {
         self.0.paused(board);
         Ok(())
@@ -89,22 +95,19 @@ impl Probe for Adapter {
 impl Board {
     /// Has `monitor` follow the run from now on.
     pub fn attach_monitor(&mut self, monitor: Box<dyn Monitor>) {
-        self.set_probe(Box::new(Adapter(monitor)));
+        self.set_probe(Box::new(Adapter(monitor, self.layout.chip().cores().collect())));
     }
 
     /// Takes back the monitor.
     pub fn detach_monitor(&mut self) -> Option<Box<dyn Monitor>> {
         self.set_breakpoints(Vec::new());
-        let probe: Box<dyn Any> = self.watchers.as_mut()?.get_mut().probe.take()?;
+        let probe: Box<dyn Any> = self.take_probe()?;
         Some(probe.downcast::<Adapter>().ok()?.0)
     }
 
     /// Lets the monitor pause a board on which nothing is happening. False if it abandons the run.
     pub fn offer_pause(&mut self) -> bool {
-        let wants = |board: &Board| {
-            let mut watchers = board.watchers.as_ref()?.borrow_mut();
-            Some(watchers.probe.as_mut()?.turn(board, None))
-        };
+        let wants = |board: &Board| board.with_probe(|probe| probe.turn(board, None));
         while self.ending.is_none() && wants(self) == Some(true) {
             self.pause();
         }
@@ -113,8 +116,6 @@ impl Board {
 
     /// Whether a debugger follows the run, and so deals with Ctrl-C.
     pub(in crate::chip) fn is_debugged(&self) -> bool {
-        self.watchers.as_ref().is_some_and(|watchers| {
-            watchers.borrow().probe.as_deref().is_some_and(|it| (it as &dyn Any).is::<Adapter>())
-        })
+        self.with_probe(|probe| (probe as &dyn Any).is::<Adapter>()) == Some(true)
     }
 }

@@ -1,6 +1,6 @@
 //! What tiles send to each other.
 
-use crate::{cpu::timers::Event, watch::Origin};
+use crate::{cpu::timers::Event, observers::Origin};
 
 /// One to eight bytes, of which a single store or a step of DMA moves one.
 #[derive(Clone, Copy, Debug)]

@@ -17,9 +17,9 @@ pub(super) use mesh::{Flight, Sender, TICKS, ticks};
 pub(super) use message::{Item, Message, Tag};
 pub(super) use perturb::Delayed;
 use queue::Queue;
-pub(crate) use traffic::Carried;
+pub(super) use traffic::Load;
 
-use crate::{Group, watch::Origin};
+use crate::{Group, observers::Origin};
 
 pub(super) struct Network {
     pub mesh: Mesh,

@@ -14,8 +14,8 @@ use crate::{
     chip::tile::State,
     cpu::registers::status,
     layout::{OFFSET_MASK, globalise},
+    observers::Agent,
     program::{Flow, StackFrame},
-    watch::Agent,
 };
 
 /// The most frames that are searched for a flag on the stack.
@@ -47,11 +47,7 @@ impl Board {
         if let Some(address) = host_reads {
             let mut side = Side::new("the host", "polls");
             (side.address, side.variable) = (Some(address), self.name_at(address, 0));
-            if let Some(watchers) = &self.watchers
-                && let Some(checker) = &watchers.borrow().checker
-            {
-                side.backtrace = checker.host_backtrace();
-            }
+            side.backtrace = self.with_checker(|it| it.host_backtrace()).unwrap_or_default();
             report = self.with_wait(report, side, address);
         }
         for waiters in all.iter().take(MAX_LINES) {
@@ -83,7 +79,7 @@ impl Board {
         });
         let arrived: Vec<usize> = at_barrier.flat_map(|waiters| waiters.nodes.clone()).collect();
         if let Some(&first) = arrived.first() {
-            let group = self.work_group(first).into_iter();
+            let group = self.memory.work_group(first).into_iter();
             let missing: Vec<usize> = group.filter(|node| !arrived.contains(node)).collect();
             report = match missing.is_empty() {
                 true => report
@@ -189,10 +185,8 @@ impl Board {
 
     /// Failing the last write to a global address, whether it is certain that none came from outside.
     fn last_writer(&self, address: u32) -> Result<Side, bool> {
-        if let Some(watchers) = &self.watchers
-            && let Some(checker) = &watchers.borrow().checker
-        {
-            return checker.last_writer(self, address).ok_or(true);
+        if let Some(writer) = self.with_checker(|checker| checker.last_writer(address)) {
+            return writer.ok_or(true);
         }
         let tile = self.layout.node(address >> 20).map(|node| &self.tiles[node]);
         let write =
@@ -211,17 +205,6 @@ impl Board {
             side.backtrace = frames.unwrap_or_default();
         }
         Ok(side)
-    }
-
-    /// The nodes of the work group that the loader has told a core of.
-    pub(crate) fn work_group(&self, node: usize) -> Vec<usize> {
-        let word = |offset| self.peek_word(self.address_of(node, offset)).unwrap_or_default();
-        let (first, rows, cols) = (word(0x30), word(0x3C), word(0x40));
-        let is_member = |&other: &usize| {
-            let id = self.tiles[other].core.cpu.id;
-            (id / 64).wrapping_sub(first / 64) < rows && (id % 64).wrapping_sub(first % 64) < cols
-        };
-        (0..self.tiles.len()).filter(is_member).collect()
     }
 
     fn with_missing(&self, report: Report, mut missing: Vec<usize>) -> Report {

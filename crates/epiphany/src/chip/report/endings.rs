@@ -72,7 +72,7 @@ impl Board {
 
     /// The address, as the program has it, of the flag that a looping core has missed.
     fn hoisted_flag(&self, node: usize) -> Option<u32> {
-        let pc = self.core(node).cpu.pc;
+        let pc = self.tiles[node].core.cpu.pc;
         let program =
             self.program(node).filter(|_| self.tiles[node].core_state() == CoreState::Looping)?;
         let flow = Flow::around(program, pc)?;
@@ -89,7 +89,7 @@ impl Board {
 
     /// Follows `path`, and then goes on round the loop, with the present contents of memory.
     fn retry(&self, node: usize, flow: &Flow, path: &[u32]) -> Outcome {
-        let cpu = &self.core(node).cpu;
+        let cpu = &self.tiles[node].core.cpu;
         // A register that the path leaves alone still holds what it held then.
         let written = path.iter().fold(0, |all, pc| all | flow.0[pc].writes);
         let held = |number: usize| Known { value: cpu.r[number], origin: None };

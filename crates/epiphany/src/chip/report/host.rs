@@ -1,41 +1,29 @@
-//! What a host does that the board cannot see for itself, and that its watchers need to know.
+//! What a host does that the board cannot see for itself, and that its observers need to know.
 
 use corefield_observe::Frame;
 
 use crate::{
     Board, Error,
-    watch::{Agent, check::Checker, profile::Profiler},
+    observers::{Agent, Checker},
 };
 
 #[doc(hidden)]
 impl Board {
-    pub(in crate::chip) fn tell_checker(&self, tell: impl FnOnce(&mut Checker)) {
-        if let Some(watchers) = &self.watchers {
-            watchers.borrow_mut().checker.as_mut().map(tell);
-        }
-    }
-
-    fn tell_profiler(&self, tell: impl FnOnce(&mut Profiler)) {
-        if let Some(watchers) = &self.watchers {
-            watchers.borrow_mut().profiler.as_mut().map(tell);
-        }
-    }
-
     /// The host has been loading a program from cycle `start` until now.
     pub fn note_loading(&self, start: u64) {
-        self.tell_profiler(|profiler| profiler.note_loading(self, start));
+        self.with_profiler(|profiler| profiler.note_loading(start));
     }
 
     /// The profile leaves out all that has happened so far.
     pub fn restart_profile(&mut self) {
         // This charges the waiting cores for their time up to now.
         self.notice_external_writes();
-        self.tell_profiler(|profiler| profiler.restart(self));
+        self.with_profiler(|profiler| profiler.restart(self.totals().links, self.tallies()));
     }
 
     /// The profile leaves out all that happens from now on.
     pub fn end_profile(&self) {
-        self.tell_profiler(|profiler| profiler.end(self));
+        self.with_profiler(|profiler| profiler.end(self.totals(), self.tallies()));
     }
 
     /// Reads memory at a global address with no effect at all. False if it is not all one memory.
@@ -51,26 +39,26 @@ impl Board {
     /// The host has read or written memory through [`Board::memory_fd`].
     pub fn note_host_copy(&self, address: u32, len: u32, is_write: bool) {
         if self.is_memory(address, len as usize) {
-            self.tell_checker(|checker| match is_write {
-                true => checker.host_copied(self, address, len),
-                false => checker.host_reads(self, address, len),
+            self.with_checker(|checker| match is_write {
+                true => checker.host_copied(address, len),
+                false => checker.host_reads(address, len),
             });
         }
     }
 
     /// The host's next accesses are made at this place in its program.
     pub fn note_host_caller(&self, backtrace: &[Frame]) {
-        self.tell_checker(|checker| checker.host_calls_from(backtrace));
+        self.with_checker(|checker| checker.host_calls_from(backtrace));
     }
 
     /// The host has woken from a sleep.
     pub fn note_host_sleep(&self) {
-        self.tell_checker(Checker::host_slept);
+        self.with_checker(Checker::host_slept);
     }
 
     /// From now on the host may read and write memory without saying so.
     pub fn note_host_pointers(&self) {
-        self.tell_checker(Checker::host_uses_pointers);
+        self.with_checker(Checker::host_uses_pointers);
     }
 
     /// [`Board::read`] for the board's own housekeeping, which is no party to a race.

@@ -38,7 +38,7 @@ pub enum CoreState {
 }
 
 impl Tile {
-    fn core_state(&self) -> CoreState {
+    pub(super) fn core_state(&self) -> CoreState {
         match (self.halt, self.state) {
             (Some(Halt::Exited(status)), _) => CoreState::Exited(status),
             (Some(_), _) => CoreState::Halted,
@@ -167,9 +167,7 @@ impl Board {
         record.sections.insert("cores".to_owned(), self.used_nodes().map(core).collect());
         let skipped: u64 = self.tiles.iter().map(|tile| tile.skipped_instructions).sum();
         record.sections.insert("skipped_instructions".to_owned(), skipped.into());
-        if let Some(watchers) = &self.watchers {
-            watchers.borrow_mut().fill_record(self, record);
-        }
+        self.record_observations(record);
     }
 
     fn used_nodes(&self) -> impl Iterator<Item = &Tile> {

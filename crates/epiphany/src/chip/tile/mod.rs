@@ -21,13 +21,14 @@ pub(super) use writers::{Writers, Written};
 use super::NEVER;
 use crate::{
     Program,
+    chip::Probe,
     cpu::{
         pipeline::Timing,
         registers::{DMA_STATUS, MEMSTATUS, interrupt},
     },
-    engine::{Core, Engine, Limits, Polls, Stop, interpreter::Request},
+    engine::{Core, Engine, Limits, SpinTrials, Stop, interpreter::Request},
     memory::{Ram, Stamps, mark},
-    watch::{Agent, Origin, Probe},
+    observers::{Agent, Origin},
 };
 
 /// The bit of MEMSTATUS that records a write to a protected page.
@@ -73,6 +74,8 @@ pub(super) struct Tile {
     /// While a parked core waits on the channels' statuses, what they were.
     pub dma_watched: Option<[u32; 2]>,
     pub far_polls: FarPolls,
+    /// The core's count of instructions when it was last reset or loaded.
+    pub instructions_at_reset: u64,
     pub prefetch: Prefetch,
     pub program: Option<Program>,
     pub writers: Writers,
@@ -94,6 +97,7 @@ impl Tile {
             registers: BTreeMap::new(),
             dma_watched: None,
             far_polls: FarPolls::default(),
+            instructions_at_reset: 0,
             prefetch: Prefetch::default(),
             program: None,
             writers: Writers::default(),
@@ -266,7 +270,8 @@ impl Tile {
     /// Resets the core, which must be settled, and its DMA. Memory and the general registers stay.
     pub fn reset(&mut self) {
         self.core.cpu.reset();
-        self.core.polls = Polls::new(self.core.cpu.cycle);
+        self.instructions_at_reset = self.core.cpu.instructions;
+        self.core.polls = SpinTrials::new(self.core.cpu.cycle);
         (self.core.view.fetched, self.prefetch, self.far_polls, self.dma) = Default::default();
         self.protect(0);
         self.registers.clear();

@@ -8,7 +8,7 @@ use std::cell::Cell;
 use super::{State, Tile};
 use crate::{
     cpu::{Cpu, registers::status},
-    engine::{Engine, FetchBuffer, Limits, Polls, Tracking},
+    engine::{Engine, FetchBuffer, Limits, SpinTrials, Tracking},
     memory::Ram,
 };
 
@@ -22,7 +22,7 @@ const STAMPED_CYCLES: u64 = 1 << 12;
 struct Slice {
     cpu: Cpu,
     fetched: FetchBuffer,
-    polls: Polls,
+    polls: SpinTrials,
     bad_loop_seen: bool,
     last_active: u64,
     lowest_sp: u32,

@@ -1,6 +1,6 @@
 //! Who last wrote into a memory from outside, for the report of a deadlock.
 
-use crate::watch::Origin;
+use crate::observers::Origin;
 
 /// How many runs of consecutive writes are remembered for each memory.
 const REMEMBERED: usize = 32;

@@ -15,7 +15,7 @@ use crate::{
         pipeline::Pipeline,
         registers::{self, config},
     },
-    engine::{Polls, Rules, View, poll},
+    engine::{Rules, SpinTrials, View, spin},
     isa::{self, Condition, Fpu, Instruction, Op},
     memory::Ram,
 };
@@ -25,7 +25,7 @@ const MAX_TRACE_STEPS: usize = 200;
 
 pub(super) struct Planner<'a> {
     pub view: &'a View,
-    pub polls: &'a Polls,
+    pub polls: &'a SpinTrials,
     pub profile: &'a Profile,
     pub rules: &'a mut Rules,
     /// Edges seen fewer times are left out.
@@ -244,7 +244,7 @@ impl Planner<'_> {
     /// The answer depends on the loop's body, so the region must depend on that too.
     fn closes_poll_loop(&mut self, head: u32, branch: u32, scope: &mut Scope) -> bool {
         let mut pc = head;
-        while poll::is_short_loop(pc, branch)
+        while spin::is_short_loop(pc, branch)
             && let Some(insn) = self.read(pc, scope)
         {
             pc = pc.wrapping_add(insn.len.into());

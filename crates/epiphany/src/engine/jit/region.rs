@@ -14,7 +14,8 @@ use super::{
 use crate::{
     cpu::{Cpu, pipeline::Pipeline},
     engine::{
-        Core, Limits, Polls, Posted, Step, Tally, Tracking, View, outbox::Targets, undo::Replaced,
+        Core, Limits, LogEntry, Posted, SpinTrials, Tally, Tracking, View, outbox::Targets,
+        undo::Replaced,
     },
     memory::{Mapping, Ram},
 };
@@ -47,7 +48,7 @@ pub(super) struct Budget {
     pub undo: *mut Replaced,
     pub stamps: u16,
     /// The place for the next step.
-    pub log: *mut Step,
+    pub log: *mut LogEntry,
     pub counts: *mut u64,
     pub weight: u64,
     pub lowest_sp: u32,
@@ -136,7 +137,7 @@ impl Region {
 
     /// Whether a core can use this: its memory holds the code that this was made from, and this
     /// leaves at its breakpoints and at the polling loops that it has learnt.
-    pub fn suits(&self, view: &View, polls: &Polls) -> bool {
+    pub fn suits(&self, view: &View, polls: &SpinTrials) -> bool {
         let (ram, Source { instructions, branches, .. }) = (self.memory(view), &self.source);
         let holds = |pc: &u32| instructions.binary_search_by_key(pc, |it| it.0).is_ok();
         instructions.iter().all(|&(pc, len, word)| ram.load(pc, len) as u32 == word)
@@ -185,7 +186,7 @@ impl Instance {
         view: &mut View,
         limits: Limits,
         tally: Option<&mut Tally>,
-        mut log: Option<&mut Vec<Step>>,
+        mut log: Option<&mut Vec<LogEntry>>,
     ) -> Option<Exit> {
         let Region { source, entries, exits, code, logs, .. } = &*self.region;
         assert_eq!(*logs, log.is_some());

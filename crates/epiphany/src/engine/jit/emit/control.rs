@@ -15,7 +15,7 @@ use crate::{
         plan::{Control, Edge, Leave, Point, Step},
         region::{Budget, CYCLE_SHIFT, Exit},
     },
-    engine::{StepKind, Tracking},
+    engine::{LogKind, Tracking},
     isa::{Condition, LR, Op},
 };
 
@@ -156,7 +156,7 @@ impl Emitter<'_> {
         match (&step.control, target) {
             (Control::Branch(edge), _) => {
                 let branch = |this: &mut Self| {
-                    this.log_jump(step, StepKind::of_jump(insn), edge.to);
+                    this.log_jump(step, LogKind::of_jump(insn), edge.to);
                     this.follow(edge);
                 };
                 if condition == Condition::ALWAYS {
@@ -170,7 +170,7 @@ impl Emitter<'_> {
                 self.bail_out_if(taken);
             }
             (Control::Jump { known, other }, Some(target)) => {
-                self.log(step, other.to.cycles, StepKind::of_jump(insn), (target, 0), None);
+                self.log(step, other.to.cycles, LogKind::of_jump(insn), (target, 0), None);
                 // Save the flags once, and not again for each target.
                 self.save_flags(true);
                 (self.now.flags, self.now.fpu_result) = (None, None);
@@ -193,7 +193,7 @@ impl Emitter<'_> {
         self.fork(again, false, |this| {
             let count = this.b.ins().iadd_imm_s(count, -1);
             this.set_field(offset_of!(Cpu, lc), count);
-            this.log_jump(step, StepKind::Branch, back.to);
+            this.log_jump(step, LogKind::Branch, back.to);
             this.follow(back);
         });
         let zero = self.constant(0);

@@ -10,14 +10,14 @@ use cranelift_codegen::ir::{
 use super::{Emitter, Point, Step};
 use crate::{
     engine::{
-        self, StepKind,
+        self, LogKind,
         jit::region::{Budget, CYCLE_SHIFT},
         tally::moves_stack_pointer,
     },
     isa::SP,
 };
 
-const _: () = assert!(offset_of!(engine::Step, rn) == offset_of!(engine::Step, pc) + 7);
+const _: () = assert!(offset_of!(engine::LogEntry, rn) == offset_of!(engine::LogEntry, pc) + 7);
 
 impl Emitter<'_> {
     /// The core's clock, `cycles` after the head of the trace.
@@ -34,7 +34,7 @@ impl Emitter<'_> {
         &mut self,
         step: &Step,
         cycles: u32,
-        kind: StepKind,
+        kind: LogKind,
         (address, size): (Value, u8),
         value: Option<Value>,
     ) {
@@ -44,21 +44,24 @@ impl Emitter<'_> {
         let tail = u32::from_le_bytes([kind as u8, size, step.insn.rd, step.insn.rn]);
         let began = self.now.began.unwrap_or_else(|| self.clock(step.before.cycles));
         let fields = [
-            (offset_of!(engine::Step, began), began),
-            (offset_of!(engine::Step, cycle), self.clock(cycles)),
-            (offset_of!(engine::Step, value), value.unwrap_or_else(|| self.b.ins().iconst(I64, 0))),
-            (offset_of!(engine::Step, address), address),
-            (offset_of!(engine::Step, sp), self.peek(SP)),
+            (offset_of!(engine::LogEntry, began), began),
+            (offset_of!(engine::LogEntry, cycle), self.clock(cycles)),
             (
-                offset_of!(engine::Step, pc),
+                offset_of!(engine::LogEntry, value),
+                value.unwrap_or_else(|| self.b.ins().iconst(I64, 0)),
+            ),
+            (offset_of!(engine::LogEntry, address), address),
+            (offset_of!(engine::LogEntry, sp), self.peek(SP)),
+            (
+                offset_of!(engine::LogEntry, pc),
                 self.b.ins().iconst(I64, i64::from(tail) << 32 | i64::from(step.before.pc)),
             ),
         ];
-        self.append(offset_of!(Budget, log), size_of::<engine::Step>(), &fields);
+        self.append(offset_of!(Budget, log), size_of::<engine::LogEntry>(), &fields);
     }
 
     /// Logs that `step` jumps to `to`.
-    pub(super) fn log_jump(&mut self, step: &Step, kind: StepKind, to: Point) {
+    pub(super) fn log_jump(&mut self, step: &Step, kind: LogKind, to: Point) {
         if self.instruments.log {
             let address = self.constant(to.pc);
             self.log(step, to.cycles, kind, (address, 0), None);

@@ -12,7 +12,7 @@ use super::{Emitter, Step};
 use crate::{
     cpu::Cpu,
     engine::{
-        Posted, StepKind, Tracking,
+        LogKind, Posted, Tracking,
         jit::region::{Budget, CYCLE_SHIFT},
         undo::Replaced,
     },
@@ -50,7 +50,7 @@ impl Emitter<'_> {
             if access.post_modify {
                 self.set(insn.rn, moved);
             }
-            return self.log(step, step.issued, StepKind::Store, (address, access.size), logged);
+            return self.log(step, step.issued, LogKind::Store, (address, access.size), logged);
         }
         self.bail_out_if(stray);
         let (offset, pointer) = self.pointer(offset);
@@ -69,7 +69,7 @@ impl Emitter<'_> {
             self.set(register, value);
         }
         self.use_bank(step, offset);
-        self.log(step, step.issued, StepKind::Load, (address, access.size), None);
+        self.log(step, step.issued, LogKind::Load, (address, access.size), None);
     }
 
     /// The offset of a guest item in the memory, and a value that is not zero if the item is

@@ -31,7 +31,7 @@ use super::{
 };
 use crate::{
     cpu::{Cpu, pipeline::Timing},
-    engine::{Instruments, StepKind, log::writes_stack_pointer},
+    engine::{Instruments, LogKind, log::writes_stack_pointer},
     isa::{Op, Unit},
     memory::Mapping,
 };
@@ -226,7 +226,7 @@ impl<'a> Emitter<'a> {
                 && writes_stack_pointer(&step.insn)
             {
                 let nowhere = self.constant(0);
-                self.log(step, step.issued, StepKind::Stack, (nowhere, 0), None);
+                self.log(step, step.issued, LogKind::Stack, (nowhere, 0), None);
             }
             if let Some(edge) = &step.loop_back {
                 self.hardware_loop(step, edge);
