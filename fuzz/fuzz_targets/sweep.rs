@@ -41,7 +41,14 @@ fn plan(sweep: Sweep, folder: &Path) {
             .arg(Arg::new("split").long("split").value_parser(["1+7", "2+6", "4+4"]))
     };
     let grammar = Command::new("corefield").subcommands(["run", "filter", "solve"].map(subcommand));
-    let simulator = Simulator::new(PathBuf::new(), grammar, |_| Ok(()));
+    let simulator = Simulator {
+        program: PathBuf::new(),
+        grammar,
+        environment: Vec::new(),
+        check_machine: |_| Ok(()),
+        weight_files: |_| Vec::new(),
+        compiler_inputs: |_, _, _| Ok(Default::default()),
+    };
     if let Ok(plan) = sweep.plan(folder, &folder.join("results"), simulator) {
         black_box((plan.needs_sdk(), plan.commands().last()));
     }

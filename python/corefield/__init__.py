@@ -27,11 +27,12 @@ if TYPE_CHECKING:
         MachineError,
         NotPositiveDefinite,
         ProgramError,
+        SweepError,
     )
     from .network import Inference, Network
     from .records import Finding, Record, frame
     from .solver import Cholesky, cho_factor, cho_solve, solve
-    from .sweeps import SweepError, SweepResults, sweep
+    from .sweeps import SweepResults, sweep
 
 __version__: str = VERSION
 __all__ = [
@@ -67,16 +68,7 @@ __all__ = [
     "sweep",
 ]
 
-# Names load on first use, so that the command line starts without NumPy. Those not listed here are
-# in `errors`.
-_HOMES = {
-    "_support": ["RunOptions"],
-    "network": ["Inference", "Network"],
-    "records": ["Finding", "Record", "frame"],
-    "solver": ["Cholesky", "cho_factor", "cho_solve", "solve"],
-    "sweeps": ["SweepError", "SweepResults", "sweep"],
-}
-
+# Names load on first use, so that the command line starts without NumPy.
 if not TYPE_CHECKING:
 
     def __getattr__(name):
@@ -84,8 +76,9 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         if name in ("epiphany", "epu", "errors", "myriad"):
             return import_module(f".{name}", __name__)
-        home = next((home for home, names in _HOMES.items() if name in names), "errors")
-        globals()[name] = getattr(import_module(f".{home}", __name__), name)
+        homes = "errors", "_support", "records", "solver", "network", "sweeps"
+        modules = (vars(import_module(f".{home}", __name__)) for home in homes)
+        globals()[name] = next(module[name] for module in modules if name in module)
         return globals()[name]
 
     def __dir__():

@@ -7,10 +7,8 @@ import sys
 from . import _native
 
 
-def _script() -> str:
-    """An executable that runs this command line, for the commands that start it again."""
-    if os.path.basename(sys.argv[0]) != "__main__.py" and os.access(sys.argv[0], os.X_OK):
-        return os.path.abspath(sys.argv[0])
+def find_program() -> str:
+    """The installed executable that runs this command line, for the jobs that start it."""
     import sysconfig
 
     schemes = sysconfig.get_default_scheme(), sysconfig.get_preferred_scheme("user")
@@ -30,7 +28,9 @@ def main() -> int:
     # Python's handler would only set a flag that nothing looks at until the command has ended.
     if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-    return _native.main(["corefield", *sys.argv[1:]], _script())
+    is_script = os.path.basename(sys.argv[0]) != "__main__.py" and os.access(sys.argv[0], os.X_OK)
+    program = os.path.abspath(sys.argv[0]) if is_script else find_program()
+    return _native.main(["corefield", *sys.argv[1:]], program)
 
 
 if __name__ == "__main__":

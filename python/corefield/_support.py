@@ -42,28 +42,6 @@ class RunOptions(TypedDict, total=False):
     """Profile, and write a Perfetto trace to this file when the record is first made."""
 
 
-def _spell(value: object) -> str:
-    if isinstance(value, bool | np.bool_):
-        return str(value).lower()
-    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
-
-
-def words(**options: object) -> list[str]:
-    """The command-line words for keyword arguments."""
-    spelt = []
-    for name, value in options.items():
-        option = "--" + name.replace("_", "-")
-        if value is None or isinstance(value, bool | np.bool_):
-            spelt += [option] if value else []
-        elif isinstance(value, Mapping):
-            spelt += [f"{option}={key}={_spell(each)}" for key, each in value.items()]
-        elif isinstance(value, Iterable) and not isinstance(value, str):
-            spelt += [f"{option}={_spell(each)}" for each in value]
-        else:
-            spelt.append(f"{option}={_spell(value)}")
-    return spelt
-
-
 def protect_inputs(options: RunOptions, inputs: Iterable[object]) -> None:
     """Refuse a trace that would replace any of the ``inputs`` that are paths, under any name."""
     if (trace := options.get("trace")) is None or not os.path.isfile(trace):
@@ -71,18 +49,18 @@ def protect_inputs(options: RunOptions, inputs: Iterable[object]) -> None:
     for path in inputs:
         is_file = isinstance(path, str | os.PathLike) and os.path.isfile(cast(Path, path))
         if is_file and os.path.samefile(cast(Path, path), trace):
-            raise InputError(f"trace would replace the input {_spell(path)}; name another file")
+            raise InputError(f"trace would replace the input {path}; name another file")
 
 
-def run_words(machine: Path | None, options: RunOptions) -> list[str]:
-    """The words for a machine and the common options."""
+def run_options(machine: Path | None, options: RunOptions, **own: object) -> dict[str, object]:
+    """The keywords for the extension: a machine, the common options, and a job's ``own``."""
     for name in options.keys() - RunOptions.__annotations__.keys():
         known = ", ".join(RunOptions.__annotations__)
         raise TypeError(f"unexpected keyword argument {name!r}; the common options are {known}")
     suppress = options.get("suppress") or []
     files = [suppress] if isinstance(suppress, str | os.PathLike) else list(suppress)
     protect_inputs(options, [machine, *files])
-    return words(machine=machine, **{**options, "suppress": files})
+    return {**options, "machine": machine, "suppress": files, **own}
 
 
 def readable(path: Path) -> str:

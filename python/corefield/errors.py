@@ -65,6 +65,10 @@ class AccuracyError(Fault):
     """No number formats keep a network's outputs within the tolerance of its float run."""
 
 
+class SweepError(Error):
+    """A sweep was refused, or could not go on. A point that fails is a row, not an exception."""
+
+
 class CorefieldWarning(RuntimeWarning):
     """A run ended well, but its record has a warning."""
 
@@ -76,7 +80,8 @@ class LinAlgWarning(CorefieldWarning):
 _FAULTS = {"deadlock": Deadlock, "cycle-limit": CycleLimit, "inaccurate": AccuracyError}
 _OPTION = re.compile(
     r"(?<![\w/-])--(machine|set|threads|max-cycles|check|suppress|perturb|profile|trace|engine"
-    r"|tile|tier|split|residual|calibrate|precision|tolerance|cycles-only|compare|mean|std)"
+    r"|tile|tier|split|residual|calibrate|precision|tolerance|cycles-only|compare|mean|std"
+    r"|method|accuracy|symmetry-tolerance)"
     r"(?![\w-])(?: <[^>]*>)?"
 )
 
@@ -101,6 +106,9 @@ def _make(name: str, message: str, kind: str | None, record: str | None) -> Base
 
     if kind == "interrupted":
         return KeyboardInterrupt(message)
+    if name == "SweepError":
+        # A sweep's grid names options as the command line does.
+        return SweepError(message)
     named = globals().get(name) or getattr(builtins, name)
     error: BaseException = _FAULTS.get(kind or "", named)(_in_python_terms(message))
     if isinstance(error, Fault):

@@ -14,16 +14,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._support import (
-    Path,
-    RunOptions,
-    as_bytes,
-    from_bytes,
-    protect_inputs,
-    readable,
-    run_words,
-    words,
-)
+from ._support import Path, RunOptions, as_bytes, from_bytes, protect_inputs, readable, run_options
 from .errors import InputError
 from .records import Record, _Reporter
 
@@ -123,19 +114,19 @@ class Network:
                 array = np.asarray(value)
                 arrays.append((name, array.dtype.name, array.shape, as_bytes(array)))
         with self._samples(calibrate) as folder:
-            settings = words(
+            keywords = run_options(
+                machine,
+                options,
                 calibrate=folder,
                 precision=precision,
                 tolerance=tolerance,
                 cycles_only=cycles_only,
                 compare=compare,
-                dim=dims,
+                dims=dims,
                 mean=mean,
                 std=std,
             )
-            made, text, table = self._network.run(
-                arrays, files, run_words(machine, options), settings
-            )
+            made, text, table = self._network.run(arrays, files, keywords)
         outputs = {
             name: from_bytes(data, dtype).reshape(shape) for name, dtype, shape, data in made
         }

@@ -121,12 +121,7 @@ class Record(Mapping[str, Any]):
         _native.write_text(os.fspath(path), self.html())
 
     def _repr_html_(self) -> str:
-        # In a frame of its own, the page's style and script cannot touch the notebook's.
-        return (
-            f'<iframe srcdoc="{html.escape(self.html())}" sandbox="allow-scripts" '
-            'title="corefield report" style="width: 100%; height: 640px; border: 0; '
-            'resize: vertical"></iframe>'
-        )
+        return _framed(self.html())
 
     def __repr__(self) -> str:
         parts = [f"of {self.get('machine')}"]
@@ -153,6 +148,14 @@ def frame(records: Iterable[Mapping[str, Any]]) -> pandas.DataFrame:
         leaves = _leaves({**record, "findings": len(record.get("findings", []))})
         rows.append({name: value for name, value in leaves if not isinstance(value, list)})
     return _data_frame(rows, None)
+
+
+def _framed(page: str) -> str:
+    """In a frame of its own, a page's style and script cannot touch the notebook's."""
+    return (
+        f'<iframe srcdoc="{html.escape(page)}" sandbox="allow-scripts" title="corefield report" '
+        'style="width: 100%; height: 640px; border: 0; resize: vertical"></iframe>'
+    )
 
 
 def _data_frame(rows: list[dict[str, Any]], columns: list[str] | None) -> pandas.DataFrame:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import operator
 import threading
 from collections.abc import Callable
 from typing import Any, Literal, Protocol, TypeAlias, Unpack, cast, overload
@@ -12,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from . import _native
-from ._support import Path, RunOptions, from_bytes, run_words
+from ._support import Path, RunOptions, from_bytes, run_options
 from .errors import InputError, LinAlgError, LinAlgWarning
 from .records import Record, _Reporter
 
@@ -27,10 +26,6 @@ Array: TypeAlias = NDArray[np.float64]
 MatrixLike: TypeAlias = ArrayLike | Sparse
 Method: TypeAlias = Literal["auto", "mixed", "fp64", "plain"]
 Accuracy: TypeAlias = Literal["backward", "forward"]
-
-# For float16, float32 and float64: the machine epsilon, and how far rounding moves the triangles
-# apart. The command line has the same figures for files.
-_PRECISIONS = {"e": (2.0**-10, 4e-3), "f": (2.0**-23, 1e-5), "d": (2.0**-52, 1e-12)}
 
 
 class SolveOptions(RunOptions, total=False):
@@ -145,15 +140,13 @@ def solve(
         raise InputError(f"only positive definite systems are solved, not assume_a={assume_a!r}")
     _check_labels(_labels(a), b)
     dense = _dense(a, "a")
-    threads = options.pop("threads", None)
-    choices = _choices(
-        method, accuracy, max_iterations, symmetry_tolerance, threads, allow_singular, dense.dtype
-    )
-    words = run_words(machine, options) if machine is not None or options else []
-    tuning = tile, tier, split, residual
+    keywords = run_options(machine, options, dtype=dense.dtype.char, allow_singular=allow_singular)
+    keywords |= {"method": method, "accuracy": accuracy, "max_iterations": max_iterations}
+    keywords |= {"tile": tile, "tier": tier, "split": split, "residual": residual}
+    keywords["symmetry_tolerance"] = symmetry_tolerance
 
     def solve_one(matrix: Array, sides: Array) -> Array | tuple[Array, Record]:
-        solved = _native.solve((matrix, _flag(lower)), _columns(sides), choices, tuning, words)
+        solved = _native.solve((matrix, _flag(lower)), _columns(sides), keywords)
         return _deliver(solved, sides.shape, full_output)
 
     if dense.ndim <= 2:
@@ -214,17 +207,12 @@ class Cholesky:
     ) -> None:
         dense = _dense(a, "a")
         matrix = _matrix(dense, private=not (overwrite_a or hasattr(a, "toarray")))
-        choices = _choices(
-            method,
-            accuracy,
-            max_iterations,
-            symmetry_tolerance,
-            threads,
-            allow_singular,
-            dense.dtype,
-        )
+        keywords: dict[str, object] = {"method": method, "accuracy": accuracy}
+        keywords |= {"max_iterations": max_iterations, "threads": threads}
+        keywords |= {"symmetry_tolerance": symmetry_tolerance, "allow_singular": allow_singular}
+        keywords["dtype"] = dense.dtype.char
         self._labels = _labels(a)
-        self._factor = _native.Cholesky((matrix, _flag(lower)), choices)
+        self._factor = _native.Cholesky((matrix, _flag(lower)), keywords)
         self._order = len(matrix)
         # A signal handler that solves must meet the extension's refusal, and not wait for ever.
         self._turn = threading.RLock()
@@ -350,40 +338,6 @@ def _right_hand_sides(b: MatrixLike, n: int) -> Array:
 def _columns(sides: Array) -> Array:
     """Every right-hand side of a vector, a matrix or a stack, one after another."""
     return np.ravel(sides.swapaxes(-1, -2) if sides.ndim > 1 else sides)
-
-
-def _choices(
-    method: str,
-    accuracy: str,
-    max_iterations: int | None,
-    tolerance: float | None,
-    threads: int | None,
-    allow_singular: bool,
-    dtype: np.dtype[Any],
-) -> tuple[str, str, int | None, float, int | None, bool, float]:
-    epsilon, usual_tolerance = _PRECISIONS.get(dtype.char, _PRECISIONS["d"])
-    tolerance = usual_tolerance if tolerance is None else tolerance
-    if method == "plain" and accuracy == "forward":
-        raise InputError(
-            'method="plain" forms no doubled residuals, which "forward" accuracy needs'
-        )
-    if not 0 <= tolerance < 1:
-        raise InputError(f"symmetry_tolerance must be from 0 to below 1, not {tolerance}")
-    if max_iterations is not None and not 0 <= operator.index(max_iterations) < 1 << 16:
-        raise InputError(f"max_iterations must be from 0 to 65535, not {max_iterations}")
-    if threads is not None and not 1 <= operator.index(threads) < 1 << 16:
-        raise InputError(f"threads must be from 1 to 65535, not {threads}")
-    if not (isinstance(method, str) and isinstance(accuracy, str)):
-        raise TypeError("method and accuracy must be strings")
-    return (
-        method,
-        accuracy,
-        max_iterations,
-        float(tolerance),
-        threads,
-        bool(allow_singular),
-        epsilon,
-    )
 
 
 def _deliver(

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import contextlib
-import html
 import json
 import os
-import re
 import socket
-import subprocess
 import sys
-import tempfile
 import threading
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,17 +14,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from . import _dask
-from .errors import Error
+from . import _dask, _native
+from .__main__ import find_program
+from .errors import InputError, SweepError
+from .records import _data_frame, _framed
 
 if TYPE_CHECKING:
     import pandas
 
 __all__ = ["SweepError", "SweepResults", "sweep"]
-
-
-class SweepError(Error):
-    """A sweep was refused, or could not go on. A point that fails is a row, not an exception."""
 
 
 @dataclass(frozen=True)
@@ -57,9 +51,7 @@ class SweepResults:
 
     def frame(self) -> pandas.DataFrame:
         """The table as a pandas data frame."""
-        import pandas
-
-        return pandas.DataFrame(self.rows)
+        return _data_frame(self.rows, None)
 
     def record(self, row: Mapping[str, Any]) -> dict[str, Any] | None:
         """The whole run record of the point in ``row``, if it wrote one."""
@@ -70,11 +62,7 @@ class SweepResults:
         return record
 
     def _repr_html_(self) -> str:
-        page = html.escape((self.folder / "report.html").read_text(encoding="utf-8"))
-        return (
-            f'<iframe sandbox="allow-scripts" srcdoc="{page}" '
-            'style="width:100%;height:45rem;border:0"></iframe>'
-        )
+        return _framed((self.folder / "report.html").read_text(encoding="utf-8"))
 
 
 def sweep(
@@ -104,32 +92,25 @@ def sweep(
         FileNotFoundError: There is no such sweep file.
         KeyboardInterrupt: On Ctrl-C. The points that had finished stay stored.
     """
+    keywords: dict[str, object] = {"workers": workers, "retry": retry, "progress": progress}
     if isinstance(spec, Mapping):
-        file, usual = "-", Path("sweep.results")
-        text = "".join(f"{_toml(str(key))} = {_toml(value)}\n" for key, value in spec.items())
+        lines = (f"{_toml(str(key))} = {_toml(value)}\n" for key, value in spec.items())
+        keywords["text"], file = "".join(lines), Path("sweep")
     else:
-        file, usual, text = os.path.join(".", spec), Path(spec).with_suffix(".results"), ""
-        os.stat(spec)
-    folder = Path(usual if output is None else output).absolute()
-    command = [sys.executable, "-P", "-m", "corefield", "sweep", "--json", f"--output={folder}"]
-    command += [f"--workers={workers}"] if workers is not None else []
-    command += [f"--scheduler={scheduler}"] if isinstance(scheduler, str) else []
-    command += ["--retry"] if retry else []
-
+        os.stat(file := Path(spec))
+    folder = Path(file.with_suffix(".results") if output is None else output).absolute()
+    keywords["environment"] = _environment()
+    if scheduler is not None and workers is not None:
+        raise SweepError("`workers` is for this machine, and does not go with `scheduler`")
     with contextlib.ExitStack() as stack:
-        passed = []
-        if scheduler is not None and not isinstance(scheduler, str):
-            if workers is not None:
-                raise SweepError("`workers` is for this machine, and does not go with `scheduler`")
-            passed = [stack.enter_context(_serving(scheduler))]
-        command += [f"--dask-client={descriptor}" for descriptor in passed]
-        status, table, error = _run([*command, file], text, progress, passed)
-    if status == 130:
-        raise KeyboardInterrupt
-    if not table:
-        # A dictionary has no lines.
-        raise SweepError(re.sub(r"^sweep:\d+: ", "", error) or f"it ended with status {status}")
-    found = json.loads(table)
+        if scheduler is None or isinstance(scheduler, str):
+            keywords["scheduler"] = scheduler
+        else:
+            keywords["client"] = stack.enter_context(_serving(scheduler))
+        try:
+            found = json.loads(_native.sweep((file, folder, find_program()), keywords))
+        except InputError as error:
+            raise SweepError(str(error)) from None
     rows = [dict(zip(found["columns"], row, strict=True)) for row in found["rows"]]
     if errors := [row["error"] for row in rows if row["error"]]:
         message = f"{len(errors)} of {len(rows)} points did not succeed; the first: {errors[0]}"
@@ -137,44 +118,18 @@ def sweep(
     return SweepResults(rows, folder, found["ran"], found["reused"])
 
 
-def _run(
-    command: list[str], text: str, progress: bool, passed: list[int]
-) -> tuple[int, bytes, str]:
-    """The command's status, output and error, given ``text`` as input and further descriptors."""
-    environment = {"COREFIELD_PYTHON": sys.executable, **os.environ}
-    # The child must find this very package, however this process came by it.
+def _environment() -> dict[str, str]:
+    """The variables with which the points and a Dask client find this Python and this package."""
+    environment = {"COREFIELD_PYTHON": os.environ.get("COREFIELD_PYTHON", sys.executable)}
     if (home := Path(__file__).parents[1]).name != "site-packages":
-        paths = [str(home), environment.get("PYTHONPATH")]
+        paths = [str(home), os.environ.get("PYTHONPATH")]
         environment["PYTHONPATH"] = os.pathsep.join(filter(None, paths))
-    error = ""
-    with tempfile.TemporaryFile() as stdin, tempfile.TemporaryFile() as stdout:
-        stdin.write(text.encode())
-        stdin.seek(0)
-        with subprocess.Popen(
-            command,
-            stdin=stdin,
-            stdout=stdout,
-            stderr=subprocess.PIPE,
-            env=environment,
-            pass_fds=passed,
-        ) as child:
-            try:
-                for line in (line.decode(errors="replace") for line in child.stderr or []):
-                    if error or line.startswith("error: "):
-                        error += line
-                    elif progress:
-                        sys.stderr.write(line)
-            except BaseException:
-                child.terminate()
-                child.communicate()
-                raise
-        stdout.seek(0)
-        return child.returncode, stdout.read(), error.removeprefix("error: ").strip()
+    return environment
 
 
 @contextlib.contextmanager
-def _serving(scheduler: Any) -> Iterator[int]:
-    """A descriptor through which the command reaches this client or cluster.
+def _serving(scheduler: Any) -> Iterator[socket.socket]:
+    """A socket through which the sweep reaches this client or cluster.
 
     Another process could not stand in for it: it may hold temporary keys, or have no address.
     """
@@ -208,7 +163,7 @@ def _serving(scheduler: Any) -> Iterator[int]:
         # The thread withdraws its tasks, unless the cluster has stopped answering.
         stack.callback(thread.join, 3)
         with theirs:
-            yield theirs.fileno()
+            yield theirs
 
 
 def _toml(value: Any) -> str:

@@ -23,6 +23,11 @@ def repository():
 
 
 @pytest.fixture
+def program():
+    return COREFIELD
+
+
+@pytest.fixture
 def command_record(tmp_path):
     """Runs the command line, and gives its record without the host's time."""
 

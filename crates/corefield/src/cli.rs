@@ -29,7 +29,7 @@ pub fn program() -> io::Result<PathBuf> {
 }
 
 /// Every subcommand and option.
-pub(crate) fn grammar() -> clap::Command {
+pub fn grammar() -> clap::Command {
     Arguments::command()
 }
 

@@ -39,6 +39,6 @@ pub use error::ReadError;
 pub use labels::{Labels, is_numbering};
 pub use matrix::Matrix;
 pub use memory::available_memory;
-pub use precision::Precision;
+pub use precision::{DOUBLE, HALF, Precision, SINGLE};
 pub use read::{ReadOptions, Reading, Shape, read_matrix, read_matrix_from};
 pub use write::{Format, write_matrix};

@@ -31,7 +31,7 @@ pub(crate) struct Caller<'a> {
 }
 
 pub(crate) struct Service<'a> {
-    options: &'a HostOptions,
+    pub options: &'a HostOptions,
     pub run_log: RunLog,
     /// Without `--machine`, the first host's HDF file may replace it.
     pub board: Parallella,
@@ -68,8 +68,8 @@ impl<'a> Service<'a> {
         })
     }
 
-    pub fn save_record(&self) -> Result<(), corefield_report::FinishError> {
-        corefield_report::finish(&self.options.run, &self.run_log.record(&self.board.chip))
+    pub fn record(&self) -> corefield_fabric::Record {
+        self.run_log.record(&self.board.chip)
     }
 
     /// Lets the cores run for that many nanoseconds with no call, and says whether they have more

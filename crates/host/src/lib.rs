@@ -25,7 +25,7 @@ use std::{ffi::OsString, ops::Range, os::fd::OwnedFd, path::Path, process::ExitC
 
 use corefield_debug_target::Monitor;
 use corefield_epiphany::BoardOptions;
-use corefield_fabric::RunOptions;
+use corefield_fabric::{Record, RunOptions};
 use corefield_sdk::Sdk;
 
 pub use error::HostError;
@@ -53,7 +53,7 @@ impl HostOptions {
     }
 }
 
-/// Runs `command`, a program and its arguments, and returns its exit status.
+/// Runs `command`, a program and its arguments, and returns its exit status and the record.
 ///
 /// It and every program that it starts share one board. `corefield` is the path of the command
 /// line, for the SDK's tools. From here on this process leaves Ctrl-C to the host program.
@@ -61,7 +61,7 @@ pub fn run(
     command: &[OsString],
     corefield: &Path,
     options: &HostOptions,
-) -> Result<ExitCode, HostError> {
+) -> Result<(ExitCode, Record), HostError> {
     run_monitored(command, corefield, options, None)
 }
 
@@ -72,7 +72,7 @@ pub fn run_monitored(
     corefield: &Path,
     options: &HostOptions,
     monitor: Option<Box<dyn Monitor>>,
-) -> Result<ExitCode, HostError> {
+) -> Result<(ExitCode, Record), HostError> {
     let sdk = Sdk::locate()?;
     let (listener, name) = Socket::listen()?;
     let session = Session::new(listener, options)?;
@@ -82,6 +82,6 @@ pub fn run_monitored(
 
 /// Serves a host program that was started directly, and that has made `listener` for the purpose.
 /// Returns when that program ends.
-pub fn serve(listener: OwnedFd, options: &HostOptions) -> Result<ExitCode, HostError> {
+pub fn serve(listener: OwnedFd, options: &HostOptions) -> Result<(ExitCode, Record), HostError> {
     Session::new(Socket::from(listener), options)?.serve(None, None)
 }

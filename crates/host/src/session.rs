@@ -8,7 +8,7 @@ use std::{
 };
 
 use corefield_debug_target::Monitor;
-use corefield_fabric::report_error;
+use corefield_fabric::{Record, report_error};
 
 use crate::{
     HostError, HostOptions,
@@ -92,7 +92,7 @@ impl<'a> Session<'a> {
         mut self,
         mut program: Option<HostProgram>,
         monitor: Option<Box<dyn Monitor>>,
-    ) -> Result<ExitCode, HostError> {
+    ) -> Result<(ExitCode, Record), HostError> {
         match monitor {
             Some(monitor) => self.service.board.chip.attach_monitor(monitor),
             None => program::leave_interrupts_to_host(),
@@ -102,7 +102,7 @@ impl<'a> Session<'a> {
         let monitor = self.service.board.chip.detach_monitor();
         if monitor.as_ref().is_some_and(|monitor| monitor.has_left()) {
             self.stop_clients();
-            return Ok(ExitCode::FAILURE);
+            return Ok((ExitCode::FAILURE, Record::new(self.service.board.chip.layout().name())));
         }
         let exit_code = match &outcome {
             Ok(None) => 0,
@@ -125,7 +125,9 @@ impl<'a> Session<'a> {
         self.service.run_log.ending = ending.map_err(ToString::to_string);
         self.add_hints(exit_code != 0 || self.owner_status != 0);
         // A host that was started directly is still waiting, so the record is there when it ends.
-        let saved = self.service.save_record().map_err(report_error);
+        let record = self.service.record();
+        let saved =
+            corefield_report::finish(&self.service.options.run, &record).map_err(report_error);
         if outcome.is_err() || self.owner_has_left && saved.is_err() {
             self.stop_clients();
         }
@@ -136,7 +138,7 @@ impl<'a> Session<'a> {
         }
         drop(self);
         drop(program);
-        Ok(saved.map_or(ExitCode::FAILURE, |()| exit_code.into()))
+        Ok((saved.map_or(ExitCode::FAILURE, |()| exit_code.into()), record))
     }
 
     /// Says what may explain a wrong result, at the end of the run.

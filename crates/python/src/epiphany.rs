@@ -1,15 +1,17 @@
 //! Epiphany programs, and the board as its host sees it.
 
-use std::{path::PathBuf, time::Instant};
+use std::{ffi::OsString, path::PathBuf, time::Instant};
 
+use corefield::jobs::run::{self as job, Cores, ProgramSource, RunRequest, compile};
 use corefield_epiphany::{self as epiphany, Activity, BoardOptions, CoreState, Group, Layout};
-use corefield_fabric::{Record, RunOptions};
-use pyo3::{buffer::PyBuffer, prelude::*, types::PyBytes};
+use corefield_fabric::{Machine, Record, RunOptions};
+use pyo3::{IntoPyObjectExt, buffer::PyBuffer, prelude::*, types::PyBytes};
 
 use crate::{
     bytes::{Bytes, borrow},
     failure::{Failure, Outcome, ensure_memory},
-    options::{Words, parse},
+    jobs::listener,
+    options::Keywords,
     records::to_json,
     work::{Confined, released},
 };
@@ -24,11 +26,8 @@ pub struct Program(epiphany::Program);
 impl Program {
     /// Reads, assembles or compiles a file, as `corefield run` does.
     #[staticmethod]
-    fn open(py: Python<'_>, path: PathBuf, flat: bool, cflags: &str) -> PyResult<Self> {
-        released(py, true, || {
-            let program = corefield::open_program(&path, flat, cflags);
-            program.map(Self).map_err(|error| Failure::new("ProgramError", error))
-        })
+    fn open(py: Python<'_>, path: PathBuf, flat: bool, cflags: Vec<String>) -> PyResult<Self> {
+        released(py, true, || Ok(Self(compile::open(&path, flat, &cflags, &listener(false))?)))
     }
 
     #[staticmethod]
@@ -50,10 +49,6 @@ impl Program {
     fn labels(&self) -> Vec<(&str, u32)> {
         self.0.labels().collect()
     }
-
-    fn needs_flat_memory(&self) -> bool {
-        self.0.needs_flat_memory()
-    }
 }
 
 /// Row, column, rows and columns.
@@ -68,7 +63,63 @@ pub struct Board {
     made: Instant,
 }
 
+fn board_options(keywords: &Keywords) -> PyResult<BoardOptions> {
+    let mut options = BoardOptions::default();
+    (options.engine, options.dirs) = (keywords.variant("engine")?, keywords.list("dirs")?);
+    Ok(options)
+}
+
+/// The board, the program, the shape of its work group, the record, and the status or the fault.
+type Ran<'py> = (Board, Program, (u32, u32), String, Bound<'py, PyAny>);
+
+/// Runs a `Program` or a file, as `corefield run` does.
+#[pyfunction]
+pub fn run<'py>(
+    program: Bound<'py, PyAny>,
+    input: &[u8],
+    keywords: Keywords,
+) -> PyResult<Ran<'py>> {
+    let py = program.py();
+    let source = match program.cast::<Program>() {
+        Ok(program) => ProgramSource::Ready(program.get().0.clone()),
+        Err(_) => ProgramSource::File(program.extract()?, None),
+    };
+    let cores = keywords.read("cores", |cores| match cores.extract::<String>() {
+        Ok(word) if word == "all" => Ok(Cores::All),
+        Ok(_) => Err(Failure::input(r#"give "all" or (rows, columns)"#).into()),
+        Err(_) => cores.extract().map(|[rows, cols]: [u32; 2]| Cores::Rectangle(rows, cols)),
+    })?;
+    let request = RunRequest {
+        programs: vec![source],
+        cores,
+        cflags: keywords.get("cflags")?,
+        options: keywords.run_options()?,
+        board: board_options(&keywords)?,
+        arguments: keywords.list::<OsString>("args")?,
+        captured_input: Some(input.to_vec()),
+    };
+    let (finished, mut setup, board) =
+        released(py, true, || Ok(job::run(&request, listener(false))?))?;
+    let (program, cores) = setup.programs.remove(0);
+    let board = Board::around(board, &setup.machine, &request.options)?;
+    let ending = match finished.result {
+        Ok(exit) => exit.status.into_bound_py_any(py),
+        Err(error) => PyErr::from(Failure::of_run(error, &finished.record)).into_bound_py_any(py),
+    };
+    Ok((board, Program(program), (cores.rows(), cores.cols()), to_json(&finished.record), ending?))
+}
+
 impl Board {
+    fn around(board: epiphany::Board, machine: &Machine, options: &RunOptions) -> Outcome<Self> {
+        Ok(Self {
+            layout: board.layout().clone(),
+            board: Confined::new("board", board),
+            max_cycles: options.max_cycles,
+            flat: machine.boolean("external.flat")?,
+            made: Instant::now(),
+        })
+    }
+
     fn group(&self, (row, col, rows, cols): Rectangle) -> Outcome<Group> {
         let group = self.layout.group(row, col, rows, cols);
         group.map_err(|error| Failure::new("IndexError", error))
@@ -78,21 +129,15 @@ impl Board {
 #[pymethods]
 impl Board {
     #[new]
-    fn new(run: Words, board: Words, input: &[u8]) -> PyResult<Self> {
-        let (run, options): (RunOptions, BoardOptions) = (parse(&run)?, parse(&board)?);
+    fn new(keywords: Keywords, input: &[u8]) -> PyResult<Self> {
+        let (run, options) = (keywords.run_options()?, board_options(&keywords)?);
         let machine = run.load_machine("e16").map_err(Failure::from)?;
         let refuse = |error| Failure::new("MachineError", error);
         Layout::new(&machine).map_err(refuse)?;
         let board = epiphany::Board::new(&machine, &options.with_run(&run));
         let mut board = board.map_err(Failure::from)?;
         board.capture_console(input);
-        Ok(Self {
-            layout: board.layout().clone(),
-            board: Confined::new("board", board),
-            max_cycles: run.max_cycles,
-            flat: machine.boolean("external.flat").map_err(Failure::from)?,
-            made: Instant::now(),
-        })
+        Ok(Self::around(board, &machine, &run)?)
     }
 
     /// Name, first core, rows, columns, bytes of a core, and the external memory's start and end.

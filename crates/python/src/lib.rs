@@ -13,6 +13,7 @@ mod datum;
 mod epiphany;
 mod epu;
 mod failure;
+mod jobs;
 mod myriad;
 mod network;
 mod options;
@@ -40,8 +41,9 @@ mod _native {
     use super::{
         bytes::Bytes,
         datum::Handle,
-        epiphany::{Board, Program},
+        epiphany::{Board, Program, run},
         epu::Epu,
+        jobs::sweep,
         main,
         myriad::{Myriad, spawn_task, task_call},
         network::Network,

@@ -1,17 +1,20 @@
 //! ONNX networks on the EPU.
 
-use std::{path::PathBuf, time::Instant};
+use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
 
-use corefield_epu::Epu;
-use corefield_fabric::{Chip, Record, RunOptions};
+use corefield::jobs::{
+    Finished,
+    infer::{InferRequest, infer},
+};
 use corefield_formats::npy::{Array, Data};
-use corefield_network::{Event, Model, Settings, infer};
+use corefield_network::{Model, Settings};
 use pyo3::{buffer::PyBuffer, prelude::*};
 
 use crate::{
     bytes::{Bytes, borrow, to_values},
     failure::{Failure, Outcome},
-    options::{Words, parse},
+    jobs::listener,
+    options::Keywords,
     records::to_json,
     work::released,
 };
@@ -44,6 +47,19 @@ conversions!(
     U64 "uint64", F16 "float16", F32 "float32", F64 "float64"
 );
 
+fn settings(keywords: &Keywords) -> PyResult<Settings> {
+    let mut settings = Settings::default();
+    settings.calibrate = keywords.get("calibrate")?;
+    settings.precision = keywords.variant("precision")?;
+    settings.tolerance = keywords.get("tolerance")?.unwrap_or(settings.tolerance);
+    settings.cycles_only = keywords.flag("cycles_only")?;
+    settings.compare = keywords.flag("compare")?;
+    let dims = keywords.items::<NonZeroUsize>("dims")?.into_iter();
+    settings.dims = dims.map(|(name, size)| (name, size.get())).collect();
+    (settings.mean, settings.std) = (keywords.list("mean")?, keywords.list("std")?);
+    Ok(settings)
+}
+
 #[pyclass(frozen, module = "corefield._native")]
 pub struct Network(Model);
 
@@ -65,35 +81,21 @@ impl Network {
         py: Python<'_>,
         arrays: Vec<Named<PyBuffer<u8>>>,
         files: Vec<String>,
-        run: Words,
-        settings: Words,
+        keywords: Keywords,
     ) -> PyResult<(Vec<Named<Bytes>>, String, String)> {
-        let started = Instant::now();
-        let (run, settings): (RunOptions, Settings) = (parse(&run)?, parse(&settings)?);
+        let (options, settings) = (&keywords.run_options()?, &settings(&keywords)?);
         released(py, true, || {
-            let machine = run.load_machine(Epu::DEFAULT_MACHINE)?;
-            let epu = Epu::new(&machine, &run)?;
-            let mut inputs = self.0.read_inputs(&files, &settings).map_err(Failure::input)?;
+            let mut given = BTreeMap::new();
             for (name, dtype, shape, bytes) in &arrays {
                 let array = Array::new(shape.clone(), to_data(dtype, borrow(bytes)?)?);
                 let misshapen =
                     || Failure::input(format!("input `{name}` does not fill its shape"));
-                inputs.insert(name.clone(), array.ok_or_else(misshapen)?);
+                given.insert(name.clone(), array.ok_or_else(misshapen)?);
             }
-
-            let mut record = Record::new(machine.name());
-            let outcome = infer(&epu, &self.0, inputs, &settings, |event| {
-                if let Event::Warning(finding) = event {
-                    record.findings.push(finding.clone());
-                }
-            });
-            epu.fill_record(&mut record);
-            record.wall.seconds = started.elapsed().as_secs_f64();
-            let inference = outcome.map_err(|error| {
-                error.fill_record(&mut record);
-                Failure::of_run(error, &record)
-            })?;
-            record.sections.insert("network".to_owned(), inference.report.to_json());
+            let request =
+                InferRequest { model: &self.0, files: &files, arrays: given, settings, options };
+            let Finished { record, result } = infer(request, listener(false))?;
+            let inference = result.map_err(|error| Failure::of_run(error, &record))?;
             let outputs = inference.outputs.into_iter().map(|(name, array)| {
                 let (shape, data) = array.into_parts();
                 Ok((name, data.type_name().to_owned(), shape, to_bytes(data)?))

@@ -1,19 +1,22 @@
 //! The solver, on NumPy's own memory.
 
-use std::{num::NonZeroUsize, str::FromStr, time::Instant};
+use std::time::Instant;
 
-use corefield_fabric::{Record, RunOptions, interrupt};
-use corefield_offload::{NATIVE, Target, TargetError, Tuning, record_solution};
-use corefield_refine::{
-    self as refine, Accuracy, Error, Method, Operand, Options, Solution, Symmetric, Triangle,
+use corefield::jobs::{
+    self, Finished,
+    solve::{self as job, ACCURACIES, METHODS, SolveRequest, SolveSettings},
 };
+use corefield_fabric::Record;
+use corefield_formats::{DOUBLE, HALF, Precision, SINGLE};
+use corefield_offload::{NATIVE, record_solution};
+use corefield_refine::{self as refine, Error, Operand, Solution, Symmetric, Triangle};
 use pyo3::{buffer::PyBuffer, prelude::*};
 
 use crate::{
     bytes::{Bytes, borrow, first_items},
-    datum::choose,
     failure::{Failure, Outcome},
-    options::{Words, parse},
+    jobs::listener,
+    options::Keywords,
     records::to_json,
     work::{Confined, released},
 };
@@ -53,6 +56,16 @@ impl Matrix {
         })
     }
 
+    fn deliver(&self, Finished { record, result }: Finished<Solution>) -> Outcome<Solved> {
+        match result {
+            Ok(solution) => {
+                Ok((Bytes::new(solution.x), to_json(&record), !record.findings.is_empty()))
+            }
+            Err(jobs::Error::Solver(error)) => Err(self.explain(error, &record)),
+            Err(error) => Err(error.into()),
+        }
+    }
+
     /// `error` in Python's terms, where indices count from 0.
     fn explain(&self, error: Error, record: &Record) -> Failure {
         let entry = |row: usize, column: usize| match self.is_transposed() {
@@ -84,45 +97,27 @@ impl Matrix {
     }
 }
 
-/// Method, accuracy, most iterations, symmetry tolerance, threads, whether a singular matrix is
-/// allowed, and the machine epsilon of the matrix's own type.
-#[derive(FromPyObject)]
-pub struct Choices(String, String, Option<u16>, f64, Option<NonZeroUsize>, bool, f64);
-
-impl Choices {
-    fn options(&self) -> Outcome<Options> {
-        let mut options = Options::default();
-        let methods = [
-            ("auto", Method::Auto),
-            ("mixed", Method::Mixed),
-            ("fp64", Method::Fp64),
-            ("plain", Method::Plain),
-        ];
-        options.method = choose(&self.0, &methods)?;
-        options.accuracy =
-            choose(&self.1, &[("backward", Accuracy::Backward), ("forward", Accuracy::Forward)])?;
-        options.max_iterations = self.2.map(usize::from);
-        (options.symmetry_tolerance, options.threads) = (self.3, self.4);
-        (options.allow_singular, options.entry_epsilon) = (self.5, self.6);
-        options.interrupted = Some(interrupt::requested);
-        Ok(options)
-    }
-}
-
-/// Tile, tier, split and residual.
-#[derive(FromPyObject)]
-pub struct Tuned(Option<usize>, Option<String>, Option<String>, Option<String>);
-
-impl Tuned {
-    fn tuning(&self) -> Outcome<Tuning> {
-        fn read<T: FromStr<Err: std::fmt::Display>>(word: &Option<String>) -> Outcome<Option<T>> {
-            word.as_deref().map(str::parse).transpose().map_err(Failure::input)
-        }
-        let mut tuning = Tuning::default();
-        (tuning.tile, tuning.tier) = (self.0, read(&self.1)?);
-        (tuning.split, tuning.residual) = (read(&self.2)?, read(&self.3)?);
-        Ok(tuning)
-    }
+/// The settings, and the precision of the NumPy type whose character code is the keyword `dtype`.
+fn settings(keywords: &Keywords) -> PyResult<(SolveSettings, Precision)> {
+    let settings = SolveSettings {
+        method: keywords.choice("method", METHODS.into())?,
+        accuracy: keywords.choice("accuracy", ACCURACIES.into())?,
+        symmetry_tolerance: keywords.get("symmetry_tolerance")?,
+        max_iterations: keywords.get("max_iterations")?,
+        allow_singular: keywords.flag("allow_singular")?,
+        kernel: None,
+        tile: keywords.get("tile")?,
+        tier: keywords.parsed("tier")?,
+        split: keywords.parsed("split")?,
+        residual: keywords.parsed("residual")?,
+        options: keywords.run_options()?,
+    };
+    let precision = match keywords.get("dtype")? {
+        Some('e') => HALF,
+        Some('f') => SINGLE,
+        _ => DOUBLE,
+    };
+    Ok((settings, precision))
 }
 
 /// Whether a native solve may take long enough to need Ctrl-C. A step of refinement is bound by
@@ -132,35 +127,14 @@ fn is_long(n: usize, values_in_b: usize) -> bool {
     n * n * n / 3.0 + 32.0 * n * (n + values_in_b as f64) > SHORT_WORK
 }
 
-fn deliver(solution: Solution, mut record: Record, started: Instant) -> Solved {
-    record.wall.seconds = started.elapsed().as_secs_f64();
-    (Bytes::new(solution.x), to_json(&record), !record.findings.is_empty())
-}
-
 /// `b` holds one right-hand side after another.
 #[pyfunction]
-pub fn solve(
-    py: Python<'_>,
-    a: Matrix,
-    b: PyBuffer<f64>,
-    choices: Choices,
-    tuned: Tuned,
-    words: Words,
-) -> PyResult<Solved> {
-    let started = Instant::now();
-    let (view, b, options) = (a.view()?, borrow(&b)?, choices.options()?);
-    let mut run: RunOptions = parse(&words)?;
-    run.threads = options.threads;
-    let target = Target::new(&run, tuned.tuning()?).map_err(|error| match error {
-        TargetError::Machine(_) | TargetError::Unknown(_) => Failure::new("MachineError", error),
-        _ => Failure::input(error),
-    })?;
-    released(py, target.name() != NATIVE || is_long(view.order(), b.len()), || {
-        let mut record = Record::new(target.name());
-        match target.solve(view, b, &options, &mut record) {
-            Ok(solution) => Ok(deliver(solution, record, started)),
-            Err(error) => Err(a.explain(error, &record)),
-        }
+pub fn solve(py: Python<'_>, a: Matrix, b: PyBuffer<f64>, keywords: Keywords) -> PyResult<Solved> {
+    let (view, b, (settings, precision)) = (a.view()?, borrow(&b)?, settings(&keywords)?);
+    let is_native = settings.options.machine.as_ref().is_none_or(|name| name == NATIVE);
+    released(py, !is_native || is_long(view.order(), b.len()), || {
+        let request = SolveRequest { a: view, b, precision, settings: &settings };
+        a.deliver(job::solve(request, listener(false))?)
     })
 }
 
@@ -174,8 +148,10 @@ pub struct Cholesky {
 #[pymethods]
 impl Cholesky {
     #[new]
-    fn new(py: Python<'_>, a: Matrix, choices: Choices) -> PyResult<Self> {
-        let options = choices.options()?;
+    fn new(py: Python<'_>, a: Matrix, keywords: Keywords) -> PyResult<Self> {
+        let (settings, precision) = settings(&keywords)?;
+        settings.target().map_err(Failure::from)?;
+        let options = settings.solver_options(precision);
         // SAFETY: the view is of Python's memory, which stays in place for as long as `a` lives.
         let view = unsafe { std::mem::transmute::<Symmetric<'_>, Symmetric<'static>>(a.view()?) };
         let factor = released(py, is_long(view.order(), 0), || {
@@ -194,7 +170,7 @@ impl Cholesky {
             let solution = outcome.map_err(|error| self.a.explain(error, &record))?;
             record_solution(&mut record, n, &solution);
             record.wall.solve_seconds = Some(started.elapsed().as_secs_f64());
-            Ok(deliver(solution, record, started))
+            self.a.deliver(Finished::new(record, Ok(solution), started))
         })
     }
 

@@ -10,12 +10,15 @@ pub(crate) type Result<T, E = SweepError> = std::result::Result<T, E>;
 pub struct SweepError(String);
 
 impl SweepError {
-    pub(crate) fn new(problem: impl Display) -> Self {
+    /// An error with this message.
+    pub fn new(problem: impl Display) -> Self {
         Self(problem.to_string())
     }
 
+    /// A sweep that came from no file has an empty `place`.
     pub(crate) fn at(place: impl Display, problem: impl Display) -> Self {
-        Self(format!("{place}: {problem}"))
+        let place = place.to_string();
+        Self(format!("{place}{}{problem}", if place.is_empty() { "" } else { ": " }))
     }
 }
 

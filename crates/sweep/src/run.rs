@@ -6,16 +6,18 @@ use std::{
     num::NonZeroUsize,
     os::unix::net::UnixStream,
     path::Path,
-    sync::Arc,
+    sync::{Arc, Mutex, PoisonError},
     thread,
 };
 
+use rayon::iter::{ParallelBridge, ParallelIterator};
+
 use crate::{
-    Plan, Results,
+    Results, SweepPlan,
     error::{Context, Result, SweepError},
-    execute::{Job, Site, dask, local},
+    execute::{Invocation, Workspace, dask},
     plan::copy_hashed,
-    store::{Outcome, Status, Store},
+    store::{PointResult, Status, Store},
 };
 
 /// How to run a sweep. Flatten it into a `clap` parser, or start from the default.
@@ -32,7 +34,6 @@ pub struct SweepOptions {
     #[arg(long)]
     pub retry: bool,
     /// The channel to a Dask client in the Python process that asked for the sweep.
-    #[doc(hidden)]
     #[arg(skip)]
     pub client: Option<Arc<UnixStream>>,
 }
@@ -51,15 +52,20 @@ pub struct Progress {
     pub failed: usize,
 }
 
-impl Plan {
+impl SweepPlan {
     /// Runs the points that are not yet stored, and writes the tables and the page. After Ctrl-C
-    /// these show the remaining points as pending.
-    pub fn run(&self, options: &SweepOptions, mut tell: impl FnMut(Progress)) -> Result<Results> {
+    /// these show the remaining points as pending. `note` takes what a cluster has to tell the user.
+    pub fn run(
+        &self,
+        options: &SweepOptions,
+        tell: impl Fn(Progress) + Sync,
+        note: &dyn Fn(&str),
+    ) -> Result<Results> {
         Results::claim_files(&self.output)?;
         let store = Store::open(&self.output)?;
         let (mut seen, mut jobs) = (HashSet::new(), Vec::new());
         for entry in self.jobs().filter(|(key, _)| seen.insert(key)) {
-            let stands = store.load(&entry.0)?.is_some_and(|outcome| match outcome.status {
+            let is_reusable = store.load(&entry.0)?.is_some_and(|outcome| match outcome.status {
                 Status::Ok => true,
                 Status::Failed => !options.retry,
                 Status::Timeout => {
@@ -67,56 +73,66 @@ impl Plan {
                 }
                 Status::Killed => false,
             });
-            jobs.extend((!stands).then_some(entry));
+            jobs.extend((!is_reusable).then_some(entry));
         }
         let total = seen.len();
-        let mut progress = Progress { total, stored: total - jobs.len(), ran: 0, failed: 0 };
+        let progress = Progress { total, stored: total - jobs.len(), ran: 0, failed: 0 };
         tell(progress);
+        let progress = Mutex::new(progress);
+        let lock = || progress.lock().unwrap_or_else(PoisonError::into_inner);
         if !jobs.is_empty() {
-            self.execute(&jobs, &store, options, |key, outcome| {
+            self.execute(&jobs, &store, options, note, |key, outcome| {
                 store.save(key, &outcome)?;
+                let mut progress = lock();
                 progress.ran += 1;
                 progress.failed += usize::from(outcome.status != Status::Ok);
-                tell(progress);
+                tell(*progress);
                 Ok(())
             })?;
         }
-        let results = Results::gather(self, &store)?;
+        let results = Results::gather(self, &store, *lock())?;
         results.write(&self.output)?;
         Ok(results)
     }
 
     fn execute(
         &self,
-        jobs: &[&(String, Job)],
+        jobs: &[&(String, Invocation)],
         store: &Store,
         options: &SweepOptions,
-        mut finished: impl FnMut(&str, Outcome) -> Result<()>,
+        note: &dyn Fn(&str),
+        finished: impl Fn(&str, PointResult) -> Result<()> + Sync,
     ) -> Result<()> {
         let (scratch, program) = (&store.scratch(), &self.simulator.program);
         let contents = &scratch.join("contents");
-        let site = Site { program, contents, scratch, timeout: self.sweep.timeout };
+        let (environment, timeout) = (&self.simulator.environment, self.sweep.timeout);
+        let workspace = Workspace { program, environment, contents, scratch, timeout };
         let files = jobs.iter().flat_map(|(_, job)| job.files.values());
         let mut digests: BTreeSet<&str> = files.filter_map(|file| file.digest.as_deref()).collect();
-        let given = options.client.as_deref().map(dask::Client::Given);
-        let Some(client) = given.or(options.scheduler.as_deref().map(dask::Client::For)) else {
+        if options.client.is_some() || options.scheduler.is_some() {
+            // Under Python the program is a script, which is of no use without its environment.
+            let can_travel = program.canonicalize().is_ok_and(|path| path == self.code.path);
+            let simulator = can_travel.then_some(self.code.digest.as_str());
+            digests.extend(simulator);
             self.snapshot(&digests, contents)?;
-            let workers = options.workers.or(thread::available_parallelism().ok());
-            let is_simulator = jobs.iter().any(|(_, job)| job.program.is_none());
-            let checked = |key: &str, outcome| {
-                if is_simulator {
-                    self.code.check_unchanged()?;
-                }
-                finished(key, outcome)
-            };
-            return local::run(jobs, &site, store, workers.map_or(1, NonZeroUsize::get), checked);
-        };
-        // Under Python the program is a script, which is nothing without its environment.
-        let is_whole = program.canonicalize().is_ok_and(|path| path == self.code.path);
-        let simulator = is_whole.then_some(self.code.digest.as_str());
-        digests.extend(simulator);
+            let order = dask::order(jobs, &workspace, store, options, simulator);
+            let converse = |channel: &_| dask::converse(channel, &order, jobs, note, &finished);
+            return options
+                .client
+                .as_deref()
+                .map_or_else(|| dask::with_own_client(&workspace, converse), converse);
+        }
         self.snapshot(&digests, contents)?;
-        dask::run(jobs, &site, store, &dask::Cluster { client, simulator }, finished)
+        let workers = options.workers.or(thread::available_parallelism().ok());
+        let workers = workers.map_or(1, NonZeroUsize::get).min(jobs.len());
+        let pool = rayon::ThreadPoolBuilder::new().num_threads(workers).build();
+        let run = |(key, job): &&(String, Invocation)| {
+            let Some(outcome) = job.run(&workspace, &store.kept(key))? else { return Ok(()) };
+            job.program.is_none().then(|| self.code.check_unchanged()).transpose()?;
+            finished(key, outcome)
+        };
+        // Points start in order. After an error none starts, but those that are running are stored.
+        pool.map_err(SweepError::new)?.install(|| jobs.iter().par_bridge().try_for_each(run))
     }
 
     /// Copies the inputs, so that editing one during the sweep cannot put a result under a wrong key.

@@ -27,7 +27,7 @@ pub(crate) enum Status {
 
 /// How a point ended.
 #[derive(Clone, Debug, Serialize, Deserialize)]
-pub(crate) struct Outcome {
+pub(crate) struct PointResult {
     format: u64,
     command: String,
     pub status: Status,
@@ -39,7 +39,7 @@ pub(crate) struct Outcome {
     pub stderr: String,
 }
 
-impl Outcome {
+impl PointResult {
     pub fn new(command: String) -> Self {
         let (error, seconds, record, stdout, stderr) = Default::default();
         Self { format: FORMAT, command, status: Status::Ok, error, seconds, record, stdout, stderr }
@@ -87,7 +87,7 @@ impl Store {
     }
 
     /// The stored outcome. A damaged file counts as none.
-    pub fn load(&self, key: &str) -> Result<Option<Outcome>> {
+    pub fn load(&self, key: &str) -> Result<Option<PointResult>> {
         let path = self.kept(key).with_extension("json");
         let bytes = match fs::read(&path) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
@@ -101,7 +101,7 @@ impl Store {
         Ok(serde_json::from_value(stored).ok())
     }
 
-    pub fn save(&self, key: &str, outcome: &Outcome) -> Result<()> {
+    pub fn save(&self, key: &str, outcome: &PointResult) -> Result<()> {
         let fill = |out: &mut dyn Write| {
             serde_json::to_writer_pretty(&mut *out, outcome)?;
             writeln!(out)

@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, Unpack
 
 from .. import _native
-from .._support import Path, RunOptions, protect_inputs, run_words, words
+from .._support import Path, RunOptions, protect_inputs, readable, run_options
 from ..errors import Fault, InputError
 from ..records import Record, _Reporter
 from .memory import Core, Memory
-from .program import Program
+from .program import Program, _flags
 
 Cores: TypeAlias = Literal["all"] | tuple[int, int]
 Engine: TypeAlias = Literal["jit", "interp"]
@@ -74,9 +74,7 @@ class Group:
         board = self._owner
         if not isinstance(program, Program):
             program = Program(program, flat=board._board.is_flat())
-        if isinstance(args, str | bytes):
-            raise TypeError("args must be a list of words")
-        argv = [os.fsencode(word) for word in (os.path.basename(program.name), *args)]
+        argv = [os.fsencode(word) for word in (os.path.basename(program.name), *_words(args))]
         cores = self if core is None else self.group(*core)
         board._board.load(program._program, cores._rectangle, self._rectangle, argv)
         board._programs.update({each.id: program for each in cores})
@@ -123,10 +121,11 @@ class Board(Group):
         input: str | bytes = b"",
         **options: Unpack[RunOptions],
     ) -> None:
-        stdin = input.encode() if isinstance(input, str) else input
-        self._board = _native.Board(
-            run_words(machine, options), words(engine=engine, dir=dirs), stdin
-        )
+        keywords = run_options(machine, options, engine=engine, dirs=dirs)
+        self._adopt(_native.Board(keywords, _encoded(input)), options)
+
+    def _adopt(self, native: _native.Board, options: RunOptions) -> None:
+        self._board = native
         name, self._first_core, rows, cols, self._core_bytes, start, end = self._board.layout()
         self._rectangle = 0, 0, rows, cols
         self._programs: dict[int, Program] = {}
@@ -243,28 +242,34 @@ def run(
     arguments are those of `Program`, `Board` and `Board.load`.
     """
     protect_inputs(options, [program])
-    if not isinstance(program, Program):
-        flat = cores is None if machine is None else _is_flat(machine, options)
-        program = Program(program, cflags=cflags, flat=flat)
-    elif cflags:
+    if isinstance(program, Program) and cflags:
         raise InputError("cflags cannot change a program that is compiled already")
-    if machine is None:
-        alone = cores in (None, (1, 1))
-        machine = "e1" if alone and program._program.needs_flat_memory() else "e16"
-    board = Board(machine, engine=engine, dirs=dirs, input=input, **options)
-    if isinstance(cores, str) and cores != "all":
-        raise InputError(f'cores must be "all" or (rows, columns), not {cores!r}')
-    group = board if cores == "all" else board.group(0, 0, *(cores or (1, 1)))
-    group.load(program, args=args)
-    group.start()
+    keywords = run_options(machine, options, cores=cores, engine=engine, dirs=dirs)
+    keywords |= {"cflags": _flags(cflags), "args": _words(args)}
+    source = program._program if isinstance(program, Program) else readable(program)
+    native, loaded, shape, record, ending = _native.run(source, _encoded(input), keywords)
+
+    board = Board.__new__(Board)
+    board._adopt(native, options)
+    program = program if isinstance(program, Program) else Program._around(loaded)
+    board._programs = {core.id: program for core in board.group(0, 0, *shape)}
     try:
-        status = board.run()
+        made = Record(json.loads(record))
+        if isinstance(ending, int):
+            return Completed(ending, board.output, board._reporter.tell(made), board)
+        board._reporter.warn(each.message for each in made.findings if each.severity == "warning")
+        raise ending
     except Fault as fault:
         if board.output:
             fault.add_note(f"The program's output ended with:\n{board.output[-2000:]}")
         raise
-    return Completed(status, board.output, board._reporter.tell(board.record()), board)
 
 
-def _is_flat(machine: Path, options: RunOptions) -> bool:
-    return Board(machine, set=options.get("set"))._board.is_flat()
+def _encoded(text: str | bytes) -> bytes:
+    return text.encode() if isinstance(text, str) else text
+
+
+def _words(args: Iterable[str | bytes]) -> list[str]:
+    if isinstance(args, str | bytes):
+        raise TypeError("args must be a list of words")
+    return [os.fsdecode(word) for word in args]

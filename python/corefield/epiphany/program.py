@@ -10,7 +10,10 @@ from collections.abc import Iterable
 
 from .. import _native
 from .._support import Path, readable
-from ..errors import InputError
+
+
+def _flags(cflags: str | Iterable[str]) -> list[str]:
+    return shlex.split(cflags) if isinstance(cflags, str) else list(cflags)
 
 
 class Program:
@@ -21,17 +24,18 @@ class Program:
     """
 
     def __init__(self, path: Path, *, cflags: str | Iterable[str] = "", flat: bool = False) -> None:
-        flags = shlex.split(cflags) if isinstance(cflags, str) else list(cflags)
-        if any(len(flag.split()) > 1 for flag in flags):
-            raise InputError(f"no compiler option may have a space in it: {flags}")
-        self._program = _native.Program.open(readable(path), flat, " ".join(flags))
+        self._program = _native.Program.open(readable(path), flat, _flags(cflags))
+
+    @classmethod
+    def _around(cls, native: _native.Program) -> Program:
+        program = cls.__new__(cls)
+        program._program = native
+        return program
 
     @classmethod
     def assemble(cls, source: str, name: str = "program.s") -> Program:
         """Assemble and link text in GNU syntax. This needs no SDK."""
-        program = cls.__new__(cls)
-        program._program = _native.Program.assemble(name, source)
-        return program
+        return cls._around(_native.Program.assemble(name, source))
 
     @classmethod
     def compile(

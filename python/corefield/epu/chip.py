@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._support import Path, RunOptions, as_bytes, run_words
+from .._support import Path, RunOptions, as_bytes, run_options
 from ..errors import InputError
 from ..records import Record, _Reporter
 from .elements import INT32, Element, Number, Type, call, element, expect
@@ -49,7 +49,7 @@ class Epu:
     def __init__(
         self, machine: Path = "q16", *, cycles_only: bool = False, **options: Unpack[RunOptions]
     ) -> None:
-        self._chip = _native.Epu(run_words(machine, options))
+        self._chip = _native.Epu(run_options(machine, options))
         self._reporter = _Reporter()
         self._call("chip.cycles_only", bool(cycles_only))
         name, size, border, words, ocm_bytes, partitions = self._call("chip.config")

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .. import _native
-from .._support import Path, RunOptions, as_bytes, caller, convert, run_words
+from .._support import Path, RunOptions, as_bytes, caller, convert, run_options
 from ..errors import Fault
 from ..records import Record, _Reporter
 from .cores import Body, Leon, Result, _Run
@@ -32,7 +32,7 @@ class Myriad:
     """
 
     def __init__(self, machine: Path = "myriad1", **options: Unpack[RunOptions]) -> None:
-        self._chip = _native.Myriad(run_words(machine, options))
+        self._chip = _native.Myriad(run_options(machine, options))
         self._checks, self._reporter = bool(options.get("check")), _Reporter()
         name, shaves, self._hertz = self._ask("config")
         self.machine: str = name

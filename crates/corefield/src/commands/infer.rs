@@ -1,20 +1,23 @@
 //! `corefield infer`.
 
 use std::{
-    fmt::Write as _,
+    fmt::Write,
     fs,
-    io::{self, Write as _},
     path::{Path, PathBuf},
     process::ExitCode,
     time::Instant,
 };
 
 use anyhow::Context;
-use corefield_epu::Epu;
-use corefield_fabric::{Chip, FileKind, Record, RunOptions, claim_output};
+use corefield_fabric::{FileKind, RunOptions, claim_output};
 use corefield_formats::npy::{self, Array};
-use corefield_network::{Event, Model, Settings, infer, operators};
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use corefield_jobs::{
+    Finished,
+    infer::{InferRequest, infer},
+};
+use corefield_network::{Inference, Model, Settings, operators};
+
+use crate::console;
 
 /// The classes shown for an output that is one row of scores.
 const TOP_CLASSES: usize = 5;
@@ -46,83 +49,39 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         let groups = operators()
             .into_iter()
             .map(|(heading, names)| format!("{heading}\n  {}\n", names.join("\n  ")));
-        return print(&groups.collect::<Vec<_>>().join("\n"));
+        console::print(groups.collect::<Vec<_>>().join("\n"))?;
+        return Ok(ExitCode::SUCCESS);
     };
     let started = Instant::now();
-    anyhow::ensure!(
-        !(settings.cycles_only && options.check),
-        "--check follows the data, which --cycles-only leaves out"
-    );
-    let machine = options.load_machine(Epu::DEFAULT_MACHINE)?;
-    let epu = Epu::new(&machine, &options)?;
-    let model = Model::load(&path)?;
-    let inputs = model.read_inputs(&input, &settings)?;
-    if let Some(folder) = &output {
-        let is_usable = folder.is_dir() || !folder.exists();
-        anyhow::ensure!(is_usable, "--output {} is not a folder", folder.display());
-        let mut stems = Vec::new();
-        for name in model.output_names().filter(|_| !settings.cycles_only) {
-            claim_file(folder, name, &mut stems)?;
-        }
-    }
-
-    let mut record = Record::new(machine.name());
-    let style = ProgressStyle::with_template("{msg} {wide_bar} {pos}/{len}")?;
-    let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
-    let show = |stage: &'static str, done: usize, total: usize| {
-        bar.set_message(stage);
-        bar.set_length(total as u64);
-        bar.set_position(done as u64);
-    };
-    let outcome = infer(&epu, &model, inputs, &settings, |event| match event {
-        Event::Calibrating { done, total } => show("calibrating", done, total),
-        Event::Running { done, total } => show("running layers", done, total),
-        Event::Warning(finding) => {
-            // With standard error closed, the record still has it.
-            let _ = bar.suspend(|| writeln!(io::stderr(), "warning: {}", finding.message));
-            record.findings.push(finding.clone());
-        }
-        _ => {}
-    });
-    drop(bar);
-
-    epu.fill_record(&mut record);
-    let inference = match outcome {
-        // A run that was inaccurate, or that the chip stopped at a limit, still leaves its record.
-        Err(error) if error.fill_record(&mut record) || epu.finish().is_err() => {
-            record.wall.seconds = started.elapsed().as_secs_f64();
-            corefield_report::finish(&options, &record)?;
-            return Err(error.into());
-        }
-        outcome => outcome?,
-    };
-    let mut text = inference.report.to_string();
+    let (model, settings, options) = (&Model::load(&path)?, &*settings, &options);
+    let names = model.output_names().filter(|_| !settings.cycles_only);
+    let paths = output.as_deref().map(|folder| claim_files(folder, names)).transpose()?;
+    let request = InferRequest { model, files: &input, arrays: [].into(), settings, options };
+    let Finished { record, result } = infer(request, console::listener())?;
+    let text = result.and_then(|inference| Ok(save_outputs(&inference, paths.as_deref())?));
+    let mut text = console::conclude(options, Finished::new(record, text, started))?;
     if settings.cycles_only && output.is_some() {
         text.push_str("no outputs are written, since --cycles-only computes none\n");
     }
-    let mut stems = Vec::new();
-    for (name, array) in &inference.outputs {
+    console::print(text)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// Writes the outputs to any `paths`, and returns the table of layers and a line on each output.
+fn save_outputs(inference: &Inference, paths: Option<&[PathBuf]>) -> anyhow::Result<String> {
+    let mut text = inference.report.to_string();
+    for (index, (name, array)) in inference.outputs.iter().enumerate() {
         write!(text, "output `{}`: {}", name.escape_debug(), describe(array))?;
-        if let Some(folder) = &output {
+        if let Some(path) = paths.map(|paths| &paths[index]) {
+            let folder = path.parent().unwrap_or(path);
             fs::create_dir_all(folder)
                 .with_context(|| format!("cannot create {}", folder.display()))?;
-            let file = claim_file(folder, name, &mut stems)?;
-            npy::write(&file, array)?;
-            write!(text, " -> {}", file.display())?;
+            npy::write(path, array)?;
+            write!(text, " -> {}", path.display())?;
         }
         text.push('\n');
     }
-    record.sections.insert("network".to_owned(), inference.report.to_json());
-    record.wall.seconds = started.elapsed().as_secs_f64();
-    corefield_report::finish(&options, &record)?;
-    print(&text)
-}
-
-fn print(text: &str) -> anyhow::Result<ExitCode> {
-    match io::stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    Ok(text)
 }
 
 /// The type and the shape, and for a single row the positions of its highest values.
@@ -139,15 +98,22 @@ fn describe(array: &Array) -> String {
     text
 }
 
-/// An output's file: inside `folder`, whatever its name holds, and under a name not yet `taken`.
-fn claim_file(folder: &Path, name: &str, taken: &mut Vec<String>) -> anyhow::Result<PathBuf> {
-    let mut stem = name.replace(|c: char| matches!(c, '/' | '\\') || c.is_control(), "_");
-    stem.truncate(stem.floor_char_boundary(LONGEST_STEM));
-    while taken.contains(&stem) {
-        stem.push('_');
+/// A different file for each of `names`, and inside `folder` whatever the name holds.
+fn claim_files<'a>(
+    folder: &Path,
+    names: impl Iterator<Item = &'a str>,
+) -> anyhow::Result<Vec<PathBuf>> {
+    let is_usable = folder.is_dir() || !folder.exists();
+    anyhow::ensure!(is_usable, "--output {} is not a folder", folder.display());
+    let (mut paths, path_of) = (Vec::new(), |stem: &str| folder.join(format!("{stem}.npy")));
+    for name in names {
+        let mut stem = name.replace(|c: char| matches!(c, '/' | '\\') || c.is_control(), "_");
+        stem.truncate(stem.floor_char_boundary(LONGEST_STEM));
+        while paths.contains(&path_of(&stem)) {
+            stem.push('_');
+        }
+        claim_output(&path_of(&stem), "--output", FileKind::Numbers)?;
+        paths.push(path_of(&stem));
     }
-    let path = folder.join(format!("{stem}.npy"));
-    claim_output(&path, "--output", FileKind::Numbers)?;
-    taken.push(stem);
-    Ok(path)
+    Ok(paths)
 }

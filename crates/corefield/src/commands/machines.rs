@@ -6,7 +6,7 @@ use std::{
     process::ExitCode,
 };
 
-use corefield_fabric::{BoxedError, Machine};
+use corefield_fabric::Machine;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -36,7 +36,7 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     };
     let mut machine = Machine::load(&name)?;
     arguments.set.iter().try_for_each(|setting| machine.set(setting))?;
-    check(&machine).map_err(anyhow::Error::from_boxed)?;
+    corefield_jobs::check_machine(&machine).map_err(anyhow::Error::from_boxed)?;
     let map = address_map(&machine, arguments.address)?;
     if arguments.address.is_some() {
         machine.expect_family("epiphany")?;
@@ -46,28 +46,6 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         write!(out, "{}\n\n{map}Parameters:\n{machine}", title.trim_end_matches([':', ' ']))?;
     }
     Ok(ExitCode::SUCCESS)
-}
-
-/// Refuses a machine whose values make no sense, as a run on it would.
-pub(super) fn check(machine: &Machine) -> Result<(), BoxedError> {
-    match machine.family() {
-        #[cfg(feature = "epiphany")]
-        "epiphany" => {
-            let mut options = corefield_epiphany::BoardOptions::default();
-            options.engine = corefield_epiphany::EngineKind::Interp;
-            corefield_epiphany::Board::new(machine, &options)?;
-        }
-        #[cfg(feature = "epu")]
-        "epu" => drop(corefield_epu::Epu::new(machine, &Default::default())?),
-        #[cfg(feature = "myriad")]
-        "myriad" => drop(corefield_myriad::Myriad::new(machine)?),
-        _ => {}
-    }
-    // The host's rates, which no chip reads.
-    for key in machine.keys().filter(|key| key.starts_with("host.")) {
-        machine.number(key, 0.001..=1e9)?;
-    }
-    Ok(())
 }
 
 /// The map of an Epiphany machine, or what lies at one address of it.

@@ -1,4 +1,4 @@
-//! The subcommands, one module each.
+//! The subcommands, one module each unless they only call their job.
 
 #[cfg(feature = "epiphany")]
 mod asm;
@@ -8,15 +8,11 @@ mod debug;
 mod demo;
 #[cfg(feature = "epiphany")]
 mod disasm;
-#[cfg(feature = "epu")]
-mod filter;
 #[cfg(feature = "epiphany")]
 mod host;
 #[cfg(feature = "network")]
 mod infer;
 mod machines;
-#[cfg(feature = "solver")]
-mod matrix_files;
 mod report;
 #[cfg(feature = "epiphany")]
 mod run;
@@ -24,15 +20,10 @@ mod run;
 mod sdk;
 #[cfg(feature = "solver")]
 mod solve;
-#[cfg(feature = "myriad")]
-mod study;
 #[cfg(feature = "sweep")]
 mod sweep;
 
 use std::process::ExitCode;
-
-#[cfg(feature = "epiphany")]
-pub use run::compile::open as open_program;
 
 #[derive(clap::Subcommand)]
 pub enum Command {
@@ -52,7 +43,7 @@ pub enum Command {
     Sdk(sdk::Arguments),
     /// Filter a picture on the EPU
     #[cfg(feature = "epu")]
-    Filter(filter::Arguments),
+    Filter(corefield_jobs::filter::FilterRequest),
     /// Run an ONNX network on the EPU
     #[cfg(feature = "network")]
     Infer(infer::Arguments),
@@ -61,7 +52,8 @@ pub enum Command {
     Solve(solve::Arguments),
     /// Run a set of experiments and plot the results
     #[cfg(feature = "myriad")]
-    Study(study::Arguments),
+    #[command(subcommand)]
+    Study(Study),
     /// Run a workload over a grid of machines and parameters
     #[cfg(feature = "sweep")]
     Sweep(sweep::Arguments),
@@ -77,6 +69,13 @@ pub enum Command {
     Machines(machines::Arguments),
     /// Print a script that completes corefield's commands and options in a shell
     Completions(completions::Arguments),
+}
+
+#[cfg(feature = "myriad")]
+#[derive(clap::Subcommand)]
+pub enum Study {
+    /// Repeat Szydzik's experiments on fp32-to-fp64 refinement, on the simulated Myriad
+    Refinement(corefield_jobs::study::StudyRequest),
 }
 
 impl Command {
@@ -101,13 +100,23 @@ impl Command {
             #[cfg(feature = "epiphany")]
             Self::Sdk(arguments) => sdk::run(arguments),
             #[cfg(feature = "epu")]
-            Self::Filter(arguments) => filter::run(arguments),
+            Self::Filter(request) => {
+                let finished = corefield_jobs::filter::filter(&request)?;
+                crate::console::remark(crate::console::conclude(&request.options, finished)?);
+                Ok(ExitCode::SUCCESS)
+            }
             #[cfg(feature = "network")]
             Self::Infer(arguments) => infer::run(arguments),
             #[cfg(feature = "solver")]
             Self::Solve(arguments) => solve::run(arguments),
             #[cfg(feature = "myriad")]
-            Self::Study(arguments) => study::run(arguments),
+            Self::Study(Study::Refinement(request)) => {
+                let finished = corefield_jobs::study::study(&request, crate::console::listener())?;
+                let summary = crate::console::conclude(&request.options, finished)?;
+                let page = request.output.join("index.html");
+                crate::console::print(format!("{summary}\nPlots and data: {}\n", page.display()))?;
+                Ok(ExitCode::SUCCESS)
+            }
         }
     }
 }

@@ -1,14 +1,12 @@
 //! `corefield sdk`.
 
 use std::{
-    io::{self, Write},
-    num::NonZeroUsize,
-    os::unix::ffi::OsStrExt,
-    path::PathBuf,
-    process::ExitCode,
+    io::Write, num::NonZeroUsize, os::unix::ffi::OsStrExt, path::PathBuf, process::ExitCode,
 };
 
 use corefield_sdk::{EnvironmentOptions, InstallOptions, Sdk};
+
+use crate::console::print;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -73,12 +71,6 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             }
             print(script)
         }
-    }
-}
-
-fn print(text: impl AsRef<[u8]>) -> anyhow::Result<ExitCode> {
-    match io::stdout().write_all(text.as_ref()) {
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(error.into()),
-        _ => Ok(ExitCode::SUCCESS),
-    }
+    }?;
+    Ok(ExitCode::SUCCESS)
 }

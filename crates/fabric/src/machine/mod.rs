@@ -19,7 +19,7 @@ const MAX_EXTENDS_DEPTH: usize = 16;
 
 /// A machine could not be read, or one of its values makes no sense.
 #[derive(Clone, Debug, thiserror::Error)]
-#[error("{place}: {problem}")]
+#[error("{place}{}{problem}", if place.is_empty() { "" } else { ": " })]
 pub struct MachineError {
     place: String,
     problem: String,

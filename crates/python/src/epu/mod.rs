@@ -19,7 +19,7 @@ use store::Store;
 use crate::{
     datum::{Arguments, Datum, unknown, with_type},
     failure::{Failure, Outcome},
-    options::{Words, parse},
+    options::Keywords,
     records::to_json,
     work::{Confined, released},
 };
@@ -40,8 +40,8 @@ pub struct Epu(Confined<Session>);
 #[pymethods]
 impl Epu {
     #[new]
-    fn new(run: Words) -> PyResult<Self> {
-        let run: RunOptions = parse(&run)?;
+    fn new(run: Keywords) -> PyResult<Self> {
+        let run: RunOptions = run.run_options()?;
         let machine = run.load_machine(epu::Epu::DEFAULT_MACHINE).map_err(Failure::from)?;
         let epu = epu::Epu::new(&machine, &run).map_err(Failure::from)?;
         let (blocks, scopes, made) = (Vec::new(), Vec::new(), Instant::now());

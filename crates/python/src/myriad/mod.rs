@@ -15,7 +15,7 @@ pub use task::{spawn_task, task_call};
 use crate::{
     datum::{Arguments, Datum, Owner, with_type},
     failure::{Failure, Outcome},
-    options::{Words, parse},
+    options::Keywords,
     records::to_json,
     work::Confined,
 };
@@ -31,8 +31,8 @@ pub struct Myriad {
 #[pymethods]
 impl Myriad {
     #[new]
-    fn new(run: Words) -> PyResult<Self> {
-        let run: RunOptions = parse(&run)?;
+    fn new(run: Keywords) -> PyResult<Self> {
+        let run: RunOptions = run.run_options()?;
         let machine = run.load_machine(myriad::Myriad::DEFAULT_MACHINE).map_err(Failure::from)?;
         let chip = myriad::Myriad::build(&machine, &run);
         let chip = chip.map_err(|error| {

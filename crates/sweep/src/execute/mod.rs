@@ -1,8 +1,7 @@
-//! Running points: one, many on this machine's cores, or many on a Dask cluster.
+//! Running points: each as a process, on this machine or on a Dask cluster.
 
 pub(crate) mod dask;
-mod job;
-pub(crate) mod local;
+mod invocation;
 mod process;
 
 use std::{
@@ -13,7 +12,7 @@ use std::{
 };
 
 use corefield_fabric::interrupt;
-pub(crate) use job::{Input, Job, Site};
+pub(crate) use invocation::{Input, Invocation, Workspace};
 pub use process::stop_on_signals;
 pub(crate) use process::supervise;
 use serde::Deserialize;
@@ -23,7 +22,7 @@ use crate::error::{Result, SweepError};
 /// What a cluster's worker asks for; `worker.py` writes it.
 #[derive(Deserialize)]
 struct Request {
-    job: Job,
+    job: Invocation,
     timeout: f64,
     contents: PathBuf,
     scratch: PathBuf,
@@ -44,8 +43,9 @@ pub fn serve_point(program: &Path) -> Result<()> {
         interrupt::set(true);
     });
     let timeout = Duration::try_from_secs_f64(timeout).map_err(SweepError::new)?;
-    let site = Site { program, contents: &contents, scratch: &scratch, timeout };
-    let outcome = job.run(&site, &kept)?.ok_or_else(|| SweepError::new("interrupted"))?;
+    let workspace =
+        Workspace { program, environment: &[], contents: &contents, scratch: &scratch, timeout };
+    let outcome = job.run(&workspace, &kept)?.ok_or_else(|| SweepError::new("interrupted"))?;
     let json = serde_json::to_vec(&outcome).map_err(SweepError::new)?;
     io::stdout().write_all(&json).map_err(SweepError::new)
 }

@@ -1,21 +1,21 @@
-//! A child process that cannot outstay its time, its parent or a Ctrl-C.
+//! A child process that is killed at its time limit, on Ctrl-C, or when its parent dies.
 
 use std::{
     io::{self, Read},
-    mem,
     os::unix::process::CommandExt,
-    process::{self, Child, Command, ExitStatus, Stdio},
+    process::{Child, Command, ExitStatus, Stdio},
     sync::mpsc::{self, Receiver},
     thread,
     time::{Duration, Instant},
 };
 
 use corefield_fabric::interrupt;
+use rustix::process::{self, Pid, Signal, WaitId, WaitIdOptions};
 
 /// How much of each output stream is kept, from its end.
 const TAIL_BYTES: usize = 16 << 10;
 /// How often a waiting thread looks for Ctrl-C.
-pub(super) const GLANCE: Duration = Duration::from_millis(20);
+pub(super) const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 pub(crate) enum End {
     Exited(ExitStatus),
@@ -47,34 +47,28 @@ pub fn stop_on_signals() {
 
 /// Runs `command` in a process group of its own, all of which has been killed when this returns.
 pub(crate) fn supervise(command: &mut Command, timeout: Duration) -> io::Result<Ended> {
-    let parent = process::id() as libc::pid_t;
+    let parent = Some(process::getpid());
     command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
     // SAFETY: these are plain system calls, which are safe between fork and exec.
     unsafe {
         command.pre_exec(move || {
-            libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as libc::c_ulong);
-            if libc::getppid() != parent {
-                libc::_exit(1);
-            }
-            Ok(())
+            process::set_parent_process_death_signal(Some(Signal::KILL))?;
+            // The parent may have died before that call.
+            if process::getppid() == parent { Ok(()) } else { Err(io::ErrorKind::Other.into()) }
         })
     };
     let mut child = spawn(command)?;
-    let (id, started) = (child.id(), Instant::now());
+    let (id, started) = (Pid::from_child(&child), Instant::now());
     let tails = [child.stdout.take().map(tail), child.stderr.take().map(tail)];
     let (exited, exit) = mpsc::channel();
     let watcher = thread::spawn(move || {
-        // SAFETY: the call writes only to `info`, for which zeros are valid. With WNOWAIT the
-        // child keeps its id, so that id still means its group below.
-        while unsafe {
-            let mut info: libc::siginfo_t = mem::zeroed();
-            libc::waitid(libc::P_PID, id, &mut info, libc::WEXITED | libc::WNOWAIT) != 0
-        } && io::Error::last_os_error().kind() == io::ErrorKind::Interrupted
-        {}
+        // With NOWAIT the child keeps its id, so that id still means its group below.
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let _ = rustix::io::retry_on_intr(|| process::waitid(WaitId::Pid(id), options));
         let _ = exited.send(());
     });
     let cut_short = loop {
-        if exit.recv_timeout(GLANCE).is_ok() {
+        if exit.recv_timeout(POLL_INTERVAL).is_ok() {
             break None;
         } else if interrupt::requested() {
             break Some(End::Interrupted);
@@ -82,9 +76,8 @@ pub(crate) fn supervise(command: &mut Command, timeout: Duration) -> io::Result<
             break Some(End::TimedOut);
         }
     };
-    // SAFETY: the call takes no pointer.
-    unsafe { libc::killpg(id as libc::pid_t, libc::SIGKILL) };
-    // It may have left its group.
+    let _ = process::kill_process_group(id, Signal::KILL);
+    // The child may have left its group.
     child.kill()?;
     let _ = watcher.join();
     let status = child.wait()?;
@@ -101,7 +94,7 @@ fn spawn(command: &mut Command) -> io::Result<Child> {
     for _ in 0..250 {
         match command.spawn() {
             Err(error) if error.kind() == io::ErrorKind::ExecutableFileBusy => {
-                thread::sleep(GLANCE)
+                thread::sleep(POLL_INTERVAL)
             }
             other => return other,
         }

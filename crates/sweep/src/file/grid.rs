@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use serde_json::{Number, Value};
 use toml_edit::{Item, TableLike};
 
-use super::{Lined, Source, key_span};
+use super::{Located, Source, key_span};
 use crate::error::Result;
 
 const MAX_POINTS: usize = 100_000;
@@ -17,7 +17,7 @@ pub(crate) struct Axis {
     pub key: String,
     pub line: usize,
     /// Numbers, truth values and texts: at least one, and no two alike.
-    pub values: Vec<Lined<Value>>,
+    pub values: Vec<Located<Value>>,
 }
 
 impl Axis {
@@ -80,7 +80,7 @@ impl Grid<'_> {
                     source.only(table, &["from", "to", "step", "times"])?;
                     let line = source.line(span.clone());
                     let values = range(table).map_err(refuse)?;
-                    values.into_iter().map(|value| Lined { value, line }).collect()
+                    values.into_iter().map(|value| Located { value, line }).collect()
                 }
                 (Some(table), _) if !table.is_empty() => {
                     self.collect(&format!("{key}."), table)?;
@@ -112,14 +112,14 @@ impl Grid<'_> {
         Ok(())
     }
 
-    fn scalar(&self, key: &str, value: &toml_edit::Value) -> Result<Lined<Value>> {
+    fn scalar(&self, key: &str, value: &toml_edit::Value) -> Result<Located<Value>> {
         let scalar = (value.as_integer().map(Value::from))
             .or_else(|| value.as_float().and_then(Number::from_f64).map(Value::from))
             .or_else(|| value.as_bool().map(Value::from))
             .or_else(|| value.as_str().filter(|text| !text.contains('\0')).map(Value::from));
         let problem = || format!("a value of `{key}` must be a finite number, true, false or text");
         let scalar = scalar.ok_or_else(|| self.source.error(value.span(), problem()))?;
-        Ok(Lined { value: scalar, line: self.source.line(value.span()) })
+        Ok(Located { value: scalar, line: self.source.line(value.span()) })
     }
 }
 

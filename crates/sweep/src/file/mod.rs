@@ -4,15 +4,15 @@ mod constraint;
 mod formula;
 mod grid;
 
-use std::{fmt::Display, io::Read, ops::Range, time::Duration};
+use std::{fmt::Display, io::Read, ops::Range, path::Path, time::Duration};
 
 pub(crate) use constraint::Constraint;
-use corefield_fabric::{decode_text, pasting_hint, suggest};
+use corefield_fabric::{decode_text, open_input, pasting_hint, suggest};
 pub(crate) use formula::Formula;
 pub(crate) use grid::{Axis, spell};
 use toml_edit::{Document, Item, TableLike};
 
-use crate::error::{Result, SweepError};
+use crate::error::{Context, Result, SweepError};
 
 const FORMAT: i64 = 1;
 const MAX_FILE_BYTES: usize = 1 << 20;
@@ -23,7 +23,7 @@ const KEYS: [&str; 9] =
 
 /// A value, and the line that gave it.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Lined<T> {
+pub(crate) struct Located<T> {
     pub value: T,
     pub line: usize,
 }
@@ -31,10 +31,10 @@ pub(crate) struct Lined<T> {
 /// The `[pareto]` table.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Goals {
-    pub minimize: Vec<Lined<String>>,
-    pub maximize: Vec<Lined<String>>,
-    pub per: Option<Vec<Lined<String>>>,
-    pub require: Vec<Lined<Constraint>>,
+    pub minimize: Vec<Located<String>>,
+    pub maximize: Vec<Located<String>>,
+    pub per: Option<Vec<Located<String>>>,
+    pub require: Vec<Located<Constraint>>,
 }
 
 /// A workload, and the grids of machines and parameters to run it on.
@@ -43,16 +43,21 @@ pub struct Sweep {
     pub(crate) name: String,
     pub(crate) description: String,
     /// Never empty. Its words may hold `{key}`.
-    pub(crate) command: Lined<Vec<String>>,
-    pub(crate) inputs: Vec<Lined<String>>,
+    pub(crate) command: Located<Vec<String>>,
+    pub(crate) inputs: Vec<Located<String>>,
     pub(crate) timeout: Duration,
     pub(crate) keep: bool,
     pub(crate) grids: Vec<Vec<Axis>>,
-    pub(crate) columns: Vec<Lined<(String, Formula)>>,
+    pub(crate) columns: Vec<Located<(String, Formula)>>,
     pub(crate) goals: Goals,
 }
 
 impl Sweep {
+    /// Reads the sweep file at `path`.
+    pub fn open(path: &Path) -> Result<Self> {
+        Self::read(&path.display().to_string(), open_input(path).doing("read", path)?)
+    }
+
     /// Reads a sweep file, however an editor has encoded it. Errors call it `name`.
     pub fn read(name: &str, file: impl Read) -> Result<Self> {
         let mut bytes = Vec::new();
@@ -63,7 +68,8 @@ impl Sweep {
         Self::parse(name, &decode_text(&bytes))
     }
 
-    /// Parses the text of a sweep file. It looks at no other file.
+    /// Parses the text of a sweep file. It looks at no other file. With an empty `name`, for text
+    /// that a program has made, errors name no file and no line.
     pub fn parse(name: &str, text: &str) -> Result<Self> {
         let line_ends = text.match_indices('\n').map(|(at, _)| at).collect();
         let source = Source { name, line_ends };
@@ -121,12 +127,16 @@ impl Sweep {
     }
 
     pub(crate) fn place(&self, line: usize) -> String {
-        format!("{}:{line}", self.name)
+        place(&self.name, line)
     }
 
     pub(crate) fn error(&self, line: usize, problem: impl Display) -> SweepError {
         SweepError::at(self.place(line), problem)
     }
+}
+
+fn place(name: &str, line: usize) -> String {
+    if name.is_empty() { String::new() } else { format!("{name}:{line}") }
 }
 
 struct Source<'a> {
@@ -141,7 +151,7 @@ impl Source<'_> {
     }
 
     fn error(&self, span: Option<Range<usize>>, problem: impl Display) -> SweepError {
-        SweepError::at(format!("{}:{}", self.name, self.line(span)), problem)
+        SweepError::at(place(self.name, self.line(span)), problem)
     }
 
     /// Refuses any key of `table` that is not `known`.
@@ -166,12 +176,12 @@ impl Source<'_> {
     }
 
     /// One text, or a list of them.
-    fn texts(&self, key: &str, item: &Item) -> Result<Vec<Lined<String>>> {
+    fn texts(&self, key: &str, item: &Item) -> Result<Vec<Located<String>>> {
         let refuse = |span| self.error(span, format!("`{key}` must be text, or a list of texts"));
         let text = |value: &toml_edit::Value| {
             let text = value.as_str().filter(|text| !text.contains('\0'));
             let text = text.ok_or_else(|| refuse(value.span()))?;
-            Ok(Lined { value: text.to_owned(), line: self.line(value.span()) })
+            Ok(Located { value: text.to_owned(), line: self.line(value.span()) })
         };
         match item.as_value().ok_or_else(|| refuse(item.span()))? {
             toml_edit::Value::Array(values) => values.iter().map(text).collect(),
@@ -179,7 +189,7 @@ impl Source<'_> {
         }
     }
 
-    fn command(&self, item: &Item) -> Result<Lined<Vec<String>>> {
+    fn command(&self, item: &Item) -> Result<Located<Vec<String>>> {
         let texts = self.texts("command", item)?;
         let mut words: Vec<String> = texts.into_iter().map(|text| text.value).collect();
         if item.is_str() {
@@ -192,10 +202,10 @@ impl Source<'_> {
         if words.is_empty() {
             return Err(self.error(item.span(), "`command` is empty"));
         }
-        Ok(Lined { value: words, line: self.line(item.span()) })
+        Ok(Located { value: words, line: self.line(item.span()) })
     }
 
-    fn columns(&self, table: &dyn TableLike) -> Result<Vec<Lined<(String, Formula)>>> {
+    fn columns(&self, table: &dyn TableLike) -> Result<Vec<Located<(String, Formula)>>> {
         let column = |(index, (name, item)): (usize, (&str, &Item))| {
             let span = key_span(table, name);
             let formula = match item.as_str() {
@@ -205,7 +215,7 @@ impl Source<'_> {
             };
             let refuse = |problem| self.error(span.clone(), format!("column `{name}`: {problem}"));
             let value = (name.to_owned(), formula.map_err(refuse)?);
-            Ok(Lined { value, line: self.line(span) })
+            Ok(Located { value, line: self.line(span) })
         };
         table.iter().enumerate().map(column).collect()
     }
@@ -232,10 +242,10 @@ impl Source<'_> {
         Ok(goals)
     }
 
-    fn constraint(&self, Lined { value, line }: Lined<String>) -> Result<Lined<Constraint>> {
-        let place = format!("{}:{line}", self.name);
-        let refuse = |problem| SweepError::at(place, format!("`require`: {problem}"));
-        Ok(Lined { value: Constraint::parse(&value).map_err(refuse)?, line })
+    fn constraint(&self, Located { value, line }: Located<String>) -> Result<Located<Constraint>> {
+        let refuse =
+            |problem| SweepError::at(place(self.name, line), format!("`require`: {problem}"));
+        Ok(Located { value: Constraint::parse(&value).map_err(refuse)?, line })
     }
 }
 

@@ -34,7 +34,10 @@ impl Code {
         if modified(&self.path).is_ok_and(|now| now == self.modified) {
             return Ok(());
         }
-        Err(SweepError::at(self.path.display(), "it was replaced during the sweep; run it again"))
+        Err(SweepError::at(
+            self.path.display(),
+            "it was replaced during the sweep; run it again, in a new process",
+        ))
     }
 }
 

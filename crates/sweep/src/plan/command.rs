@@ -17,7 +17,7 @@ use super::{
 use crate::{
     Sweep,
     error::Result,
-    execute::{Job, supervise},
+    execute::{Invocation, supervise},
     file::spell,
 };
 
@@ -118,7 +118,7 @@ impl<'a> Workload<'a> {
         choices: &[Choice],
         machine: MachineOptions,
         inputs: &mut Inputs,
-    ) -> Result<Job> {
+    ) -> Result<Invocation> {
         let sweep = self.sweep;
         let mut words: Vec<String> =
             sweep.command.value.iter().map(|word| substitute(word, choices)).collect();
@@ -137,7 +137,7 @@ impl<'a> Workload<'a> {
         };
         words.splice(at..at, added);
 
-        let mut job = Job { keep: sweep.keep, ..Job::default() };
+        let mut job = Invocation { keep: sweep.keep, ..Invocation::default() };
         let Parsed { outputs, programs, cflags, host } = self.check(&words, choices, inputs)?;
         let mut staging = inputs.staging();
         let first = usize::from(self.grammar.is_some());

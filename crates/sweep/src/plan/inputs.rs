@@ -3,7 +3,6 @@
 use std::{
     collections::{BTreeMap, HashMap, HashSet},
     env,
-    fmt::Write as _,
     fs::{self, File},
     io::{self, Read, Write},
     os::unix::fs::PermissionsExt,
@@ -14,14 +13,23 @@ use corefield_fabric::{decode_text, interrupt, suggest};
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
-use super::{Compilation, Readers, readers::is_compiled};
+use super::Simulator;
 use crate::{
     error::{Context, Result},
-    execute::{Input, Job},
+    execute::{Input, Invocation},
 };
 
 const MAX_FILES: usize = 10_000;
 const MAX_SOURCE_BYTES: u64 = 16 << 20;
+
+/// What compiling one source reads.
+#[derive(Clone, Debug, Default)]
+pub struct Compilation {
+    /// The user's files, each absolute or from the folder that the compiler ran in.
+    pub files: Vec<PathBuf>,
+    /// The compiler's errors, if it stopped before it had read everything.
+    pub errors: String,
+}
 
 pub(super) struct Inputs {
     folder: PathBuf,
@@ -30,7 +38,7 @@ pub(super) struct Inputs {
     digests: HashMap<PathBuf, String>,
     /// For each file or folder, the names beside it of those that go with it.
     companions: HashMap<PathBuf, Vec<PathBuf>>,
-    readers: Readers,
+    simulator: Simulator,
     /// The files that `infer` takes for models, whatever they are called.
     models: HashSet<PathBuf>,
     /// By source and options.
@@ -38,10 +46,18 @@ pub(super) struct Inputs {
 }
 
 impl Inputs {
-    pub fn new(folder: &Path, output: &Path, readers: Readers) -> Self {
+    pub fn new(folder: &Path, output: &Path, simulator: &Simulator) -> Self {
         let (digests, companions, models, compilations) = Default::default();
         let (folder, output) = (folder.to_owned(), output.canonicalize().ok());
-        Self { folder, output, digests, companions, readers, models, compilations }
+        Self {
+            folder,
+            output,
+            digests,
+            companions,
+            simulator: simulator.clone(),
+            models,
+            compilations,
+        }
     }
 
     pub fn note_model(&mut self, name: &str) {
@@ -49,7 +65,7 @@ impl Inputs {
     }
 
     fn compilation(&mut self, source: &str, cflags: &str) -> Result<Compilation, String> {
-        let ask = || (self.readers.compiler)(&self.folder, Path::new(source), cflags);
+        let ask = || (self.simulator.compiler_inputs)(&self.folder, Path::new(source), cflags);
         let key = (source.to_owned(), cflags.to_owned());
         self.compilations.entry(key).or_insert_with(ask).clone()
     }
@@ -77,7 +93,7 @@ impl Inputs {
         if self.exists(name) {
             return Ok(path);
         }
-        let beside = beside(&path);
+        let beside = siblings(&path);
         let asked = path.file_name().unwrap_or_default().to_string_lossy();
         let near = |other: &&str| Path::new(other).extension() == path.extension();
         let hint = suggest(&asked, beside.iter().filter_map(|name| name.to_str()).filter(near));
@@ -92,8 +108,8 @@ impl Inputs {
     }
 
     pub fn staging(&mut self) -> Staging<'_> {
-        let (files, foreign, copied, in_place, marks) = Default::default();
-        Staging { inputs: self, files, foreign, copied, in_place, marks }
+        let (files, absolute_folders, copied, in_place, marks) = Default::default();
+        Staging { inputs: self, files, absolute_folders, copied, in_place, marks }
     }
 
     fn companions(&mut self, path: &Path) -> Vec<PathBuf> {
@@ -103,7 +119,7 @@ impl Inputs {
                 let is_model =
                     self.models.contains(path) || path.extension().is_some_and(|it| it == "onnx");
                 let mut named =
-                    if is_model { (self.readers.weights)(path) } else { named_by(path) };
+                    if is_model { (self.simulator.weight_files)(path) } else { named_by(path) };
                 named.retain(|name| name.is_relative() && path.with_file_name(name).is_file());
                 return named;
             }
@@ -127,7 +143,7 @@ pub(super) struct Staging<'a> {
     files: BTreeMap<String, Input>,
     /// The folders of files with absolute paths. They become `_1`, `_2` and so on, so that where a
     /// file lies is no part of a key.
-    foreign: Vec<PathBuf>,
+    absolute_folders: Vec<PathBuf>,
     /// The paths that `files` are copied from.
     copied: HashSet<PathBuf>,
     in_place: BTreeMap<String, String>,
@@ -175,8 +191,11 @@ impl Staging<'_> {
                 let beside = |(folder, number): (&PathBuf, usize)| {
                     Some(Path::new(&format!("_{number}")).join(file.strip_prefix(folder).ok()?))
                 };
-                let copies: Vec<_> = self.foreign.iter().zip(1..).filter_map(beside).collect();
-                copies.iter().try_for_each(|copy| self.copy(name, file.clone(), tidy(copy)))?;
+                let copies: Vec<_> =
+                    self.absolute_folders.iter().zip(1..).filter_map(beside).collect();
+                copies
+                    .iter()
+                    .try_for_each(|copy| self.copy(name, file.clone(), normalised(copy)))?;
             }
         }
         Ok(())
@@ -197,12 +216,12 @@ impl Staging<'_> {
         let path = self.inputs.existing(name)?;
         let mut staged = PathBuf::from(name);
         if let (true, Some(parent)) = (staged.is_absolute(), path.parent()) {
-            let known = self.foreign.iter().position(|known| known == parent);
-            let number = 1 + known.unwrap_or(self.foreign.len());
-            self.foreign.extend(known.is_none().then(|| parent.to_owned()));
+            let known = self.absolute_folders.iter().position(|known| known == parent);
+            let number = 1 + known.unwrap_or(self.absolute_folders.len());
+            self.absolute_folders.extend(known.is_none().then(|| parent.to_owned()));
             staged = Path::new(&format!("_{number}")).join(path.file_name().unwrap_or_default());
         }
-        let staged = tidy(&staged);
+        let staged = normalised(&staged);
         self.copy(name, path, staged.clone())?;
         // A program's name needs its `./`, and a name must not become an option.
         let plain = staged.to_string_lossy();
@@ -231,14 +250,16 @@ impl Staging<'_> {
                 None => of.join(name),
             };
             let companions = self.inputs.companions(&path).into_iter();
-            waiting.extend(companions.map(|it| (within(&path, &it), tidy(&within(&staged, &it)))));
+            waiting.extend(
+                companions.map(|it| (within(&path, &it), normalised(&within(&staged, &it)))),
+            );
             self.files.insert(key.to_owned(), input);
             self.copied.insert(path);
         }
         Ok(())
     }
 
-    pub fn finish(self, job: &mut Job) {
+    pub fn finish(self, job: &mut Invocation) {
         (job.files, job.in_place, job.marks) = (self.files, self.in_place, self.marks);
     }
 }
@@ -251,19 +272,19 @@ fn paths_in(word: &str) -> impl Iterator<Item = &str> {
 }
 
 /// `path` with no `.`, and with `..` only at its start.
-fn tidy(path: &Path) -> PathBuf {
-    let mut tidy = PathBuf::new();
+fn normalised(path: &Path) -> PathBuf {
+    let mut normalised = PathBuf::new();
     for part in path.components() {
         match part {
             Component::CurDir => {}
-            Component::ParentDir if tidy.file_name().is_some() => drop(tidy.pop()),
-            _ => tidy.push(part),
+            Component::ParentDir if normalised.file_name().is_some() => drop(normalised.pop()),
+            _ => normalised.push(part),
         }
     }
-    tidy
+    normalised
 }
 
-fn beside(path: &Path) -> Vec<PathBuf> {
+fn siblings(path: &Path) -> Vec<PathBuf> {
     Path::new(".").join(path).parent().map(entries).unwrap_or_default()
 }
 
@@ -279,12 +300,18 @@ pub(super) fn is_executable(path: &Path) -> bool {
         .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 
+/// Whether `path` is named as a C or C++ source is.
+pub(super) fn is_compiled(path: &Path) -> bool {
+    let endings = ["c", "C", "c++", "cc", "cpp", "cxx"];
+    path.extension().is_some_and(|ending| endings.iter().any(|it| ending == *it))
+}
+
 fn is_for_cores(path: &Path) -> bool {
     path.extension().is_some_and(|extension| extension == "elf" || extension == "srec")
 }
 
-/// The names of a source file's `"includes"`, which need no compiler, of the ELF file that goes with
-/// S-records, or of the programs that a host program may load.
+/// The names of the files that `path` may lead to: for S-records their ELF file, for a source its
+/// `"includes"`, and for a host program the Epiphany programs beside it.
 fn named_by(path: &Path) -> Vec<PathBuf> {
     match path.extension().and_then(|extension| extension.to_str()) {
         Some("srec") => {
@@ -303,7 +330,7 @@ fn named_by(path: &Path) -> Vec<PathBuf> {
             decode_text(&bytes).lines().filter_map(included).collect()
         }
         _ if is_executable(path) && !is_for_cores(path) => {
-            beside(path).into_iter().filter(|name| is_for_cores(name)).collect()
+            siblings(path).into_iter().filter(|name| is_for_cores(name)).collect()
         }
         _ => Vec::new(),
     }
@@ -331,8 +358,5 @@ pub(super) fn digest_of(value: &impl Serialize) -> String {
 
 /// The first 128 bits, in hexadecimal.
 fn shorten(hasher: Sha256) -> String {
-    hasher.finalize()[..16].iter().fold(String::new(), |mut text, byte| {
-        let _ = write!(text, "{byte:02x}");
-        text
-    })
+    format!("{:.32x}", hasher.finalize())
 }

@@ -4,54 +4,45 @@ mod code;
 mod command;
 mod inputs;
 mod machines;
-mod readers;
 
 use std::{
     collections::{BTreeMap, HashMap},
+    ffi::OsString,
     path::{Path, PathBuf},
 };
 
 use code::Code;
 use command::{Workload, placeholders};
 use corefield_fabric::{BoxedError, Machine, interrupt, suggest};
+pub use inputs::Compilation;
 pub(crate) use inputs::copy_hashed;
-use inputs::{Inputs, digest_of};
+use inputs::{Inputs, digest_of, is_compiled};
 use machines::Machines;
-pub use readers::{Compilation, Readers};
 use serde_json::Value;
 
 use crate::{
     Sweep,
     error::{Result, SweepError},
-    execute::Job,
-    file::{Axis, Lined},
+    execute::Invocation,
+    file::{Axis, Located},
     results,
 };
 
 /// The `corefield` program that runs the points.
 #[derive(Clone, Debug)]
 pub struct Simulator {
-    pub(crate) program: PathBuf,
-    grammar: clap::Command,
-    check: fn(&Machine) -> Result<(), BoxedError>,
-    readers: Readers,
-}
-
-impl Simulator {
-    /// `program` runs the command line `grammar`, and `check` refuses a machine that it would.
-    pub fn new(
-        program: PathBuf,
-        grammar: clap::Command,
-        check: fn(&Machine) -> Result<(), BoxedError>,
-    ) -> Self {
-        Self { program, grammar, check, readers: Readers::default() }
-    }
-
-    /// The same, with the readers that tell which further files a command reads.
-    #[must_use]
-    pub fn with_readers(self, readers: Readers) -> Self {
-        Self { readers, ..self }
-    }
+    /// The executable.
+    pub program: PathBuf,
+    /// Its subcommands and options.
+    pub grammar: clap::Command,
+    /// Refuses a machine that it would refuse.
+    pub check_machine: fn(&Machine) -> Result<(), BoxedError>,
+    /// Variables that the points need, over those of this process.
+    pub environment: Vec<(OsString, OsString)>,
+    /// Finds the weight files of an ONNX model, as paths from its folder.
+    pub weight_files: fn(&Path) -> Vec<PathBuf>,
+    /// Finds what the compiler reads, given the folder to work in, a source and its `--cflags`.
+    pub compiler_inputs: fn(&Path, &Path, &str) -> Result<Compilation, String>,
 }
 
 /// What a key of a grid varies.
@@ -69,18 +60,18 @@ pub(crate) enum Role {
 struct Choice<'a> {
     axis: &'a Axis,
     role: Role,
-    value: &'a Lined<Value>,
+    value: &'a Located<Value>,
 }
 
 pub(crate) struct Point {
-    /// The position in [`Plan::axes`] and the value of each of its keys.
+    /// The position in [`SweepPlan::axes`] and the value of each of its keys.
     pub values: Vec<(usize, Value)>,
     /// What to run and its key, or why these values do not go together.
-    pub job: Result<(String, Job)>,
+    pub job: Result<(String, Invocation)>,
 }
 
 /// The points of a sweep.
-pub struct Plan {
+pub struct SweepPlan {
     pub(crate) sweep: Sweep,
     pub(crate) simulator: Simulator,
     pub(crate) output: PathBuf,
@@ -100,10 +91,10 @@ impl Sweep {
     ///
     /// A value that works at no point is refused. One that only clashes with some values of other
     /// keys gives invalid points.
-    pub fn plan(self, folder: &Path, output: &Path, simulator: Simulator) -> Result<Plan> {
-        let mut inputs = Inputs::new(folder, output, simulator.readers);
+    pub fn plan(self, folder: &Path, output: &Path, simulator: Simulator) -> Result<SweepPlan> {
+        let mut inputs = Inputs::new(folder, output, &simulator);
         let mut workload = Workload::new(&self, &simulator.grammar)?;
-        let mut machines = Machines::new(&self, folder, &workload, simulator.check)?;
+        let mut machines = Machines::new(&self, folder, &workload, simulator.check_machine)?;
         let code = Code::own()?;
         let (mut axes, mut points) = (Vec::<(String, Role)>::new(), Vec::new());
         for grid in &self.grids {
@@ -140,17 +131,18 @@ impl Sweep {
         let (machines, mut sources) = (machines.into_named(), inputs.into_sources());
         sources.insert(code.digest.clone(), code.path.clone());
         let output = output.to_owned();
-        let plan = Plan { sweep: self, simulator, output, axes, points, machines, sources, code };
+        let plan =
+            SweepPlan { sweep: self, simulator, output, axes, points, machines, sources, code };
         results::check_names(&plan)?;
         Ok(plan)
     }
 }
 
-impl Plan {
+impl SweepPlan {
     /// Whether a point compiles C, runs a host program or solves on an Epiphany.
     pub fn needs_sdk(&self) -> bool {
         self.jobs().any(|(_, job)| match (&job.program, job.arguments[0].as_str()) {
-            (None, "run") => job.files.keys().any(|name| readers::is_compiled(name.as_ref())),
+            (None, "run") => job.files.keys().any(|name| is_compiled(name.as_ref())),
             (None, "host") => true,
             (None, "solve") => self.machines.values().any(|it| it.family() == "epiphany"),
             _ => false,
@@ -165,7 +157,7 @@ impl Plan {
         })
     }
 
-    pub(crate) fn jobs(&self) -> impl Iterator<Item = &(String, Job)> {
+    pub(crate) fn jobs(&self) -> impl Iterator<Item = &(String, Invocation)> {
         self.points.iter().filter_map(|point| point.job.as_ref().ok())
     }
 }
@@ -220,28 +212,32 @@ fn roles(
     }
 }
 
+/// Refuses a value of a key with which no point is valid.
 fn refuse_useless_values(
     sweep: &Sweep,
     grid: &[Axis],
     roles: &[Role],
     points: &[Point],
 ) -> Result<()> {
-    // For each value: whether it works anywhere, and its first error.
-    let mut fates: Vec<Vec<(bool, Option<&SweepError>)>> =
-        grid.iter().map(|axis| vec![(false, None); axis.values.len()]).collect();
+    // For each value of each key: the error of its first point, until a point with it works.
+    let mut verdicts: Vec<Vec<Option<Result<(), &SweepError>>>> =
+        grid.iter().map(|axis| vec![None; axis.values.len()]).collect();
     for (index, point) in points.iter().enumerate() {
-        for (fates, at) in fates.iter_mut().zip(positions(grid, index)) {
-            let (works, error) = fates[at];
-            fates[at] = (works || point.job.is_ok(), error.or(point.job.as_ref().err()));
+        let verdict = point.job.as_ref().map(drop);
+        for (verdicts, at) in verdicts.iter_mut().zip(positions(grid, index)) {
+            verdicts[at] = Some(verdict.or(verdicts[at].unwrap_or(verdict)));
         }
     }
-    let useless = grid.iter().zip(roles).zip(&fates).flat_map(|((axis, &role), fates)| {
-        let values = axis.values.iter().zip(fates).filter(|(_, (works, _))| !works);
-        values.filter_map(move |(value, &(_, error))| Some((Choice { axis, role, value }, error?)))
+    let useless = grid.iter().zip(roles).zip(&verdicts).flat_map(|((axis, &role), verdicts)| {
+        let values = axis.values.iter().zip(verdicts);
+        values.filter_map(move |(value, it)| Some((Choice { axis, role, value }, (*it)?.err()?)))
     });
     match useless.min_by_key(|(choice, _)| choice.role != Role::Parameter) {
         None => Ok(()),
-        Some((_, error)) if error.to_string().starts_with(&format!("{}:", sweep.name)) => {
+        Some((_, error))
+            if sweep.name.is_empty()
+                || error.to_string().starts_with(&format!("{}:", sweep.name)) =>
+        {
             Err(error.clone())
         }
         // The error names a line of a machine's file.

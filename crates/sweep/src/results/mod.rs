@@ -17,7 +17,7 @@ use serde_json::{Map, Value, json};
 use table::Table;
 
 use crate::{
-    Plan,
+    Progress, Sweep, SweepPlan,
     error::{Result, SweepError},
     file::spell,
     plan::{Point, Role},
@@ -31,13 +31,12 @@ type Fields = Map<String, Value>;
 
 /// What a sweep found. It displays as a summary for the terminal.
 pub struct Results {
-    title: String,
-    command: String,
+    /// How many points were run, and how many were found stored.
+    pub progress: Progress,
+    sweep: Sweep,
     table: Table,
     /// The columns of the grids' keys that take more than one value.
     varied: Vec<String>,
-    /// The columns of the file's formulas, and those that its constraints name.
-    own_columns: Vec<String>,
     /// The constraints, as the file has them.
     constraints: Vec<String>,
     /// Each warning's row and first line.
@@ -47,7 +46,7 @@ pub struct Results {
 }
 
 impl Results {
-    pub(crate) fn gather(plan: &Plan, store: &Store) -> Result<Self> {
+    pub(crate) fn gather(plan: &SweepPlan, store: &Store, progress: Progress) -> Result<Self> {
         let (sweep, mut table) = (&plan.sweep, Table::new(plan.points.len()));
         let axes = || plan.axes.iter().map(|(name, _)| name.as_str());
         let formulas = sweep.columns.iter().map(|column| column.value.0.as_str());
@@ -101,27 +100,19 @@ impl Results {
 
         let goals = pareto::goals(plan, &table);
         let groups = pareto::groups(plan, &table, &goals);
-        groups
-            .iter()
-            .flat_map(|group| &group.front)
-            .for_each(|&row| table.fill("pareto", row, true));
+        let front = groups.iter().flat_map(|group| &group.front);
+        front.for_each(|&row| table.fill("pareto", row, true));
         (0..table.rows).for_each(|row| table.fill("pareto", row, false));
         let mut varied: Vec<String> = axes().map(str::to_owned).collect();
         if table.rows > 1 {
             varied.retain(|name| table.get(name).is_some_and(|column| column.varies()));
         }
-        let name = Path::new(&sweep.name).file_name().unwrap_or_default().to_string_lossy();
-        let title = if sweep.description.is_empty() { &name } else { &*sweep.description };
-        let (title, command) = (title.to_owned(), sweep.command.value.join(" "));
-        let constrained = require.iter().flat_map(|it| it.value.names());
-        let own_columns = formulas.chain(constrained).map(str::to_owned).collect();
         let constraints = require.iter().map(|it| it.value.text.clone()).collect();
         let results = Self {
-            title,
-            command,
+            progress,
+            sweep: sweep.clone(),
             table,
             varied,
-            own_columns,
             constraints,
             warnings,
             goals,
@@ -147,12 +138,8 @@ impl Results {
     pub(crate) fn write(&self, folder: &Path) -> Result<()> {
         let table = &self.table;
         write_file(&folder.join("results.csv"), |out| files::write_csv(table, out))
-            .and(write_file(&folder.join("results.parquet"), |out| {
-                files::write_parquet(table, out)
-            }))
-            .and(write_file(&folder.join("report.html"), |out| {
-                out.write_all(self.page().as_bytes())
-            }))
+            .and(write_file(&folder.join("results.parquet"), |it| files::write_parquet(table, it)))
+            .and(write_file(&folder.join("report.html"), |it| it.write_all(self.page().as_bytes())))
             .map_err(SweepError::new)
     }
 
@@ -161,7 +148,8 @@ impl Results {
         (0..self.table.rows).filter(|&row| self.table.cell("status", row) == status).count()
     }
 
-    /// The table, as `format`, the names of the `columns`, and `rows` of cells.
+    /// The table, as `format`, the names of the `columns`, and `rows` of cells, with the
+    /// numbers of points that `ran` and that were `reused`.
     pub fn to_json(&self) -> Value {
         let columns = &self.table.columns;
         let row = |row| columns.iter().map(|column| &column.cells[row]).collect::<Vec<&Value>>();
@@ -169,6 +157,8 @@ impl Results {
             "format": FORMAT,
             "columns": columns.iter().map(|column| &column.name).collect::<Vec<_>>(),
             "rows": (0..self.table.rows).map(row).collect::<Vec<_>>(),
+            "ran": self.progress.ran,
+            "reused": self.progress.stored,
         })
     }
 }
@@ -226,7 +216,7 @@ fn fill_fields(table: &mut Table, row: usize, prefix: &str, fields: Fields) {
 }
 
 /// Adds what follows from the point's machine, and each of its parameters that the sweep names.
-fn fill_machine(table: &mut Table, row: usize, plan: &Plan, mut machine: Machine) {
+fn fill_machine(table: &mut Table, row: usize, plan: &SweepPlan, mut machine: Machine) {
     let values = plan.points[row].values.iter().map(|(axis, value)| (&plan.axes[*axis], value));
     for ((key, _), value) in values.filter(|((_, role), _)| *role == Role::Parameter) {
         // Only an invalid point has a key that its machine lacks.

@@ -4,7 +4,7 @@ use corefield_fabric::{Machine, suggest};
 
 use super::table::Table;
 use crate::{
-    Plan, Sweep,
+    Sweep, SweepPlan,
     error::{Result, SweepError},
     plan::Role,
 };
@@ -38,7 +38,7 @@ pub(super) fn used(sweep: &Sweep) -> impl Iterator<Item = (&str, usize)> {
 }
 
 /// Refuses, before anything runs, a name that is taken or that no record could explain.
-pub(crate) fn check_names(plan: &Plan) -> Result<()> {
+pub(crate) fn check_names(plan: &SweepPlan) -> Result<()> {
     let sweep = &plan.sweep;
     let built_in: Vec<Machine> = Machine::built_in_names().flat_map(Machine::load).collect();
     let taken = |name: &str, line| sweep.error(line, format!("there is a column `{name}` already"));

@@ -15,7 +15,7 @@ use super::{
     table::{Column, Kind},
     text::rounded,
 };
-use crate::file::spell;
+use crate::{Sweep, file::spell};
 
 const STYLE: &str = concat!("<style>\n", include_str!("page.css"), "</style>\n");
 // The page stays small; the CSV has everything.
@@ -29,10 +29,12 @@ const MAX_TICKS: usize = 8;
 
 impl Results {
     pub(super) fn page(&self) -> String {
+        let Sweep { name, description, command, .. } = &self.sweep;
+        let name = name.rsplit('/').next().filter(|name| !name.is_empty()).unwrap_or("sweep");
+        let title = if description.is_empty() { name } else { description };
+        let (heading, command) = (escape(title), escape(&command.value.join(" ")));
         let mut body = format!(
-            "<h1>{}</h1>\n<p><code>{}</code></p>\n<p>{}.</p>\n",
-            escape(&self.title),
-            escape(&self.command),
+            "<h1>{heading}</h1>\n<p><code>{command}</code></p>\n<p>{}.</p>\n",
             self.tally()
         );
         let columns = self.main_columns();
@@ -81,7 +83,7 @@ impl Results {
         let names = [&columns[..], &["status", "pareto"]].concat();
         let all: Vec<usize> = (0..self.table.rows).collect();
         body += &format!("<h2>All points</h2>\n{}", self.html_table(&names, &all));
-        document(&self.title, STYLE, &(body + SCRIPT))
+        document(title, STYLE, &(body + SCRIPT))
     }
 
     fn tip(&self, row: usize) -> String {
@@ -111,7 +113,7 @@ impl Results {
         let mut front = dots(&group.front);
         // From the cheapest on, so that each step shows the best that a budget buys.
         front.reverse();
-        // With more goals the front is a surface, and a line through its shadow would mislead.
+        // With more goals the front is a surface, and a line through its projection would mislead.
         let joint = if self.goals.len() == 2 { Joint::Step } else { Joint::None };
         let mut series = vec![
             Series::dots("beaten", Joint::None, dots(&beaten)),

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use super::{names::is_cost, table::Table};
 use crate::{
-    Plan,
-    file::{Lined, spell},
+    SweepPlan,
+    file::{Located, spell},
     plan::Role,
 };
 
@@ -27,9 +27,9 @@ pub(super) struct Group {
 }
 
 /// The file's goals, or else time against the cores and against each size that the sweep varies.
-pub(super) fn goals(plan: &Plan, table: &Table) -> Vec<Goal> {
+pub(super) fn goals(plan: &SweepPlan, table: &Table) -> Vec<Goal> {
     let goal = |column: &str, maximize| Goal { column: column.to_owned(), maximize };
-    let named = |names: &[Lined<String>], maximize| -> Vec<Goal> {
+    let named = |names: &[Located<String>], maximize| -> Vec<Goal> {
         names.iter().map(|name| goal(&name.value, maximize)).collect()
     };
     let mut goals = named(&plan.sweep.goals.minimize, false);
@@ -53,7 +53,7 @@ pub(super) fn goals(plan: &Plan, table: &Table) -> Vec<Goal> {
     [time].into_iter().chain(costs.filter(differs)).map(|name| goal(name, false)).collect()
 }
 
-pub(super) fn groups(plan: &Plan, table: &Table, goals: &[Goal]) -> Vec<Group> {
+pub(super) fn groups(plan: &SweepPlan, table: &Table, goals: &[Goal]) -> Vec<Group> {
     let variables = plan.axes.iter().filter(|(_, role)| *role == Role::Variable);
     let mut per: Vec<&str> = match &plan.sweep.goals.per {
         Some(names) => names.iter().map(|name| name.value.as_str()).collect(),

@@ -17,7 +17,8 @@ impl Results {
     pub(super) fn main_columns(&self) -> Vec<&str> {
         let goals = self.goals.iter().map(|goal| goal.column.as_str());
         let mut names = Vec::new();
-        let own = self.own_columns.iter().map(String::as_str);
+        let formulas = self.sweep.columns.iter().map(|column| column.value.0.as_str());
+        let own = formulas.chain(self.sweep.goals.require.iter().flat_map(|it| it.value.names()));
         let feasible = (!self.constraints.is_empty()).then_some("feasible");
         let usual = ["seconds", "cycles"].into_iter().chain(feasible).chain(["findings"]);
         for name in self.varied.iter().map(String::as_str).chain(goals).chain(own).chain(usual) {

@@ -15,10 +15,9 @@ use anyhow::{Context, ensure};
 use corefield_debug::terminal;
 use corefield_fabric::{decode_text, open_input};
 use corefield_host::HostOptions;
+use corefield_jobs::run::RunRequest;
 pub use gdb::{GdbOption, serve as serve_gdb};
 pub use session::Session;
-
-use super::run::{Plan, Workload};
 
 /// The largest file of commands or of the guests' input.
 const MAX_FILE_BYTES: u64 = 64 << 20;
@@ -26,10 +25,10 @@ const MAX_FILE_BYTES: u64 = 64 << 20;
 #[derive(clap::Args)]
 #[command(mut_arg("programs", |it| it.required(false).required_unless_present_any(["host", "dap"])))]
 // Changing an argument moves it to the end, where this one must be.
-#[command(mut_arg("guest", |it| it))]
+#[command(mut_arg("arguments", |it| it))]
 pub struct Arguments {
     /// Debug the cores under the e-hal host program that follows `--`
-    #[arg(long, requires = "guest", conflicts_with_all = ["programs", "cores", "cflags", "input"])]
+    #[arg(long, requires = "arguments", conflicts_with_all = ["programs", "cores", "cflags", "input"])]
     host: bool,
     /// Carry out the commands in this file, and then leave
     #[arg(long, short = 'x', value_name = "FILE")]
@@ -41,18 +40,21 @@ pub struct Arguments {
     #[arg(long, exclusive = true)]
     dap: bool,
     #[command(flatten)]
-    workload: Workload,
+    request: RunRequest,
 }
 
 impl Arguments {
     fn start(&self) -> anyhow::Result<Session> {
-        let Workload { options, board, guest, .. } = &self.workload;
+        let RunRequest { options, board, arguments, .. } = &self.request;
         // An editor's options have not come through the command line.
         options.claim_outputs()?;
         if self.host {
-            return Session::host(guest.clone(), HostOptions::new(options.clone(), board.clone()));
+            return Session::host(
+                arguments.clone(),
+                HostOptions::new(options.clone(), board.clone()),
+            );
         }
-        Session::run(Plan::new(&self.workload)?, self.input.as_deref().map(read).transpose()?)
+        Session::run(&self.request, self.input.as_deref().map(read).transpose()?)
     }
 }
 

@@ -11,8 +11,9 @@ use corefield_debug::{Debugger, Error};
 use corefield_epiphany::BoardOptions;
 use corefield_fabric::report_error;
 use corefield_host::HostOptions;
+use corefield_jobs::run::{RunRequest, Setup};
 
-use crate::commands::run::Plan;
+use crate::{commands::run::conclude, console};
 
 pub struct Session {
     pub debugger: Debugger,
@@ -27,18 +28,21 @@ fn check(options: &BoardOptions) -> anyhow::Result<()> {
 
 impl Session {
     /// The guests read `input`, if there is one, in place of standard input.
-    pub fn run(plan: Plan, input: Option<Vec<u8>>) -> anyhow::Result<Self> {
-        check(plan.options())?;
-        let ((sender, statuses), plan) = (mpsc::channel(), Arc::new(plan));
-        let for_loading = Arc::clone(&plan);
+    pub fn run(request: &RunRequest, input: Option<Vec<u8>>) -> anyhow::Result<Self> {
+        check(&request.board)?;
+        let setup = Arc::new(Setup::new(request, console::listener())?);
+        let ((sender, statuses), options) = (mpsc::channel(), request.options.clone());
+        let for_loading = Arc::clone(&setup);
         let load = move || {
-            let mut board = for_loading.load()?;
+            let mut board = for_loading.empty_board()?;
+            for_loading.start_on(&mut board)?;
             input.iter().for_each(|bytes| board.set_input(bytes));
             Ok(board)
         };
-        let debugger = Debugger::run(load, plan.max_cycles(), move |board, outcome| {
+        let debugger = Debugger::run(load, options.max_cycles, move |board, outcome| {
+            let status = conclude(&options, setup.finish(board, outcome));
             // An editor has no use for the status.
-            let _ = sender.send(plan.finish(board, outcome).unwrap_or_else(report_error));
+            let _ = sender.send(status.unwrap_or_else(report_error));
         })?;
         Ok(Self { debugger, statuses })
     }
@@ -49,7 +53,7 @@ impl Session {
         let debugger = Debugger::host(move |monitor, has_ended| {
             let status =
                 corefield_host::run_monitored(&command, &corefield, &options, Some(monitor));
-            let status = status.map_err(Error::new)?;
+            let (status, _) = status.map_err(Error::new)?;
             if has_ended() {
                 let _ = sender.send(status);
             }

@@ -2,6 +2,7 @@
 
 use std::{
     collections::BTreeMap,
+    ffi::OsString,
     fmt::{self, Display},
     fs::{self, Permissions},
     io,
@@ -19,17 +20,17 @@ use super::process::{End, Ended, supervise};
 use crate::{
     error::{Context, Result, SweepError},
     plan::copy_hashed,
-    store::{Outcome, Status},
+    store::{PointResult, Status},
 };
 
 const RECORD: &str = ".corefield-record.json";
 /// Larger inputs are linked, not copied, so a point must not write to them.
 const MAX_COPIED_BYTES: u64 = 4 << 20;
-const MAX_ERROR_LETTERS: usize = 1000;
+const MAX_ERROR_CHARS: usize = 1000;
 
 /// All that decides a point's result, but for the simulator. Its JSON makes the point's key.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
-pub(crate) struct Job {
+pub(crate) struct Invocation {
     /// One of the inputs, or else `corefield`.
     pub program: Option<String>,
     pub arguments: Vec<String>,
@@ -57,42 +58,47 @@ pub(crate) struct Input {
 }
 
 /// Where jobs run. Its paths are absolute.
-pub(crate) struct Site<'a> {
+pub(crate) struct Workspace<'a> {
     /// The simulator.
     pub program: &'a Path,
+    pub environment: &'a [(OsString, OsString)],
     /// A folder with every input, named by its digest.
     pub contents: &'a Path,
     pub scratch: &'a Path,
     pub timeout: Duration,
 }
 
-impl Job {
+impl Invocation {
     /// Runs it, unless Ctrl-C comes first, and moves the files to keep into the folder `kept`.
-    pub fn run(&self, site: &Site, kept: &Path) -> Result<Option<Outcome>> {
-        match self.run_once(site, kept)? {
-            // That was not the point's own doing.
-            Some(outcome) if outcome.status == Status::Killed => self.run_once(site, kept),
+    pub fn run(&self, workspace: &Workspace, kept: &Path) -> Result<Option<PointResult>> {
+        match self.run_once(workspace, kept)? {
+            // A signal from outside says nothing about the point, so it gets a second try.
+            Some(outcome) if outcome.status == Status::Killed => self.run_once(workspace, kept),
             outcome => Ok(outcome),
         }
     }
 
-    fn run_once(&self, site: &Site, kept: &Path) -> Result<Option<Outcome>> {
+    fn run_once(&self, workspace: &Workspace, kept: &Path) -> Result<Option<PointResult>> {
         if interrupt::requested() {
             return Ok(None);
         }
         self.check_in_place()?;
-        let scratch = tempfile::tempdir_in(site.scratch).doing("write in", site.scratch)?;
-        let folder = self.stage(site, scratch.path()).doing("copy the inputs to", site.scratch)?;
-        let program = self.program.as_ref().map_or(site.program.to_owned(), |it| folder.join(it));
+        let scratch =
+            tempfile::tempdir_in(workspace.scratch).doing("write in", workspace.scratch)?;
+        let folder =
+            self.stage(workspace, scratch.path()).doing("copy the inputs to", workspace.scratch)?;
+        let program =
+            self.program.as_ref().map_or(workspace.program.to_owned(), |it| folder.join(it));
         let (before, after) = self.arguments.split_at(self.options_at.min(self.arguments.len()));
         let mut command = Command::new(&program);
         command.args(before).arg(format!("--record={RECORD}")).args(after);
         command.current_dir(&folder).env("TMPDIR", scratch.path());
+        command.envs(workspace.environment.iter().cloned());
 
         let started = Instant::now();
-        let mut outcome = Outcome::new(self.to_string());
+        let mut outcome = PointResult::new(self.to_string());
         let Ended { end, stdout, stderr } =
-            match (supervise(&mut command, site.timeout), &self.program) {
+            match (supervise(&mut command, workspace.timeout), &self.program) {
                 (Err(cause), Some(name)) => {
                     return Ok(Some(
                         outcome.failed(Status::Failed, format!("cannot run {name}: {cause}")),
@@ -106,11 +112,11 @@ impl Job {
         let failure = match end {
             End::Interrupted => return Ok(None),
             End::TimedOut => {
-                let limit = site.timeout.as_secs_f64();
+                let limit = workspace.timeout.as_secs_f64();
                 outcome.seconds = limit;
                 Some((Status::Timeout, format!("still running after the `timeout` of {limit} s")))
             }
-            End::Exited(status) => judge(status, outcome.record.as_ref(), &stderr),
+            End::Exited(status) => find_failure(status, outcome.record.as_ref(), &stderr),
         };
         // The signal that stops a sweep may have reached the point too.
         if failure.is_some() && interrupt::requested() {
@@ -144,7 +150,8 @@ impl Job {
     }
 
     /// Fills `scratch` with the inputs, and returns the folder to run in.
-    fn stage(&self, site: &Site, scratch: &Path) -> io::Result<PathBuf> {
+    fn stage(&self, workspace: &Workspace, scratch: &Path) -> io::Result<PathBuf> {
+        // The folder lies so deep that no input's `..` leads out of `scratch`.
         let climbs = |name: &String| {
             Path::new(name).components().filter(|&part| part == Component::ParentDir).count()
         };
@@ -158,17 +165,15 @@ impl Job {
                 continue;
             };
             fs::create_dir_all(path.parent().unwrap_or(&folder))?;
-            let source = site.contents.join(digest);
+            let source = workspace.contents.join(digest);
             let is_large = source.metadata()?.len() > MAX_COPIED_BYTES;
             if !is_large || fs::hard_link(&source, &path).is_err() {
                 fs::copy(&source, &path)?;
             }
-            let mode = if is_large {
-                0o555
-            } else if input.executable {
-                0o755
-            } else {
-                0o644
+            let mode = match (is_large, input.executable) {
+                (true, _) => 0o555,
+                (_, true) => 0o755,
+                _ => 0o644,
             };
             fs::set_permissions(&path, Permissions::from_mode(mode))?;
         }
@@ -195,7 +200,7 @@ impl Job {
 }
 
 /// As a shell would take it.
-impl Display for Job {
+impl Display for Invocation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let program = self.program.as_deref().unwrap_or("corefield");
         f.write_str(&quoted(program))?;
@@ -212,7 +217,11 @@ fn quoted(word: &str) -> String {
 }
 
 /// What went wrong, if anything, with a process that ended before its time was up.
-fn judge(status: ExitStatus, record: Option<&Value>, stderr: &str) -> Option<(Status, String)> {
+fn find_failure(
+    status: ExitStatus,
+    record: Option<&Value>,
+    stderr: &str,
+) -> Option<(Status, String)> {
     // corefield tidies up after a signal, and then exits with 128 more than its number. A guest may
     // choose such a status too, but then the run has a whole record.
     let is_whole = record.is_some_and(|record| {
@@ -224,7 +233,7 @@ fn judge(status: ExitStatus, record: Option<&Value>, stderr: &str) -> Option<(St
         return Some((Status::Killed, format!("ended from outside, by signal {signal}")));
     }
     let recorded = record.and_then(|record| record["failure"].as_str());
-    let recorded = recorded.map(|failure| failure.chars().take(MAX_ERROR_LETTERS).collect());
+    let recorded = recorded.map(|failure| failure.chars().take(MAX_ERROR_CHARS).collect());
     let error = match (status.success(), record) {
         (true, Some(_)) => recorded?,
         (true, None) => "it wrote no record to the file of --record".to_owned(),
@@ -242,5 +251,5 @@ fn last_error(stderr: &str) -> Option<String> {
     let panic = || after(" panicked at ")?.split("\nnote: ").next();
     let exception = || after("\nTraceback ")?.lines().last();
     let message = after("\nerror: ").or_else(panic).or_else(exception)?;
-    Some(message.trim().chars().take(MAX_ERROR_LETTERS).collect())
+    Some(message.trim().chars().take(MAX_ERROR_CHARS).collect())
 }

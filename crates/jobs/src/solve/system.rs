@@ -1,20 +1,63 @@
-//! The files of one solve.
+//! A system that is read from files.
 
-use std::{
-    fs,
-    io::{self, BufWriter, IsTerminal, Write},
-    path::Path,
-};
+use std::path::PathBuf;
 
-use anyhow::{Context, bail};
-use corefield_fabric::{FileKind, claim_output, open_input};
+use anyhow::{Context, anyhow, bail};
 use corefield_formats::{
-    Format, Labels, Matrix, Precision, ReadOptions, Reading, Shape, available_memory, is_numbering,
-    read_matrix_from, write_matrix,
+    Labels, Matrix, Precision, Reading, Shape, available_memory, is_numbering,
 };
 use corefield_refine::{Error, Operand, Symmetric, Triangle};
 
-use super::{Arguments, progress::Bar, summary::ignore_closed_pipe};
+use super::{SolveRequest, SolveSettings};
+use crate::{
+    Listener,
+    matrix_files::{MatrixFileOptions, read},
+    one_of,
+};
+
+/// The files of A and B, and how to read them.
+#[derive(Clone, Debug, Default, clap::Args)]
+pub struct SystemFiles {
+    /// The matrix: Matrix Market, .npy, .npz, .mat or CSV, gzipped or not
+    #[arg(value_name = "A")]
+    pub matrix: PathBuf,
+    /// The right-hand sides, one a column [default: A times a vector of ones]
+    #[arg(value_name = "B")]
+    pub right_hand_side: Option<PathBuf>,
+    /// Use one triangle of A and ignore the other [default: check that they agree]
+    #[arg(long, value_parser = one_of([("lower", Triangle::Lower), ("upper", Triangle::Upper)]))]
+    pub triangle: Option<Triangle>,
+    /// What the files may leave open.
+    #[command(flatten)]
+    pub reading: MatrixFileOptions,
+    /// The array to take for B, from its .npz or .mat file, or else from A's
+    #[arg(long, value_name = "NAME")]
+    pub b_name: Option<String>,
+    /// The number of right-hand sides in B, where its table can be read in several ways
+    #[arg(long, value_name = "N")]
+    pub columns: Option<usize>,
+}
+
+impl SystemFiles {
+    fn file_of_b(&self) -> Option<&PathBuf> {
+        self.right_hand_side.as_ref().or(self.b_name.as_ref().map(|_| &self.matrix))
+    }
+
+    /// Says which file a refusal is about, and which option would lift it.
+    pub(super) fn explain(&self, error: crate::Error) -> crate::Error {
+        let crate::Error::Solver(cause) = &error else { return error };
+        let (file, advice) = match cause {
+            Error::NotFinite { operand: Operand::RightHandSide, .. } => (self.file_of_b(), ""),
+            Error::NotSymmetric { .. } => {
+                (None, "\nTo use one triangle only, pass --triangle lower or --triangle upper.")
+            }
+            Error::Singular { .. } => (None, "\nTo have it all the same, pass --allow-singular."),
+            Error::Backend(_) | Error::UnavailableKernel(_) | Error::Interrupted => return error,
+            _ => (None, ""),
+        };
+        anyhow!("{}: {error}{advice}", file.unwrap_or(&self.matrix).display()).into()
+    }
+}
 
 /// A X = B, with shapes that agree.
 pub struct System {
@@ -24,35 +67,38 @@ pub struct System {
     b: Matrix,
     /// Whether B was made as A times a vector of ones.
     pub solution_is_ones: bool,
-    /// That of A's file.
-    pub precision: Precision,
-    /// Those of X.
+    /// The precision of A's file.
+    precision: Precision,
+    /// The labels for the rows and columns of X.
     pub labels: Labels,
 }
 
 impl System {
-    pub fn read(arguments: &Arguments, bar: &Bar) -> anyhow::Result<Self> {
-        let mut options = arguments.files.options();
-        let name = arguments.matrix.display();
+    pub(super) fn read(files: &SystemFiles, listener: &Listener) -> anyhow::Result<Self> {
+        if files.columns.is_some() && files.file_of_b().is_none() {
+            bail!("--columns describes B, and none is given");
+        }
+        let mut options = files.reading.options();
+        let name = files.matrix.display();
         let Reading { matrix: a, labels, decimal_mark, precision, .. } =
-            read(&arguments.matrix, &options, bar)?;
+            read(&files.matrix, &options, listener)?;
         let n = a.rows();
         if a.columns() != n {
             bail!("{name}: the matrix must be square, but it is {n} x {}", a.columns());
         }
         let mut system = Self {
             a,
-            triangle: arguments.triangle(),
+            triangle: files.triangle,
             b: Matrix::vector(Vec::new()),
             solution_is_ones: true,
             precision,
             labels: solution_labels(&labels, Labels::default(), 1, false),
         };
-        if let Some(path) = arguments.right_hand_side() {
-            (options.shape, options.columns) = (Shape::Rows(n), arguments.columns);
+        if let Some(path) = files.file_of_b() {
+            (options.shape, options.columns) = (Shape::Rows(n), files.columns);
             (options.matrix_mark, options.matrix_labels) = (decimal_mark, labels);
-            options.name.clone_from(&arguments.b_name);
-            let Reading { matrix: b, labels, .. } = read(path, &options, bar)?;
+            options.name.clone_from(&files.b_name);
+            let Reading { matrix: b, labels, .. } = read(path, &options, listener)?;
             let (path, rows, columns) = (path.display(), b.rows(), b.columns());
             if rows != n && (rows, columns) != (1, n) {
                 bail!(
@@ -61,7 +107,7 @@ impl System {
             }
             (system.b, system.solution_is_ones) = (b, false);
             let count = system.columns();
-            if let Some(asked) = arguments.columns.filter(|&asked| asked != count) {
+            if let Some(asked) = files.columns.filter(|&asked| asked != count) {
                 bail!("{path}: --columns is {asked}, but the file can only be read with {count}");
             }
             system.labels = solution_labels(&options.matrix_labels, labels, count, rows != n);
@@ -78,19 +124,21 @@ impl System {
         Ok(system)
     }
 
-    pub fn matrix(&self) -> Result<Symmetric<'_>, Error> {
+    pub(super) fn request<'a>(
+        &'a self,
+        settings: &'a SolveSettings,
+    ) -> Result<SolveRequest<'a>, Error> {
         let whole = Symmetric::new(self.a.values(), self.order())?;
-        Ok(self.triangle.map_or(whole, |triangle| whole.triangle(triangle)))
+        let a = self.triangle.map_or(whole, |triangle| whole.triangle(triangle));
+        Ok(SolveRequest { a, b: self.b.values(), precision: self.precision, settings })
     }
 
-    pub fn right_hand_sides(&self) -> &[f64] {
-        self.b.values()
-    }
-
+    /// The number of unknowns.
     pub fn order(&self) -> usize {
         self.a.rows()
     }
 
+    /// The number of right-hand sides.
     pub fn columns(&self) -> usize {
         if self.b.rows() == self.order() { self.b.columns() } else { 1 }
     }
@@ -135,8 +183,9 @@ impl System {
     }
 }
 
-/// The labels of an X with `count` columns, or of one that `is_a_row`: the names that A or else B
-/// gives the unknowns, and B's headings. Without such names X has no labels.
+/// The labels of an X that has `count` columns, or that `is_a_row`. The unknowns take their names
+/// from A, or else from B, and the columns take B's headings. X has no labels if the unknowns have
+/// no names.
 fn solution_labels(of_a: &Labels, of_b: Labels, count: usize, is_a_row: bool) -> Labels {
     let are_names = |labels: &[String]| !labels.is_empty() && !is_numbering(labels);
     let named = if are_names(&of_a.rows) { of_a } else { &of_b };
@@ -151,43 +200,4 @@ fn solution_labels(of_a: &Labels, of_b: Labels, count: usize, is_a_row: bool) ->
     let columns =
         if are_names(&of_b.columns) { of_b.columns } else { (1..=count).map(heading).collect() };
     Labels { corner, rows, columns }
-}
-
-fn read(path: &Path, options: &ReadOptions, bar: &Bar) -> anyhow::Result<Reading> {
-    let file = open_input(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let reading = read_matrix_from(&mut bar.reading(path, file), path, options)?;
-    for note in &reading.notes {
-        bar.note(&format!("note: {}: {note}", path.display()));
-    }
-    Ok(reading)
-}
-
-/// Refuses, before any long work, outputs that cannot or must not be written.
-pub fn check_outputs(arguments: &Arguments) -> anyhow::Result<()> {
-    if let Some(path) = &arguments.output {
-        if Format::from_path(path).is_none() {
-            bail!("cannot write {}: {}", path.display(), Format::NAMING_RULE);
-        }
-        claim_output(path, "-o", FileKind::Numbers)?;
-    }
-    for path in arguments.output.iter().chain(&arguments.run.record) {
-        let folder = path.parent().filter(|folder| !folder.as_os_str().is_empty());
-        fs::metadata(folder.unwrap_or(Path::new("."))).with_context(|| {
-            format!("cannot write {}: its folder cannot be opened", path.display())
-        })?;
-    }
-    Ok(())
-}
-
-pub fn write_solution(arguments: &Arguments, x: &Matrix, labels: &Labels) -> anyhow::Result<()> {
-    match &arguments.output {
-        Some(path) => Ok(write_matrix(path, x, labels)?),
-        None if x.values().is_empty() => Ok(()),
-        None => {
-            // The next program in a pipe gets numbers alone.
-            let labels = if io::stdout().is_terminal() { labels } else { &Labels::default() };
-            let mut out = BufWriter::new(io::stdout().lock());
-            ignore_closed_pipe(Format::Csv.write(&mut out, x, labels).and_then(|()| out.flush()))
-        }
-    }
 }

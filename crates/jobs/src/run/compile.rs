@@ -1,32 +1,49 @@
 //! Turns a file that the user names into a program, with the SDK where it is C or C++.
 
-use std::{fs, io::Read, path::Path, process::Output};
+use std::{convert::Infallible, fs, io::Read, path::Path, process::Command, process::Output};
 
 use anyhow::{Context, bail};
 use corefield_epiphany::Program;
 use corefield_fabric::{decode_text, interrupt::Scratch};
 use corefield_sdk::Sdk;
 
+use crate::{Error, Event, Listener};
+
 /// How much of a `.S` file is searched for preprocessor lines.
 const MAX_SEARCHED_BYTES: u64 = 16 << 20;
 
-/// The eSDK's script gives every core of one file the same heap, on top of `shared_dram`. These give
-/// each its own part of 8 MiB that the script leaves free.
+/// The eSDK's linker script gives all cores that run one file the same heap, which overlaps
+/// `shared_dram`. These symbols give each core its own part of 8 MiB that the script leaves free.
 const OWN_HEAPS: &str =
     "-Wl,--defsym=__heap_start=0x8e800000,--defsym=__heap_end=0x8f000000,--defsym=__split_heap=1";
 
+/// Further options for the compiler, each of which is one word of its command line.
+pub type Flags = Vec<String>;
+
+pub(crate) fn split_flags(text: &str) -> Result<Flags, Infallible> {
+    Ok(text.split_whitespace().map(str::to_owned).collect())
+}
+
 /// Opens or compiles `path`. C and C++ are linked for `flat` memory, or else for a Parallella.
-pub fn open(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Program> {
+pub fn open(
+    path: &Path,
+    flat: bool,
+    cflags: &[String],
+    listener: &Listener,
+) -> crate::Result<Program> {
     let name = path.display().to_string();
-    match path.extension().and_then(|extension| extension.to_str()) {
-        _ if is_cpp(path) => Ok(Program::from_bytes(&name, compile(path, flat, cflags)?)?),
-        Some("c") => Ok(Program::from_bytes(&name, compile(path, flat, cflags)?)?),
+    let open = || match path.extension().and_then(|extension| extension.to_str()) {
+        Some(end) if end == "c" || is_cpp(path) => {
+            Ok(Program::from_bytes(&name, compile(path, flat, cflags, listener)?)?)
+        }
         Some("S") if uses_preprocessor(path) => {
-            let output = gcc(&Sdk::locate()?, path, &["-E", "-P"], cflags, &[])?;
-            Ok(Program::assemble(&name, &String::from_utf8_lossy(&succeeded(path, output)?))?)
+            let output = execute(&mut gcc(&Sdk::locate()?, path, &["-E", "-P"], cflags))?;
+            let text = check_output(path, output, listener)?;
+            Ok(Program::assemble(&name, &String::from_utf8_lossy(&text))?)
         }
         _ => Ok(Program::open(path)?),
-    }
+    };
+    open().map_err(Error::Program)
 }
 
 fn is_cpp(path: &Path) -> bool {
@@ -43,60 +60,56 @@ fn uses_preprocessor(path: &Path) -> bool {
     })
 }
 
-fn compile(path: &Path, flat: bool, cflags: &str) -> anyhow::Result<Vec<u8>> {
+fn compile(
+    path: &Path,
+    flat: bool,
+    cflags: &[String],
+    listener: &Listener,
+) -> anyhow::Result<Vec<u8>> {
     corefield_fabric::open_input(path).with_context(|| path.display().to_string())?;
     let (sdk, folder) = (Sdk::locate()?, Scratch::new()?);
     let executable = folder.path().join("program.elf");
     let link = |script: Option<&str>| {
         let mut flags = vec!["-O2", "-g"];
         flags.extend((script == Some("internal")).then_some(OWN_HEAPS));
-        let script = script.map(|name| sdk.linker_script(name));
-        let mut paths = vec![Path::new("-o"), &executable];
-        paths.extend(script.iter().flat_map(|script| [Path::new("-T"), script]));
-        gcc(&sdk, path, &flags, cflags, &paths)
+        let mut gcc = gcc(&sdk, path, &flags, cflags);
+        gcc.args(script.iter().flat_map(|name| ["-T".into(), sdk.linker_script(name)]));
+        execute(gcc.arg("-o").arg(&executable).args(["-le-lib", "-lm"]))
     };
     let mut output = link((!flat).then_some("internal"))?;
     if !flat && String::from_utf8_lossy(&output.stderr).contains("overflowed") {
-        eprintln!(
+        listener(Event::Message(&format!(
             "note: {} does not fit in a core's memory, so the C library's code goes in external \
              memory, where it is slow (private.ldf)",
             path.display()
-        );
+        )));
         output = link(Some("private"))?;
     }
-    succeeded(path, output)?;
+    check_output(path, output, listener)?;
     Ok(fs::read(executable)?)
 }
 
-fn gcc(
-    sdk: &Sdk,
-    source: &Path,
-    flags: &[&str],
-    cflags: &str,
-    paths: &[&Path],
-) -> anyhow::Result<Output> {
+/// The compiler's command for `source`, with `flags` before the user's `cflags`.
+pub(crate) fn gcc(sdk: &Sdk, source: &Path, flags: &[&str], cflags: &[String]) -> Command {
     // A name that starts with a dash must not pass for an option.
-    let source = if !source.to_string_lossy().starts_with(['-', '@']) {
-        source.to_owned()
-    } else {
-        Path::new(".").join(source)
-    };
+    let is_like_option = source.to_string_lossy().starts_with(['-', '@']);
+    let source = Path::new(if is_like_option { "." } else { "" }).join(source);
     let mut command = sdk.tool(if is_cpp(&source) { "g++" } else { "gcc" });
+    command.args(flags).arg(source).args(cflags);
     command
-        .args(flags)
-        .arg(source)
-        .args(cflags.split_whitespace())
-        .args(paths)
-        .args(["-le-lib", "-lm"]);
-    command.output().context("cannot run the SDK's compiler")
+}
+
+pub(crate) fn execute(gcc: &mut Command) -> anyhow::Result<Output> {
+    gcc.output().context("cannot run the SDK's compiler")
 }
 
 /// Passes on the compiler's messages, and returns its output.
-fn succeeded(path: &Path, output: Output) -> anyhow::Result<Vec<u8>> {
+fn check_output(path: &Path, output: Output, listener: &Listener) -> anyhow::Result<Vec<u8>> {
     let messages = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() {
         bail!("{} does not compile:\n{}", path.display(), messages.trim_end());
+    } else if !messages.is_empty() {
+        listener(Event::Message(messages.trim_end()));
     }
-    eprint!("{messages}");
     Ok(output.stdout)
 }

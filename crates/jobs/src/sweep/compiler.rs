@@ -3,13 +3,14 @@
 use std::{
     fs,
     path::{Path, PathBuf},
-    process::{Command, Output},
+    process::Command,
 };
 
-use anyhow::Context;
 use corefield_fabric::interrupt::Scratch;
 use corefield_sdk::Sdk;
 use corefield_sweep::Compilation;
+
+use crate::run::compile::{self, execute};
 
 /// Options that lead neither the assembler nor the linker to a file.
 const PLAIN_OPTIONS: [&str; 9] = ["-D", "-U", "-I", "-O", "-f", "-g", "-m", "-std", "-W"];
@@ -19,7 +20,7 @@ const PATH_OPTIONS: [&str; 9] =
 
 /// What `run` reads when it compiles `source` with `cflags` in `folder`.
 pub fn reads(folder: &Path, source: &Path, cflags: &str) -> Result<Compilation, String> {
-    let flags: Vec<&str> = cflags.split_whitespace().collect();
+    let Ok(flags) = compile::split_flags(cflags);
     match Sdk::locate() {
         Ok(sdk) => {
             let compiler = Compiler { sdk, folder: Path::new(".").join(folder), source, flags };
@@ -37,34 +38,32 @@ struct Compiler<'a> {
     sdk: Sdk,
     folder: PathBuf,
     source: &'a Path,
-    flags: Vec<&'a str>,
+    flags: Vec<String>,
 }
 
 impl Compiler<'_> {
     fn reads(&self) -> anyhow::Result<Compilation> {
-        let rules = output(self.gcc().arg("-M"))?;
+        let rules = execute(self.gcc().arg("-M"))?;
         let mut files = prerequisites(&String::from_utf8_lossy(&rules.stdout));
-        // The driver reads some itself, such as `@FILE`.
+        // Some files, such as `@FILE`, are read by gcc's driver and so appear in no rule.
         files.extend(self.flags.iter().flat_map(|flag| named_paths(flag)).map(PathBuf::from));
-        self.keep_own(&mut files);
+        self.keep_users_files(&mut files);
         if self.needs_whole_build(&files) {
             files.extend(self.assembled_and_linked()?);
-            self.keep_own(&mut files);
+            self.keep_users_files(&mut files);
         }
         let errors = if rules.status.success() { &[][..] } else { &rules.stderr };
         Ok(Compilation { files, errors: String::from_utf8_lossy(errors).into_owned() })
     }
 
     fn gcc(&self) -> Command {
-        let mut gcc = self.sdk.tool("gcc");
-        // A name that starts with a dash must not pass for an option.
-        gcc.args(["-O2", "-g"]).arg(Path::new(".").join(self.source)).args(&self.flags);
+        let mut gcc = compile::gcc(&self.sdk, self.source, &["-O2", "-g"], &self.flags);
         gcc.current_dir(&self.folder).env("LC_ALL", "C");
         gcc
     }
 
-    /// The SDK's own files go with the build of corefield, which is in the key already.
-    fn keep_own(&self, files: &mut Vec<PathBuf>) {
+    /// Drops the SDK's files, since the build of corefield decides them and is in the key already.
+    fn keep_users_files(&self, files: &mut Vec<PathBuf>) {
         let sdk = self.sdk.root().canonicalize().unwrap_or_else(|_| self.sdk.root().to_owned());
         files.retain(|file| {
             let real = self.folder.join(file).canonicalize();
@@ -76,7 +75,7 @@ impl Compiler<'_> {
 
     /// Preprocessing is several times quicker than building, and for most programs it tells all.
     fn needs_whole_build(&self, sources: &[PathBuf]) -> bool {
-        let is_plain = |flag: &&str| {
+        let is_plain = |flag: &String| {
             PLAIN_OPTIONS.iter().any(|start| flag.starts_with(start)) && !flag.contains(',')
         };
         let may_include = |source: &PathBuf| {
@@ -94,7 +93,7 @@ impl Compiler<'_> {
         let mut gcc = self.gcc();
         gcc.args(["-pipe", "-Xassembler", "--MD", "-Xassembler"]).arg(&rules);
         gcc.args(["-Wl,--verbose", "-le-lib", "-lm", "-o"]).arg(scratch.path().join("program.elf"));
-        let linked = output(&mut gcc)?;
+        let linked = execute(&mut gcc)?;
         let opened = |line: &str| {
             let library = || line.strip_prefix("attempt to open ")?.strip_suffix(" succeeded");
             line.strip_prefix("opened script file ").or_else(library).map(PathBuf::from)
@@ -103,10 +102,6 @@ impl Compiler<'_> {
         files.extend(String::from_utf8_lossy(&linked.stdout).lines().filter_map(opened));
         Ok(files)
     }
-}
-
-fn output(gcc: &mut Command) -> anyhow::Result<Output> {
-    gcc.output().context("cannot run the SDK's compiler")
 }
 
 /// What in an option may be a path, as in `-Ifolder`, `@file`, `-specs=file` or `-Wl,-T,file`.
