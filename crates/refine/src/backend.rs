@@ -1,6 +1,6 @@
 //! The interface between the driver and a machine that does the arithmetic.
 
-use crate::ScaledMatrix;
+use crate::{ScaledMatrix, VectorUnit};
 
 /// A machine's own error. It reaches the caller as [`Error::Backend`](crate::Error::Backend), from
 /// which it can be downcast.
@@ -12,8 +12,9 @@ pub type BackendError = Box<dyn std::error::Error + Send + Sync>;
 /// vectors are whole columns of `n` values, one after another, and `n` is never 0.
 ///
 /// Only [`factor`](Self::factor) and [`solve`](Self::solve) are required. A machine may also do the
-/// fp64 work, through [`residual`](Self::residual) and [`promote`](Self::promote). Whatever it does
-/// not do, the host does and reports to [`charge`](Self::charge).
+/// fp64 work, through [`residual`](Self::residual), [`promote`](Self::promote) and
+/// [`vector_unit`](Self::vector_unit). Whatever it does not do, the host does and reports to
+/// [`charge`](Self::charge).
 pub trait Backend {
     /// Computes and keeps the Cholesky factor of `a`, with its diagonal multiplied by `1 + shift`.
     ///
@@ -56,6 +57,11 @@ pub trait Backend {
     /// `false`, they are not called again: the host factors and solves, and charges for it.
     fn promote(&mut self) -> bool {
         false
+    }
+
+    /// The part of the machine that scales the matrix, takes norms and updates vectors, if any does.
+    fn vector_unit(&mut self) -> Option<&mut dyn VectorUnit> {
+        None
     }
 
     /// Accounts for fp64 work that the host has done on this machine's behalf.

@@ -28,6 +28,7 @@ mod options;
 mod scaled;
 mod solution;
 mod vector;
+mod vector_unit;
 
 pub use backend::{Backend, BackendError, Pivots, Task, Work};
 pub use cholesky::{Cholesky, solve, solve_with};
@@ -35,8 +36,9 @@ pub use error::{Error, Operand};
 pub use matrix::{Symmetric, Triangle};
 pub use native::{Kernel, Native};
 pub use options::{Accuracy, Method, Options, Progress, ProgressCallback};
-pub use scaled::ScaledMatrix;
+pub use scaled::{RowSums, ScaledMatrix, exponent, scale_for, times_power_of_two_by};
 pub use solution::{Condition, Fallback, Path, Solution, Step, StepKind, Warning};
+pub use vector_unit::VectorUnit;
 
 /// The unit roundoff of fp64, 2⁻⁵³.
 const ROUNDOFF: f64 = f64::EPSILON / 2.0;

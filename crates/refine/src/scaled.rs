@@ -43,25 +43,22 @@ pub(crate) struct Survey {
 
 /// Row sums, in the form in which backward errors use them.
 #[derive(Debug)]
-pub(crate) struct RowSums {
+pub struct RowSums {
     /// The ∞-norm that they give. It is not finite if an entry is not.
     pub norm: f64,
+    /// The reciprocal of each, or the largest finite number if that is less.
     pub inverses: Arc<[f64]>,
 }
 
 impl RowSums {
-    pub fn new(sums: &[f64], norm: f64) -> Self {
+    pub(crate) fn new(sums: &[f64], norm: f64) -> Self {
         Self { norm, inverses: sums.iter().map(|sum| sum.recip().min(f64::MAX)).collect() }
     }
 }
 
 impl<'a> ScaledMatrix<'a> {
     pub(crate) fn new(unscaled: Symmetric<'a>, host: Host, symmetry_tolerance: f64) -> Self {
-        let scale = |index| match unscaled.get(index, index) {
-            // The factorisation will refuse this entry, unless an earlier pivot fails first.
-            diagonal if diagonal == 0.0 || !diagonal.is_finite() => 1.0,
-            diagonal => power_of_two(-(exponent(diagonal) + 1).div_euclid(2)),
-        };
+        let scale = |index| scale_for(unscaled.get(index, index));
         let scales: Vec<f64> = (0..unscaled.order()).map(scale).collect();
         let smallest = scales.iter().copied().fold(f64::INFINITY, f64::min);
         let weights: Arc<[f64]> = scales.iter().map(|scale| smallest / scale).collect();
@@ -140,9 +137,18 @@ impl<'a> ScaledMatrix<'a> {
     }
 }
 
+/// The power of two whose square brings a diagonal entry into [1/2, 2).
+pub fn scale_for(diagonal: f64) -> f64 {
+    // The factorisation will refuse such an entry, unless an earlier pivot fails first.
+    if diagonal == 0.0 || !diagonal.is_finite() {
+        return 1.0;
+    }
+    power_of_two(-(exponent(diagonal) + 1).div_euclid(2))
+}
+
 /// ⌊log₂ |value|⌋, for a finite value that is not zero.
 #[inline]
-pub(crate) fn exponent(value: f64) -> i32 {
+pub fn exponent(value: f64) -> i32 {
     let bits = value.abs().to_bits();
     match (bits >> 52) as i32 {
         0 => -1011 - bits.leading_zeros() as i32,
@@ -159,15 +165,25 @@ pub(crate) fn power_of_two(power: i32) -> f64 {
 
 /// `value` times 2 to any power.
 #[inline]
-pub(crate) fn times_power_of_two(mut value: f64, mut power: i32) -> f64 {
+pub(crate) fn times_power_of_two(value: f64, power: i32) -> f64 {
+    times_power_of_two_by(value, power, |a, b| a * b)
+}
+
+/// `value` times 2 to any power, with each product formed by `multiply`.
+#[inline]
+pub fn times_power_of_two_by(
+    mut value: f64,
+    mut power: i32,
+    mut multiply: impl FnMut(f64, f64) -> f64,
+) -> f64 {
     while power.abs() > 1000 {
         let part = 1000 * power.signum();
         // The remainder goes first, so that only the last product can round.
         let first = if power.abs() > 2000 { part } else { power - part };
-        value *= power_of_two(first);
+        value = multiply(value, power_of_two(first));
         power -= first;
     }
-    value * power_of_two(power)
+    multiply(value, power_of_two(power))
 }
 
 #[cfg(test)]

@@ -1,7 +1,5 @@
 //! Work on single vectors. Every maximum here lets NaN win, unlike `f64::max`.
 
-use crate::scaled::{exponent, times_power_of_two};
-
 /// The larger of two magnitudes, or NaN if either is.
 #[inline]
 pub fn larger(a: f64, b: f64) -> f64 {
@@ -37,30 +35,4 @@ fn largest_of(a: &[f64], b: &[f64], combine: impl Fn(f64, f64) -> f64) -> f64 {
     let rest = a_rest.iter().zip(b_rest).map(|(&a, &b)| combine(a, b));
     let bits = maxima.into_iter().chain(rest).map(|value| value.abs().to_bits());
     f64::from_bits(bits.max().unwrap_or(0))
-}
-
-pub fn dot(a: &[f64], b: &[f64]) -> f64 {
-    a.iter().zip(b).map(|(a, b)| a * b).sum()
-}
-
-/// Adds `factor` times `term` to `sum`.
-pub fn add_multiple(sum: &mut [f64], factor: f64, term: &[f64]) {
-    for (sum, term) in sum.iter_mut().zip(term) {
-        *sum += factor * term;
-    }
-}
-
-/// Divides by the power of two that brings the largest magnitude into [1, 2), and returns that
-/// power.
-pub fn normalise(values: &mut [f64]) -> i32 {
-    let largest = largest(values);
-    let power = if largest > 0.0 && largest.is_finite() { exponent(largest) } else { 0 };
-    scale_by_power_of_two(values, -power);
-    power
-}
-
-pub fn scale_by_power_of_two(values: &mut [f64], power: i32) {
-    for value in values {
-        *value = times_power_of_two(*value, power);
-    }
 }

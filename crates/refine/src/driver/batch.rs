@@ -5,7 +5,7 @@ use super::{
     errors::{Errors, Gauge},
 };
 use crate::{
-    Error, ScaledMatrix, Step, StepKind, backward_error_limit, native,
+    Error, ScaledMatrix, Step, StepKind, VectorUnit, backward_error_limit, native,
     scaled::{exponent, times_power_of_two},
     vector::larger,
 };
@@ -38,19 +38,21 @@ pub struct Column {
 }
 
 impl Batch {
-    pub fn new(a: &ScaledMatrix, right_hand_sides: &[f64]) -> Self {
+    pub fn new(
+        unit: &mut dyn VectorUnit,
+        a: &ScaledMatrix,
+        right_hand_sides: &[f64],
+    ) -> Result<Self, Error> {
         let n = a.order();
         let mut b = Vec::with_capacity(right_hand_sides.len());
         let mut columns = Vec::new();
         for (index, column) in right_hand_sides.chunks(n).enumerate() {
-            // S b itself might overflow, so exponents are added as integers.
-            let entries = column.iter().zip(&a.scales).map(|(&b, &scale)| (b, exponent(scale)));
-            let nonzero = entries.clone().filter(|&(b, _)| b != 0.0);
-            let power = nonzero.map(|(b, scale)| exponent(b) + scale).max().unwrap_or(0);
-            b.extend(entries.map(|(b, scale)| times_power_of_two(b, scale - power)));
+            let power = unit.largest_exponent(column, &a.scales)?.unwrap_or(0);
+            b.extend_from_slice(column);
+            unit.scale(&mut b[index * n..], -power, Some(&a.scales))?;
             columns.push(Column { index, power, errors: Errors::default() });
         }
-        Self {
+        Ok(Self {
             n,
             y: vec![0.0; b.len()],
             r: vec![0.0; b.len()],
@@ -61,7 +63,7 @@ impl Batch {
             history: Vec::new(),
             stalled: None,
             is_trusted: true,
-        }
+        })
     }
 
     /// The number of values in all columns.
@@ -83,11 +85,12 @@ impl Batch {
     }
 
     /// Computes the errors of the active columns from their residuals.
-    pub fn measure(&mut self, gauge: &Gauge) {
+    pub fn measure(&mut self, unit: &mut dyn VectorUnit, gauge: &Gauge) -> Result<(), Error> {
         let vectors = self.y.chunks(self.n).zip(self.r.chunks(self.n));
         for (column, (y, r)) in self.columns[..self.active].iter_mut().zip(vectors) {
-            column.errors = gauge.measure(y, r);
+            column.errors = gauge.measure(unit, y, r)?;
         }
+        Ok(())
     }
 
     pub fn record(&mut self, kind: StepKind) {
@@ -129,6 +132,7 @@ impl Batch {
     /// Writes the solutions in the caller's units and order. `first_column` is for messages.
     pub fn unscale(
         &mut self,
+        unit: &mut dyn VectorUnit,
         a: &ScaledMatrix,
         gauge: &Gauge,
         x: &mut [f64],
@@ -138,19 +142,19 @@ impl Batch {
         let vectors = self.y.chunks_mut(n).zip(self.b.chunks(n)).zip(self.r.chunks_mut(n));
         for (column, ((y, b), r)) in self.columns.iter_mut().zip(vectors) {
             let x = &mut x[column.index * n..][..n];
+            x.copy_from_slice(y);
+            unit.scale(x, column.power, Some(&a.scales))?;
             let mut first_rounded = None;
-            for (row, ((x, y), &scale)) in x.iter_mut().zip(&mut *y).zip(&a.scales).enumerate() {
-                let power = exponent(scale) + column.power;
-                *x = times_power_of_two(*y, power);
+            for (row, ((x, y), &scale)) in x.iter().zip(&mut *y).zip(&a.scales).enumerate() {
                 if !x.is_normal() && *y != 0.0 {
-                    *y = times_power_of_two(*x, -power);
+                    *y = times_power_of_two(*x, -exponent(scale) - column.power);
                     first_rounded.get_or_insert(row);
                 }
             }
             // Where x overflowed or underflowed it is no longer the solution that passed.
             if let Some(row) = first_rounded.filter(|_| column.errors.normwise <= limit) {
                 native::doubled_residual(a, y, b, r);
-                column.errors = gauge.measure(y, r);
+                column.errors = gauge.measure(unit, y, r)?;
                 if column.errors.normwise.is_nan() || column.errors.normwise > limit {
                     let row = x.iter().position(|x| x.is_infinite()).unwrap_or(row);
                     return Err(Error::OutOfRange { row, column: first_column + column.index });

@@ -10,10 +10,7 @@
 use std::sync::Arc;
 
 use super::{Stop, conjugate::Search, errors::Gauge, machine::Machine};
-use crate::{
-    Condition, Error, Fallback, ScaledMatrix,
-    vector::{dot, larger, largest},
-};
+use crate::{Condition, Error, Fallback, ScaledMatrix, VectorUnit, vector::larger};
 
 const SOLVES: usize = 3;
 /// An estimate is verified once it reaches this fraction of 1 / roundoff.
@@ -81,14 +78,14 @@ impl Estimator {
         for probe in &self.probes {
             let start = block.len();
             block.extend_from_slice(&probe.vector);
-            probe.weigh(&mut block[start..]);
+            probe.weigh(machine.vectors(), &mut block[start..])?;
         }
         machine.solve(&mut block)?;
         let (solved, images) = block.split_at_mut(columns.len());
         columns.copy_from_slice(solved);
         self.solves_left -= 1;
         for (probe, image) in self.probes.iter_mut().zip(images.chunks_mut(machine.order())) {
-            probe.advance(image, self.solves_left);
+            probe.advance(machine.vectors(), image, self.solves_left)?;
         }
         machine.charge_vector_work(images.len(), 4)
     }
@@ -133,20 +130,23 @@ impl Estimator {
 
 impl Probe {
     /// Multiplies by W.
-    fn weigh(&self, values: &mut [f64]) {
-        for (value, weight) in values.iter_mut().zip(self.weights.as_deref().unwrap_or_default()) {
-            *value *= weight;
-        }
+    fn weigh(&self, unit: &mut dyn VectorUnit, values: &mut [f64]) -> Result<(), Error> {
+        Ok(self.weights.as_deref().map_or(Ok(()), |weights| unit.multiply(values, weights))?)
     }
 
     /// Takes H⁻¹ W times the last vector, and chooses the next one.
-    fn advance(&mut self, image: &mut [f64], solves_left: usize) {
-        let sum_of_magnitudes = |values: &[f64]| values.iter().map(|v| v.abs()).sum::<f64>();
-        self.weigh(image);
+    fn advance(
+        &mut self,
+        unit: &mut dyn VectorUnit,
+        image: &mut [f64],
+        solves_left: usize,
+    ) -> Result<(), Error> {
+        self.weigh(unit, image)?;
         // The operator is symmetric, so its 1-norm and its ∞-norm are the same number.
-        let peak = largest(image);
-        self.norm = larger(self.norm, peak / largest(&self.vector));
-        self.norm = larger(self.norm, sum_of_magnitudes(image) / sum_of_magnitudes(&self.vector));
+        let peak = unit.largest(image, None)?;
+        self.norm = larger(self.norm, peak / unit.largest(&self.vector, None)?);
+        let growth = unit.sum_of_magnitudes(image)? / unit.sum_of_magnitudes(&self.vector)?;
+        self.norm = larger(self.norm, growth);
         if solves_left > 1 {
             for (next, value) in self.vector.iter_mut().zip(image) {
                 *next = 1.0_f64.copysign(*value);
@@ -155,6 +155,7 @@ impl Probe {
             self.vector.fill(0.0);
             self.vector[image.iter().position(|value| value.abs() == peak).unwrap_or(0)] = 1.0;
         }
+        Ok(())
     }
 }
 
@@ -174,10 +175,13 @@ fn growth_of_true_inverse(machine: &mut Machine, budget: usize) -> Result<f64, S
     for _ in 0..=budget {
         let mut fresh = search.residuals.clone();
         machine.solve(&mut fresh)?;
-        let size_from_factor = *size_from_factor.get_or_insert_with(|| largest(&fresh));
+        let size_from_factor = match size_from_factor {
+            Some(size) => size,
+            None => *size_from_factor.insert(machine.vectors().largest(&fresh, None)?),
+        };
         search.step(machine, fresh, &mut solution)?;
-        if dot(&search.residuals, &search.residuals) <= GOAL * GOAL {
-            return Ok(largest(&solution) / size_from_factor);
+        if machine.vectors().dot(&search.residuals, &search.residuals)? <= GOAL * GOAL {
+            return Ok(machine.vectors().largest(&solution, None)? / size_from_factor);
         }
     }
     Err(Fallback::NearlySingular.into())

@@ -6,10 +6,7 @@
 //! a low-precision factor can remove them.
 
 use super::{Stop, machine::Machine};
-use crate::{
-    Fallback,
-    vector::{add_multiple, dot, largest, normalise},
-};
+use crate::{Fallback, vector_unit::normalise};
 
 /// The state of the iteration, column by column.
 #[derive(Default)]
@@ -35,37 +32,39 @@ impl Search {
         mut fresh: Vec<f64>,
         y: &mut [f64],
     ) -> Result<(), Stop> {
-        let n = machine.order();
+        let (n, unit) = (machine.order(), machine.vectors());
         let old = self.directions.chunks(n).zip(self.images.chunks(n));
         for (fresh, (direction, image)) in fresh.chunks_mut(n).zip(old) {
-            let curvature = dot(direction, image);
+            let curvature = unit.dot(direction, image)?;
             if curvature != 0.0 {
-                add_multiple(fresh, -dot(fresh, image) / curvature, direction);
+                let factor = -unit.dot(fresh, image)? / curvature;
+                unit.add_multiple(fresh, factor, direction)?;
             }
-            normalise(fresh);
+            normalise(unit, fresh)?;
         }
-        if !largest(&fresh).is_finite() {
+        if !unit.largest(&fresh, None)?.is_finite() {
             return Err(Fallback::NotFinite.into());
         }
         self.directions = fresh;
         self.images.truncate(y.len());
         machine.negated_product(&self.directions, &mut self.images)?;
         machine.charge_vector_work(y.len(), 9)?;
+        let unit = machine.vectors();
         let new = self.directions.chunks(n).zip(self.images.chunks(n));
         for ((y, r), (direction, image)) in
             y.chunks_mut(n).zip(self.residuals.chunks_mut(n)).zip(new)
         {
-            let curvature = -dot(direction, image);
+            let curvature = -unit.dot(direction, image)?;
             if curvature <= 0.0 {
                 // Only a search that has run out of directions can be excused.
-                if largest(direction) == 0.0 {
+                if unit.largest(direction, None)? == 0.0 {
                     continue;
                 }
                 return Err(Fallback::NearlySingular.into());
             }
-            let length = dot(direction, r) / curvature;
-            add_multiple(y, length, direction);
-            add_multiple(r, length, image);
+            let length = unit.dot(direction, r)? / curvature;
+            unit.add_multiple(y, length, direction)?;
+            unit.add_multiple(r, length, image)?;
         }
         Ok(())
     }

@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::{
-    ScaledMatrix,
-    vector::{larger, largest, largest_weighted},
-};
+use crate::{Error, ScaledMatrix, VectorUnit, vector::larger};
 
 /// Two backward errors of one column. Either is NaN or infinite if the solution is not finite.
 #[derive(Clone, Copy, Debug, Default)]
@@ -48,19 +45,33 @@ impl Gauge {
     }
 
     /// The errors of the scaled solution `y`, whose scaled residual is `r`.
-    pub fn measure(&self, y: &[f64], r: &[f64]) -> Errors {
-        let size = largest_weighted(y, &self.solution_weights);
-        let relative = |weights: &[f64]| ratio(largest_weighted(r, weights), size) * self.spread;
-        let scaled = ratio(largest_weighted(r, &self.inverse_row_sums), largest(y));
-        let normwise = relative(&self.residual_weights) / self.norm;
-        let rowwise = larger(relative(&self.inverse_weighted_row_sums), scaled);
-        Errors { normwise, rowwise: larger(rowwise, normwise) }
+    pub fn measure(
+        &self,
+        unit: &mut dyn VectorUnit,
+        y: &[f64],
+        r: &[f64],
+    ) -> Result<Errors, Error> {
+        let (size, scaled_size) =
+            (unit.largest(y, Some(&self.solution_weights))?, unit.largest(y, None)?);
+        let mut residual = |weights: &[f64]| unit.largest(r, Some(weights));
+        let relative = |residual: f64| ratio(residual, size) * self.spread;
+        let scaled = ratio(residual(&self.inverse_row_sums)?, scaled_size);
+        let normwise = relative(residual(&self.residual_weights)?) / self.norm;
+        let rowwise = larger(relative(residual(&self.inverse_weighted_row_sums)?), scaled);
+        Ok(Errors { normwise, rowwise: larger(rowwise, normwise) })
     }
 
     /// The size of the correction `d` beside `y`, in whichever units make it larger.
-    pub fn relative_change(&self, y: &[f64], d: &[f64]) -> f64 {
-        let unscaled = |values| largest_weighted(values, &self.solution_weights);
-        larger(ratio(unscaled(d), unscaled(y)), ratio(largest(d), largest(y)))
+    pub fn relative_change(
+        &self,
+        unit: &mut dyn VectorUnit,
+        y: &[f64],
+        d: &[f64],
+    ) -> Result<f64, Error> {
+        let mut change = |weights| -> Result<f64, Error> {
+            Ok(ratio(unit.largest(d, weights)?, unit.largest(y, weights)?))
+        };
+        Ok(larger(change(Some(&self.solution_weights))?, change(None)?))
     }
 }
 

@@ -7,10 +7,7 @@ use super::{
     Stop, batch::Batch, condition::Estimator, conjugate::Search, errors::Gauge, machine::Machine,
     singular,
 };
-use crate::{
-    Error, Fallback, ROUNDOFF, StepKind, backward_error_limit,
-    vector::{add_multiple, larger},
-};
+use crate::{Error, Fallback, ROUNDOFF, StepKind, backward_error_limit, vector::larger};
 
 /// Plain corrections that shrink the error by less than this give way to conjugate gradients.
 const SLOW_RATE: f64 = 0.05;
@@ -204,8 +201,10 @@ impl Refinement<'_> {
         for steps in 1.. {
             self.correct()?;
             let n = self.machine.order();
-            let columns = self.batch.y.chunks(n).zip(self.batch.r.chunks(n));
-            let change = columns.map(|(y, d)| self.gauge.relative_change(y, d)).fold(0.0, larger);
+            let mut change = 0.0;
+            for (y, d) in self.batch.y.chunks(n).zip(self.batch.r.chunks(n)) {
+                change = larger(change, self.gauge.relative_change(self.machine.vectors(), y, d)?);
+            }
             self.measure(Sums::Doubled)?;
             self.batch.record(StepKind::DoubledCorrection);
             if change <= 2.0 * ROUNDOFF {
@@ -250,7 +249,7 @@ impl Refinement<'_> {
             Sums::Fp64 => self.machine.residual(y, b, r)?,
             Sums::Doubled => self.machine.doubled_residual(y, b, r)?,
         }
-        self.batch.measure(self.gauge);
+        self.batch.measure(self.machine.vectors(), self.gauge)?;
         self.machine.charge_vector_work(length, 5)
     }
 
@@ -259,7 +258,7 @@ impl Refinement<'_> {
         let length = self.batch.active_len();
         let corrections = &mut self.batch.r[..length];
         self.estimator.solve_along_with(&mut self.machine, corrections)?;
-        add_multiple(&mut self.batch.y[..length], 1.0, corrections);
+        self.machine.vectors().add_multiple(&mut self.batch.y[..length], 1.0, corrections)?;
         self.machine.charge_vector_work(length, 1)
     }
 
@@ -269,7 +268,8 @@ impl Refinement<'_> {
         // A recurrence that has fallen well below the true residual has nothing more to give.
         for (start, column) in (0..length).step_by(n).zip(columns) {
             let span = start..start + n;
-            let believed = self.gauge.measure(&y[span.clone()], &search.residuals[span.clone()]);
+            let (y, recurrence) = (&y[span.clone()], &search.residuals[span.clone()]);
+            let believed = self.gauge.measure(self.machine.vectors(), y, recurrence)?;
             if believed.rowwise < column.errors.rowwise / 4.0 {
                 search.residuals[span.clone()].copy_from_slice(&r[span.clone()]);
                 search.images[span].fill(0.0);

@@ -1,14 +1,15 @@
 //! Sends each operation to the back end, or does it on the host and charges the back end.
 
 use crate::{
-    Backend, Error, Native, ScaledMatrix, Work,
-    vector::{normalise, scale_by_power_of_two},
+    Backend, Error, Native, ScaledMatrix, VectorUnit, Work,
+    vector_unit::{HostVectors, normalise},
 };
 
 pub struct Machine<'a> {
     a: &'a ScaledMatrix<'a>,
     backend: &'a mut dyn Backend,
     host_factor: Option<&'a mut Native>,
+    host_vectors: HostVectors,
 }
 
 impl<'a> Machine<'a> {
@@ -17,7 +18,7 @@ impl<'a> Machine<'a> {
         backend: &'a mut dyn Backend,
         host_factor: Option<&'a mut Native>,
     ) -> Self {
-        Self { a, backend, host_factor }
+        Self { a, backend, host_factor, host_vectors: HostVectors }
     }
 
     pub fn order(&self) -> usize {
@@ -28,6 +29,11 @@ impl<'a> Machine<'a> {
         self.a
     }
 
+    /// Where norms and updates of vectors are computed.
+    pub fn vectors(&mut self) -> &mut dyn VectorUnit {
+        self.backend.vector_unit().unwrap_or(&mut self.host_vectors)
+    }
+
     /// The unit roundoff of the low-precision factor.
     pub fn roundoff(&self) -> f64 {
         self.backend.roundoff()
@@ -36,7 +42,8 @@ impl<'a> Machine<'a> {
     /// Solves with the factor, for columns of any magnitude.
     pub fn solve(&mut self, columns: &mut [f64]) -> Result<(), Error> {
         let n = self.order();
-        let powers: Vec<i32> = columns.chunks_mut(n).map(normalise).collect();
+        let powers = columns.chunks_mut(n).map(|column| normalise(self.vectors(), column));
+        let powers: Vec<i32> = powers.collect::<Result<_, _>>()?;
         match &mut self.host_factor {
             Some(factor) => {
                 factor.solve(columns)?;
@@ -45,7 +52,7 @@ impl<'a> Machine<'a> {
             None => self.backend.solve(columns)?,
         }
         for (column, power) in columns.chunks_mut(n).zip(powers) {
-            scale_by_power_of_two(column, power);
+            self.vectors().scale(column, power, None)?;
         }
         self.charge_vector_work(columns.len(), 2)
     }
@@ -66,7 +73,11 @@ impl<'a> Machine<'a> {
         self.residual(directions, &vec![0.0; directions.len()], images)
     }
 
+    /// Charges for work on vectors, if the host did it.
     pub fn charge_vector_work(&mut self, length: usize, passes: usize) -> Result<(), Error> {
+        if self.backend.vector_unit().is_some() {
+            return Ok(());
+        }
         Ok(self.backend.charge(Work::vector(length, passes))?)
     }
 }

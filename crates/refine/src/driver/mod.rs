@@ -18,11 +18,12 @@ use iterate::{DOUBTFUL_FORWARD_ERROR, Refinement};
 use machine::Machine;
 
 use crate::{
-    Accuracy, Backend, Error, Fallback, Kernel, Method, Native, Operand, Options, Path, Pivots,
-    Progress, ProgressCallback, ROUNDOFF, ScaledMatrix, Solution, Symmetric, Warning, Work,
-    backward_error_limit,
+    Accuracy, Backend, BackendError, Error, Fallback, Kernel, Method, Native, Operand, Options,
+    Path, Pivots, Progress, ProgressCallback, ROUNDOFF, ScaledMatrix, Solution, Symmetric, Warning,
+    Work, backward_error_limit,
     native::{self, Host},
     vector,
+    vector_unit::HostVectors,
 };
 
 /// The corrections that `dsposv` allows.
@@ -83,7 +84,15 @@ impl<'a> Driver<'a> {
     ) -> Result<Self, Error> {
         let mut driver = Self::new(a, options, Kernel::Portable)?;
         driver.a.check()?;
-        backend.charge(Work::scale(a.order()))?;
+        match backend.vector_unit() {
+            None => backend.charge(Work::scale(a.order()))?,
+            Some(_) if a.order() == 0 => {}
+            Some(unit) => {
+                if let Some((sums, survey)) = unit.scale_matrix(a)?.zip(driver.a.survey.get_mut()) {
+                    [survey.plain, survey.weighted] = sums;
+                }
+            }
+        }
         if options.method == Method::Auto {
             driver.options.method = Method::Mixed;
         }
@@ -192,7 +201,9 @@ impl<'a> Driver<'a> {
         // No right-hand side is still one batch, which gives the condition estimate.
         for first in (0..columns.max(1)).step_by(batch_width(n)) {
             let span = first * n..columns.min(first + batch_width(n)) * n;
-            let mut batch = Batch::new(&self.a, &b[span.clone()]);
+            let host = &mut HostVectors;
+            let mut batch =
+                Batch::new(backend.vector_unit().unwrap_or(host), &self.a, &b[span.clone()])?;
             while let Err(reason) = self.refine(backend, &gauge, &mut batch, budget)? {
                 self.fall_back(backend, reason)?;
             }
@@ -204,8 +215,9 @@ impl<'a> Driver<'a> {
                 untrusted_at = Some(condition.scaled);
             }
             let fraction = span.end as f64 / b.len().max(1) as f64;
-            batch.unscale(&self.a, &gauge, &mut solution.x[span], first)?;
-            backend.charge(Work::vector(batch.len(), 2))?;
+            let mut machine = Machine::new(&self.a, backend, None);
+            batch.unscale(machine.vectors(), &self.a, &gauge, &mut solution.x[span], first)?;
+            machine.charge_vector_work(batch.len(), 2)?;
             solution.backward_error = vector::larger(solution.backward_error, batch.worst_error());
             stalled_change = stalled_change.into_iter().chain(batch.stalled).reduce(f64::max);
             if batch.history.len() > solution.history.len() {
@@ -299,6 +311,12 @@ enum Stop {
 impl From<Error> for Stop {
     fn from(error: Error) -> Self {
         Self::Failed(error)
+    }
+}
+
+impl From<BackendError> for Stop {
+    fn from(error: BackendError) -> Self {
+        Self::Failed(error.into())
     }
 }
 

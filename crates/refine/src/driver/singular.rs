@@ -9,7 +9,7 @@ use super::{condition::scatter, machine::Machine};
 use crate::{
     Error, ScaledMatrix,
     scaled::{exponent, times_power_of_two},
-    vector::{dot, normalise},
+    vector_unit::normalise,
 };
 
 /// Steps of inverse iteration towards the smallest eigenvalue's vector.
@@ -33,16 +33,17 @@ pub fn is_clearly_definite(
     let mut vector: Vec<f64> = (2 * n..3 * n).map(scatter).collect();
     let mut of_factor = f64::NAN;
     for _ in 0..SOLVES {
-        normalise(&mut vector);
+        normalise(machine.vectors(), &mut vector)?;
         let before = vector.clone();
         machine.solve(&mut vector)?;
-        of_factor = dot(&before, &vector) / dot(&vector, &vector);
+        let unit = machine.vectors();
+        of_factor = unit.dot(&before, &vector)? / unit.dot(&vector, &vector)?;
     }
-    normalise(&mut vector);
+    normalise(machine.vectors(), &mut vector)?;
     let mut negated_image = vec![0.0; n];
     machine.doubled_residual(&vector, &vec![0.0; n], &mut negated_image)?;
-    let length_squared = dot(&vector, &vector);
-    let eigenvalue = -dot(&vector, &negated_image) / length_squared;
+    let length_squared = machine.vectors().dot(&vector, &vector)?;
+    let eigenvalue = -machine.vectors().dot(&vector, &negated_image)? / length_squared;
 
     let a = machine.matrix();
     let (mut rounding, mut asymmetry) = (0.0, 0.0);
