@@ -41,7 +41,7 @@ def test_the_order_of_the_source_is_the_schedule(repository):
     for kernel in one_at_a_time, eight_at_a_time:
         chip = Myriad()
         chip.run(lambda leon, *task: leon.spawn(0, *task), kernel, chip.cmx(0, 4096))
-        assert f"assert_eq!(cycles({kernel.__name__}), {chip.cycles - 250});" in tutorial
+        assert f"assert_eq!(cycles({kernel.__name__}), {chip.cycles - 6250});" in tutorial
 
 
 @pytest.mark.parametrize("dtype", TYPES)
@@ -224,7 +224,7 @@ async def await_asyncio(shave, chip, data):
     [
         (wait_twice, ValueError),
         (await_asyncio, TypeError),
-        (lambda shave, chip, data: shave.load(data, 0), corefield.Fault),
+        (lambda shave, chip, data: shave.load(data, 1), corefield.Fault),
         (lambda shave, chip, data: shave.alloc(10**6), corefield.Fault),
         (lambda shave, chip, data: shave.load(shave.alloc(2, np.float64), 0), TypeError),
         (lambda shave, chip, data: shave.constant(1, np.int32) / 2, TypeError),

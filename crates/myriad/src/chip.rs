@@ -19,8 +19,9 @@ use crate::{
     config::Config,
     engine::{Engine, Hardware, Shared, Stream, TaskCode},
     fault::Line,
+    leon::DataCache,
     memory::Arena,
-    observers::{Cause, Checker, Profiler},
+    observers::{Checker, Profiler},
 };
 
 /// A simulated Myriad.
@@ -66,6 +67,8 @@ impl Myriad {
     pub fn reset(&mut self) {
         let config = &self.config;
         self.hardware.slices = (0..config.cmx.slices).map(|at| Arena::slice(config, at)).collect();
+        *self.hardware.caches.get_mut() =
+            vec![DataCache::new(config.leon.cache_bytes); config.leons];
         self.hardware.streams.get_mut().clear();
         *self.hardware.usage.get_mut() = Usage::new(config);
         self.ddr = Arena::ddr(config);
@@ -99,6 +102,13 @@ impl Myriad {
     /// Makes a run fail once the cycle count passes `limit`, as `--max-cycles` does.
     pub fn set_max_cycles(&mut self, limit: Option<u64>) {
         self.config.max_cycles = limit.unwrap_or(u64::MAX);
+    }
+
+    /// Counts vector registers inside [`Shave::within_registers`](crate::Shave::within_registers)
+    /// too. A test does this, and then finds no `spills` in the usage if such kernels do fit.
+    #[doc(hidden)]
+    pub fn count_all_registers(&mut self) {
+        self.config.counts_all_registers = true;
     }
 
     /// The number of SHAVEs.
@@ -235,30 +245,6 @@ impl Myriad {
         self.hardware.observers.checker().iter_mut().for_each(|checker| checker.end_run());
         self.hardware.observers.profiler().iter_mut().for_each(|profiler| profiler.end_run());
         self.note(outcome.unwrap_or_else(|payload| panic::resume_unwind(payload)))
-    }
-
-    /// Moves the clock on by what LEON 0 would take over fp64 work that the host did in its place:
-    /// `simple` adds and multiplies, `divides` divisions and roots, and `words` loads and stores.
-    #[doc(hidden)]
-    #[track_caller]
-    pub fn charge_leon(&mut self, simple: u64, divides: u64, words: u64) -> Result<(), Fault> {
-        let timing = self.config.leon;
-        let cycles = [(simple, timing.float), (divides, timing.divide), (words, timing.memory)]
-            .iter()
-            .fold(0_u64, |sum, &(count, each)| sum.saturating_add(count.saturating_mul(each)));
-        if cycles > self.config.max_cycles.saturating_sub(self.cycles) {
-            self.cycles = self.cycles.max(self.config.max_cycles);
-            let message = format!("the run passed --max-cycles {}", self.config.max_cycles);
-            return self.note(Err(Fault::new(FaultKind::Limit, message)));
-        }
-        self.hardware.stall(0, Cause::Executing, Line::caller(), self.cycles..self.cycles + cycles);
-        self.cycles += cycles;
-        let leon = &mut self.hardware.usage.get_mut().leons[0];
-        leon.busy_cycles += cycles;
-        leon.flops += simple + divides;
-        leon.operations.scalar += simple + divides;
-        leon.operations.load_store += words;
-        Ok(())
     }
 
     /// The cycles that all runs have taken.

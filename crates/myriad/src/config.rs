@@ -33,6 +33,7 @@ pub(crate) struct ShaveTiming {
     pub integer: u64,
     pub moves: u64,
     pub branch: u64,
+    pub task_start: u64,
     /// Present if an fp32 multiply-add rounds once.
     pub fma: Option<HostFma>,
 }
@@ -45,11 +46,42 @@ fn read_fma(machine: &Machine) -> Result<Option<HostFma>, MachineError> {
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct LeonTiming {
+    /// A load of 64 bits that hits the cache.
     pub memory: u64,
+    /// What a store takes beyond a load of its size.
+    pub store_extra: u64,
+    pub cache_bytes: usize,
+    /// What a miss adds to a load, with each memory's latency.
+    pub cmx_miss: u64,
+    pub ddr_miss: u64,
     pub float: u64,
     pub divide: u64,
+    pub root: u64,
     pub task_start: u64,
     pub task_collect: u64,
+}
+
+impl LeonTiming {
+    fn read(machine: &Machine, cmx_latency: u64, ddr_latency: u64) -> Result<Self, MachineError> {
+        let delay = |key| machine.integer(key, 0..=MAX_DELAY);
+        let cache_kib: usize = machine.integer("leon.cache_kib", 1..=4096)?;
+        if !cache_kib.is_power_of_two() {
+            return Err(machine.invalid("leon.cache_kib", "it must be a power of two"));
+        }
+        let miss = delay("leon.miss_cycles")?;
+        Ok(Self {
+            memory: machine.integer("leon.memory_cycles", 1..=1000)?,
+            store_extra: machine.integer("leon.store_extra_cycles", 0..=1000)?,
+            cache_bytes: cache_kib << 10,
+            cmx_miss: miss + cmx_latency,
+            ddr_miss: miss + ddr_latency,
+            float: machine.integer("leon.float_cycles", 1..=1000)?,
+            divide: machine.integer("leon.divide_cycles", 1..=MAX_DELAY)?,
+            root: machine.integer("leon.root_cycles", 1..=MAX_DELAY)?,
+            task_start: delay("leon.task_start_cycles")?,
+            task_collect: delay("leon.task_collect_cycles")?,
+        })
+    }
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -142,6 +174,8 @@ pub(crate) struct Config {
     pub mailbox_depth: usize,
     pub sync_cycles: u64,
     pub max_cycles: u64,
+    /// Whether registers are counted even in kernels that are declared to fit them.
+    pub counts_all_registers: bool,
 }
 
 impl Config {
@@ -151,6 +185,7 @@ impl Config {
         let delay = |key| machine.integer(key, 0..=MAX_DELAY);
         let clock_mhz = machine.number("clock_mhz", 1.0..=1e5)?;
         let shaves = machine.integer("shave.count", 1..=64)?;
+        let (cmx, ddr_latency) = (CmxLayout::read(machine, shaves)?, delay("ddr.latency_cycles")?);
         Ok(Self {
             clock_hz: clock_mhz * 1e6,
             watts: machine.number("power_watts", 1e-6..=1e4)?,
@@ -162,16 +197,11 @@ impl Config {
                 integer: cycles("shave.integer_cycles")?,
                 moves: cycles("shave.move_cycles")?,
                 branch: delay("shave.branch_cycles")?,
+                task_start: delay("shave.task_start_cycles")?,
                 fma: read_fma(machine)?,
             },
-            leon: LeonTiming {
-                memory: machine.integer("leon.memory_cycles", 1..=1000)?,
-                float: machine.integer("leon.float_cycles", 1..=1000)?,
-                divide: cycles("leon.divide_cycles")?,
-                task_start: delay("leon.task_start_cycles")?,
-                task_collect: delay("leon.task_collect_cycles")?,
-            },
-            cmx: CmxLayout::read(machine, shaves)?,
+            leon: LeonTiming::read(machine, cmx.other_latency, ddr_latency)?,
+            cmx,
             dma: DmaTiming {
                 engines: machine.integer("dma.engines", 1..=64)?,
                 bytes_per_cycle: machine.integer("dma.bytes_per_cycle", 1..=1024)?,
@@ -182,12 +212,13 @@ impl Config {
             },
             ddr_bytes: machine.integer::<usize>("ddr.size_mib", 1..=2048)? << 20,
             ddr_bytes_per_cycle: machine.number("ddr.megabytes_per_second", 1.0..=1e7)? / clock_mhz,
-            ddr_latency: delay("ddr.latency_cycles")?,
+            ddr_latency,
             stream_bytes_per_cycle: machine.number("stream.bytes_per_cycle", 1e-3..=1024.0)?,
             mutexes: machine.integer("sync.mutexes", 0..=65536)?,
             mailbox_depth: machine.integer("sync.mailbox_depth", 1..=65536)?,
             sync_cycles: cycles("sync.cycles")?,
             max_cycles: u64::MAX,
+            counts_all_registers: false,
         })
     }
 

@@ -5,7 +5,7 @@ use std::marker::PhantomData;
 use half::f16;
 use wide::f32x4;
 
-use crate::{Lane, observers::Marks};
+use crate::{Lane, observers::Marks, shave::ValueId};
 
 /// What the simulator knows of a value besides its bits.
 #[derive(Clone, Copy, Debug)]
@@ -13,15 +13,18 @@ pub(crate) struct Tag {
     /// The cycle in which it is ready.
     pub ready: u64,
     pub marks: Marks,
+    /// Its name to the register allocator.
+    pub id: ValueId,
 }
 
 impl Tag {
-    const CONSTANT: Self = Self { ready: 0, marks: Marks::NONE };
+    pub const CONSTANT: Self = Self { ready: 0, marks: Marks::NONE, id: ValueId::NONE };
 
     /// Of two operands together, lane by lane.
     #[inline(always)]
     pub fn join(self, other: Self) -> Self {
-        Self { ready: self.ready.max(other.ready), marks: self.marks | other.marks }
+        let (ready, marks) = (self.ready.max(other.ready), self.marks | other.marks);
+        Self { ready, marks, id: ValueId::NONE }
     }
 
     #[inline(always)]

@@ -32,6 +32,8 @@ pub struct CoreUsage {
     pub contention_cycles: u64,
     /// Floating-point operations, counting each lane, and a multiply-add as two.
     pub flops: u64,
+    /// Vectors that a SHAVE reloaded from its stack, because it had no register to keep them in.
+    pub spills: u64,
     /// Operations issued.
     pub operations: Operations,
 }
@@ -48,7 +50,7 @@ pub struct Usage {
     pub dma_descriptors: u64,
     /// Bytes that they moved.
     pub dma_bytes: u64,
-    /// Bytes that DMA and the LEONs read from or wrote to DDR.
+    /// Bytes that DMA and the cores read from or wrote to DDR.
     pub ddr_bytes: u64,
     /// The most that each CMX slice has held, code and stack included.
     pub cmx_peak_bytes: Vec<usize>,

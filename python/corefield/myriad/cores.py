@@ -186,7 +186,7 @@ class Processor:
 
 
 class Shave(Processor):
-    """A VLIW core with 128-bit vectors, which loads and stores only in CMX.
+    """A VLIW core with 128-bit vectors, which works on CMX, and stalls for any access to DDR.
 
     A plain ``for`` stands for a hardware loop, and costs nothing.
     """

@@ -12,6 +12,7 @@ use crate::{
     Usage,
     config::Config,
     fault::Line,
+    leon::DataCache,
     memory::{Arena, Memory},
     observers::{Cause, Checker, Profiler, Signal},
     sync::Message,
@@ -22,6 +23,8 @@ use crate::{
 pub(crate) struct Hardware {
     pub memory: Memory,
     pub slices: Vec<Arena>,
+    /// Each LEON's.
+    pub caches: RefCell<Vec<DataCache>>,
     pub streams: RefCell<Vec<Stream>>,
     pub usage: RefCell<Usage>,
     pub observers: Observers<Checker, Profiler>,

@@ -90,70 +90,78 @@ fn factors<const OUTER: bool>(shave: &mut Shave, b: &Matrix, k: usize) -> [F32x4
 }
 
 /// A block of 4 by 4. Each turn of the loop still waits for its own loads.
-#[inline(never)]
 fn intrinsics<const OUTER: bool>(shave: &mut Shave, c: Matrix, a: Matrix, b: Matrix) {
-    let mut sums = [F32x4::splat(0.0); 4];
-    for (column, sum) in sums.iter_mut().enumerate() {
-        *sum = c.load(shave, 0, column);
-    }
-    for k in 0..a.columns() {
-        let left = a.load(shave, 0, k);
-        let right = factors::<OUTER>(shave, &b, k);
-        for column in 0..4 {
-            sums[column] = accumulate::<OUTER, 4>(shave, sums[column], left, right[column]);
-        }
-        shave.loop_back();
-    }
-    for (column, sum) in sums.into_iter().enumerate() {
-        c.store(shave, 0, column, sum);
-    }
+    shave.within_registers(
+        #[inline(always)]
+        move |shave| {
+            let mut sums = [F32x4::splat(0.0); 4];
+            for (column, sum) in sums.iter_mut().enumerate() {
+                *sum = c.load(shave, 0, column);
+            }
+            for k in 0..a.columns() {
+                let left = a.load(shave, 0, k);
+                let right = factors::<OUTER>(shave, &b, k);
+                for column in 0..4 {
+                    sums[column] = accumulate::<OUTER, 4>(shave, sums[column], left, right[column]);
+                }
+                shave.loop_back();
+            }
+            for (column, sum) in sums.into_iter().enumerate() {
+                c.store(shave, 0, column, sum);
+            }
+        },
+    );
 }
 
 /// A block of `V` vectors by 4 columns, in a hardware loop. The loads for the next step share cycles
 /// with this step's multiply-adds, so at `V = 4` the vector unit never waits. That takes 16 sums and
 /// two sets of five operands: 26 of the 32 vector registers.
-#[inline(never)]
 fn scheduled<const OUTER: bool, const V: usize>(
     shave: &mut Shave,
     c: Matrix,
     a: Matrix,
     b: Matrix,
 ) {
-    let mut left = [F32x4::splat(0.0); V];
-    let mut right = factors::<OUTER>(shave, &b, 0);
-    for (vector, left) in left.iter_mut().enumerate() {
-        *left = a.load(shave, 4 * vector, 0);
-    }
-    let mut sums = [left; 4];
-    for (column, sums) in sums.iter_mut().enumerate() {
-        for (vector, sum) in sums.iter_mut().enumerate() {
-            *sum = c.load(shave, 4 * vector, column);
-        }
-    }
-    for next in 1..a.columns() {
-        let mut next_left = left;
-        for vector in 0..V {
-            next_left[vector] = a.load(shave, 4 * vector, next);
-            sums[0][vector] =
-                accumulate::<OUTER, 4>(shave, sums[0][vector], left[vector], right[0]);
-        }
-        let next_right = factors::<OUTER>(shave, &b, next);
-        update_column::<OUTER, V>(shave, &mut sums[1], &left, right[1]);
-        update_column::<OUTER, V>(shave, &mut sums[2], &left, right[2]);
-        update_column::<OUTER, V>(shave, &mut sums[3], &left, right[3]);
-        (left, right) = (next_left, next_right);
-    }
-    // The last step has nothing to load, and stores each column while it works on the next.
-    update_column::<OUTER, V>(shave, &mut sums[0], &left, right[0]);
-    for column in 1..=4 {
-        for vector in 0..V {
-            if column < 4 {
-                let sum = &mut sums[column][vector];
-                *sum = accumulate::<OUTER, 4>(shave, *sum, left[vector], right[column]);
+    shave.within_registers(
+        #[inline(always)]
+        move |shave| {
+            let mut left = [F32x4::splat(0.0); V];
+            let mut right = factors::<OUTER>(shave, &b, 0);
+            for (vector, left) in left.iter_mut().enumerate() {
+                *left = a.load(shave, 4 * vector, 0);
             }
-            c.store(shave, 4 * vector, column - 1, sums[column - 1][vector]);
-        }
-    }
+            let mut sums = [left; 4];
+            for (column, sums) in sums.iter_mut().enumerate() {
+                for (vector, sum) in sums.iter_mut().enumerate() {
+                    *sum = c.load(shave, 4 * vector, column);
+                }
+            }
+            for next in 1..a.columns() {
+                let mut next_left = left;
+                for vector in 0..V {
+                    next_left[vector] = a.load(shave, 4 * vector, next);
+                    sums[0][vector] =
+                        accumulate::<OUTER, 4>(shave, sums[0][vector], left[vector], right[0]);
+                }
+                let next_right = factors::<OUTER>(shave, &b, next);
+                update_column::<OUTER, V>(shave, &mut sums[1], &left, right[1]);
+                update_column::<OUTER, V>(shave, &mut sums[2], &left, right[2]);
+                update_column::<OUTER, V>(shave, &mut sums[3], &left, right[3]);
+                (left, right) = (next_left, next_right);
+            }
+            // The last step has nothing to load, and stores each column while it works on the next.
+            update_column::<OUTER, V>(shave, &mut sums[0], &left, right[0]);
+            for column in 1..=4 {
+                for vector in 0..V {
+                    if column < 4 {
+                        let sum = &mut sums[column][vector];
+                        *sum = accumulate::<OUTER, 4>(shave, *sum, left[vector], right[column]);
+                    }
+                    c.store(shave, 4 * vector, column - 1, sums[column - 1][vector]);
+                }
+            }
+        },
+    );
 }
 
 #[inline(always)]

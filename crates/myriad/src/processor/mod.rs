@@ -7,7 +7,7 @@
 
 mod signals;
 
-use std::{future::poll_fn, mem, rc::Rc, task::Poll};
+use std::{future::poll_fn, hint, mem, rc::Rc, task::Poll};
 
 use bytemuck::Pod;
 
@@ -41,9 +41,10 @@ pub struct Processor {
     /// The line of the last action, or else the one that started the task.
     last_line: Line,
     memory: *mut u8,
-    /// The addresses below this are the ones that this core can load from.
-    reach: usize,
+    /// The bytes of CMX and of the allocated part of DDR.
+    memory_bytes: usize,
     cmx_bytes: usize,
+    ddr_latency: u64,
     tile_shift: u32,
     /// 64-bit words asked of each CMX tile since the last action.
     tile_traffic: [u32; MAX_TILES],
@@ -65,8 +66,9 @@ impl Processor {
             probe,
             last_line: started,
             memory: memory.as_ptr(),
-            reach: if matches!(id, CoreId::Leon(_)) { memory.len() } else { cmx.bytes() },
+            memory_bytes: memory.len(),
             cmx_bytes: cmx.bytes(),
+            ddr_latency: shared.config.ddr_latency,
             tile_shift: cmx.tile_shift,
             tile_traffic: [0; MAX_TILES],
             ddr_traffic: 0,
@@ -172,12 +174,17 @@ impl Processor {
     #[inline(always)]
     #[track_caller]
     pub(crate) fn read<T: Pod, const ON_LEON: bool>(&mut self, address: usize) -> (T, Marks) {
-        let from = self.access::<ON_LEON>(address, size_of::<T>()).cast::<Unaligned<T>>();
+        // A LEON's load goes to its cache, and the LEON counts the traffic of a miss.
+        let from = match ON_LEON {
+            true => self.locate(address, size_of::<T>()),
+            false => self.access::<false>(address, size_of::<T>()),
+        };
+        let from = from.cast::<Unaligned<T>>();
         let mut marks = Marks::NONE;
         if self.clock >= self.alarm {
             (self.alarm, marks) = self.probe.load::<ON_LEON>(self.clock, address, size_of::<T>());
         }
-        // SAFETY: `access` checked the range, and any bytes make a valid `T`.
+        // SAFETY: `locate` checked the range, and any bytes make a valid `T`.
         (unsafe { (*from).0 }, marks)
     }
 
@@ -198,24 +205,56 @@ impl Processor {
         }
     }
 
-    /// Checks and counts one access, and gives a pointer that is valid for `bytes`.
+    /// Like [`Processor::locate`], for an access that goes to memory. A SHAVE's pipeline is
+    /// scheduled in advance, so all of it stalls for an access to DDR.
     #[inline(always)]
     #[track_caller]
     fn access<const ON_LEON: bool>(&mut self, address: usize, bytes: usize) -> *mut u8 {
+        if !ON_LEON && address.wrapping_add(bytes) <= self.cmx_bytes {
+            self.accesses = self.accesses.wrapping_add(1);
+            self.count_cmx_traffic(address, bytes);
+            // All of CMX lies within the memory.
+            return self.memory.wrapping_add(address);
+        }
+        if !ON_LEON {
+            hint::cold_path();
+            self.clock = self.clock.wrapping_add(self.ddr_latency);
+        }
+        let pointer = self.locate(address, bytes);
+        self.count_traffic(address, bytes);
+        pointer
+    }
+
+    /// Checks and counts one access, and gives a pointer that is valid for `bytes`.
+    #[inline(always)]
+    #[track_caller]
+    fn locate(&mut self, address: usize, bytes: usize) -> *mut u8 {
         // A buffer's addresses are below 2^32, so the sum cannot wrap.
-        if address.wrapping_add(bytes) > self.reach {
-            out_of_reach(ON_LEON);
+        if address.wrapping_add(bytes) > self.memory_bytes {
+            foreign_buffer();
         }
         self.accesses = self.accesses.wrapping_add(1);
-        if !ON_LEON || address < self.cmx_bytes {
-            let tile = address.wrapping_shr(self.tile_shift) % MAX_TILES;
-            let words = bytes.div_ceil(PORT_BYTES) as u32;
-            self.tile_traffic[tile] = self.tile_traffic[tile].wrapping_add(words);
-        } else {
-            self.ddr_traffic += bytes as u64;
-        }
-        // `shared` keeps the memory alive and at one size, which is at least `reach`.
+        // `shared` keeps the memory alive and at one size.
         self.memory.wrapping_add(address)
+    }
+
+    /// Asks the memory that holds `address` for `bytes`, and tells whether that is DDR.
+    #[inline(always)]
+    pub(crate) fn count_traffic(&mut self, address: usize, bytes: usize) -> bool {
+        let is_in_ddr = address >= self.cmx_bytes;
+        if is_in_ddr {
+            self.ddr_traffic = self.ddr_traffic.wrapping_add(bytes as u64);
+        } else {
+            self.count_cmx_traffic(address, bytes);
+        }
+        is_in_ddr
+    }
+
+    #[inline(always)]
+    pub(crate) fn count_cmx_traffic(&mut self, address: usize, bytes: usize) {
+        let tile = address.wrapping_shr(self.tile_shift) % MAX_TILES;
+        let words = bytes.div_ceil(PORT_BYTES) as u32;
+        self.tile_traffic[tile] = self.tile_traffic[tile].wrapping_add(words);
     }
 }
 
@@ -231,10 +270,6 @@ impl Drop for Processor {
 #[cold]
 #[inline(never)]
 #[track_caller]
-fn out_of_reach(on_leon: bool) -> ! {
-    let problem = match on_leon {
-        false => "a SHAVE loads and stores in CMX only; bring this buffer from DDR by DMA",
-        true => "the buffer does not belong to this chip",
-    };
-    raise(FaultKind::Misuse, format_args!("{problem}"))
+fn foreign_buffer() -> ! {
+    raise(FaultKind::Misuse, format_args!("the buffer does not belong to this chip"))
 }

@@ -2,10 +2,9 @@
 
 use bytemuck::Pod;
 
-use super::{Processor, Unaligned, out_of_reach};
+use super::{Processor, Unaligned, foreign_buffer};
 use crate::{
     Buffer, Mailbox, Mutex, Region, Ticket, Transfer,
-    config::CoreId,
     engine::{Action, Wait},
     fault::Line,
     observers::{Cause, Signal, SyncObject},
@@ -94,8 +93,8 @@ impl Processor {
         mut is_set: impl FnMut(T) -> bool,
     ) -> impl Future<Output = T> {
         let (address, line) = (flag.address_of("poll", index, 1), Line::caller());
-        if address + size_of::<T>() > self.reach {
-            out_of_reach(matches!(self.id, CoreId::Leon(_)));
+        if address + size_of::<T>() > self.memory_bytes {
+            foreign_buffer();
         }
         let mut wait = Wait::Nothing;
         async move {

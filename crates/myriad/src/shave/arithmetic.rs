@@ -2,13 +2,18 @@
 
 use std::array;
 
-use super::{Shave, Unit};
+use super::{Operands, Shave, Unit};
 use crate::{FloatLane, IntegerLane, Lane, Mask, Reg, observers::Marks, register::Tag};
 
 impl Shave {
     /// Issues arithmetic on `N` lanes of `T`, and gives its result's tag from its operands'.
     #[inline(always)]
-    fn compute<T: Lane, const N: usize>(&mut self, flops_a_lane: usize, operands: Tag) -> Tag {
+    fn compute<T: Lane, const N: usize>(
+        &mut self,
+        flops_a_lane: usize,
+        operands: impl Operands,
+    ) -> Tag {
+        let operands = self.read_operands::<N>(operands);
         let cycle = self.issue(unit_for::<T, N>(), operands.ready);
         if T::IS_FLOAT {
             self.flops = self.flops.wrapping_add((flops_a_lane * N) as u64);
@@ -20,37 +25,38 @@ impl Shave {
 
     /// Like `compute`, for a divide or a root, which holds its unit throughout.
     #[inline(always)]
-    fn compute_slowly<T: Lane, const N: usize>(&mut self, operands: Tag) -> Tag {
-        self.compute::<T, N>(1, operands);
+    fn compute_slowly<T: Lane, const N: usize>(&mut self, operands: impl Operands) -> Tag {
+        let result = self.compute::<T, N>(1, operands);
         let done = self.processor.clock.wrapping_add(self.timing.divide);
         self.slots[unit_for::<T, N>() as usize].free = done;
-        operands.at(done)
+        result.at(done)
     }
 
-    /// Like `compute`, on the compare/move unit.
+    /// Like `compute`, on the compare/move unit, for a result of `N` lanes.
     #[inline(always)]
-    fn rearrange(&mut self, operands: Tag) -> Tag {
+    fn rearrange<const N: usize>(&mut self, operands: impl Operands) -> Tag {
+        let operands = self.read_operands::<N>(operands);
         operands.at(self.issue(Unit::CompareMove, operands.ready).wrapping_add(self.timing.moves))
     }
 
     /// `a + b`.
     #[inline(always)]
     pub fn add<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        let tag = self.compute::<T, N>(1, a.tag.join(b.tag));
+        let tag = self.compute::<T, N>(1, [a.tag, b.tag]);
         if T::IS_F32 { Reg::from_bits(a.bits + b.bits, tag) } else { a.zip(b, tag, T::plus) }
     }
 
     /// `a - b`.
     #[inline(always)]
     pub fn sub<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        let tag = self.compute::<T, N>(1, a.tag.join(b.tag));
+        let tag = self.compute::<T, N>(1, [a.tag, b.tag]);
         if T::IS_F32 { Reg::from_bits(a.bits - b.bits, tag) } else { a.zip(b, tag, T::minus) }
     }
 
     /// `a * b`.
     #[inline(always)]
     pub fn mul<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        let tag = self.compute::<T, N>(1, a.tag.join(b.tag));
+        let tag = self.compute::<T, N>(1, [a.tag, b.tag]);
         if T::IS_F32 { Reg::from_bits(a.bits * b.bits, tag) } else { a.zip(b, tag, T::times) }
     }
 
@@ -62,7 +68,7 @@ impl Shave {
         a: Reg<T, N>,
         b: Reg<T, N>,
     ) -> Reg<T, N> {
-        let tag = self.compute::<T, N>(2, a.tag.join(b.tag).join(sum.tag));
+        let tag = self.compute::<T, N>(2, [a.tag, b.tag, sum.tag]);
         match (T::IS_F32, self.timing.fma) {
             (true, None) => Reg::from_bits(sum.bits + a.bits * b.bits, tag),
             (true, Some(host)) => Reg::from_bits(host.add_product(sum.bits, a.bits, b.bits), tag),
@@ -78,7 +84,7 @@ impl Shave {
         a: Reg<T, N>,
         b: Reg<T, N>,
     ) -> Reg<T, N> {
-        let tag = self.compute::<T, N>(2, a.tag.join(b.tag).join(sum.tag));
+        let tag = self.compute::<T, N>(2, [a.tag, b.tag, sum.tag]);
         match (T::IS_F32, self.timing.fma) {
             (true, None) => Reg::from_bits(sum.bits - a.bits * b.bits, tag),
             (true, Some(host)) => {
@@ -91,21 +97,21 @@ impl Shave {
     /// `a / b`.
     #[inline(always)]
     pub fn div<T: FloatLane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        let tag = self.compute_slowly::<T, N>(a.tag.join(b.tag));
+        let tag = self.compute_slowly::<T, N>([a.tag, b.tag]);
         a.zip(b, tag, |a, b| T::narrow(a.widen() / b.widen()))
     }
 
     /// The square root.
     #[inline(always)]
     pub fn sqrt<T: FloatLane, const N: usize>(&mut self, a: Reg<T, N>) -> Reg<T, N> {
-        let tag = self.compute_slowly::<T, N>(a.tag);
+        let tag = self.compute_slowly::<T, N>([a.tag]);
         a.zip(a, tag, |a, _| T::narrow(a.widen().sqrt()))
     }
 
     /// The sum of the lanes, added in pairs, on the scalar or the integer unit.
     #[inline(always)]
     pub fn sum<T: Lane, const N: usize>(&mut self, a: Reg<T, N>) -> Reg<T, 1> {
-        let mut tag = self.compute::<T, 1>(N - 1, a.tag);
+        let mut tag = self.compute::<T, 1>(N - 1, [a.tag]);
         let size = size_of::<T>();
         tag.marks = tag.marks.remap(Marks::NONE, 1, size, move |_| Marks::lane(0, N * size));
         let (mut lanes, mut live) = (a.lanes(), N);
@@ -122,7 +128,7 @@ impl Shave {
     /// Bitwise and.
     #[inline(always)]
     pub fn and<T: IntegerLane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        let mut tag = self.compute::<T, N>(0, a.tag.join(b.tag));
+        let mut tag = self.compute::<T, N>(0, [a.tag, b.tag]);
         // A written zero clears what it is combined with.
         tag.marks = tag.marks.remap(Marks::NONE, N * size_of::<T>(), 1, move |byte| {
             let is_zero = |value: Reg<T, N>| {
@@ -136,43 +142,43 @@ impl Shave {
     /// Bitwise or.
     #[inline(always)]
     pub fn or<T: IntegerLane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        Reg::from_bits(a.bits | b.bits, self.compute::<T, N>(0, a.tag.join(b.tag)))
+        Reg::from_bits(a.bits | b.bits, self.compute::<T, N>(0, [a.tag, b.tag]))
     }
 
     /// Bitwise exclusive or.
     #[inline(always)]
     pub fn xor<T: IntegerLane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        Reg::from_bits(a.bits ^ b.bits, self.compute::<T, N>(0, a.tag.join(b.tag)))
+        Reg::from_bits(a.bits ^ b.bits, self.compute::<T, N>(0, [a.tag, b.tag]))
     }
 
     /// Shifts each lane left.
     #[inline(always)]
     pub fn shl<T: IntegerLane, const N: usize>(&mut self, a: Reg<T, N>, bits: u32) -> Reg<T, N> {
-        a.zip(a, self.compute::<T, N>(0, a.tag), |a, _| a.shifted_left(bits))
+        a.zip(a, self.compute::<T, N>(0, [a.tag]), |a, _| a.shifted_left(bits))
     }
 
     /// Shifts each lane right, keeping the sign of a signed type.
     #[inline(always)]
     pub fn shr<T: IntegerLane, const N: usize>(&mut self, a: Reg<T, N>, bits: u32) -> Reg<T, N> {
-        a.zip(a, self.compute::<T, N>(0, a.tag), |a, _| a.shifted_right(bits))
+        a.zip(a, self.compute::<T, N>(0, [a.tag]), |a, _| a.shifted_right(bits))
     }
 
     /// `a` where it is less than `b`, and otherwise `b`.
     #[inline(always)]
     pub fn min<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        a.zip(b, self.rearrange(a.tag.join(b.tag)), |a, b| if a < b { a } else { b })
+        a.zip(b, self.rearrange::<N>([a.tag, b.tag]), |a, b| if a < b { a } else { b })
     }
 
     /// `a` where it is greater than `b`, and otherwise `b`.
     #[inline(always)]
     pub fn max<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
-        a.zip(b, self.rearrange(a.tag.join(b.tag)), |a, b| if a > b { a } else { b })
+        a.zip(b, self.rearrange::<N>([a.tag, b.tag]), |a, b| if a > b { a } else { b })
     }
 
     /// Where `a < b`.
     #[inline(always)]
     pub fn less<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Mask<N> {
-        let mut tag = self.rearrange(a.tag.join(b.tag));
+        let mut tag = self.rearrange::<1>([a.tag, b.tag]);
         tag.marks = resize::<T, u8, N>(tag.marks);
         let (a, b) = (a.lanes(), b.lanes());
         Mask { lanes: array::from_fn(|lane| a[lane] < b[lane]), tag }
@@ -186,7 +192,7 @@ impl Shave {
         a: Reg<T, N>,
         b: Reg<T, N>,
     ) -> Reg<T, N> {
-        let mut tag = self.rearrange(mask.tag.join(a.tag).join(b.tag));
+        let mut tag = self.rearrange::<N>([mask.tag, a.tag, b.tag]);
         let chosen = pick::<T, N, N>(a, b, move |at| if mask.lanes[at] { at } else { N + at });
         tag.marks = chosen | resize::<u8, T, N>(mask.tag.marks);
         let (a, b) = (a.lanes(), b.lanes());
@@ -205,7 +211,7 @@ impl Shave {
         b: Reg<T, N>,
         picks: [usize; M],
     ) -> Reg<T, M> {
-        let mut tag = self.rearrange(a.tag.join(b.tag));
+        let mut tag = self.rearrange::<M>([a.tag, b.tag]);
         tag.marks = pick::<T, N, M>(a, b, move |lane| picks[lane]);
         let both = [a.lanes(), b.lanes()];
         Reg::from_lanes(array::from_fn(|lane| both[picks[lane] / N][picks[lane] % N]), tag)
@@ -218,7 +224,7 @@ impl Shave {
         let converted = array::from_fn(|lane| U::narrow(lanes[lane].widen()));
         Reg::from_lanes(
             converted,
-            Tag { marks: resize::<T, U, N>(a.tag.marks), ..self.rearrange(a.tag) },
+            Tag { marks: resize::<T, U, N>(a.tag.marks), ..self.rearrange::<N>([a.tag]) },
         )
     }
 }

@@ -7,24 +7,29 @@
 //! Clocks and counters use wrapping arithmetic: 64 bits cannot overflow, and checking that they
 //! do not would double the cost of an operation.
 
+mod allocator;
 mod arithmetic;
 mod fused;
+mod spills;
 
 use std::{
     ops::{Deref, DerefMut},
     rc::Rc,
 };
 
+use allocator::Allocator;
+pub(crate) use allocator::ValueId;
 use bytemuck::Pod;
 pub(crate) use fused::HostFma;
+use spills::Operands;
 
 use crate::{
     Buffer, Lane, Processor, Reg,
     config::{CoreId, ShaveTiming},
-    engine::Shared,
+    engine::{Shared, Wait},
     fault::Line,
     memory::Arena,
-    observers::Marks,
+    observers::{Cause, Marks},
     register::Tag,
 };
 
@@ -50,6 +55,8 @@ struct Slot {
 /// In one cycle it can issue a vector, a scalar, an integer, a compare/move and a branch operation,
 /// and two 64-bit loads or stores. Only what goes through its methods takes simulated time, so a
 /// plain `for` stands for a hardware loop; [`Shave::loop_back`] makes it a compiled one.
+///
+/// It has 32 vector registers. A kernel that needs more at once pays for spilling to its stack.
 pub struct Shave {
     processor: Processor,
     timing: ShaveTiming,
@@ -62,10 +69,24 @@ pub struct Shave {
     own_latency: u64,
     other_latency: u64,
     arena: Arena,
+    /// Boxed, so that the compiler knows that a call to it changes none of the fields above.
+    allocator: Box<Allocator>,
+    /// False inside [`Shave::within_registers`].
+    counts_registers: bool,
 }
 
 impl Shave {
-    pub(crate) fn new(shared: Rc<Shared>, index: usize, started: Line) -> Self {
+    /// The SHAVE, once it has come out of reset for a task that was spawned at `line`.
+    pub(crate) async fn started(shared: Rc<Shared>, index: usize, line: Line) -> Self {
+        let mut shave = Self::new(shared, index, line);
+        if shave.timing.task_start > 0 {
+            shave.processor.spend(shave.timing.task_start, Cause::Signalling, line);
+            shave.processor.block(Wait::Nothing, line).await;
+        }
+        shave
+    }
+
+    fn new(shared: Rc<Shared>, index: usize, started: Line) -> Self {
         let cmx = shared.config.cmx;
         Self {
             timing: shared.config.shave,
@@ -77,6 +98,8 @@ impl Shave {
             own_latency: cmx.own_latency,
             other_latency: cmx.other_latency,
             arena: shared.hardware.slices[index],
+            allocator: Box::default(),
+            counts_registers: true,
             processor: Processor::new(shared, CoreId::Shave(index), started),
         }
     }
@@ -104,7 +127,8 @@ impl Shave {
         self.timing.fma.is_some()
     }
 
-    /// Loads `N` elements from `index` on. The buffer may be in any slice of CMX.
+    /// Loads `N` elements from `index` on. The buffer may be in any slice of CMX. It may also be
+    /// in DDR, but then the whole SHAVE stalls until the data has come.
     #[inline(always)]
     #[track_caller]
     pub fn load<T: Lane, const N: usize>(&mut self, buffer: Buffer<T>, index: usize) -> Reg<T, N> {
@@ -113,10 +137,10 @@ impl Shave {
         let is_own = address.wrapping_sub(self.slice_start) < self.slice_bytes;
         let latency = if is_own { self.own_latency } else { self.other_latency };
         let ready = self.issue_load_store(Reg::<T, N>::BYTES, 0).wrapping_add(latency);
-        Reg::from_lanes(lanes, Tag { ready, marks })
+        Reg::from_lanes(lanes, Tag { ready, marks, id: self.read_operands::<N>([]).id })
     }
 
-    /// Stores the lanes of `value` from `index` on.
+    /// Stores the lanes of `value` from `index` on. A store to DDR stalls as a load does.
     #[inline(always)]
     #[track_caller]
     pub fn store<T: Lane, const N: usize>(
@@ -127,14 +151,16 @@ impl Shave {
     ) {
         let address = buffer.address_of("store", index, N);
         self.processor.write::<[T; N], false>(address, value.lanes(), value.tag.marks);
-        self.issue_load_store(Reg::<T, N>::BYTES, value.tag.ready);
+        let ready = self.read_operands::<1>([value.tag]).ready;
+        self.issue_load_store(Reg::<T, N>::BYTES, ready);
     }
 
     /// Gives the lanes to Rust code, to branch on: waits for `value` and issues a branch.
     #[inline(always)]
     #[track_caller]
     pub fn read<T: Lane, const N: usize>(&mut self, value: Reg<T, N>) -> [T; N] {
-        self.branch(value.tag.ready, value.tag.marks, Reg::<T, N>::BYTES);
+        let ready = self.read_operands::<1>([value.tag]).ready;
+        self.branch(ready, value.tag.marks, Reg::<T, N>::BYTES);
         value.lanes()
     }
 
@@ -194,6 +220,7 @@ impl Drop for Shave {
         let mut usage = self.shared.hardware.usage.borrow_mut();
         let usage = usage.core(self.id);
         usage.flops += self.flops;
+        usage.spills += self.allocator.spills;
         usage.operations.vector += issued(Unit::Vector);
         usage.operations.scalar += issued(Unit::Scalar);
         usage.operations.integer += issued(Unit::Integer);

@@ -119,7 +119,7 @@ fn tasks_that_each_wait_for_the_other_to_speak() {
 }
 
 #[test]
-fn loads_and_stores_outside_a_buffer_or_outside_cmx() {
+fn loads_and_stores_outside_a_buffer_or_outside_the_chip() {
     let mut chip = chip_with(&[]);
     let (near, far) = (chip.cmx::<f32>(0, 6).unwrap(), chip.ddr::<f32>(8).unwrap());
     let outcome = on_shave(&mut chip, async move |shave| {
@@ -128,10 +128,10 @@ fn loads_and_stores_outside_a_buffer_or_outside_cmx() {
     expect(outcome, FaultKind::OutOfBounds, &["store of elements 3..7", &line("straddles")]);
     let outcome = chip.run(async |leon| leon.load(far, usize::MAX)); // wild
     expect(outcome, FaultKind::OutOfBounds, &["LEON 0", &line("wild")]);
-    let outcome = on_shave(&mut chip, async move |shave| {
-        shave.load::<_, 4>(far, 0); // in DDR
+    let outcome = on_shave(&mut chip_with(&[]), async move |shave| {
+        shave.load::<_, 4>(far, 0); // not ours
     });
-    expect(outcome, FaultKind::Misuse, &["CMX only", &line("in DDR")]);
+    expect(outcome, FaultKind::Misuse, &["does not belong to this chip", &line("not ours")]);
     let outcome = chip_with(&[]).run(async |leon| leon.load(far, 0));
     expect(outcome, FaultKind::Misuse, &["does not belong to this chip"]);
 }

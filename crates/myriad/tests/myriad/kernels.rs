@@ -31,6 +31,23 @@ fn every_tier_is_exact_at_awkward_shapes() {
 }
 
 #[test]
+fn every_tier_fits_the_vector_registers() {
+    for tier in Tier::ALL {
+        let [trusted, counted] = [false, true].map(|counts| {
+            let mut chip = Myriad::load("myriad1").unwrap();
+            if counts {
+                chip.count_all_registers();
+            }
+            let (m, n, k) = (92, 9, 70);
+            let [a, b, c] = [m * k, k * n, m * n].map(|len| chip.ddr(len).unwrap());
+            chip.run(async |leon| sgemm(leon, tier, Sgemm { a, b, c, m, n, k }).await).unwrap();
+            chip.usage()
+        });
+        assert_eq!(trusted, counted);
+    }
+}
+
+#[test]
 fn the_tiers_differ_in_what_they_issue_and_none_beats_the_peak() {
     let shape = [256, 128, 192];
     let multiply_adds = shape.iter().product::<usize>() as u64;

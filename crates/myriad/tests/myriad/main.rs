@@ -10,9 +10,10 @@ mod timing;
 use corefield_fabric::Machine;
 use corefield_myriad::{Fault, Myriad, Shave};
 
-/// A Myriad 1 with some `KEY=VALUE` settings.
+/// A Myriad 1 whose SHAVEs start at once, with some `KEY=VALUE` settings.
 fn chip_with(settings: &[&str]) -> Myriad {
     let mut machine = Machine::load("myriad1").unwrap();
+    machine.set("shave.task_start_cycles=0").unwrap();
     settings.iter().for_each(|setting| machine.set(setting).unwrap());
     Myriad::new(&machine).unwrap()
 }

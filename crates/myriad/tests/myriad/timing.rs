@@ -1,6 +1,6 @@
 //! Cycle counts, each worked out by hand from the machine file.
 
-use corefield_myriad::{Buffer, F32, F32x4, I32x4, Myriad, Shave};
+use corefield_myriad::{Buffer, CoreUsage, F32, F32x4, I32x4, Leon, Myriad, Shave};
 
 use crate::{chip_with, on_shave};
 
@@ -67,6 +67,17 @@ fn a_divide_holds_its_unit_and_a_compiled_loop_pays_for_its_branch() {
     assert_eq!(cycles_a_turn(0, |shave, _, _| shave.loop_back()), 2.0);
 }
 
+#[test]
+fn shaves_start_up_side_by_side_after_the_leon_has_started_each() {
+    let mut chip = chip_with(&["shave.task_start_cycles=5000"]);
+    let started = chip.run(async |leon| {
+        let [first, second] = [0, 1].map(|at| leon.spawn(at, async |shave| shave.now().await));
+        [leon.join(first).await, leon.join(second).await]
+    });
+    // Reading the time takes a cycle.
+    assert_eq!(started.unwrap(), [5251, 5501]);
+}
+
 /// Four SHAVEs each make 100,000 loads of 64 bits, one a cycle, from these slices.
 fn read_from(slices: [usize; 4]) -> Myriad {
     let mut chip = chip_with(&["leon.task_start_cycles=0", "leon.task_collect_cycles=0"]);
@@ -95,18 +106,117 @@ fn shaves_that_share_a_tile_share_its_port() {
     assert_eq!(lost[..4], [200_000, 200_000, 200_000, 0]);
 }
 
-#[test]
-fn a_leon_multiply_add_with_its_loads_takes_20_cycles_or_on_myriad_2_ten() {
-    for (machine, expected) in [("myriad1", 20), ("myriad2", 10)] {
+/// The cycles that each turn of `body` adds on a LEON, which is given the turn's number.
+fn leon_cycles_a_turn(machine: &str, in_ddr: bool, body: fn(&mut Leon, Buffer<f64>, usize)) -> f64 {
+    let run = |turns: usize| {
         let mut chip = Myriad::load(machine).unwrap();
-        let data = chip.ddr_from(&[3.0, 5.0]).unwrap();
-        let result = chip.run(async |leon| {
-            let (a, b) = (leon.load(data, 0), leon.load(data, 1));
-            let product = leon.mul(a, b);
-            leon.add(product, 1.0)
-        });
-        assert_eq!((result.unwrap(), chip.cycles()), (16.0, expected));
-        chip.charge_leon(2, 0, 2).unwrap();
-        assert_eq!(chip.cycles(), 2 * expected);
-    }
+        let data = if in_ddr { chip.ddr(8192) } else { chip.cmx(0, 8192) }.unwrap();
+        chip.run(async |leon| (0..turns).for_each(|turn| body(leon, data, turn))).unwrap();
+        chip.cycles()
+    };
+    (run(8192) - run(4096)) as f64 / 4096.0
+}
+
+#[test]
+fn a_leon3_and_a_leon4_take_the_cycles_of_the_published_tables() {
+    let both = |body| ["myriad1", "myriad2"].map(|name| leon_cycles_a_turn(name, false, body));
+    assert_eq!(both(|leon, data, _| _ = leon.load(data, 0)), [2.0, 1.0]);
+    assert_eq!(both(|leon, data, _| _ = leon.load(data.cast::<f32>(), 0)), [1.0, 1.0]);
+    assert_eq!(both(|leon, data, _| leon.store(data, 0, 1.0)), [3.0, 1.0]);
+    assert_eq!(both(|leon, data, _| leon.store(data.cast::<f32>(), 0, 1.0)), [2.0, 1.0]);
+    assert_eq!(both(|leon, _, _| _ = leon.mul(2.0, 3.0)), [4.0; 2]);
+    assert_eq!(both(|leon, _, _| _ = leon.div(2.0, 3.0)), [17.0; 2]);
+    assert_eq!(both(|leon, _, _| _ = leon.sqrt(2.0)), [25.0; 2]);
+    assert_eq!(both(|leon, _, _| leon.loop_back()), [3.0; 2]);
+}
+
+#[test]
+fn a_leon_loads_and_loops_while_its_sum_is_on_the_way() {
+    let dot = |leon: &mut Leon, data, _| {
+        let (a, b) = (leon.load(data, 0), leon.load(data, 1));
+        let product = leon.mul(a, b);
+        leon.add(product, 1.0);
+        leon.loop_back();
+    };
+    // Two loads, 4 cycles for the product, 1 to issue the add, and 3 for the loop.
+    assert_eq!(leon_cycles_a_turn("myriad1", false, dot), 12.0);
+    assert_eq!(leon_cycles_a_turn("myriad2", false, dot), 10.0);
+}
+
+#[test]
+fn a_leon_misses_once_a_line_unless_the_data_fits_its_cache() {
+    let cycles = |in_ddr, body| leon_cycles_a_turn("myriad1", in_ddr, body);
+    // A line holds four elements, and a miss costs 3 cycles and the memory's latency.
+    assert_eq!(cycles(false, |leon, data, at| _ = leon.load(data, at)), 2.0 + 13.0 / 4.0);
+    assert_eq!(cycles(true, |leon, data, at| _ = leon.load(data, at)), 2.0 + 33.0 / 4.0);
+    assert_eq!(cycles(true, |leon, data, at| _ = leon.load(data, at % 2048)), 2.0);
+    // Lines that are 4 KiB apart share a set, which holds four.
+    assert_eq!(cycles(true, |leon, data, at| _ = leon.load(data, at % 4 * 512)), 2.0);
+    assert_eq!(cycles(true, |leon, data, at| _ = leon.load(data, at % 5 * 512)), 35.0);
+}
+
+#[test]
+fn a_shave_stalls_for_each_access_to_ddr() {
+    let mut chip = chip_with(&["leon.task_start_cycles=0", "leon.task_collect_cycles=0"]);
+    let data = chip.ddr_from(&[3.0_f32; 400]).unwrap();
+    on_shave(&mut chip, async move |shave| {
+        for at in (0..400).step_by(4) {
+            let x: F32x4 = shave.load(data, at);
+            shave.store(data, at, x.broadcast::<4>(0));
+        }
+        shave.store(data, 0, F32::splat(5.0));
+    })
+    .unwrap();
+    assert_eq!(chip.read(data)[..2], [5.0, 3.0]);
+    assert_eq!((chip.cycles(), chip.usage().ddr_bytes), (201 * 30 + 1, 3204));
+}
+
+/// Adds to each of `live` vectors in turn, with a few vectors that never change beside them.
+fn accumulate(live: usize, turns: usize) -> CoreUsage {
+    let mut chip = chip_with(&[]);
+    let data = chip.cmx::<f32>(0, 4).unwrap();
+    chip.write(data, &[1.0; 4]);
+    let total = on_shave(&mut chip, async move |shave| {
+        let steps: [F32x4; 4] = std::array::from_fn(|_| shave.load(data, 0));
+        let mut sums: Vec<F32x4> = (4..live).map(|_| shave.load(data, 0)).collect();
+        for _ in 0..turns {
+            for (at, sum) in sums.iter_mut().enumerate() {
+                *sum = shave.add(*sum, steps[at % 4]);
+            }
+        }
+        shave.read(sums[0])[0]
+    });
+    assert_eq!(total.unwrap(), 1.0 + turns as f32);
+    chip.usage().shaves[0]
+}
+
+#[test]
+fn the_thirty_third_live_vector_is_spilled() {
+    let [fits, one_over, eight_over] = [32, 33, 40].map(|live| accumulate(live, 1000));
+    assert_eq!((fits.spills, fits.operations.load_store), (0, 32));
+    assert!(fits.busy_cycles < 28 * 1000 + 50);
+    // A turn needs every vector, so it reloads about as many as do not fit.
+    assert!((990..1100).contains(&one_over.spills), "{}", one_over.spills);
+    assert!((7990..9000).contains(&eight_over.spills), "{}", eight_over.spills);
+    // Each reload stalls its user for the load's latency.
+    assert!(eight_over.busy_cycles > 36 * 1000 + 5 * eight_over.spills);
+    assert!(eight_over.operations.load_store > eight_over.spills);
+}
+
+#[test]
+fn vectors_that_wait_through_a_long_loop_still_take_registers() {
+    let spills = |waiting: usize| {
+        let mut chip = chip_with(&[]);
+        let data = chip.cmx::<f32>(0, 4).unwrap();
+        on_shave(&mut chip, async move |shave| {
+            let kept: Vec<F32x4> = (0..waiting).map(|_| shave.load(data, 0)).collect();
+            let scalars: Vec<F32> = (0..100).map(|_| shave.load(data, 0)).collect();
+            (0..10_000).fold(F32x4::splat(0.0), |sum, _| shave.add(sum, sum));
+            kept.into_iter().for_each(|vector| shave.store(data, 0, vector));
+            scalars.into_iter().for_each(|scalar| shave.store(data, 0, scalar));
+        })
+        .unwrap();
+        chip.usage().shaves[0].spills
+    };
+    assert_eq!([31, 32, 40].map(spills), [0, 1, 9]);
 }

@@ -6,21 +6,22 @@ use std::rc::Rc;
 
 use corefield_myriad::{Buffer, Fault, Leon, Myriad};
 use corefield_refine::{
-    Backend, BackendError, Pivots, Progress, ProgressCallback, ScaledMatrix, Task, Work,
+    Backend, BackendError, Pivots, Progress, ProgressCallback, ScaledMatrix, VectorUnit,
 };
 
 use super::{
     Phases, Plan, Residual, Statistics,
     float_float::Terms,
-    fp64::{self, Sums, System},
+    fp64::{self, Sums},
     graph::Pass,
     scheduler::Scheduler,
+    system::System,
     tiles::Tiles,
 };
 
 /// One of the fields of [`Phases`].
 #[derive(Clone, Copy)]
-enum Phase {
+pub(super) enum Phase {
     Prepare,
     Factor,
     FirstSolve,
@@ -48,11 +49,11 @@ impl Phase {
 
 /// A back end for one matrix.
 pub(super) struct MyriadBackend<'a> {
-    chip: &'a mut Myriad,
-    plan: Plan,
+    pub chip: &'a mut Myriad,
+    pub plan: Plan,
     progress: Option<ProgressCallback>,
     statistics: Statistics,
-    system: Option<System>,
+    pub system: Option<Rc<System>>,
     factor: Option<Factor>,
     terms: Option<Terms>,
     is_promoted: bool,
@@ -85,40 +86,27 @@ impl<'a> MyriadBackend<'a> {
         self.statistics
     }
 
-    fn run<R>(&mut self, phase: Phase, main: impl AsyncFnOnce(&mut Leon) -> R) -> Result<R, Fault> {
-        let before = self.chip.cycles();
+    /// Runs `main` on the LEON, and gives its cycles to `phase`.
+    pub fn run<R>(
+        &mut self,
+        phase: Phase,
+        main: impl AsyncFnOnce(&mut Leon) -> R,
+    ) -> Result<R, Fault> {
+        let start = self.chip.cycles();
         let result = self.chip.run(main)?;
-        self.credit(phase, before);
-        Ok(result)
-    }
-
-    /// Gives the cycles since `start` to `phase`.
-    fn credit(&mut self, phase: Phase, start: u64) {
         let (name, cycles) = phase.entry(&mut self.statistics.phases);
         *cycles += self.chip.cycles() - start;
         self.chip.name_phase(name, start);
+        Ok(result)
     }
 
     /// `phase` during refinement; before it, everything belongs to the first solve.
-    fn once_refining(&self, phase: Phase) -> Phase {
+    pub fn once_refining(&self, phase: Phase) -> Phase {
         if self.is_refining { phase } else { Phase::FirstSolve }
     }
 
-    /// The matrix in DDR, which is put there on the first call.
-    fn system(&mut self, a: &ScaledMatrix) -> Result<System, Fault> {
-        if let Some(system) = self.system {
-            return Ok(system);
-        }
-        let (chip, order) = (&mut *self.chip, a.order());
-        let (x, b, r) = (chip.ddr(order)?, chip.ddr(order)?, chip.ddr(order)?);
-        let system = System { order, a: chip.ddr(order * order)?, x, b, r };
-        let mut entries = Vec::with_capacity(order);
-        for column in 0..order {
-            entries.clear();
-            entries.extend((0..order).map(|row| a.get(row, column)));
-            chip.write(system.a.slice(column * order..), &entries);
-        }
-        Ok(*self.system.insert(system))
+    pub fn system(&self) -> Result<Rc<System>, BackendError> {
+        Ok(self.system.clone().ok_or("the matrix has not been scaled")?)
     }
 
     /// Runs the tile tasks of `passes`, and gives the pivot if one failed.
@@ -150,7 +138,7 @@ impl<'a> MyriadBackend<'a> {
         (x, b, r): (&[f64], &[f64], &mut [f64]),
         sums: Sums,
     ) -> Result<(), BackendError> {
-        let (system, n) = (self.system(a)?, a.order());
+        let (system, n) = (&self.system()?, a.order());
         self.is_refining = true;
         // Float-float sums are not doubled ones, and after a fallback x may be beyond fp32's range.
         let on_shaves = self.plan.residual == Residual::FloatFloat
@@ -180,7 +168,7 @@ impl<'a> MyriadBackend<'a> {
 
 impl Backend for MyriadBackend<'_> {
     fn factor(&mut self, a: &ScaledMatrix, shift: f64) -> Result<Pivots, BackendError> {
-        let (system, n) = (self.system(a)?, a.order());
+        let (system, n) = (&self.system()?, a.order());
         let callback = self.progress.clone();
         let progress =
             |done| ProgressCallback::report(callback.as_ref(), Progress::Factoring(done));
@@ -205,10 +193,8 @@ impl Backend for MyriadBackend<'_> {
     }
 
     fn solve(&mut self, columns: &mut [f64]) -> Result<(), BackendError> {
-        let (Some(System { order, r, .. }), Some(factor)) = (self.system, self.factor.clone())
-        else {
-            return Err("a solve was asked for before a factorisation".into());
-        };
+        let System { order, r, .. } = *self.system()?;
+        let factor = self.factor.clone().ok_or("a solve was asked for before a factorisation")?;
         let on_leon = self.once_refining(Phase::Vectors);
         let on_shaves = self.once_refining(Phase::Corrections);
         for column in columns.chunks_mut(order) {
@@ -255,20 +241,8 @@ impl Backend for MyriadBackend<'_> {
         true
     }
 
-    fn charge(&mut self, work: Work) -> Result<(), BackendError> {
-        let before = self.chip.cycles();
-        self.chip.charge_leon(work.multiplies + work.adds, work.divides, work.words)?;
-        let phase = match work.task {
-            Task::Scale => Phase::Prepare,
-            Task::Residual => {
-                self.is_refining = true;
-                Phase::LeonResidual
-            }
-            _ => self.once_refining(Phase::Vectors),
-        };
-        self.credit(phase, before);
-        self.statistics.priced_cycles += self.chip.cycles() - before;
-        Ok(())
+    fn vector_unit(&mut self) -> Option<&mut dyn VectorUnit> {
+        Some(self)
     }
 
     /// The fallback takes the LEON n³/6 multiply-adds. A step takes it 2n², or about an eighth of

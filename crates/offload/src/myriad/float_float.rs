@@ -13,7 +13,7 @@ use std::array;
 
 use corefield_myriad::{Buffer, F32x4, Fault, Leon, Myriad, Reg, Shave, Transfer, kernels::Tier};
 
-use super::fp64::System;
+use super::system::System;
 
 /// A band of rows is a multiple of what the scheduled tier takes at once: three vectors.
 const BAND_STEP: usize = 12;
@@ -40,7 +40,7 @@ impl Terms {
     }
 
     /// On the LEON: cuts each element of x into three terms.
-    pub fn cut(self, leon: &mut Leon, system: System) {
+    pub fn cut(self, leon: &mut Leon, system: &System) {
         for at in 0..system.order {
             let mut rest = leon.load(system.x, at);
             for term in 0..3 {
@@ -51,26 +51,29 @@ impl Terms {
                     rest = leon.sub(rest, part);
                 }
             }
+            leon.loop_back();
         }
     }
 
     /// Forms A x on all the SHAVEs, a band of rows at a time.
-    pub async fn multiply(self, leon: &mut Leon, system: System, tier: Tier) {
+    pub async fn multiply(self, leon: &mut Leon, system: &System, tier: Tier) {
         let share = system.order.div_ceil(leon.shave_count());
         let band = share.next_multiple_of(BAND_STEP).min(MAX_BAND);
-        let mut tasks = Vec::new();
+        let (mut tasks, a, n) = (Vec::new(), system.whole_matrix(), system.order);
         for index in 0..leon.shave_count().min(system.order.div_ceil(band)) {
             tasks.push(leon.spawn(index, async move |shave| {
-                self.multiply_bands(shave, system, tier, band).await;
+                self.multiply_bands(shave, (a, n), tier, band).await;
             }));
+            leon.loop_back();
         }
         for task in tasks {
             leon.join(task).await;
+            leon.loop_back();
         }
     }
 
     /// On the LEON: `r = b - A x`, taking the largest term first so that it cancels exactly.
-    pub fn subtract(self, leon: &mut Leon, system: System) {
+    pub fn subtract(self, leon: &mut Leon, system: &System) {
         for row in 0..system.order {
             let mut rest = leon.load(system.b, row);
             for term in 0..3 {
@@ -79,11 +82,18 @@ impl Terms {
                 rest = leon.sub(rest, part);
             }
             leon.store(system.r, row, rest);
+            leon.loop_back();
         }
     }
 
-    async fn multiply_bands(self, shave: &mut Shave, system: System, tier: Tier, band: usize) {
-        let (n, words) = (system.order, system.a.cast::<u32>());
+    async fn multiply_bands(
+        self,
+        shave: &mut Shave,
+        (a, n): (Buffer<f64>, usize),
+        tier: Tier,
+        band: usize,
+    ) {
+        let words = a.cast::<u32>();
         let sums = shave.alloc::<f32>(3 * MAX_BAND);
         let sets = [(); 2].map(|()| {
             (shave.alloc(2 * MAX_BAND * BLOCK_COLUMNS), shave.alloc(X_WORDS * BLOCK_COLUMNS))
@@ -153,12 +163,21 @@ struct Halved<R> {
 
 impl Block {
     /// `sums += a · x`. With more than one strip the loop is a hardware one.
-    #[inline(never)]
     fn accumulate<const N: usize, const W: usize>(self, shave: &mut Shave) {
+        shave.within_registers(
+            #[inline(always)]
+            move |shave| self.accumulate_strips::<N, W>(shave),
+        );
+    }
+
+    #[inline(always)]
+    fn accumulate_strips<const N: usize, const W: usize>(self, shave: &mut Shave) {
         for top in (0..self.rows).step_by(N * W) {
             let at = |term: usize, strip: usize| term * MAX_BAND + top + strip * N;
-            let mut sums: [Strips<f32, N, W>; 3] =
-                array::from_fn(|term| each!(w => shave.load(self.sums, at(term, w))));
+            let mut sums: [Strips<f32, N, W>; 3] = [[Reg::splat(0.0); W]; 3];
+            for (term, strips) in sums.iter_mut().enumerate() {
+                *strips = each!(w => shave.load(self.sums, at(term, w)));
+            }
             for column in 0..self.columns {
                 let start = 2 * (column * MAX_BAND + top);
                 let first = each!(w => shave.load(self.a, start + 2 * w * N));
@@ -254,16 +273,29 @@ fn add_products<const N: usize, const W: usize>(
     for term in 0..3 {
         *small = each!(w => shave.add_product(small[w], a[term][w], x[2 - term].whole));
     }
-    let (second, first) = (halve(shave, a[1]), halve(shave, a[0]));
-    for (a, x) in [(second, x[0]), (first, x[1])] {
-        let (product, excess) = two_product(shave, a, x);
-        *small = each!(w => shave.sub(small[w], excess[w]));
-        carry::<false, N, W>(shave, medium, small, product);
-    }
+    // Each term is halved only when its turn has come, so that three strips fit the registers.
+    let second = halve(shave, a[1]);
+    add_medium_product(shave, medium, small, second, x[0]);
+    let first = halve(shave, a[0]);
+    add_medium_product(shave, medium, small, first, x[1]);
     let (product, excess) = two_product(shave, first, x[0]);
     carry::<true, N, W>(shave, medium, small, excess);
     let error = two_sum::<false, N, W>(shave, large, product);
     carry::<false, N, W>(shave, medium, small, error);
+}
+
+/// Adds a product of about 2⁻²⁴ of the whole to the second and third terms of the sums.
+#[inline(always)]
+fn add_medium_product<const N: usize, const W: usize>(
+    shave: &mut Shave,
+    medium: &mut Strips<f32, N, W>,
+    small: &mut Strips<f32, N, W>,
+    a: Halved<Strips<f32, N, W>>,
+    x: Halved<Reg<f32, N>>,
+) {
+    let (product, excess) = two_product(shave, a, x);
+    *small = each!(w => shave.sub(small[w], excess[w]));
+    carry::<false, N, W>(shave, medium, small, product);
 }
 
 /// Adds `value` to `sum`, or subtracts it, and adds the rounding error to `errors`.
@@ -291,8 +323,8 @@ fn two_sum<const SUBTRACT: bool, const N: usize, const W: usize>(
     let old = *sum;
     *sum = each!(w => combine(shave, SUBTRACT, old[w], value[w]));
     let change = each!(w => shave.sub(sum[w], old[w]));
-    let restored = each!(w => shave.sub(sum[w], change[w]));
     let overshoot = each!(w => combine(shave, !SUBTRACT, change[w], value[w]));
+    let restored = each!(w => shave.sub(sum[w], change[w]));
     let missing = each!(w => shave.sub(old[w], restored[w]));
     each!(w => shave.sub(missing[w], overshoot[w]))
 }

@@ -1,47 +1,55 @@
 //! What the LEON does in fp64: conversions, residuals, and the fallback factorisation.
 
-use std::ops::Range;
+use std::{ops::Range, rc::Rc};
 
 use corefield_myriad::{Buffer, Leon};
 
-use super::tiles::Tiles;
+use super::{system::System, tiles::Tiles};
 
 /// Sums of up to this many terms go left to right, and longer ones in halves.
 const SHORT_SUM: usize = 16;
+/// Integer operations to find the middle of a sum, and to call for each half and return.
+const HALVING_OPS: u32 = 12;
 /// Below this order a second LEON saves less than it costs to start.
 const ORDER_FOR_TWO_LEONS: usize = 16;
 /// A long loop lets the rest of the chip catch up after this many rows.
 const ROWS_BETWEEN_PAUSES: usize = 32;
 
-/// The scaled system in DDR.
-#[derive(Clone, Copy)]
-pub(super) struct System {
-    pub order: usize,
-    /// Both triangles, so that rows and columns are alike.
-    pub a: Buffer<f64>,
-    pub x: Buffer<f64>,
-    pub b: Buffer<f64>,
-    /// The residual, and the vector that a solve overwrites.
-    pub r: Buffer<f64>,
-}
-
-impl System {
-    fn row(&self, row: usize) -> Buffer<f64> {
-        self.a.slice(row * self.order..(row + 1) * self.order)
-    }
-}
-
-async fn pause_sometimes(leon: &mut Leon, row: usize) {
+/// Ends a turn of a loop over rows, and now and then lets the rest of the chip catch up.
+pub(super) async fn next_row(leon: &mut Leon, row: usize) {
+    leon.loop_back();
     if (row + 1).is_multiple_of(ROWS_BETWEEN_PAUSES) {
         leon.pause(1).await;
     }
 }
 
+/// Runs `work` on every LEON, each with its share of the rows.
+pub(super) async fn share_rows(
+    leon: &mut Leon,
+    system: &Rc<System>,
+    work: impl AsyncFn(&mut Leon, &System, Range<usize>) + Copy + 'static,
+) {
+    let leons = if system.order < ORDER_FOR_TWO_LEONS { 1 } else { leon.leon_count() };
+    let share = |index: usize| system.order * index / leons..system.order * (index + 1) / leons;
+    let mut helpers = Vec::new();
+    for index in 1..leons {
+        let (system, rows) = (Rc::clone(system), share(index));
+        helpers.push(leon.spawn_leon(index, async move |leon| work(leon, &system, rows).await));
+        leon.loop_back();
+    }
+    work(leon, system, share(0)).await;
+    for helper in helpers {
+        leon.join(helper).await;
+        leon.loop_back();
+    }
+}
+
 /// Rounds the lower triangle to fp32 tiles, with the diagonal multiplied by `1 + shift`.
-pub(super) async fn round_matrix(leon: &mut Leon, system: System, tiles: &Tiles, shift: f64) {
+pub(super) async fn round_matrix(leon: &mut Leon, system: &System, tiles: &Tiles, shift: f64) {
     let (n, side) = (system.order, tiles.side);
     for column in 0..n.next_multiple_of(4) {
         // The vector tiers also read what lies above the diagonal within a corner of 4 by 4.
+        let entries = system.row(column.min(n - 1));
         let top = column - column % 4;
         for tile_row in column / side..tiles.count {
             let tile = tiles.buffer(tile_row, column / side).slice(column % side * side..);
@@ -49,16 +57,18 @@ pub(super) async fn round_matrix(leon: &mut Leon, system: System, tiles: &Tiles,
             for row in top.max(first)..first + tiles.extent(tile_row).next_multiple_of(4) {
                 let mut value = f32::from(row == column);
                 if (column..n).contains(&row) {
-                    let mut entry = leon.load(system.a, column * n + row);
+                    let mut entry = leon.load(entries, row);
                     if row == column {
                         entry = leon.mul(entry, 1.0 + shift);
                     }
                     value = leon.narrow(entry);
                 }
                 leon.store(tile, row - first, value);
+                leon.loop_back();
             }
+            leon.loop_back();
         }
-        pause_sometimes(leon, column).await;
+        next_row(leon, column).await;
     }
 }
 
@@ -68,8 +78,12 @@ pub(super) fn round_vector(leon: &mut Leon, from: Buffer<f64>, to: Buffer<f32>) 
         let value = leon.load(from, at);
         let value = leon.narrow(value);
         leon.store(to, at, value);
+        leon.loop_back();
     }
-    (from.len()..to.len()).for_each(|at| leon.store(to, at, 0.0));
+    for at in from.len()..to.len() {
+        leon.store(to, at, 0.0);
+        leon.loop_back();
+    }
 }
 
 pub(super) fn widen_vector(leon: &mut Leon, from: Buffer<f32>, to: Buffer<f64>) {
@@ -77,6 +91,7 @@ pub(super) fn widen_vector(leon: &mut Leon, from: Buffer<f32>, to: Buffer<f64>) 
         let value = leon.load(from, at);
         let value = leon.widen(value);
         leon.store(to, at, value);
+        leon.loop_back();
     }
 }
 
@@ -89,23 +104,14 @@ pub(super) enum Sums {
 }
 
 /// `r = b - a x`, with the rows shared among the LEONs.
-pub(super) async fn residual(leon: &mut Leon, system: System, sums: Sums) {
-    let leons = if system.order < ORDER_FOR_TWO_LEONS { 1 } else { leon.leon_count() };
-    let share = |index: usize| system.order * index / leons..system.order * (index + 1) / leons;
-    let mut helpers = Vec::new();
-    for index in 1..leons {
-        let rows = share(index);
-        helpers.push(leon.spawn_leon(index, async move |leon| {
-            residual_rows(leon, system, sums, rows).await;
-        }));
-    }
-    residual_rows(leon, system, sums, share(0)).await;
-    for helper in helpers {
-        leon.join(helper).await;
-    }
+pub(super) async fn residual(leon: &mut Leon, system: &Rc<System>, sums: Sums) {
+    let work = async move |leon: &mut Leon, system: &System, rows| {
+        residual_rows(leon, system, sums, rows).await;
+    };
+    share_rows(leon, system, work).await;
 }
 
-async fn residual_rows(leon: &mut Leon, system: System, sums: Sums, rows: Range<usize>) {
+async fn residual_rows(leon: &mut Leon, system: &System, sums: Sums, rows: Range<usize>) {
     for row in rows {
         let b = leon.load(system.b, row);
         let r = match sums {
@@ -116,12 +122,13 @@ async fn residual_rows(leon: &mut Leon, system: System, sums: Sums, rows: Range<
             Sums::Doubled => doubled_difference(leon, b, system.row(row), system.x),
         };
         leon.store(system.r, row, r);
-        pause_sometimes(leon, row).await;
+        next_row(leon, row).await;
     }
 }
 
 fn dot(leon: &mut Leon, a: Buffer<f64>, b: Buffer<f64>, range: Range<usize>) -> f64 {
     if range.len() > SHORT_SUM {
+        leon.integer_ops(HALVING_OPS);
         let middle = range.start + (range.len() / 2).next_multiple_of(SHORT_SUM);
         let first = dot(leon, a, b, range.start..middle);
         let second = dot(leon, a, b, middle..range.end);
@@ -132,6 +139,7 @@ fn dot(leon: &mut Leon, a: Buffer<f64>, b: Buffer<f64>, range: Range<usize>) -> 
         let (a, b) = (leon.load(a, at), leon.load(b, at));
         let product = leon.mul(a, b);
         sum = leon.add(sum, product);
+        leon.loop_back();
     }
     sum
 }
@@ -162,6 +170,7 @@ fn doubled_difference(leon: &mut Leon, start: f64, a: Buffer<f64>, b: Buffer<f64
         let error = leon.add(errors[0], errors[1]);
         let error = leon.add(error, excess);
         (sum, lost) = (next, leon.add(lost, error));
+        leon.loop_back();
     }
     leon.add(sum, lost)
 }
@@ -174,7 +183,7 @@ fn packed_row(l: Buffer<f64>, row: usize) -> Buffer<f64> {
 /// Writes the Cholesky factor of A to `l`, packed, or gives the pivot that failed.
 pub(super) async fn factor(
     leon: &mut Leon,
-    system: System,
+    system: &System,
     l: Buffer<f64>,
     progress: &dyn Fn(f64),
 ) -> Option<usize> {
@@ -194,8 +203,9 @@ pub(super) async fn factor(
                 return Some(row);
             };
             leon.store(own, column, value);
-            pause_sometimes(leon, column).await;
+            next_row(leon, column).await;
         }
+        leon.loop_back();
         progress(((row + 1) as f64 / system.order as f64).powi(3));
     }
     None
@@ -213,7 +223,7 @@ pub(super) async fn solve(leon: &mut Leon, l: Buffer<f64>, x: Buffer<f64>) {
         let (value, known) = (leon.load(x, row), dot(leon, packed_row(l, row), x, 0..row));
         let rest = leon.sub(value, known);
         divide(leon, row, rest);
-        pause_sometimes(leon, row).await;
+        next_row(leon, row).await;
     }
     for row in (0..x.len()).rev() {
         let (value, own) = (leon.load(x, row), packed_row(l, row));
@@ -223,7 +233,8 @@ pub(super) async fn solve(leon: &mut Leon, l: Buffer<f64>, x: Buffer<f64>) {
             let product = leon.mul(entry, solved);
             let rest = leon.sub(value, product);
             leon.store(x, column, rest);
+            leon.loop_back();
         }
-        pause_sometimes(leon, row).await;
+        next_row(leon, row).await;
     }
 }

@@ -50,82 +50,93 @@ pub(super) fn sub_transposed_product(
 }
 
 /// Updates the first `STRIPS * N` elements of `y`, `N` columns a step, and gives that number.
-#[inline(never)]
 fn along_rows<const N: usize, const STRIPS: usize, const PIPELINED: bool>(
     shave: &mut Shave,
     y: Matrix,
     a: Matrix,
     x: Matrix,
 ) -> usize {
-    let mut sums: [Reg<f32, N>; STRIPS] = array::from_fn(|strip| y.load(shave, strip * N, 0));
-    let (mut factors, mut block) = (sums[0], [sums; N]);
-    for at in (0..a.columns()).step_by(N) {
-        if !PIPELINED || at == 0 {
-            factors = x.load(shave, at, 0);
-            for (column, strips) in block.iter_mut().enumerate() {
-                for (strip, value) in strips.iter_mut().enumerate() {
-                    *value = a.load(shave, strip * N, at + column);
+    shave.within_registers(
+        #[inline(always)]
+        move |shave| {
+            let mut sums: [Reg<f32, N>; STRIPS] =
+                array::from_fn(|strip| y.load(shave, strip * N, 0));
+            let (mut factors, mut block) = (sums[0], [sums; N]);
+            for at in (0..a.columns()).step_by(N) {
+                if !PIPELINED || at == 0 {
+                    factors = x.load(shave, at, 0);
+                    for (column, strips) in block.iter_mut().enumerate() {
+                        for (strip, value) in strips.iter_mut().enumerate() {
+                            *value = a.load(shave, strip * N, at + column);
+                        }
+                    }
                 }
-            }
-        }
-        let (current, refill) = (factors, PIPELINED && at + N < a.columns());
-        if refill {
-            factors = x.load(shave, at + N, 0);
-        }
-        for (column, strips) in block.iter_mut().enumerate() {
-            for (strip, value) in strips.iter_mut().enumerate() {
-                sums[strip] = shave.sub_product(sums[strip], *value, current.broadcast(column));
+                let (current, refill) = (factors, PIPELINED && at + N < a.columns());
                 if refill {
-                    *value = a.load(shave, strip * N, at + N + column);
+                    factors = x.load(shave, at + N, 0);
+                }
+                for (column, strips) in block.iter_mut().enumerate() {
+                    for (strip, value) in strips.iter_mut().enumerate() {
+                        sums[strip] =
+                            shave.sub_product(sums[strip], *value, current.broadcast(column));
+                        if refill {
+                            *value = a.load(shave, strip * N, at + N + column);
+                        }
+                    }
+                }
+                if !PIPELINED {
+                    shave.loop_back();
                 }
             }
-        }
-        if !PIPELINED {
-            shave.loop_back();
-        }
-    }
-    for (strip, sum) in sums.into_iter().enumerate() {
-        y.store(shave, strip * N, 0, sum);
-    }
-    STRIPS * N
+            for (strip, sum) in sums.into_iter().enumerate() {
+                y.store(shave, strip * N, 0, sum);
+            }
+            STRIPS * N
+        },
+    )
 }
 
 /// Updates the first `COLUMNS` elements of `y`, `N` rows a step, and gives that number.
-#[inline(never)]
 fn down_columns<const N: usize, const COLUMNS: usize, const PIPELINED: bool>(
     shave: &mut Shave,
     y: Matrix,
     a: Matrix,
     x: Matrix,
 ) -> usize {
-    let mut sums = [Reg::<f32, N>::splat(0.0); COLUMNS];
-    let (mut factors, mut block) = (sums[0], sums);
-    for at in (0..a.rows()).step_by(N) {
-        if !PIPELINED || at == 0 {
-            factors = x.load(shave, at, 0);
-            for (column, value) in block.iter_mut().enumerate() {
-                *value = a.load(shave, at, column);
+    shave.within_registers(
+        #[inline(always)]
+        move |shave| {
+            let mut sums = [Reg::<f32, N>::splat(0.0); COLUMNS];
+            let (mut factors, mut block) = (sums[0], sums);
+            for at in (0..a.rows()).step_by(N) {
+                if !PIPELINED || at == 0 {
+                    factors = x.load(shave, at, 0);
+                    for (column, value) in block.iter_mut().enumerate() {
+                        *value = a.load(shave, at, column);
+                    }
+                }
+                let (current, refill) = (factors, PIPELINED && at + N < a.rows());
+                if refill {
+                    factors = x.load(shave, at + N, 0);
+                }
+                for (column, value) in block.iter_mut().enumerate() {
+                    sums[column] = shave.add_product(sums[column], *value, current);
+                    if refill {
+                        *value = a.load(shave, at + N, column);
+                    }
+                }
+                if !PIPELINED {
+                    shave.loop_back();
+                }
             }
-        }
-        let (current, refill) = (factors, PIPELINED && at + N < a.rows());
-        if refill {
-            factors = x.load(shave, at + N, 0);
-        }
-        for (column, value) in block.iter_mut().enumerate() {
-            sums[column] = shave.add_product(sums[column], *value, current);
-            if refill {
-                *value = a.load(shave, at + N, column);
+            let old: [F32; COLUMNS] = array::from_fn(|column| y.load(shave, column, 0));
+            let totals = sums.map(|sum| if N == 1 { sum.broadcast(0) } else { shave.sum(sum) });
+            let new: [F32; COLUMNS] =
+                array::from_fn(|column| shave.sub(old[column], totals[column]));
+            for (column, value) in new.into_iter().enumerate() {
+                y.store(shave, column, 0, value);
             }
-        }
-        if !PIPELINED {
-            shave.loop_back();
-        }
-    }
-    let old: [F32; COLUMNS] = array::from_fn(|column| y.load(shave, column, 0));
-    let totals = sums.map(|sum| if N == 1 { sum.broadcast(0) } else { shave.sum(sum) });
-    let new: [F32; COLUMNS] = array::from_fn(|column| shave.sub(old[column], totals[column]));
-    for (column, value) in new.into_iter().enumerate() {
-        y.store(shave, column, 0, value);
-    }
-    COLUMNS
+            COLUMNS
+        },
+    )
 }

@@ -6,9 +6,12 @@ mod fp64;
 mod gemv;
 mod graph;
 mod plan;
+mod scaling;
 mod scheduler;
+mod system;
 mod tiles;
 mod triangular;
+mod vectors;
 mod worker;
 
 use corefield_fabric::{Chip, Record};
@@ -33,6 +36,7 @@ pub(crate) fn run(
         split: request.tuning.split,
         tile: request.tuning.tile,
         residual: request.tuning.residual.unwrap_or_default(),
+        starts_each_task: false,
     };
     let outcome = solve(&mut chip, &plan, request.a, request.b, request.options);
     chip.fill_record(record);
@@ -81,8 +85,7 @@ pub struct Statistics {
     pub tasks: u64,
     /// Where the cycles went.
     pub phases: Phases,
-    /// The cycles, among those, of work that the driver did on the host and that was priced at the
-    /// LEON's rates: the scaling and norms of A, and the arithmetic on whole vectors.
+    /// The cycles, among those, that come from a formula. It is 0: each is of an operation that ran.
     pub priced_cycles: u64,
     /// The cycles, among those, in which the SHAVEs had the work and the LEON only handed it out.
     pub shave_cycles: u64,

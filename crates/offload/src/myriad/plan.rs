@@ -22,6 +22,9 @@ pub struct Plan {
     pub tile: Option<usize>,
     /// Where residuals are formed.
     pub residual: Residual,
+    /// Whether a SHAVE is started afresh for each tile task, as the study takes the poster to do.
+    /// By default it keeps running, and takes its tasks from a mailbox.
+    pub starts_each_task: bool,
 }
 
 /// A plan that the chip cannot follow.

@@ -12,7 +12,7 @@ use super::{
     Plan,
     graph::Pass,
     tiles::Tiles,
-    worker::{self, Completion, CompletionMessage, TaskMessage, TileTask},
+    worker::{self, Completion, CompletionMessage, TaskMessage, TileTask, Worker},
 };
 
 /// Integer operations for one look at a chain or a SHAVE, and for one push or pop of a queue.
@@ -33,9 +33,12 @@ struct Chain {
     is_finished: bool,
 }
 
-struct Worker {
+/// What the LEON knows of one SHAVE.
+struct ShaveState {
     /// Its mailbox and task, once it has been needed.
     started: Option<(Mailbox<TaskMessage>, Task<()>)>,
+    /// Or else the task that was started for its tile task alone.
+    single_task: Option<Task<()>>,
     tile_task: Option<TileTask>,
     /// Whether it takes tasks of each group.
     serves: [bool; 2],
@@ -44,7 +47,7 @@ struct Worker {
 pub(super) struct Scheduler {
     tiles: Rc<Tiles>,
     plan: Plan,
-    workers: Vec<Worker>,
+    workers: Vec<ShaveState>,
     completions: Mailbox<CompletionMessage>,
     chains: Vec<Chain>,
     /// The chains that have a task ready, for each group.
@@ -58,7 +61,7 @@ impl Scheduler {
         let worker = |shave| {
             let is_triangular = plan.split.map(|split| shave < split.triangular());
             let serves = is_triangular.map_or([true, true], |first| [first, !first]);
-            Worker { started: None, tile_task: None, serves }
+            ShaveState { started: None, single_task: None, tile_task: None, serves }
         };
         Self {
             tiles,
@@ -81,15 +84,18 @@ impl Scheduler {
     ) -> Option<usize> {
         self.chains.clear();
         self.chains.resize(pass.chains(&self.tiles), Chain::default());
-        leon.integer_ops(self.chains.len() as u32);
+        for _ in &self.chains {
+            leon.integer_ops(1);
+            leon.loop_back();
+        }
         self.examine(leon, pass, 0);
         let (mut running, mut finished, mut failure) = (0, 0, None);
         let mut dependents = Vec::new();
         loop {
             while let Some((shave, tile_task)) = self.next_task(leon, pass, failure.is_some()) {
-                let mailbox = self.mailbox_of(leon, shave);
-                leon.send(mailbox, tile_task.encode()).await;
+                self.hand_out(leon, shave, tile_task).await;
                 running += 1;
+                leon.loop_back();
             }
             if running == 0 {
                 return failure;
@@ -97,7 +103,11 @@ impl Scheduler {
             let report = Completion::decode(leon.receive(self.completions).await);
             let tile_task =
                 self.workers[report.shave].tile_task.take().expect("only a busy SHAVE reports");
+            if let Some(task) = self.workers[report.shave].single_task.take() {
+                leon.join(task).await;
+            }
             running -= 1;
+            leon.loop_back();
             failure = failure.or(report.failed_pivot);
             self.chains[tile_task.chain].is_active = false;
             if !tile_task.updates.is_empty() {
@@ -108,7 +118,10 @@ impl Scheduler {
             finished += 1;
             progress(f64::from(finished) / self.chains.len() as f64);
             pass.dependents(&self.tiles, tile_task.chain, &mut dependents);
-            dependents.iter().for_each(|&chain| self.examine(leon, pass, chain));
+            for &chain in &dependents {
+                self.examine(leon, pass, chain);
+                leon.loop_back();
+            }
         }
     }
 
@@ -118,9 +131,11 @@ impl Scheduler {
             self.workers.into_iter().filter_map(|worker| worker.started).collect();
         for &(mailbox, _) in &started {
             leon.send(mailbox, worker::STOP).await;
+            leon.loop_back();
         }
         for (_, task) in started {
             leon.join(task).await;
+            leon.loop_back();
         }
         self.tasks
     }
@@ -135,6 +150,7 @@ impl Scheduler {
             && pass.update_needs(tiles, number, chain.available).into_iter().all(is_finished)
         {
             leon.integer_ops(LOOK_OPS);
+            leon.loop_back();
             chain.available += 1;
         }
         let can_finish =
@@ -152,7 +168,7 @@ impl Scheduler {
     fn next_task(&mut self, leon: &mut Leon, pass: Pass, halt: bool) -> Option<(usize, TileTask)> {
         let candidate = |group: usize| {
             let &Reverse(chain) = self.ready[group].peek().filter(|_| !halt)?;
-            let is_free = |worker: &Worker| worker.tile_task.is_none() && worker.serves[group];
+            let is_free = |worker: &ShaveState| worker.tile_task.is_none() && worker.serves[group];
             Some((chain, group, self.workers.iter().position(is_free)?))
         };
         leon.integer_ops(2 * LOOK_OPS);
@@ -166,6 +182,17 @@ impl Scheduler {
         self.workers[shave].tile_task = Some(tile_task.clone());
         self.tasks += 1;
         Some((shave, tile_task))
+    }
+
+    async fn hand_out(&mut self, leon: &mut Leon, shave: usize, tile_task: TileTask) {
+        if !self.plan.starts_each_task {
+            let mailbox = self.mailbox_of(leon, shave);
+            return leon.send(mailbox, tile_task.encode()).await;
+        }
+        let (tiles, tier, completions) = (Rc::clone(&self.tiles), self.plan.tier, self.completions);
+        self.workers[shave].single_task = Some(leon.spawn(shave, async move |shave| {
+            Worker::new(shave, &tiles, tier).perform(&tile_task, completions).await;
+        }));
     }
 
     /// A SHAVE is started when it is first needed, since that takes the LEON's time.

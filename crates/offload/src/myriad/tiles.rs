@@ -69,6 +69,15 @@ impl Tiles {
         Ok(Self { order, side, count, streamed, buffers, places, vector })
     }
 
+    /// Whether the factor would still lie in CMX if `bytes` of each slice went to something else.
+    pub fn fit_beside(chip: &Myriad, plan: &Plan, order: usize, bytes: usize) -> bool {
+        let side = plan.tile.unwrap_or(resident_side(order));
+        let taken = bytes + order.next_multiple_of(4) * size_of::<f32>();
+        let room = |free: &usize| Some(free.checked_sub(taken)? / tile_bytes(side));
+        let room: Option<usize> = chip.cmx_free_bytes().iter().map(room).sum();
+        room.is_some_and(|tiles| tiles >= triangle(order.div_ceil(side)))
+    }
+
     /// The number of tiles.
     pub fn len(&self) -> usize {
         self.places.len()

@@ -161,29 +161,35 @@ fn divide_panel<const N: usize>(shave: &mut Shave, tier: Tier, panel: Matrix, co
     }
 }
 
-#[inline(never)]
 fn divide_strips<const N: usize, const STRIPS: usize>(
     shave: &mut Shave,
     block: Matrix,
     corner: &Corner<N>,
 ) {
-    let mut columns = [[Reg::<f32, N>::splat(0.0); STRIPS]; N];
-    for (column, strips) in columns.iter_mut().enumerate() {
-        for (strip, value) in strips.iter_mut().enumerate() {
-            *value = block.load(shave, strip * N, column);
-        }
-    }
-    for column in 0..N {
-        let solved = columns[column].map(|x| shave.mul(x, corner[column][column].broadcast(0)));
-        for later in column + 1..N {
-            for (value, &solved) in columns[later].iter_mut().zip(&solved) {
-                *value = shave.sub_product(*value, solved, corner[later][column].broadcast(0));
+    shave.within_registers(
+        #[inline(always)]
+        move |shave| {
+            let mut columns = [[Reg::<f32, N>::splat(0.0); STRIPS]; N];
+            for (column, strips) in columns.iter_mut().enumerate() {
+                for (strip, value) in strips.iter_mut().enumerate() {
+                    *value = block.load(shave, strip * N, column);
+                }
             }
-        }
-        for (strip, &solved) in solved.iter().enumerate() {
-            block.store(shave, strip * N, column, solved);
-        }
-    }
+            for column in 0..N {
+                let solved =
+                    columns[column].map(|x| shave.mul(x, corner[column][column].broadcast(0)));
+                for later in column + 1..N {
+                    for (value, &solved) in columns[later].iter_mut().zip(&solved) {
+                        *value =
+                            shave.sub_product(*value, solved, corner[later][column].broadcast(0));
+                    }
+                }
+                for (strip, &solved) in solved.iter().enumerate() {
+                    block.store(shave, strip * N, column, solved);
+                }
+            }
+        },
+    );
 }
 
 /// Overwrites the `N` elements of `x` with `l⁻¹ x`, or with `l⁻ᵀ x`.

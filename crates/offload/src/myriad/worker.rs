@@ -60,7 +60,7 @@ type Place = (usize, usize);
 /// The staging buffer for the tile that a task changes; operands use the four after it.
 const TARGET: usize = 0;
 
-struct Worker<'a> {
+pub(super) struct Worker<'a> {
     shave: &'a mut Shave,
     tiles: &'a Tiles,
     tier: Tier,
@@ -68,6 +68,7 @@ struct Worker<'a> {
     staging: Option<[Buffer<f32>; 5]>,
 }
 
+/// Runs the tasks that arrive in `inbox`, until [`STOP`] does.
 pub(super) async fn serve(
     shave: &mut Shave,
     tiles: &Tiles,
@@ -75,24 +76,34 @@ pub(super) async fn serve(
     inbox: Mailbox<TaskMessage>,
     completions: Mailbox<CompletionMessage>,
 ) {
-    let staging = tiles.streamed.then(|| [(); 5].map(|()| shave.alloc(tiles.side * tiles.side)));
-    let mut worker = Worker { shave, tiles, tier, staging };
+    let mut worker = Worker::new(shave, tiles, tier);
     while let Some(tile_task) = TileTask::decode(worker.shave.receive(inbox).await) {
-        // Finding the tiles' addresses and sizes.
-        worker.shave.integer_ops(16);
-        let failed_pivot = match tile_task.pass {
-            Pass::Factor => worker.factor(&tile_task).await,
-            Pass::Forward | Pass::Backward => {
-                worker.substitute(&tile_task).await;
-                None
-            }
-        };
-        let report = Completion { shave: worker.shave.index(), failed_pivot };
-        worker.shave.send(completions, report.encode()).await;
+        worker.perform(&tile_task, completions).await;
     }
 }
 
-impl Worker<'_> {
+impl<'a> Worker<'a> {
+    pub fn new(shave: &'a mut Shave, tiles: &'a Tiles, tier: Tier) -> Self {
+        let staging =
+            tiles.streamed.then(|| [(); 5].map(|()| shave.alloc(tiles.side * tiles.side)));
+        Self { shave, tiles, tier, staging }
+    }
+
+    /// Runs one task, and tells the LEON.
+    pub async fn perform(&mut self, tile_task: &TileTask, completions: Mailbox<CompletionMessage>) {
+        // Finding the tiles' addresses and sizes.
+        self.shave.integer_ops(16);
+        let failed_pivot = match tile_task.pass {
+            Pass::Factor => self.factor(tile_task).await,
+            Pass::Forward | Pass::Backward => {
+                self.substitute(tile_task).await;
+                None
+            }
+        };
+        let completion = Completion { shave: self.shave.index(), failed_pivot };
+        self.shave.send(completions, completion.encode()).await;
+    }
+
     async fn factor(&mut self, tile_task: &TileTask) -> Option<usize> {
         let (tier, place @ (row, column)) = (self.tier, self.tiles.place(tile_task.chain));
         let arriving = self.fetch(&[place], TARGET);

@@ -54,9 +54,9 @@ pub(super) fn compare() -> Result<Vec<Comparison>, BoxedError> {
         Comparison {
             what: "Myriad 2 DDR bandwidth",
             unit: "MB/s",
-            published: 2519.0,
+            published: 2641.0,
             ours: stream_rate("myriad2")?,
-            source: "The NCSDK's profile of GoogLeNet, classifier layer",
+            source: "The NCSDK's profile of GoogLeNet, classifier layer: 2519 MiB/s",
             remark: "Fitted: the machine's DDR rate was chosen from this very figure.",
         },
     ])

@@ -84,6 +84,7 @@ fn the_answer_depends_on_neither_the_split_nor_streaming_nor_the_chip() {
         assert_eq!(solution, expected);
         assert_eq!(solve_and_check(&mut chip_with("myriad2", &[]), &plan, &a).0, expected);
         for first in 1..8 {
+            plan.starts_each_task = first % 2 == 0;
             plan.split = Split::new(first, 8 - first);
             assert_eq!(solve_and_check(&mut chip, &plan, &a).0, expected);
         }
@@ -120,6 +121,42 @@ fn the_shaves_do_the_arithmetic_and_better_tiers_take_fewer_cycles() {
     assert!(naive.factor > 4 * intrinsics.factor && 2 * intrinsics.factor > 3 * scheduled.factor);
     assert!(naive.first_solve > intrinsics.first_solve);
     assert!(intrinsics.first_solve > scheduled.first_solve);
+}
+
+#[test]
+fn every_kernel_fits_the_vector_registers() {
+    let a = random_matrix(70);
+    for tier in Tier::ALL {
+        let [trusted, counted] = [false, true].map(|counts| {
+            let (mut chip, mut plan) =
+                (chip_with("myriad1", &[]), plan(tier, Residual::FloatFloat));
+            plan.tile = Some(44);
+            if counts {
+                chip.count_all_registers();
+            }
+            try_solve(&mut chip, &plan, &a, &with_method(Method::Plain)).unwrap();
+            chip.usage()
+        });
+        assert!(counted.shaves.iter().all(|core| core.spills == 0), "{tier}");
+        assert_eq!(trusted, counted);
+    }
+}
+
+/// The errors that the driver reports come from the LEON's norms, and the test's from its own.
+#[test]
+fn the_leon_runs_the_scaling_and_the_norms() {
+    let (n, mut chip) = (100, chip_with("myriad1", &[]));
+    let a = random_matrix(n);
+    let mut options = with_method(Method::Plain);
+    options.max_iterations = Some(0);
+    let (solution, statistics) = try_solve(&mut chip, &Plan::default(), &a, &options).unwrap();
+    let reported = solution.backward_error / corefield_refine::backward_error_limit(n);
+    let actual = error_over_limit(&a, &solution.x, &row_sums(&a, n));
+    assert!((reported / actual - 1.0).abs() < 1e-3, "{reported} {actual}");
+    // Scaling and one residual each loop over every entry, and rounding over half of them.
+    let (entries, leon) = ((n * n) as u64, chip.usage().leons[0]);
+    assert!((5 * entries / 2..3 * entries).contains(&leon.operations.branch));
+    assert_eq!((statistics.priced_cycles, statistics.phases.total()), (0, chip.cycles()));
 }
 
 /// With plain refinement the reported error comes from the SHAVEs' residual alone.

@@ -1,30 +1,40 @@
 //! The LEON control core: fp64, and the starting of tasks.
 
+mod cache;
+mod pipeline;
+
 use std::{
     cell::Cell,
     marker::PhantomData,
+    mem,
     ops::{Deref, DerefMut},
     rc::Rc,
 };
 
 use bytemuck::Pod;
+pub(crate) use cache::DataCache;
 
 use crate::{
-    Buffer, Mailbox, Mutex, Operations, Processor, Shave,
+    Mailbox, Mutex, Operations, Processor, Shave,
     config::{CoreId, LeonTiming},
     engine::{Action, Shared, TaskCode, Wait},
     fault::{Fault, FaultKind, Line, raise},
-    observers::{Cause, Marks, Signal, SyncObject},
+    observers::{Cause, Signal, SyncObject},
     sync::Message,
 };
 
-/// A task's view of a LEON: a scalar core that does one operation at a time, reaches both CMX and
-/// DDR, and alone has fp64.
+/// A task's view of a LEON: a scalar core that issues one operation at a time, reaches CMX and DDR
+/// through a data cache, and alone has fp64.
 ///
-/// Only what goes through its methods takes simulated time.
+/// Only what goes through its methods takes simulated time, so each turn of a loop should end with
+/// [`Leon::loop_back`].
 pub struct Leon {
     processor: Processor,
     timing: LeonTiming,
+    /// Borrowed from the chip for as long as the task runs.
+    cache: DataCache,
+    /// The cycle in which the last floating-point operation has its result.
+    result_ready: u64,
     operations: Operations,
 }
 
@@ -37,8 +47,11 @@ pub struct Task<R> {
 
 impl Leon {
     pub(crate) fn new(shared: Rc<Shared>, index: usize, started: Line) -> Self {
+        let cache = mem::take(&mut shared.hardware.caches.borrow_mut()[index]);
         Self {
             timing: shared.config.leon,
+            cache,
+            result_ready: 0,
             processor: Processor::new(shared, CoreId::Leon(index), started),
             operations: Operations::default(),
         }
@@ -50,6 +63,8 @@ impl Leon {
     }
 
     /// Starts `body` on a SHAVE. If that SHAVE is busy, the task takes its turn after the others.
+    ///
+    /// The LEON spends `leon.task_start_cycles`, and then the SHAVE `shave.task_start_cycles`.
     #[track_caller]
     pub fn spawn<R: 'static>(
         &mut self,
@@ -57,7 +72,7 @@ impl Leon {
         body: impl AsyncFnOnce(&mut Shave) -> R + 'static,
     ) -> Task<R> {
         let (shared, line) = (Rc::clone(&self.shared), Line::caller());
-        let work = async move { body(&mut Shave::new(shared, shave, line)).await };
+        let work = async move { body(&mut Shave::started(shared, shave, line).await).await };
         self.launch(CoreId::Shave(shave), shave < self.shave_count(), work)
     }
 
@@ -131,104 +146,18 @@ impl Leon {
         let index = self.shared.mailboxes.replace(self.shared.mailboxes.get() + 1);
         Mailbox { index, message: PhantomData }
     }
-
-    /// Loads one element from CMX or DDR.
-    #[inline(always)]
-    #[track_caller]
-    pub fn load<T: Pod>(&mut self, buffer: Buffer<T>, index: usize) -> T {
-        let address = buffer.address_of("load", index, 1);
-        self.processor.clock += self.timing.memory * size_of::<T>().div_ceil(8) as u64;
-        self.processor.read::<T, true>(address).0
-    }
-
-    /// Stores one element in CMX or DDR.
-    #[inline(always)]
-    #[track_caller]
-    pub fn store<T: Pod>(&mut self, buffer: Buffer<T>, index: usize, value: T) {
-        let address = buffer.address_of("store", index, 1);
-        self.processor.clock += self.timing.memory * size_of::<T>().div_ceil(8) as u64;
-        self.processor.write::<T, true>(address, value, Marks::NONE);
-    }
-
-    /// Accounts for `count` integer operations, such as book-keeping done in plain Rust.
-    #[inline]
-    #[track_caller]
-    pub fn integer_ops(&mut self, count: u32) {
-        self.processor.clock += u64::from(count);
-        self.operations.integer += u64::from(count);
-        self.note_branch(Marks::NONE, 0);
-    }
-
-    #[inline(always)]
-    fn float<T>(&mut self, cycles: u64, result: T) -> T {
-        self.processor.clock += cycles;
-        self.operations.scalar += 1;
-        result
-    }
-
-    /// `a + b`.
-    #[inline(always)]
-    pub fn add(&mut self, a: f64, b: f64) -> f64 {
-        self.float(self.timing.float, a + b)
-    }
-
-    /// `a - b`.
-    #[inline(always)]
-    pub fn sub(&mut self, a: f64, b: f64) -> f64 {
-        self.float(self.timing.float, a - b)
-    }
-
-    /// `a * b`.
-    #[inline(always)]
-    pub fn mul(&mut self, a: f64, b: f64) -> f64 {
-        self.float(self.timing.float, a * b)
-    }
-
-    /// `a / b`.
-    #[inline(always)]
-    pub fn div(&mut self, a: f64, b: f64) -> f64 {
-        self.float(self.timing.divide, a / b)
-    }
-
-    /// The square root.
-    #[inline(always)]
-    pub fn sqrt(&mut self, a: f64) -> f64 {
-        self.float(self.timing.divide, a.sqrt())
-    }
-
-    /// The magnitude. Clearing the sign bit is one integer operation.
-    #[inline(always)]
-    #[track_caller]
-    pub fn abs(&mut self, a: f64) -> f64 {
-        self.integer_ops(1);
-        a.abs()
-    }
-
-    /// The greater of two values, or NaN if either is NaN.
-    #[inline(always)]
-    pub fn max(&mut self, a: f64, b: f64) -> f64 {
-        self.float(self.timing.float, if a > b || a.is_nan() { a } else { b })
-    }
-
-    /// Rounds to fp32.
-    #[inline(always)]
-    pub fn narrow(&mut self, a: f64) -> f32 {
-        self.float(self.timing.float, a as f32)
-    }
-
-    /// Widens to fp64.
-    #[inline(always)]
-    pub fn widen(&mut self, a: f32) -> f64 {
-        self.float(self.timing.float, f64::from(a))
-    }
 }
 
 impl Drop for Leon {
     fn drop(&mut self) {
+        self.wait_for_result();
+        let cache = mem::take(&mut self.cache);
+        self.shared.hardware.caches.borrow_mut()[self.index()] = cache;
         let mut usage = self.shared.hardware.usage.borrow_mut();
         let usage = usage.core(self.id);
         usage.operations.scalar += self.operations.scalar;
         usage.operations.integer += self.operations.integer;
+        usage.operations.branch += self.operations.branch;
         usage.flops += self.operations.scalar;
     }
 }
