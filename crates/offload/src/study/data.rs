@@ -3,6 +3,7 @@
 use super::{
     Finding, MAX_ITERATIONS, MAX_WIDTH,
     experiments::{Measurements, Trial},
+    figures::{Figures, Iterations, count_or_more},
     statistics::Convergence,
     systems::Generator,
     table::{Table, row},
@@ -32,7 +33,7 @@ const TRIAL_COLUMNS: [&str; 19] = [
 ];
 
 /// The name of each table, and of its CSV file.
-pub const TABLES: [&str; 9] = [
+pub const TABLES: [&str; 11] = [
     "findings",
     "probability",
     "systems",
@@ -42,6 +43,8 @@ pub const TABLES: [&str; 9] = [
     "real-life",
     "real-life-errors",
     "published",
+    "generators",
+    "unknowns",
 ];
 
 /// Each table with the name of its file.
@@ -50,12 +53,8 @@ pub(super) fn tables(measured: &Measurements, findings: &[Finding]) -> Vec<(&'st
         let rows = rows.into_iter().map(|(start, trial)| [start, cells(measured, trial)].concat());
         Table::new(&[first, &TRIAL_COLUMNS].concat(), rows)
     };
-    let runs = [
-        (Generator::Gram, &measured.random),
-        (Generator::Gram, &measured.float_float),
-        (Generator::Shifted, &measured.control),
-    ];
-    let random = runs.into_iter().flat_map(|(generator, trials)| {
+    let runs = measured.by_generator().chain([(Generator::Gram, &measured.float_float[..])]);
+    let random = runs.flat_map(|(generator, trials)| {
         trials.iter().enumerate().map(move |(index, trial)| (row![generator.name(), index], trial))
     });
     let real = (measured.real.iter())
@@ -73,6 +72,8 @@ pub(super) fn tables(measured: &Measurements, findings: &[Finding]) -> Vec<(&'st
         solves(&["matrix"], real.collect()),
         errors(measured),
         published(measured),
+        generators(measured),
+        unknowns(measured),
     ];
     TABLES.into_iter().zip(tables).collect()
 }
@@ -126,6 +127,67 @@ fn probability(measured: &Measurements) -> Table {
         })
     });
     Table::new(&["width", "iterations", "systems", "converged", "probability"], rows)
+}
+
+pub(super) fn generators(measured: &Measurements) -> Table {
+    let rows = measured.by_generator().map(|(generator, trials)| {
+        let ([matrix, entries], it) = (generator.recipe(), Iterations::of(trials));
+        let [narrow, wide] = it.for_success(0.9).map(count_or_more);
+        let within = |iterations| format!("{:.2}", it.wide.probability(iterations));
+        let holds = if it.holds() { "yes" } else { "no" };
+        row![
+            generator.name(),
+            matrix,
+            entries,
+            trials.len(),
+            narrow,
+            wide,
+            within(6),
+            within(MAX_ITERATIONS),
+            holds
+        ]
+    });
+    let header = [
+        "generator",
+        "matrix",
+        "entries",
+        "systems",
+        "narrow_iterations",
+        "wide_iterations",
+        "wide_within_6",
+        "wide_within_100",
+        "f1_holds",
+    ];
+    Table::new(&header, rows)
+}
+
+fn unknowns(measured: &Measurements) -> Table {
+    let rows = measured.variations.iter().map(|(variation, figures)| {
+        let passes = Figures::IDS.iter().zip(figures.passes()).filter(|&(_, passes)| passes);
+        row![
+            measured.machines[variation.machine].name(),
+            variation.settings.join(" "),
+            format!("{:.4}", figures.refinement_share),
+            format!("{:.4}", figures.leon_share),
+            format!("{:.3}", figures.leon_over_shaves),
+            format!("{:.3}", figures.headroom),
+            figures.best_split.map_or(String::new(), |split| split.to_string()),
+            format!("{:.2}", figures.successor_gain),
+            passes.map(|(id, _)| *id).collect::<Vec<_>>().join(" "),
+        ]
+    });
+    let header = [
+        "machine",
+        "settings",
+        "refinement_share",
+        "leon_share_of_refinement",
+        "leon_over_shaves",
+        "scheduled_gain",
+        "best_split",
+        "myriad2_gain",
+        "findings_that_hold",
+    ];
+    Table::new(&header, rows)
 }
 
 fn errors(measured: &Measurements) -> Table {

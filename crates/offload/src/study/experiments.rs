@@ -12,8 +12,10 @@ use rayon::prelude::*;
 
 use super::{
     MAX_ITERATIONS, MAX_WIDTH, Settings,
+    figures::Figures,
     published::{self, Comparison},
     systems::{self, Generator, System},
+    unknowns::{self, Variation},
 };
 use crate::myriad::{self, Phases, Plan, Residual, Split};
 
@@ -24,8 +26,8 @@ pub(super) const RESIDUALS: [Residual; 2] = [Residual::Leon, Residual::FloatFloa
 /// The chips, by their place in [`Measurements::machines`].
 pub(super) const SUBJECT: usize = 0;
 pub(super) const SUCCESSOR: usize = 1;
-/// The control generator gets one system for this many of the main one.
-const CONTROL_RATIO: usize = 10;
+/// Each further generator gets one system for this many of the main one.
+const MAIN_TO_OTHER_SYSTEMS: usize = 10;
 /// A thread builds a chip for this many solves.
 const SOLVES_A_CHIP: usize = 25;
 
@@ -57,7 +59,7 @@ pub(super) struct Setup {
 
 impl Setup {
     pub fn new(machine: usize, tier: Tier, residual: Residual) -> Self {
-        Self { machine, plan: Plan { tier, residual, ..Plan::default() } }
+        Self { machine, plan: Plan { tier, residual, starts_each_task: true, ..Plan::default() } }
     }
 
     /// The poster's own arrangement.
@@ -120,20 +122,33 @@ pub(super) struct Measurements {
     pub random: Vec<Trial>,
     /// The same systems with float-float residuals.
     pub float_float: Vec<Trial>,
-    /// Systems from the control generator.
-    pub control: Vec<Trial>,
+    /// Systems from each of the other generators.
+    pub other_generators: Vec<(Generator, Vec<Trial>)>,
     /// The typical system of each width, in every setup without a split.
     pub typical: Vec<Trial>,
     /// The widest typical system, on both chips and every tier, with every split.
     pub splits: Vec<Trial>,
     /// That system again, by the cycles that a LEON's multiply-add takes with its loads.
     pub leon_speeds: Vec<(usize, Trial)>,
+    /// The figures that other values of the unknown parameters give.
+    pub variations: Vec<(Variation, Figures)>,
     /// The real-life matrices by name, each in four setups.
     pub real: Vec<(String, Vec<Trial>)>,
     pub published: Vec<Comparison>,
 }
 
 impl Measurements {
+    /// Every generator with its systems in the poster's arrangement, the main one first.
+    pub fn by_generator(&self) -> impl Iterator<Item = (Generator, &[Trial])> {
+        let others = self.other_generators.iter().map(|(it, trials)| (*it, &trials[..]));
+        [(Generator::Gram, &self.random[..])].into_iter().chain(others)
+    }
+
+    /// The figures of the chips as they were given.
+    pub fn figures(&self) -> Figures {
+        Figures::of(&self.typical, &self.splits)
+    }
+
     /// The typical systems in one setup, narrowest first.
     pub fn by_width(&self, setup: Setup) -> impl DoubleEndedIterator<Item = &Trial> {
         self.typical.iter().filter(move |trial| trial.setup == setup)
@@ -145,11 +160,12 @@ impl Measurements {
     }
 }
 
+#[derive(Clone)]
 struct Runner<'a> {
     machines: [Machine; 2],
     settings: &'a Settings,
     progress: &'a (dyn Fn(f64) + Sync),
-    done: AtomicUsize,
+    done: &'a AtomicUsize,
     /// Near enough for a progress bar.
     expected: usize,
 }
@@ -160,14 +176,17 @@ pub(super) fn measure(
     progress: &(dyn Fn(f64) + Sync),
 ) -> Result<Measurements, BoxedError> {
     let (seed, count) = (settings.seed, settings.systems);
-    let controls = (count / CONTROL_RATIO).max(MAX_WIDTH);
+    let (others, variations) =
+        ((count / MAIN_TO_OTHER_SYSTEMS).max(MAX_WIDTH), unknowns::variations());
     let setups = Setup::all(&Tier::ALL);
     let runner = Runner {
         machines: [subject.clone(), Machine::load("myriad2")?],
         settings,
         progress,
-        done: AtomicUsize::new(0),
-        expected: 2 * count + controls + (MAX_WIDTH + 6) * setups.len(),
+        done: &AtomicUsize::new(0),
+        expected: 2 * count
+            + (Generator::ALL.len() - 1) * others
+            + (MAX_WIDTH + 6) * (setups.len() + variations.len()),
     };
     runner.chip(subject)?;
     // The users' files come first, so that a bad one is refused at once.
@@ -178,21 +197,27 @@ pub(super) fn measure(
     let trials = runner.solve_all(count, gram, &pair)?;
     let (random, float_float): (Vec<_>, _) =
         trials.into_iter().partition(|trial| trial.setup == pair[0]);
-    let shifted = |index| Generator::Shifted.system(seed, index);
-    let control = runner.solve_all(controls, shifted, &pair[..1])?;
+    let mut other_generators = Vec::new();
+    for &generator in &Generator::ALL[1..] {
+        let trials = runner.solve_all(others, |index| generator.system(seed, index), &pair[..1])?;
+        other_generators.push((generator, trials));
+    }
 
     let chosen: Vec<usize> = (0..MAX_WIDTH).filter_map(|first| typical(&random, first)).collect();
-    let widest = *chosen.last().ok_or("no random system converged, so there is nothing to time")?;
+    let chosen: Vec<System> = chosen.into_par_iter().map(gram).collect();
+    let widest = chosen.last().ok_or("no random system converged, so there is nothing to time")?;
+    let vary = |variation: Variation| Ok((variation.clone(), runner.vary(&variation, &chosen)?));
     Ok(Measurements {
         seed,
-        typical: runner.solve_all(chosen.len(), |at| gram(chosen[at]), &setups)?,
-        splits: runner.solve_all(1, |_| gram(widest), &runner.split_setups()?)?,
-        leon_speeds: runner.leon_speeds(&gram(widest))?,
+        typical: runner.solve_all(chosen.len(), |at| chosen[at].clone(), &setups)?,
+        splits: runner.solve_all(1, |_| widest.clone(), &runner.split_setups()?)?,
+        variations: variations.into_iter().map(vary).collect::<Result<_, BoxedError>>()?,
+        leon_speeds: runner.leon_speeds(widest)?,
         published: published::compare()?,
         machines: runner.machines,
         random,
         float_float,
-        control,
+        other_generators,
         real,
     })
 }
@@ -285,11 +310,28 @@ impl Runner<'_> {
             for tier in Tier::ALL {
                 // The first of these is `None`: no split.
                 let splits = (0..shaves).map(|first| Split::new(first, shaves - first));
-                let plans = splits.map(|split| Plan { tier, split, ..Plan::default() });
+                let plans = splits.map(|split| Plan { tier, split, ..Setup::poster().plan });
                 setups.extend(plans.map(|plan| Setup { machine, plan }));
             }
         }
         Ok(setups)
+    }
+
+    /// Times the `typical` systems again, on chips with other values of some parameters.
+    fn vary(&self, variation: &Variation, typical: &[System]) -> Result<Figures, BoxedError> {
+        let mut runner = self.clone();
+        for setting in &variation.settings {
+            runner.machines[variation.machine].set(setting)?;
+        }
+        let widest = |_| typical[typical.len() - 1].clone();
+        let mut trials =
+            runner.solve_all(typical.len(), |at| typical[at].clone(), &[Setup::poster()])?;
+        let compared = [(SUBJECT, Tier::Scheduled), (SUCCESSOR, POSTER_TIER)];
+        let compared = compared.map(|(machine, tier)| Setup::new(machine, tier, Residual::Leon));
+        trials.extend(runner.solve_all(1, widest, &compared)?);
+        let mut splits = runner.split_setups()?;
+        splits.retain(|setup| setup.machine == SUBJECT && setup.plan.tier == POSTER_TIER);
+        Ok(Figures::of(&trials, &runner.solve_all(1, widest, &splits)?))
     }
 
     fn leon_speeds(&self, system: &System) -> Result<Vec<(usize, Trial)>, BoxedError> {

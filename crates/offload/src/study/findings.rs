@@ -1,9 +1,4 @@
-//! The poster's findings, each judged by a fixed rule.
-//!
-//! The poster gives ratios and no raw data, so each rule is a reading of its words. No parameter of
-//! the built-in machines was fitted to any of them.
-
-use std::ops::RangeInclusive;
+//! The poster's findings, each with our figure, a verdict and what that rests on.
 
 use corefield_myriad::kernels::Tier;
 use serde::Serialize;
@@ -11,37 +6,31 @@ use serde::Serialize;
 use super::{
     MAX_ITERATIONS, MAX_WIDTH,
     experiments::{Measurements, POSTER_TIER, SUBJECT, SUCCESSOR, Setup, Trial},
+    figures::{Figures, Iterations, count_or_more, ranked_splits},
     statistics::{Convergence, percent, spread},
+    unknowns::what_it_needs,
 };
 use crate::myriad::{Residual, Split};
-
-const NARROW: RangeInclusive<usize> = 1..=30;
-const WIDE: RangeInclusive<usize> = 121..=MAX_WIDTH;
-/// What counts as "around half".
-const HALF: RangeInclusive<f64> = 0.4..=0.6;
-/// What counts as "about 3 times".
-const THREEFOLD: RangeInclusive<f64> = 2.25..=3.75;
 
 /// Whether our figure agrees with the poster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "kebab-case")]
 #[non_exhaustive]
 pub enum Verdict {
-    /// It passes the finding's rule.
+    /// It passes the finding's rule, and no parameter was fitted to it.
     Reproduced,
-    /// It does not.
+    /// It passes, but `myriad1` was fitted to it, so that is no evidence for the model.
+    Fitted,
+    /// It does not pass.
     NotReproduced,
 }
 
 impl Verdict {
-    fn of(holds: bool) -> Self {
-        if holds { Self::Reproduced } else { Self::NotReproduced }
-    }
-
     /// The verdict in words.
     pub fn name(self) -> &'static str {
         match self {
             Self::Reproduced => "reproduced",
+            Self::Fitted => "fitted",
             Self::NotReproduced => "not reproduced",
         }
     }
@@ -65,40 +54,67 @@ pub struct Finding {
     pub why: String,
 }
 
-pub(super) fn judge(measured: &Measurements) -> Vec<Finding> {
-    [iterations, refinement_share, leon_share, limit, headroom, three_and_five, successor]
-        .map(|finding| finding(measured))
-        .into()
+/// A finding's text, before it is judged.
+struct Description {
+    claim: &'static str,
+    rule: &'static str,
+    figure: String,
+    why: String,
 }
 
-fn iterations(measured: &Measurements) -> Finding {
-    let [narrow, wide] = [NARROW, WIDE].map(|widths| Convergence::of(&measured.random, widths));
-    let [few, many] = [&narrow, &wide].map(|systems| systems.iterations_for(0.9));
-    let control = Convergence::of(&measured.control, WIDE).iterations_for(0.9);
-    let shown = |count: Option<usize>| {
-        count.map_or(format!("over {MAX_ITERATIONS}"), |count| count.to_string())
-    };
-    Finding {
-        id: "F1",
-        claim: "Larger matrices need more iterations (more than 6)",
-        rule: "90 % success takes at most 6 iterations at widths 1-30, and more at 121-150",
-        figure: format!(
-            "90 % success takes {} iterations at widths 1-30 and {} at 121-150",
-            shown(few),
-            shown(many)
-        ),
-        verdict: Verdict::of(few.is_some_and(|few| few <= 6) && many.is_none_or(|many| many > 6)),
-        why: format!(
-            "Within 6 iterations {} of the narrow systems succeed and {} of the wide, which need {} \
-             for 50 % and {} for 95 %. The count follows the condition number, so it belongs to the generator, which \
-             the poster does not name: with G Gᵀ + n I the wide systems take {}.",
-            percent(narrow.probability(6)),
-            percent(wide.probability(6)),
-            shown(wide.iterations_for(0.5)),
-            shown(wide.iterations_for(0.95)),
-            shown(control),
-        ),
+impl Description {
+    fn judged(self, id: &'static str, verdict: Verdict) -> Finding {
+        let Self { claim, rule, figure, why } = self;
+        Finding { id, claim, rule, figure, verdict, why }
     }
+}
+
+pub(super) fn judge(measured: &Measurements) -> Vec<Finding> {
+    let timed: [(fn(&Measurements) -> Description, _); 6] = [
+        (refinement_share, Verdict::Fitted),
+        (leon_share, Verdict::Fitted),
+        (limit, Verdict::Reproduced),
+        (headroom, Verdict::Reproduced),
+        (three_and_five, Verdict::Reproduced),
+        (successor, Verdict::Reproduced),
+    ];
+    let (passes, mut findings) = (measured.figures().passes(), vec![iterations(measured)]);
+    for (at, (describe, mut verdict)) in timed.into_iter().enumerate() {
+        let mut description = describe(measured);
+        if !passes[at] {
+            verdict = Verdict::NotReproduced;
+            description.why = format!("{} {}", description.why, what_it_needs(measured, at));
+        }
+        findings.push(description.judged(Figures::IDS[at], verdict));
+    }
+    findings
+}
+
+/// The poster does not name its random matrices, so any usual generator may have been its own.
+fn iterations(measured: &Measurements) -> Finding {
+    let (mut counts, mut holding) = (Vec::new(), Vec::new());
+    for (generator, trials) in measured.by_generator() {
+        let iterations = Iterations::of(trials);
+        let [few, many] = iterations.for_success(0.9).map(count_or_more);
+        counts.push(format!("{few} and {many} with {}", generator.name()));
+        holding.extend(iterations.holds().then_some(generator.name()));
+    }
+    let (verdict, names) = match holding.is_empty() {
+        true => (Verdict::NotReproduced, String::new()),
+        false => (Verdict::Reproduced, format!(": {}", holding.join(", "))),
+    };
+    let description = Description {
+        claim: "Larger matrices need more iterations (more than 6)",
+        rule: "For a usual generator, 90 % success takes at most 6 iterations at widths 1-30, and \
+               more at 121-150",
+        figure: format!("It holds for {} of {} generators{names}", holding.len(), counts.len()),
+        why: format!(
+            "The two counts are {}. They follow the condition number, so they belong to the \
+             generator, which the poster does not name. No timing enters into them.",
+            counts.join("; ")
+        ),
+    };
+    description.judged("F1", verdict)
 }
 
 /// The least, median and greatest of a share, over the typical systems of all widths.
@@ -116,60 +132,42 @@ fn on_each_tier(measured: &Measurements, share: fn(&Trial) -> f64) -> String {
     format!("By tier: {}.", Tier::ALL.map(part).join(", "))
 }
 
-fn refinement_share(measured: &Measurements) -> Finding {
+fn refinement_share(measured: &Measurements) -> Description {
     let widest = measured.widest(Setup::poster());
     let phases = widest.phases;
-    Finding {
-        id: "F2",
+    Description {
         claim: "Refinement's share of the time hovers around 50 %",
         rule: "The median over the widths is from 40 to 60 %",
         figure: share_figure(measured, Trial::refinement_share),
-        verdict: Verdict::of(
-            HALF.contains(&share_on(measured, POSTER_TIER, Trial::refinement_share)[1]),
-        ),
         why: format!(
-            "{} At width {}, the {} residuals on the LEON take {:.1} times as long as the whole \
-             factorisation. The share rests on the LEON's assumed speed and on the iteration count.",
+            "{} The share hardly depends on the fitted parameter. It follows the number of \
+             corrections, which is {} at width {}, where scaling and rounding A take {} of the solve.",
             on_each_tier(measured, Trial::refinement_share),
+            widest.iterations(),
             widest.width,
-            widest.errors.len(),
-            phases.leon_residual as f64 / phases.factor as f64,
+            percent(phases.prepare as f64 / phases.total() as f64),
         ),
     }
 }
 
-fn leon_share(measured: &Measurements) -> Finding {
-    let fitting = measured.leon_speeds.iter().find(|(_, trial)| HALF.contains(&trial.leon_share()));
-    let remedy = match (fitting, measured.leon_speeds.first()) {
-        (Some((cycles, _)), _) => format!(
-            "At the largest width a LEON with a multiply-add of {cycles} cycles gives about half, \
-             but to choose it for that reason would be a fit."
-        ),
-        (None, Some((cycles, trial))) => format!(
-            "At the largest width even a LEON with a multiply-add of {cycles} cycles has {}.",
-            percent(trial.leon_share())
-        ),
-        (None, None) => String::new(),
-    };
-    Finding {
-        id: "F3",
+fn leon_share(measured: &Measurements) -> Description {
+    Description {
         claim: "Half of the refinement time is spent on the LEON",
         rule: "The median over the widths is from 40 to 60 %",
         figure: share_figure(measured, Trial::leon_share),
-        verdict: Verdict::of(HALF.contains(&share_on(measured, POSTER_TIER, Trial::leon_share)[1])),
         why: format!(
             "{} A residual and a solve both take n² multiply-adds, so equal halves need the SHAVEs \
-             together to be no faster than the LEON. {remedy}",
+             together to be no faster than the LEON. The fit puts that down to the time that a SHAVE \
+             takes to start each task.",
             on_each_tier(measured, Trial::leon_share),
         ),
     }
 }
 
-fn limit(measured: &Measurements) -> Finding {
+fn limit(measured: &Measurements) -> Description {
     let widest = measured.widest(Setup::poster());
     let share = widest.phases.refinement_on_leon() as f64 / widest.phases.total() as f64;
-    Finding {
-        id: "F4",
+    Description {
         claim: "Refinement on the LEON is what limits performance",
         rule: "At the largest width it takes longer than all the SHAVEs' work together",
         figure: format!(
@@ -178,21 +176,19 @@ fn limit(measured: &Measurements) -> Finding {
             widest.width,
             percent(widest.shave_cycles() as f64 / widest.phases.total() as f64)
         ),
-        verdict: Verdict::of(widest.phases.refinement_on_leon() > widest.shave_cycles()),
         why: format!(
-            "SHAVEs of infinite speed would make that solve only {:.2} times as fast. This rests on \
-             the LEON's assumed speed.",
+            "SHAVEs of infinite speed would make that solve only {:.2} times as fast. With F2 and \
+             F3 at a half, this can hold only because the LEON's share grows with the width.",
             widest.phases.total() as f64 / (widest.phases.total() - widest.shave_cycles()) as f64
         ),
     }
 }
 
-fn headroom(measured: &Measurements) -> Finding {
+fn headroom(measured: &Measurements) -> Description {
     let [naive, intrinsics, scheduled] =
         Tier::ALL.map(|tier| measured.widest(Setup::new(SUBJECT, tier, Residual::Leon)));
     let gain = intrinsics.shave_cycles() as f64 / scheduled.shave_cycles() as f64;
-    Finding {
-        id: "F5",
+    Description {
         claim: "The SHAVE side could run about 3 times faster; the LEON side has little room",
         rule: "Scheduled kernels make SPOTRF and SPOTRS 2.25 to 3.75 times as fast as intrinsics",
         figure: format!(
@@ -200,10 +196,9 @@ fn headroom(measured: &Measurements) -> Finding {
             scheduled.width,
             intrinsics.seconds / scheduled.seconds
         ),
-        verdict: Verdict::of(THREEFOLD.contains(&gain)),
         why: format!(
-            "SPOTRF alone gains {:.1} times. The tasks of SPOTRS are so small that the SHAVEs mostly \
-             wait, for each other and for the LEON's scheduler. Over naive kernels the gain is \
+            "SPOTRF alone gains {:.1} times. A tile task is short beside the time to start it, \
+             which no kernel changes. Over naive kernels the gain is \
              {:.1} times. The model has one version of the LEON's code, so it cannot test the second \
              half of the claim.",
             intrinsics.phases.factor as f64 / scheduled.phases.factor as f64,
@@ -212,15 +207,8 @@ fn headroom(measured: &Measurements) -> Finding {
     }
 }
 
-fn three_and_five(measured: &Measurements) -> Finding {
-    let ranking = |tier: Tier| {
-        let mut trials: Vec<(Split, u64)> = (measured.splits.iter())
-            .filter(|trial| trial.setup.machine == SUBJECT && trial.setup.plan.tier == tier)
-            .filter_map(|trial| Some((trial.setup.plan.split?, trial.shave_cycles())))
-            .collect();
-        trials.sort_by_key(|&(_, cycles)| cycles);
-        trials
-    };
+fn three_and_five(measured: &Measurements) -> Description {
+    let ranking = |tier| ranked_splits(&measured.splits, tier);
     let winner = |tier| ranking(tier).first().map(|(split, _)| format!("{split} {tier}"));
     let winners: Vec<String> = Tier::ALL.into_iter().filter_map(winner).collect();
     let trials = ranking(POSTER_TIER);
@@ -244,12 +232,10 @@ fn three_and_five(measured: &Measurements) -> Finding {
             excess(best, shared)
         )
     });
-    Finding {
-        id: "F6",
+    Description {
         claim: "A fragment names a SHAVE allocation of 3 + 5",
         rule: "3 for triangular tasks and 5 for updates is the fastest fixed split",
         figure,
-        verdict: Verdict::of(rank == Some(0)),
         why: format!(
             "The poster's sentence is lost, so the two groups and the rule are our guess.\
              {against_sharing}"
@@ -257,22 +243,20 @@ fn three_and_five(measured: &Measurements) -> Finding {
     }
 }
 
-fn successor(measured: &Measurements) -> Finding {
+fn successor(measured: &Measurements) -> Description {
     let old = measured.widest(Setup::poster());
     let new = measured.widest(Setup::new(SUCCESSOR, POSTER_TIER, Residual::Leon));
     let gain = old.seconds / new.seconds;
     let clock = |trial: &Trial| trial.phases.total() as f64 / trial.seconds;
     let ratio = |cycles: fn(&Trial) -> u64| cycles(old) as f64 / cycles(new) as f64;
-    Finding {
-        id: "F7",
+    Description {
         claim: "Myriad 2 is expected to give more than 8 times the speed",
         rule: "The whole solve at the largest width is more than 8 times as fast",
         figure: format!("{gain:.1} times at width {}", new.width),
-        verdict: Verdict::of(gain > 8.0),
         why: format!(
-            "The clock gives {:.2}. In cycles the residuals gain {:.1}, from two LEONs and their \
-             assumed speed, and SPOTRF and SPOTRS only {:.2}. The poster's figure was an \
-             expectation, and ours rests on an assumption.",
+            "The clock gives {:.2}. In cycles the residuals gain {:.1}, from two LEON4s, \
+             and SPOTRF and SPOTRS {:.2}. The poster's figure was an expectation, and ours rests on \
+             the time that a Myriad 2 takes to start a task, which nobody has published.",
             clock(new) / clock(old),
             ratio(|trial| trial.phases.leon_residual),
             ratio(Trial::shave_cycles),

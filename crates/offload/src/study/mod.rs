@@ -5,12 +5,14 @@
 
 mod data;
 mod experiments;
+mod figures;
 mod findings;
 mod page;
 mod published;
 mod statistics;
 mod systems;
 mod table;
+mod unknowns;
 
 use std::fmt::Write;
 

@@ -10,6 +10,7 @@ use corefield_report::{
 use super::{
     Finding, MAX_ITERATIONS, MAX_WIDTH, Study, Verdict, data,
     experiments::{Measurements, POSTER_TIER, RESIDUALS, SUBJECT, SUCCESSOR, Setup, Trial},
+    figures::{Figures, Iterations},
     findings,
     statistics::Convergence,
     table::{Table, row},
@@ -32,6 +33,7 @@ pub(super) fn render(study: &Study, tables: &[(&str, Table)]) -> String {
     };
     let sections = [
         ("The poster's findings", verdicts(&study.findings)),
+        ("The fit, and other values of the unknowns", unknowns(measured)),
         ("Reaching double precision", probability(measured)),
         ("Real-life systems", real_life(measured)),
         ("Where the time goes", shares(measured)),
@@ -54,7 +56,8 @@ pub(super) fn render(study: &Study, tables: &[(&str, Table)]) -> String {
              SoCs: fp32 → fp64 on Myriad\", repeated on corefield's model of {}. Every system is \
              solved on the simulated chip by plain refinement: an fp32 Cholesky factor on the \
              SHAVEs, fp64 residuals on the LEON, and no fallback. Accuracy is computed; time is \
-             modelled, and most timing parameters are assumed. None was fitted to the poster.",
+             modelled, and most timing parameters are assumed. One parameter of myriad1, the time that \
+             a SHAVE takes to start a task, was fitted to F2 and F3. F4 to F7 follow from it.",
             measured.machines[SUBJECT].name()
         )),
         sections.map(|(title, body)| format!("<h2>{title}</h2>\n{body}")).concat(),
@@ -98,7 +101,11 @@ fn gain(
 
 fn verdicts(findings: &[Finding]) -> String {
     let line = |finding: &Finding| {
-        let class = if finding.verdict == Verdict::Reproduced { "yes" } else { "no" };
+        let class = match finding.verdict {
+            Verdict::Reproduced => "yes",
+            Verdict::Fitted => "",
+            Verdict::NotReproduced => "no",
+        };
         let [claim, rule, figure, why] =
             [finding.claim, finding.rule, &finding.figure, &finding.why].map(escape);
         format!(
@@ -110,11 +117,39 @@ fn verdicts(findings: &[Finding]) -> String {
     };
     paragraph(&format!(
         "Times are judged on the {POSTER_TIER} tier. The poster does not say which tier it timed, \
-         but its SHAVE code still had room to be three times as fast."
+         but its SHAVE code still had room to be three times as fast. A SHAVE is started afresh \
+         for each tile task."
     )) + &format!(
         "<div class=\"scroll\"><table><thead><tr><th></th><th>The poster</th><th>Our figure</th>\
          <th>Verdict</th><th>Why</th></tr></thead><tbody>\n{}</tbody></table></div>\n",
         findings.iter().map(line).collect::<String>()
+    )
+}
+
+fn unknowns(measured: &Measurements) -> String {
+    let line = |machine: &str, settings: &str, figures: Figures| {
+        let cell = |(text, passes): (String, bool)| {
+            let (class, mark) = if passes { ("yes", "✓") } else { ("no", "✗") };
+            format!("<td class=\"{class}\">{mark} {}</td>", escape(&text))
+        };
+        let cells: String = figures.shown().into_iter().zip(figures.passes()).map(cell).collect();
+        format!("<tr><td>{}</td><td>{}</td>{cells}</tr>\n", escape(machine), escape(settings))
+    };
+    let mut rows = line("both", "as given", measured.figures());
+    for (variation, figures) in &measured.variations {
+        let machine = measured.machines[variation.machine].name();
+        rows += &line(machine, &variation.settings.join(", "), *figures);
+    }
+    paragraph(
+        "The built-in shave.task_start_cycles is the multiple of 500 that brings F2 and F3 closest \
+         to 50 %. It may be from 0 to 84,000 cycles, which is the shortest layer of GoogLeNet on a \
+         real Myriad 2. Each row times the same systems again with other values on one chip, and \
+         marks the figures that pass their rules.",
+    ) + &format!(
+        "<div class=\"scroll\"><table><thead><tr><th>Chip</th><th>Values</th>\
+         <th>F2: refinement's share</th><th>F3: the LEON's share</th><th>F4: LEON over SHAVEs</th>\
+         <th>F5: gain of scheduling</th><th>F6: best split</th><th>F7: gain of Myriad 2</th></tr>\
+         </thead><tbody>\n{rows}</tbody></table></div>\n"
     )
 }
 
@@ -126,8 +161,10 @@ fn probability(measured: &Measurements) -> String {
         let systems = Convergence::of(&measured.random, first..=first + 29);
         curve(format!("widths {first}-{}", first + 29), systems)
     };
-    let mut curves: Vec<Series> = (1..=MAX_WIDTH).step_by(30).map(band).collect();
-    curves.push(curve("control".to_owned(), Convergence::of(&measured.control, 1..=MAX_WIDTH)));
+    let curves: Vec<Series> = (1..=MAX_WIDTH).step_by(30).map(band).collect();
+    let wide = measured
+        .by_generator()
+        .map(|(generator, trials)| curve(generator.name().to_owned(), Iterations::of(trials).wide));
     let widths: Vec<Convergence> =
         (1..=MAX_WIDTH).map(|width| Convergence::of(&measured.random, width..=width)).collect();
     let iterations = |high: usize| Axis::log("iterations", 1.0, high as f64);
@@ -136,23 +173,30 @@ fn probability(measured: &Measurements) -> String {
          A = G Gᵀ, where G is square with entries uniform in [-1, 1), and b = A x for an x of the \
          same kind. Double precision is reached when the backward error is at most √n · 2⁻⁵³, as in \
          LAPACK's dsposv. A system whose fp32 factorisation breaks down counts as a failure. The \
-         control is {} systems with A = G Gᵀ + n I, which is well conditioned at every width.",
+         table sets other usual generators beside this one, gram. Its counts are the iterations for \
+         90 % success, at widths 1-30 (narrow) and 121-150 (wide).",
         measured.random.len(),
         measured.seed,
-        measured.control.len(),
-    )) + &side_by_side(&[
-        lines(
-            "Probability of double precision, by iterations",
-            (iterations(MAX_ITERATIONS), Axis::linear("probability", 1.0)),
-            &curves,
-            None,
-        ),
-        heat_map(
-            "Probability of double precision, by width and iterations",
-            (width_axis(), iterations(MAX_ITERATIONS + 1)),
-            |width, count| widths[width - 1].probability(count),
-        ),
-    ])
+    )) + &data::generators(measured).to_html()
+        + &side_by_side(&[
+            lines(
+                "Probability of double precision, by iterations",
+                (iterations(MAX_ITERATIONS), Axis::linear("probability", 1.0)),
+                &curves,
+                None,
+            ),
+            heat_map(
+                "Probability of double precision, by width and iterations",
+                (width_axis(), iterations(MAX_ITERATIONS + 1)),
+                |width, count| widths[width - 1].probability(count),
+            ),
+            lines(
+                "Probability of double precision at widths 121-150, by generator",
+                (iterations(MAX_ITERATIONS), Axis::linear("probability", 1.0)),
+                &wide.collect::<Vec<_>>(),
+                Some((0.9, "90 %")),
+            ),
+        ])
 }
 
 fn real_life(measured: &Measurements) -> String {
@@ -249,14 +293,13 @@ fn shares(measured: &Measurements) -> String {
         "Times are those of the typical system of each width: the median, by iterations, of those \
          that converged. A curve jumps where that count changes. Refinement is everything after the \
          first solve. The LEON's share of it is the time in which the LEON does fp64 and the SHAVEs \
-         are idle; its scheduling is counted with the SHAVEs. The scaling and norms of A, and the \
-         norms and updates of vectors, run on the host and are priced at the LEON's rates.",
+         are idle; its scheduling is counted with the SHAVEs.",
     ) + &side_by_side(&[
         plot("Refinement's share of the time", Trial::refinement_share),
         plot("The LEON's share of refinement", Trial::leon_share),
         lines(
             "Both shares at the largest width, by the LEON's speed",
-            (Axis::linear("cycles for an fp64 multiply-add with its loads", 32.0), percent),
+            (Axis::linear("latencies of two loads, a multiply and an add", 32.0), percent),
             &[
                 by_speed("refinement's share", Trial::refinement_share),
                 by_speed("the LEON's share of it", Trial::leon_share),

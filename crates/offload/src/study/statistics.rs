@@ -46,5 +46,5 @@ pub(super) fn spread(values: impl Iterator<Item = f64>) -> [f64; 3] {
 }
 
 pub(super) fn percent(fraction: f64) -> String {
-    format!("{:.0} %", 100.0 * fraction)
+    format!("{:.1} %", 100.0 * fraction)
 }

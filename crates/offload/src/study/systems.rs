@@ -4,26 +4,68 @@
 use super::{MAX_WIDTH, NamedMatrix};
 
 /// A x = b, with A stored whole.
+#[derive(Clone)]
 pub(super) struct System {
     pub order: usize,
     pub a: Vec<f64>,
     pub b: Vec<f64>,
 }
 
-/// How a random matrix is made from G, which is square with entries uniform in [-1, 1).
+/// The usual ways to make a random positive definite matrix from a random square one, G.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Generator {
-    /// G Gᵀ. Its typical condition number grows as the square of the width, with a long tail.
+    /// Its typical condition number grows as the square of the width, with a long tail.
     Gram,
-    /// G Gᵀ + n I, a control. Its condition number stays under 3 or so at every width.
+    /// A Wishart matrix, whose condition number is distributed much as `Gram`'s is.
+    Normal,
+    /// The entries' mean adds one large eigenvalue, so the condition number grows as the cube.
+    Positive,
+    /// The identity lifts the smallest eigenvalue, which takes away the tail.
+    PositiveShifted,
+    /// Its condition number stays under 3 or so at every width.
     Shifted,
 }
 
 impl Generator {
+    /// The first is the one whose systems are timed.
+    pub const ALL: [Self; 5] =
+        [Self::Gram, Self::Normal, Self::Positive, Self::PositiveShifted, Self::Shifted];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Gram => "gram",
+            Self::Normal => "normal",
+            Self::Positive => "positive",
+            Self::PositiveShifted => "positive-shifted",
             Self::Shifted => "shifted",
+        }
+    }
+
+    /// The matrix, and the entries of G.
+    pub fn recipe(self) -> [&'static str; 2] {
+        match self {
+            Self::Gram => ["G Gᵀ", "uniform in [-1, 1)"],
+            Self::Normal => ["G Gᵀ", "close to standard normal"],
+            Self::Positive => ["G Gᵀ", "uniform in [0, 1)"],
+            Self::PositiveShifted => ["G Gᵀ + I", "uniform in [0, 1)"],
+            Self::Shifted => ["G Gᵀ + n I", "uniform in [-1, 1)"],
+        }
+    }
+
+    fn entry(self, random: &mut SplitMix) -> f64 {
+        match self {
+            Self::Gram | Self::Shifted => random.signed_unit(),
+            // The sum of twelve uniform numbers, which needs no logarithm.
+            Self::Normal => (0..12).map(|_| random.signed_unit()).sum::<f64>() / 2.0,
+            Self::Positive | Self::PositiveShifted => (random.signed_unit() + 1.0) / 2.0,
+        }
+    }
+
+    fn shift(self, order: usize) -> f64 {
+        match self {
+            Self::Gram | Self::Normal | Self::Positive => 0.0,
+            Self::PositiveShifted => 1.0,
+            Self::Shifted => order as f64,
         }
     }
 
@@ -31,14 +73,14 @@ impl Generator {
     pub fn system(self, seed: u64, index: usize) -> System {
         let n = width_of(index);
         let mut random = SplitMix(SplitMix(SplitMix(seed).next() ^ index as u64).next());
-        let g: Vec<f64> = (0..n * n).map(|_| random.signed_unit()).collect();
+        let g: Vec<f64> = (0..n * n).map(|_| self.entry(&mut random)).collect();
         let mut a = vec![0.0; n * n];
         for column in 0..n {
             let below = &mut a[column * n + column..(column + 1) * n];
             for g in g.chunks(n) {
                 below.iter_mut().zip(&g[column..]).for_each(|(sum, x)| *sum += x * g[column]);
             }
-            below[0] += if self == Self::Shifted { n as f64 } else { 0.0 };
+            below[0] += self.shift(n);
             (column + 1..n).for_each(|row| a[row * n + column] = a[column * n + row]);
         }
         let x: Vec<f64> = (0..n).map(|_| random.signed_unit()).collect();

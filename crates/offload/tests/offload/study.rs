@@ -48,6 +48,15 @@ fn the_files_agree_with_each_other_and_do_not_depend_on_threads() {
         assert_eq!(cells.map(|row| number(row, "converged")).sum::<f64>(), within as f64);
     }
 
+    assert_eq!(files["generators.csv"].lines().count(), 1 + 5);
+    let findings: Vec<&str> = files["findings.csv"].lines().collect();
+    assert!(findings[3].starts_with("F3,") && findings[3].contains(",fitted,"), "{}", findings[3]);
+    // The longer a SHAVE takes to start, the less of refinement is the LEON's.
+    let unknowns = rows(&files["unknowns.csv"]);
+    let starts = unknowns.iter().take_while(|row| row["settings"].starts_with("shave.task_start"));
+    let shares: Vec<f64> = starts.map(|row| number(row, "leon_share_of_refinement")).collect();
+    assert!(shares.is_sorted_by(|a, b| a > b) && shares[0] > 0.7 && shares[shares.len() - 1] < 0.2);
+
     let splits = rows(&files["splits.csv"]);
     let chosen = splits.iter().filter(|row| row["machine"] == "myriad1" && row["tier"] == "naive");
     let names: Vec<_> = chosen.map(|row| row["split"]).collect();
@@ -69,8 +78,11 @@ fn verdicts_follow_the_machine() {
     machine.set("leon.float_cycles=200").unwrap();
     machine.set("shave.count=4").unwrap();
     let study = run(&machine, &small(0), &|_| ()).unwrap();
-    let holds = |at: usize| study.findings()[at - 1].verdict == Verdict::Reproduced;
-    assert_eq!([2, 3, 4, 6, 7].map(holds), [false, false, true, false, true]);
+    let holds = |at: usize| study.findings()[at - 1].verdict != Verdict::NotReproduced;
+    assert_eq!([3, 4, 6, 7].map(holds), [false, true, false, true]);
+    // The study's own search finds the way back, and knows that none gives four SHAVEs a 3+5.
+    assert!(study.findings()[2].why.contains("It would hold with"));
+    assert!(study.findings()[5].why.contains("none of the values tried"));
 }
 
 #[test]

@@ -1,0 +1,54 @@
+//! The parameters that nobody has published, and the other values of them that the study tries.
+
+use super::experiments::{Measurements, SUBJECT, SUCCESSOR};
+
+/// The parameter that is fitted to F2 and F3.
+const TASK_START: &str = "shave.task_start_cycles";
+/// No layer of GoogLeNet takes a Myriad 2 less than 0.14 ms, and each has to start its SHAVEs.
+const LONGEST_TASK_START: usize = 84_000;
+
+/// One of the two chips, with other values of some parameters.
+#[derive(Clone, Debug)]
+pub(super) struct Variation {
+    pub machine: usize,
+    /// As for `--set`.
+    pub settings: Vec<String>,
+}
+
+pub(super) fn variations() -> Vec<Variation> {
+    let one = |machine, key, value: usize| Variation {
+        machine,
+        settings: vec![format!("{key}={value}")],
+    };
+    let starts = [0, 2000, 4000, 5000, 6000, 7000, 8000, 12_000, 24_000, LONGEST_TASK_START];
+    let mut all = Vec::from(starts.map(|cycles| one(SUBJECT, TASK_START, cycles)));
+    // A lighter floating-point unit, and fp64 in software.
+    all.extend([8, 16, 40].map(|cycles| one(SUBJECT, "leon.float_cycles", cycles)));
+    all.extend([1, 2, 3].map(|cycles| one(SUBJECT, "leon.store_extra_cycles", cycles)));
+    // Kernels can gain much only if their tasks cost little to start.
+    all.extend([10, 60, 120].map(|latency| {
+        let free = [TASK_START, "leon.task_start_cycles", "leon.task_collect_cycles"];
+        let mut settings = Vec::from(free.map(|key| format!("{key}=0")));
+        settings.push(format!("cmx.other_slice_cycles={latency}"));
+        Variation { machine: SUBJECT, settings }
+    }));
+    all.extend([0, 500, 2000].map(|cycles| one(SUCCESSOR, TASK_START, cycles)));
+    all
+}
+
+/// A sentence on the values under which a finding would hold, by its place among F2 to F7.
+pub(super) fn what_it_needs(measured: &Measurements, finding: usize) -> String {
+    let passing = || measured.variations.iter().filter(|(_, figures)| figures.passes()[finding]);
+    let (keeping, losing): (Vec<_>, Vec<_>) =
+        passing().partition(|(_, figures)| figures.passes()[..2] == [true; 2]);
+    let (chosen, ending) = match (keeping.is_empty(), losing.is_empty()) {
+        (false, _) => (keeping, "where F2 and F3 hold too"),
+        (true, false) => (losing, "but F2 and F3 do not both hold there"),
+        (true, true) => return "It holds for none of the values tried below.".to_owned(),
+    };
+    let name = |(Variation { machine, settings }, _): &(Variation, _)| {
+        format!("{} on {}", settings.join(", "), measured.machines[*machine].name())
+    };
+    let names: Vec<String> = chosen.into_iter().map(name).collect();
+    format!("It would hold with {}, {ending}.", names.join(", or with "))
+}
