@@ -18,6 +18,7 @@ mod cpu;
 mod engine;
 mod error;
 mod layout;
+mod mapping;
 mod memory;
 mod observers;
 mod program;

@@ -1,12 +1,8 @@
 //! Simulated memory, and the marks that make a write to it special.
 
-use std::{
-    cell::Cell,
-    io,
-    os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd},
-    ptr::{self, NonNull},
-    sync::Arc,
-};
+use std::sync::Arc;
+
+use crate::mapping::Mapping;
 
 /// Reasons for which a write to a byte needs more than storing it.
 pub(crate) mod mark {
@@ -26,110 +22,27 @@ pub(crate) fn item_mask(size: u8) -> u64 {
     u64::MAX >> (64 - 8 * u32::from(size))
 }
 
-/// Zeroed pages from the operating system, which cost nothing until they are written.
-pub(crate) struct Mapping {
-    start: NonNull<u8>,
-    len: usize,
-    file: Option<OwnedFd>,
-}
-
-// SAFETY: a mapping only owns its pages, and gives out nothing but their address.
-unsafe impl Send for Mapping {}
-// SAFETY: likewise.
-unsafe impl Sync for Mapping {}
-
-impl Mapping {
-    pub fn private(len: usize) -> io::Result<Self> {
-        Self::map(len, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE, None)
-    }
-
-    /// Pages that another process can map as well, through [`Mapping::file`].
-    pub fn shared(len: usize) -> io::Result<Self> {
-        let file = nameless_file()?;
-        file.set_len(len as u64)?;
-        Self::map(len, libc::MAP_SHARED, Some(file.into()))
-    }
-
-    fn map(len: usize, flags: libc::c_int, file: Option<OwnedFd>) -> io::Result<Self> {
-        let fd = file.as_ref().map_or(-1, AsRawFd::as_raw_fd);
-        let access = libc::PROT_READ | libc::PROT_WRITE;
-        // SAFETY: with no address given, the call cannot disturb an existing mapping.
-        let start = unsafe { libc::mmap(ptr::null_mut(), len, access, flags, fd, 0) };
-        match NonNull::new(start.cast()) {
-            Some(pointer) if start != libc::MAP_FAILED => Ok(Self { start: pointer, len, file }),
-            _ => Err(io::Error::last_os_error()),
-        }
-    }
-
-    /// Read-only pages that hold `code` and can be executed.
-    pub fn executable(code: &[u8]) -> io::Result<Self> {
-        let mapping = Self::private(code.len())?;
-        // SAFETY: the mapping is new, writable and as long as `code`.
-        let status = unsafe {
-            ptr::copy_nonoverlapping(code.as_ptr(), mapping.start(), code.len());
-            #[cfg(not(target_arch = "x86_64"))]
-            __clear_cache(mapping.start(), mapping.start().add(code.len()));
-            libc::mprotect(mapping.start().cast(), code.len(), libc::PROT_READ | libc::PROT_EXEC)
-        };
-        if status == 0 { Ok(mapping) } else { Err(io::Error::last_os_error()) }
-    }
-
-    pub fn start(&self) -> *mut u8 {
-        self.start.as_ptr()
-    }
-
-    pub fn file(&self) -> Option<BorrowedFd<'_>> {
-        self.file.as_ref().map(AsFd::as_fd)
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-unsafe extern "C" {
-    /// Makes newly written code visible to the host's instruction fetch.
-    fn __clear_cache(start: *mut u8, end: *mut u8);
-}
-
-#[cfg(target_os = "linux")]
-fn nameless_file() -> io::Result<std::fs::File> {
-    use std::os::fd::FromRawFd;
-    // SAFETY: the name is a valid C string, and a descriptor just created has no other owner.
-    unsafe {
-        match libc::memfd_create(c"corefield-board".as_ptr(), libc::MFD_CLOEXEC) {
-            -1 => Err(io::Error::last_os_error()),
-            fd => Ok(std::fs::File::from_raw_fd(fd)),
-        }
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn nameless_file() -> io::Result<std::fs::File> {
-    Err(io::Error::other("sharing the board's memory with a host program needs Linux"))
-}
-
-impl Drop for Mapping {
-    fn drop(&mut self) {
-        // SAFETY: this is the range that `mmap` returned, and its users hold the mapping alive.
-        unsafe { libc::munmap(self.start().cast(), self.len) };
-    }
-}
-
-/// The two tables of stamps, which say in which slice a core last used each word of its memory.
+/// The tables that have a byte for each word of a memory.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Stamps {
+pub(crate) enum WordTable {
+    /// The marks of its bytes, combined. Translated code tests this and not the marks,
+    /// since it takes a quarter of the room in the host's cache.
+    Marked,
+    /// The stamps, which say in which slice a core last loaded the word, and last stored to it.
     Loads,
     Stores,
 }
 
-impl Stamps {
+impl WordTable {
     /// How far the table lies from the data of a memory of `size` bytes.
     #[inline]
     pub fn distance(self, size: u32) -> usize {
-        2 * size as usize + self as usize * (size as usize / 4)
+        size as usize + self as usize * (size as usize / 4)
     }
 }
 
-/// One memory of the board: `size` bytes of data, then one byte of [`mark`]s for each. A core's own
-/// memory is followed by its [`Stamps`], with a byte for each word.
+/// One memory of the board: `size` bytes of data, then its [`WordTable`]s, and then one byte of
+/// [`mark`]s for each of data. Only a core's own memory has the tables of stamps.
 ///
 /// A host process may write the data at any time, so no reference to it is ever formed. Every
 /// method checks its range and panics outside it; callers decode addresses first.
@@ -140,8 +53,6 @@ pub(crate) struct Ram {
     pub base: u32,
     pub size: u32,
     stamped: bool,
-    /// A bit for each 512 bytes, going round, in which this handle has ever set a mark.
-    marked: Cell<u64>,
     _mapping: Arc<Mapping>,
 }
 
@@ -154,19 +65,14 @@ impl Ram {
     pub fn new(mapping: &Arc<Mapping>, position: usize, base: u32, size: u32) -> Self {
         assert!(position + Self::extent(base, size) <= mapping.len && size.is_multiple_of(8));
         let data = mapping.start().wrapping_add(position);
-        Self {
-            data,
-            base,
-            size,
-            stamped: base == 0,
-            marked: Cell::new(0),
-            _mapping: Arc::clone(mapping),
-        }
+        Self { data, base, size, stamped: base == 0, _mapping: Arc::clone(mapping) }
     }
 
     /// The bytes of its mapping that a memory takes.
     pub fn extent(base: u32, size: u32) -> usize {
-        2 * size as usize + if base == 0 { size as usize / 2 } else { 0 }
+        WordTable::Loads.distance(size)
+            + size as usize
+            + if base == 0 { size as usize / 2 } else { 0 }
     }
 
     /// The data, for translated code.
@@ -179,7 +85,7 @@ impl Ram {
         u64::from(address.wrapping_sub(self.base)) + u64::from(len) <= self.size.into()
     }
 
-    /// A pointer to `len` bytes of data, whose marks lie `size` bytes further on.
+    /// A pointer to `len` bytes of data.
     #[inline]
     fn at(&self, address: u32, len: usize) -> *mut u8 {
         let offset = address.wrapping_sub(self.base) as usize;
@@ -188,7 +94,7 @@ impl Ram {
     }
 
     fn marks_at(&self, address: u32, len: usize) -> *mut u8 {
-        self.at(address, len).wrapping_add(self.size as usize)
+        self.at(address, len).wrapping_add(Self::extent(self.base, self.size) - self.size as usize)
     }
 
     /// Reads 1, 2, 4 or 8 bytes.
@@ -227,12 +133,27 @@ impl Ram {
         }
     }
 
+    /// Whether it holds `bytes` at `address`.
+    pub fn holds(&self, address: u32, bytes: &[u8]) -> bool {
+        let mut copy = [0; 256];
+        bytes.chunks(copy.len()).zip((address..).step_by(copy.len())).all(|(part, address)| {
+            self.read(address, &mut copy[..part.len()]);
+            copy[..part.len()] == *part
+        })
+    }
+
     /// Writes `bytes`, whatever their marks.
     pub fn write(&self, address: u32, bytes: &[u8]) {
         // SAFETY: `at` checked the range, and no reference points into the mapping.
         unsafe {
             self.at(address, bytes.len()).copy_from_nonoverlapping(bytes.as_ptr(), bytes.len())
         }
+    }
+
+    /// Writes `len` bytes of another memory, from its address `from` on, whatever their marks.
+    pub fn copy_from(&self, address: u32, other: &Self, from: u32, len: usize) {
+        // SAFETY: `at` checked both ranges, and no reference points into the mapping.
+        unsafe { self.at(address, len).copy_from(other.at(from, len), len) }
     }
 
     /// The marks of 1, 2, 4 or 8 bytes, combined.
@@ -243,11 +164,26 @@ impl Ram {
         if marks == 0 { 0 } else { marks.to_le_bytes().into_iter().fold(0, |all, mark| all | mark) }
     }
 
-    /// Whether an aligned item of a core's own memory has any mark. This mostly spares the host
-    /// the cache line that holds them.
-    #[inline]
+    /// The entry in [`WordTable::Marked`] of the first of `len` bytes.
+    #[inline(always)]
+    fn marked_at(&self, address: u32, len: usize) -> *mut u8 {
+        let offset = self.at(address, len).addr() - self.data.addr();
+        self.data.wrapping_add(WordTable::Marked.distance(self.size) + offset / 4)
+    }
+
+    /// The marks of the word that holds the byte at `address`, combined.
+    #[inline(always)]
+    pub fn word_marks(&self, address: u32) -> u8 {
+        // SAFETY: `marked_at` checks the range.
+        unsafe { self.marked_at(address, 1).read() }
+    }
+
+    /// Whether the words that hold an aligned item have any mark.
+    #[inline(always)]
     pub fn is_marked(&self, address: u32, size: u8) -> bool {
-        self.marked.get().rotate_right(address >> 9) & 1 != 0 && self.item_marks(address, size) != 0
+        let first = self.marked_at(address, size.into());
+        // SAFETY: `marked_at` checked the range, of which a doubleword has two entries.
+        unsafe { first.read() | first.add(usize::from(size / 8)).read() != 0 }
     }
 
     /// The marks of `len` bytes, combined.
@@ -259,7 +195,7 @@ impl Ram {
 
     /// A pointer to the stamps of the words that hold `len` bytes, and the number of those words.
     #[inline]
-    fn stamps_at(&self, table: Stamps, address: u32, len: usize) -> (*mut u8, usize) {
+    fn stamps_at(&self, table: WordTable, address: u32, len: usize) -> (*mut u8, usize) {
         let (start, end) = (address as usize, address as usize + len);
         assert!(self.stamped && end <= self.size as usize);
         (self.data.wrapping_add(table.distance(self.size) + start / 4), end.div_ceil(4) - start / 4)
@@ -267,7 +203,7 @@ impl Ram {
 
     /// Stamps the words that hold 1 to 8 bytes, which may be at most two.
     #[inline]
-    pub fn stamp(&self, table: Stamps, address: u32, len: u8, stamp: u8) {
+    pub fn stamp(&self, table: WordTable, address: u32, len: u8, stamp: u8) {
         let (first, words) = self.stamps_at(table, address, len.max(1).into());
         // SAFETY: `stamps_at` checked the range, which holds at least one word.
         unsafe {
@@ -278,7 +214,7 @@ impl Ram {
 
     /// The highest stamp of the words that hold `len` bytes.
     #[inline]
-    pub fn latest_stamp(&self, table: Stamps, address: u32, len: usize) -> u8 {
+    pub fn latest_stamp(&self, table: WordTable, address: u32, len: usize) -> u8 {
         let (first, words) = self.stamps_at(table, address, len);
         // SAFETY: `stamps_at` checked the range.
         let at = |index: usize| unsafe { first.add(index).read() };
@@ -291,7 +227,7 @@ impl Ram {
     /// The highest stamp of an aligned item, in either table.
     #[inline(always)]
     pub fn latest_item_stamp(&self, address: u32, size: u8) -> u8 {
-        let (loads, _) = self.stamps_at(Stamps::Loads, address, size.into());
+        let (loads, _) = self.stamps_at(WordTable::Loads, address, size.into());
         let (stores, last) = (self.size as usize / 4, usize::from(size / 8));
         // SAFETY: `stamps_at` checked the range, and the table of stores follows that of loads.
         let at = |index: usize| unsafe { loads.add(index).read() };
@@ -299,7 +235,7 @@ impl Ram {
     }
 
     pub fn clear_stamps(&self) {
-        for table in [Stamps::Loads, Stamps::Stores] {
+        for table in [WordTable::Loads, WordTable::Stores] {
             let (first, words) = self.stamps_at(table, 0, self.size as usize);
             // SAFETY: `stamps_at` checked the range.
             unsafe { first.write_bytes(0, words) };
@@ -310,9 +246,13 @@ impl Ram {
     pub fn set_mark(&self, address: u32, len: usize, mark: u8, on: bool) {
         let marks = self.marks_at(address, len);
         for index in 0..len {
-            self.marked.update(|pages| pages | 1u64.rotate_left((address + index as u32) >> 9));
             // SAFETY: `marks_at` checked the range.
             unsafe { *marks.add(index) = *marks.add(index) & !mark | if on { mark } else { 0 } };
+        }
+        let start = address as usize;
+        for word in (start & !3..start + len).step_by(4).map(|word| word as u32) {
+            // SAFETY: `marked_at` checks the range.
+            unsafe { self.marked_at(word, 4).write(self.item_marks(word, 4)) };
         }
     }
 }

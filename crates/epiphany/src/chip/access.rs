@@ -77,6 +77,7 @@ impl Board {
 
     /// Makes these bytes of a tile's memory what they are at the present time.
     pub(super) fn prepare_read(&mut self, node: usize, offset: u32, len: usize) {
+        self.end_bursts(node);
         if self.tiles[node].may_have_changed(offset, len, self.scheduler.horizon(node)) {
             self.settle(node);
             if self.tiles[node].keeps_changing(offset, len) {
@@ -88,6 +89,7 @@ impl Board {
     /// Reads the memory or the registers of a tile.
     #[inline(never)]
     pub(super) fn read_tile(&mut self, node: usize, offset: u32, bytes: &mut [u8], by: Origin) {
+        self.end_bursts(node);
         let is_memory = offset < GENERAL_BASE;
         if is_memory {
             self.prepare_read(node, offset, bytes.len());
@@ -123,6 +125,7 @@ impl Board {
     /// Writes the memory or the registers of a tile.
     #[inline(never)]
     pub(super) fn write_tile(&mut self, node: usize, offset: u32, bytes: &[u8], by: Origin) {
+        self.end_bursts(node);
         if offset >= GENERAL_BASE {
             return self.write_registers(node, offset, bytes, by);
         }
@@ -198,6 +201,7 @@ impl Board {
             }
             _ => {
                 if offset == MESHCONFIG && value & MONITOR_BITS != 0 {
+                    (0..self.tiles.len()).for_each(|node| self.end_burst(node));
                     self.network.mesh.crossings.get_or_insert_default();
                 }
                 self.tiles[node].write_register(offset, value);

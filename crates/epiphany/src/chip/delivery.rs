@@ -17,6 +17,9 @@ impl Board {
         match *self.network.in_flight.pop() {
             (node, Message::Write { offset, size, value, tag, by }) => {
                 let node = usize::from(node);
+                if self.tiles[node].bursts.any() && !self.write_spares_bursts(node, offset) {
+                    self.end_bursts(node);
+                }
                 self.count_incoming(node, offset);
                 self.write_item(node, offset, Item { size, value }, by);
                 match tag {
@@ -31,6 +34,7 @@ impl Board {
 
     #[inline(never)]
     fn deliver_other(&mut self, node: usize, message: Message) {
+        self.end_bursts(node);
         let now = self.cycles();
         match message {
             Message::Write { .. } => unreachable!("the caller deals with writes"),

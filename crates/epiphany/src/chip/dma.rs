@@ -54,6 +54,9 @@ impl Board {
     /// Does what is due on the first of a node's channels that has anything due.
     #[inline(always)]
     pub(super) fn step_dma(&mut self, node: usize) -> Result<(), Error> {
+        if !self.renew_burst(node) {
+            return Ok(());
+        }
         let now = self.cycles();
         let (channel, action) = Action::due(&mut self.tiles[node].dma, now);
         if matches!(action, Action::Move) && self.stream_item(node, channel).is_some() {
@@ -64,6 +67,7 @@ impl Board {
 
     #[inline(never)]
     fn take_action(&mut self, node: usize, channel: usize, action: Action) -> Result<(), Error> {
+        self.end_bursts(node);
         match action {
             Action::Move => self.move_item(node, channel)?,
             Action::FetchDescriptor(address) => self.fetch_descriptor(node, channel, address)?,
@@ -107,14 +111,16 @@ impl Board {
     /// [`Board::move_item`] for an item of a stream, if nothing else has to happen with it.
     #[inline(always)]
     fn stream_item(&mut self, node: usize, channel: usize) -> Option<()> {
-        let (now, Stream { items, to, size, .. }) =
-            (self.cycles(), self.tiles[node].dma[channel % 2].stream);
-        if items == 0 || self.observers.is_some() || !self.network.mesh.is_plain() {
+        let (now, dma) = (self.cycles(), &self.tiles[node].dma[channel % 2]);
+        let (Stream { items, to, size, .. }, [source, destination]) =
+            (dma.stream, dma.stream_addresses());
+        if items == 0 || !self.takes_shortcuts() || self.awaits_burst_in(node, source..source + 8) {
             return None;
         }
         let (to, ticks) = (usize::from(to), self.item_ticks(to.into()));
+        self.clear_route(node, to);
+        let by = self.dma_origin(node, channel, self.address_of(node, source));
         let tile = &mut self.tiles[node];
-        let [source, destination] = tile.dma[channel % 2].stream_addresses();
         if tile.banks.ends_batch()
             || !tile.ignores(source, now) && tile.may_have_changed(source, size.into(), now)
         {
@@ -122,21 +128,18 @@ impl Board {
         }
         let (value, read) =
             (tile.memory().load_aligned(source, size), tile.banks.book(source, now).0);
-        let (agent, pc) = (Agent::Dma(node as u16, channel as u8), tile.core.cpu.id << 20 | source);
         let dma = &mut tile.dma[channel % 2];
         let paced = (now + dma.pace(ticks)).max(read);
         let flight = Flight { sender: Sender::Dma, from: node, to, time: paced - 1, size };
-        let (offset, by) = (destination & OFFSET_MASK, Origin { agent, pc, cycle: now });
-        let sent = self.network.send_plain(now, flight, offset, value, by);
-        dma.step_stream();
-        dma.streamed(paced, sent);
+        let sent = self.network.send_plain(now, flight, destination & OFFSET_MASK, value, by);
+        dma.streamed(1, paced, sent);
         self.scheduler.reschedule_dma(tile);
         Some(())
     }
 
     /// The pace of items from a tile's own memory to that of `target`.
     #[inline(always)]
-    fn item_ticks(&self, target: usize) -> u64 {
+    pub(super) fn item_ticks(&self, target: usize) -> u64 {
         match self.tiles[target].is_awake_at(self.cycles()) {
             true => self.parameters.dma_item_to_running_core,
             false => self.parameters.dma_item,

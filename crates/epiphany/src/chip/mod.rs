@@ -6,6 +6,7 @@
 
 mod access;
 mod awaiting;
+mod bursts;
 mod delivery;
 mod dma;
 mod events;
@@ -49,7 +50,8 @@ use crate::{
     cpu::Cpu,
     engine::{Core, Engine, Instruments, Outbox, View, outbox},
     layout::Place,
-    memory::{Mapping, Ram},
+    mapping::Mapping,
+    memory::Ram,
     observers::{Agent, MemoryView},
 };
 

@@ -70,7 +70,9 @@ impl Board {
                     }
                     Place::Sram { node: other, offset } => {
                         let tile = &tiles[other];
-                        if tile.may_have_changed(offset, len.into(), scheduler.horizon(other)) {
+                        if tile.bursts.any()
+                            || tile.may_have_changed(offset, len.into(), scheduler.horizon(other))
+                        {
                             unsettled = Some((other, offset, len));
                             return None;
                         }

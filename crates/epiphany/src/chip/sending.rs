@@ -12,9 +12,16 @@ use crate::{
 };
 
 impl Board {
+    /// Whether a write may take the quick ways: this is not the reference, and nothing looks at it.
+    #[inline(always)]
+    pub(super) fn takes_shortcuts(&self) -> bool {
+        self.observers.is_none() && self.network.mesh.is_plain() && self.scheduler.runs_ahead()
+    }
+
     /// Has `message` reach `node` in cycle `arrival`, or as soon after it as is still possible.
     #[inline(always)]
     pub(super) fn post(&mut self, node: usize, arrival: u64, message: Message) {
+        self.end_bursts(node);
         let arrival = arrival.max(self.scheduler.earliest_arrival());
         self.network.in_flight.push(self.scheduler.now(), arrival, node, message);
     }
@@ -22,6 +29,7 @@ impl Board {
     /// Sends `message` over the write mesh. Returns when the sender is free again.
     #[inline(always)]
     pub(super) fn send(&mut self, flight: Flight, message: Message) -> u64 {
+        self.clear_route(flight.from, flight.to);
         let passage = self.network.mesh.write::<false>(flight, self.scheduler.now());
         self.post(flight.to, passage.arrival, message);
         if self.network.mesh.crossings.is_some() {
@@ -76,10 +84,10 @@ impl Board {
     pub(super) fn send_posted_store(&mut self, node: usize, store: Posted) -> u64 {
         let Posted { cycle, value, address, pc, size } = store;
         let (by, size) = (Origin { agent: Agent::Core(node as u16), pc, cycle }, size as u8);
-        if self.observers.is_none()
-            && self.network.mesh.is_plain()
+        if self.takes_shortcuts()
             && let Some(to) = self.layout.node(address >> 20)
         {
+            self.clear_route(node, to);
             let flight = Flight { sender: Sender::Core, from: node, to, time: cycle, size };
             return self.network.send_plain(cycle, flight, address & OFFSET_MASK, value, by);
         }

@@ -8,7 +8,7 @@ pub(crate) const AC: u32 = 4;
 pub(crate) const AV: u32 = 8;
 
 /// The kind of operation that set the integer flags.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[repr(u8)]
 pub(crate) enum Source {
     /// `result` holds the four flags themselves.

@@ -6,9 +6,9 @@
 use super::registers::{config, status};
 use crate::isa::Fpu;
 
-const SIGN: u32 = 1 << 31;
-const QUIET: u32 = 1 << 22;
-const DEFAULT_NAN: u32 = 0x7FC0_0000;
+pub(crate) const SIGN: u32 = 1 << 31;
+pub(crate) const QUIET: u32 = 1 << 22;
+pub(crate) const DEFAULT_NAN: u32 = 0x7FC0_0000;
 /// The bits of an `f64`'s fraction that an `f32` lacks.
 pub(crate) const EXTRA_BITS: u64 = (1 << 29) - 1;
 

@@ -22,7 +22,7 @@ pub(crate) enum Exception {
 }
 
 /// A processor without its memory. Translated code reads and writes these fields directly.
-#[derive(Clone, Debug)]
+#[derive(Clone, Copy, Debug)]
 pub(crate) struct Cpu {
     pub r: [u32; 64],
     pub pc: u32,

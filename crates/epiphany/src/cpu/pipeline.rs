@@ -3,6 +3,8 @@
 //! The interpreter steps a [`Pipeline`] as it runs. The JIT steps the same one as it translates,
 //! which is why the two agree on every cycle.
 
+use std::hash::{Hash, Hasher};
+
 use crate::isa::{Instruction, Op, Unit};
 
 /// The machine's pipeline parameters.
@@ -34,7 +36,8 @@ impl Timing {
 
     #[inline]
     pub fn shares_bank(&self, pc: u32, address: u32) -> bool {
-        self.bank(address).is_some_and(|bank| self.bank(pc) == Some(bank))
+        let first = pc - pc % self.bank_bytes;
+        address.wrapping_sub(first) < self.bank_bytes && pc < self.banks * self.bank_bytes
     }
 }
 
@@ -58,7 +61,8 @@ const PAIR: u8 = 0x40;
 ///
 /// Each field is a queue of bytes that moves down one place a cycle. Byte `k` names the register
 /// (or the pair) that the slowest kind of user can read `k + 1` cycles later.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Default, Eq)]
+#[repr(C)]
 pub(crate) struct Pipeline {
     fpu: u64,
     loads: u32,
@@ -67,6 +71,20 @@ pub(crate) struct Pipeline {
     /// Bytes of code in hand, if every access so far has taken a cycle of the code's bank. With
     /// that assumption the state does not depend on addresses.
     fetched: u8,
+}
+
+impl PartialEq for Pipeline {
+    #[inline(always)]
+    fn eq(&self, other: &Self) -> bool {
+        self.words() == other.words()
+    }
+}
+
+impl Hash for Pipeline {
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        self.words().hash(state);
+    }
 }
 
 /// When an instruction issued.
@@ -89,22 +107,32 @@ impl Issue {
     }
 }
 
-/// Cycles until none of `registers` is in `queue`.
-#[inline]
-fn wait(mut queue: u64, registers: u64) -> u32 {
-    while queue != 0 {
-        let place = queue.ilog2() / 8;
-        let entry = (queue >> (8 * place)) as u8;
-        let named: u64 = if entry & PAIR == 0 { 1 } else { 3 };
-        if named << (entry & 63) & registers != 0 {
-            return place + 1;
-        }
-        queue &= !(0xFF << (8 * place));
+/// The registers that each entry of a queue names.
+const NAMED: [u64; 256] = {
+    let (mut table, mut entry) = ([0; 256], OCCUPIED as usize);
+    while entry < 256 {
+        table[entry] = (if entry as u8 & PAIR == 0 { 1 } else { 3 }) << (entry % 64);
+        entry += 1;
     }
-    0
+    table
+};
+
+/// Cycles until none of `registers` is in `queue`.
+#[inline(always)]
+fn wait<const N: usize>(queue: [u8; N], registers: u64) -> u32 {
+    let last = queue.iter().rposition(|&entry| NAMED[usize::from(entry)] & registers != 0);
+    last.map_or(0, |place| place as u32 + 1)
 }
 
 impl Pipeline {
+    /// All its fields in two words, which are quicker to compare and to hash.
+    #[inline(always)]
+    fn words(&self) -> (u64, u64) {
+        let Self { fpu, loads, integer, slot, fetched } = *self;
+        let rest = u64::from(integer) << 32 | (slot as u64) << 48 | u64::from(fetched) << 56;
+        (fpu, u64::from(loads) | rest)
+    }
+
     /// Issues `insn`, which lies at `pc`.
     #[inline(always)]
     pub fn issue(&mut self, insn: &Instruction, pc: u32, truncate: bool, timing: &Timing) -> Issue {
@@ -173,16 +201,21 @@ impl Pipeline {
         let (used, stored) = (insn.reads | insn.writes, insn.stored_registers());
         // The FPU reads its operands a cycle earlier than the rest of the pipeline does.
         let late = u32::from(insn.unit != Unit::Fpu);
-        let early =
-            wait(self.loads.into(), used | stored).max(wait(self.integer.into(), used | stored));
+        let early = wait(self.loads.to_le_bytes(), used | stored)
+            .max(wait(self.integer.to_le_bytes(), used | stored));
         let mut delay = early.saturating_sub(late);
         if self.fpu != 0 {
             let tested = if insn.condition().tests_fpu_flags() { u64::MAX } else { 0 };
             delay = delay
-                .max(wait(self.fpu, used | tested))
-                .max(wait(self.fpu, stored).saturating_sub(1));
+                .max(wait(self.fpu.to_le_bytes(), used | tested))
+                .max(wait(self.fpu.to_le_bytes(), stored).saturating_sub(1));
         }
         delay
+    }
+
+    /// Whether the last instruction was a taken branch.
+    pub fn is_refilling(&self) -> bool {
+        self.slot == Slot::Refilling
     }
 
     /// Takes a branch or an interrupt, and returns the cycles lost.

@@ -1,5 +1,6 @@
 //! The reference interpreter: what each instruction does. The JIT must match it exactly.
 
+use super::decoder::Decoded;
 use crate::{
     cpu::{
         Cpu, Exception,
@@ -7,9 +8,9 @@ use crate::{
         fpu,
         pipeline::{Issue, Timing},
         registers::{self, config, status},
-        timers::Event,
+        timers::{self, Event},
     },
-    isa::{Access, Alu, Fpu, Instruction, LR, Op, Unit},
+    isa::{Access, Alu, Fpu, Instruction, LR, Op},
 };
 
 /// The memory that a core reaches without the mesh.
@@ -75,7 +76,7 @@ pub(crate) enum Flow {
 #[inline(always)]
 pub(crate) fn execute(
     cpu: &mut Cpu,
-    insn: &Instruction,
+    insn: &Decoded,
     memory: &mut impl NearMemory,
     timing: &Timing,
 ) -> Flow {
@@ -85,8 +86,8 @@ pub(crate) fn execute(
 
 /// The first half of [`execute`]: lets time pass until `insn` has issued.
 #[inline(always)]
-pub(super) fn issue(cpu: &mut Cpu, insn: &Instruction, timing: &Timing) -> Issue {
-    let issue = cpu.pipeline.issue(insn, cpu.pc, cpu.config & config::TRUNCATE != 0, timing);
+pub(super) fn issue(cpu: &mut Cpu, insn: &Decoded, timing: &Timing) -> Issue {
+    let issue = insn.issue(&mut cpu.pipeline, cpu.pc, cpu.config & config::TRUNCATE != 0, timing);
     cpu.cycle += u64::from(issue.cycles());
     cpu.instructions += 1;
     if cpu.timers_watch_instructions() {
@@ -317,9 +318,7 @@ fn check_alignment(cpu: &mut Cpu, address: u32, size: u8) -> Option<Request> {
 
 #[cold]
 fn count_events(cpu: &mut Cpu, insn: &Instruction, issue: Issue) {
-    cpu.count(Event::IntegerInstruction, (insn.unit == Unit::Integer).into());
-    cpu.count(Event::FpuInstruction, (insn.unit == Unit::Fpu).into());
-    cpu.count(Event::DualIssue, (issue.delay == 0).into());
-    cpu.count(Event::RegisterStall, issue.delay.saturating_sub(1).into());
-    cpu.count(Event::LoadStall, issue.hold.into());
+    for (event, times) in timers::events_of(insn, issue) {
+        cpu.count(event, times.into());
+    }
 }

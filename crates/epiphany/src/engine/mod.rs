@@ -66,11 +66,21 @@ pub(crate) struct Limits {
     pub breakpoints: bool,
     /// From this cycle on it is running ahead, and pauses before a store to checked code.
     pub ahead_from: u64,
+    /// From this cycle on it may pause before a polling loop, so as not to look at a flag long
+    /// before its time. The write that it waits for is likely to come meanwhile.
+    pub polls_from: u64,
 }
 
 impl Limits {
     pub fn exactly(cycle: u64) -> Self {
-        Self { hard: cycle, soft: u64::MAX, posts: 0, breakpoints: false, ahead_from: u64::MAX }
+        Self {
+            hard: cycle,
+            soft: u64::MAX,
+            posts: 0,
+            breakpoints: false,
+            ahead_from: u64::MAX,
+            polls_from: u64::MAX,
+        }
     }
 
     /// Whether `cpu` pauses, having just jumped from `from`.
@@ -270,7 +280,7 @@ impl Engine {
             };
             let posted = core.view.outbox.used() != outbox;
             if let Some(jit) = jit {
-                jit.observe(op, pc, &core.cpu, posted);
+                jit.observe(insn, pc, core, posted);
             }
             if flow == Flow::Next {
                 continue;

@@ -2,17 +2,18 @@
 
 use super::{
     Cause, Core, LogEntry, LogKind,
+    decoder::Decoded,
     interpreter::{self, Flow, Request},
     log::writes_stack_pointer,
     tally::{flops, moves_stack_pointer},
 };
 use crate::{
     cpu::pipeline::Timing,
-    isa::{Instruction, Op, SP},
+    isa::{Op, SP},
 };
 
 /// [`interpreter::execute`], with an entry in the tally and any that are due in the log.
-pub(super) fn execute(core: &mut Core, insn: &Instruction, timing: &Timing) -> Flow {
+pub(super) fn execute(core: &mut Core, insn: &Decoded, timing: &Timing) -> Flow {
     let Core { cpu, view, tally, log, .. } = core;
     let began = cpu.cycle;
     let (pc, flops, loops) = (cpu.pc, flops(insn, cpu.config), cpu.pc == cpu.le && cpu.lc > 1);

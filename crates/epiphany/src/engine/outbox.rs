@@ -1,4 +1,4 @@
-//! Stores to other cores that a core has made while running ahead.
+//! Stores through the mesh that a core has made while running ahead.
 //!
 //! Each waits here until its time is the earliest on the board, so a rollback never has to take a
 //! message back. The core goes on as if the mesh will take the store at once. If it does not, the
@@ -57,12 +57,11 @@ impl Outbox {
         if cpu.control_mode() == 0 { self.capacity - self.stores.len() } else { 0 }
     }
 
-    /// Takes the store of the instruction at `pc`, if it is a plain one to another core's memory.
+    /// Takes the store of the instruction at `pc`, if it is a plain one to a core's memory.
     #[inline]
     pub(super) fn post(&mut self, cpu: &Cpu, pc: u32, address: u32, size: u8, value: u64) -> bool {
         let id = address >> 20;
-        let taken = id != cpu.id
-            && address & OFFSET_MASK < self.targets[id as usize]
+        let taken = address & OFFSET_MASK < self.targets[id as usize]
             && self.room(cpu) > 0
             && cpu.cycle < self.deadline;
         if taken {

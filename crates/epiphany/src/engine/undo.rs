@@ -1,10 +1,6 @@
 //! The undo log of a core that runs ahead: the words that its stores have replaced.
 
-use crate::memory::{Ram, Stamps, mark};
-
-/// The log grows by this much at once. So large a block takes memory only where it is written,
-/// while growing by steps would copy, and so touch, all the room that was never used.
-const RESERVED_ENTRIES: usize = 1 << 16;
+use crate::memory::{Ram, WordTable, mark};
 
 /// A word of local memory as it was before a store. Translated code writes these too.
 #[derive(Clone, Copy, Debug)]
@@ -22,7 +18,7 @@ pub(crate) enum Tracking {
     Off,
     /// The undo log.
     Stores,
-    /// That, and the memory's [`Stamps`].
+    /// That, and the memory's stamps.
     Stamps,
 }
 
@@ -42,20 +38,11 @@ impl UndoLog {
         match self.tracking {
             Tracking::Off => return,
             Tracking::Stores => {}
-            Tracking::Stamps => local.stamp(Stamps::Stores, address, size, self.stamp),
+            Tracking::Stamps => local.stamp(WordTable::Stores, address, size, self.stamp),
         }
         for address in (address & !3..address + u32::from(size)).step_by(4) {
             self.entries.push(Replaced { address, word: local.load(address, 4) as u32 });
         }
-    }
-
-    /// Room for `count` more entries, of which translated code mostly uses few.
-    #[inline]
-    pub(super) fn spare(&mut self, count: usize) -> *mut Replaced {
-        if self.entries.capacity() - self.entries.len() < count {
-            self.entries.reserve(count.max(RESERVED_ENTRIES));
-        }
-        self.entries.as_mut_ptr().wrapping_add(self.entries.len())
     }
 
     /// Takes back all stores but those of the first `kept` entries. Returns whether that has
@@ -68,4 +55,16 @@ impl UndoLog {
         }
         marks & mark::CODE != 0
     }
+}
+
+/// Room for `count` more items at the end of `items`, of which translated code mostly uses few.
+#[inline(always)]
+pub(super) fn spare<T>(items: &mut Vec<T>, count: usize) -> *mut T {
+    // A large block takes memory only where it is written, while growing by steps would copy, and
+    // so touch, all the room that was never used.
+    const LARGE: usize = 1 << 16;
+    if items.capacity() - items.len() < count {
+        items.reserve(if count > 1 << 8 { count.max(LARGE) } else { count });
+    }
+    items.as_mut_ptr().wrapping_add(items.len())
 }

@@ -6,7 +6,7 @@ use super::{Outbox, Tracking, UndoLog, interpreter::NearMemory};
 use crate::{
     cpu::Cpu,
     isa,
-    memory::{Ram, Stamps, item_mask, mark},
+    memory::{Ram, WordTable, item_mask, mark},
 };
 
 /// The lines of code most recently fetched through the mesh.
@@ -71,7 +71,7 @@ impl View {
     #[inline]
     pub fn note_load(&self, address: u32, len: u8) {
         if self.undo.tracking == Tracking::Stamps {
-            self.local.stamp(Stamps::Loads, address, len, self.undo.stamp);
+            self.local.stamp(WordTable::Loads, address, len, self.undo.stamp);
         }
     }
 
@@ -85,12 +85,18 @@ impl View {
     }
 
     /// The instruction at `pc`, if it is in near memory.
-    #[inline]
+    #[inline(always)]
     pub fn near_code(&self, pc: u32) -> Option<u32> {
         match self.read(pc, 4) {
             Some(word) => Some(word as u32),
-            None => Some(self.read(pc, 2)? as u32).filter(|&half| isa::length(half) == 2),
+            None => self.last_halfword(pc),
         }
+    }
+
+    /// The same for a place that has no room for a long instruction.
+    #[inline(never)]
+    fn last_halfword(&self, pc: u32) -> Option<u32> {
+        Some(self.read(pc, 2)? as u32).filter(|&half| isa::length(half) == 2)
     }
 
     /// Reads up to two words of near memory on the core's behalf.
@@ -103,7 +109,7 @@ impl View {
 
     /// The instruction at `pc`, or the address that must be fetched first. An odd `pc` gives
     /// itself.
-    #[inline]
+    #[inline(always)]
     pub fn fetch(&self, pc: u32) -> Result<u32, u32> {
         self.fetch_through(&self.fetched, pc)
     }
@@ -114,7 +120,10 @@ impl View {
         if pc % 2 == 1 {
             return Err(pc);
         }
-        self.near_code(pc).map_or_else(|| buffer.fetch(pc), Ok)
+        match self.near_code(pc) {
+            Some(word) => Ok(word),
+            None => buffer.fetch(pc),
+        }
     }
 }
 

@@ -65,7 +65,11 @@ impl Scenario {
         }
         for _ in 0..this.random.u32(3..14) {
             this.acts += 1;
-            this.act();
+            if seed % 3 == 1 && this.random.bool() {
+                this.exchange();
+            } else {
+                this.act();
+            }
             if this.random.u8(..50) == 0 {
                 this.mishap();
             }
@@ -310,6 +314,31 @@ impl Scenario {
             self.add(core, &work);
         }
         self.await_dma(one, 0);
+    }
+
+    /// Several cores send long blocks at once, while they and the receivers work on.
+    fn exchange(&mut self) {
+        let (cores, step) = (self.code.len(), self.random.usize(1..4));
+        let config = 3 | self.pick(&[3, 3, 3, 2, 0]) << 5 | self.pick(&[0, 0, 0x10, 0x400]);
+        let senders: Vec<usize> = (0..cores).filter(|_| self.random.u8(..4) > 0).collect();
+        for &core in &senders {
+            // Some blocks cross into the next bank, and some are sent on as they arrive.
+            let from = self.pick(&[0x2000, 0x2000, 0x1E00, 0x3000, BUFFERS[0]]);
+            let to = self.pick(&[0x3000, 0x3000, 0x3000, 0x5E00, BUFFERS[0]]);
+            let fill = format!(
+                "mov r1, {from} ` mov r2, 400 ` 1: add r58, r58, r1 ` str r58, [r1], #2 ` sub r2, r2, 1 ` bne 1b"
+            );
+            self.add(core, &fill);
+            let copy = (self.random.u32(20..400), from, self.at((core + step) % cores, to));
+            self.start_dma(core, 0, config, &[copy]);
+        }
+        for core in senders {
+            if self.random.bool() {
+                let work = self.work(300);
+                self.add(core, &work);
+            }
+            self.await_dma(core, 0);
+        }
     }
 
     /// Stores as fast as the cores can make them, which the mesh holds up.

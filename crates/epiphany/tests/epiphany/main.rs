@@ -18,3 +18,4 @@ mod schedule;
 mod support;
 mod timing;
 mod torture;
+mod translation;

@@ -9,7 +9,11 @@ use crate::support::{assemble, engines, machine, snapshot, started};
 const CONDITIONS: [&str; 14] = [
     "eq", "ne", "gtu", "gteu", "lteu", "ltu", "gt", "gte", "lt", "lte", "beq", "bne", "blt", "blte",
 ];
-const VALUES: [u32; 12] = [
+const VALUES: [u32; 16] = [
+    0xFF80_0001,
+    0x7FC0_0123,
+    0x0080_0001,
+    0x3F7F_FFFE,
     0,
     1,
     u32::MAX,
@@ -87,6 +91,12 @@ impl Writer {
                         "mov r43, 56 ` and r43, r43, r{n} ` {access}{size} r{}, [r40, -r43]",
                         d & !1
                     ),
+                    // A base that is known, and so is where the item lies: in the code's bank or not.
+                    (size, 2) => format!(
+                        "mov r43, {} ` {access}{size} r{}, [r43, #{offset}]",
+                        self.pick(&["0x1f80", "0x4000"]),
+                        d & !1
+                    ),
                     (size, _) => format!("{access}{size} r{}, [r40, #{offset}]", d & !1),
                 }
             }
@@ -104,7 +114,7 @@ impl Writer {
             }
             4 | 5 => format!(
                 "movfs r{d}, {}",
-                self.pick(&["status", "status", "config", "coreid", "ctimer0", "pc"])
+                self.pick(&["status", "status", "config", "coreid", "ctimer0", "ctimer1", "pc"])
             ),
             6 => format!("movts status, r{d}"),
             7 => format!("{} r{d}, [r41, #{word}]", self.pick(&["ldr", "str", "str"])),
@@ -144,6 +154,27 @@ impl Writer {
                     };
                     continue;
                 }
+                9 if may_call => {
+                    // A jump with too many targets to be compared one by one.
+                    let cases: String = (0..16)
+                        .map(|case| format!("add.l r1, r1, {case} ` b.l l{label}\n"))
+                        .collect();
+                    self.text += &format!(
+                        "add r48, r48, 8 ` mov r43, 120 ` and r48, r48, r43 ` mov r43, e{label} ` add r43, r43, r48 ` jr r43\n\
+                         e{label}: {cases}l{label}:\n"
+                    );
+                    continue;
+                }
+                10 if depth < 2 => {
+                    // A tight loop of many turns, which keeps its flags and its registers to itself.
+                    let body: Vec<String> =
+                        (0..self.random.u32(1..5)).map(|_| self.plain()).collect();
+                    self.text += &format!(
+                        "mov r{counter}, 20 ` l{label}: {}\nsub r{counter}, r{counter}, 1 ` bgt l{label}\n",
+                        body.join("\n")
+                    );
+                    continue;
+                }
                 8 => {
                     let body: Vec<String> =
                         (0..self.random.u32(1..9)).map(|_| self.plain()).collect();
@@ -173,13 +204,14 @@ fn program(seed: u64) -> Program {
     // Timer 0 interrupts throughout, and the handlers mix the time and place into the results.
     writer.text = format!(
         "b.l begin ` b.l handler ` .org 12 ` b.l tick ` .org 0x100
-         tick: mov r60, {} ` movts ctimer0, r60
+         tick: mov r60, {} ` movts ctimer0, r60 ` movts ctimer1, r60
          handler: movfs r60, status ` movfs r61, iret ` add r59, r59, r61 ` eor r59, r59, r60 ` movts status, r60 ` rti
          begin: mov r40, 0x4000 ` movfs r41, coreid ` mov r43, 1 ` eor r41, r41, r43 ` lsl r41, r41, 20 ` orr r41, r41, r40
-         li r42, 0x8e000000 ` mov r43, 999 ` movts ctimer0, r43 ` mov r43, {} ` movts config, r43
+         li r42, 0x8e000000 ` mov r43, 999 ` movts ctimer0, r43 ` movts ctimer1, r43 ` mov r43, {} ` movts config, r43
          leave_reset 0b1010 ` mov r49, 40\n",
         writer.random.u32(300..3000),
-        writer.pick(&["0", "0x10", "0x11", "0x1e"]),
+        // The last few have the timers count instructions, stalls and conflicts.
+        writer.pick(&["0", "0", "1", "0x10", "0x11", "0x1e", "0x540", "0x761", "0xa80", "0x1a0", "0x410"]),
     );
     for register in 0..24 {
         let value = writer.value();

@@ -101,7 +101,7 @@ impl Target for Board {
             return self.peek(address, bytes);
         };
         let node = &self.tiles[node];
-        let mut cpu = node.core.cpu.clone();
+        let mut cpu = node.core.cpu;
         for (byte, offset) in bytes.iter_mut().zip(offset..) {
             let word = cpu.read_register(offset & !3).unwrap_or_else(|| match offset & !3 {
                 DEBUGSTATUS => matches!(node.halt, Some(Halt::Debug | Halt::Exited(_))).into(),

@@ -152,6 +152,9 @@ pub(in crate::chip) struct Mesh {
     positions: Vec<[i16; 2]>,
     /// For each mesh and node.
     routers: [Vec<Router>; 3],
+    /// For each node's links on the write mesh, and last for its way in: whose burst has it.
+    claims: Vec<[Option<u16>; PORTS + 1]>,
+    claimed_routes: usize,
     write_latency: u64,
     read_latency: u64,
     queue: u64,
@@ -183,6 +186,8 @@ impl Mesh {
                 .map(|node| [(node / cols) as i16, (node % cols) as i16])
                 .collect(),
             routers: std::array::from_fn(|_| vec![Router::default(); nodes]),
+            claims: vec![Default::default(); nodes],
+            claimed_routes: 0,
             write_latency: cycles("mesh.write_latency")?,
             read_latency: cycles("mesh.read_latency")?,
             queue: machine.integer("mesh.queue", 0..=1000)?,
@@ -231,6 +236,41 @@ impl Mesh {
             sent: self.release(tick, hops, 1).max(time),
             arrival: if PLAIN { due } else { self.perturbed(Delayed::Writes(from, to), due) },
         }
+    }
+
+    /// Gives the links from node `from` to node `to` to a burst, if no other has any of them and all
+    /// are free by `cycle`.
+    pub fn claim_route(&mut self, from: usize, to: usize, cycle: u64) -> bool {
+        let routers = &self.routers[Plane::Write as usize];
+        let mut busy_until = routers[from].entry;
+        let route = self.route(from, to);
+        route.follow(|node, port| busy_until = busy_until.max(routers[node].links[port as usize]));
+        let is_free = busy_until <= cycle * TICKS && self.claimant(from, to).is_none();
+        if is_free {
+            route.follow(|node, port| self.claims[node][port as usize] = Some(from as u16));
+            (self.claims[from][PORTS], self.claimed_routes) =
+                (Some(from as u16), self.claimed_routes + 1);
+        }
+        is_free
+    }
+
+    pub fn release_route(&mut self, from: usize, to: usize) {
+        self.route(from, to).follow(|node, port| self.claims[node][port as usize] = None);
+        (self.claims[from][PORTS], self.claimed_routes) = (None, self.claimed_routes - 1);
+    }
+
+    #[inline(always)]
+    pub fn has_claims(&self) -> bool {
+        self.claimed_routes > 0
+    }
+
+    /// The sender of a burst that has a link which a write from node `from` to node `to` needs.
+    #[inline(always)]
+    pub fn claimant(&self, from: usize, to: usize) -> Option<usize> {
+        let mut claimant = self.has_claims().then(|| self.claims[from][PORTS])?;
+        self.route(from, to)
+            .follow(|node, port| claimant = claimant.or(self.claims[node][port as usize]));
+        claimant.map(usize::from)
     }
 
     /// The cycle from which the queues on a route can absorb a transaction that sets out at `tick`.

@@ -2,6 +2,7 @@
 
 use super::{
     Board, Kind, Moment, NEVER, Scheduler,
+    governor::Governor,
     pool::{Pool, Task},
     reference::LONGEST_RUN,
 };
@@ -17,8 +18,13 @@ const OUTBOX_CAPACITY: usize = 256;
 const LONGEST_SLICE: u64 = 1 << 16;
 /// A slice ends at the first backward jump after its time, or else this many cycles later.
 const OVERRUN: u64 = 1 << 16;
+/// A slice that has run for this many cycles ends before a polling loop.
+const POLL_LEAD: u64 = 64;
 /// The shortest slice that is worth a place in a batch.
 const SHORTEST_IN_BATCH: u64 = 1 << 10;
+/// A core that has just been woken or served runs only this long by itself. If it is then still at
+/// work, it joins a batch, as do others that have been woken meanwhile.
+const FIRST_SLICE: u64 = 1 << 8;
 /// A host thread is worth its while for this many cycles of a batch.
 const CYCLES_PER_THREAD: u64 = 1 << 13;
 
@@ -28,6 +34,7 @@ pub(super) struct Batches {
     busy: Vec<u64>,
     tasks: Vec<Task>,
     threads: usize,
+    governor: Governor,
     /// Started for the first batch that is large enough.
     pool: Option<Pool>,
 }
@@ -35,7 +42,8 @@ pub(super) struct Batches {
 impl Batches {
     pub fn new(nodes: usize, threads: usize) -> Self {
         let busy = vec![0; nodes.div_ceil(64)];
-        Self { busy, tasks: Vec::new(), threads: threads.min(nodes), pool: None }
+        let (threads, governor) = (threads.min(nodes), Governor::new(threads.min(nodes) > 1));
+        Self { busy, tasks: Vec::new(), threads, governor, pool: None }
     }
 
     fn is_busy(&self, node: usize) -> bool {
@@ -51,7 +59,7 @@ impl Batches {
 impl Scheduler {
     #[inline]
     fn slice_cycles(&self, tile: &Tile) -> u64 {
-        let cycles = self.windows[tile.node].cycles(tile.core.cpu.cycle);
+        let cycles = self.windows[tile.node].cycles(tile.core.cpu.cycle, self.windows.len());
         cycles.min(self.longest_slice).min(LONGEST_SLICE)
     }
 
@@ -68,6 +76,12 @@ impl Scheduler {
             posts,
             breakpoints: true,
             ahead_from,
+            // A tally is taken back by running the slice again, which must end at the same place.
+            polls_from: if tile.core.tally.is_some() {
+                NEVER
+            } else {
+                tile.core.cpu.cycle + POLL_LEAD
+            },
         }
     }
 
@@ -93,13 +107,18 @@ impl Board {
     pub(super) fn run_ahead<const PROBED: bool>(&mut self) -> Result<Option<usize>, Error> {
         while let Some(moment) = self.next_event()? {
             let node = moment.node();
+            if moment.kind() == Kind::Core {
+                self.end_bursts(node);
+            }
             match moment.kind() {
                 Kind::Arrival => self.deliver_all(moment.cycle()),
                 Kind::Dma => self.step_all_dma(moment.cycle())?,
                 Kind::Core => match self.tiles[node].core.view.outbox.next().copied() {
                     Some(store) => self.send_posted(node, store),
                     None if PROBED && self.tiles[node].is_at_breakpoint() => return Ok(Some(node)),
-                    None if self.prepare_core(node)? => self.run_core(node),
+                    None if self.prepare_core(node)? || self.may_run_early(node) => {
+                        self.run_core(node)
+                    }
                     None => {}
                 },
             }
@@ -150,10 +169,21 @@ impl Board {
         self.reschedule_core(node);
     }
 
-    /// Runs the core of `node`, whose moment has come.
+    /// Whether a core that has just been served may as well run on, although it is stalled until
+    /// later. That spares an event for each access to external memory.
+    #[inline]
+    fn may_run_early(&self, node: usize) -> bool {
+        let (tile, scheduler) = (&self.tiles[node], &self.scheduler);
+        tile.is_running()
+            && (scheduler.now()..scheduler.end).contains(&tile.core.cpu.cycle)
+            && !scheduler.batches.is_busy(node)
+            && !self.layout.flat
+    }
+
+    /// Runs the core of `node`, which nothing else keeps from it.
     #[inline(never)]
     fn run_core(&mut self, node: usize) {
-        let (now, tile) = (self.scheduler.now(), &self.tiles[node]);
+        let (now, tile) = (self.tiles[node].core.cpu.cycle, &self.tiles[node]);
         // A core that has always been alone has nothing to undo, and is quicker for not keeping
         // the means to. Flat memory has no room for them.
         if !tile.has_run_ahead()
@@ -164,9 +194,15 @@ impl Board {
             self.execute(node, Limits { breakpoints: true, ..Limits::exactly(until) });
             return self.reschedule_core(node);
         }
-        let cycles = self.scheduler.slice_cycles(tile);
-        if self.scheduler.batches.is_busy(node) {
-            return self.run_batch(node, cycles);
+        let (mut cycles, batches) =
+            (self.scheduler.slice_cycles(tile), &mut self.scheduler.batches);
+        if batches.is_busy(node) {
+            batches.governor.note_batch(now);
+            if batches.governor.shares {
+                return self.run_batch(node, cycles);
+            }
+        } else if batches.governor.shares && cycles >= SHORTEST_IN_BATCH {
+            cycles = FIRST_SLICE;
         }
         let limits = self.scheduler.limits(tile, now + cycles);
         self.tiles[node].run_slice(&mut self.engine, limits);
@@ -176,6 +212,13 @@ impl Board {
     /// Runs a slice of `cycles` for `first`, and one for each busy core whose clock is near.
     #[inline(never)]
     fn run_batch(&mut self, first: usize, cycles: u64) {
+        if self.network.mesh.has_claims() {
+            (0..self.tiles.len()).for_each(|node| {
+                if self.scheduler.batches.is_busy(node) {
+                    self.end_bursts(node);
+                }
+            });
+        }
         let Self { scheduler, tiles, engine, .. } = self;
         let (mut tasks, now, mut work) =
             (std::mem::take(&mut scheduler.batches.tasks), scheduler.now(), 0);

@@ -8,7 +8,7 @@
 //!
 //! # Why running ahead keeps it
 //!
-//! Messages, DMA and cores' requests are always taken in order, by the reference's own code. Only
+//! Messages, DMA and cores' requests are taken in order, by the reference's own code. Only
 //! the instructions between a core's requests run early, in *slices*, each from a checkpoint.
 //!
 //! 1. Nothing that a slice does leaves its tile. Its stores to other cores wait in the outbox until
@@ -33,10 +33,12 @@
 //!    every tile. So the host and the debugger see only settled tiles. While a host may use the
 //!    cores' memory in the midst of such a call, the reference runs.
 //!
-//! The lengths of slices, and which thread runs them, appear nowhere in this argument.
+//! The lengths of slices, and which thread runs them, appear nowhere in this argument. The one other
+//! shortcut puts off items of DMA, and [`bursts`](super::bursts) argues for it.
 
 mod agenda;
 mod ahead;
+mod governor;
 mod pool;
 mod probed;
 mod reference;
@@ -83,8 +85,17 @@ impl Scheduler {
         }
     }
 
-    fn runs_ahead(&self) -> bool {
+    #[inline]
+    pub fn runs_ahead(&self) -> bool {
         self.longest_slice > 1 && !self.is_exposed
+    }
+
+    pub fn present(&self) -> Moment {
+        self.present
+    }
+
+    pub fn end(&self) -> u64 {
+        self.end
     }
 
     #[inline]
@@ -195,6 +206,7 @@ impl Board {
     /// Rolls the tile of `node` back to the present, if it has run past it.
     #[inline]
     pub(super) fn settle(&mut self, node: usize) {
+        self.end_bursts(node);
         let horizon = self.scheduler.horizon(node);
         if self.tiles[node].is_ahead(horizon) {
             self.roll_back(node, horizon);

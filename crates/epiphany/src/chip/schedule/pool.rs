@@ -6,6 +6,7 @@
 //! thread never waits for a task that nobody has begun.
 
 use std::{
+    ops::Range,
     panic::{self, AssertUnwindSafe},
     sync::{
         Arc,
@@ -133,6 +134,8 @@ fn spin_until(condition: impl Fn() -> bool, patience: Duration) -> bool {
 pub(super) struct Pool {
     shared: Arc<Shared>,
     threads: Vec<JoinHandle<()>>,
+    /// The nodes from the first to the last that have had a task.
+    nodes: Range<usize>,
 }
 
 impl Pool {
@@ -152,7 +155,11 @@ impl Pool {
                 .spawn(move || shared.serve(me, engine))
                 .ok()
         };
-        Self { threads: (1..threads).map_while(start).collect(), shared }
+        Self {
+            threads: (1..threads).map_while(start).collect(),
+            shared,
+            nodes: Range { start: usize::MAX, end: 0 },
+        }
     }
 
     /// Runs `tasks`, which are in rising order of node, on at most `threads` threads.
@@ -164,16 +171,25 @@ impl Pool {
                 && tasks.len() <= 0xFFFF
         );
         let Shared { shares, batch, unfinished, failed, .. } = &*self.shared;
-        let (count, threads) = (tasks.len(), threads.min(shares.len()));
+        let (count, threads) = (tasks.len(), threads.min(shares.len()).min(tasks.len()));
         let mut lent = Batch { tasks: tasks.as_ptr(), tiles: tiles.as_mut_ptr() };
         batch.store(&raw mut lent, Relaxed);
         unfinished.store(count, Relaxed);
+        let nodes = &mut self.nodes;
+        *nodes = nodes.start.min(tasks[0].node)..nodes.end.max(tasks[count - 1].node + 1);
+        // Shares are divided by node, so that a tile stays with its thread, but none is left empty.
+        let bound = |share: usize| {
+            let node = nodes.start + share * nodes.len() / threads;
+            tasks.partition_point(|task| task.node < node).clamp(share, count - (threads - share))
+        };
+        let mut end = count as u32;
         for (index, share) in shares[..threads].iter().enumerate().rev() {
-            let [first, end] = [index, index + 1].map(|bound| (bound * count / threads) as u32);
+            let first = (bound(index) as u32).min(end - 1);
             share.range.store(end << 16 | first, SeqCst);
             if share.asleep.load(SeqCst) {
                 self.threads[index - 1].thread().unpark();
             }
+            end = first;
         }
         self.shared.work(0, engine);
         spin_until(|| unfinished.load(Acquire) == 0, Duration::MAX);

@@ -2,8 +2,11 @@
 
 /// A slice costs about as much as running `SCALE * SCALE` cycles, and a rollback loses about one
 /// slice. The best length is then `SCALE` times the root of the time between rollbacks, as long as
-/// that is a small part of this time.
+/// that is a small part of this time. On a large chip a slice costs more, since it finds nothing of
+/// its tile in the host's cache.
 const SCALE: u64 = 32;
+const LARGE_SCALE: u64 = 128;
+const LARGE_NODES: usize = 128;
 /// The time between rollbacks that is assumed at first.
 const FIRST_PERIOD: u64 = 1 << 12;
 /// After the mesh has held a core up, this many of its stores must pass freely before it runs past
@@ -28,9 +31,10 @@ impl Default for Window {
 impl Window {
     /// The length of a slice that starts at `cycle`.
     #[inline]
-    pub fn cycles(&self, cycle: u64) -> u64 {
+    pub fn cycles(&self, cycle: u64, nodes: usize) -> u64 {
         let calm = cycle.saturating_sub(self.last_rollback).max(self.period);
-        (SCALE << (calm | 1).ilog2().div_ceil(2)).min(SCALE + calm / 3)
+        let scale = if nodes < LARGE_NODES { SCALE } else { LARGE_SCALE };
+        (scale << (calm | 1).ilog2().div_ceil(2)).min(SCALE + calm / 3)
     }
 
     pub fn rolled_back(&mut self, cycle: u64) {

@@ -16,9 +16,11 @@ use crate::{
 
 /// The accesses by the mesh and DMA between samples of the core.
 const BATCH: u64 = 256;
+/// A burst leaves this much room in a batch, for the items of the one before that have yet to land.
+const ITEMS_IN_FLIGHT: u64 = 5;
 /// The cycles of one sample.
 const SAMPLE_CYCLES: u64 = 48;
-/// Shares of a bank's cycles are counted in parts of self.
+/// Shares of a bank's cycles are counted in parts of this.
 const WHOLE: u64 = 256;
 /// DMA gets at least this share, since even a busy core leaves gaps.
 const LEAST_SPARE: u64 = WHOLE / 16;
@@ -42,6 +44,7 @@ pub(in crate::chip) struct Banks {
     banks: Vec<Bank>,
     /// 2^40 over the bytes of a bank, rounded up, which divides any offset exactly.
     reciprocal: u64,
+    bank_bytes: u32,
     /// The accesses in this batch, and the cycle of its start.
     batch: u64,
     since: u64,
@@ -53,6 +56,7 @@ impl Banks {
         Self {
             banks,
             reciprocal: (1u64 << 40).div_ceil(timing.bank_bytes.into()),
+            bank_bytes: timing.bank_bytes,
             batch: 0,
             since: 0,
         }
@@ -87,6 +91,30 @@ impl Banks {
     #[inline(always)]
     pub fn ends_batch(&self) -> bool {
         self.batch + 1 >= BATCH
+    }
+
+    /// How many items of `size`, from `offset` on, a burst may have. They must lie in one bank, and
+    /// not end the batch. If another burst `may_join` it in this tile, half the room is left.
+    pub fn room_for_burst(&self, offset: u32, size: u32, may_join: bool) -> u32 {
+        let room = BATCH.saturating_sub(self.batch + ITEMS_IN_FLIGHT) as u32 >> u32::from(may_join);
+        room.min((self.bank_bytes - offset % self.bank_bytes) / size)
+    }
+
+    /// Counts the accesses that a burst may make, until they are released.
+    pub fn reserve(&mut self, accesses: u32) {
+        self.batch += u64::from(accesses);
+    }
+
+    pub fn release(&mut self, accesses: u32) {
+        self.batch -= u64::from(accesses);
+    }
+
+    /// [`Banks::count_incoming`] for the `items` of a burst.
+    pub fn count_burst(&mut self, offset: u32, items: u32) {
+        if let Some(bank) = self.at(offset) {
+            bank.incoming += u64::from(items);
+            self.batch += u64::from(items);
+        }
     }
 
     /// Forgets the last sample, when the core has set off DMA and so is doing something else.
@@ -162,7 +190,7 @@ impl Tile {
         if !matches!(self.state, State::Ready) || self.halt.is_some() {
             return 0;
         }
-        let mut cpu = self.core.cpu.clone();
+        let mut cpu = self.core.cpu;
         let mut sample = Sample { view, timing: &rules.timing, banks: &mut self.banks.banks };
         while cpu.cycle < self.core.cpu.cycle + SAMPLE_CYCLES {
             let Some(word) =

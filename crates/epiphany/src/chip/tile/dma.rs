@@ -97,6 +97,14 @@ pub(in crate::chip) struct Stream {
     pub size: u8,
 }
 
+impl Stream {
+    /// Whether it has any items, and they follow each other at both ends.
+    #[inline]
+    pub fn is_consecutive(&self) -> bool {
+        self.items > 0 && self.strides == [u32::from(self.size); 2]
+    }
+}
+
 pub(in crate::chip) struct Channel {
     registers: [u32; 7],
     outer_stride: u32,
@@ -213,15 +221,6 @@ impl Channel {
         [self.registers[SOURCE] & mask, self.registers[DESTINATION] & mask]
     }
 
-    /// [`Channel::step`] for an item of the stream.
-    #[inline(always)]
-    pub fn step_stream(&mut self) {
-        let [_, _, count, source, destination, ..] = &mut self.registers;
-        *source = source.wrapping_add(self.stream.strides[0]);
-        *destination = destination.wrapping_add(self.stream.strides[1]);
-        (*count, self.stream.items) = (*count - 1, self.stream.items - 1);
-    }
-
     /// Steps the addresses and counts past one item. Returns whether it was the last.
     #[inline]
     pub fn step(&mut self) -> bool {
@@ -309,10 +308,19 @@ impl Channel {
         }
     }
 
-    /// The same for an item of the stream.
+    /// [`Channel::step`] and [`Channel::moved`] for `items` of the stream.
     #[inline(always)]
-    pub fn streamed(&mut self, paced: u64, sent: u64) {
+    pub fn streamed(&mut self, items: u32, paced: u64, sent: u64) {
+        let [_, _, count, source, destination, ..] = &mut self.registers;
+        *source = source.wrapping_add(items.wrapping_mul(self.stream.strides[0]));
+        *destination = destination.wrapping_add(items.wrapping_mul(self.stream.strides[1]));
+        (*count, self.stream.items) = (*count - items, self.stream.items - items);
         (self.held_back, self.time) = (sent > paced, sent.max(paced));
+    }
+
+    /// The cycles that its own pace takes for `items` of `ticks` each.
+    pub fn least_cycles(&self, items: u32, ticks: u64) -> u64 {
+        (self.fraction + u64::from(items) * ticks) / TICKS
     }
 
     pub fn end_at(&mut self, time: u64) {

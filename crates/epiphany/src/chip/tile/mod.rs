@@ -10,7 +10,7 @@ mod rollback;
 mod waiting;
 mod writers;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use banks::Banks;
 use dma::Channel;
@@ -18,7 +18,7 @@ use rollback::History;
 pub(super) use waiting::{FarPolls, Parked, Prefetch, Wait};
 pub(super) use writers::{Writers, Written};
 
-use super::NEVER;
+use super::{NEVER, bursts::Bursts};
 use crate::{
     Program,
     chip::Probe,
@@ -27,7 +27,7 @@ use crate::{
         registers::{DMA_STATUS, MEMSTATUS, interrupt},
     },
     engine::{Core, Engine, Limits, SpinTrials, Stop, interpreter::Request},
-    memory::{Ram, Stamps, mark},
+    memory::{Ram, WordTable, mark},
     observers::{Agent, Origin},
 };
 
@@ -80,6 +80,7 @@ pub(super) struct Tile {
     pub program: Option<Program>,
     pub writers: Writers,
     pub banks: Banks,
+    pub bursts: Bursts,
     history: History,
 }
 
@@ -102,6 +103,7 @@ impl Tile {
             program: None,
             writers: Writers::default(),
             banks: Banks::new(timing),
+            bursts: Bursts::default(),
             history: History::default(),
         }
     }
@@ -212,11 +214,16 @@ impl Tile {
     /// since. Its marks are another reason.
     #[inline]
     pub fn feels_write(&self, offset: u32, len: usize, horizon: u64) -> bool {
-        self.waits_on(offset, len)
-            || self.has_stamped(horizon, |ram| {
-                let latest = |table| ram.latest_stamp(table, offset, len);
-                latest(Stamps::Loads).max(latest(Stamps::Stores))
-            })
+        self.waits_on(offset, len) || self.has_used(offset, len, horizon)
+    }
+
+    /// Whether the core may have loaded or stored any of these bytes since `horizon`.
+    #[inline]
+    fn has_used(&self, offset: u32, len: usize, horizon: u64) -> bool {
+        self.has_stamped(horizon, |ram| {
+            let latest = |table| ram.latest_stamp(table, offset, len);
+            latest(WordTable::Loads).max(latest(WordTable::Stores))
+        })
     }
 
     /// The same for an aligned item.
@@ -226,11 +233,27 @@ impl Tile {
             || self.has_stamped(horizon, |ram| ram.latest_item_stamp(offset, size))
     }
 
+    /// Whether each item of `size` in these bytes can be written from `horizon` on with no more thought.
+    pub fn ignores_writes(&self, bytes: Range<u32>, size: u32, horizon: u64) -> bool {
+        let (offset, len) = (bytes.start, bytes.len());
+        let is_awaited = self.waits_on(offset, len)
+            && bytes.step_by(size as usize).any(|item| self.waits_on(item, 1));
+        !is_awaited && self.memory().marks(offset, len) == 0 && !self.has_used(offset, len, horizon)
+    }
+
+    /// The channel that has a stream of consecutive items, if the other has nothing due.
+    #[inline]
+    pub fn lone_stream(&self) -> Option<usize> {
+        let channel = usize::from(self.dma[0].time == NEVER);
+        (self.dma[1 - channel].time == NEVER && self.dma[channel].stream.is_consecutive())
+            .then_some(channel)
+    }
+
     /// Whether these bytes of the memory may not be as they were at `horizon`.
     #[inline]
     pub fn may_have_changed(&self, offset: u32, len: usize, horizon: u64) -> bool {
         self.keeps_changing(offset, len)
-            || self.has_stamped(horizon, |ram| ram.latest_stamp(Stamps::Stores, offset, len))
+            || self.has_stamped(horizon, |ram| ram.latest_stamp(WordTable::Stores, offset, len))
     }
 
     /// Whether the core is neither ahead of `horizon` nor parked on the aligned item at `offset`, so

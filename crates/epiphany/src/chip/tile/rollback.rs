@@ -8,7 +8,7 @@ use std::cell::Cell;
 use super::{State, Tile};
 use crate::{
     cpu::{Cpu, registers::status},
-    engine::{Engine, FetchBuffer, Limits, SpinTrials, Tracking},
+    engine::{Core, Engine, FetchBuffer, Limits, SpinTrials, Tracking},
     memory::Ram,
 };
 
@@ -17,6 +17,8 @@ const MAX_SLICES: usize = 2;
 /// Stamps slow a core down, so it keeps them only for this many cycles after its memory was last
 /// accessed from outside in its past. Without them, any such access rolls it back.
 const STAMPED_CYCLES: u64 = 1 << 12;
+/// If such accesses keep coming within this many cycles, stamps cost less than the rollbacks would.
+const LONGEST_STAMPED_GAP: u64 = 1 << 15;
 
 /// The checkpoint from which a slice began, and how far it went.
 struct Slice {
@@ -35,6 +37,41 @@ struct Slice {
     until: u64,
 }
 
+impl Slice {
+    #[cold]
+    fn new(Core { cpu, polls, .. }: &Core, limits: Limits) -> Self {
+        let (fetched, bad_loop_seen, last_active, lowest_sp, replaced, steps, posted, until) =
+            Default::default();
+        let (cpu, polls) = (*cpu, *polls);
+        Self {
+            cpu,
+            fetched,
+            polls,
+            bad_loop_seen,
+            last_active,
+            lowest_sp,
+            replaced,
+            steps,
+            posted,
+            limits,
+            until,
+        }
+    }
+
+    /// Takes the checkpoint. Building a new one and moving it here would copy it all twice.
+    #[inline(always)]
+    fn begin(&mut self, core: &Core, last_active: u64, limits: Limits) {
+        self.cpu = core.cpu;
+        self.polls = core.polls;
+        (self.fetched, self.bad_loop_seen) = (core.view.fetched, core.bad_loop_seen);
+        (self.last_active, self.limits) = (last_active, limits);
+        self.lowest_sp = core.tally.as_ref().map_or(0, |tally| tally.lowest_sp);
+        self.replaced = core.view.undo.entries.len();
+        self.steps = core.log.as_ref().map_or(0, Vec::len);
+        self.posted = core.view.outbox.posted();
+    }
+}
+
 #[derive(Default)]
 pub(super) struct History {
     /// The `until` of the last slice, or 0.
@@ -43,18 +80,21 @@ pub(super) struct History {
     /// stamps has 0, and so may have used any word.
     first_until: u64,
     stamps: [u8; MAX_SLICES],
-    /// Oldest first. Any stamp in the memory that is as high as one of theirs was left by them.
+    /// The first `open` of these, oldest first. The others are only room, which is written in place.
+    /// Any stamp in the memory that is as high as an open slice's was left by one of them.
     slices: Vec<Slice>,
+    open: usize,
     last_stamp: u8,
     /// Slices that begin before this cycle leave stamps.
     stamps_until: Cell<u64>,
+    last_access: Cell<u64>,
 }
 
 impl History {
     /// The index of the first slice that is not over by `horizon`.
     #[inline]
     fn first_unfinished(&self, horizon: u64) -> usize {
-        self.slices.iter().take_while(|slice| slice.until <= horizon).count()
+        self.slices[..self.open].iter().take_while(|slice| slice.until <= horizon).count()
     }
 }
 
@@ -74,8 +114,11 @@ impl Tile {
     #[inline(always)]
     pub(super) fn has_stamped(&self, horizon: u64, latest: impl FnOnce(&Ram) -> u8) -> bool {
         self.is_ahead(horizon) && {
-            let History { stamps_until, first_until, stamps: [first, last], .. } = &self.history;
-            stamps_until.set(horizon + STAMPED_CYCLES);
+            let History { stamps_until, last_access, first_until, stamps: [first, last], .. } =
+                &self.history;
+            let gap = horizon.saturating_sub(last_access.replace(horizon));
+            let bridged = if gap < LONGEST_STAMPED_GAP { 2 * gap } else { 0 };
+            stamps_until.update(|until| until.max(horizon + STAMPED_CYCLES + bridged));
             latest(self.memory()) >= if *first_until > horizon { *first.min(last) } else { *last }
         }
     }
@@ -83,30 +126,32 @@ impl Tile {
     /// The WAND bit of STATUS at `horizon`, unless the core has changed it while running ahead.
     pub fn wand_bit_at(&self, horizon: u64) -> Option<bool> {
         let bit = |cpu: &Cpu| cpu.status & status::WAND != 0;
-        let unfinished = &self.history.slices[self.history.first_unfinished(horizon)..];
+        let unfinished =
+            &self.history.slices[self.history.first_unfinished(horizon)..self.history.open];
         Some(bit(&self.core.cpu)).filter(|&now| unfinished.iter().all(|it| bit(&it.cpu) == now))
     }
 
     /// Makes final all that the core has done.
     #[inline]
     pub fn commit(&mut self) {
-        self.history.until = 0;
-        self.history.slices.clear();
+        (self.history.until, self.history.open) = (0, 0);
         self.core.view.undo.entries.clear();
     }
 
     /// Drops the slices that are over by `horizon`, and says whether another may follow the rest.
     pub fn make_room_for_slice(&mut self, horizon: u64) -> bool {
-        let (over, slices) = (self.history.first_unfinished(horizon), &mut self.history.slices);
-        let Some(kept) = slices.get(over) else {
+        let (over, history) = (self.history.first_unfinished(horizon), &mut self.history);
+        if over == history.open {
             self.commit();
             return true;
-        };
-        let dropped = kept.replaced;
+        }
+        let slices = &mut history.slices[..history.open];
+        let dropped = slices[over].replaced;
         self.core.view.undo.entries.drain(..dropped);
-        slices.drain(..over);
-        slices.iter_mut().for_each(|slice| slice.replaced -= dropped);
-        slices.len() < MAX_SLICES && self.history.last_stamp < u8::MAX
+        slices[over..].iter_mut().for_each(|slice| slice.replaced -= dropped);
+        slices.rotate_left(over);
+        history.open -= over;
+        history.open < MAX_SLICES && history.last_stamp < u8::MAX
     }
 
     /// Runs the core from a new checkpoint. The tile must have been committed or made room.
@@ -124,22 +169,15 @@ impl Tile {
             (undo.tracking, undo.stamp) = (Tracking::Stamps, history.last_stamp);
         }
         (history.first_until, history.stamps) = (history.until, [history.stamps[1], undo.stamp]);
-        history.slices.push(Slice {
-            cpu: core.cpu.clone(),
-            fetched: core.view.fetched,
-            polls: core.polls,
-            bad_loop_seen: core.bad_loop_seen,
-            last_active: self.last_active,
-            lowest_sp: core.tally.as_ref().map_or(0, |tally| tally.lowest_sp),
-            replaced: undo.entries.len(),
-            steps: core.log.as_ref().map_or(0, Vec::len),
-            posted: core.view.outbox.posted(),
-            limits,
-            until: 0,
-        });
+        if history.open == history.slices.len() {
+            history.slices.push(Slice::new(core, limits));
+        }
+        history.slices[history.open].begin(core, self.last_active, limits);
         self.execute(engine, limits, None);
-        self.history.until = limits.hard.min(self.core.cpu.cycle + 1);
-        self.history.slices.last_mut().expect("it has just been added").until = self.history.until;
+        let history = &mut self.history;
+        history.until = limits.hard.min(self.core.cpu.cycle + 1);
+        history.slices[history.open].until = history.until;
+        history.open += 1;
         self.core.view.undo.stamp = 0;
     }
 
@@ -148,7 +186,7 @@ impl Tile {
     pub fn roll_back(&mut self, engine: &mut Engine, horizon: u64, until: u64) {
         let first = self.history.first_unfinished(horizon);
         let slices = std::mem::take(&mut self.history.slices);
-        let (checkpoint, unfinished) = (&slices[first], &slices[first..]);
+        let (checkpoint, unfinished) = (&slices[first], &slices[first..self.history.open]);
         if self.core.tally.is_some() {
             // The tally is too large to copy for each slice, so they run again and count backwards.
             self.restore(checkpoint);
@@ -173,7 +211,7 @@ impl Tile {
         let core = &mut self.core;
         core.view.code_changed |= core.view.undo.undo(&core.view.local, slice.replaced);
         core.view.code_changed |= core.polls.learnt != slice.polls.learnt;
-        core.cpu.clone_from(&slice.cpu);
+        core.cpu = slice.cpu;
         (core.view.fetched, core.polls) = (slice.fetched, slice.polls);
         core.bad_loop_seen = slice.bad_loop_seen;
         core.view.outbox.clear();

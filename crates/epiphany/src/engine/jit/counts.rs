@@ -3,7 +3,7 @@
 //! Each way out of a trace has a counter, which stands for all the instructions before it. Each
 //! access has one for every bank.
 
-use super::plan::{Plan, Point};
+use super::plan::{Point, TraceGraph};
 use crate::{
     cpu::pipeline::Issue,
     engine::{Cause, Tally, tally::flops},
@@ -34,12 +34,12 @@ pub(super) struct Meanings {
 }
 
 impl Meanings {
-    pub fn new(plan: &Plan) -> Self {
-        let price = |step: &super::plan::Step| Priced {
+    pub fn new(plan: &TraceGraph) -> Self {
+        let price = |step: &super::plan::TraceOp| Priced {
             pc: step.before.pc,
             issue: step.issue,
-            flops: flops(&step.insn, step.mode),
-            issued: step.issued,
+            flops: flops(&step.insn, step.before.mode.config),
+            issued: step.after.cycles,
         };
         let traces = plan.traces.iter().map(|trace| trace.steps.iter().map(price).collect());
         Self { traces: traces.collect(), counters: Vec::new() }

@@ -6,14 +6,27 @@ use rustc_hash::FxHashMap;
 
 use super::region::{EntryKey, Region};
 use crate::{
-    engine::{Tally, View},
+    engine::{Core, Tally, View},
     memory::mark,
 };
+
+pub(super) const MISSES_PER_SAMPLE: u32 = 8;
 
 /// A region, with this core's counters for it.
 pub(super) struct Instance {
     pub region: Arc<Region>,
     pub counts: Box<[u64]>,
+    /// How often the core has left it by a path that it lacks.
+    pub misses: u32,
+}
+
+impl Instance {
+    /// Counts a miss, and says whether it is the one in [`MISSES_PER_SAMPLE`] that is reported. The
+    /// golden ratio spaces those so that no cycle in the program is always met at the same place.
+    pub fn samples_miss(&mut self) -> bool {
+        self.misses = self.misses.wrapping_add(1);
+        self.misses.wrapping_mul(0x9E37_79B9) < u32::MAX / MISSES_PER_SAMPLE
+    }
 }
 
 /// The regions whose code one core's memory is known to hold.
@@ -30,7 +43,7 @@ pub(crate) struct Installed {
 }
 
 impl Installed {
-    #[inline]
+    #[inline(always)]
     pub(super) fn find(&mut self, key: EntryKey) -> Option<(u32, u32)> {
         if self.latest.is_none_or(|(latest, _)| latest != key) {
             self.latest = Some((key, *self.entries.get(&key)?));
@@ -44,9 +57,9 @@ impl Installed {
 
     pub(super) fn install(&mut self, region: &Arc<Region>, view: &View) {
         let instance = self.position(region).unwrap_or_else(|| {
-            region.set_marks(view, mark::CODE, true);
+            region.source.set_marks(view, mark::CODE, true);
             let counts = vec![0; region.meanings.len()].into();
-            self.instances.push(Instance { region: Arc::clone(region), counts });
+            self.instances.push(Instance { region: Arc::clone(region), counts, misses: 0 });
             self.instances.len() - 1
         });
         self.latest = None;
@@ -57,7 +70,7 @@ impl Installed {
 
     /// Adds to `tally` what the counters hold.
     pub fn add_counts(&self, tally: &mut Tally) {
-        for Instance { region, counts } in &self.instances {
+        for Instance { region, counts, .. } in &self.instances {
             region.meanings.add_to(tally, counts);
         }
     }
@@ -65,30 +78,29 @@ impl Installed {
     pub fn clear_counts(&mut self) {
         self.instances.iter_mut().for_each(|instance| instance.counts.fill(0));
     }
+}
 
-    /// Drops the regions that are not to be kept. Their counts go to `tally`.
+impl Core {
+    /// Drops the regions that no longer suit the core. Their counts go to its tally.
     #[cold]
-    pub(super) fn retain(
-        &mut self,
-        view: &View,
-        tally: Option<&mut Tally>,
-        keep: impl Fn(&Region) -> bool,
-    ) {
-        if self.instances.iter().all(|instance| keep(&instance.region)) {
+    pub(super) fn drop_unsuitable_code(&mut self) {
+        if self.code.instances.iter().all(|instance| instance.region.source.suits(self)) {
             return;
         }
-        if let Some(tally) = tally {
-            self.add_counts(tally);
+        if let Some(tally) = &mut self.tally {
+            self.code.add_counts(tally);
         }
-        self.entries.clear();
-        self.latest = None;
-        let old = std::mem::take(&mut self.instances);
+        self.code.entries.clear();
+        self.code.latest = None;
+        let old = std::mem::take(&mut self.code.instances);
         for Instance { region, .. } in &old {
-            region.note_loads(view);
-            region.set_marks(view, mark::CODE, false);
+            region.source.note_loads(&self.view);
+            region.source.set_marks(&self.view, mark::CODE, false);
         }
-        for instance in old.iter().filter(|instance| keep(&instance.region)) {
-            self.install(&instance.region, view);
+        for Instance { region, .. } in &old {
+            if region.source.suits(self) {
+                self.code.install(region, &self.view);
+            }
         }
     }
 }

@@ -1,8 +1,8 @@
 //! The JIT: translates hot code with Cranelift, and runs it.
 //!
 //! A region is a graph of traces that the [`Profile`] saw, calls and returns included. It handles
-//! only the common case of each instruction. For anything else (a load through the mesh, a
-//! denormal, the end of the core's time) it leaves with the exact state from before the
+//! only the common case of each instruction. For anything else (a load through the mesh, an
+//! overflow, the end of the core's time) it leaves with the exact state from before the
 //! instruction, and the interpreter goes on from there.
 
 mod counts;
@@ -13,17 +13,20 @@ mod plan;
 mod planner;
 mod profile;
 mod region;
+mod source;
+mod state;
 mod translator;
 
 use std::sync::{Arc, Mutex, MutexGuard};
 
 pub(crate) use installed::Installed;
 use plan::Leave;
+use profile::Observation;
 use region::EntryKey;
 use translator::Translator;
 
 use super::{Core, Instruments, Limits, Rules};
-use crate::{cpu::Cpu, isa::Op};
+use crate::{isa::Instruction, memory::mark};
 
 #[derive(Clone, Copy)]
 pub(super) enum Pause {
@@ -51,41 +54,51 @@ impl Jit {
 
     /// Notes that the instruction at `pc` has just been interpreted.
     #[inline]
-    pub fn observe(&self, op: Op, pc: u32, cpu: &Cpu, posted: bool) {
-        let tells = matches!(
-            op,
-            Op::Branch(_) | Op::BranchAndLink | Op::Jump | Op::JumpAndLink | Op::Fpu(_)
-        );
-        if (tells || posted)
+    pub fn observe(&self, insn: &Instruction, pc: u32, core: &Core, posted: bool) {
+        // A translated jump reports for itself where it goes. Threads would queue to hear it twice.
+        let is_news = |observation: &Observation| match (observation, core.view.near(pc, 2)) {
+            (Observation::WentTo(_), Some(ram)) => ram.word_marks(pc) & mark::CODE == 0,
+            (_, ram) => ram.is_some(),
+        };
+        if let Some(observation) = Observation::of(insn, &core.cpu, posted).filter(is_news)
             && let Some(mut translator) = self.translator()
         {
-            translator.profile.observe(op, pc, cpu);
+            translator.profile.record(pc, observation);
         }
     }
 
     /// Runs translated code from `core`'s pc for as long as there is any. Says why it has
     /// stopped, unless that is only for the interpreter to go on.
+    #[inline]
     pub fn run(&self, core: &mut Core, limits: Limits, rules: &mut Rules) -> Option<Pause> {
         // Only the interpreter reports a bad hardware loop, and another core may have translated it.
         let unreported_loop =
             core.cpu.lc != 0 && !core.bad_loop_seen && !core.cpu.loop_follows_rules();
-        if core.cpu.interrupt_due() || core.cpu.timers_watch_instructions() || unreported_loop {
+        if core.cpu.interrupt_due() || unreported_loop || core.view.near(core.cpu.pc, 2).is_none() {
             return None;
         }
+        self.run_regions(core, limits, rules)
+    }
+
+    fn run_regions(&self, core: &mut Core, limits: Limits, rules: &mut Rules) -> Option<Pause> {
         if std::mem::take(&mut core.view.code_changed) {
-            let Core { code, view, tally, polls, .. } = core;
-            code.retain(view, tally.as_deref_mut(), |region| region.suits(view, polls));
+            core.drop_unsuitable_code();
         }
         loop {
             let key = EntryKey::of(core);
             let Some((instance, entry)) = core.code.find(key) else {
-                core.view.near(key.pc, 2)?;
+                let word = core.view.near(key.pc, 4)?.load(key.pc, 4) as u32;
+                planner::is_translatable(rules.decoder.decode(word), key.mode).then_some(())?;
                 self.translator()?.provide(key, core, rules).then_some(())?;
                 continue;
             };
             let Core { cpu, view, code, tally, log, .. } = core;
             let (before, instance) = (cpu.instructions, &mut code.instances[instance as usize]);
-            let exit = instance.run(
+            if instance.region.source.has_overflowed && !cpu.overflowed {
+                core.drop_unsuitable_code();
+                continue;
+            }
+            let (leave, jumped_from) = instance.run(
                 entry as usize,
                 cpu,
                 view,
@@ -94,16 +107,16 @@ impl Jit {
                 log.as_mut(),
             )?;
             code.instructions += cpu.instructions - before;
-            if matches!(exit.leave, Leave::Unforeseen { .. } | Leave::NearStore)
+            if matches!(leave, Leave::Unforeseen { .. } | Leave::Truncated | Leave::Unusual)
+                && instance.samples_miss()
                 && let Some(mut translator) = self.translator()
             {
-                translator.missed(&Arc::clone(&instance.region), exit.leave, core, rules);
+                translator.missed(&Arc::clone(&instance.region), (key, leave), core, rules);
             }
-            let pause = exit.point.jumped_from.filter(|&from| limits.pauses(from, &core.cpu));
+            let pause = jumped_from.filter(|&from| limits.pauses(from, &core.cpu));
             let pause = (pause.map(Pause::Jump))
-                .or((exit.leave == Leave::BeforePoll).then_some(Pause::BeforePoll));
-            if pause.is_some() || exit.leave.needs_interpreter() || core.cpu.instructions == before
-            {
+                .or((leave == Leave::BeforePoll).then_some(Pause::BeforePoll));
+            if pause.is_some() || leave.needs_interpreter() || core.cpu.instructions == before {
                 return pause;
             }
         }

@@ -1,6 +1,7 @@
 //! A translated region, and the call into it.
 
 use std::{
+    hash::{Hash, Hasher},
     ptr,
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
@@ -10,14 +11,17 @@ use super::{
     host_mode,
     installed::Instance,
     plan::{Leave, Point},
+    source::Source,
+    state::Mode,
 };
 use crate::{
-    cpu::{Cpu, pipeline::Pipeline},
+    cpu::{Cpu, pipeline::Pipeline, registers::status},
     engine::{
-        Core, Limits, LogEntry, Posted, SpinTrials, Tally, Tracking, View, outbox::Targets,
-        undo::Replaced,
+        Core, Limits, LogEntry, Posted, Tally, Tracking, View,
+        outbox::Targets,
+        undo::{Replaced, spare},
     },
-    memory::{Mapping, Ram},
+    mapping::Mapping,
 };
 
 /// Translated code keeps one counter: cycles left above this bit, instructions run below it.
@@ -26,10 +30,6 @@ pub(super) const CYCLE_SHIFT: u32 = 21;
 const MAX_SLICE: u64 = 1 << (CYCLE_SHIFT - 2);
 /// The same while a log is kept, which then needs little room.
 const LOGGED_SLICE: u64 = 1 << 10;
-
-/// A slice that has run for this many cycles ends before a polling loop. The write that the loop
-/// waits for is likely to come meanwhile, and would roll the slice back.
-const POLL_LEAD: i64 = 128;
 
 /// The time and the room that translated code is given.
 pub(super) struct Budget {
@@ -52,29 +52,47 @@ pub(super) struct Budget {
     pub counts: *mut u64,
     pub weight: u64,
     pub lowest_sp: u32,
+    /// What each timer has counted until the head of the present trace, apart from time.
+    pub events: [u32; 2],
 }
 
 /// The state in which translated code may be entered.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct EntryKey {
     pub pc: u32,
     /// LS and LE, while a hardware loop is running.
     pub hardware_loop: Option<(u32, u32)>,
     pub pipeline: Pipeline,
+    pub mode: Mode,
     pub tracking: Tracking,
 }
 
+impl Hash for EntryKey {
+    /// The other fields seldom tell keys apart, and hashing them would slow every lookup.
+    #[inline(always)]
+    fn hash<H: Hasher>(&self, state: &mut H) {
+        let place = u64::from(self.pc) << 2 | self.tracking as u64;
+        (place << 30 ^ u64::from(self.mode.config), self.pipeline).hash(state);
+    }
+}
+
 impl EntryKey {
+    #[inline(always)]
     pub fn of(Core { cpu, view, .. }: &Core) -> Self {
         let hardware_loop = (cpu.lc != 0).then_some((cpu.ls, cpu.le));
-        Self { pc: cpu.pc, hardware_loop, pipeline: cpu.pipeline, tracking: view.undo.tracking }
+        let (mode, tracking) = (Mode::of(cpu), view.undo.tracking);
+        Self { pc: cpu.pc, hardware_loop, pipeline: cpu.pipeline, mode, tracking }
     }
 }
 
 pub(super) struct Entry {
     pub key: EntryKey,
+    /// What the code is told, in order to start there.
+    pub selector: u32,
     /// The most cycles that may pass before the code next checks its time.
     pub horizon: u32,
+    /// Whether it is the head of a loop that only waits.
+    pub polls: bool,
 }
 
 /// One way out of a region.
@@ -86,28 +104,15 @@ pub(super) struct Exit {
     pub leave: Leave,
 }
 
-/// The code that a region was made from.
-pub(super) struct Source {
-    /// The base and size of the memory that holds it: the only one that the region accesses.
-    pub memory: (u32, u32),
-    /// Each instruction's address, length and encoding, in order of address.
-    pub instructions: Vec<(u32, u8, u32)>,
-    pub reads_timers: bool,
-    pub posts: bool,
-    /// Whether it counts on the host to read denormals as zero.
-    pub zeroes_denormals: bool,
-    pub tracking: Tracking,
-    /// The addresses of the branches that it takes without the interpreter.
-    pub branches: Vec<u32>,
-    /// No path without a backward jump takes more cycles than this.
-    pub span: u32,
-}
-
 pub(super) struct Region {
     pub entries: Vec<Entry>,
     pub exits: Vec<Exit>,
     pub source: Source,
+    /// That of the plan that it was made from.
+    pub fingerprint: u64,
     pub code: Mapping,
+    /// The tables in which its jumps look up their targets.
+    pub _jump_tables: Vec<Box<[u8]>>,
     pub meanings: Meanings,
     /// Whether it writes a log.
     pub logs: bool,
@@ -118,6 +123,7 @@ pub(super) struct Region {
 #[derive(Default)]
 pub(super) struct Misses {
     count: u64,
+    attempts: u32,
     replacement: Weak<Region>,
 }
 
@@ -129,42 +135,18 @@ impl Region {
         self.misses.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn memory<'a>(&self, view: &'a View) -> &'a Ram {
-        let ram = view.near(self.source.memory.0, 1);
-        ram.filter(|ram| (ram.base, ram.size) == self.source.memory)
-            .expect("all cores have the same memories")
-    }
-
-    /// Whether a core can use this: its memory holds the code that this was made from, and this
-    /// leaves at its breakpoints and at the polling loops that it has learnt.
-    pub fn suits(&self, view: &View, polls: &SpinTrials) -> bool {
-        let (ram, Source { instructions, branches, .. }) = (self.memory(view), &self.source);
-        let holds = |pc: &u32| instructions.binary_search_by_key(pc, |it| it.0).is_ok();
-        instructions.iter().all(|&(pc, len, word)| ram.load(pc, len) as u32 == word)
-            && !view.breakpoints.iter().any(holds)
-            && !branches.iter().any(|branch| polls.learnt.contains(branch))
-    }
-
-    /// Notes that the core may have run any of this code, which its marks are about to stop saying.
-    pub fn note_loads(&self, view: &View) {
-        self.source.instructions.iter().for_each(|&(pc, len, _)| view.note_load(pc, len));
-    }
-
-    pub fn set_marks(&self, view: &View, mark: u8, on: bool) {
-        let ram = self.memory(view);
-        for &(pc, len, _) in &self.source.instructions {
-            ram.set_mark(pc, len.into(), mark, on);
-        }
-    }
-
-    /// Counts one unforeseen exit, and says whether it is time to translate again. That time
-    /// comes ever more rarely, in case doing so does not help.
-    pub fn count_miss(&self, threshold: u32) -> bool {
+    /// Counts a miss, and says whether it is time to think of translating again, at `price` misses
+    /// for each instruction.
+    pub fn count_miss(&self, price: u64) -> bool {
         let mut misses = self.misses();
         misses.count += 1;
-        let period =
-            (u64::from(threshold) * (self.source.instructions.len() as u64 + 16) / 8).max(1);
-        misses.count.is_multiple_of(period) && (misses.count / period).is_power_of_two()
+        let period = (price * (self.source.steps.min(500) as u64 + 16)).div_ceil(8);
+        misses.count.is_multiple_of(period << misses.attempts)
+    }
+
+    /// Makes that time come half as often, in case translating again does not help.
+    pub fn put_off_replacement(&self) {
+        self.misses().attempts += 1;
     }
 
     pub fn replacement(&self) -> Option<Arc<Self>> {
@@ -177,8 +159,9 @@ impl Region {
 }
 
 impl Instance {
-    /// Runs from `entry`, unless there is too little time for that.
-    #[inline]
+    /// Runs from `entry`, unless there is too little time for that. Returns why it has left, and
+    /// the instruction that has just jumped, if one has.
+    #[inline(always)]
     pub fn run(
         &mut self,
         entry: usize,
@@ -187,19 +170,24 @@ impl Instance {
         limits: Limits,
         tally: Option<&mut Tally>,
         mut log: Option<&mut Vec<LogEntry>>,
-    ) -> Option<Exit> {
+    ) -> Option<(Leave, Option<u32>)> {
         let Region { source, entries, exits, code, logs, .. } = &*self.region;
         assert_eq!(*logs, log.is_some());
+        if entries[entry].polls && cpu.cycle >= limits.polls_from {
+            return Some((Leave::BeforePoll, None));
+        }
         let longest = if *logs { LOGGED_SLICE } else { MAX_SLICE };
-        let slice = limits.hard.min(limits.soft).saturating_sub(cpu.cycle).min(longest);
-        let may_overrun = cpu.cycle + slice + u64::from(source.span) < limits.hard;
+        let counts_events = cpu.timers_watch_instructions();
+        let hard = if counts_events { limits.hard.min(cpu.event_deadline()) } else { limits.hard };
+        let slice = hard.min(limits.soft).saturating_sub(cpu.cycle).min(longest);
+        let may_overrun = cpu.cycle + slice + u64::from(source.span) < hard;
         if !may_overrun && slice <= entries[entry].horizon.into() {
             return None;
         }
         if source.reads_timers {
             cpu.expose_timers(slice as u32);
         }
-        let (data, outbox) = (self.region.memory(view).data(), &mut view.outbox);
+        let (data, outbox) = (source.memory(view).data(), &mut view.outbox);
         let room = if source.posts { outbox.room(cpu) } else { 0 };
         let posted = spare(&mut outbox.stores, room);
         // A cycle issues at most two instructions, and each logs at most twice.
@@ -208,13 +196,13 @@ impl Instance {
         // A cycle issues at most one store, which replaces at most two words.
         let (undo, tracks) = (&mut view.undo, source.tracking != Tracking::Off);
         assert!(!tracks || source.memory.0 == 0);
-        let replaced = undo.spare(if tracks { most_steps / 2 } else { 0 });
+        let replaced = spare(&mut undo.entries, if tracks { most_steps / 2 } else { 0 });
         let mut budget = Budget {
             counter: (slice << CYCLE_SHIFT) as i64,
             may_overrun,
-            polls_above: match undo.stamp {
-                0 => i64::MIN,
-                _ => (slice as i64 - POLL_LEAD) << CYCLE_SHIFT,
+            polls_above: match limits.polls_from.saturating_sub(cpu.cycle) {
+                lead @ ..MAX_SLICE => (slice as i64 - lead as i64) << CYCLE_SHIFT,
+                _ => i64::MIN,
             },
             deadline: cpu.cycle + slice,
             posted,
@@ -226,19 +214,19 @@ impl Instance {
             weight: tally.as_ref().map_or(0, |tally| tally.weight),
             counts: self.counts.as_mut_ptr(),
             lowest_sp: u32::MAX,
+            events: [0; 2],
         };
         // SAFETY: the mapping holds a function of this type. It accesses `budget`, the fields of
-        // `cpu`, storing only valid values, and the data and marks of a memory of the size that
+        // `cpu`, storing only valid values, and the data and word tables of a memory of the size that
         // `memory` has just checked, at offsets that it tests against that size first. It stamps
         // only a memory at address 0, which has stamps. It uses the counters that the region has
-        // meanings for, and appends whole entries to the outbox and the logs, within the room just
+        // meanings for, and its jump tables within their lengths, and appends whole entries to the outbox and the logs, within the room just
         // made.
         let number = unsafe {
             let function = std::mem::transmute::<*mut u8, Function>(code.start());
-            let number = match source.zeroes_denormals {
-                true => host_mode::call(function, (cpu, data, &raw mut budget, entry as u32)),
-                false => function(cpu, data, &raw mut budget, entry as u32),
-            };
+            let arguments = (&raw mut *cpu, data, &raw mut budget, entries[entry].selector);
+            let (number, underflowed) = host_mode::call(function, source.host_mode, arguments);
+            cpu.status |= u32::from(underflowed) * status::BUS;
             outbox.stores.set_len(outbox.stores.len() + budget.posted.offset_from_unsigned(posted));
             undo.entries.set_len(undo.entries.len() + budget.undo.offset_from_unsigned(replaced));
             if let Some(log) = log {
@@ -249,22 +237,19 @@ impl Instance {
         if let Some(tally) = tally {
             tally.lowest_sp = tally.lowest_sp.min(budget.lowest_sp);
         }
-        let exit @ Exit { point, .. } = exits[number as usize];
+        let exit @ Exit { point, .. } = &exits[number as usize];
         cpu.cycle +=
             (slice as i64 - (budget.counter >> CYCLE_SHIFT)) as u64 + u64::from(point.cycles);
         cpu.instructions +=
             (budget.counter as u64 & ((1 << CYCLE_SHIFT) - 1)) + u64::from(point.instructions);
         cpu.pipeline = point.pipeline;
+        point.mode.apply(cpu);
+        if counts_events {
+            cpu.count_events([0, 1].map(|timer| budget.events[timer] + point.events[timer]));
+        }
         if !exit.computed_pc {
             cpu.pc = point.pc;
         }
-        Some(exit)
+        Some((exit.leave, point.jumped_from))
     }
-}
-
-/// Room for `count` more items at the end of `items`.
-#[inline]
-fn spare<T>(items: &mut Vec<T>, count: usize) -> *mut T {
-    items.reserve(count);
-    items.as_mut_ptr().wrapping_add(items.len())
 }

@@ -188,7 +188,7 @@ impl<'a> TrialCore<'a> {
     fn of(Core { cpu, view, .. }: &'a Core) -> Self {
         let (lines, polled, footprint, changes) = Default::default();
         let memory = TrialMemory { view, lines, polled, footprint, changes };
-        Self { cpu: cpu.clone(), fetched: view.fetched, memory, branches: Branches::default() }
+        Self { cpu: *cpu, fetched: view.fetched, memory, branches: Branches::default() }
     }
 
     /// Executes one instruction, unless what it does depends on the time.

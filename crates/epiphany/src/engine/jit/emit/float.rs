@@ -1,52 +1,56 @@
 //! The FPU, where the host's arithmetic gives the same bits as [`crate::cpu::fpu`].
 //!
-//! That is so when no input is a denormal, or the host reads those as zero, and the result is an
-//! ordinary number or an exact zero. No sticky flag changes then, and no exception is raised. The
-//! rest is the interpreter's.
-
-use std::mem::offset_of;
+//! That is so when the result is finite, and either the host flushes denormals as the chip does or
+//! there are none. An instruction that has been seen to make an infinity or a NaN gets code for
+//! those too. An overflow, an exception and the rest are the interpreter's.
 
 use cranelift_codegen::ir::{
-    InstBuilder, Value,
+    Block, InstBuilder, Value,
     condcodes::{FloatCC, IntCC},
     types::{F32, F64, I32, I64},
 };
 
-use super::{Emitter, Step};
+use super::{Emitter, TraceOp, flags::Held};
 use crate::{
-    cpu::{Cpu, fpu::EXTRA_BITS, registers::config},
-    isa::{Fpu, Instruction},
+    cpu::{
+        fpu::{DEFAULT_NAN, EXTRA_BITS, QUIET, SIGN},
+        registers::{config, status},
+    },
+    engine::jit::host_mode::HostMode,
+    isa::{Fpu, Instruction, Op},
 };
 
+/// The [magnitude](Emitter::magnitude) of an infinity. That of a NaN is greater.
+const INFINITE: u32 = 0xFF << 24;
 /// The lowest exponent of a result that certainly did not underflow.
 const LOWEST_EXPONENT: u32 = 2;
 /// The lowest exponent of a sum, rounded to nearest, that a denormal term cannot have changed.
 const LOWEST_SUM_EXPONENT: u32 = 30;
 
 impl Emitter<'_> {
-    pub(super) fn fpu(&mut self, step: &Step, op: Fpu) {
-        if let Some(edge) = &step.wrong_mode {
-            let config = self.field(I32, offset_of!(Cpu, config));
-            let mode = self.b.ins().band_imm_u(config, i64::from(config::FPU_MODE));
-            let wrong = self.b.ins().icmp_imm_u(IntCC::NotEqual, mode, i64::from(step.mode));
-            self.follow_if(wrong, edge);
-        }
-        let (insn, truncate) = (&step.insn, step.mode & config::TRUNCATE != 0);
-        let integer_mode = step.mode & config::INTEGER != 0 && op.is_binary();
+    pub(super) fn fpu(&mut self, step: &TraceOp, op: Fpu) {
+        let insn = &step.insn;
+        let integer_mode = step.has_config(config::INTEGER) && op.is_binary();
         let result = match op {
             _ if integer_mode => self.integer_mode(insn, op),
-            Fpu::Fix => self.fix(insn, truncate),
+            Fpu::Fix => self.fix(step),
             Fpu::Float => {
-                let integer = self.get(insn.rn);
-                let converted =
-                    self.b.ins().fcvt_from_sint(if truncate { F64 } else { F32 }, integer);
-                if truncate { self.narrow(converted) } else { converted }
+                let (integer, cuts) = (self.get(insn.rn), self.truncates_itself(step));
+                let converted = self.b.ins().fcvt_from_sint(if cuts { F64 } else { F32 }, integer);
+                if cuts { self.narrow(converted) } else { converted }
             }
-            _ => self.arithmetic(insn, op, truncate),
+            _ => self.arithmetic(step, op),
         };
+        self.now.fpu_result = None;
         self.set(insn.rd, result);
         self.known(insn.rd).normal = !integer_mode && op != Fpu::Fix;
-        self.now.fpu_result = Some(result);
+        self.now.fpu_result = Some(Held::Register(insn.rd));
+    }
+
+    /// Whether `step` rounds toward zero, and the host does not.
+    fn truncates_itself(&self, step: &TraceOp) -> bool {
+        step.has_config(config::TRUNCATE)
+            && self.plan.source.host_mode != HostMode::FlushingAndTruncating
     }
 
     fn integer_mode(&mut self, insn: &Instruction, op: Fpu) -> Value {
@@ -62,18 +66,38 @@ impl Emitter<'_> {
         }
     }
 
-    fn fix(&mut self, insn: &Instruction, truncate: bool) -> Value {
-        let value = self.get_as(insn.rn, F32);
+    fn fix(&mut self, step: &TraceOp) -> Value {
+        let value = self.get_as(step.insn.rn, F32);
         let nan = self.b.ins().fcmp(FloatCC::Unordered, value, value);
-        self.bail_out_if(nan);
-        let whole = if truncate { value } else { self.b.ins().nearest(value) };
-        self.b.ins().fcvt_to_sint_sat(I32, whole)
+        let accepted = self.b.create_block();
+        self.b.append_block_param(accepted, I32);
+        self.fork(nan, true, |this| {
+            if !step.is_unusual || step.has_config(config::TRAP_INVALID) {
+                return this.bail_out();
+            }
+            this.raise(status::BIS);
+            let all_ones = this.constant(u32::MAX);
+            this.b.ins().jump(accepted, &[all_ones.into()]);
+        });
+        let whole =
+            if step.has_config(config::TRUNCATE) { value } else { self.b.ins().nearest(value) };
+        let result = self.b.ins().fcvt_to_sint_sat(I32, whole);
+        self.join(accepted, result)
     }
 
-    fn arithmetic(&mut self, insn: &Instruction, op: Fpu, truncate: bool) -> Value {
+    /// Goes on in `block`, which takes one value, with `usual` for that.
+    fn join(&mut self, block: Block, usual: Value) -> Value {
+        self.b.ins().jump(block, &[usual.into()]);
+        self.b.seal_block(block);
+        self.b.switch_to_block(block);
+        self.b.block_params(block)[0]
+    }
+
+    fn arithmetic(&mut self, step: &TraceOp, op: Fpu) -> Value {
+        let (insn, truncate) = (&step.insn, self.truncates_itself(step));
         let multiplies = op == Fpu::Mul || op.accumulates();
-        let zeroes_denormals = self.plan.source.zeroes_denormals;
-        let checks_inputs = !zeroes_denormals && (multiplies || truncate);
+        let flushes = self.plan.source.host_mode != HostMode::Default;
+        let checks_inputs = !flushes && (multiplies || truncate);
         let mut operand = |register: u8| {
             if checks_inputs {
                 self.refuse_denormal(register);
@@ -95,10 +119,15 @@ impl Emitter<'_> {
                 self.b.ins().fma(negated, m, d)
             }
         };
-        let lowest =
-            if checks_inputs || zeroes_denormals { LOWEST_EXPONENT } else { LOWEST_SUM_EXPONENT };
-        self.check_result(result, lowest, multiplies.then_some([n, m]));
-        result
+        let lowest = match op {
+            Fpu::Abs => 1,
+            _ if flushes => 0,
+            _ if checks_inputs => LOWEST_EXPONENT,
+            _ => LOWEST_SUM_EXPONENT,
+        };
+        let operands =
+            &[n, m, d][..1 + usize::from(op.is_binary()) + usize::from(op.accumulates())];
+        self.check_result(step, result, lowest, operands)
     }
 
     /// The bits of `value` moved up by one, which drops the sign.
@@ -118,31 +147,89 @@ impl Emitter<'_> {
         self.bail_out_if(denormal);
     }
 
-    /// Goes on if `result` is finite with an exponent of at least `lowest`, or is a zero that
-    /// is exact: a sum always is, and a product is when one of its `factors` is zero.
-    fn check_result(&mut self, result: Value, lowest: u32, factors: Option<[Value; 2]>) {
+    /// Goes on if `result` is finite with an exponent of at least `lowest`, or can be seen to be
+    /// right from the `operands`. Returns the chip's result.
+    fn check_result(
+        &mut self,
+        step: &TraceOp,
+        result: Value,
+        lowest: u32,
+        operands: &[Value],
+    ) -> Value {
+        // A host that rounds toward zero gives the largest number for an overflow.
+        let saturates = self.plan.source.host_mode == HostMode::FlushingAndTruncating;
+        let (least, limit) = (lowest << 24, INFINITE - 2 * u32::from(saturates));
         let magnitude = self.magnitude(result);
-        let above = self.b.ins().iadd_imm_s(magnitude, -i64::from(lowest << 24));
+        let above = match least {
+            0 => magnitude,
+            _ => self.b.ins().iadd_imm_s(magnitude, -i64::from(least)),
+        };
         let unusual = self.b.ins().icmp_imm_u(
             IntCC::UnsignedGreaterThanOrEqual,
             above,
-            i64::from((255 - lowest) << 24),
+            i64::from(limit - least),
         );
+        let handles_specials = step.is_unusual && !step.has_config(config::TRAP_INVALID);
+        if lowest == 0 && !handles_specials {
+            self.bail_out_if(unusual);
+            return result;
+        }
         let accepted = self.b.create_block();
+        self.b.append_block_param(accepted, F32);
         self.fork(unusual, true, |this| {
+            if handles_specials {
+                this.accept_specials(step, result, operands, accepted);
+            }
+            // A zero is exact if it is a sum, or a product with a factor of zero.
             let mut nonzero = this.magnitude(result);
-            if let Some(factors) = factors {
-                let [n, m] = factors.map(|factor| this.magnitude(factor));
+            if matches!(step.insn.op, Op::Fpu(op) if op == Fpu::Mul || op.accumulates()) {
+                let [n, m] = [operands[0], operands[1]].map(|factor| this.magnitude(factor));
                 let smaller = this.b.ins().umin(n, m);
                 nonzero = this.b.ins().bor(nonzero, smaller);
             }
             this.bail_out_if(nonzero);
             this.mark_cold();
-            this.b.ins().jump(accepted, &[]);
+            this.b.ins().jump(accepted, &[result.into()]);
         });
-        self.b.ins().jump(accepted, &[]);
-        self.b.seal_block(accepted);
-        self.b.switch_to_block(accepted);
+        self.join(accepted, result)
+    }
+
+    /// Goes to `accepted` with the chip's NaN if `result` is one, or with `result` if it is an
+    /// infinity that comes from one of the `operands`.
+    fn accept_specials(
+        &mut self,
+        step: &TraceOp,
+        result: Value,
+        operands: &[Value],
+        accepted: Block,
+    ) {
+        let is_nan = self.b.ins().fcmp(FloatCC::Unordered, result, result);
+        self.fork(is_nan, true, |this| {
+            let mut nan = this.constant(DEFAULT_NAN);
+            for &operand in operands.iter().rev() {
+                let (bits, size) = (this.cast(operand, I32), this.magnitude(operand));
+                let wins =
+                    this.b.ins().icmp_imm_u(IntCC::UnsignedGreaterThan, size, i64::from(INFINITE));
+                nan = this.b.ins().select(wins, bits, nan);
+            }
+            nan = this.b.ins().bor_imm_u(nan, i64::from(QUIET));
+            if step.insn.op == Op::Fpu(Fpu::Abs) {
+                nan = this.b.ins().band_imm_u(nan, i64::from(!SIGN));
+            }
+            this.raise(status::BIS);
+            let nan = this.cast(nan, F32);
+            this.b.ins().jump(accepted, &[nan.into()]);
+        });
+        // With no NaN in the result, an infinite operand has made it infinite.
+        for &operand in operands {
+            self.mark_cold();
+            let (size, onward) = (self.magnitude(operand), self.b.create_block());
+            let is_infinite = self.b.ins().icmp_imm_u(IntCC::Equal, size, i64::from(INFINITE));
+            self.b.ins().brif(is_infinite, accepted, &[result.into()], onward, &[]);
+            self.b.seal_block(onward);
+            self.b.switch_to_block(onward);
+        }
+        self.mark_cold();
     }
 
     /// Rounds toward zero by computing in `f64`, where a product is exact and a sum's error is known.

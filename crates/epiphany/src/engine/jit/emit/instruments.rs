@@ -7,7 +7,7 @@ use cranelift_codegen::ir::{
     types::{I32, I64},
 };
 
-use super::{Emitter, Point, Step};
+use super::{Emitter, Point, TraceOp};
 use crate::{
     engine::{
         self, LogKind,
@@ -32,7 +32,7 @@ impl Emitter<'_> {
     /// Logs `step`, which has ended `cycles` after the head of the trace.
     pub(super) fn log(
         &mut self,
-        step: &Step,
+        step: &TraceOp,
         cycles: u32,
         kind: LogKind,
         (address, size): (Value, u8),
@@ -61,7 +61,7 @@ impl Emitter<'_> {
     }
 
     /// Logs that `step` jumps to `to`.
-    pub(super) fn log_jump(&mut self, step: &Step, kind: LogKind, to: Point) {
+    pub(super) fn log_jump(&mut self, step: &TraceOp, kind: LogKind, to: Point) {
         if self.instruments.log {
             let address = self.constant(to.pc);
             self.log(step, to.cycles, kind, (address, 0), None);
@@ -88,7 +88,7 @@ impl Emitter<'_> {
     }
 
     /// Counts an access at `offset`, which has been found to lie in local memory.
-    pub(super) fn count_access(&mut self, step: &Step, offset: Value) {
+    pub(super) fn count_access(&mut self, step: &TraceOp, offset: Value) {
         let (pc, timing) = (step.before.pc, self.timing);
         let Some(own_bank) = timing.bank(pc).filter(|_| self.instruments.tally) else {
             return;
@@ -115,7 +115,7 @@ impl Emitter<'_> {
         self.b.ins().store(flags, new, counts, offset);
     }
 
-    pub(super) fn note_stack_pointer(&mut self, step: &Step) {
+    pub(super) fn note_stack_pointer(&mut self, step: &TraceOp) {
         if self.instruments.tally && moves_stack_pointer(&step.insn) {
             let (lowest, sp) =
                 (self.budget_field(I32, offset_of!(Budget, lowest_sp)), self.peek(SP));

@@ -2,9 +2,13 @@
 
 use cranelift_codegen::ir::InstBuilder;
 
-use super::{Emitter, status::LazyFlags};
+use super::{
+    Emitter,
+    flags::{Held, LazyFlags},
+    registers::is_small,
+};
 use crate::{
-    cpu::flags::Source,
+    engine::jit::state::flag_source,
     isa::{Alu, Condition, Instruction, Op},
 };
 
@@ -35,30 +39,58 @@ impl Emitter<'_> {
 
     pub(super) fn alu(&mut self, insn: &Instruction, op: Alu) {
         let immediate = matches!(insn.op, Op::AluImmediate(_));
+        let (known, other) = (*self.known(insn.rn), *self.known(insn.rm));
+        let constant = if immediate { Some(insn.imm) } else { other.constant };
         let first = self.get(insn.rn);
         let operand = if immediate { self.constant(insn.imm) } else { self.get(insn.rm) };
-        let (source, result) = match op {
-            Alu::Add if immediate && insn.imm == 0 => (Source::Add, first),
-            Alu::Sub if immediate && insn.imm == 0 => (Source::Sub, first),
-            Alu::Add | Alu::Sub => {
-                let (source, (result, overflow)) = match op {
-                    Alu::Add => (Source::Add, self.b.ins().sadd_overflow(first, operand)),
-                    _ => (Source::Sub, self.b.ins().ssub_overflow(first, operand)),
+        let operand_is_small = constant.map_or(other.small, is_small);
+        let may_overflow = !(self.plan.source.has_overflowed || known.small && operand_is_small);
+        let result = match op {
+            Alu::Add | Alu::Sub if constant == Some(0) => first,
+            Alu::Add | Alu::Sub if may_overflow => {
+                let (result, overflow) = match op {
+                    Alu::Add => self.b.ins().sadd_overflow(first, operand),
+                    _ => self.b.ins().ssub_overflow(first, operand),
                 };
                 let sticky = self.b.use_var(self.overflowed);
                 let sticky = self.b.ins().bor(sticky, overflow);
                 self.b.def_var(self.overflowed, sticky);
-                (source, result)
+                result
             }
-            Alu::And => (Source::Logic, self.b.ins().band(first, operand)),
-            Alu::Orr => (Source::Logic, self.b.ins().bor(first, operand)),
-            Alu::Eor => (Source::Logic, self.b.ins().bxor(first, operand)),
-            Alu::Lsl => (Source::Logic, self.b.ins().ishl(first, operand)),
-            Alu::Lsr => (Source::Logic, self.b.ins().ushr(first, operand)),
-            Alu::Asr => (Source::Logic, self.b.ins().sshr(first, operand)),
-            Alu::Bitr => (Source::Logic, self.b.ins().bitrev(first)),
+            Alu::Add => self.b.ins().iadd(first, operand),
+            Alu::Sub => self.b.ins().isub(first, operand),
+            Alu::And => self.b.ins().band(first, operand),
+            Alu::Orr => self.b.ins().bor(first, operand),
+            Alu::Eor => self.b.ins().bxor(first, operand),
+            Alu::Lsl => self.b.ins().ishl(first, operand),
+            Alu::Lsr => self.b.ins().ushr(first, operand),
+            Alu::Asr => self.b.ins().sshr(first, operand),
+            Alu::Bitr => self.b.ins().bitrev(first),
         };
-        self.now.flags = Some(LazyFlags { source, result, first, operand });
-        self.set(insn.rd, result);
+        // The compiler switches the FPU's mode with these three.
+        let folded = known.constant.zip(constant).and_then(|(first, operand)| match op {
+            Alu::And => Some(first & operand),
+            Alu::Orr => Some(first | operand),
+            Alu::Eor => Some(first ^ operand),
+            _ => None,
+        });
+        self.now.flags = None;
+        match folded {
+            Some(value) => self.set_constant(insn.rd, value),
+            None => self.set(insn.rd, result),
+        }
+        self.known(insn.rd).small |= match op {
+            Alu::And => constant.is_some_and(|mask| mask < 1 << 30),
+            Alu::Lsr | Alu::Asr => constant.is_some_and(|bits| bits % 32 >= 2),
+            _ => false,
+        };
+        let operand = match constant {
+            _ if !matches!(op, Alu::Add | Alu::Sub) => Held::Constant(0),
+            Some(constant) => Held::Constant(constant),
+            None if insn.rm != insn.rd => Held::Register(insn.rm),
+            None => Held::Value(operand),
+        };
+        let (source, result) = (flag_source(op), Held::Register(insn.rd));
+        self.now.flags = Some(LazyFlags { source, result, first: Some(first), operand });
     }
 }

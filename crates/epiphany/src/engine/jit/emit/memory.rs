@@ -8,18 +8,43 @@ use cranelift_codegen::ir::{
     types::{I8, I16, I32, I64},
 };
 
-use super::{Emitter, Step};
+use super::{Emitter, TraceOp, registers::Checked};
 use crate::{
-    cpu::Cpu,
+    cpu::timers::{self, Event},
     engine::{
         LogKind, Posted, Tracking,
-        jit::region::{Budget, CYCLE_SHIFT},
+        jit::{
+            plan::Control,
+            region::{Budget, CYCLE_SHIFT},
+        },
         undo::Replaced,
     },
     isa::{Access, Instruction, Op},
     layout::OFFSET_MASK,
-    memory::Stamps,
+    memory::WordTable,
 };
+
+/// Where an item lies, once it has passed its test: `beyond` the offset `anchor`, which has 64 bits.
+#[derive(Clone, Copy)]
+struct Place {
+    anchor: Value,
+    beyond: i32,
+    /// Its offset, if that is known.
+    constant: Option<u32>,
+}
+
+fn is_store(step: &TraceOp) -> bool {
+    matches!(step.insn.op, Op::Store(_))
+}
+
+fn signed_offset(insn: &Instruction) -> i32 {
+    if insn.subtract { -(insn.imm as i32) } else { insn.imm as i32 }
+}
+
+/// How far from its base register an access lies, unless another register says so.
+fn displacement(insn: &Instruction, access: Access) -> Option<i32> {
+    if access.post_modify { Some(0) } else { (!access.indexed).then(|| signed_offset(insn)) }
+}
 
 /// Each register of an item, and where in the item it lies.
 fn parts(insn: &Instruction, size: u8) -> impl Iterator<Item = (u8, i32)> + use<> {
@@ -27,108 +52,205 @@ fn parts(insn: &Instruction, size: u8) -> impl Iterator<Item = (u8, i32)> + use<
 }
 
 impl Emitter<'_> {
-    pub(super) fn transfer(&mut self, step: &Step, access: Access) {
-        let insn = &step.insn;
+    pub(super) fn transfer(&mut self, step: &TraceOp, access: Access) {
+        let (insn, size) = (&step.insn, access.size);
         let base = self.get(insn.rn);
-        let offset = if access.indexed { self.get(insn.rm) } else { self.constant(insn.imm) };
-        let moved = match insn.subtract {
-            _ if !access.indexed && insn.imm == 0 => base,
-            true => self.b.ins().isub(base, offset),
-            false => self.b.ins().iadd(base, offset),
+        let address = if access.post_modify { base } else { self.moved_base(insn, access) };
+        let is_store = is_store(step);
+        let logged = (is_store && self.instruments.log).then(|| self.stored_value(insn, size));
+        let place = if is_store && step.is_unusual {
+            self.store_anywhere(step, address, size);
+            None
+        } else {
+            Some(self.locate(step, access, address))
         };
-        let address = if access.post_modify { base } else { moved };
-        let (offset, stray) = self.locate(address, access.size);
-
-        if matches!(insn.op, Op::Store(_)) {
-            let logged = self.instruments.log.then(|| self.stored_value(insn, access.size));
-            if step.goes_far {
-                self.store_anywhere(step, (address, access.size), offset, stray);
-            } else {
-                self.bail_out_if(stray);
-                self.store(step, access.size, offset);
-            }
-            if access.post_modify {
-                self.set(insn.rn, moved);
-            }
-            return self.log(step, step.issued, LogKind::Store, (address, access.size), logged);
+        if let Some(place) = place.filter(|_| is_store) {
+            self.store(step, size, place);
         }
-        self.bail_out_if(stray);
-        let (offset, pointer) = self.pointer(offset);
-        self.stamp(Stamps::Loads, offset, access.size);
+        // An address in a core's own memory is small, and so is any that an immediate leads to.
+        let is_small = place.is_some() && self.plan.source.memory.0 == 0 && !access.indexed;
         if access.post_modify {
+            let moved = self.moved_base(insn, access);
             self.set(insn.rn, moved);
         }
-        let flags = MemFlagsData::trusted();
-        for (register, at) in parts(insn, access.size) {
-            let kind = self.natural_type(register);
-            let value = match access.size {
+        self.known(insn.rn).small |= is_small;
+        let Some(place) = place.filter(|_| !is_store) else {
+            return self.log(step, step.after.cycles, LogKind::Store, (address, size), logged);
+        };
+        let (flags, pointer) =
+            (MemFlagsData::trusted(), self.b.ins().iadd(self.data, place.anchor));
+        for (register, at) in parts(insn, size) {
+            let (kind, at) = (self.natural_type(register), place.beyond + at);
+            let value = match size {
                 1 => self.b.ins().uload8(I32, flags, pointer, at),
                 2 => self.b.ins().uload16(I32, flags, pointer, at),
                 _ => self.b.ins().load(kind, flags, pointer, at),
             };
             self.set(register, value);
+            self.known(register).small = size < 4;
         }
-        self.use_bank(step, offset);
-        self.log(step, step.issued, LogKind::Load, (address, access.size), None);
+        self.stamp(WordTable::Loads, place, size);
+        self.use_bank(step, place);
+        self.log(step, step.after.cycles, LogKind::Load, (address, size), None);
     }
 
-    /// The offset of a guest item in the memory, and a value that is not zero if the item is
-    /// unaligned or outside. Testing that is what keeps a guest out of the host's memory.
-    fn locate(&mut self, address: Value, size: u8) -> (Value, Value) {
-        let (base, len) = self.plan.source.memory;
-        let offset = if base == 0 {
-            address
-        } else {
-            self.b.ins().iadd_imm_u(address, i64::from(base.wrapping_neg()))
+    /// The base register of an access, moved by its offset.
+    fn moved_base(&mut self, insn: &Instruction, access: Access) -> Value {
+        let (base, distance) = (self.get(insn.rn), i64::from(signed_offset(insn)));
+        match (access.indexed.then(|| self.get(insn.rm)), insn.subtract) {
+            (Some(index), true) => self.b.ins().isub(base, index),
+            (Some(index), false) => self.b.ins().iadd(base, index),
+            (None, _) if distance == 0 => base,
+            (None, _) if access.post_modify => self.advance(base, distance),
+            (None, _) => self.b.ins().iadd_imm_s(base, distance),
+        }
+    }
+
+    /// The offset in the memory of a guest's `address`, plus `distance`.
+    fn offset_of(&mut self, address: Value, distance: i32) -> Value {
+        match (distance as u32).wrapping_sub(self.plan.source.memory.0) {
+            0 => address,
+            distance => self.b.ins().iadd_imm_u(address, i64::from(distance)),
+        }
+    }
+
+    /// The bits that no offset of an aligned item in the memory has.
+    fn stray_bits(&self, size: u8) -> u32 {
+        !((1u32 << self.plan.source.memory.1.ilog2()) - u32::from(size))
+    }
+
+    /// A value that is not zero if an item of `size` at `offset` is unaligned or outside.
+    fn strays(&mut self, offset: Value, size: u8) -> Value {
+        let bits = self.stray_bits(size);
+        self.b.ins().band_imm_u(offset, i64::from(bits))
+    }
+
+    fn place_at(&mut self, offset: Value, beyond: i32) -> Place {
+        Place { anchor: self.b.ins().uextend(I64, offset), beyond, constant: None }
+    }
+
+    /// Finds the item of an access at `address`, and leaves it to the interpreter if it is unaligned
+    /// or outside the memory. That test is what keeps a guest out of the host's memory.
+    fn locate(&mut self, step: &TraceOp, access: Access, address: Value) -> Place {
+        let (insn, known) = (&step.insn, *self.known(step.insn.rn));
+        let Some(distance) = displacement(insn, access) else {
+            let offset = self.offset_of(address, 0);
+            let stray = self.strays(offset, access.size);
+            self.bail_out_if(stray);
+            return self.place_at(offset, 0);
         };
-        let allowed = (1u32 << len.ilog2()) - u32::from(size);
-        (offset, self.b.ins().band_imm_u(offset, i64::from(!allowed)))
+        let memory = self.plan.source.memory.0;
+        let constant =
+            known.constant.map(|it| it.wrapping_add_signed(distance).wrapping_sub(memory));
+        if let Some(offset) = constant.filter(|offset| offset & self.stray_bits(access.size) == 0) {
+            return Place {
+                anchor: self.b.ins().iconst(I64, i64::from(offset)),
+                beyond: 0,
+                constant,
+            };
+        }
+        let covers =
+            |it: &Checked| (it.lowest..=it.highest).contains(&distance) && it.size >= access.size;
+        let checked = known.checked.filter(covers);
+        let group = checked.unwrap_or_else(|| self.group_from(step, access, distance));
+        let base = self.get(insn.rn);
+        let lowest = self.offset_of(base, group.lowest);
+        if checked.is_none() {
+            // Both ends are aligned to the largest item, so all that lies between is inside.
+            let ends = match group.highest - group.lowest + 1 - i32::from(group.size) {
+                0 => lowest,
+                span => {
+                    let highest = self.b.ins().iadd_imm_s(lowest, i64::from(span));
+                    self.b.ins().bor(lowest, highest)
+                }
+            };
+            let stray = self.strays(ends, group.size);
+            self.bail_out_if(stray);
+            self.known(insn.rn).checked = Some(group);
+        }
+        self.place_at(lowest, distance - group.lowest)
     }
 
-    /// An offset that has passed its test, widened, and the host's address for it.
-    fn pointer(&mut self, offset: Value) -> (Value, Value) {
-        let offset = self.b.ins().uextend(I64, offset);
-        (offset, self.b.ins().iadd(self.data, offset))
+    /// The bytes, relative to its base register, that `first` and the accesses after it use before
+    /// that register changes or the trace may be left.
+    fn group_from(&self, first: &TraceOp, access: Access, distance: i32) -> Checked {
+        let mut group = Checked { lowest: distance, highest: distance, size: access.size };
+        let steps = &self.plan.traces[self.now.index].steps[first.before.instructions as usize..];
+        for step in steps {
+            if let Op::Load(access) | Op::Store(access) = step.insn.op
+                && let Some(distance) = displacement(&step.insn, access)
+                && step.insn.rn == first.insn.rn
+                && !(is_store(step) && step.is_unusual)
+            {
+                (group.lowest, group.highest) =
+                    (group.lowest.min(distance), group.highest.max(distance));
+                group.size = group.size.max(access.size);
+            }
+            let may_leave = !matches!(step.control, Control::None) || step.loop_back.is_some();
+            if may_leave || step.insn.writes >> first.insn.rn & 1 != 0 {
+                break;
+            }
+        }
+        let rest = i32::from(group.size) - 1;
+        Checked { lowest: group.lowest & !rest, highest: group.highest | rest, ..group }
     }
 
-    fn store(&mut self, step: &Step, size: u8, offset: Value) {
-        let (flags, (offset, pointer)) = (MemFlagsData::trusted(), self.pointer(offset));
-        // The interpreter makes a store to any byte that is marked.
-        let kind = Type::int_with_byte_size(size.into()).expect("an item is 1, 2, 4 or 8 bytes");
-        let distance = i32::try_from(self.plan.source.memory.1).expect("a memory is under 2 GiB");
-        let marks = self.b.ins().load(kind, flags, pointer, distance);
-        self.bail_out_if(marks);
-        self.stamp(Stamps::Stores, offset, size);
-        self.log_replaced(offset, size);
+    /// The offset of an item, in 64 bits.
+    fn offset_at(&mut self, Place { anchor, beyond, .. }: Place) -> Value {
+        if beyond == 0 { anchor } else { self.b.ins().iadd_imm_s(anchor, i64::from(beyond)) }
+    }
+
+    fn store(&mut self, step: &TraceOp, size: u8, place: Place) {
+        let (flags, pointer) =
+            (MemFlagsData::trusted(), self.b.ins().iadd(self.data, place.anchor));
+        // The interpreter makes a store to any word that has a mark.
+        let (kind, entry, distance) = self.table_entry(WordTable::Marked, place, size);
+        let marked = self.b.ins().load(kind, flags, entry, distance);
+        self.bail_out_if(marked);
+        self.stamp(WordTable::Stores, place, size);
+        self.log_replaced(place, size);
         for (register, at) in parts(&step.insn, size) {
             let kind = if size < 4 { I32 } else { self.natural_type(register) };
-            let value = self.get_as(register, kind);
+            let (value, at) = (self.get_as(register, kind), place.beyond + at);
             match size {
                 1 => self.b.ins().istore8(flags, value, pointer, at),
                 2 => self.b.ins().istore16(flags, value, pointer, at),
                 _ => self.b.ins().store(flags, value, pointer, at),
             };
         }
-        self.use_bank(step, offset);
+        self.use_bank(step, place);
     }
 
-    /// [`Ram::stamp`](crate::memory::Ram::stamp), for the item at a widened `offset`.
-    fn stamp(&mut self, table: Stamps, offset: Value, size: u8) {
+    /// The type of an item's entry in `table`, a pointer, and how far beyond that the entry lies.
+    fn table_entry(&mut self, table: WordTable, place: Place, size: u8) -> (Type, Value, i32) {
+        let distance = i32::try_from(table.distance(self.plan.source.memory.1))
+            .expect("a memory is at most 1 GiB");
+        let (word, beyond) = match place.constant {
+            Some(offset) => (self.b.ins().iconst(I64, i64::from(offset / 4)), 0),
+            None if size >= 4 => (self.b.ins().ushr_imm_u(place.anchor, 2), place.beyond / 4),
+            None => {
+                let offset = self.offset_at(place);
+                (self.b.ins().ushr_imm_u(offset, 2), 0)
+            }
+        };
+        (if size == 8 { I16 } else { I8 }, self.b.ins().iadd(self.data, word), distance + beyond)
+    }
+
+    /// [`Ram::stamp`](crate::memory::Ram::stamp), for the item at `place`.
+    fn stamp(&mut self, table: WordTable, place: Place, size: u8) {
         if self.plan.source.tracking == Tracking::Stamps {
-            let word = self.b.ins().ushr_imm_u(offset, 2);
-            let pointer = self.b.ins().iadd(self.data, word);
-            let kind = if size == 8 { I16 } else { I8 };
+            let (kind, entry, distance) = self.table_entry(table, place, size);
             let stamps = self.budget_field(kind, offset_of!(Budget, stamps));
-            let distance = table.distance(self.plan.source.memory.1) as i32;
-            self.b.ins().store(MemFlagsData::trusted(), stamps, pointer, distance);
+            self.b.ins().store(MemFlagsData::trusted(), stamps, entry, distance);
         }
     }
 
-    /// Adds the words that a store at a widened `offset` is about to replace to the undo log.
-    fn log_replaced(&mut self, offset: Value, size: u8) {
+    /// Adds the words that a store at `place` is about to replace to the undo log.
+    fn log_replaced(&mut self, place: Place, size: u8) {
         if self.plan.source.tracking == Tracking::Off {
             return;
         }
+        let offset = self.offset_at(place);
         let offset = if size < 4 { self.b.ins().band_imm_s(offset, -4) } else { offset };
         let (pointer, first) =
             (self.b.ins().iadd(self.data, offset), self.b.ins().ireduce(I32, offset));
@@ -144,19 +266,16 @@ impl Emitter<'_> {
     }
 
     /// A store that has been seen to go to another core.
-    fn store_anywhere(
-        &mut self,
-        step: &Step,
-        (address, size): (Value, u8),
-        offset: Value,
-        stray: Value,
-    ) {
+    fn store_anywhere(&mut self, step: &TraceOp, address: Value, size: u8) {
+        let offset = self.offset_of(address, 0);
+        let stray = self.strays(offset, size);
         let (joined, known) = (self.b.create_block(), self.now.registers);
         self.fork(stray, false, |this| {
             this.post(step, address, size);
             this.b.ins().jump(joined, &[]);
         });
-        self.store(step, size, offset);
+        let place = self.place_at(offset, 0);
+        self.store(step, size, place);
         self.b.ins().jump(joined, &[]);
         self.b.seal_block(joined);
         self.b.switch_to_block(joined);
@@ -165,17 +284,14 @@ impl Emitter<'_> {
     }
 
     /// [`Outbox::post`](crate::engine::Outbox).
-    fn post(&mut self, step: &Step, address: Value, size: u8) {
+    fn post(&mut self, step: &TraceOp, address: Value, size: u8) {
         let next = self.budget_field(I64, offset_of!(Budget, posted));
         let end = self.budget_field(I64, offset_of!(Budget, posted_end));
         let full = self.b.ins().icmp(IntCC::Equal, next, end);
         self.bail_out_if(full);
         let unaligned = self.b.ins().band_imm_u(address, i64::from(size) - 1);
         self.bail_out_if(unaligned);
-        let (id, own_id) =
-            (self.b.ins().ushr_imm_u(address, 20), self.field(I32, offset_of!(Cpu, id)));
-        let own = self.b.ins().icmp(IntCC::Equal, id, own_id);
-        self.bail_out_if(own);
+        let id = self.b.ins().ushr_imm_u(address, 20);
         let (id, targets) =
             (self.b.ins().uextend(I64, id), self.budget_field(I64, offset_of!(Budget, targets)));
         let scaled = self.b.ins().ishl_imm_u(id, 2);
@@ -185,7 +301,7 @@ impl Emitter<'_> {
         let outside = self.b.ins().icmp(IntCC::UnsignedGreaterThanOrEqual, offset, bytes);
         self.bail_out_if(outside);
         let fields = [
-            (offset_of!(Posted, cycle), self.clock(step.issued)),
+            (offset_of!(Posted, cycle), self.clock(step.after.cycles)),
             (offset_of!(Posted, value), self.stored_value(&step.insn, size)),
             (offset_of!(Posted, address), address),
             (offset_of!(Posted, pc), self.constant(step.before.pc)),
@@ -207,24 +323,39 @@ impl Emitter<'_> {
         self.b.ins().bor(low, high)
     }
 
-    /// Takes a cycle if the access at `offset` keeps the fetch out of the code's bank.
-    fn use_bank(&mut self, step: &Step, offset: Value) {
-        self.count_access(step, offset);
+    /// Takes a cycle if the access at `place` keeps the fetch out of the code's bank.
+    fn use_bank(&mut self, step: &TraceOp, place: Place) {
+        if self.instruments.tally {
+            let offset = self.offset_at(place);
+            self.count_access(step, offset);
+        }
         let Some(bank) = self.timing.bank(step.before.pc).filter(|_| step.issue.exposed) else {
             return;
         };
         let bytes = i64::from(self.timing.bank_bytes);
-        let into_bank = if bank == 0 {
-            offset
-        } else {
-            let distance = self.b.ins().iadd_imm_s(offset, -i64::from(bank) * bytes);
-            self.b.ins().band_imm_u(distance, i64::from(OFFSET_MASK))
+        let lost = match place.constant {
+            Some(offset) if self.timing.bank(offset) != Some(bank) => return,
+            Some(_) => self.b.ins().iconst(I64, -1 << CYCLE_SHIFT),
+            None => {
+                let into_bank = i64::from(place.beyond) - i64::from(bank) * bytes;
+                // This is negative only in the bank, and its bits above an offset's are then -1 cycle.
+                let past_end = if bank == 0 {
+                    self.b.ins().iadd_imm_s(place.anchor, into_bank - bytes)
+                } else {
+                    let distance = self.b.ins().iadd_imm_s(place.anchor, into_bank);
+                    let wrapped = self.b.ins().band_imm_u(distance, i64::from(OFFSET_MASK));
+                    self.b.ins().iadd_imm_s(wrapped, -bytes)
+                };
+                self.b.ins().band_imm_s(past_end, -1 << CYCLE_SHIFT)
+            }
         };
-        // This is negative only in the bank, and its bits above an offset's are then -1 cycle.
-        let past_end = self.b.ins().iadd_imm_s(into_bank, -bytes);
-        let lost = self.b.ins().band_imm_s(past_end, -1 << CYCLE_SHIFT);
         let counter = self.b.use_var(self.counter);
         let counter = self.b.ins().iadd(counter, lost);
         self.b.def_var(self.counter, counter);
+        for timer in timers::set_to(step.before.mode.config, Event::FetchConflict) {
+            let conflicts = self.b.ins().ushr_imm_u(lost, 63);
+            let conflicts = self.b.ins().ireduce(I32, conflicts);
+            self.count_events(timer, conflicts);
+        }
     }
 }

@@ -1,6 +1,7 @@
-//! Turns a [`Plan`] into host code.
+//! Turns a [`TraceGraph`] into host code.
 
 mod control;
+mod flags;
 mod float;
 mod instruments;
 mod integer;
@@ -8,32 +9,33 @@ mod memory;
 mod registers;
 mod status;
 
-use std::mem::offset_of;
+use std::{collections::BTreeMap, mem::offset_of};
 
 use cranelift_codegen::{
     Context,
     control::ControlPlane,
     ir::{
-        AbiParam, Block, InstBuilder, JumpTableData, MemFlagsData, Signature, Type, Value,
-        types::{I8, I32, I64},
+        AbiParam, Block, InstBuilder, MemFlagsData, Signature, StackSlot, StackSlotData,
+        StackSlotKind, TrapCode, Type, Value,
+        types::{F32, I8, I32, I64},
     },
     isa::OwnedTargetIsa,
     settings::{self, Configurable},
 };
 use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
-use registers::{Home, Known};
-use status::LazyFlags;
+use flags::{Held, LazyFlags};
+use registers::{Homes, Known};
 
 use super::{
     counts::Meanings,
-    plan::{Leave, Plan, Point, Step},
+    plan::{Leave, Point, TraceGraph, TraceOp},
     region::{Budget, Entry, Exit, Region},
 };
 use crate::{
     cpu::{Cpu, pipeline::Timing},
     engine::{Instruments, LogKind, log::writes_stack_pointer},
     isa::{Op, Unit},
-    memory::Mapping,
+    mapping::Mapping,
 };
 
 pub(super) struct Compiler {
@@ -62,7 +64,7 @@ impl Compiler {
     /// Compiles `plan`. On failure the code goes on being interpreted.
     pub fn compile(
         &mut self,
-        plan: Plan,
+        plan: TraceGraph,
         timing: Timing,
         instruments: Instruments,
     ) -> Option<Region> {
@@ -73,23 +75,32 @@ impl Compiler {
         self.context.func.signature = signature;
 
         let builder = FunctionBuilder::new(&mut self.context.func, &mut self.builder_context);
-        let mut emitter = Emitter::enter(builder, &plan, timing, instruments);
+        let mut emitter = Emitter::new(builder, &plan, timing, instruments);
         (0..plan.traces.len()).for_each(|index| emitter.trace(index));
+        let selectors = emitter.prologue();
         emitter.epilogue();
-        let Emitter { b: builder, exits, meanings, .. } = emitter;
+        let Emitter { b: builder, exits, meanings, jump_tables, .. } = emitter;
         builder.finalize(self.isa.frontend_config());
 
         let compiled = self.context.compile(&*self.isa, &mut ControlPlane::default());
         debug_assert!(compiled.is_ok(), "{:?}", compiled.as_ref().err().map(|error| &error.inner));
         let compiled = compiled.ok().filter(|compiled| compiled.buffer.relocs().is_empty())?;
         let code = Mapping::executable(compiled.code_buffer()).ok()?;
-        let entry = |&(key, trace): &(_, usize)| Entry { key, horizon: plan.traces[trace].horizon };
-        let (entries, logs) = (plan.entries.iter().map(entry).collect(), instruments.log);
+        let entry = |(&(key, trace), selector): (&(_, usize), _)| Entry {
+            key,
+            selector,
+            horizon: plan.traces[trace].horizon,
+            polls: plan.traces[trace].polls(),
+        };
+        let (entries, logs) =
+            (plan.entries.iter().zip(selectors).map(entry).collect(), instruments.log);
         Some(Region {
             entries,
             exits,
+            fingerprint: plan.fingerprint(),
             source: plan.source,
             code,
+            _jump_tables: jump_tables,
             meanings,
             logs,
             misses: Default::default(),
@@ -112,12 +123,12 @@ struct TraceState {
     /// The integer flags, if they are newer than those in the [`Cpu`].
     flags: Option<LazyFlags>,
     /// The last FPU result, if it is newer than that in the [`Cpu`].
-    fpu_result: Option<Value>,
+    fpu_result: Option<Held>,
 }
 
 impl TraceState {
-    fn new(plan: &Plan, index: usize) -> Self {
-        let before = plan.traces[index].steps[0].before;
+    fn new(plan: &TraceGraph, index: usize) -> Self {
+        let (before, flags) = (plan.traces[index].steps[0].before, plan.traces[index].head.flags);
         Self {
             index,
             before,
@@ -125,87 +136,148 @@ impl TraceState {
             bail_out: None,
             bailing: Leave::ToInterpreter,
             registers: [Known::default(); 64],
-            flags: None,
-            fpu_result: None,
+            flags: flags.integer.map(LazyFlags::from),
+            fpu_result: flags.fpu.map(Held::Register),
         }
     }
 }
 
 struct Emitter<'a> {
     b: FunctionBuilder<'a>,
-    plan: &'a Plan,
+    plan: &'a TraceGraph,
     timing: Timing,
     instruments: Instruments,
     meanings: Meanings,
     cpu: Value,
     data: Value,
-    budget: Value,
+    /// A copy of the budget on the host's stack, where it needs no register to point to it.
+    budget: StackSlot,
+    /// The 8-byte words of the budget that are used, and whether each is written.
+    budget_words: BTreeMap<usize, bool>,
     /// Cycles left and instructions run, as of the head of the present trace.
     counter: Variable,
     overflowed: Variable,
-    homes: [Home; 64],
+    /// For each register, a variable for it as an integer and one as a float.
+    variables: [[Variable; 2]; 64],
+    /// A bit for each register that the region writes.
+    written: u64,
+    /// The choices of homes for the registers, and which of them each trace has.
+    homes: Vec<Homes>,
+    homes_of: Vec<usize>,
+    start: Block,
     heads: Vec<Block>,
-    /// The block that saves the variables and returns the exit's number.
-    epilogue: Block,
+    /// For each choice of homes, the block that saves the variables. It takes the exit's number.
+    epilogues: Vec<Block>,
     exits: Vec<Exit>,
+    jump_tables: Vec<Box<[u8]>>,
     now: TraceState,
 }
 
 impl<'a> Emitter<'a> {
-    /// Emits the prologue, which loads the variables and goes to the entry asked for.
-    fn enter(
+    fn new(
         mut b: FunctionBuilder<'a>,
-        plan: &'a Plan,
+        plan: &'a TraceGraph,
         timing: Timing,
         instruments: Instruments,
     ) -> Self {
         let start = b.create_block();
         b.append_block_params_for_function_params(start);
-        b.switch_to_block(start);
+        b.func.layout.append_block(start);
         b.seal_block(start);
-        let [cpu, data, budget, entry] = std::array::from_fn(|index| b.block_params(start)[index]);
-        let epilogue = b.create_block();
-        b.append_block_param(epilogue, I32);
-        b.set_cold_block(epilogue);
-        let mut this = Self {
+        let [cpu, data] = std::array::from_fn(|index| b.block_params(start)[index]);
+        let (homes, homes_of) = registers::choose_homes(plan);
+        let epilogues: Vec<Block> = homes.iter().map(|_| b.create_block()).collect();
+        for &block in &epilogues {
+            b.append_block_param(block, I32);
+            b.set_cold_block(block);
+        }
+        let budget = StackSlotData::new(StackSlotKind::ExplicitSlot, size_of::<Budget>() as u32, 3);
+        Self {
             plan,
             timing,
             instruments,
             meanings: if instruments.tally { Meanings::new(plan) } else { Meanings::default() },
             cpu,
             data,
-            budget,
+            budget: b.create_sized_stack_slot(budget),
+            budget_words: BTreeMap::new(),
             counter: b.declare_var(I64),
             overflowed: b.declare_var(I8),
-            homes: registers::choose_homes(&mut b, plan),
+            variables: std::array::from_fn(|_| [I32, F32].map(|kind| b.declare_var(kind))),
+            written: plan.steps().fold(0, |all, step| all | step.insn.writes),
+            homes,
+            homes_of,
+            start,
             heads: plan.traces.iter().map(|_| b.create_block()).collect(),
-            epilogue,
+            epilogues,
             exits: Vec::new(),
+            jump_tables: Vec::new(),
             now: TraceState::new(plan, 0),
             b,
-        };
-        let counter = this.budget_field(I64, offset_of!(Budget, counter));
-        this.b.def_var(this.counter, counter);
-        let overflowed = this.field(I8, offset_of!(Cpu, overflowed));
-        this.b.def_var(this.overflowed, overflowed);
-        this.load_variables();
-
-        let mut call = |trace: usize| this.b.func.dfg.block_call(this.heads[trace], &[]);
-        let targets: Vec<_> = plan.entries.iter().map(|&(_, trace)| call(trace)).collect();
-        let table = JumpTableData::new(call(0), &targets);
-        let table = this.b.create_jump_table(table);
-        this.b.ins().br_table(entry, table);
-        this
+        }
     }
 
+    /// Emits the code that loads the variables and goes to the entry asked for. Returns the
+    /// selector of each entry: its choice of homes, and in the upper half its number among those.
+    fn prologue(&mut self) -> Vec<u32> {
+        self.b.switch_to_block(self.start);
+        let [budget, selector] = [2, 3].map(|index| self.b.block_params(self.start)[index]);
+        let (flags, copy) = (MemFlagsData::trusted(), self.b.ins().stack_addr(I64, self.budget, 0));
+        for word in self.budget_words.keys().map(|word| 8 * *word as i32) {
+            let value = self.b.ins().load(I64, flags, budget, word);
+            self.b.ins().store(flags, value, copy, word);
+        }
+        let counter = self.b.ins().load(I64, flags, budget, offset_of!(Budget, counter) as i32);
+        self.b.def_var(self.counter, counter);
+        let overflowed = self.field(I8, offset_of!(Cpu, overflowed));
+        self.b.def_var(self.overflowed, overflowed);
+
+        let (mut targets, mut selectors) = (vec![Vec::new(); self.homes.len()], Vec::new());
+        for &(_, trace) in &self.plan.entries {
+            let choice = self.homes_of[trace];
+            selectors.push((targets[choice].len() << 16 | choice) as u32);
+            targets[choice].push(self.heads[trace]);
+        }
+        let loaders: Vec<Block> = self.homes.iter().map(|_| self.b.create_block()).collect();
+        let number = self.b.ins().ushr_imm_u(selector, 16);
+        let choice = self.b.ins().band_imm_u(selector, 0xFFFF);
+        self.switch(choice, &loaders[..loaders.len() - 1], loaders[loaders.len() - 1]);
+        for (choice, (loader, targets)) in loaders.into_iter().zip(targets).enumerate() {
+            self.b.switch_to_block(loader);
+            self.move_homes([None; 64], self.homes[choice]);
+            match targets.split_last() {
+                Some((&last, others)) => self.switch(number, others, last),
+                None => _ = self.b.ins().trap(TrapCode::unwrap_user(1)),
+            }
+        }
+        selectors
+    }
+
+    /// Emits the code that saves the variables and returns the exit's number.
     fn epilogue(&mut self) {
-        self.b.switch_to_block(self.epilogue);
+        let last = self.b.create_block();
+        let exit = self.b.append_block_param(last, I32);
+        self.b.set_cold_block(last);
+        for choice in 0..self.homes.len() {
+            self.b.switch_to_block(self.epilogues[choice]);
+            self.move_homes(self.homes[choice], [None; 64]);
+            let exit = self.b.block_params(self.epilogues[choice])[0];
+            self.b.ins().jump(last, &[exit.into()]);
+        }
+        self.b.switch_to_block(last);
         self.b.seal_all_blocks();
-        self.save_variables();
-        let (counter, overflowed) = (self.b.use_var(self.counter), self.b.use_var(self.overflowed));
-        self.set_budget_field(offset_of!(Budget, counter), counter);
-        self.set_field(offset_of!(Cpu, overflowed), overflowed);
-        let exit = self.b.block_params(self.epilogue)[0];
+        let (flags, budget) = (MemFlagsData::trusted(), self.b.block_params(self.start)[2]);
+        let copy = self.b.ins().stack_addr(I64, self.budget, 0);
+        for (&word, _) in self.budget_words.iter().filter(|(_, is_written)| **is_written) {
+            let value = self.b.ins().load(I64, flags, copy, 8 * word as i32);
+            self.b.ins().store(flags, value, budget, 8 * word as i32);
+        }
+        let counter = self.b.use_var(self.counter);
+        self.b.ins().store(flags, counter, budget, offset_of!(Budget, counter) as i32);
+        if !self.plan.source.has_overflowed {
+            let overflowed = self.b.use_var(self.overflowed);
+            self.set_field(offset_of!(Cpu, overflowed), overflowed);
+        }
         self.b.ins().return_(&[exit]);
     }
 
@@ -215,8 +287,11 @@ impl<'a> Emitter<'a> {
         self.b.switch_to_block(self.heads[index]);
         for step in &trace.steps {
             (self.now.before, self.now.bail_out) = (step.before, None);
-            let near_store = matches!(step.insn.op, Op::Store(_)) && !step.goes_far;
-            self.now.bailing = if near_store { Leave::NearStore } else { Leave::ToInterpreter };
+            self.now.bailing = match step.insn.op {
+                Op::Store(_) | Op::Fpu(_) if !step.is_unusual => Leave::Unusual,
+                Op::MoveToSpecial => Leave::Unusual,
+                _ => Leave::ToInterpreter,
+            };
             let may_conflict = self.instruments.log && step.insn.unit == Unit::Memory;
             self.now.began = may_conflict.then(|| self.clock(step.before.cycles));
             self.step(step);
@@ -226,7 +301,7 @@ impl<'a> Emitter<'a> {
                 && writes_stack_pointer(&step.insn)
             {
                 let nowhere = self.constant(0);
-                self.log(step, step.issued, LogKind::Stack, (nowhere, 0), None);
+                self.log(step, step.after.cycles, LogKind::Stack, (nowhere, 0), None);
             }
             if let Some(edge) = &step.loop_back {
                 self.hardware_loop(step, edge);
@@ -237,7 +312,7 @@ impl<'a> Emitter<'a> {
         }
     }
 
-    fn step(&mut self, step: &Step) {
+    fn step(&mut self, step: &TraceOp) {
         let insn = &step.insn;
         match insn.op {
             Op::Load(access) | Op::Store(access) => self.transfer(step, access),
@@ -246,16 +321,24 @@ impl<'a> Emitter<'a> {
             Op::Move(condition) => self.move_if(insn, condition),
             Op::Alu(op) | Op::AluImmediate(op) => self.alu(insn, op),
             Op::Fpu(op) => self.fpu(step, op),
-            Op::MoveToSpecial => self.move_to_special(insn),
+            Op::MoveToSpecial => self.move_to_special(step),
             Op::MoveFromSpecial => self.move_from_special(step),
-            Op::Gie | Op::Gid => self.enable_interrupts(insn.op == Op::Gie),
-            Op::Nop => {}
+            Op::Gie | Op::Gid | Op::Nop => {}
             _ => self.transfer_control(step),
         }
     }
 
     fn constant(&mut self, value: u32) -> Value {
         self.b.ins().iconst(I32, i64::from(value))
+    }
+
+    /// Adds `distance` to a `value` that is not needed afterwards. Cranelift would merge a chain of
+    /// additions, and keep the first value in a register for that, but it leaves subtractions alone.
+    fn advance(&mut self, value: Value, distance: i64) -> Value {
+        let kind = self.b.func.dfg.value_type(value);
+        let negated = if kind == I32 { i64::from(-distance as u32) } else { -distance };
+        let negated = self.b.ins().iconst(kind, negated);
+        self.b.ins().isub(value, negated)
     }
 
     /// Reads the field of the [`Cpu`] at `offset`.
@@ -265,11 +348,15 @@ impl<'a> Emitter<'a> {
 
     /// Reads the field of the [`Budget`] at `offset`.
     fn budget_field(&mut self, kind: Type, offset: usize) -> Value {
-        self.b.ins().load(kind, MemFlagsData::trusted(), self.budget, offset as i32)
+        self.budget_words.entry(offset / 8).or_default();
+        let copy = self.b.ins().stack_addr(I64, self.budget, 0);
+        self.b.ins().load(kind, MemFlagsData::trusted(), copy, offset as i32)
     }
 
     fn set_budget_field(&mut self, offset: usize, value: Value) {
-        self.b.ins().store(MemFlagsData::trusted(), value, self.budget, offset as i32);
+        self.budget_words.insert(offset / 8, true);
+        let copy = self.b.ins().stack_addr(I64, self.budget, 0);
+        self.b.ins().store(MemFlagsData::trusted(), value, copy, offset as i32);
     }
 
     fn set_field(&mut self, offset: usize, value: Value) {
