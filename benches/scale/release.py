@@ -1,4 +1,4 @@
-"""Times the multi-core programs on one host thread, beside an earlier release.
+"""Times the multi-core programs on one host thread and on two, beside an earlier release.
 
     cargo build --release && python3 benches/scale/release.py PATH/TO/EARLIER/corefield
 
@@ -16,6 +16,7 @@ from scale import HERE, ROUNDS, Bench, Run, heading, row
 # These roll back often. Their results depend on timing, so an inexact schedule changes them.
 ROLLBACKS = {"interrupts": 2000, "mailbox": 2000, "polling": 2000}
 USUAL = "--cores all --threads 1"
+SHARED = "--cores all --threads 2"
 REFERENCE = f"{USUAL} --set schedule.window=1"
 
 
@@ -30,30 +31,34 @@ def compare(ours: Bench, theirs: Bench) -> None:
     heading(
         "Program",
         "Time, s",
-        "Time / release's",
-        "Memory / release's",
+        "Speed / release's",
+        "The same on two threads",
         "The same on 1024 cores",
-        "Release's exact mode / time",
+        "Memory / release's: 16 cores; 1024",
+        "Speed / release's exact mode",
     )
-    ratios = []
+    speeds = []
     for name, rounds in (ROUNDS | ROLLBACKS).items():
         program = ours.build(name, rounds)
-        new, old = quickest(program, (ours, USUAL), (theirs, USUAL))
-        large = exact = ""
+        contenders = [(bench, options) for options in (USUAL, SHARED) for bench in (ours, theirs)]
+        new, old, new_shared, old_shared = quickest(program, *contenders)
+        speed, shared = old.seconds / new.seconds, old_shared.seconds / new_shared.seconds
+        large, exact, memory = "", "", f"{new.mebibytes / old.mebibytes:.2f}"
         if name in ROLLBACKS:
             exact = f"{theirs.once(program, REFERENCE).seconds / new.seconds:.1f}"
             reference = ours.once(program, REFERENCE)
             if (new.output, new.cycles) != (reference.output, reference.cycles):
                 raise SystemExit(f"{name}: the default differs from the reference")
         else:
-            ratios.append(new.seconds / old.seconds)
+            speeds.append((speed, shared))
             program = ours.build(name, 2 if name == "locks" else rounds // 32)
             options = f"--machine e1024 {USUAL}"
             many, before = quickest(program, (ours, options), (theirs, options))
-            large = f"{many.seconds / before.seconds:.2f}; {many.mebibytes / before.mebibytes:.2f}"
-        time, memory = new.seconds / old.seconds, new.mebibytes / old.mebibytes
-        row(name, f"{new.seconds:.2f}", f"{time:.2f}", f"{memory:.2f}", large, exact)
-    print(f"\nThe first four, as a geometric mean: {statistics.geometric_mean(ratios):.2f}")
+            large = f"{before.seconds / many.seconds:.2f}"
+            memory += f"; {many.mebibytes / before.mebibytes:.2f}"
+        row(name, f"{new.seconds:.2f}", f"{speed:.2f}", f"{shared:.2f}", large, memory, exact)
+    one, two = (statistics.geometric_mean(column) for column in zip(*speeds[:4]))
+    print(f"\nThe first four, as a geometric mean: {one:.2f}, and {two:.2f} on two threads")
 
 
 def main() -> None:

@@ -1,4 +1,4 @@
-"""Times four multi-core programs on 1, 16 and 1024 cores, on one host thread and on two.
+"""Times five multi-core programs on 1, 16 and 1024 cores, on one host thread and on two.
 
     cargo build --release && python3 benches/scale/scale.py
 
@@ -15,7 +15,7 @@ from pathlib import Path
 HERE = Path(__file__).resolve().parent
 CLOCK_HZ = 600e6
 # Rounds on 16 cores. One core makes 16 times as many, and 1024 cores a sixteenth.
-ROUNDS = {"compute": 2000, "stencil": 2000, "cannon": 800, "locks": 4000}
+ROUNDS = {"compute": 2000, "stencil": 2000, "cannon": 800, "locks": 4000, "ring": 6000}
 
 
 @dataclass
@@ -78,7 +78,7 @@ def speeds(bench: Bench, names: list[str]) -> None:
         "Program",
         "1 core, MIPS",
         "16 cores / 1",
-        "1024 cores / 1",
+        "1024 cores / 16",
         "2 threads / 1, e16",
         "2 threads / 1, e1024",
         "Time / real E16's",
@@ -93,7 +93,7 @@ def speeds(bench: Bench, names: list[str]) -> None:
             name,
             f"{alone.mips:.0f}",
             f"{one.mips / alone.mips:.0%}",
-            f"{many[0].mips / alone.mips:.0%}",
+            f"{many[0].mips / one.mips:.0%}",
             f"{one.seconds / two.seconds:.2f}",
             f"{many[0].seconds / many[1].seconds:.2f}",
             f"{min(one.seconds, two.seconds) * CLOCK_HZ / one.cycles:.1f}",
