@@ -26,7 +26,7 @@ fi
 
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
 export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_RUNNER="qemu-aarch64 -L /usr/aarch64-linux-gnu"
-# Emulated arithmetic is slow, and the two largest tests exercise nothing that is NEON's own.
+# Emulated arithmetic is slow, and the largest tests exercise nothing that is NEON's own.
 cargo test --ignore-rust-version --target "$target" --target-dir target/neon \
-    --package corefield-refine --test refine -- --skip large_tiles --skip does_not_depend_on \
+    --package corefield-refine --test refine -- --skip large_ --skip does_not_depend_on \
     ${COREFIELD_MATRICES:+--include-ignored}

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    simd::{MAX_GROUP, Real, Vector, prefetch, unroll},
+    simd::{MAX_GROUP, Real, STRIP_VECTORS, Vector, prefetch, unroll},
     strips::Strips,
 };
 
@@ -12,29 +12,30 @@ const UNROLL: usize = 4;
 
 /// Memory to prefetch while a product runs, a little at every few steps.
 #[derive(Clone, Copy)]
-pub struct Lookahead {
-    next: *const u8,
-    step: usize,
+pub struct Prefetcher {
+    pub next: *const u8,
+    /// The bytes from one prefetch to the next.
+    pub stride: usize,
 }
 
-impl Lookahead {
+impl Prefetcher {
     /// Spreads `count` values from `start` over a product of the given depth.
     #[inline(always)]
     pub fn new<T>(start: *const T, count: usize, depth: usize) -> Self {
-        Self { next: start.cast(), step: count * size_of::<T>() * UNROLL / depth }
+        Self { next: start.cast(), stride: count * size_of::<T>() * UNROLL / depth }
     }
 
     /// Prefetches nothing new.
     #[inline(always)]
     pub fn idle() -> Self {
         static CACHED: u8 = 0;
-        Self { next: &raw const CACHED, step: 0 }
+        Self { next: &raw const CACHED, stride: 0 }
     }
 
     #[inline(always)]
     fn advance(&mut self) {
         prefetch(self.next);
-        self.next = self.next.wrapping_add(self.step);
+        self.next = self.next.wrapping_add(self.stride);
     }
 }
 
@@ -68,13 +69,13 @@ impl<V: Vector, const M: usize> Block<V, M> {
         mut a: *const V::Real,
         mut b: Scalars<V::Real>,
         depth: usize,
-        mut lookahead: Lookahead,
+        mut prefetcher: Prefetcher,
     ) {
         // With 16 registers, unrolling tempts the compiler to overlap steps and spill the block.
         if V::GROUP <= 4 {
             for step in 0..depth {
                 if step % UNROLL == 0 {
-                    lookahead.advance();
+                    prefetcher.advance();
                 }
                 // SAFETY: the loop makes `depth` steps.
                 unsafe { self.step(&mut a, &mut b) }
@@ -82,7 +83,7 @@ impl<V: Vector, const M: usize> Block<V, M> {
             return;
         }
         for _ in 0..depth / UNROLL {
-            lookahead.advance();
+            prefetcher.advance();
             // SAFETY: the two loops make `depth` steps in all.
             unroll!(_step in UNROLL => { unsafe { self.step(&mut a, &mut b) } });
         }
@@ -178,13 +179,24 @@ pub struct Rows<V: Vector> {
     pub vectors: usize,
 }
 
+impl<V: Vector> Rows<V> {
+    /// The vectors of `strip` that hold rows from `first` to the order, rounded up to a group.
+    #[inline(always)]
+    pub fn of_factor(l: &Strips<V::Real>, strip: usize, first: usize) -> Self {
+        let top = strip * V::HEIGHT;
+        let skipped = first.saturating_sub(top) / V::LANES;
+        let end = (l.n.next_multiple_of(V::GROUP) - top).div_ceil(V::LANES).min(STRIP_VECTORS);
+        Self { start: l.column(strip, 0).wrapping_add(skipped * V::LANES), vectors: end - skipped }
+    }
+}
+
 /// One step of solving X Lᵀ = C, or X L = C if `BACKWARD`, in place, for one group of columns.
 #[derive(Clone)]
 pub struct Elimination<'a, T, const BACKWARD: bool> {
     pub l: &'a Strips<T>,
     /// The first column of the group.
     pub column: usize,
-    /// The finished columns of X whose contribution is subtracted.
+    /// The finished columns of X whose contribution is subtracted: whole groups.
     pub depth: Range<usize>,
     /// If these are the last contributions: finish the group, flushing values below this.
     pub finish: Option<T>,
@@ -195,13 +207,13 @@ impl<T: Real, const BACKWARD: bool> Elimination<'_, T, BACKWARD> {
     /// The group's columns of `rows` must be written and belong to this thread. Their columns in
     /// `depth`, and the entries of L that are used, must be final and visible to it.
     #[inline(always)]
-    pub unsafe fn apply<V: Vector<Real = T>>(&self, rows: Rows<V>, lookahead: Lookahead) {
+    pub unsafe fn apply<V: Vector<Real = T>>(&self, rows: Rows<V>, prefetcher: Prefetcher) {
         // SAFETY: the caller's promise is passed on.
         unsafe {
             match rows.vectors {
-                1 => self.apply_to::<V, 1>(rows.start, lookahead),
-                2 => self.apply_to::<V, 2>(rows.start, lookahead),
-                _ => self.apply_to::<V, 3>(rows.start, lookahead),
+                1 => self.apply_to::<V, 1>(rows.start, prefetcher),
+                2 => self.apply_to::<V, 2>(rows.start, prefetcher),
+                _ => self.apply_to::<V, 3>(rows.start, prefetcher),
             }
         }
     }
@@ -210,13 +222,14 @@ impl<T: Real, const BACKWARD: bool> Elimination<'_, T, BACKWARD> {
     unsafe fn apply_to<V: Vector<Real = T>, const M: usize>(
         &self,
         rows: *mut T,
-        lookahead: Lookahead,
+        prefetcher: Prefetcher,
     ) {
         let Self { l, column, ref depth, finish } = *self;
         // The product starts from zero, so that its many small terms do not each round against C.
         let mut block = Block::<V, M>::zero();
         // SAFETY: every address is in a column or an entry that the caller vouches for.
         unsafe {
+            let c = rows.add(column * V::HEIGHT);
             if BACKWARD {
                 // Here the depth runs down a column of L, which is contiguous only within a strip.
                 let mut first = depth.start;
@@ -225,16 +238,26 @@ impl<T: Real, const BACKWARD: bool> Elimination<'_, T, BACKWARD> {
                     let start = l.entry(V::HEIGHT, first, column);
                     let b = Scalars { start, depth_stride: 1, column_stride: V::HEIGHT };
                     let next_group = start.wrapping_add(V::GROUP * V::HEIGHT);
-                    let lookahead = Lookahead::new(next_group, V::GROUP * V::HEIGHT, V::HEIGHT);
-                    block.add_product(rows.add(first * V::HEIGHT), b, end - first, lookahead);
+                    let prefetcher = Prefetcher::new(next_group, V::GROUP * V::HEIGHT, V::HEIGHT);
+                    block.add_product(rows.add(first * V::HEIGHT), b, end - first, prefetcher);
                     first = end;
                 }
             } else {
                 let start = l.entry(V::HEIGHT, column, depth.start);
-                let b = Scalars { start, depth_stride: V::HEIGHT, column_stride: 1 };
-                block.add_product(rows.add(depth.start * V::HEIGHT), b, depth.len(), lookahead);
+                let a = rows.add(depth.start * V::HEIGHT);
+                match V::MICRO_KERNEL {
+                    Some(kernel) if M == STRIP_VECTORS && !depth.is_empty() => {
+                        kernel(c, [a, start], depth.len(), prefetcher);
+                        if finish.is_none() {
+                            return;
+                        }
+                    }
+                    _ => {
+                        let b = Scalars { start, depth_stride: V::HEIGHT, column_stride: 1 };
+                        block.add_product(a, b, depth.len(), prefetcher);
+                    }
+                }
             }
-            let c = rows.add(column * V::HEIGHT);
             block.subtract_from(c);
             if let Some(tiny) = finish {
                 block.divide::<BACKWARD>(l, column, tiny);

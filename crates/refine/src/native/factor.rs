@@ -11,12 +11,13 @@ use std::{
 };
 
 use super::{
-    block::{Elimination, Lookahead, Rows},
+    block::{Elimination, Prefetcher, Rows},
     pack::Packer,
-    simd::{Isa, Job, MAX_GROUP, Real, STRIP_VECTORS, Vector, unroll},
-    strips::Strips,
+    simd::{Isa, Job, MAX_GROUP, Real, Vector, unroll},
+    strips::{Strips, strips_of},
     survey::Surveyor,
     team::{Finished, Tickets},
+    update::TileUpdate,
 };
 use crate::{Error, Progress, ProgressCallback, ScaledMatrix};
 
@@ -112,11 +113,12 @@ impl<T: Real> Factorisation<'_, T> {
         let triangle = self.a.unscaled.in_use();
         // SAFETY: the tile is this thread's.
         let mut packer = unsafe { Packer::<V>::new(&self.l, strips.clone(), &columns, triangle) };
+        let update = TileUpdate { l: &self.l, surveyor: &self.surveyor, row, column };
         for left in 0..column {
             self.wait_for(row, left + 1)?;
             self.wait_for(column, left + 1)?;
             // SAFETY: the tile is cleared, and the two to its left have been waited for.
-            unsafe { self.subtract_product::<V>(row, column, left) }
+            unsafe { update.subtract_product::<V>(left) }
         }
         // SAFETY: the tile is this thread's.
         unsafe { self.surveyor.read_tile::<I::F64>((row, column), self.shift, &mut packer) }
@@ -139,7 +141,9 @@ impl<T: Real> Factorisation<'_, T> {
             let step = Elimination::<T, false> { l: &self.l, column: first, depth, finish };
             for strip in below {
                 // SAFETY: the diagonal tile is final as far as this group, and visible.
-                unsafe { step.apply(self.rows_from::<V>(strip, first), Lookahead::idle()) }
+                unsafe {
+                    step.apply(Rows::<V>::of_factor(&self.l, strip, first), Prefetcher::idle())
+                }
             }
         }
         if row == column {
@@ -147,43 +151,6 @@ impl<T: Real> Factorisation<'_, T> {
             strips.for_each(|strip| unsafe { self.mirror_diagonal_block(strip) });
         }
         Ok(())
-    }
-
-    /// Subtracts from a tile the product of two finished tiles in the column `left`.
-    #[inline(always)]
-    unsafe fn subtract_product<V: Vector<Real = T>>(&self, row: usize, column: usize, left: usize) {
-        let tiling = self.surveyor.tiling;
-        let (rows, columns, depth) = (tiling.span(row), tiling.span(column), tiling.span(left));
-        let (strips, above) = (strips_of::<V>(rows), strips_of::<V>(columns.clone()));
-        for (group, first) in columns.step_by(V::GROUP).enumerate() {
-            let step = Elimination::<T, false> {
-                l: &self.l,
-                column: first,
-                depth: depth.clone(),
-                finish: None,
-            };
-            for strip in strips.start.max(first / V::HEIGHT)..strips.end {
-                // Groups take turns to fetch the two tiles of the next product.
-                let fetched =
-                    if group % 2 == 0 { strip } else { strip - strips.start + above.start };
-                let start = self.l.column(fetched, depth.end + (group - group % 2) * V::GROUP);
-                let lookahead = Lookahead::new(start, 2 * V::GROUP * V::HEIGHT, tiling.size);
-                // SAFETY: the caller vouches for all three tiles.
-                unsafe { step.apply(self.rows_from::<V>(strip, first), lookahead) }
-            }
-        }
-    }
-
-    /// The vectors of `strip` that hold rows from `first` to the order, rounded up to a group.
-    #[inline(always)]
-    fn rows_from<V: Vector<Real = T>>(&self, strip: usize, first: usize) -> Rows<V> {
-        let top = strip * V::HEIGHT;
-        let skipped = first.saturating_sub(top) / V::LANES;
-        let end = (self.l.n.next_multiple_of(V::GROUP) - top).div_ceil(V::LANES).min(STRIP_VECTORS);
-        Rows {
-            start: self.l.column(strip, 0).wrapping_add(skipped * V::LANES),
-            vectors: end - skipped,
-        }
     }
 
     /// Finishes the group of columns after `depth`, in the strip that holds its pivots.
@@ -195,13 +162,13 @@ impl<T: Real> Factorisation<'_, T> {
         depth: Range<usize>,
     ) -> Result<(), Abandoned> {
         let first = depth.end;
-        let rows = self.rows_from::<V>(first / V::HEIGHT, first);
+        let rows = Rows::<V>::of_factor(&self.l, first / V::HEIGHT, first);
         let corner = self.l.entry(V::HEIGHT, first, first);
         let mut block = [[T::ZERO; MAX_GROUP]; MAX_GROUP];
         let mut step = Elimination::<T, false> { l: &self.l, column: first, depth, finish: None };
         // SAFETY: the caller vouches for the tile, which holds all of these addresses.
         unsafe {
-            step.apply(rows, Lookahead::idle());
+            step.apply(rows, Prefetcher::idle());
             unroll!(j in V::GROUP => {
                 block[j].as_mut_ptr().copy_from_nonoverlapping(corner.add(j * V::HEIGHT), V::GROUP);
             });
@@ -231,7 +198,7 @@ impl<T: Real> Factorisation<'_, T> {
             // The rows below share vectors with the block, so solving for them overwrites it.
             write_block();
             (step.depth, step.finish) = (first..first, Some(T::TINY_IN_FACTOR));
-            step.apply(rows, Lookahead::idle());
+            step.apply(rows, Prefetcher::idle());
             write_block();
         }
         Ok(())
@@ -259,10 +226,4 @@ impl<T: Real> Factorisation<'_, T> {
         self.rows.iter().for_each(|row| row.publish(ABANDONED));
         Abandoned
     }
-}
-
-/// The strips that hold these rows.
-#[inline(always)]
-fn strips_of<V: Vector>(rows: Range<usize>) -> Range<usize> {
-    rows.start / V::HEIGHT..rows.end.div_ceil(V::HEIGHT)
 }

@@ -14,6 +14,7 @@ mod solve_many;
 mod strips;
 mod survey;
 mod team;
+mod update;
 
 pub(crate) use buffer::zeroed_vector;
 pub use kernel::Kernel;

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{
-    block::{Block, Lookahead, Scalars},
+    block::{Block, Prefetcher, Scalars},
     panel::Panel,
     simd::{Isa, Job, MAX_GROUP, Vector},
     team::Tickets,
@@ -104,7 +104,7 @@ impl Product<'_> {
             for start in depth.clone().step_by(CHAIN) {
                 let mut chain = Block::zero();
                 let length = CHAIN.min(depth.end - start);
-                chain.add_product(x.add(start * V::HEIGHT), entries, length, Lookahead::idle());
+                chain.add_product(x.add(start * V::HEIGHT), entries, length, Prefetcher::idle());
                 total.add(&chain);
                 entries.start = entries.start.wrapping_add(CHAIN * entries.depth_stride);
             }

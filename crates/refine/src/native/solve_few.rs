@@ -3,18 +3,20 @@
 //! One task finishes one strip's worth of the solution. It subtracts a matrix-vector product for
 //! each block that earlier tasks have finished, then solves with the diagonal block.
 
-use std::marker::PhantomData;
+use std::{marker::PhantomData, ptr::null_mut};
 
 use super::{
     Host,
     buffer::Workspace,
-    simd::{Isa, Job, MAX_HEIGHT, Real, STRIP_VECTORS, Vector, prefetch, unroll},
+    simd::{Isa, Job, MAX_HEIGHT, MAX_STREAMS, Real, STRIP_VECTORS, Vector, prefetch, unroll},
     strips::Strips,
     team::{Finished, Tickets},
 };
 
 /// The most right-hand sides in one pass.
 pub const WIDTH: usize = 4;
+/// A smaller factor comes from the caches, where one stream is quickest.
+const CACHED_BYTES: usize = 1 << 20;
 
 /// Solves for at most [`WIDTH`] columns.
 pub fn solve<T: Real>(host: &Host, l: &Strips<T>, columns: &mut [f64]) {
@@ -94,25 +96,38 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
         self.0.x.pointer(column * self.0.padded + row)
     }
 
+    /// Whether to read several runs of L side by side, which pays only if L outgrows the caches.
+    #[inline(always)]
+    fn reads_in_streams(&self) -> bool {
+        let n = self.0.l.n;
+        V::STREAMS > 1 && n * n / 2 * size_of::<V::Real>() >= CACHED_BYTES
+    }
+
     /// The blocks of L to the left of the diagonal in `strip`, times the solution so far.
     #[inline(always)]
     fn left_of(&self, strip: usize) -> Piece<V::Real, R> {
         let mut sums = [[V::zero(); STRIP_VECTORS]; R];
         let mut done = 0;
+        // Each round reads one run for each stream. It leaves a run's worth of the last blocks, which
+        // other threads may still be solving for. The order of the sums depends only on `strip`.
+        while self.reads_in_streams() && strip - done > V::STREAMS {
+            let blocks = (strip - done) / (V::STREAMS + 1);
+            self.0.finished.wait_for(done + V::STREAMS * blocks);
+            for k in done * V::HEIGHT..(done + blocks) * V::HEIGHT {
+                unroll!(stream in V::STREAMS => {
+                    // SAFETY: the solution is final in the pieces just waited for.
+                    unsafe { self.add_column(strip, k + stream * blocks * V::HEIGHT, &mut sums) }
+                });
+            }
+            done += V::STREAMS * blocks;
+        }
         while done < strip {
             let ready = self.0.finished.wait_for(done + 1).min(strip);
             for k in done * V::HEIGHT..ready * V::HEIGHT {
-                let column = self.0.l.column(strip, k);
-                // SAFETY: L is final, and so is the solution in the pieces just waited for.
-                unsafe {
-                    unroll!(i in STRIP_VECTORS => {
-                        prefetch(column.wrapping_add(48 * V::HEIGHT + i * V::LANES));
-                        let entries = V::read(column.add(i * V::LANES));
-                        unroll!(r in R => {
-                            sums[r][i] = sums[r][i].add_product(entries, V::splat(*self.x(r, k)));
-                        });
-                    });
-                }
+                let ahead = self.0.l.column(strip, k).wrapping_add(48 * V::HEIGHT);
+                unroll!(i in STRIP_VECTORS => { prefetch(ahead.wrapping_add(i * V::LANES)) });
+                // SAFETY: the solution is final in the pieces just waited for.
+                unsafe { self.add_column(strip, k, &mut sums) }
             }
             done = ready;
         }
@@ -123,24 +138,70 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
         products
     }
 
+    /// Adds column `k` of `strip`, times row `k` of the solution, to `sums`.
+    ///
+    /// # Safety
+    /// The strip must reach the column, and that row be final and visible to this thread.
+    #[inline(always)]
+    unsafe fn add_column(&self, strip: usize, k: usize, sums: &mut [[V; STRIP_VECTORS]; R]) {
+        let column = self.0.l.column(strip, k);
+        // SAFETY: L is final, and the caller vouches for the rest.
+        unsafe {
+            unroll!(i in STRIP_VECTORS => {
+                let entries = V::read(column.add(i * V::LANES));
+                unroll!(r in R => {
+                    sums[r][i] = sums[r][i].add_product(entries, V::splat(*self.x(r, k)));
+                });
+            });
+        }
+    }
+
     /// The transposed blocks of L below the diagonal block of `strip`, times the solution so far.
     #[inline(always)]
     fn below(&self, strip: usize) -> Piece<V::Real, R> {
-        let (l, strips) = (self.0.l, self.0.l.count());
         let mut sums = [[V::zero(); R]; MAX_HEIGHT];
-        for lower in (strip + 1..strips).rev() {
-            self.0.finished.wait_for(2 * strips - lower);
-            let (block, next) =
-                (l.column(lower, strip * V::HEIGHT), l.column(lower - 1, strip * V::HEIGHT));
-            let mut x = [[V::zero(); STRIP_VECTORS]; R];
-            // SAFETY: L is final, and so is the solution in the piece just waited for.
-            unsafe {
+        let mut end = self.0.l.count();
+        // The blocks nearest to the diagonal go one by one, as other threads finish their pieces.
+        while self.reads_in_streams() && end - strip > 2 * MAX_STREAMS {
+            self.add_transposed::<MAX_STREAMS>(strip, end, &mut sums);
+            end -= MAX_STREAMS;
+        }
+        for end in (strip + 2..end + 1).rev() {
+            self.add_transposed::<1>(strip, end, &mut sums);
+        }
+        let mut products = Piece([[V::Real::ZERO; MAX_HEIGHT]; R]);
+        for (k, sums) in sums[..V::HEIGHT].iter().enumerate() {
+            unroll!(r in R => { products.0[r][k] = sums[r].total() });
+        }
+        products
+    }
+
+    /// Adds to `sums` the terms of [`Self::below`] from the `BLOCKS` strips before `end`, once their
+    /// pieces of the solution are final.
+    #[inline(always)]
+    fn add_transposed<const BLOCKS: usize>(
+        &self,
+        strip: usize,
+        end: usize,
+        sums: &mut [[V; R]; MAX_HEIGHT],
+    ) {
+        let (l, left) = (self.0.l, strip * V::HEIGHT);
+        self.0.finished.wait_for(2 * l.count() - (end - BLOCKS));
+        let mut x = [[[V::zero(); STRIP_VECTORS]; R]; BLOCKS];
+        // Each block, and the one that takes its place in the next call.
+        let mut blocks = [(null_mut(), null_mut()); BLOCKS];
+        // SAFETY: L is final, and so is the solution in the pieces just waited for.
+        unsafe {
+            for (lower, (x, block)) in (0..end).rev().zip(x.iter_mut().zip(&mut blocks)) {
+                *block = (l.column(lower, left), l.column(lower - BLOCKS, left));
                 unroll!(r in R => {
                     unroll!(i in STRIP_VECTORS => {
                         x[r][i] = V::read(self.x(r, lower * V::HEIGHT + i * V::LANES));
                     });
                 });
-                for (k, sums) in sums[..V::HEIGHT].iter_mut().enumerate() {
+            }
+            for (k, sums) in sums[..V::HEIGHT].iter_mut().enumerate() {
+                for (x, (block, next)) in x.iter().zip(blocks) {
                     unroll!(i in STRIP_VECTORS => {
                         let at = k * V::HEIGHT + i * V::LANES;
                         prefetch(next.wrapping_add(at));
@@ -150,11 +211,6 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
                 }
             }
         }
-        let mut products = Piece([[V::Real::ZERO; MAX_HEIGHT]; R]);
-        for (k, sums) in sums[..V::HEIGHT].iter().enumerate() {
-            unroll!(r in R => { products.0[r][k] = sums[r].total() });
-        }
-        products
     }
 
     /// Subtracts `products` from this strip's piece of the solution, and solves for it.

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::{
     Host,
-    block::{Elimination, Lookahead},
+    block::{Elimination, Prefetcher},
     panel::Panel,
     simd::{Isa, Job, Real, Vector},
     strips::Strips,
@@ -90,7 +90,7 @@ impl<T: Real> Sweeps<'_, T> {
                         unsafe {
                             step.apply(
                                 self.x.rows::<V>(strip),
-                                Lookahead::new(start, part, MAX_TILE),
+                                Prefetcher::new(start, part, MAX_TILE),
                             )
                         }
                     }

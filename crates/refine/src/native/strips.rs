@@ -8,9 +8,11 @@
 //! kernel goes beyond a whole group of columns. Each diagonal block holds Lᵀ above its diagonal, so
 //! that the backward solve also works on columns.
 
+use std::ops::Range;
+
 use super::{
     buffer::Buffer,
-    simd::{MAX_GROUP, Real},
+    simd::{MAX_GROUP, Real, Vector},
 };
 use crate::Error;
 
@@ -58,4 +60,10 @@ impl<T: Real> Strips<T> {
     pub fn reciprocal(&self, index: usize) -> *mut T {
         self.reciprocals.pointer(index)
     }
+}
+
+/// The strips that hold these rows.
+#[inline(always)]
+pub fn strips_of<V: Vector>(rows: Range<usize>) -> Range<usize> {
+    rows.start / V::HEIGHT..rows.end.div_ceil(V::HEIGHT)
 }

@@ -103,6 +103,24 @@ impl<'a> Surveyor<'a> {
         self.asymmetric.load(Ordering::Relaxed)
     }
 
+    /// The place of a tile in the stored triangle. Stored columns are contiguous, and each is one run
+    /// along the tile.
+    #[inline(always)]
+    fn along_and_across(&self, (tile_row, tile_column): (usize, usize)) -> (usize, usize) {
+        match self.a.unscaled.in_use() {
+            Triangle::Lower => (tile_row, tile_column),
+            Triangle::Upper => (tile_column, tile_row),
+        }
+    }
+
+    /// Where each stored column of a tile starts, for prefetching.
+    #[inline(always)]
+    pub fn stored_columns(&self, tile: (usize, usize)) -> impl Iterator<Item = *const f64> {
+        let (along, across) = self.along_and_across(tile);
+        let (matrix, top) = (self.a.unscaled, self.tiling.span(along).start);
+        self.tiling.span(across).map(move |column| matrix.address(top, column))
+    }
+
     /// Reads one tile into `sink`, with its diagonal multiplied by `1 + shift`.
     ///
     /// # Safety
@@ -115,11 +133,7 @@ impl<'a> Surveyor<'a> {
         sink: &mut impl Sink,
     ) {
         let (a, matrix) = (self.a, self.a.unscaled);
-        // Stored columns are contiguous. Each is one run `along` the tile.
-        let (along_tile, across_tile) = match matrix.in_use() {
-            Triangle::Lower => (tile_row, tile_column),
-            Triangle::Upper => (tile_column, tile_row),
-        };
+        let (along_tile, across_tile) = self.along_and_across((tile_row, tile_column));
         let (along, across) = (self.tiling.span(along_tile), self.tiling.span(across_tile));
         let scales = Line::padded(&a.scales[along.clone()]);
         let weights = Line::padded(&a.weights[along.clone()]);

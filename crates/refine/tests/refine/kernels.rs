@@ -80,6 +80,11 @@ fn few_and_many_right_hand_sides() {
 }
 
 #[test]
+fn a_factor_large_enough_to_be_read_in_streams() {
+    check(744, 5);
+}
+
+#[test]
 fn large_tiles() {
     check(1201, 1);
 }

@@ -5,6 +5,8 @@
 //! operations are safe to call. All code between `run` and an operation must be `#[inline(always)]`,
 //! and not in a closure, or it is compiled without the instruction set.
 
+#[cfg(target_arch = "x86_64")]
+mod avx2_kernel;
 #[cfg(target_arch = "aarch64")]
 mod neon;
 mod portable;
@@ -16,7 +18,7 @@ use std::{
     ops::{Add, Div, Mul, Range, Sub},
 };
 
-use super::Kernel;
+use super::{Kernel, block::Prefetcher};
 
 /// The most lanes in a vector of `f64`, and the most columns in a group.
 pub const MAX_GROUP: usize = 8;
@@ -24,6 +26,8 @@ pub const MAX_GROUP: usize = 8;
 pub const STRIP_VECTORS: usize = 3;
 /// The most rows in a strip. Every strip's height divides it.
 pub const MAX_HEIGHT: usize = 48;
+/// The most that [`Vector::STREAMS`] can be.
+pub const MAX_STREAMS: usize = 4;
 
 /// Repeats `$body` for `$index` in `0..$count`, a constant of at most 8. Arrays of vectors stay in
 /// registers only if every index is a constant, which the optimiser alone does not ensure.
@@ -104,6 +108,14 @@ real!(f32, F32, 1e-15, 1e-21);
 // fp64 is the last resort for solutions of very uneven size, so it keeps all of theirs.
 real!(f64, F64, 1e-150, 0.0);
 
+/// Subtracts a product from the full block at `c` in a strip. The operands are `depth` columns of a
+/// strip, and of one group of rows in a strip.
+///
+/// # Safety
+/// The depth must be one or more whole groups, the operands readable over it, and the block writable.
+pub type MicroKernel<T> =
+    unsafe fn(c: *mut T, operands: [*const T; 2], depth: usize, prefetcher: Prefetcher);
+
 /// One SIMD register.
 pub trait Vector: Copy {
     type Real: Real;
@@ -112,6 +124,13 @@ pub trait Vector: Copy {
     const GROUP: usize;
     /// The rows of a strip, and of a register block.
     const HEIGHT: usize = STRIP_VECTORS * Self::LANES;
+    /// Takes the place of the generic loop, where the compiler cannot make that one fast. The
+    /// factorisation then also blocks its products for the first-level cache.
+    const MICRO_KERNEL: Option<MicroKernel<Self::Real>> = None;
+    /// How many runs of the factor a triangular solve reads side by side, at most [`MAX_STREAMS`].
+    /// With more than one, the forward solve and the residual leave their long runs to the
+    /// processor's own prefetcher, which is then faster than prefetch instructions.
+    const STREAMS: usize = 1;
 
     fn splat(value: Self::Real) -> Self;
     /// # Safety

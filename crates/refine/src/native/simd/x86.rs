@@ -2,7 +2,10 @@
 
 use std::{arch::x86_64::*, ops::Range};
 
-use super::{Isa, Job, MAX_GROUP, Vector, WideVector, basic_intrinsics, intrinsics, unroll};
+use super::{
+    Isa, Job, MAX_GROUP, MAX_STREAMS, MicroKernel, Vector, WideVector, avx2_kernel,
+    basic_intrinsics, intrinsics, unroll,
+};
 
 #[target_feature(enable = "avx512f,avx512dq,avx512vl,avx2,fma")]
 pub fn run_avx512(job: &impl Job) {
@@ -125,6 +128,8 @@ impl Vector for F32x8 {
     type Real = f32;
     const LANES: usize = 8;
     const GROUP: usize = 4;
+    const MICRO_KERNEL: Option<MicroKernel<f32>> = Some(avx2_kernel::subtract_product_f32);
+    const STREAMS: usize = MAX_STREAMS;
 
     basic_intrinsics!(
         _mm256_set1_ps,
@@ -160,6 +165,8 @@ impl Vector for F64x4 {
     type Real = f64;
     const LANES: usize = 4;
     const GROUP: usize = 4;
+    const MICRO_KERNEL: Option<MicroKernel<f64>> = Some(avx2_kernel::subtract_product_f64);
+    const STREAMS: usize = MAX_STREAMS;
 
     basic_intrinsics!(
         _mm256_set1_pd,
