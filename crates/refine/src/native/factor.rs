@@ -13,10 +13,10 @@ use std::{
 use super::{
     block::{Elimination, Prefetcher, Rows},
     pack::Packer,
-    simd::{Isa, Job, MAX_GROUP, Real, Vector, unroll},
+    simd::{Isa, MAX_GROUP, Real, SimdRoutine, Vector, unroll},
     strips::{Strips, strips_of},
-    survey::Surveyor,
-    team::{Finished, Tickets},
+    survey::Scanner,
+    threads::{TaskCount, TaskQueue},
     update::TileUpdate,
 };
 use crate::{Error, Progress, ProgressCallback, ScaledMatrix};
@@ -29,26 +29,26 @@ const ABANDONED: usize = usize::MAX;
 /// Asymmetry also ends the work early, as a failure at pivot 0: the caller checks the survey first.
 pub fn factor<T: Real>(a: &ScaledMatrix, shift: f64) -> Result<Result<Strips<T>, usize>, Error> {
     let l = Strips::new(a.order(), a.host.strip_height::<T>())?;
-    let surveyor = Surveyor::new(a);
-    let tiling = surveyor.tiling;
-    let job = Factorisation {
+    let scanner = Scanner::new(a);
+    let tiling = scanner.tiling;
+    let routine = Factorisation {
         a,
         shift,
         l,
-        surveyor,
-        tickets: Tickets::new(tiling.count()),
-        rows: (0..tiling.side()).map(|_| Finished::default()).collect(),
+        scanner,
+        tasks: TaskQueue::new(tiling.count()),
+        rows: (0..tiling.side()).map(|_| TaskCount::default()).collect(),
         failed_pivot: AtomicUsize::new(usize::MAX),
         interrupted: AtomicBool::new(false),
     };
-    a.host.run(tiling.side() / 2, &job);
-    if job.interrupted.into_inner() {
+    a.host.run(tiling.side() / 2, &routine);
+    if routine.interrupted.into_inner() {
         return Err(Error::Interrupted);
     }
-    Ok(match job.failed_pivot.into_inner() {
+    Ok(match routine.failed_pivot.into_inner() {
         usize::MAX => {
-            a.survey.get_or_init(|| job.surveyor.finish());
-            Ok(job.l)
+            a.survey.get_or_init(|| routine.scanner.finish());
+            Ok(routine.l)
         }
         pivot => Err(pivot),
     })
@@ -58,10 +58,10 @@ struct Factorisation<'a, T> {
     a: &'a ScaledMatrix<'a>,
     shift: f64,
     l: Strips<T>,
-    surveyor: Surveyor<'a>,
-    tickets: Tickets,
+    scanner: Scanner<'a>,
+    tasks: TaskQueue,
     /// How many tiles are final in each row of tiles.
-    rows: Vec<Finished>,
+    rows: Vec<TaskCount>,
     failed_pivot: AtomicUsize,
     interrupted: AtomicBool,
 }
@@ -69,19 +69,19 @@ struct Factorisation<'a, T> {
 /// The factorisation has failed, in this task or in another.
 struct Abandoned;
 
-impl<T: Real> Job for Factorisation<'_, T> {
+impl<T: Real> SimdRoutine for Factorisation<'_, T> {
     #[inline(always)]
     fn run<I: Isa>(&self) {
         assert_eq!(self.l.height, T::Vector::<I>::HEIGHT);
-        let tiling = self.surveyor.tiling;
-        while let Some(ticket) = self.tickets.take() {
+        let tiling = self.scanner.tiling;
+        while let Some(task) = self.tasks.take() {
             if self.a.host.check_interrupt().is_err() {
                 self.interrupted.store(true, Ordering::Relaxed);
                 self.abandon(0);
                 return;
             }
-            let (row, column) = tiling.place(ticket);
-            // SAFETY: each ticket is one tile, and goes to one thread.
+            let (row, column) = tiling.place(task);
+            // SAFETY: each task is one tile, and goes to one thread.
             if unsafe { self.make_tile::<I, T::Vector<I>>(row, column) }.is_err() {
                 return;
             }
@@ -108,12 +108,12 @@ impl<T: Real> Factorisation<'_, T> {
         row: usize,
         column: usize,
     ) -> Result<(), Abandoned> {
-        let tiling = self.surveyor.tiling;
+        let tiling = self.scanner.tiling;
         let (strips, columns) = (strips_of::<V>(tiling.span(row)), tiling.span(column));
         let triangle = self.a.unscaled.in_use();
         // SAFETY: the tile is this thread's.
         let mut packer = unsafe { Packer::<V>::new(&self.l, strips.clone(), &columns, triangle) };
-        let update = TileUpdate { l: &self.l, surveyor: &self.surveyor, row, column };
+        let update = TileUpdate { l: &self.l, scanner: &self.scanner, row, column };
         for left in 0..column {
             self.wait_for(row, left + 1)?;
             self.wait_for(column, left + 1)?;
@@ -121,8 +121,8 @@ impl<T: Real> Factorisation<'_, T> {
             unsafe { update.subtract_product::<V>(left) }
         }
         // SAFETY: the tile is this thread's.
-        unsafe { self.surveyor.read_tile::<I::F64>((row, column), self.shift, &mut packer) }
-        if self.surveyor.found_asymmetry() {
+        unsafe { self.scanner.read_tile::<I::F64>((row, column), self.shift, &mut packer) }
+        if self.scanner.found_asymmetry() {
             return Err(self.abandon(0));
         }
 
@@ -138,11 +138,12 @@ impl<T: Real> Factorisation<'_, T> {
                 unsafe { self.factor_diagonal_strip::<V>(depth.clone())? }
             }
             let finish = Some(T::TINY_IN_FACTOR);
-            let step = Elimination::<T, false> { l: &self.l, column: first, depth, finish };
+            let elimination = Elimination::<T, false> { l: &self.l, column: first, depth, finish };
             for strip in below {
                 // SAFETY: the diagonal tile is final as far as this group, and visible.
                 unsafe {
-                    step.apply(Rows::<V>::of_factor(&self.l, strip, first), Prefetcher::idle())
+                    elimination
+                        .apply(Rows::<V>::of_factor(&self.l, strip, first), Prefetcher::idle())
                 }
             }
         }
@@ -165,10 +166,11 @@ impl<T: Real> Factorisation<'_, T> {
         let rows = Rows::<V>::of_factor(&self.l, first / V::HEIGHT, first);
         let corner = self.l.entry(V::HEIGHT, first, first);
         let mut block = [[T::ZERO; MAX_GROUP]; MAX_GROUP];
-        let mut step = Elimination::<T, false> { l: &self.l, column: first, depth, finish: None };
+        let mut elimination =
+            Elimination::<T, false> { l: &self.l, column: first, depth, finish: None };
         // SAFETY: the caller vouches for the tile, which holds all of these addresses.
         unsafe {
-            step.apply(rows, Prefetcher::idle());
+            elimination.apply(rows, Prefetcher::idle());
             unroll!(j in V::GROUP => {
                 block[j].as_mut_ptr().copy_from_nonoverlapping(corner.add(j * V::HEIGHT), V::GROUP);
             });
@@ -197,8 +199,8 @@ impl<T: Real> Factorisation<'_, T> {
             };
             // The rows below share vectors with the block, so solving for them overwrites it.
             write_block();
-            (step.depth, step.finish) = (first..first, Some(T::TINY_IN_FACTOR));
-            step.apply(rows, Prefetcher::idle());
+            (elimination.depth, elimination.finish) = (first..first, Some(T::TINY_IN_FACTOR));
+            elimination.apply(rows, Prefetcher::idle());
             write_block();
         }
         Ok(())

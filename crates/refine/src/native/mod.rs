@@ -13,7 +13,7 @@ mod solve_few;
 mod solve_many;
 mod strips;
 mod survey;
-mod team;
+mod threads;
 mod update;
 
 pub(crate) use buffer::zeroed_vector;
@@ -21,7 +21,7 @@ pub use kernel::Kernel;
 use simd::Real;
 use strips::Strips;
 pub(crate) use survey::survey;
-pub(crate) use team::Host;
+pub(crate) use threads::Host;
 
 use crate::{Backend, BackendError, Pivots, ScaledMatrix};
 

@@ -11,8 +11,8 @@ use std::ops::Range;
 
 use super::{
     buffer::Workspace,
-    simd::{Isa, Job, MAX_GROUP, Vector, WideVector, prefetch, unroll},
-    team::Tickets,
+    simd::{Isa, MAX_GROUP, SimdRoutine, Vector, WideVector, prefetch, unroll},
+    threads::TaskQueue,
 };
 use crate::{ScaledMatrix, Symmetric, Triangle};
 
@@ -83,7 +83,7 @@ struct Bands<'a> {
     terms: usize,
     /// For each band and each right-hand side, `terms` times `padded` values.
     sums: Workspace<f64>,
-    tickets: Tickets,
+    tasks: TaskQueue,
 }
 
 impl<'a> Bands<'a> {
@@ -96,20 +96,20 @@ impl<'a> Bands<'a> {
         }
         let bands = n.div_ceil(width);
         let sums = Workspace::new(bands * terms * x.len());
-        Self { matrix: a.unscaled, width, padded, x, terms, sums, tickets: Tickets::new(bands) }
+        Self { matrix: a.unscaled, width, padded, x, terms, sums, tasks: TaskQueue::new(bands) }
     }
 
     /// The columns and the sums of a band that no thread has had yet, the longest first.
     #[inline(always)]
     #[expect(clippy::mut_from_ref, reason = "each band's sums are handed out once")]
     fn take(&self) -> Option<(Range<usize>, &mut [f64])> {
-        let (n, ticket) = (self.matrix.order(), self.tickets.take()?);
+        let (n, task) = (self.matrix.order(), self.tasks.take()?);
         let band = match self.matrix.in_use() {
-            Triangle::Lower => ticket,
-            Triangle::Upper => n.div_ceil(self.width) - 1 - ticket,
+            Triangle::Lower => task,
+            Triangle::Upper => n.div_ceil(self.width) - 1 - task,
         };
         let length = self.terms * self.x.len();
-        // SAFETY: each ticket is one band, and is handed out once.
+        // SAFETY: each task is one band, and is handed out once.
         let sums = unsafe { self.sums.part(band * length, length) };
         Some((band * self.width..n.min((band + 1) * self.width), sums))
     }
@@ -139,7 +139,7 @@ impl<'a> Bands<'a> {
 
 struct Plain<'a>(&'a Bands<'a>);
 
-impl Job for Plain<'_> {
+impl SimdRoutine for Plain<'_> {
     #[inline(always)]
     fn run<I: Isa>(&self) {
         let bands = self.0;
@@ -224,7 +224,7 @@ struct Doubled<'a> {
     scales: &'a [f64],
 }
 
-impl Job for Doubled<'_> {
+impl SimdRoutine for Doubled<'_> {
     #[inline(always)]
     fn run<I: Isa>(&self) {
         let bands = self.bands;

@@ -5,8 +5,8 @@ use std::ops::Range;
 use super::{
     block::{Block, Prefetcher, Scalars},
     panel::Panel,
-    simd::{Isa, Job, MAX_GROUP, Vector},
-    team::Tickets,
+    simd::{Isa, MAX_GROUP, SimdRoutine, Vector},
+    threads::TaskQueue,
 };
 use crate::{ScaledMatrix, Symmetric, Triangle};
 
@@ -15,7 +15,7 @@ const BAND: usize = 96;
 /// Sums are taken in chains of this many terms, for the reason given in `residual_few`.
 const CHAIN: usize = 24;
 /// The terms that are summed before they join the result.
-const STRETCH: usize = 8 * CHAIN;
+const BLOCK_DEPTH: usize = 8 * CHAIN;
 
 /// Sets `r` to `b − a x`.
 pub fn residual(a: &ScaledMatrix, x: &[f64], b: &[f64], r: &mut [f64]) {
@@ -23,9 +23,9 @@ pub fn residual(a: &ScaledMatrix, x: &[f64], b: &[f64], r: &mut [f64]) {
     let panel = || Panel::zeros(n, x.len() / n, a.host.strip_height::<f64>());
     let (mut scaled, mut negated) = (panel(), panel());
     scaled.for_each(|row, at, packed| *packed = x[at] * a.scales[row]);
-    let tickets = Tickets::new(n.div_ceil(BAND));
-    let job = Product { matrix: a.unscaled, x: &scaled, negated: &negated, tickets };
-    a.host.run(n.div_ceil(BAND).min(n * x.len() / 1_000_000), &job);
+    let tasks = TaskQueue::new(n.div_ceil(BAND));
+    let routine = Product { matrix: a.unscaled, x: &scaled, negated: &negated, tasks };
+    a.host.run(n.div_ceil(BAND).min(n * x.len() / 1_000_000), &routine);
     negated.for_each(|row, at, packed| r[at] = b[at] + *packed * a.scales[row]);
 }
 
@@ -34,22 +34,22 @@ struct Product<'a> {
     x: &'a Panel<f64>,
     /// −A x
     negated: &'a Panel<f64>,
-    tickets: Tickets,
+    tasks: TaskQueue,
 }
 
-impl Job for Product<'_> {
+impl SimdRoutine for Product<'_> {
     #[inline(always)]
     fn run<I: Isa>(&self) {
         let n = self.matrix.order();
-        let mut spare = [0.0; STRETCH * MAX_GROUP];
-        while let Some(band) = self.tickets.take() {
-            for start in (0..n).step_by(STRETCH) {
-                let depth = start..n.min(start + STRETCH);
+        let mut spare = [0.0; BLOCK_DEPTH * MAX_GROUP];
+        while let Some(band) = self.tasks.take() {
+            for start in (0..n).step_by(BLOCK_DEPTH) {
+                let depth = start..n.min(start + BLOCK_DEPTH);
                 for first in (band * BAND..n.min((band + 1) * BAND)).step_by(I::F64::GROUP) {
                     let entries = self.entries(first..first + I::F64::GROUP, &depth, &mut spare);
                     for strip in 0..self.x.strips() {
                         let place = (strip, first);
-                        // SAFETY: each ticket is one band of the result, and goes to one thread.
+                        // SAFETY: each task is one band of the result, and goes to one thread.
                         unsafe {
                             match self.x.rows::<I::F64>(strip).vectors {
                                 1 => self.subtract::<I::F64, 1>(place, entries, &depth),

@@ -8,9 +8,11 @@ use std::{marker::PhantomData, ptr::null_mut};
 use super::{
     Host,
     buffer::Workspace,
-    simd::{Isa, Job, MAX_HEIGHT, MAX_STREAMS, Real, STRIP_VECTORS, Vector, prefetch, unroll},
+    simd::{
+        Isa, MAX_HEIGHT, MAX_STREAMS, Real, STRIP_VECTORS, SimdRoutine, Vector, prefetch, unroll,
+    },
     strips::Strips,
-    team::{Finished, Tickets},
+    threads::{TaskCount, TaskQueue},
 };
 
 /// The most right-hand sides in one pass.
@@ -28,9 +30,9 @@ pub fn solve<T: Real>(host: &Host, l: &Strips<T>, columns: &mut [f64]) {
             *packed = T::from_f64(value.flush(T::TINY_IN_SOLUTION.to_f64()));
         }
     }
-    let tickets = Tickets::new(2 * l.count());
-    let job = Sweeps { l, x: &x, count, padded, tickets, finished: Finished::default() };
-    host.run(l.n * l.n * size_of::<T>() / 3_000_000, &job);
+    let tasks = TaskQueue::new(2 * l.count());
+    let routine = Sweeps { l, x: &x, count, padded, tasks, finished: TaskCount::default() };
+    host.run(l.n * l.n * size_of::<T>() / 3_000_000, &routine);
     for (packed, column) in x.values().chunks(padded).zip(columns.chunks_mut(l.n)) {
         for (packed, value) in packed.iter().zip(column) {
             *value = packed.to_f64();
@@ -45,11 +47,11 @@ struct Sweeps<'a, T> {
     count: usize,
     padded: usize,
     /// The strips from first to last, then from last to first. Each needs the one before it.
-    tickets: Tickets,
-    finished: Finished,
+    tasks: TaskQueue,
+    finished: TaskCount,
 }
 
-impl<T: Real> Job for Sweeps<'_, T> {
+impl<T: Real> SimdRoutine for Sweeps<'_, T> {
     #[inline(always)]
     fn run<I: Isa>(&self) {
         assert_eq!(self.l.height, T::Vector::<I>::HEIGHT);
@@ -68,18 +70,18 @@ struct Worker<'a, V: Vector, const R: usize>(&'a Sweeps<'a, V::Real>, PhantomDat
 
 /// A strip's worth of each right-hand side.
 #[repr(align(64))]
-struct Piece<T, const R: usize>([[T; MAX_HEIGHT]; R]);
+struct Segment<T, const R: usize>([[T; MAX_HEIGHT]; R]);
 
 impl<V: Vector, const R: usize> Worker<'_, V, R> {
     #[inline(always)]
     fn run(&self) {
         let strips = self.0.l.count();
-        while let Some(ticket) = self.0.tickets.take() {
-            let backward = ticket >= strips;
-            let strip = if backward { 2 * strips - 1 - ticket } else { ticket };
+        while let Some(task) = self.0.tasks.take() {
+            let backward = task >= strips;
+            let strip = if backward { 2 * strips - 1 - task } else { task };
             let products = if backward { self.below(strip) } else { self.left_of(strip) };
-            self.0.finished.wait_for(ticket);
-            // SAFETY: all earlier tasks are done, and later ones wait before they read this piece.
+            self.0.finished.wait_for(task);
+            // SAFETY: all earlier tasks are done, and later ones wait before they read this segment.
             unsafe {
                 if backward {
                     self.solve_diagonal_block::<true>(strip, &products)
@@ -87,7 +89,7 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
                     self.solve_diagonal_block::<false>(strip, &products)
                 }
             }
-            self.0.finished.publish(ticket + 1);
+            self.0.finished.publish(task + 1);
         }
     }
 
@@ -105,7 +107,7 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
 
     /// The blocks of L to the left of the diagonal in `strip`, times the solution so far.
     #[inline(always)]
-    fn left_of(&self, strip: usize) -> Piece<V::Real, R> {
+    fn left_of(&self, strip: usize) -> Segment<V::Real, R> {
         let mut sums = [[V::zero(); STRIP_VECTORS]; R];
         let mut done = 0;
         // Each round reads one run for each stream. It leaves a run's worth of the last blocks, which
@@ -115,7 +117,7 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
             self.0.finished.wait_for(done + V::STREAMS * blocks);
             for k in done * V::HEIGHT..(done + blocks) * V::HEIGHT {
                 unroll!(stream in V::STREAMS => {
-                    // SAFETY: the solution is final in the pieces just waited for.
+                    // SAFETY: the solution is final in the segments just waited for.
                     unsafe { self.add_column(strip, k + stream * blocks * V::HEIGHT, &mut sums) }
                 });
             }
@@ -126,12 +128,12 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
             for k in done * V::HEIGHT..ready * V::HEIGHT {
                 let ahead = self.0.l.column(strip, k).wrapping_add(48 * V::HEIGHT);
                 unroll!(i in STRIP_VECTORS => { prefetch(ahead.wrapping_add(i * V::LANES)) });
-                // SAFETY: the solution is final in the pieces just waited for.
+                // SAFETY: the solution is final in the segments just waited for.
                 unsafe { self.add_column(strip, k, &mut sums) }
             }
             done = ready;
         }
-        let mut products = Piece([[V::Real::ZERO; MAX_HEIGHT]; R]);
+        let mut products = Segment([[V::Real::ZERO; MAX_HEIGHT]; R]);
         unroll!(r in R => {
             unroll!(i in STRIP_VECTORS => { sums[r][i].store(&mut products.0[r], i * V::LANES) });
         });
@@ -158,10 +160,10 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
 
     /// The transposed blocks of L below the diagonal block of `strip`, times the solution so far.
     #[inline(always)]
-    fn below(&self, strip: usize) -> Piece<V::Real, R> {
+    fn below(&self, strip: usize) -> Segment<V::Real, R> {
         let mut sums = [[V::zero(); R]; MAX_HEIGHT];
         let mut end = self.0.l.count();
-        // The blocks nearest to the diagonal go one by one, as other threads finish their pieces.
+        // The blocks nearest to the diagonal go one by one, as other threads finish their segments.
         while self.reads_in_streams() && end - strip > 2 * MAX_STREAMS {
             self.add_transposed::<MAX_STREAMS>(strip, end, &mut sums);
             end -= MAX_STREAMS;
@@ -169,7 +171,7 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
         for end in (strip + 2..end + 1).rev() {
             self.add_transposed::<1>(strip, end, &mut sums);
         }
-        let mut products = Piece([[V::Real::ZERO; MAX_HEIGHT]; R]);
+        let mut products = Segment([[V::Real::ZERO; MAX_HEIGHT]; R]);
         for (k, sums) in sums[..V::HEIGHT].iter().enumerate() {
             unroll!(r in R => { products.0[r][k] = sums[r].total() });
         }
@@ -177,7 +179,7 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
     }
 
     /// Adds to `sums` the terms of [`Self::below`] from the `BLOCKS` strips before `end`, once their
-    /// pieces of the solution are final.
+    /// segments of the solution are final.
     #[inline(always)]
     fn add_transposed<const BLOCKS: usize>(
         &self,
@@ -190,7 +192,7 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
         let mut x = [[[V::zero(); STRIP_VECTORS]; R]; BLOCKS];
         // Each block, and the one that takes its place in the next call.
         let mut blocks = [(null_mut(), null_mut()); BLOCKS];
-        // SAFETY: L is final, and so is the solution in the pieces just waited for.
+        // SAFETY: L is final, and so is the solution in the segments just waited for.
         unsafe {
             for (lower, (x, block)) in (0..end).rev().zip(x.iter_mut().zip(&mut blocks)) {
                 *block = (l.column(lower, left), l.column(lower - BLOCKS, left));
@@ -213,7 +215,7 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
         }
     }
 
-    /// Subtracts `products` from this strip's piece of the solution, and solves for it.
+    /// Subtracts `products` from this strip's segment of the solution, and solves for it.
     ///
     /// The block holds L and Lᵀ, so whole columns serve both ways. Lanes that are already solved go
     /// on being updated, but nothing reads them.
@@ -221,12 +223,12 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
     unsafe fn solve_diagonal_block<const BACKWARD: bool>(
         &self,
         strip: usize,
-        products: &Piece<V::Real, R>,
+        products: &Segment<V::Real, R>,
     ) {
         let (l, top) = (self.0.l, strip * V::HEIGHT);
         let tiny = V::splat(V::Real::TINY_IN_SOLUTION);
         let mut rest = [[V::zero(); STRIP_VECTORS]; R];
-        // SAFETY: L is final, and the caller vouches for this piece of the solution.
+        // SAFETY: L is final, and the caller vouches for this segment of the solution.
         unsafe {
             unroll!(r in R => {
                 unroll!(i in STRIP_VECTORS => {
@@ -243,7 +245,7 @@ impl<V: Vector, const R: usize> Worker<'_, V, R> {
                     let column = l.column(strip, first + lane);
                     let reciprocal = V::splat(*l.reciprocal(first + lane));
                     unroll!(r in R => {
-                        let solved = rest[r][own].spread(lane).mul(reciprocal).flush(tiny);
+                        let solved = rest[r][own].splat_lane(lane).mul(reciprocal).flush(tiny);
                         self.x(r, first + lane).write(solved.first());
                         unroll!(i in STRIP_VECTORS => {
                             if if BACKWARD { i <= own } else { i >= own } {

@@ -6,25 +6,30 @@ use super::{
     Host,
     block::{Elimination, Prefetcher},
     panel::Panel,
-    simd::{Isa, Job, Real, Vector},
+    simd::{Isa, Real, SimdRoutine, Vector},
     strips::Strips,
     survey::MAX_TILE,
-    team::Tickets,
+    threads::TaskQueue,
 };
 
 /// The most strips of right-hand sides that share one pass over L.
-const MAX_BUNDLE: usize = 4;
+const MAX_STRIPS_PER_TASK: usize = 4;
 
 pub fn solve<T: Real>(host: &Host, l: &Strips<T>, columns: &mut [f64]) {
     let mut x = Panel::zeros(l.n, columns.len() / l.n, l.height);
     let tiny = T::TINY_IN_SOLUTION.to_f64();
     x.for_each(|_, at, packed| *packed = T::from_f64(columns[at].flush(tiny)));
-    // Each right-hand side has a lane to itself, so the bundling cannot change a result.
+    // Each right-hand side has a lane to itself, so the division into tasks cannot change a result.
     let threads = host.threads_for(x.strips().min(l.n * columns.len() / 2_000_000));
-    let bundle = x.strips().div_ceil(threads).min(MAX_BUNDLE);
+    let strips_per_task = x.strips().div_ceil(threads).min(MAX_STRIPS_PER_TASK);
     host.run(
         threads,
-        &Sweeps { l, x: &x, bundle, tickets: Tickets::new(x.strips().div_ceil(bundle)) },
+        &Sweeps {
+            l,
+            x: &x,
+            strips_per_task,
+            tasks: TaskQueue::new(x.strips().div_ceil(strips_per_task)),
+        },
     );
     x.for_each(|_, at, packed| columns[at] = packed.to_f64());
 }
@@ -32,16 +37,17 @@ pub fn solve<T: Real>(host: &Host, l: &Strips<T>, columns: &mut [f64]) {
 struct Sweeps<'a, T> {
     l: &'a Strips<T>,
     x: &'a Panel<T>,
-    bundle: usize,
-    tickets: Tickets,
+    strips_per_task: usize,
+    tasks: TaskQueue,
 }
 
-impl<T: Real> Job for Sweeps<'_, T> {
+impl<T: Real> SimdRoutine for Sweeps<'_, T> {
     #[inline(always)]
     fn run<I: Isa>(&self) {
-        while let Some(ticket) = self.tickets.take() {
-            let strips = ticket * self.bundle..self.x.strips().min((ticket + 1) * self.bundle);
-            // SAFETY: each ticket is its own strips, and goes to one thread.
+        while let Some(task) = self.tasks.take() {
+            let strips =
+                task * self.strips_per_task..self.x.strips().min((task + 1) * self.strips_per_task);
+            // SAFETY: each task is its own strips, and goes to one thread.
             unsafe {
                 self.sweep::<T::Vector<I>, false>(strips.clone());
                 self.sweep::<T::Vector<I>, true>(strips);
@@ -82,13 +88,14 @@ impl<T: Real> Sweeps<'_, T> {
                         depth.end * V::HEIGHT + column % V::HEIGHT / V::GROUP * share,
                     );
                     let finish = on_diagonal.then_some(T::TINY_IN_SOLUTION);
-                    let step = Elimination::<T, BACKWARD> { l: self.l, column, depth, finish };
+                    let elimination =
+                        Elimination::<T, BACKWARD> { l: self.l, column, depth, finish };
                     for strip in strips.clone() {
                         let part = share / strips.len();
                         let start = next.wrapping_add((strip - strips.start) * part);
                         // SAFETY: L is final, and the columns in `depth` were finished before these.
                         unsafe {
-                            step.apply(
+                            elimination.apply(
                                 self.x.rows::<V>(strip),
                                 Prefetcher::new(start, part, MAX_TILE),
                             )

@@ -8,8 +8,8 @@ use std::{
 
 use super::{
     buffer::Workspace,
-    simd::{Isa, Job, MAX_GROUP, WideVector, prefetch, unroll},
-    team::Tickets,
+    simd::{Isa, MAX_GROUP, SimdRoutine, WideVector, prefetch, unroll},
+    threads::TaskQueue,
 };
 use crate::{
     ScaledMatrix, Triangle,
@@ -71,7 +71,7 @@ impl Sink for () {
 }
 
 /// The findings of tiles that are read in any order, by any thread.
-pub struct Surveyor<'a> {
+pub struct Scanner<'a> {
     a: &'a ScaledMatrix<'a>,
     pub tiling: Tiling,
     /// For each column of tiles, its share of every plain row sum, then of every weighted one.
@@ -92,7 +92,7 @@ impl Line {
     }
 }
 
-impl<'a> Surveyor<'a> {
+impl<'a> Scanner<'a> {
     pub fn new(a: &'a ScaledMatrix<'a>) -> Self {
         let tiling = Tiling::new(a.order());
         let shares = Workspace::new(2 * tiling.side() * a.order());
@@ -267,20 +267,20 @@ impl<'a> Surveyor<'a> {
 
 /// Surveys a matrix without factoring it.
 pub fn survey(a: &ScaledMatrix) -> Survey {
-    struct Everything<'a>(Surveyor<'a>, Tickets);
-    impl Job for Everything<'_> {
+    struct FullScan<'a>(Scanner<'a>, TaskQueue);
+    impl SimdRoutine for FullScan<'_> {
         #[inline(always)]
         fn run<I: Isa>(&self) {
-            let Self(surveyor, tickets) = self;
-            while let Some(ticket) = tickets.take() {
-                // SAFETY: each ticket is one tile, and goes to one thread.
-                unsafe { surveyor.read_tile::<I::F64>(surveyor.tiling.place(ticket), 0.0, &mut ()) }
+            let Self(scanner, tasks) = self;
+            while let Some(task) = tasks.take() {
+                // SAFETY: each task is one tile, and goes to one thread.
+                unsafe { scanner.read_tile::<I::F64>(scanner.tiling.place(task), 0.0, &mut ()) }
             }
         }
     }
-    let surveyor = Surveyor::new(a);
-    let tickets = Tickets::new(surveyor.tiling.count());
-    let job = Everything(surveyor, tickets);
-    a.host.run(a.order() / 500, &job);
-    job.0.finish()
+    let scanner = Scanner::new(a);
+    let tasks = TaskQueue::new(scanner.tiling.count());
+    let routine = FullScan(scanner, tasks);
+    a.host.run(a.order() / 500, &routine);
+    routine.0.finish()
 }

@@ -7,7 +7,7 @@ use super::{
     block::{Elimination, Prefetcher, Rows},
     simd::{MicroKernel, Real, STRIP_VECTORS, Vector},
     strips::{Strips, strips_of},
-    survey::{MAX_TILE, Surveyor},
+    survey::{MAX_TILE, Scanner},
 };
 
 /// The columns in one pass of [`TileUpdate::by_strips`]. It divides both sizes of tile. Two AVX2 strips
@@ -17,7 +17,7 @@ const PASS_DEPTH: usize = MAX_TILE / 2;
 /// The tile that is being made.
 pub struct TileUpdate<'a, T> {
     pub l: &'a Strips<T>,
-    pub surveyor: &'a Surveyor<'a>,
+    pub scanner: &'a Scanner<'a>,
     pub row: usize,
     pub column: usize,
 }
@@ -29,7 +29,7 @@ impl<T: Real> TileUpdate<'_, T> {
     /// The tile must be written and belong to this thread, and the other two be final and visible.
     #[inline(always)]
     pub unsafe fn subtract_product<V: Vector<Real = T>>(&self, left: usize) {
-        let depth = self.surveyor.tiling.span(left);
+        let depth = self.scanner.tiling.span(left);
         let Some(kernel) = V::MICRO_KERNEL else {
             // SAFETY: the caller's promise is passed on.
             return unsafe { self.by_groups::<V>(depth) };
@@ -44,12 +44,12 @@ impl<T: Real> TileUpdate<'_, T> {
     /// cache. That suits wide groups, which do much arithmetic for each vector that they load.
     #[inline(always)]
     unsafe fn by_groups<V: Vector<Real = T>>(&self, depth: Range<usize>) {
-        let (l, tiling) = (self.l, self.surveyor.tiling);
+        let (l, tiling) = (self.l, self.scanner.tiling);
         let columns = tiling.span(self.column);
         let (strips, above) =
             (strips_of::<V>(tiling.span(self.row)), strips_of::<V>(columns.clone()));
         for (group, first) in columns.step_by(V::GROUP).enumerate() {
-            let step =
+            let elimination =
                 Elimination::<T, false> { l, column: first, depth: depth.clone(), finish: None };
             for strip in strips.start.max(first / V::HEIGHT)..strips.end {
                 // Groups take turns to fetch the two tiles of the next product.
@@ -58,7 +58,7 @@ impl<T: Real> TileUpdate<'_, T> {
                 let start = l.column(fetched, depth.end + (group - group % 2) * V::GROUP);
                 let prefetcher = Prefetcher::new(start, 2 * V::GROUP * V::HEIGHT, tiling.size);
                 // SAFETY: the caller vouches for all three tiles.
-                unsafe { step.apply(Rows::<V>::of_factor(l, strip, first), prefetcher) }
+                unsafe { elimination.apply(Rows::<V>::of_factor(l, strip, first), prefetcher) }
             }
         }
     }
@@ -70,14 +70,14 @@ impl<T: Real> TileUpdate<'_, T> {
     /// the next pass. After the last pass comes the tile of A, so there the odd groups prefetch that.
     #[inline(always)]
     unsafe fn by_strips<V: Vector<Real = T>>(&self, kernel: MicroKernel<T>, depth: Range<usize>) {
-        let (l, tiling) = (self.l, self.surveyor.tiling);
+        let (l, tiling) = (self.l, self.scanner.tiling);
         let columns = tiling.span(self.column);
         let (strips, above) =
             (strips_of::<V>(tiling.span(self.row)), strips_of::<V>(columns.clone()));
         let groups = V::HEIGHT / V::GROUP;
         // A strip meets every group of the tile's width, and half of those prefetch for it.
         let share = PASS_DEPTH * V::HEIGHT / (tiling.size / V::GROUP / 2);
-        let mut input = self.surveyor.stored_columns((self.row, self.column));
+        let mut input = self.scanner.stored_columns((self.row, self.column));
         for upper in above.clone() {
             let (top, b) = (upper * V::HEIGHT, l.column(upper, depth.start));
             let next_b = if upper + 1 < above.end {
@@ -128,10 +128,10 @@ impl<T: Real> TileUpdate<'_, T> {
     ) {
         let (l, top) = (self.l, upper * V::HEIGHT);
         for first in (top..l.n.min(top + V::HEIGHT)).step_by(V::GROUP) {
-            let step =
+            let elimination =
                 Elimination::<T, false> { l, column: first, depth: depth.clone(), finish: None };
             // SAFETY: the caller vouches for all three tiles.
-            unsafe { step.apply(Rows::<V>::of_factor(l, strip, first), Prefetcher::idle()) }
+            unsafe { elimination.apply(Rows::<V>::of_factor(l, strip, first), Prefetcher::idle()) }
         }
     }
 }

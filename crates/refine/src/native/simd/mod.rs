@@ -1,7 +1,7 @@
 //! Vectors of each instruction set, behind one trait, so that every kernel is written once.
 //!
 //! The vector types are private to this module. A kernel meets them only as the parameter of
-//! [`Job::run`], which [`dispatch`] calls after checking the processor. That is why their
+//! [`SimdRoutine::run`], which [`dispatch`] calls after checking the processor. That is why their
 //! operations are safe to call. All code between `run` and an operation must be `#[inline(always)]`,
 //! and not in a closure, or it is compiled without the instruction set.
 
@@ -150,7 +150,7 @@ pub trait Vector: Copy {
     /// Zero in the lanes whose magnitude is below `tiny`. NaN is kept.
     fn flush(self, tiny: Self) -> Self;
     /// One lane, in every lane.
-    fn spread(self, lane: usize) -> Self;
+    fn splat_lane(self, lane: usize) -> Self;
     fn first(self) -> Self::Real;
     /// The sum of the lanes.
     fn total(self) -> Self::Real;
@@ -207,26 +207,26 @@ pub trait Isa {
 }
 
 /// Work that can be compiled for any instruction set.
-pub trait Job: Sync {
+pub trait SimdRoutine: Sync {
     fn run<I: Isa>(&self);
 }
 
-/// Runs `job` on this thread with the given kernels.
+/// Runs `routine` on this thread with the given kernels.
 ///
 /// # Panics
 /// If the processor lacks their instructions.
-pub fn dispatch(kernel: Kernel, job: &impl Job) {
+pub fn dispatch(kernel: Kernel, routine: &impl SimdRoutine) {
     assert!(kernel.is_available());
     match kernel {
         #[cfg(target_arch = "x86_64")]
         // SAFETY: the processor has the instructions, as asserted above.
-        Kernel::Avx512 => unsafe { x86::run_avx512(job) },
+        Kernel::Avx512 => unsafe { x86::run_avx512(routine) },
         #[cfg(target_arch = "x86_64")]
         // SAFETY: likewise.
-        Kernel::Avx2 => unsafe { x86::run_avx2(job) },
+        Kernel::Avx2 => unsafe { x86::run_avx2(routine) },
         #[cfg(target_arch = "aarch64")]
-        Kernel::Neon => job.run::<neon::Neon>(),
-        _ => job.run::<portable::Portable>(),
+        Kernel::Neon => routine.run::<neon::Neon>(),
+        _ => routine.run::<portable::Portable>(),
     }
 }
 

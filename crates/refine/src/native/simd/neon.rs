@@ -27,7 +27,7 @@ impl Vector for F32x4 {
         fn flush(self, tiny: Self) -> Self {
             Self(vbslq_f32(vcaltq_f32(self.0, tiny.0), vdupq_n_f32(0.0), self.0))
         }
-        fn spread(self, lane: usize) -> Self {
+        fn splat_lane(self, lane: usize) -> Self {
             let bytes = vreinterpretq_u8_u32(vdupq_n_u32(0x0302_0100 + 0x0404_0404 * lane as u32));
             Self(vreinterpretq_f32_u8(vqtbl1q_u8(vreinterpretq_u8_f32(self.0), bytes)))
         }
@@ -52,7 +52,7 @@ impl Vector for F64x2 {
         fn flush(self, tiny: Self) -> Self {
             Self(vbslq_f64(vcaltq_f64(self.0, tiny.0), vdupq_n_f64(0.0), self.0))
         }
-        fn spread(self, lane: usize) -> Self {
+        fn splat_lane(self, lane: usize) -> Self {
             Self(if lane == 0 { vdupq_laneq_f64::<0>(self.0) } else { vdupq_laneq_f64::<1>(self.0) })
         }
         fn first(self) -> f64 { vgetq_lane_f64::<0>(self.0) }

@@ -74,7 +74,7 @@ impl<T: Real, const N: usize> Vector for Lanes<T, N> {
     }
 
     #[inline(always)]
-    fn spread(self, lane: usize) -> Self {
+    fn splat_lane(self, lane: usize) -> Self {
         Self::splat(self.0[lane])
     }
 

@@ -3,18 +3,18 @@
 use std::{arch::x86_64::*, ops::Range};
 
 use super::{
-    Isa, Job, MAX_GROUP, MAX_STREAMS, MicroKernel, Vector, WideVector, avx2_kernel,
+    Isa, MAX_GROUP, MAX_STREAMS, MicroKernel, SimdRoutine, Vector, WideVector, avx2_kernel,
     basic_intrinsics, intrinsics, unroll,
 };
 
 #[target_feature(enable = "avx512f,avx512dq,avx512vl,avx2,fma")]
-pub fn run_avx512(job: &impl Job) {
-    job.run::<Avx512>();
+pub fn run_avx512(routine: &impl SimdRoutine) {
+    routine.run::<Avx512>();
 }
 
 #[target_feature(enable = "avx2,fma")]
-pub fn run_avx2(job: &impl Job) {
-    job.run::<Avx2>();
+pub fn run_avx2(routine: &impl SimdRoutine) {
+    routine.run::<Avx2>();
 }
 
 struct Avx512;
@@ -55,7 +55,7 @@ impl Vector for F32x16 {
             let kept = _mm512_cmp_ps_mask::<_CMP_NLT_UQ>(self.abs().0, tiny.0);
             Self(_mm512_maskz_mov_ps(kept, self.0))
         }
-        fn spread(self, lane: usize) -> Self {
+        fn splat_lane(self, lane: usize) -> Self {
             Self(_mm512_permutexvar_ps(_mm512_set1_epi32(lane as i32), self.0))
         }
         fn first(self) -> f32 { _mm512_cvtss_f32(self.0) }
@@ -87,7 +87,7 @@ impl Vector for F64x8 {
             let kept = _mm512_cmp_pd_mask::<_CMP_NLT_UQ>(self.abs().0, tiny.0);
             Self(_mm512_maskz_mov_pd(kept, self.0))
         }
-        fn spread(self, lane: usize) -> Self {
+        fn splat_lane(self, lane: usize) -> Self {
             Self(_mm512_permutexvar_pd(_mm512_set1_epi64(lane as i64), self.0))
         }
         fn first(self) -> f64 { _mm512_cvtsd_f64(self.0) }
@@ -146,7 +146,7 @@ impl Vector for F32x8 {
         fn flush(self, tiny: Self) -> Self {
             Self(_mm256_and_ps(_mm256_cmp_ps::<_CMP_NLT_UQ>(self.abs().0, tiny.0), self.0))
         }
-        fn spread(self, lane: usize) -> Self {
+        fn splat_lane(self, lane: usize) -> Self {
             Self(_mm256_permutevar8x32_ps(self.0, _mm256_set1_epi32(lane as i32)))
         }
         fn first(self) -> f32 { _mm256_cvtss_f32(self.0) }
@@ -183,7 +183,7 @@ impl Vector for F64x4 {
         fn flush(self, tiny: Self) -> Self {
             Self(_mm256_and_pd(_mm256_cmp_pd::<_CMP_NLT_UQ>(self.abs().0, tiny.0), self.0))
         }
-        fn spread(self, lane: usize) -> Self {
+        fn splat_lane(self, lane: usize) -> Self {
             let low = 2 * lane as i64;
             let halves = _mm256_set1_epi64x((low + 1) << 32 | low);
             Self(_mm256_castps_pd(_mm256_permutevar8x32_ps(_mm256_castpd_ps(self.0), halves)))

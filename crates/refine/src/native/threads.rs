@@ -1,7 +1,7 @@
-//! Threads, and the two counters through which they share a job.
+//! Threads, and the two counters through which they share work.
 //!
-//! A job is cut into tasks in a way that depends only on the problem. Threads take tasks in order
-//! from [`Tickets`], and a task waits only for earlier ones, so any number of threads finishes, with
+//! Work is cut into tasks in a way that depends only on the problem. Threads take tasks in order
+//! from a [`TaskQueue`], and a task waits only for earlier ones, so any number of threads finishes, with
 //! the same bits.
 
 use std::{
@@ -16,7 +16,7 @@ use std::{
 
 use super::{
     Kernel,
-    simd::{self, Isa, Job, Real, Vector},
+    simd::{self, Isa, Real, SimdRoutine, Vector},
 };
 use crate::{Error, Options, ProgressCallback};
 
@@ -58,9 +58,9 @@ impl Host {
         }
     }
 
-    /// Runs `job` on up to `useful` threads at once, this one among them.
-    pub(super) fn run(&self, useful: usize, job: &impl Job) {
-        let work = || simd::dispatch(self.kernel, job);
+    /// Runs `routine` on up to `useful` threads at once, this one among them.
+    pub(super) fn run(&self, useful: usize, routine: &impl SimdRoutine) {
+        let work = || simd::dispatch(self.kernel, routine);
         match self.threads_for(useful) {
             1 => work(),
             threads => rayon::in_place_scope(|scope| {
@@ -72,40 +72,40 @@ impl Host {
 
     /// The rows in a strip of `T` with these kernels.
     pub(super) fn strip_height<T: Real>(&self) -> usize {
-        struct Ask<T>(AtomicUsize, std::marker::PhantomData<T>);
-        impl<T: Real> Job for Ask<T> {
+        struct HeightQuery<T>(AtomicUsize, std::marker::PhantomData<T>);
+        impl<T: Real> SimdRoutine for HeightQuery<T> {
             fn run<I: Isa>(&self) {
                 self.0.store(T::Vector::<I>::HEIGHT, Ordering::Relaxed);
             }
         }
-        let ask = Ask::<T>(AtomicUsize::new(0), std::marker::PhantomData);
-        self.run(1, &ask);
-        ask.0.into_inner()
+        let query = HeightQuery::<T>(AtomicUsize::new(0), std::marker::PhantomData);
+        self.run(1, &query);
+        query.0.into_inner()
     }
 }
 
 /// Hands out each of the numbers from 0 up to a count once, in order.
-pub(super) struct Tickets {
+pub(super) struct TaskQueue {
     next: AtomicUsize,
     count: usize,
 }
 
-impl Tickets {
+impl TaskQueue {
     pub fn new(count: usize) -> Self {
         Self { next: AtomicUsize::new(0), count }
     }
 
     pub fn take(&self) -> Option<usize> {
-        Some(self.next.fetch_add(1, Ordering::Relaxed)).filter(|&ticket| ticket < self.count)
+        Some(self.next.fetch_add(1, Ordering::Relaxed)).filter(|&task| task < self.count)
     }
 }
 
 /// A count of finished tasks, alone on its cache line. Waiting for it makes their writes visible.
 #[derive(Default)]
 #[repr(align(128))]
-pub(super) struct Finished(AtomicUsize);
+pub(super) struct TaskCount(AtomicUsize);
 
-impl Finished {
+impl TaskCount {
     /// Raises the count to `count`, unless it is higher.
     pub fn publish(&self, count: usize) {
         self.0.fetch_max(count, Ordering::Release);
