@@ -182,9 +182,7 @@ impl Plain<'_> {
                     let (x, mut sum) = (V::read(x.as_ptr().add(row)), V::zero());
                     unroll!(j in V::GROUP => {
                         let address = corner.add(j * stride + row);
-                        if V::STREAMS == 1 {
-                            prefetch(address.wrapping_add(V::GROUP * stride));
-                        }
+                        prefetch(address.wrapping_add(V::GROUP * stride));
                         let entries = V::read(address);
                         chains[j] = chains[j].add_product(entries, x);
                         sum = sum.add_product(entries, factors[j]);

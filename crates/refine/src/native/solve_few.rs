@@ -18,7 +18,7 @@ use super::{
 /// The most right-hand sides in one pass.
 pub const WIDTH: usize = 4;
 /// A smaller factor comes from the caches, where one stream is quickest.
-const CACHED_BYTES: usize = 1 << 20;
+const CACHED_BYTES: usize = 3 << 20;
 
 /// Solves for at most [`WIDTH`] columns.
 pub fn solve<T: Real>(host: &Host, l: &Strips<T>, columns: &mut [f64]) {

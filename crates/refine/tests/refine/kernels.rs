@@ -81,7 +81,7 @@ fn few_and_many_right_hand_sides() {
 
 #[test]
 fn a_factor_large_enough_to_be_read_in_streams() {
-    check(744, 5);
+    check(1272, 2);
 }
 
 #[test]

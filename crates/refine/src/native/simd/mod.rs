@@ -128,8 +128,8 @@ pub trait Vector: Copy {
     /// factorisation then also blocks its products for the first-level cache.
     const MICRO_KERNEL: Option<MicroKernel<Self::Real>> = None;
     /// How many runs of the factor a triangular solve reads side by side, at most [`MAX_STREAMS`].
-    /// With more than one, the forward solve and the residual leave their long runs to the
-    /// processor's own prefetcher, which is then faster than prefetch instructions.
+    /// With more than one, the forward solve leaves its long runs to the processor's own
+    /// prefetcher, which is then faster than prefetch instructions.
     const STREAMS: usize = 1;
 
     fn splat(value: Self::Real) -> Self;
