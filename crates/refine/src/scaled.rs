@@ -27,12 +27,12 @@ pub struct ScaledMatrix<'a> {
     pub(crate) host: Host,
     pub(crate) symmetry_tolerance: f64,
     /// The host's factorisation fills this as it reads the matrix, which saves a pass.
-    pub(crate) survey: OnceLock<Survey>,
+    pub(crate) scan: OnceLock<MatrixScan>,
 }
 
 /// What one pass over S A S shows.
 #[derive(Debug)]
-pub(crate) struct Survey {
+pub(crate) struct MatrixScan {
     /// The sums of magnitudes along the rows.
     pub plain: RowSums,
     /// The same, with each column multiplied by its weight.
@@ -79,7 +79,7 @@ impl<'a> ScaledMatrix<'a> {
             spread,
             host,
             symmetry_tolerance,
-            survey: OnceLock::new(),
+            scan: OnceLock::new(),
         }
     }
 
@@ -106,18 +106,18 @@ impl<'a> ScaledMatrix<'a> {
         native::residual(self, x, b, r);
     }
 
-    pub(crate) fn survey(&self) -> &Survey {
-        self.survey.get_or_init(|| native::survey(self))
+    pub(crate) fn scan(&self) -> &MatrixScan {
+        self.scan.get_or_init(|| native::scan(self))
     }
 
-    /// Refuses a matrix that is not finite or not symmetric. Once the survey exists, this costs
+    /// Refuses a matrix that is not finite or not symmetric. Once the scan exists, this costs
     /// almost nothing for one that is.
     pub(crate) fn check(&self) -> Result<(), Error> {
-        let survey = self.survey();
-        if survey.asymmetric || !survey.plain.norm.is_finite() {
+        let scan = self.scan();
+        if scan.asymmetric || !scan.plain.norm.is_finite() {
             self.unscaled.check_finite()?;
         }
-        if !survey.asymmetric {
+        if !scan.asymmetric {
             return Ok(());
         }
         for column in 0..self.order() {
@@ -126,7 +126,7 @@ impl<'a> ScaledMatrix<'a> {
                 let gap = |first: usize, second: usize| {
                     (lower - upper).abs() * self.scales[first] * self.scales[second]
                 };
-                // The survey multiplies in either order, and may round differently if it underflows.
+                // The scan multiplies in either order, and may round differently if it underflows.
                 let gap = gap(row, column).max(gap(column, row));
                 if gap > 0.0 && gap >= self.symmetry_tolerance {
                     return Err(Error::NotSymmetric { row, column, lower, upper });

@@ -1,8 +1,8 @@
 //! The right-hand sides that are refined together.
 
 use super::{
-    conjugate::Search,
-    errors::{Errors, Gauge},
+    conjugate::ConjugateGradients,
+    errors::{Errors, MatrixNorms},
 };
 use crate::{
     Error, ScaledMatrix, Step, StepKind, VectorUnit, backward_error_limit, native,
@@ -19,7 +19,7 @@ pub struct Batch {
     pub y: Vec<f64>,
     pub r: Vec<f64>,
     /// Empty until conjugate gradients are needed.
-    pub search: Search,
+    pub cg: ConjugateGradients,
     pub columns: Vec<Column>,
     pub active: usize,
     pub history: Vec<Step>,
@@ -57,7 +57,7 @@ impl Batch {
             y: vec![0.0; b.len()],
             r: vec![0.0; b.len()],
             b,
-            search: Search::default(),
+            cg: ConjugateGradients::default(),
             active: columns.len(),
             columns,
             history: Vec::new(),
@@ -81,14 +81,14 @@ impl Batch {
         self.y.fill(0.0);
         self.r.copy_from_slice(&self.b);
         self.active = self.columns.len();
-        (self.search, self.stalled) = Default::default();
+        (self.cg, self.stalled) = Default::default();
     }
 
     /// Computes the errors of the active columns from their residuals.
-    pub fn measure(&mut self, unit: &mut dyn VectorUnit, gauge: &Gauge) -> Result<(), Error> {
+    pub fn measure(&mut self, unit: &mut dyn VectorUnit, norms: &MatrixNorms) -> Result<(), Error> {
         let vectors = self.y.chunks(self.n).zip(self.r.chunks(self.n));
         for (column, (y, r)) in self.columns[..self.active].iter_mut().zip(vectors) {
-            column.errors = gauge.measure(unit, y, r)?;
+            column.errors = norms.measure(unit, y, r)?;
         }
         Ok(())
     }
@@ -120,7 +120,7 @@ impl Batch {
     fn swap(&mut self, first: usize, second: usize) {
         self.columns.swap(first, second);
         let n = self.n;
-        let Search { residuals, directions, images } = &mut self.search;
+        let ConjugateGradients { residuals, directions, images } = &mut self.cg;
         for block in [&mut self.b, &mut self.y, &mut self.r, residuals, directions, images] {
             if first < second && block.len() > second * n {
                 let (front, back) = block.split_at_mut(second * n);
@@ -134,7 +134,7 @@ impl Batch {
         &mut self,
         unit: &mut dyn VectorUnit,
         a: &ScaledMatrix,
-        gauge: &Gauge,
+        norms: &MatrixNorms,
         x: &mut [f64],
         first_column: usize,
     ) -> Result<(), Error> {
@@ -154,7 +154,7 @@ impl Batch {
             // Where x overflowed or underflowed it is no longer the solution that passed.
             if let Some(row) = first_rounded.filter(|_| column.errors.normwise <= limit) {
                 native::doubled_residual(a, y, b, r);
-                column.errors = gauge.measure(unit, y, r)?;
+                column.errors = norms.measure(unit, y, r)?;
                 if column.errors.normwise.is_nan() || column.errors.normwise > limit {
                     let row = x.iter().position(|x| x.is_infinite()).unwrap_or(row);
                     return Err(Error::OutOfRange { row, column: first_column + column.index });

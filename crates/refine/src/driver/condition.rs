@@ -9,7 +9,7 @@
 
 use std::sync::Arc;
 
-use super::{Stop, conjugate::Search, errors::Gauge, machine::Machine};
+use super::{Stop, conjugate::ConjugateGradients, errors::MatrixNorms, machine::Machine};
 use crate::{Condition, Error, Fallback, ScaledMatrix, VectorUnit, vector::larger};
 
 const SOLVES: usize = 3;
@@ -51,7 +51,7 @@ impl Estimator {
         let n = a.order();
         // All positive, as is best for an inverse with no negative entries, yet uneven, so as not
         // to be orthogonal to the oscillating vectors that other inverses favour.
-        let start: Vec<f64> = (0..n).map(|index| 0.55 + 0.45 * scatter(index)).collect();
+        let start: Vec<f64> = (0..n).map(|index| 0.55 + 0.45 * pseudo_random(index)).collect();
         let probe = |weights| Probe { weights, vector: start.clone(), norm: 0.0 };
         let mut probes = vec![probe(None)];
         if a.spread != 1.0 {
@@ -98,11 +98,11 @@ impl Estimator {
         Ok(())
     }
 
-    pub fn condition(&self, gauge: &Gauge) -> Option<Condition> {
+    pub fn condition(&self, norms: &MatrixNorms) -> Option<Condition> {
         // `min` also turns the NaN of an overflow into the largest number.
         Some(Condition {
-            scaled: (gauge.scaled_norm * self.probes.first()?.norm).min(f64::MAX),
-            unscaled: (gauge.norm * self.probes.last()?.norm / gauge.spread / gauge.spread)
+            scaled: (norms.scaled_norm * self.probes.first()?.norm).min(f64::MAX),
+            unscaled: (norms.norm * self.probes.last()?.norm / norms.spread / norms.spread)
                 .min(f64::MAX),
         })
     }
@@ -111,10 +111,10 @@ impl Estimator {
     pub fn verify(
         &mut self,
         machine: &mut Machine,
-        gauge: &Gauge,
+        norms: &MatrixNorms,
         budget: usize,
     ) -> Result<(), Stop> {
-        let Some(condition) = self.condition(gauge) else { return Ok(()) };
+        let Some(condition) = self.condition(norms) else { return Ok(()) };
         let is_small = condition.scaled * machine.roundoff() < TRUSTED_FRACTION;
         if self.trust == Trust::Verified || (self.trust == Trust::IfEstimateIsSmall && is_small) {
             return Ok(());
@@ -159,8 +159,8 @@ impl Probe {
     }
 }
 
-/// Solves for a scattered right-hand side by conjugate gradients, and returns how much larger the
-/// solution is than the factor alone makes it.
+/// Solves for a pseudo-random right-hand side by conjugate gradients, and returns how much larger
+/// the solution is than the factor alone makes it.
 ///
 /// No residual can be shorter than the part of that vector which lies along a null vector, and a
 /// part along a negative eigenvector cannot be removed without meeting negative curvature. Success
@@ -169,18 +169,18 @@ fn growth_of_true_inverse(machine: &mut Machine, budget: usize) -> Result<f64, S
     /// The part along any one direction is about 0.5, and under this with a chance near 10⁻⁴.
     const GOAL: f64 = 1e-4;
     let n = machine.order();
-    let mut search = Search::new(&(n..2 * n).map(scatter).collect::<Vec<_>>());
+    let mut cg = ConjugateGradients::new(&(n..2 * n).map(pseudo_random).collect::<Vec<_>>());
     let mut solution = vec![0.0; n];
     let mut size_from_factor = None;
     for _ in 0..=budget {
-        let mut fresh = search.residuals.clone();
+        let mut fresh = cg.residuals.clone();
         machine.solve(&mut fresh)?;
         let size_from_factor = match size_from_factor {
             Some(size) => size,
             None => *size_from_factor.insert(machine.vectors().largest(&fresh, None)?),
         };
-        search.step(machine, fresh, &mut solution)?;
-        if machine.vectors().dot(&search.residuals, &search.residuals)? <= GOAL * GOAL {
+        cg.step(machine, fresh, &mut solution)?;
+        if machine.vectors().dot(&cg.residuals, &cg.residuals)? <= GOAL * GOAL {
             return Ok(machine.vectors().largest(&solution, None)? / size_from_factor);
         }
     }
@@ -188,7 +188,7 @@ fn growth_of_true_inverse(machine: &mut Machine, budget: usize) -> Result<f64, S
 }
 
 /// A fixed pseudo-random value in [-1, 1) for each index (the SplitMix64 finaliser).
-pub fn scatter(index: usize) -> f64 {
+pub fn pseudo_random(index: usize) -> f64 {
     let mut bits = (index as u64 + 1).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     bits = (bits ^ bits >> 30).wrapping_mul(0xBF58_476D_1CE4_E5B9);
     bits = (bits ^ bits >> 27).wrapping_mul(0x94D0_49BB_1331_11EB);

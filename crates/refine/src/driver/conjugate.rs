@@ -10,7 +10,7 @@ use crate::{Fallback, vector_unit::normalise};
 
 /// The state of the iteration, column by column.
 #[derive(Default)]
-pub struct Search {
+pub struct ConjugateGradients {
     /// By the recurrence.
     pub residuals: Vec<f64>,
     /// The last directions p.
@@ -19,7 +19,7 @@ pub struct Search {
     pub images: Vec<f64>,
 }
 
-impl Search {
+impl ConjugateGradients {
     pub fn new(residuals: &[f64]) -> Self {
         let zeros = vec![0.0; residuals.len()];
         Self { residuals: residuals.to_vec(), directions: zeros.clone(), images: zeros }

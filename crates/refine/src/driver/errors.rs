@@ -16,7 +16,7 @@ pub struct Errors {
 
 /// The norms of the matrix, arranged so that no choice of units makes them overflow.
 #[derive(Debug)]
-pub struct Gauge {
+pub struct MatrixNorms {
     /// Turns a scaled residual into the caller's units, up to a constant.
     residual_weights: Arc<[f64]>,
     /// Turns a scaled solution into the caller's units, up to a constant.
@@ -30,9 +30,9 @@ pub struct Gauge {
     inverse_weighted_row_sums: Arc<[f64]>,
 }
 
-impl Gauge {
+impl MatrixNorms {
     pub fn new(a: &ScaledMatrix) -> Self {
-        let sums = a.survey();
+        let sums = a.scan();
         Self {
             residual_weights: Arc::clone(&a.weights),
             solution_weights: Arc::clone(&a.solution_weights),

@@ -4,8 +4,8 @@
 //! computed for it. Every test is written so that NaN fails it.
 
 use super::{
-    Stop, batch::Batch, condition::Estimator, conjugate::Search, errors::Gauge, machine::Machine,
-    singular,
+    Stop, batch::Batch, condition::Estimator, conjugate::ConjugateGradients, errors::MatrixNorms,
+    machine::Machine, singular,
 };
 use crate::{Error, Fallback, ROUNDOFF, StepKind, backward_error_limit, vector::larger};
 
@@ -27,7 +27,7 @@ const CONFIRMING_CHANGE: f64 = 1e-8;
 pub struct Refinement<'a> {
     pub machine: Machine<'a>,
     pub estimator: &'a mut Estimator,
-    pub gauge: &'a Gauge,
+    pub norms: &'a MatrixNorms,
     pub batch: &'a mut Batch,
     /// The most corrections that a low-precision factor may make.
     pub budget: usize,
@@ -71,9 +71,9 @@ impl Refinement<'_> {
         }
         self.estimator.finish(&mut self.machine)?;
         if low_precision {
-            self.estimator.verify(&mut self.machine, self.gauge, self.budget)?;
+            self.estimator.verify(&mut self.machine, self.norms, self.budget)?;
         }
-        let condition = self.estimator.condition(self.gauge).map_or(0.0, |it| it.scaled);
+        let condition = self.estimator.condition(self.norms).map_or(0.0, |it| it.scaled);
         let needs_confirming = condition * ROUNDOFF >= DOUBTFUL_FORWARD_ERROR;
         if needs_confirming && low_precision {
             return Err(Fallback::NearlySingular.into());
@@ -146,7 +146,7 @@ impl Refinement<'_> {
     fn conjugate_gradients(&mut self, mut sums: Sums, steps_before: usize) -> Result<(), Stop> {
         let initial = self.batch.worst_active_error();
         let (mut steps, mut best) = (0, initial);
-        self.batch.search = Search::new(&self.batch.r[..self.batch.active_len()]);
+        self.batch.cg = ConjugateGradients::new(&self.batch.r[..self.batch.active_len()]);
         while let Some(error) = self.remaining_error(steps_before + steps)? {
             best = best.min(error);
             let gain_per_step = (initial / best).ln() / steps as f64;
@@ -203,7 +203,7 @@ impl Refinement<'_> {
             let n = self.machine.order();
             let mut change = 0.0;
             for (y, d) in self.batch.y.chunks(n).zip(self.batch.r.chunks(n)) {
-                change = larger(change, self.gauge.relative_change(self.machine.vectors(), y, d)?);
+                change = larger(change, self.norms.relative_change(self.machine.vectors(), y, d)?);
             }
             self.measure(Sums::Doubled)?;
             self.batch.record(StepKind::DoubledCorrection);
@@ -249,7 +249,7 @@ impl Refinement<'_> {
             Sums::Fp64 => self.machine.residual(y, b, r)?,
             Sums::Doubled => self.machine.doubled_residual(y, b, r)?,
         }
-        self.batch.measure(self.machine.vectors(), self.gauge)?;
+        self.batch.measure(self.machine.vectors(), self.norms)?;
         self.machine.charge_vector_work(length, 5)
     }
 
@@ -264,20 +264,20 @@ impl Refinement<'_> {
 
     fn conjugate_step(&mut self) -> Result<(), Stop> {
         let (n, length) = (self.machine.order(), self.batch.active_len());
-        let Batch { y, r, search, columns, .. } = &mut *self.batch;
+        let Batch { y, r, cg, columns, .. } = &mut *self.batch;
         // A recurrence that has fallen well below the true residual has nothing more to give.
         for (start, column) in (0..length).step_by(n).zip(columns) {
             let span = start..start + n;
-            let (y, recurrence) = (&y[span.clone()], &search.residuals[span.clone()]);
-            let believed = self.gauge.measure(self.machine.vectors(), y, recurrence)?;
+            let (y, recurrence) = (&y[span.clone()], &cg.residuals[span.clone()]);
+            let believed = self.norms.measure(self.machine.vectors(), y, recurrence)?;
             if believed.rowwise < column.errors.rowwise / 4.0 {
-                search.residuals[span.clone()].copy_from_slice(&r[span.clone()]);
-                search.images[span].fill(0.0);
+                cg.residuals[span.clone()].copy_from_slice(&r[span.clone()]);
+                cg.images[span].fill(0.0);
             }
         }
         self.machine.charge_vector_work(length, 5)?;
-        let mut fresh = search.residuals[..length].to_vec();
+        let mut fresh = cg.residuals[..length].to_vec();
         self.estimator.solve_along_with(&mut self.machine, &mut fresh)?;
-        search.step(&mut self.machine, fresh, &mut y[..length])
+        cg.step(&mut self.machine, fresh, &mut y[..length])
     }
 }

@@ -13,7 +13,7 @@ mod singular;
 
 use batch::Batch;
 use condition::Estimator;
-use errors::Gauge;
+use errors::MatrixNorms;
 use iterate::{DOUBTFUL_FORWARD_ERROR, Refinement};
 use machine::Machine;
 
@@ -88,8 +88,8 @@ impl<'a> Driver<'a> {
             None => backend.charge(Work::scale(a.order()))?,
             Some(_) if a.order() == 0 => {}
             Some(unit) => {
-                if let Some((sums, survey)) = unit.scale_matrix(a)?.zip(driver.a.survey.get_mut()) {
-                    [survey.plain, survey.weighted] = sums;
+                if let Some((sums, scan)) = unit.scale_matrix(a)?.zip(driver.a.scan.get_mut()) {
+                    [scan.plain, scan.weighted] = sums;
                 }
             }
         }
@@ -194,7 +194,7 @@ impl<'a> Driver<'a> {
         if let Some(reason) = self.lost_factor {
             self.fall_back(backend, reason)?;
         }
-        let gauge = Gauge::new(&self.a);
+        let norms = MatrixNorms::new(&self.a);
         let budget = self.budget(backend, columns);
         let mut stalled_change: Option<f64> = None;
         let mut untrusted_at = None;
@@ -204,10 +204,10 @@ impl<'a> Driver<'a> {
             let host = &mut HostVectors;
             let mut batch =
                 Batch::new(backend.vector_unit().unwrap_or(host), &self.a, &b[span.clone()])?;
-            while let Err(reason) = self.refine(backend, &gauge, &mut batch, budget)? {
+            while let Err(reason) = self.refine(backend, &norms, &mut batch, budget)? {
                 self.fall_back(backend, reason)?;
             }
-            if let Some(condition) = self.estimator.condition(&gauge).filter(|_| !batch.is_trusted)
+            if let Some(condition) = self.estimator.condition(&norms).filter(|_| !batch.is_trusted)
             {
                 if !self.options.allow_singular {
                     return Err(Error::Singular { condition: condition.scaled });
@@ -216,7 +216,7 @@ impl<'a> Driver<'a> {
             }
             let fraction = span.end as f64 / b.len().max(1) as f64;
             let mut machine = Machine::new(&self.a, backend, None);
-            batch.unscale(machine.vectors(), &self.a, &gauge, &mut solution.x[span], first)?;
+            batch.unscale(machine.vectors(), &self.a, &norms, &mut solution.x[span], first)?;
             machine.charge_vector_work(batch.len(), 2)?;
             solution.backward_error = vector::larger(solution.backward_error, batch.worst_error());
             stalled_change = stalled_change.into_iter().chain(batch.stalled).reduce(f64::max);
@@ -227,7 +227,7 @@ impl<'a> Driver<'a> {
         }
         solution.path = self.path;
         solution.converged = solution.backward_error <= backward_error_limit(n);
-        solution.condition = self.estimator.condition(&gauge);
+        solution.condition = self.estimator.condition(&norms);
         if self.options.method == Method::Plain && solution.converged {
             untrusted_at = self.examine_on_host()?;
         }
@@ -281,14 +281,14 @@ impl<'a> Driver<'a> {
     fn refine(
         &mut self,
         backend: &mut dyn Backend,
-        gauge: &Gauge,
+        norms: &MatrixNorms,
         batch: &mut Batch,
         budget: usize,
     ) -> Result<Result<(), Fallback>, Error> {
         let low_precision = self.path == Path::Mixed;
         let machine = Machine::new(&self.a, backend, self.host_factor.as_mut());
         let (estimator, entry_epsilon) = (&mut self.estimator, self.options.entry_epsilon);
-        let mut refinement = Refinement { machine, estimator, gauge, batch, budget, entry_epsilon };
+        let mut refinement = Refinement { machine, estimator, norms, batch, budget, entry_epsilon };
         if self.options.method == Method::Plain {
             return refinement.textbook().map(Ok);
         }

@@ -5,7 +5,7 @@
 //! rounded entries have an inverse, and the digits of that are rounding errors. So the smallest
 //! eigenvalue must also stand well above what the uncertainty of the entries contributes to it.
 
-use super::{condition::scatter, machine::Machine};
+use super::{condition::pseudo_random, machine::Machine};
 use crate::{
     Error, ScaledMatrix,
     scaled::{exponent, times_power_of_two},
@@ -30,7 +30,7 @@ pub fn is_clearly_definite(
     judge_factor: bool,
 ) -> Result<bool, Error> {
     let n = machine.order();
-    let mut vector: Vec<f64> = (2 * n..3 * n).map(scatter).collect();
+    let mut vector: Vec<f64> = (2 * n..3 * n).map(pseudo_random).collect();
     let mut of_factor = f64::NAN;
     for _ in 0..SOLVES {
         normalise(machine.vectors(), &mut vector)?;

@@ -13,9 +13,9 @@ use std::{
 use super::{
     block::{Elimination, Prefetcher, Rows},
     pack::Packer,
+    scan::Scanner,
     simd::{Isa, MAX_GROUP, Real, SimdRoutine, Vector, unroll},
     strips::{Strips, strips_of},
-    survey::Scanner,
     threads::{TaskCount, TaskQueue},
     update::TileUpdate,
 };
@@ -26,7 +26,7 @@ const ABANDONED: usize = usize::MAX;
 
 /// The factor, or the first pivot that is not positive.
 ///
-/// Asymmetry also ends the work early, as a failure at pivot 0: the caller checks the survey first.
+/// Asymmetry also ends the work early, as a failure at pivot 0: the caller checks the scan first.
 pub fn factor<T: Real>(a: &ScaledMatrix, shift: f64) -> Result<Result<Strips<T>, usize>, Error> {
     let l = Strips::new(a.order(), a.host.strip_height::<T>())?;
     let scanner = Scanner::new(a);
@@ -47,7 +47,7 @@ pub fn factor<T: Real>(a: &ScaledMatrix, shift: f64) -> Result<Result<Strips<T>,
     }
     Ok(match routine.failed_pivot.into_inner() {
         usize::MAX => {
-            a.survey.get_or_init(|| routine.scanner.finish());
+            a.scan.get_or_init(|| routine.scanner.finish());
             Ok(routine.l)
         }
         pivot => Err(pivot),

@@ -8,19 +8,19 @@ mod pack;
 mod panel;
 mod residual_few;
 mod residual_many;
+mod scan;
 mod simd;
 mod solve_few;
 mod solve_many;
 mod strips;
-mod survey;
 mod threads;
 mod update;
 
 pub(crate) use buffer::zeroed_vector;
 pub use kernel::Kernel;
+pub(crate) use scan::scan;
 use simd::Real;
 use strips::Strips;
-pub(crate) use survey::survey;
 pub(crate) use threads::Host;
 
 use crate::{Backend, BackendError, Pivots, ScaledMatrix};

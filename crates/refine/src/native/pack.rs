@@ -3,9 +3,9 @@
 use std::ops::Range;
 
 use super::{
+    scan::{MAX_TILE, Sink},
     simd::{MAX_HEIGHT, Real, Vector},
     strips::Strips,
-    survey::{MAX_TILE, Sink},
 };
 use crate::Triangle;
 

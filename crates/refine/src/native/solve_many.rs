@@ -6,9 +6,9 @@ use super::{
     Host,
     block::{Elimination, Prefetcher},
     panel::Panel,
+    scan::MAX_TILE,
     simd::{Isa, Real, SimdRoutine, Vector},
     strips::Strips,
-    survey::MAX_TILE,
     threads::TaskQueue,
 };
 

@@ -5,9 +5,9 @@ use std::ops::Range;
 
 use super::{
     block::{Elimination, Prefetcher, Rows},
+    scan::{MAX_TILE, Scanner},
     simd::{MicroKernel, Real, STRIP_VECTORS, Vector},
     strips::{Strips, strips_of},
-    survey::{MAX_TILE, Scanner},
 };
 
 /// The columns in one pass of [`TileUpdate::by_strips`]. It divides both sizes of tile. Two AVX2 strips

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     ScaledMatrix, Triangle,
-    scaled::{RowSums, Survey},
+    scaled::{MatrixScan, RowSums},
     vector::{largest, largest_weighted},
 };
 
@@ -248,7 +248,7 @@ impl<'a> Scanner<'a> {
     }
 
     /// The findings, once every tile has been read.
-    pub fn finish(mut self) -> Survey {
+    pub fn finish(mut self) -> MatrixScan {
         let (n, asymmetric) = (self.a.order(), self.found_asymmetry());
         let mut sums = vec![0.0; 2 * n];
         for shares in self.shares.values().chunks(2 * n.max(1)) {
@@ -257,7 +257,7 @@ impl<'a> Scanner<'a> {
             }
         }
         let (plain, weighted) = sums.split_at(n);
-        Survey {
+        MatrixScan {
             plain: RowSums::new(plain, largest(plain)),
             weighted: RowSums::new(weighted, largest_weighted(weighted, &self.a.weights)),
             asymmetric,
@@ -265,8 +265,8 @@ impl<'a> Scanner<'a> {
     }
 }
 
-/// Surveys a matrix without factoring it.
-pub fn survey(a: &ScaledMatrix) -> Survey {
+/// Scans a matrix without factoring it.
+pub fn scan(a: &ScaledMatrix) -> MatrixScan {
     struct FullScan<'a>(Scanner<'a>, TaskQueue);
     impl SimdRoutine for FullScan<'_> {
         #[inline(always)]
