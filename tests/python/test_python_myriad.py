@@ -41,7 +41,7 @@ def test_the_order_of_the_source_is_the_schedule(repository):
     for kernel in one_at_a_time, eight_at_a_time:
         chip = Myriad()
         chip.run(lambda leon, *task: leon.spawn(0, *task), kernel, chip.cmx(0, 4096))
-        assert f"assert_eq!(cycles({kernel.__name__}), {chip.cycles - 6250});" in tutorial
+        assert f"assert_eq!(cycles({kernel.__name__}), {chip.cycles - 6750});" in tutorial
 
 
 @pytest.mark.parametrize("dtype", TYPES)

@@ -28,6 +28,8 @@ pub(super) const SUBJECT: usize = 0;
 pub(super) const SUCCESSOR: usize = 1;
 /// Each further generator gets one system for this many of the main one.
 const MAIN_TO_OTHER_SYSTEMS: usize = 10;
+/// Other values of the unknowns are timed at widths this far apart, and at the largest.
+const WIDTHS_APART: usize = 5;
 /// A thread builds a chip for this many solves.
 const SOLVES_A_CHIP: usize = 25;
 
@@ -186,7 +188,8 @@ pub(super) fn measure(
         done: &AtomicUsize::new(0),
         expected: 2 * count
             + (Generator::ALL.len() - 1) * others
-            + (MAX_WIDTH + 6) * (setups.len() + variations.len()),
+            + (MAX_WIDTH + 6) * setups.len()
+            + (MAX_WIDTH / WIDTHS_APART + 11) * variations.len(),
     };
     runner.chip(subject)?;
     // The users' files come first, so that a bad one is refused at once.
@@ -324,8 +327,10 @@ impl Runner<'_> {
             runner.machines[variation.machine].set(setting)?;
         }
         let widest = |_| typical[typical.len() - 1].clone();
+        let sample: Vec<&System> =
+            typical.iter().step_by(WIDTHS_APART).chain(typical.last()).collect();
         let mut trials =
-            runner.solve_all(typical.len(), |at| typical[at].clone(), &[Setup::poster()])?;
+            runner.solve_all(sample.len(), |at| sample[at].clone(), &[Setup::poster()])?;
         let compared = [(SUBJECT, Tier::Scheduled), (SUCCESSOR, POSTER_TIER)];
         let compared = compared.map(|(machine, tier)| Setup::new(machine, tier, Residual::Leon));
         trials.extend(runner.solve_all(1, widest, &compared)?);

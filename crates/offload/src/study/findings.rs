@@ -216,6 +216,12 @@ fn three_and_five(measured: &Measurements) -> Description {
     let shared = measured.widest(Setup::poster()).shave_cycles() as f64;
     let excess = |cycles: u64, base: f64| format!("{:+.1} %", 100.0 * (cycles as f64 / base - 1.0));
     let figure = match rank {
+        Some(0) if trials.len() > 1 => format!(
+            "3+5 is the best of {} splits, and the next, {}, takes {}",
+            trials.len(),
+            trials[1].0,
+            excess(trials[1].1, trials[0].1 as f64),
+        ),
         Some(rank) => format!(
             "3+5 comes number {} of {} splits, at {} against the best, {}",
             rank + 1,

@@ -143,7 +143,7 @@ fn unknowns(measured: &Measurements) -> String {
     paragraph(
         "The built-in shave.task_start_cycles is the multiple of 500 that brings F2 and F3 closest \
          to 50 %. It may be from 0 to 84,000 cycles, which is the shortest layer of GoogLeNet on a \
-         real Myriad 2. Each row times the same systems again with other values on one chip, and \
+         real Myriad 2. Each row times every fifth width again with other values on one chip, and \
          marks the figures that pass their rules.",
     ) + &format!(
         "<div class=\"scroll\"><table><thead><tr><th>Chip</th><th>Values</th>\

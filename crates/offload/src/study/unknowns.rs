@@ -20,35 +20,42 @@ pub(super) fn variations() -> Vec<Variation> {
         machine,
         settings: vec![format!("{key}={value}")],
     };
-    let starts = [0, 2000, 4000, 5000, 6000, 7000, 8000, 12_000, 24_000, LONGEST_TASK_START];
+    let starts = [0, 2000, 4000, 6000, 7000, 8000, 24_000, LONGEST_TASK_START];
     let mut all = Vec::from(starts.map(|cycles| one(SUBJECT, TASK_START, cycles)));
     // A lighter floating-point unit, and fp64 in software.
     all.extend([8, 16, 40].map(|cycles| one(SUBJECT, "leon.float_cycles", cycles)));
-    all.extend([1, 2, 3].map(|cycles| one(SUBJECT, "leon.store_extra_cycles", cycles)));
+    // LLVM's figure for a store, and a store that no write buffer hides.
+    all.extend([3, 10].map(|cycles| one(SUBJECT, "leon.store_extra_cycles", cycles)));
+    // The LEON, and not the SHAVE, pays for starting a task.
+    let settings = vec![format!("{TASK_START}=0"), "leon.task_start_cycles=4000".to_owned()];
+    all.push(Variation { machine: SUBJECT, settings });
     // Kernels can gain much only if their tasks cost little to start.
-    all.extend([10, 60, 120].map(|latency| {
+    all.extend([10, 60].map(|latency| {
         let free = [TASK_START, "leon.task_start_cycles", "leon.task_collect_cycles"];
         let mut settings = Vec::from(free.map(|key| format!("{key}=0")));
         settings.push(format!("cmx.other_slice_cycles={latency}"));
         Variation { machine: SUBJECT, settings }
     }));
-    all.extend([0, 500, 2000].map(|cycles| one(SUCCESSOR, TASK_START, cycles)));
+    all.extend([0, 2000].map(|cycles| one(SUCCESSOR, TASK_START, cycles)));
     all
 }
 
-/// A sentence on the values under which a finding would hold, by its place among F2 to F7.
+/// A sentence on the values under which a finding would hold, by its place among F2 to F7. Values
+/// that lose no other finding are preferred.
 pub(super) fn what_it_needs(measured: &Measurements, finding: usize) -> String {
-    let passing = || measured.variations.iter().filter(|(_, figures)| figures.passes()[finding]);
-    let (keeping, losing): (Vec<_>, Vec<_>) =
-        passing().partition(|(_, figures)| figures.passes()[..2] == [true; 2]);
+    let given = measured.figures().passes();
+    let passing = measured.variations.iter().filter(|(_, figures)| figures.passes()[finding]);
+    let (keeping, losing): (Vec<_>, Vec<_>) = passing.partition(|(_, figures)| {
+        given.iter().zip(figures.passes()).all(|(&held, holds)| holds || !held)
+    });
     let (chosen, ending) = match (keeping.is_empty(), losing.is_empty()) {
-        (false, _) => (keeping, "where F2 and F3 hold too"),
-        (true, false) => (losing, "but F2 and F3 do not both hold there"),
+        (false, _) => (keeping, ""),
+        (true, false) => (losing, " Another finding then fails."),
         (true, true) => return "It holds for none of the values tried below.".to_owned(),
     };
     let name = |(Variation { machine, settings }, _): &(Variation, _)| {
         format!("{} on {}", settings.join(", "), measured.machines[*machine].name())
     };
     let names: Vec<String> = chosen.into_iter().map(name).collect();
-    format!("It would hold with {}, {ending}.", names.join(", or with "))
+    format!("It would hold with {}.{ending}", names.join("; or with "))
 }
