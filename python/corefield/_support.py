@@ -12,11 +12,23 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from . import _native
+from ._native import ElementType
 from .errors import InputError
 
 Path: TypeAlias = str | os.PathLike[str]
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
+
+ELEMENT_TYPES: dict[np.dtype[Any], ElementType] = {
+    np.dtype(np.int8): ElementType.i8,
+    np.dtype(np.uint8): ElementType.u8,
+    np.dtype(np.int16): ElementType.i16,
+    np.dtype(np.uint16): ElementType.u16,
+    np.dtype(np.int32): ElementType.i32,
+    np.dtype(np.uint32): ElementType.u32,
+    np.dtype(np.float16): ElementType.f16,
+    np.dtype(np.float32): ElementType.f32,
+}
 
 os.register_at_fork(after_in_child=_native.note_fork)
 
@@ -74,7 +86,7 @@ def readable(path: Path) -> str:
 
 
 def caller() -> tuple[str, int]:
-    """The file and line of the nearest code outside this package."""
+    """The file and line of the nearest code outside this package. The extension calls this."""
     frame = sys._getframe(1)
     while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
         frame = frame.f_back

@@ -50,4 +50,6 @@ pub use flow::{Edge, Flow, Order, Patches, Run, Tile, Window};
 pub use host::{HostVectors, Rounding};
 pub use memory::{Anywhere, Ddr, InDdr, InOcm, Ocm, Region, Shape, Tensor};
 pub use model::{Class, Config, Profile, Route};
+#[doc(hidden)]
+pub use value::Source;
 pub use value::{Accumulator, Block, LocalArray, Mask, Neighbours, Operand, Side, Table, Var};

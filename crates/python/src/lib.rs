@@ -3,13 +3,10 @@
 //! Python has the public classes, with their types and documentation. This side trusts none of what
 //! it is given: a wrong argument is an exception, and never a panic.
 
-#![expect(
-    clippy::unit_arg,
-    reason = "`.into()` turns any result into a `Datum`, and `()` into None"
-)]
+#![expect(clippy::unit_arg, reason = "`Ok(chip.operation())` is the whole body of many bindings")]
 
+mod arguments;
 mod bytes;
-mod datum;
 mod epiphany;
 mod epu;
 mod failure;
@@ -39,13 +36,19 @@ mod _native {
 
     #[pymodule_export]
     use super::{
+        arguments::ElementType,
         bytes::Bytes,
-        datum::Handle,
         epiphany::{Board, Program, run},
-        epu::Epu,
+        epu::{
+            Accumulator, Comparison, Epu, Filter, LocalArray, Mask, Operator, Patches, Table,
+            Tensor, Var,
+        },
         jobs::sweep,
         main,
-        myriad::{Myriad, spawn_task, task_call},
+        myriad::{
+            Buffer, DmaEnd, Fp64, LaneMask, LaneOperator, Leon, Mailbox, Mutex, Myriad, Processor,
+            Register, Shave, Task, Ticket,
+        },
         network::Network,
         records::{page, read_record, summary, write_text},
         solve::{Cholesky, solve},

@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
-from typing import Any, Literal, TypeAlias, Unpack
+from collections.abc import Callable, Iterable, Iterator
+from typing import Literal, TypeAlias, Unpack
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
+from .._native import Filter
 from .._support import Path, RunOptions, as_bytes, run_options
 from ..errors import InputError
 from ..records import Record, _Reporter
-from .elements import INT32, Element, Number, Type, call, element, expect
+from .elements import Number, Type, element, expect
 from .flows import Pair, Run, Tile, Window, pair
 from .registers import Accumulator, LocalArray, Patches, Table
 from .tensors import Shape, Tensor, padded, sizes
@@ -23,19 +24,20 @@ Edge: TypeAlias = Literal["replicate", "mirror"] | Number
 Order: TypeAlias = tuple[str, str, str]
 
 _FIRST = Tile()
+_FILTERS = {"gaussian": Filter.GAUSSIAN, "median": Filter.MEDIAN, "sobel": Filter.SOBEL}
 
 
 class Block:
     """A ``with`` statement that the chip knows of."""
 
-    def __init__(self, chip: _native.Epu, kind: str, *arguments: object) -> None:
-        self._chip, self._kind, self._arguments = chip, kind, arguments
+    def __init__(self, enter: Callable[[], None], leave: Callable[[], None]) -> None:
+        self._enter, self._leave = enter, leave
 
     def __enter__(self) -> None:
-        call(self._chip, f"chip.enter_{self._kind}", INT32, *self._arguments)
+        self._enter()
 
     def __exit__(self, *_: object) -> None:
-        call(self._chip, f"chip.leave_{self._kind}", INT32)
+        self._leave()
 
 
 class Epu:
@@ -49,10 +51,9 @@ class Epu:
     def __init__(
         self, machine: Path = "q16", *, cycles_only: bool = False, **options: Unpack[RunOptions]
     ) -> None:
-        self._chip = _native.Epu(run_options(machine, options))
+        self._chip = _native.Epu(run_options(machine, options), bool(cycles_only))
         self._reporter = _Reporter()
-        self._call("chip.cycles_only", bool(cycles_only))
-        name, size, border, words, ocm_bytes, partitions = self._call("chip.config")
+        name, (size, border, words, ocm_bytes), partitions = self._chip.config()
         self.machine: str = name
         """The machine's name."""
         self.size: int = size
@@ -63,45 +64,36 @@ class Epu:
         """32-bit words in each core's register file."""
         self.ocm_bytes: int = ocm_bytes
         """The size of on-chip memory."""
-        self.partition_counts: tuple[int, ...] = partitions
+        self.partition_counts: tuple[int, ...] = tuple(partitions)
         """The numbers of equal bands that the array can be split into."""
-
-    def _call(self, operation: str, *arguments: object, of: Element = INT32) -> Any:
-        return call(self._chip, operation, of, *arguments)
-
-    def _flow(self, operation: str, tensor: Tensor, *arguments: object) -> Any:
-        return self._call(operation, expect(tensor, Tensor)._handle, *arguments, of=tensor._element)
-
-    def _fetched(self, operation: str, source: Tensor, *arguments: object) -> Var:
-        return Var(self._chip, self._flow(operation, source, *arguments), source._element)
 
     @property
     def cycles(self) -> int:
         """The array's clock. Transfers may still be under way."""
-        return int(self._call("chip.cycles"))
+        return self._chip.cycles()
 
     @property
     def free_ocm(self) -> int:
         """Bytes of OCM that no tensor holds."""
-        return int(self._call("chip.free_ocm"))
+        return self._chip.free_ocm()
 
     @property
     def free_register_words(self) -> int:
         """Words of each register file that no value holds."""
-        return int(self._call("chip.free_register_words"))
+        return self._chip.free_register_words()
 
     def finish(self) -> Record:
         """Wait for every transfer, and return the record so far. More work may follow."""
-        self._call("chip.finish")
+        self._chip.finish()
         return self._reporter.tell(self.record())
 
     def record(self) -> Record:
         """As `finish`, but a fault or what the checker found is only listed, and not raised."""
-        return Record(json.loads(self._call("chip.record")))
+        return Record(json.loads(self._chip.record()))
 
     def __str__(self) -> str:
         """Where the cycles have gone."""
-        return str(self._call("chip.summary"))
+        return self._chip.summary()
 
     def __repr__(self) -> str:
         return f"<Epu {self.machine}, {self.size} x {self.size} cores>"
@@ -117,39 +109,34 @@ class Epu:
             dtype = {"int64": "int32", "bool": "uint8"}.get(array.dtype.name, array.dtype)
         of, shape = element(dtype), sizes(array.shape)
         stored = as_bytes(of.encode(array))
-        handle = self._call("tensor.ddr", padded(shape), stored, bool(steering), of=of)
-        return Tensor(self._chip, handle, of, shape, False)
+        handle = self._chip.ddr(padded(shape), of.code, stored, bool(steering))
+        return Tensor(handle, of, shape, False)
 
     def zeros(self, shape: Shape, dtype: Type = np.int32) -> Tensor:
         """A tensor of zeros in DDR."""
         of, shape = element(dtype), sizes(shape)
-        handle = self._call("tensor.zeros", padded(shape), False, of=of)
-        return Tensor(self._chip, handle, of, shape, False)
+        return Tensor(self._chip.zeros(padded(shape), of.code), of, shape, False)
 
     def allocate(self, shape: Shape, dtype: Type = np.int32) -> Tensor:
         """An empty tensor in OCM."""
         of, shape = element(dtype), sizes(shape)
-        return Tensor(
-            self._chip, self._call("flow.allocate", padded(shape), of=of), of, shape, True
-        )
+        return Tensor(self._chip.allocate(padded(shape), of.code), of, shape, True)
 
     def load(self, source: Tensor | ArrayLike, dtype: Type | None = None) -> Tensor:
         """Start to bring a tensor from DDR to a new one in OCM. An array is put in `ddr` first."""
         if not isinstance(source, Tensor):
             source = self.ddr(source, dtype)
         expect(source, Tensor, None if dtype is None else element(dtype))
-        handle = self._flow("flow.load", source)
-        return Tensor(self._chip, handle, source._element, source.shape, True)
+        return Tensor(self._chip.load(source._handle), source._element, source.shape, True)
 
     def store(self, source: Tensor) -> Tensor:
         """Start to copy a tensor from OCM to a new one in DDR."""
-        handle = self._flow("flow.store", source)
-        return Tensor(self._chip, handle, source._element, source.shape, False)
+        return Tensor(self._chip.store(_tensor(source)), source._element, source.shape, False)
 
     def copy(self, source: Tensor, target: Tensor) -> None:
         """Start a copy from DDR to OCM or back, between views of one shape."""
         expect(target, Tensor, expect(source, Tensor)._element)
-        self._flow("flow.copy_out" if source._in_ocm else "flow.copy_in", source, target._handle)
+        self._chip.copy(source._handle, target._handle)
 
     def tiles(self, shape: Shape, order: Order = ("channel", "row", "col")) -> Iterator[Tile]:
         """The tiles that cover ``shape``. ``order`` names the axes from slowest to fastest."""
@@ -188,13 +175,13 @@ class Epu:
         ``"mirror"``.
         """
         of = expect(source, Tensor)._element
-        outside = (0, edge) if isinstance(edge, str) else (of.bits(edge), "constant")
-        flow = bool(border), *outside, *pair(stride), *pair(offset)
-        return self._fetched("flow.fetch", source, tuple(tile), *flow)
+        outside = (edge, 0) if isinstance(edge, str) else ("constant", of.bits(edge))
+        flow = bool(border), outside, pair(stride), pair(offset)
+        return Var(self._chip.fetch(source._handle, tuple(tile), *flow), of)
 
     def write(self, target: Tensor, tile: Tile, value: Var) -> None:
         """Start a flow of one tile out of the active cores. What falls outside is dropped."""
-        self._flow("flow.write", target, tuple(tile), _value_for(target, value))
+        self._chip.write(_tensor(target), tuple(tile), _value_for(target, value))
 
     def runs(self, length: int) -> Iterator[Run]:
         """The runs that cover ``length`` elements, with one for every core."""
@@ -203,18 +190,20 @@ class Epu:
 
     def fetch_run(self, source: Tensor, run: Run, fill: Number = 0) -> Var:
         """Start a flow that gives each core the next element. Those left over receive ``fill``."""
-        return self._fetched("flow.fetch_run", source, tuple(run), _bits_for(source, fill))
+        handle = self._chip.fetch_run(_tensor(source), tuple(run), source._element.bits(fill))
+        return Var(handle, source._element)
 
     def write_run(self, target: Tensor, run: Run, value: Var) -> None:
         """Start the opposite flow, from the active cores."""
-        self._flow("flow.write_run", target, tuple(run), _value_for(target, value))
+        self._chip.write_run(_tensor(target), tuple(run), _value_for(target, value))
 
     def fetch_tap(
         self, source: Tensor, window: Window, positions: Run, tap: Pair, padding: Number = 0
     ) -> Var:
         """Start a flow that gives each core the element under one tap of its window."""
-        arguments = Window._pairs(window), tuple(positions), pair(tap), _bits_for(source, padding)
-        return self._fetched("flow.fetch_tap", source, *arguments)
+        place = Window._pairs(window), tuple(positions), pair(tap)
+        of = expect(source, Tensor)._element
+        return Var(self._chip.fetch_tap(source._handle, *place, of.bits(padding)), of)
 
     def fetch_patches(
         self,
@@ -229,73 +218,72 @@ class Epu:
         A patch's elements count over channels, then the window's rows and columns, as a
         convolution's weights do. ``elements`` is the start and stop of a part of them.
         """
-        padding, (rows, cols) = _bits_for(source, padding), pair(window.size)
+        fill, (rows, cols) = expect(source, Tensor)._element.bits(padding), pair(window.size)
         part = tuple(elements or (0, padded(source.shape)[1] * rows * cols))
-        handle = self._flow("patch.fetch", source, window._pairs(), tuple(positions), part, padding)
-        return Patches(self._chip, handle, source._element)
+        place = window._pairs(), tuple(positions), part
+        return Patches(self._chip.fetch_patches(source._handle, *place, fill), source._element)
 
     def stage(self, source: Tensor, run: Run | None = None) -> None:
         """Queue the elements of ``source``, or the rows of ``run``, on the broadcast bus."""
-        self._flow("flow.stage", source, tuple(run or Run(0, expect(source, Tensor).size)))
+        self._chip.stage(_tensor(source), tuple(run or Run(0, source.size)))
 
     def pop(self, dtype: Type = np.int32) -> Var:
         """The next element from the broadcast bus."""
         of = element(dtype)
-        return Var(self._chip, self._call("flow.pop", of=of), of)
+        return Var(self._chip.pop(of.code), of)
 
     def mac(self, sums: Iterable[Accumulator], patches: Patches) -> None:
         """Add to each accumulator the dot product of the patch with the bus's next row."""
         handles = tuple(expect(each, Accumulator)._handle for each in sums)
-        self._call("patch.mac", handles, expect(patches, Patches)._handle, of=patches._element)
+        self._chip.mac(handles, expect(patches, Patches)._handle)
 
     def gather(self, source: Tensor, index: Var) -> Var:
         """For each active core, the element at its ``index``, counted in row-major order."""
-        return self._fetched("flow.gather", source, expect(index, Var)._handle)
+        return Var(self._chip.gather(_tensor(source), expect(index, Var)._handle), source._element)
 
     def scatter(self, target: Tensor, index: Var, value: Var) -> None:
         """Store each active core's ``value`` at its ``index``. Where they meet, the last wins."""
-        self._flow("flow.scatter", target, expect(index, Var)._handle, _value_for(target, value))
+        self._chip.scatter(_tensor(target), expect(index, Var)._handle, _value_for(target, value))
 
     def filter(
         self, kind: Literal["gaussian", "median", "sobel"], source: Tensor, size: int = 3
     ) -> Tensor:
         """A picture of uint8 through one of the library's filters, into a new tensor in DDR."""
-        if kind not in ("gaussian", "median", "sobel"):
+        if kind not in list(_FILTERS):
             raise InputError(f'the filters are "gaussian", "median" and "sobel", not {kind!r}')
         target = self.zeros(expect(source, Tensor, element(np.uint8)).shape, np.uint8)
-        self._flow(f"filter.{kind}", source, target._handle, size)
+        self._chip.filter(_FILTERS[kind], source._handle, target._handle, size)
         return target
 
     def splat(self, value: Number, dtype: Type = np.int32) -> Var:
         """``value`` in every core."""
         of = element(dtype)
-        return Var(self._chip, self._call("value.splat", of.bits(value), of=of), of)
+        return Var(self._chip.splat(of.bits(value), of.code), of)
 
     def row(self) -> Var:
         """Each core's row: negative in the north border, and `size` or more in the south."""
-        return Var(self._chip, self._call("word.row"))
+        return Var(self._chip.row())
 
     def col(self) -> Var:
         """Each core's column."""
-        return Var(self._chip, self._call("word.col"))
+        return Var(self._chip.col())
 
     def core_index(self) -> Var:
         """Each core's number, ``row * size + col``, which is its place in a `Run`."""
-        return Var(self._chip, self._call("word.core_index"))
+        return Var(self._chip.core_index())
 
     def accumulator(self, *, wide: bool = False) -> Accumulator:
         """A sum at zero, of 32 bits or if ``wide`` of 64."""
-        return Accumulator(self._chip, self._call("sum.wide" if wide else "sum.narrow"))
+        return Accumulator(self._chip.accumulator(bool(wide)))
 
     def table(self, entries: Tensor) -> Table:
         """Broadcast a tensor in OCM into every register file."""
-        return Table(self._chip, self._flow("flow.table", entries), entries._element)
+        return Table(self._chip.table(_tensor(entries)), entries._element)
 
     def local_array(self, length: int, value: Number = 0, dtype: Type = np.int32) -> LocalArray:
         """``length`` elements in every core, each set to ``value``."""
         of = element(dtype)
-        handle = self._call("value.local_array", length, of.bits(value), of=of)
-        return LocalArray(self._chip, handle, of)
+        return LocalArray(self._chip.local_array(length, of.bits(value), of.code), of)
 
     def when(self, condition: Mask) -> Block:
         """The array's ``if``, as a ``with`` statement. Blocks nest.
@@ -303,20 +291,22 @@ class Epu:
         The body always runs, and takes its cycles. The mask governs `Var.assign`, ``+=`` and its
         kin, accumulators, local arrays, writes to OCM and random access.
         """
-        return Block(self._chip, "block", expect(condition, Mask)._handle, True)
+        mask = expect(condition, Mask)._handle
+        return Block(lambda: self._chip.enter_block(mask, True), self._chip.leave_block)
 
     def unless(self, condition: Mask) -> Block:
         """The other arm: as `when`, for the cores where ``condition`` does not hold."""
-        return Block(self._chip, "block", expect(condition, Mask)._handle, False)
+        mask = expect(condition, Mask)._handle
+        return Block(lambda: self._chip.enter_block(mask, False), self._chip.leave_block)
 
     def scope(self, name: str) -> Block:
         """A ``with`` statement that names a stretch of the run, for faults and the profile."""
-        return Block(self._chip, "scope", name)
+        return Block(lambda: self._chip.enter_scope(name), self._chip.leave_scope)
 
 
-def _value_for(tensor: Tensor, value: Var) -> _native.Handle:
-    return expect(value, Var, expect(tensor, Tensor)._element)._handle
+def _tensor(tensor: Tensor) -> _native.Tensor:
+    return expect(tensor, Tensor)._handle
 
 
-def _bits_for(tensor: Tensor, number: Number) -> int:
-    return expect(tensor, Tensor)._element.bits(number)
+def _value_for(tensor: Tensor, value: Var) -> _native.Var:
+    return expect(value, Var, tensor._element)._handle

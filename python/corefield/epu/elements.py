@@ -5,13 +5,12 @@ from __future__ import annotations
 import functools
 import operator
 from dataclasses import dataclass
-from typing import Any, NoReturn, SupportsFloat, SupportsIndex, TypeAlias, TypeVar
+from typing import Any, Generic, NoReturn, SupportsFloat, SupportsIndex, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .. import _native
-from .._support import caller, convert
+from .._support import ELEMENT_TYPES, convert
 from ..errors import InputError
 
 
@@ -40,7 +39,7 @@ class Element:
         self.dtype = dtype
         self.point = dtype.fraction_bits if isinstance(dtype, Fixed) else None
         self.stored = np.dtype(np.int32) if isinstance(dtype, Fixed) else dtype
-        self.code = f"{self.stored.kind}{8 * self.stored.itemsize}"
+        self.code = ELEMENT_TYPES[self.stored]
         self.least, self.most = int(np.iinfo(self.stored).min), int(np.iinfo(self.stored).max)
 
     def bits(self, number: Any) -> int:
@@ -80,30 +79,24 @@ def element(dtype: Type) -> Element:
 
 
 INT32 = element(np.int32)
+Handle = TypeVar("Handle")
 
 
-def call(chip: _native.Epu, operation: str, of: Element, *arguments: object) -> Any:
-    return chip.call(operation, of.code, caller(), arguments)
-
-
-class Held:
+class Held(Generic[Handle]):
     """Something in a chip's registers or memory, which is freed when this object is."""
 
-    __slots__ = ("_chip", "_element", "_handle")
+    __slots__ = ("_element", "_handle")
     # NumPy's scalars then leave mixed arithmetic to our operators.
     __array_ufunc__ = None
 
-    def __init__(self, chip: _native.Epu, handle: _native.Handle, of: Element = INT32) -> None:
-        self._chip, self._handle, self._element = chip, handle, of
-
-    def _call(self, operation: str, *arguments: object) -> Any:
-        return self._chip.call(operation, self._element.code, caller(), arguments)
+    def __init__(self, handle: Handle, of: Element = INT32) -> None:
+        self._handle, self._element = handle, of
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(f"a {type(self).__name__} is part of a chip, and cannot be copied this way")
 
 
-Kind = TypeVar("Kind", bound=Held)
+Kind = TypeVar("Kind", bound=Held[Any])
 
 
 def expect(thing: object, kind: type[Kind], of: Element | None = None) -> Kind:

@@ -33,7 +33,7 @@ def padded(shape: tuple[int, ...], fill: int = 1) -> tuple[int, ...]:
     return (fill,) * (4 - len(shape)) + shape
 
 
-class Tensor(Held):
+class Tensor(Held[_native.Tensor]):
     """An array of up to four axes, in DDR or in OCM. The last two are its rows and columns.
 
     Indexing and the other views share its elements, and take no cycles. Its memory is freed with
@@ -43,14 +43,9 @@ class Tensor(Held):
     __slots__ = ("_in_ocm", "_shape")
 
     def __init__(
-        self,
-        chip: _native.Epu,
-        handle: _native.Handle,
-        of: Element,
-        shape: tuple[int, ...],
-        in_ocm: bool,
+        self, handle: _native.Tensor, of: Element, shape: tuple[int, ...], in_ocm: bool
     ) -> None:
-        super().__init__(chip, handle, of)
+        super().__init__(handle, of)
         self._shape, self._in_ocm = shape, in_ocm
 
     @property
@@ -78,7 +73,7 @@ class Tensor(Held):
 
         Fixed-point numbers come as float64.
         """
-        stored = from_bytes(self._call("tensor.peek", self._handle), self._element.stored)
+        stored = from_bytes(self._handle.peek(), self._element.stored)
         return self._element.decode(stored.reshape(self._shape))
 
     def __array__(self, dtype: DTypeLike | None = None, copy: bool | None = None) -> NDArray[Any]:
@@ -86,9 +81,8 @@ class Tensor(Held):
             raise ValueError("a tensor is in the simulated chip, so an array of it is a copy")
         return np.asarray(self.numpy(), dtype)
 
-    def _view(self, operation: str, shape: tuple[int, ...], *arguments: object) -> Tensor:
-        handle = self._call(f"tensor.{operation}", self._handle, *arguments)
-        return Tensor(self._chip, handle, self._element, shape, self._in_ocm)
+    def _view(self, handle: _native.Tensor, shape: tuple[int, ...]) -> Tensor:
+        return Tensor(handle, self._element, shape, self._in_ocm)
 
     def __getitem__(self, key: Index | tuple[Index, ...]) -> Tensor:
         """A region, by integers and slices as in NumPy. Steps must be positive."""
@@ -113,9 +107,9 @@ class Tensor(Held):
         starts = tuple(part.start for part in ranges)
         stops = tuple(max(part.start, part.stop) for part in ranges)
         steps = tuple(part.step for part in ranges)
-        region = self._view("region", tuple(map(len, ranges)), starts, stops, steps)
         order = (*(axis for axis in range(4) if axis not in kept), *kept)
-        return region._view("permute", tuple(len(ranges[axis]) for axis in kept), order)
+        region = self._handle.region(starts, stops, steps).permute(order)
+        return self._view(region, tuple(len(ranges[axis]) for axis in kept))
 
     def transpose(self, *axes: int) -> Tensor:
         """The axes in this order, or else reversed."""
@@ -124,33 +118,31 @@ class Tensor(Held):
         if sorted(order) != list(range(count)):
             raise InputError(f"{axes} is not an order of the {count} axes")
         whole = (*range(4 - count), *(4 - count + axis for axis in order))
-        return self._view("permute", tuple(self._shape[axis] for axis in order), whole)
+        return self._view(self._handle.permute(whole), tuple(self._shape[axis] for axis in order))
 
     def reshape(self, shape: Shape) -> Tensor:
         """The same elements in row-major order, in another shape. One size may be -1."""
         new = sizes(shape)
         if new.count(-1) == 1 and (rest := -math.prod(new)) > 0:
             new = tuple(self.size // rest if size == -1 else size for size in new)
-        return self._view("reshape", new, padded(new))
+        return self._view(self._handle.reshape(padded(new)), new)
 
     def expand(self, shape: Shape) -> Tensor:
         """Axes of size 1 repeated to reach ``shape``, as in NumPy's broadcasting."""
         new = sizes(shape)
-        return self._view("expand", new, padded(new))
+        return self._view(self._handle.expand(padded(new)), new)
 
     def strided(self, offset: int, shape: Shape, strides: Shape) -> Tensor:
         """Any view of an unbroken tensor. The offset and the strides count elements."""
         new, apart = sizes(shape), sizes(strides)
         if len(new) != len(apart):
             raise InputError(f"the shape {new} needs as many strides, not {apart}")
-        return self._view("strided", new, offset, padded(new), padded(apart, 0))
+        return self._view(self._handle.strided(offset, padded(new), padded(apart, 0)), new)
 
     def view(self, dtype: Type) -> Tensor:
         """The same bits as another type of the same size."""
         of = element(dtype)
-        tensor = self._view("reinterpret", self._shape, of.code)
-        tensor._element = of
-        return tensor
+        return Tensor(self._handle.reinterpret(of.code), of, self._shape, self._in_ocm)
 
     def __repr__(self) -> str:
         return f"<Tensor of {self.dtype} {self._shape} in {self.memory.upper()}>"

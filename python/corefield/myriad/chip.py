@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .. import _native
-from .._support import Path, RunOptions, as_bytes, caller, convert, run_options
+from .._support import Path, RunOptions, as_bytes, convert, run_options
 from ..errors import Fault
 from ..records import Record, _Reporter
 from .cores import Body, Leon, Result, _Run
-from .memory import Buffer, Sink, Source, element_type, host_call
+from .memory import Buffer, Sink, Source, element_type, width
 
 
 def _elements(data: ArrayLike, dtype: DTypeLike | None) -> NDArray[Any]:
@@ -34,29 +34,26 @@ class Myriad:
     def __init__(self, machine: Path = "myriad1", **options: Unpack[RunOptions]) -> None:
         self._chip = _native.Myriad(run_options(machine, options))
         self._checks, self._reporter = bool(options.get("check")), _Reporter()
-        name, shaves, self._hertz = self._ask("config")
+        name, shaves, self._hertz = self._chip.config()
         self.machine: str = name
         """The machine's name."""
         self.shave_count: int = shaves
         """The number of SHAVEs."""
 
-    def _ask(self, question: str) -> Any:
-        return self._chip.call(question, "u8", caller(), ())
-
     @property
     def cycles(self) -> int:
         """The cycles that all runs have taken."""
-        return int(self._ask("cycles"))
+        return self._chip.cycles()
 
     @property
     def seconds(self) -> float:
         """The same, at the machine's clock rate."""
-        return float(self.cycles / self._hertz)
+        return self.cycles / self._hertz
 
     def zeros(self, length: int, dtype: DTypeLike = np.float32) -> Buffer:
         """Zeroed elements in DDR."""
         dtype = element_type(dtype)
-        return Buffer(self._chip, host_call(self._chip, "ddr", dtype, length), dtype, length)
+        return Buffer(self._chip, self._chip.ddr(length, width(dtype)), dtype, length)
 
     def ddr(self, data: ArrayLike, dtype: DTypeLike | None = None) -> Buffer:
         """A copy of ``data`` in DDR, in row-major order."""
@@ -68,17 +65,17 @@ class Myriad:
     def cmx(self, slice: int, length: int, dtype: DTypeLike = np.float32) -> Buffer:
         """Zeroed elements in a slice of CMX, for all cores to share. Slice ``i`` is SHAVE ``i``'s."""
         dtype = element_type(dtype)
-        return Buffer(self._chip, host_call(self._chip, "cmx", dtype, slice, length), dtype, length)
+        return Buffer(self._chip, self._chip.cmx(slice, length, width(dtype)), dtype, length)
 
     def source(self, data: ArrayLike, dtype: DTypeLike | None = None) -> Source:
         """Attach a peripheral that will deliver ``data``."""
         array = _elements(data, dtype)
-        return Source(host_call(self._chip, "source", array.dtype, as_bytes(array)), array.dtype)
+        return Source(self._chip.source(as_bytes(array), width(array.dtype)), array.dtype)
 
     def sink(self, dtype: DTypeLike = np.float32) -> Sink:
         """Attach a peripheral that keeps what DMA writes to it."""
         dtype = element_type(dtype)
-        return Sink(self._chip, host_call(self._chip, "sink", dtype), dtype)
+        return Sink(self._chip, self._chip.sink(width(dtype)), dtype)
 
     def run(self, main: Body[Result], *arguments: Any) -> Result:
         """Run ``main(leon, *arguments)`` until every task and transfer has ended; give its result.
@@ -106,11 +103,11 @@ class Myriad:
 
     def record(self) -> Record:
         """The record of all runs so far."""
-        return Record(json.loads(self._ask("record")))
+        return Record(json.loads(self._chip.record()))
 
     def __str__(self) -> str:
         """Where the time has gone."""
-        return str(self._ask("summary")).rstrip()
+        return self._chip.summary().rstrip()
 
     def __repr__(self) -> str:
         return f"<Myriad {self.machine}, {self.shave_count} SHAVEs>"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import types
 from collections.abc import Callable, Coroutine, Generator
@@ -12,10 +13,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _native
-from .._support import as_bytes, caller, convert, from_bytes
+from .._native import Fp64, Mutex, Ticket
+from .._support import as_bytes, convert, from_bytes
 from ..errors import InputError
 from .memory import Buffer, End, descriptor, element_type, width
-from .registers import Form, Operand, Register, constant, form
+from .registers import Operand, Register, constant, form
 
 Result = TypeVar("Result")
 Kind = TypeVar("Kind")
@@ -36,24 +38,10 @@ def _expect(thing: object, kind: type[Kind]) -> Kind:
 
 
 @dataclass(frozen=True, repr=False)
-class Ticket:
-    """A transfer under way. Its data has moved only once `Processor.wait` has returned."""
-
-    _handle: _native.Handle
-
-
-@dataclass(frozen=True, repr=False)
-class Mutex:
-    """A hardware mutex, granted in the order asked. It lasts for one run."""
-
-    _handle: _native.Handle
-
-
-@dataclass(frozen=True, repr=False)
 class Mailbox:
     """A bounded queue of messages between any cores. It lasts for one run."""
 
-    _handle: _native.Handle
+    _handle: _native.Mailbox
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
 
@@ -62,7 +50,7 @@ class Mailbox:
 class Task(Generic[Result]):
     """A task that has been started. `Leon.join` gives its result."""
 
-    _handle: _native.Handle
+    _handle: _native.Task
     _core: Processor
 
 
@@ -93,6 +81,7 @@ class Processor:
         self._run, self._body, self._arguments = run, body, arguments
         self._coroutine: Coroutine[Any, Any, Any] | None = None
         self._result: Any = None
+        self._processor = _native.Processor(self)
         run.tasks.append(self)
 
     def _step(self, reply: object) -> bool:
@@ -111,25 +100,18 @@ class Processor:
             return True
         return False
 
-    def _call(self, operation: str, *arguments: object, of: Form | str = "u8") -> Any:
-        element, lanes = (of, 1) if isinstance(of, str) else (of.code, of.lanes)
-        return _native.task_call(self, operation, element, lanes, caller(), arguments)
-
-    async def _wait(self, name: str, *arguments: object) -> Any:
-        self._call(f"await.{name}", *arguments)
-        return await _suspend()
-
     def start(self, source: End, target: End, *linked: tuple[End, End]) -> Ticket:
         """Hand a transfer to the DMA engines, and go on. ``linked`` are further descriptors.
 
         All of the source moves; a target that is a plain buffer may be longer.
         """
         pairs = [(source, target), *linked]
-        return Ticket(self._call("any.start", *(descriptor(*ends) for ends in pairs)))
+        return self._processor.start([descriptor(*ends) for ends in pairs])
 
     async def wait(self, ticket: Ticket) -> None:
         """Wait until a transfer has ended."""
-        await self._wait("transfer", _expect(ticket, Ticket)._handle)
+        self._processor.await_transfer(_expect(ticket, Ticket))
+        await _suspend()
 
     async def copy(self, source: End, target: End) -> None:
         """Start a transfer and wait for it."""
@@ -137,23 +119,25 @@ class Processor:
 
     async def lock(self, mutex: Mutex) -> None:
         """Wait until this core holds ``mutex``."""
-        await self._wait("lock", _expect(mutex, Mutex)._handle)
+        self._processor.await_lock(_expect(mutex, Mutex))
+        await _suspend()
 
     def unlock(self, mutex: Mutex) -> None:
         """Release ``mutex``, which this core must hold."""
-        self._call("any.unlock", _expect(mutex, Mutex)._handle)
+        self._processor.unlock(_expect(mutex, Mutex))
 
     async def send(self, mailbox: Mailbox, message: ArrayLike) -> None:
         """Put ``message`` in a mailbox, waiting while it is full."""
         values = convert(message, _expect(mailbox, Mailbox).dtype)
         if values.shape != mailbox.shape:
             raise InputError(f"this mailbox takes the shape {mailbox.shape}, not {values.shape}")
-        await self._wait("send", mailbox._handle, as_bytes(values))
+        self._processor.await_send(mailbox._handle, as_bytes(values))
+        await _suspend()
 
     async def receive(self, mailbox: Mailbox) -> Any:
         """Take the oldest message from a mailbox, waiting while it is empty."""
-        message = await self._wait("receive", _expect(mailbox, Mailbox)._handle)
-        values = from_bytes(message, mailbox.dtype)
+        self._processor.await_receive(_expect(mailbox, Mailbox)._handle)
+        values = from_bytes(await _suspend(), mailbox.dtype)
         return values[: mailbox.shape[0]] if mailbox.shape else values[0].item()
 
     async def until(self, flag: Buffer, index: int, is_set: Callable[[Any], object] = bool) -> Any:
@@ -164,7 +148,8 @@ class Processor:
         if not callable(is_set):
             raise TypeError(f"is_set must be callable, not {type(is_set).__name__}")
         self._polled = _expect(flag, Buffer).dtype, is_set
-        await self._wait("until", flag._part, flag.dtype.itemsize, index)
+        self._processor.await_flag(flag._handle, flag.dtype.itemsize, index)
+        await _suspend()
         return self._seen
 
     def _accepts(self, element: bytes) -> object:
@@ -175,11 +160,13 @@ class Processor:
 
     async def pause(self, cycles: int = 1) -> None:
         """Spend cycles, and let the other cores catch up."""
-        await self._wait("pause", cycles)
+        self._processor.await_pause(cycles)
+        await _suspend()
 
     async def now(self) -> int:
         """The chip's cycle count, once this core's work so far has been done."""
-        return int(await self._wait("now"))
+        self._processor.await_now()
+        return int(await _suspend())
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.index}>"
@@ -191,16 +178,19 @@ class Shave(Processor):
     A plain ``for`` stands for a hardware loop, and costs nothing.
     """
 
+    @functools.cached_property
+    def _core(self) -> _native.Shave:
+        return _native.Shave(self)
+
     @property
     def free_bytes(self) -> int:
         """The bytes that `alloc` can still give."""
-        return int(self._call("shave.free_bytes"))
+        return self._core.free_bytes()
 
     def alloc(self, length: int, dtype: DTypeLike = np.float32) -> Buffer:
         """Zeroed elements in this SHAVE's slice of CMX, until the task ends."""
         dtype = element_type(dtype)
-        handle = self._call("shave.alloc", length, of=width(dtype))
-        return Buffer(self._run.chip, handle, dtype, length)
+        return Buffer(self._run.chip, self._core.alloc(length, width(dtype)), dtype, length)
 
     def constant(
         self, values: ArrayLike, dtype: DTypeLike = np.float32, lanes: int | None = None
@@ -211,7 +201,7 @@ class Shave(Processor):
     def load(self, buffer: Buffer, index: int, lanes: int | None = None) -> Register:
         """``lanes`` elements from ``index`` on; by default, 128 bits of them."""
         of = form(_expect(buffer, Buffer).dtype, lanes)
-        return Register(self, self._call("shave.load", buffer._part, index, of=of), of)
+        return Register(self, self._core.load(of.code, buffer._handle, index), of)
 
     def store(self, buffer: Buffer, index: int, value: Operand) -> None:
         """Store the lanes of ``value`` from ``index`` on. A number is one lane."""
@@ -222,22 +212,22 @@ class Shave(Processor):
             raise TypeError(f"the buffer holds {dtype}, not {value.dtype}; `convert` the register")
         if value._shave is not self:
             raise InputError("the register is another task's; pass data through CMX or a mailbox")
-        value._call("store", buffer._part, index)
+        self._core.store(value._form.code, buffer._handle, index, value._handle)
 
     def loop_back(self) -> None:
         """Account for the end of one turn of a compiled loop: increment, compare and branch."""
-        self._call("shave.loop_back")
+        self._core.loop_back()
 
     def integer_ops(self, count: int) -> None:
         """Account for independent integer operations, such as index arithmetic done in Python."""
-        self._call("shave.integer_ops", count)
+        self._core.integer_ops(count)
 
 
-def _fp64(name: str, meaning: str) -> Callable[..., float]:
+def _fp64(name: str, code: Fp64, meaning: str) -> Callable[..., float]:
     def operation(self: Leon, /, *operands: float) -> float:
         if len(operands) != (count := 2 if " b" in meaning else 1):
             raise TypeError(f"{name} takes {count} number{'s' * (count - 1)}, not {len(operands)}")
-        return float(self._call(f"leon.{name}", *map(float, operands)))
+        return self._core.fp64(code, float(operands[0]), float(operands[-1]))
 
     operation.__name__, operation.__doc__ = name, f"{meaning}, with the time that it takes."
     return operation
@@ -246,20 +236,24 @@ def _fp64(name: str, meaning: str) -> Callable[..., float]:
 class Leon(Processor):
     """The control core. It starts tasks, reaches both CMX and DDR, and alone has fp64."""
 
-    add = _fp64("add", "``a + b``")
-    sub = _fp64("sub", "``a - b``")
-    mul = _fp64("mul", "``a * b``")
-    div = _fp64("div", "``a / b``")
-    max = _fp64("max", "``max(a, b)``")
-    sqrt = _fp64("sqrt", "The square root")
-    abs = _fp64("abs", "The magnitude")
-    narrow = _fp64("narrow", "An fp64 number as fp32")
-    widen = _fp64("widen", "An fp32 number as fp64")
+    add = _fp64("add", Fp64.ADD, "``a + b``")
+    sub = _fp64("sub", Fp64.SUB, "``a - b``")
+    mul = _fp64("mul", Fp64.MUL, "``a * b``")
+    div = _fp64("div", Fp64.DIV, "``a / b``")
+    max = _fp64("max", Fp64.MAX, "``max(a, b)``")
+    sqrt = _fp64("sqrt", Fp64.SQRT, "The square root")
+    abs = _fp64("abs", Fp64.ABS, "The magnitude")
+    narrow = _fp64("narrow", Fp64.NARROW, "An fp64 number as fp32")
+    widen = _fp64("widen", Fp64.WIDEN, "An fp32 number as fp64")
+
+    @functools.cached_property
+    def _core(self) -> _native.Leon:
+        return _native.Leon(self)
 
     @property
     def leon_count(self) -> int:
         """The number of LEONs on the chip."""
-        return int(self._call("leon.count"))
+        return self._core.count()
 
     def spawn(self, shave: int, body: Body[Result], *arguments: Any) -> Task[Result]:
         """Start ``body(core, *arguments)`` on a SHAVE, after any task that is there already."""
@@ -270,38 +264,37 @@ class Leon(Processor):
         return self._spawn(Leon(self._run, leon, body, arguments))
 
     def _spawn(self, core: Processor) -> Task[Any]:
-        handle = _native.spawn_task(self, caller(), isinstance(core, Shave), core.index, core)
-        return Task(handle, core)
+        return Task(self._core.spawn(isinstance(core, Shave), core.index, core), core)
 
     async def join(self, task: Task[Result]) -> Result:
         """Wait for a task to end, and return its result. A run also waits for those not joined."""
-        await self._wait("task", _expect(task, Task)._handle)
+        self._core.await_task(_expect(task, Task)._handle)
+        await _suspend()
         result: Result = task._core._result
         return result
 
     def mutex(self) -> Mutex:
         """Claim one of the chip's mutexes."""
-        return Mutex(self._call("leon.mutex"))
+        return self._core.mutex()
 
     def mailbox(self, dtype: DTypeLike = np.int32, length: int | None = None) -> Mailbox:
         """An empty mailbox for single numbers, or for arrays of ``length``, of 16 bytes at most."""
         dtype = element_type(dtype)
         if length is not None and length not in range(1, 16 // dtype.itemsize + 1):
             raise InputError(f"a message has 1 to 16 bytes, so not {length} of {dtype}")
-        return Mailbox(self._call("leon.mailbox"), dtype, () if length is None else (int(length),))
+        return Mailbox(self._core.mailbox(), dtype, () if length is None else (int(length),))
 
     def load(self, buffer: Buffer, index: int) -> Any:
         """One element from CMX or DDR, as a Python number."""
         dtype = _expect(buffer, Buffer).dtype
-        value = self._call("leon.load", buffer._part, index, of=width(dtype))
-        return from_bytes(value, dtype).item()
+        return from_bytes(self._core.load(buffer._handle, index, width(dtype)), dtype).item()
 
     def store(self, buffer: Buffer, index: int, value: float) -> None:
         """Store one element in CMX or DDR."""
         dtype = _expect(buffer, Buffer).dtype
         stored = as_bytes(convert(value, dtype).reshape(()))
-        self._call("leon.store", buffer._part, index, stored, of=width(dtype))
+        self._core.store(buffer._handle, index, width(dtype), stored)
 
     def integer_ops(self, count: int) -> None:
         """Account for integer operations, such as book-keeping done in Python."""
-        self._call("leon.integer_ops", count)
+        self._core.integer_ops(count)

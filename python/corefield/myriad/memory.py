@@ -9,8 +9,11 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .. import _native
-from .._support import as_bytes, caller, convert, from_bytes
+from .._native import ElementType
+from .._support import as_bytes, convert, from_bytes
 from ..errors import InputError
+
+_WIDTHS = {1: ElementType.u8, 2: ElementType.u16, 4: ElementType.u32, 8: ElementType.u64}
 
 
 def element_type(dtype: DTypeLike) -> np.dtype[Any]:
@@ -21,30 +24,18 @@ def element_type(dtype: DTypeLike) -> np.dtype[Any]:
     return np.dtype(given.name)
 
 
-def width(dtype: np.dtype[Any]) -> str:
-    """The extension's name for elements of this size."""
-    return f"u{8 * dtype.itemsize}"
-
-
-def host_call(
-    chip: _native.Myriad, operation: str, dtype: np.dtype[Any], *arguments: object
-) -> Any:
-    return chip.call(operation, width(dtype), caller(), arguments)
+def width(dtype: np.dtype[Any]) -> ElementType:
+    """The unsigned type of the same size, which is all that moving elements depends on."""
+    return _WIDTHS[dtype.itemsize]
 
 
 class Buffer:
     """A run of elements in CMX or DDR. Slicing it gives a part, and copies nothing."""
 
     def __init__(
-        self,
-        chip: _native.Myriad,
-        handle: _native.Handle,
-        dtype: np.dtype[Any],
-        length: int,
-        first_byte: int = 0,
+        self, chip: _native.Myriad, handle: _native.Buffer, dtype: np.dtype[Any], length: int
     ) -> None:
-        self._chip, self._dtype = chip, dtype
-        self._part = handle, first_byte, length * dtype.itemsize
+        self._chip, self._handle, self._dtype, self._length = chip, handle, dtype, length
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -52,21 +43,23 @@ class Buffer:
         return self._dtype
 
     def __len__(self) -> int:
-        return self._part[2] // self._dtype.itemsize
+        return self._length
 
     def __getitem__(self, part: slice) -> Buffer:
         if not isinstance(part, slice):
             raise TypeError("a core reads an element with `load`, and the host with `numpy()`")
         if (places := range(len(self))[part]).step != 1:
             raise InputError("a slice has no gaps; for strided DMA, use `rows`")
-        handle, first_byte, _ = self._part
-        first_byte += places.start * self._dtype.itemsize
-        return Buffer(self._chip, handle, self._dtype, len(places), first_byte)
+        return self._part(places.start * self._dtype.itemsize, len(places), self._dtype)
+
+    def _part(self, first_byte: int, length: int, dtype: np.dtype[Any]) -> Buffer:
+        handle = self._handle.part(first_byte, length * dtype.itemsize)
+        return Buffer(self._chip, handle, dtype, length)
 
     def view(self, dtype: DTypeLike) -> Buffer:
         """The same bytes as elements of another type."""
-        (handle, first_byte, size), new = self._part, element_type(dtype)
-        return Buffer(self._chip, handle, new, size // new.itemsize, first_byte)
+        new = element_type(dtype)
+        return self._part(0, len(self) * self._dtype.itemsize // new.itemsize, new)
 
     def rows(self, start: int, width: int, count: int, stride: int) -> Rows:
         """For strided DMA: ``count`` rows of ``width`` elements, from ``start``, ``stride`` apart."""
@@ -74,16 +67,14 @@ class Buffer:
 
     def numpy(self) -> NDArray[Any]:
         """A copy of the elements. The host reads between runs, in no simulated time."""
-        return from_bytes(host_call(self._chip, "read", self._dtype, self._part), self._dtype)
+        return from_bytes(self._chip.read(self._handle, width(self._dtype)), self._dtype)
 
     def write(self, data: ArrayLike) -> None:
         """Fill the start of the buffer. The host writes between runs, in no simulated time."""
-        host_call(
-            self._chip, "write", self._dtype, self._part, as_bytes(convert(data, self._dtype))
-        )
+        self._chip.write(self._handle, as_bytes(convert(data, self._dtype)))
 
-    def _end(self) -> tuple[object, ...]:
-        return "buffer", self._part
+    def _end(self) -> _native.DmaEnd:
+        return self._handle.dma_end(None)
 
     def __repr__(self) -> str:
         return f"<Buffer of {len(self)} {self._dtype}>"
@@ -104,19 +95,19 @@ class Rows:
         """The type of its elements."""
         return self.buffer.dtype
 
-    def _end(self) -> tuple[object, ...]:
-        return "rows", self.buffer._part, self.start, self.width, self.count, self.stride
+    def _end(self) -> _native.DmaEnd:
+        return self.buffer._handle.dma_end((self.start, self.width, self.count, self.stride))
 
 
 @dataclass(frozen=True, repr=False)
 class Source:
     """A peripheral that delivers elements in order, such as a camera. Only DMA reads it."""
 
-    _handle: _native.Handle
+    _handle: _native.DmaEnd
     dtype: np.dtype[Any]
 
-    def _end(self) -> tuple[object, ...]:
-        return "source", self._handle
+    def _end(self) -> _native.DmaEnd:
+        return self._handle
 
 
 @dataclass(frozen=True, repr=False)
@@ -124,21 +115,21 @@ class Sink:
     """A peripheral that accepts elements in order, such as a display. Only DMA writes it."""
 
     _chip: _native.Myriad
-    _handle: _native.Handle
+    _handle: _native.DmaEnd
     dtype: np.dtype[Any]
 
     def drain(self) -> NDArray[Any]:
         """Take all that it has received."""
-        return from_bytes(host_call(self._chip, "drain", self.dtype, self._handle), self.dtype)
+        return from_bytes(self._chip.drain(self._handle, width(self.dtype)), self.dtype)
 
-    def _end(self) -> tuple[object, ...]:
-        return "sink", self._handle
+    def _end(self) -> _native.DmaEnd:
+        return self._handle
 
 
 End: TypeAlias = Buffer | Rows | Source | Sink
 
 
-def descriptor(source: End, target: End) -> tuple[object, ...]:
+def descriptor(source: End, target: End) -> tuple[ElementType, _native.DmaEnd, _native.DmaEnd]:
     """One DMA descriptor, as the extension takes it."""
     for end in source, target:
         if not isinstance(end, End):

@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .. import _native
-from .._support import as_bytes, convert, from_bytes
+from .._native import LaneOperator
+from .._support import ELEMENT_TYPES, as_bytes, convert, from_bytes
 from ..errors import InputError
 
 if TYPE_CHECKING:
@@ -26,7 +27,7 @@ class Form:
     """The type and the number of a register's lanes. There is one for each pair."""
 
     def __init__(self, dtype: np.dtype[Any], lanes: int) -> None:
-        self.dtype, self.lanes, self.code = dtype, lanes, f"{dtype.kind}{8 * dtype.itemsize}"
+        self.dtype, self.lanes, self.code = dtype, lanes, (ELEMENT_TYPES[dtype], lanes)
 
     def __str__(self) -> str:
         return f"{self.lanes} x {self.dtype}"
@@ -53,17 +54,17 @@ def _checked(dtype: np.dtype[Any], lanes: int | None) -> Form:
 
 def constant(shave: Shave, values: ArrayLike, of: Form) -> Register:
     lanes = as_bytes(np.broadcast_to(convert(values, of.dtype), of.lanes))
-    return Register(shave, shave._call("shave.constant", lanes), of)
+    return Register(shave, shave._core.constant(lanes), of)
 
 
-def _operators(name: str) -> tuple[Callable[[Register, Operand], Register], ...]:
+def _operators(code: LaneOperator) -> tuple[Callable[[Register, Operand], Register], ...]:
     """An operator and its reflected form."""
 
     def plain(self: Register, other: Operand) -> Register:
-        return self._make(name, self._like(other)._handle)
+        return self._apply(code, other)
 
     def reflected(self: Register, other: Operand) -> Register:
-        return self._like(other)._make(name, self._handle)
+        return self._like(other)._apply(code, self)
 
     return plain, reflected
 
@@ -76,20 +77,20 @@ class Register:
     Integers wrap. ``<`` and ``>`` give a `Mask`. Only `read` shows the lanes to Python code.
     """
 
-    __slots__ = ("_form", "_handle", "_shave")
+    __slots__ = ("_core", "_form", "_handle", "_shave")
     # NumPy's scalars then leave mixed arithmetic to our operators.
     __array_ufunc__ = None
 
-    def __init__(self, shave: Shave, handle: _native.Handle, of: Form) -> None:
-        self._shave, self._handle, self._form = shave, handle, of
+    def __init__(self, shave: Shave, handle: _native.Register, of: Form) -> None:
+        self._shave, self._core, self._handle, self._form = shave, shave._core, handle, of
 
-    __add__, __radd__ = _operators("add")
-    __sub__, __rsub__ = _operators("sub")
-    __mul__, __rmul__ = _operators("mul")
-    __truediv__, __rtruediv__ = _operators("div")
-    __and__, __rand__ = _operators("and")
-    __or__, __ror__ = _operators("or")
-    __xor__, __rxor__ = _operators("xor")
+    __add__, __radd__ = _operators(LaneOperator.ADD)
+    __sub__, __rsub__ = _operators(LaneOperator.SUB)
+    __mul__, __rmul__ = _operators(LaneOperator.MUL)
+    __truediv__, __rtruediv__ = _operators(LaneOperator.DIV)
+    __and__, __rand__ = _operators(LaneOperator.AND)
+    __or__, __ror__ = _operators(LaneOperator.OR)
+    __xor__, __rxor__ = _operators(LaneOperator.XOR)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -101,11 +102,12 @@ class Register:
         """The number of its lanes."""
         return self._form.lanes
 
-    def _call(self, name: str, *arguments: object) -> Any:
-        return self._shave._call(f"shave.{name}", self._handle, *arguments, of=self._form)
+    def _make(self, handle: _native.Register, of: Form | None = None) -> Register:
+        return Register(self._shave, handle, of or self._form)
 
-    def _make(self, name: str, *arguments: object, of: Form | None = None) -> Register:
-        return Register(self._shave, self._call(name, *arguments), of or self._form)
+    def _apply(self, code: LaneOperator, other: Operand) -> Register:
+        right = self._like(other)._handle
+        return self._make(self._core.apply(code, self._form.code, self._handle, right))
 
     def _like(self, other: Operand) -> Register:
         if not isinstance(other, Register):
@@ -117,13 +119,13 @@ class Register:
         return other
 
     def __lshift__(self, bits: int) -> Register:
-        return self._make("shl", bits)
+        return self._make(self._core.shl(self._form.code, self._handle, bits))
 
     def __rshift__(self, bits: int) -> Register:
-        return self._make("shr", bits)
+        return self._make(self._core.shr(self._form.code, self._handle, bits))
 
     def __lt__(self, other: Operand) -> Mask:
-        return Mask(self, self._call("less", self._like(other)._handle))
+        return Mask(self, self._core.less(self._form.code, self._handle, self._like(other)._handle))
 
     def __gt__(self, other: Operand) -> Mask:
         return self._like(other) < self
@@ -138,36 +140,38 @@ class Register:
 
     def read(self) -> NDArray[Any]:
         """The lanes, for Python code to branch on. This waits for them, and issues a branch."""
-        return from_bytes(self._call("read"), self.dtype)[: self.lanes]
+        return from_bytes(self._core.read(self._handle), self.dtype)[: self.lanes]
 
     def add_product(self, a: Operand, b: Operand) -> Register:
         """``self + a * b``, in one operation."""
-        return self._make("add_product", self._like(a)._handle, self._like(b)._handle)
+        operands = self._handle, self._like(a)._handle, self._like(b)._handle
+        return self._make(self._core.add_product(self._form.code, operands))
 
     def sub_product(self, a: Operand, b: Operand) -> Register:
         """``self - a * b``, in one operation."""
-        return self._make("sub_product", self._like(a)._handle, self._like(b)._handle)
+        operands = self._handle, self._like(a)._handle, self._like(b)._handle
+        return self._make(self._core.sub_product(self._form.code, operands))
 
     def sqrt(self) -> Register:
         """The square root of floats."""
-        return self._make("sqrt")
+        return self._make(self._core.sqrt(self._form.code, self._handle))
 
     def sum(self) -> Register:
         """The sum of the lanes, added in pairs, as a scalar."""
-        return self._make("sum", of=form(self.dtype, 1))
+        return self._make(self._core.sum(self._form.code, self._handle), form(self.dtype, 1))
 
     def min(self, other: Operand) -> Register:
         """This where it is less than ``other``, and otherwise ``other``."""
-        return self._make("min", self._like(other)._handle)
+        return self._apply(LaneOperator.MIN, other)
 
     def max(self, other: Operand) -> Register:
         """This where it is greater than ``other``, and otherwise ``other``."""
-        return self._make("max", self._like(other)._handle)
+        return self._apply(LaneOperator.MAX, other)
 
     def convert(self, dtype: DTypeLike) -> Register:
         """Each lane as another type, rounded to nearest. Integers saturate, and take NaN as 0."""
         of = form(dtype, self.lanes)
-        return self._make("convert", of.code, of=of)
+        return self._make(self._core.convert(self._form.code, self._handle, of.code[0]), of)
 
     def view(self, dtype: DTypeLike) -> Register:
         """The same bits as lanes of another type, at no cost."""
@@ -176,18 +180,16 @@ class Register:
 
     def broadcast(self, lane: int = 0, lanes: int | None = None) -> Register:
         """One lane, repeated ``lanes`` times or to fill the register, at no cost."""
-        return self._make("broadcast", range(self.lanes)[lane], of=form(self.dtype, lanes))
+        lane, of = range(self.lanes)[lane], form(self.dtype, lanes)
+        return self._make(self._core.broadcast(of.code, self._handle, lane), of)
 
     def shuffle(self, picks: Sequence[int], other: Operand | None = None) -> Register:
         """The lanes that ``picks`` number. Those of ``other`` follow this register's own."""
-        of, size = form(self.dtype, len(picks)), self.dtype.itemsize
-        count = self.lanes * (1 if other is None else 2)
-        places = bytearray()
-        for pick in picks:
-            second, lane = divmod(range(count)[pick], self.lanes)
-            places += bytes(16 * second + size * lane + byte for byte in range(size))
-        second_handle = (self if other is None else self._like(other))._handle
-        return self._make("shuffle", second_handle, memoryview(places), of=of)
+        of, count = form(self.dtype, len(picks)), self.lanes * (1 if other is None else 2)
+        places = [divmod(range(count)[pick], self.lanes) for pick in picks]
+        lanes = [second * 16 // self.dtype.itemsize + lane for second, lane in places]
+        right = (self if other is None else self._like(other))._handle
+        return self._make(self._core.shuffle(of.code, self._handle, right, lanes), of)
 
     def __repr__(self) -> str:
         return f"<Register of {self._form}>"
@@ -196,7 +198,7 @@ class Register:
 class Mask:
     """The outcome of a comparison, for each lane."""
 
-    def __init__(self, compared: Register, handle: _native.Handle) -> None:
+    def __init__(self, compared: Register, handle: _native.LaneMask) -> None:
         self._compared, self._handle = compared, handle
 
     def select(self, yes: Operand, no: Operand) -> Register:
@@ -205,7 +207,8 @@ class Mask:
         own, compared = model._form, self._compared._form
         if (own.lanes, own.dtype.itemsize) != (compared.lanes, compared.dtype.itemsize):
             raise TypeError(f"a mask from {compared} cannot select among {own}")
-        return model._like(yes)._make("select", model._like(no)._handle, self._handle)
+        choices = model._like(yes)._handle, model._like(no)._handle
+        return model._make(model._core.select(own.code, self._handle, *choices))
 
     def __bool__(self) -> NoReturn:
         raise TypeError("a mask has a value for each lane; use `select`, or `read` the registers")

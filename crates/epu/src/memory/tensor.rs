@@ -214,6 +214,13 @@ impl<T: Element, Place> Tensor<T, Place> {
 
     /// This tensor, with its place left to be asked at run time.
     pub fn anywhere(&self) -> Tensor<T> {
+        self.retyped()
+    }
+
+    /// For bindings that track types at run time. Under any type but its own, the result serves
+    /// only to make views.
+    #[doc(hidden)]
+    pub fn retyped<U: Element>(&self) -> Tensor<U> {
         Tensor::from_handle(self.handle.clone())
     }
 }

@@ -19,5 +19,6 @@ pub use local::{LocalArray, Table};
 pub use mask::{Block, Mask};
 pub use neighbours::{Neighbours, Side};
 pub(crate) use operation::Cost;
-pub(crate) use register::{Register, Source, Word};
+pub use register::Source;
+pub(crate) use register::{Register, Word};
 pub use var::{Operand, Var};

@@ -1,56 +1,89 @@
 //! Tensors and their views, which take no cycles.
 
-use corefield_epu::{Ddr, Element, Ocm, Tensor};
+use corefield_epu::{self as epu, Ddr, Element, Ocm};
+use pyo3::prelude::*;
 
-use super::store::Store;
+use super::{
+    session::{Held, Locked},
+    with_element,
+};
 use crate::{
-    bytes::{Bytes, to_values},
-    datum::{Arguments, Datum, unknown, with_type},
+    arguments::{ElementType, Size, Sizes},
+    bytes::Bytes,
     failure::{Failure, Outcome, ensure_memory},
 };
 
-pub fn view<T: Element + Send + Sync>(
-    store: &mut Store,
-    name: &str,
-    arguments: &mut Arguments,
-) -> Outcome<Datum> {
-    if let "ddr" | "zeros" = name {
-        let shape = arguments.sizes()?;
-        let mut made = if name == "ddr" {
-            Ddr::<T>::from_vec(shape, to_values(arguments.bytes()?)?)?
-        } else {
-            ensure_room::<T>(shape)?;
-            Ddr::zeros(shape)?
-        };
-        if arguments.flag()? {
-            made = made.steering();
-        }
-        return Ok(store.keep(made.anywhere()));
+/// A view does not depend on the type of the elements, so every tensor is kept as one of `i32`.
+#[pyclass(frozen, module = "corefield._native")]
+pub struct Tensor(Held<epu::Tensor<i32>>, pub ElementType);
+
+#[pymethods]
+impl Tensor {
+    fn peek(&self) -> PyResult<Bytes> {
+        self.0.session.inspect(|epu| {
+            with_element!(self.1, T => {
+                let tensor = self.typed::<T>(epu)?;
+                ensure_room::<T>(tensor.shape())?;
+                Ok(Bytes::new(tensor.peek()?))
+            })
+        })
     }
-    let tensor: &Tensor<T> = store.get(arguments)?;
-    let view = match name {
-        "peek" => {
-            ensure_room::<T>(tensor.shape())?;
-            return Ok(Datum::Given(Bytes::new(tensor.peek()?)));
-        }
-        "reinterpret" => {
-            return with_type!(arguments.text()?, [i8, u8, i16, u16, i32], U => {
-                let view = tensor.reinterpret::<U>()?;
-                Ok(store.keep(view))
-            });
-        }
-        "region" => {
-            let (starts, ends) = (arguments.sizes::<4>()?, arguments.sizes::<4>()?);
-            let region = tensor.region(std::array::from_fn(|axis| starts[axis]..ends[axis]))?;
-            region.step(arguments.sizes()?)?
-        }
-        "permute" => tensor.permute(arguments.sizes()?)?,
-        "reshape" => tensor.reshape(arguments.sizes()?)?,
-        "expand" => tensor.expand(arguments.sizes()?)?,
-        "strided" => tensor.strided(arguments.size()?, arguments.sizes()?, arguments.sizes()?)?,
-        _ => return Err(unknown(name)),
-    };
-    Ok(store.keep(view))
+
+    fn reinterpret(&self, element: ElementType) -> PyResult<Self> {
+        self.0.session.inspect(|epu| {
+            with_element!(self.1, T => with_element!(element, U => {
+                Ok(Self::new(epu, &self.typed::<T>(epu)?.reinterpret::<U>()?, element))
+            }))
+        })
+    }
+
+    fn region(&self, starts: Sizes<4>, stops: Sizes<4>, steps: Sizes<4>) -> PyResult<Self> {
+        let region = std::array::from_fn(|axis| starts.0[axis]..stops.0[axis]);
+        self.view(|tensor| tensor.region(region)?.step(steps.0))
+    }
+
+    fn permute(&self, axes: Sizes<4>) -> PyResult<Self> {
+        self.view(|tensor| tensor.permute(axes.0))
+    }
+
+    fn reshape(&self, shape: Sizes<4>) -> PyResult<Self> {
+        self.view(|tensor| tensor.reshape(shape.0))
+    }
+
+    fn expand(&self, shape: Sizes<4>) -> PyResult<Self> {
+        self.view(|tensor| tensor.expand(shape.0))
+    }
+
+    fn strided(&self, offset: Size, shape: Sizes<4>, strides: Sizes<4>) -> PyResult<Self> {
+        self.view(|tensor| tensor.strided(offset.0, shape.0, strides.0))
+    }
+}
+
+impl Tensor {
+    pub fn new<T: Element, P>(epu: &Locked, made: &epu::Tensor<T, P>, of: ElementType) -> Self {
+        Self(epu.hold(made.retyped()), of)
+    }
+
+    fn view(
+        &self,
+        view: impl FnOnce(&epu::Tensor<i32>) -> epu::Result<epu::Tensor<i32>>,
+    ) -> PyResult<Self> {
+        self.0.session.inspect(|epu| Ok(Self(epu.hold(view(&*epu.get(&self.0)?)?), self.1)))
+    }
+
+    pub fn typed<T: Element>(&self, epu: &Locked) -> Outcome<epu::Tensor<T>> {
+        Ok(epu.get(&self.0)?.retyped())
+    }
+
+    pub fn in_ocm<T: Element>(&self, epu: &Locked) -> Outcome<Ocm<T>> {
+        let problem = "this needs a tensor in OCM; bring it from DDR with `epu.load`";
+        self.typed(epu)?.as_ocm().ok_or_else(|| Failure::new("TypeError", problem))
+    }
+
+    pub fn in_ddr<T: Element>(&self, epu: &Locked) -> Outcome<Ddr<T>> {
+        let problem = "this needs a tensor in DDR, not one in OCM";
+        self.typed(epu)?.as_ddr().ok_or_else(|| Failure::new("TypeError", problem))
+    }
 }
 
 /// A shape that is too large for a tensor passes, so that the chip refuses it in its own words.
@@ -59,15 +92,4 @@ pub fn ensure_room<T>(shape: [usize; 4]) -> Outcome<()> {
         len @ ..=0x7FFF_FFFF => ensure_memory(len * size_of::<T>()),
         _ => Ok(()),
     }
-}
-
-pub fn in_ocm<T: Element>(store: &Store, arguments: &mut Arguments) -> Outcome<Ocm<T>> {
-    store.get::<Tensor<T>>(arguments)?.as_ocm().ok_or_else(|| {
-        Failure::new("TypeError", "this needs a tensor in OCM; bring it from DDR with `epu.load`")
-    })
-}
-
-pub fn in_ddr<T: Element>(store: &Store, arguments: &mut Arguments) -> Outcome<Ddr<T>> {
-    let tensor = store.get::<Tensor<T>>(arguments)?.as_ddr();
-    tensor.ok_or_else(|| Failure::new("TypeError", "this needs a tensor in DDR, not one in OCM"))
 }

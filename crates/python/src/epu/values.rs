@@ -1,255 +1,333 @@
-//! Operations in the cores.
+//! Values and masks in the cores, and their operations.
 
 use std::rc::Rc;
 
 use corefield_epu::{
-    Accumulator, Element, Epu, Integer, LocalArray, Mask, Rounding, Side, Table, Var,
+    self as epu, Element, Rounding, Side,
     kernels::{Reduction, reduce_cores},
 };
+use pyo3::prelude::*;
 
-use super::store::{Store, Value, element, with_operand};
+use super::{
+    session::{Held, Locked},
+    with_element,
+};
 use crate::{
-    datum::{Arguments, Datum, unknown},
+    arguments::{ElementType, Size, choose, python_enum},
     failure::Outcome,
 };
 
 const SIDES: [(&str, Side); 4] =
     [("north", Side::North), ("south", Side::South), ("west", Side::West), ("east", Side::East)];
-const ROUNDINGS: [(&str, Rounding); 3] =
+pub const ROUNDINGS: [(&str, Rounding); 3] =
     [("floor", Rounding::Floor), ("half-up", Rounding::HalfUp), ("half-even", Rounding::HalfEven)];
 const REDUCTIONS: [(&str, Reduction); 3] =
     [("sum", Reduction::Sum), ("max", Reduction::Max), ("min", Reduction::Min)];
 
-/// The operations that depend on the element type.
-pub fn typed<T: Integer>(
-    epu: &Epu,
-    store: &mut Store,
-    name: &str,
-    arguments: &mut Arguments,
-) -> Outcome<Datum> {
-    let value: Var<T> = match name {
-        "splat" => epu.splat(element(arguments)?),
-        "select" => {
-            let mask: &Mask = store.get(arguments)?;
-            with_operand!(store, arguments, T, yes => {
-                with_operand!(store, arguments, T, no => mask.select(yes, no))
-            })
-        }
-        "lookup" => store.get::<Table<T>>(arguments)?.lookup(store.value(arguments)?),
-        "local_array" => {
-            return Ok(store.keep(epu.local_array(arguments.size()?, element::<T>(arguments)?)?));
-        }
-        "get" => {
-            let array: &LocalArray<T> = store.get(arguments)?;
-            with_operand!(store, arguments, i32, index => array.get(index))
-        }
-        "set" => {
-            return store.change(arguments, |array: &mut LocalArray<T>, store, arguments| {
-                with_operand!(store, arguments, i32, index => {
-                    with_operand!(store, arguments, T, value => array.set(index, value));
-                });
-                Ok(())
-            });
-        }
-        "mac" => {
-            return store.change(arguments, |sum: &mut Accumulator, store, arguments| {
-                let a = store.value::<T>(arguments)?;
-                with_operand!(store, arguments, T, b => sum.mac(a, b));
-                Ok(())
-            });
-        }
-        "lt" | "le" | "eq" | "ne" | "ge" | "gt" => {
-            let a = store.value::<T>(arguments)?;
-            let mask = with_operand!(store, arguments, T, b => match name {
-                "lt" => a.lt(b),
-                "le" => a.le(b),
-                "eq" => a.eq(b),
-                "ne" => a.ne(b),
-                "ge" => a.ge(b),
-                _ => a.gt(b),
-            });
-            return Ok(store.keep(mask));
-        }
-        _ => arithmetic(store.value(arguments)?, store, name, arguments)?,
-    };
-    Ok(store.keep_value(value))
+python_enum! {
+    /// An operator that has an assigning form, as `+` has `+=`.
+    Operator: Add, Sub, Mul, Div, Rem, And, Or, Xor, Shl, Shr
 }
 
-fn arithmetic<T: Element>(
-    a: &Var<T>,
-    store: &Store,
-    name: &str,
-    arguments: &mut Arguments,
-) -> Outcome<Var<T>> {
-    Ok(match name {
-        "neg" => -a,
-        "not" => !a,
-        "abs" => a.abs(),
-        "sqrt" => a.sqrt(),
-        "copy" => a.clone(),
-        "clamp" => a.clamp(element(arguments)?, element(arguments)?),
-        "neighbour" => a.neighbour(arguments.choice(&SIDES)?),
-        "shifted" => a.shifted(arguments.choice(&SIDES)?, arguments.size()?, element(arguments)?),
-        "shl" => with_operand!(store, arguments, i32, bits => a << bits),
-        "shr" => with_operand!(store, arguments, i32, bits => a >> bits),
-        _ => with_operand!(store, arguments, T, b => match name {
-            "add" => a + b,
-            "sub" => a - b,
-            "mul" => a * b,
-            "div" => a / b,
-            "rem" => a % b,
-            "and" => a & b,
-            "or" => a | b,
-            "xor" => a ^ b,
-            "min" => a.min(b),
-            "max" => a.max(b),
-            "saturating_add" => a.saturating_add(b),
-            "hypot" => a.hypot(b),
-            _ => return Err(unknown(name)),
-        }),
-    })
+python_enum! { Comparison: Lt, Le, Eq, Ne, Ge, Gt }
+
+/// A value, or the stored integer of a number for all cores.
+pub enum Operand<V = Py<Var>> {
+    Value(V),
+    Number(i32),
 }
 
-/// `assign`, and `+=` and its kin. The operand comes first, since it may be the target itself.
-pub fn update<T: Element>(
-    store: &mut Store,
-    name: &str,
-    arguments: &mut Arguments,
-) -> Outcome<Datum> {
-    macro_rules! apply {
-        ($a:ident, $b:expr, $bits:expr) => {
-            match name {
-                "assign" => $a.assign($b),
-                "add" => *$a += $b,
-                "sub" => *$a -= $b,
-                "mul" => *$a *= $b,
-                "div" => *$a /= $b,
-                "rem" => *$a %= $b,
-                "and" => *$a &= $b,
-                "or" => *$a |= $b,
-                "xor" => *$a ^= $b,
-                "shl" => *$a <<= $bits,
-                "shr" => *$a >>= $bits,
-                _ => return Err(unknown(name)),
-            }
-        };
+/// An [`Operand`] under the chip's lock, as the chip's operations take it.
+pub type Input = Operand<Rc<epu::Var>>;
+
+impl FromPyObject<'_, '_> for Operand {
+    type Error = PyErr;
+
+    fn extract(object: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
+        match object.cast::<Var>() {
+            Ok(value) => Ok(Self::Value(value.to_owned().unbind())),
+            Err(_) => object.extract().map(Self::Number),
+        }
     }
-    let operand = match arguments.next_is_handle() {
-        true => Ok(Value::clone(store.get(arguments)?)),
-        false => Err(arguments.word()?),
+}
+
+impl Operand {
+    pub fn input(&self, epu: &Locked) -> Outcome<Input> {
+        Ok(match self {
+            Self::Value(value) => Input::Value(value.get().word(epu)?),
+            Self::Number(bits) => Input::Number(*bits),
+        })
+    }
+}
+
+impl<T: Element> epu::Operand<T> for Input {
+    fn source(&self) -> epu::Source<'_> {
+        match self {
+            Self::Value(value) => epu::Var::source(value),
+            Self::Number(bits) => bits.source(),
+        }
+    }
+}
+
+/// Every value is kept as 32 bits, as the chip keeps it. Widening shares the register word, until
+/// one of the two values is changed.
+#[pyclass(frozen, module = "corefield._native")]
+pub struct Var(Held<Rc<epu::Var>>, pub ElementType);
+
+/// Gives `$body`'s value, with `$a` bound to `$var` at its own type and `$b` to the `$operand`.
+macro_rules! compute {
+    ($var:ident, |$a:ident $(, $b:ident = $operand:ident)?| $body:expr) => {
+        $var.map($var.1, |_epu, word| {
+            $(let $b = $operand.input(_epu)?;)?
+            Ok(with_element!($var.1, T => {
+                let $a = word.retyped::<T>();
+                $body.widen()
+            }))
+        })
     };
-    store.change(arguments, |target: &mut Value, _, _| {
-        let a = Rc::make_mut(target).retyped_mut::<T>();
-        match &operand {
-            Ok(b) => apply!(a, b.retyped::<T>(), &**b),
-            Err(bits) => apply!(a, T::from_bits(*bits), *bits),
-        }
-        Ok(())
-    })
 }
 
-/// The operations on whole 32-bit words.
-pub fn word(epu: &Epu, store: &mut Store, name: &str, arguments: &mut Arguments) -> Outcome<Datum> {
-    let value = match name {
-        "row" => epu.row(),
-        "col" => epu.col(),
-        "core_index" => epu.core_index(),
-        "share" => return Ok(store.keep(Value::clone(store.get(arguments)?))),
-        "neighbours" => {
-            let all = store.value::<i32>(arguments)?.neighbours();
-            let sides = [all.north, all.south, all.west, all.east];
-            return Ok(Datum::Tuple(sides.map(|value| store.keep_value(value)).into()));
-        }
-        "sin_cos" => {
-            let (sine, cosine) = store.value::<i32>(arguments)?.fixed_sin_cos(point(arguments)?);
-            return Ok(Datum::Tuple(vec![store.keep_value(sine), store.keep_value(cosine)]));
-        }
-        _ => {
-            let a = store.value::<i32>(arguments)?;
-            match name {
-                "leading_zeros" => a.leading_zeros(),
-                "reduce" => {
-                    let reduction = arguments.choice(&REDUCTIONS)?;
-                    reduce_cores(epu, a.clone(), reduction)
+#[pymethods]
+impl Var {
+    fn apply(&self, operator: Operator, other: Operand) -> PyResult<Self> {
+        compute!(self, |a, b = other| match operator {
+            Operator::Add => a + b,
+            Operator::Sub => a - b,
+            Operator::Mul => a * b,
+            Operator::Div => a / b,
+            Operator::Rem => a % b,
+            Operator::And => a & b,
+            Operator::Or => a | b,
+            Operator::Xor => a ^ b,
+            Operator::Shl => a << b,
+            Operator::Shr => a >> b,
+        })
+    }
+
+    /// The assigning form of `operator`, or without one a plain assignment.
+    fn update(&self, operator: Option<Operator>, other: Operand) -> PyResult<()> {
+        self.0.session.execute(|epu| {
+            let (b, mut word) = (other.input(epu)?, epu.get_mut(&self.0)?);
+            with_element!(self.1, T => {
+                let a = Rc::make_mut(&mut word).retyped_mut::<T>();
+                match operator {
+                    None => a.assign(b),
+                    Some(Operator::Add) => *a += b,
+                    Some(Operator::Sub) => *a -= b,
+                    Some(Operator::Mul) => *a *= b,
+                    Some(Operator::Div) => *a /= b,
+                    Some(Operator::Rem) => *a %= b,
+                    Some(Operator::And) => *a &= b,
+                    Some(Operator::Or) => *a |= b,
+                    Some(Operator::Xor) => *a ^= b,
+                    Some(Operator::Shl) => *a <<= b,
+                    Some(Operator::Shr) => *a >>= b,
                 }
-                "sqrt" => a.fixed_sqrt(point(arguments)?),
-                "exp" => a.fixed_exp(point(arguments)?),
-                "log" => a.fixed_ln(point(arguments)?),
-                "atan2" => a.fixed_atan2(store.value(arguments)?, point(arguments)?),
-                "mul" => {
-                    with_operand!(store, arguments, i32, b => a.fixed_mul(b, point(arguments)?))
-                }
-                "div" => {
-                    with_operand!(store, arguments, i32, b => a.fixed_div(b, point(arguments)?))
-                }
-                "mul_shift" => with_operand!(store, arguments, i32, multiplier => {
-                    with_operand!(store, arguments, i32, shift => {
-                        a.mul_shift(multiplier, shift, arguments.choice(&ROUNDINGS)?)
-                    })
-                }),
-                _ => return Err(unknown(name)),
-            }
-        }
-    };
-    Ok(store.keep_value(value))
-}
-
-/// A number of fraction bits.
-fn point(arguments: &mut Arguments) -> Outcome<u32> {
-    Ok(arguments.integer(0, 31)? as u32)
-}
-
-pub fn mask(store: &mut Store, name: &str, arguments: &mut Arguments) -> Outcome<Datum> {
-    let a: &Mask = store.get(arguments)?;
-    let result = match name {
-        "any" => return Ok(Datum::Integer(a.any()?.into())),
-        "not" => !a,
-        "and" => a & store.get::<Mask>(arguments)?,
-        "or" => a | store.get::<Mask>(arguments)?,
-        "xor" => a ^ store.get::<Mask>(arguments)?,
-        _ => return Err(unknown(name)),
-    };
-    Ok(store.keep(result))
-}
-
-pub fn accumulator(
-    epu: &Epu,
-    store: &mut Store,
-    name: &str,
-    arguments: &mut Arguments,
-) -> Outcome<Datum> {
-    match name {
-        "narrow" => Ok(store.keep(epu.accumulator())),
-        "wide" => Ok(store.keep(epu.wide_accumulator())),
-        "add" => store.change(arguments, |sum: &mut Accumulator, store, arguments| {
-            with_operand!(store, arguments, i32, value => sum.add(value));
+            });
             Ok(())
-        }),
-        "mul_shift" => {
-            let sum: &Accumulator = store.get(arguments)?;
-            let scaled = with_operand!(store, arguments, i32, multiplier => {
-                with_operand!(store, arguments, i32, shift => {
-                    sum.mul_shift(multiplier, shift, arguments.choice(&ROUNDINGS)?)
-                })
-            });
-            Ok(store.keep_value(scaled))
-        }
-        "into_low" => {
-            let (_, sum) = store.take::<Accumulator>(arguments)?;
-            Ok(store.keep_value(sum.into_low()))
-        }
-        "into_words" => {
-            let (low, high) = store.take::<Accumulator>(arguments)?.1.into_words();
-            Ok(Datum::Tuple(vec![store.keep_value(low), store.keep_value(high)]))
-        }
-        _ => Err(unknown(name)),
+        })
+    }
+
+    fn compare(&self, comparison: Comparison, other: Operand) -> PyResult<Mask> {
+        self.0.session.execute(|epu| {
+            let (a, b) = (&*self.word(epu)?, other.input(epu)?);
+            Ok(Mask(epu.hold(match comparison {
+                Comparison::Lt => a.lt(b),
+                Comparison::Le => a.le(b),
+                Comparison::Eq => a.eq(b),
+                Comparison::Ne => a.ne(b),
+                Comparison::Ge => a.ge(b),
+                Comparison::Gt => a.gt(b),
+            })))
+        })
+    }
+
+    fn negate(&self) -> PyResult<Self> {
+        compute!(self, |a| -a)
+    }
+
+    fn invert(&self) -> PyResult<Self> {
+        compute!(self, |a| !a)
+    }
+
+    fn abs(&self) -> PyResult<Self> {
+        compute!(self, |a| a.abs())
+    }
+
+    fn sqrt(&self) -> PyResult<Self> {
+        compute!(self, |a| a.sqrt())
+    }
+
+    fn saturating_add(&self, other: Operand) -> PyResult<Self> {
+        compute!(self, |a, b = other| a.saturating_add(b))
+    }
+
+    fn hypot(&self, other: Operand) -> PyResult<Self> {
+        compute!(self, |a, b = other| a.hypot(b))
+    }
+
+    /// A number in every core, of this value's type.
+    fn splat(&self, bits: i32) -> PyResult<Self> {
+        self.map(self.1, |epu, _| Ok(epu.splat(bits)))
+    }
+
+    fn copy(&self) -> PyResult<Self> {
+        self.map(self.1, |_, a| Ok(a.clone()))
+    }
+
+    fn min(&self, other: Operand) -> PyResult<Self> {
+        self.map(self.1, |epu, a| Ok(a.min(other.input(epu)?)))
+    }
+
+    fn max(&self, other: Operand) -> PyResult<Self> {
+        self.map(self.1, |epu, a| Ok(a.max(other.input(epu)?)))
+    }
+
+    /// The result is an `element`, within whose range the limits must lie.
+    fn clamp(&self, low: i32, high: i32, element: ElementType) -> PyResult<Self> {
+        self.map(element, |_, a| Ok(a.clamp(low, high)))
+    }
+
+    /// The same register word, as a value of another type.
+    fn share(&self, element: ElementType) -> PyResult<Self> {
+        self.0.session.execute(|epu| Ok(Self(epu.hold(self.word(epu)?), element)))
+    }
+
+    fn neighbour(&self, side: &str) -> PyResult<Self> {
+        self.map(self.1, |_, a| Ok(a.neighbour(choose(side, &SIDES)?)))
+    }
+
+    fn shifted(&self, side: &str, hops: Size, fill: i32) -> PyResult<Self> {
+        self.map(self.1, |_, a| Ok(a.shifted(choose(side, &SIDES)?, hops.0, fill)))
+    }
+
+    fn neighbours(&self) -> PyResult<[Self; 4]> {
+        self.0.session.execute(|epu| {
+            let all = self.word(epu)?.neighbours();
+            Ok([all.north, all.south, all.west, all.east].map(|a| Self::new(epu, a, self.1)))
+        })
+    }
+
+    fn leading_zeros(&self) -> PyResult<Self> {
+        self.map_word(|_, a| Ok(a.leading_zeros()))
+    }
+
+    fn reduce(&self, how: &str) -> PyResult<Self> {
+        let reduction = choose(how, &REDUCTIONS)?;
+        self.map_word(|epu, a| Ok(reduce_cores(epu, a.clone(), reduction)))
+    }
+
+    fn mul_shift(&self, multiplier: Operand, shift: Operand, rounding: &str) -> PyResult<Self> {
+        self.map_word(|epu, a| {
+            Ok(a.mul_shift(
+                multiplier.input(epu)?,
+                shift.input(epu)?,
+                choose(rounding, &ROUNDINGS)?,
+            ))
+        })
+    }
+
+    fn fixed_mul(&self, other: Operand, point: u32) -> PyResult<Self> {
+        self.map_word(|epu, a| Ok(a.fixed_mul(other.input(epu)?, point)))
+    }
+
+    fn fixed_div(&self, other: Operand, point: u32) -> PyResult<Self> {
+        self.map_word(|epu, a| Ok(a.fixed_div(other.input(epu)?, point)))
+    }
+
+    fn fixed_sqrt(&self, point: u32) -> PyResult<Self> {
+        self.map_word(|_, a| Ok(a.fixed_sqrt(point)))
+    }
+
+    fn fixed_exp(&self, point: u32) -> PyResult<Self> {
+        self.map_word(|_, a| Ok(a.fixed_exp(point)))
+    }
+
+    fn fixed_ln(&self, point: u32) -> PyResult<Self> {
+        self.map_word(|_, a| Ok(a.fixed_ln(point)))
+    }
+
+    fn fixed_atan2(&self, x: &Self, point: u32) -> PyResult<Self> {
+        self.map_word(|epu, y| Ok(y.fixed_atan2(&*x.word(epu)?, point)))
+    }
+
+    fn fixed_sin_cos(&self, point: u32) -> PyResult<[Self; 2]> {
+        self.0.session.execute(|epu| {
+            let (sine, cosine) = self.word(epu)?.fixed_sin_cos(point);
+            Ok([sine, cosine].map(|a| Self::new(epu, a, self.1)))
+        })
+    }
+
+    fn __str__(&self) -> PyResult<String> {
+        self.0.session.inspect(|epu| Ok(self.word(epu)?.to_string()))
     }
 }
 
-/// The debug print of a value or a mask.
-pub fn show(store: &Store, name: &str, arguments: &mut Arguments) -> Outcome<Datum> {
-    Ok(Datum::Text(match name {
-        "mask" => store.get::<Mask>(arguments)?.to_string(),
-        _ => store.value::<i32>(arguments)?.to_string(),
-    }))
+impl Var {
+    pub fn new<T: Element>(epu: &Locked, value: epu::Var<T>, element: ElementType) -> Self {
+        Self(epu.hold(Rc::new(value.widen())), element)
+    }
+
+    pub fn word(&self, epu: &Locked) -> Outcome<Rc<epu::Var>> {
+        Ok(Rc::clone(&*epu.get(&self.0)?))
+    }
+
+    /// Runs an operation on this value's word, whose result is an `element`.
+    fn map(
+        &self,
+        element: ElementType,
+        operation: impl FnOnce(&Locked, &epu::Var) -> Outcome<epu::Var>,
+    ) -> PyResult<Self> {
+        self.0
+            .session
+            .execute(|epu| Ok(Self::new(epu, operation(epu, &*self.word(epu)?)?, element)))
+    }
+
+    /// As [`map`](Self::map), for a result of all 32 bits.
+    fn map_word(&self, f: impl FnOnce(&Locked, &epu::Var) -> Outcome<epu::Var>) -> PyResult<Self> {
+        self.map(ElementType::i32, f)
+    }
+}
+
+#[pyclass(frozen, module = "corefield._native")]
+pub struct Mask(pub Held<epu::Mask>);
+
+#[pymethods]
+impl Mask {
+    fn both(&self, other: &Self) -> PyResult<Self> {
+        self.map(|epu, a| Ok(a & &*epu.get(&other.0)?))
+    }
+
+    fn either(&self, other: &Self) -> PyResult<Self> {
+        self.map(|epu, a| Ok(a | &*epu.get(&other.0)?))
+    }
+
+    fn differs(&self, other: &Self) -> PyResult<Self> {
+        self.map(|epu, a| Ok(a ^ &*epu.get(&other.0)?))
+    }
+
+    fn invert(&self) -> PyResult<Self> {
+        self.map(|_, a| Ok(!a))
+    }
+
+    fn any(&self) -> PyResult<bool> {
+        self.0.session.execute(|epu| Ok(epu.get(&self.0)?.any()?))
+    }
+
+    fn select(&self, yes: Operand, no: Operand, element: ElementType) -> PyResult<Var> {
+        self.0.session.execute(|epu| {
+            let chosen = epu.get(&self.0)?.select::<i32>(yes.input(epu)?, no.input(epu)?);
+            Ok(Var::new(epu, chosen, element))
+        })
+    }
+
+    fn __str__(&self) -> PyResult<String> {
+        self.0.session.inspect(|epu| Ok(epu.get(&self.0)?.to_string()))
+    }
+}
+
+impl Mask {
+    fn map(&self, f: impl FnOnce(&Locked, &epu::Mask) -> Outcome<epu::Mask>) -> PyResult<Self> {
+        self.0.session.execute(|epu| Ok(Self(epu.hold(f(epu, &*epu.get(&self.0)?)?))))
+    }
 }

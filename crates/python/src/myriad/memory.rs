@@ -1,84 +1,83 @@
 //! Buffers, streams and DMA descriptors. Only the width of an element matters to them.
 
-use bytemuck::Pod;
-use corefield_myriad::{Buffer, Myriad, Region, Sink, Source, Transfer};
+use std::any::Any;
 
+use bytemuck::Pod;
+use corefield_myriad::{self as myriad, Region, Sink, Source, Transfer};
+use pyo3::prelude::*;
+
+use super::{Owned, Owner, with_width};
 use crate::{
-    bytes::{Bytes, to_values},
-    datum::{Arguments, Datum, Owner, unknown, with_type},
-    failure::{Failure, Outcome, ensure_memory},
+    arguments::{ElementType, Size, Sizes, downcast},
+    failure::{Failure, Outcome},
 };
 
-/// The next argument: an allocation, and the first byte and the bytes of a part of it.
-pub fn buffer<T: Pod>(arguments: &mut Arguments) -> Outcome<Buffer<T>> {
-    part(arguments).map(Buffer::cast)
-}
+#[pyclass(frozen, module = "corefield._native")]
+pub struct Buffer(Owned<myriad::Buffer<u8>>);
 
-fn part(arguments: &mut Arguments) -> Outcome<Buffer<u8>> {
-    let mut parts = arguments.tuple()?;
-    let (whole, start, len) = (*parts.held::<Buffer<u8>>()?, parts.size()?, parts.size()?);
-    if start + len > whole.len() {
-        return Err(Failure::new("IndexError", "the slice is outside its buffer"));
+#[pymethods]
+impl Buffer {
+    /// `len` bytes, from the byte at `start`.
+    fn part(&self, start: Size, len: Size) -> Outcome<Self> {
+        let (Owned(owner, whole), end) = (self.0, start.0 + len.0);
+        if end > whole.len() {
+            return Err(Failure::new("IndexError", "the slice is outside its buffer"));
+        }
+        Ok(Self(Owned(owner, whole.slice(start.0..end))))
     }
-    Ok(whole.slice(start..start + len))
+
+    /// All of it, or else the `rows` that a start, a width, a count and a stride describe.
+    fn dma_end(&self, rows: Option<Sizes<4>>) -> DmaEnd {
+        DmaEnd(Owned(self.0.0, End::Buffer(self.0.1, rows)))
+    }
 }
 
-pub fn host<T: Pod + Send + Sync>(
-    chip: &mut Myriad,
-    owner: Owner,
-    operation: &str,
-    arguments: &mut Arguments,
-) -> Outcome<Datum> {
-    Ok(match operation {
-        "ddr" => {
-            let len = arguments.size()?;
-            // No DDR is larger, so the chip refuses more in its own words.
-            ensure_memory((len * size_of::<T>()).min(u32::MAX as usize))?;
-            owner.handle(chip.ddr::<T>(len)?.cast::<u8>())
-        }
-        "cmx" => owner.handle(chip.cmx::<T>(arguments.size()?, arguments.size()?)?.cast::<u8>()),
-        "read" => {
-            let buffer = buffer::<T>(arguments)?;
-            ensure_memory(buffer.len() * size_of::<T>())?;
-            Datum::Given(Bytes::new(chip.read(buffer)))
-        }
-        "write" => {
-            let (buffer, data) = (part(arguments)?, arguments.bytes()?);
-            if data.len() > buffer.len() {
-                return Err(Failure::input("the data is longer than the buffer"));
+impl Buffer {
+    pub fn new<T: Pod>(chip: Owner, buffer: myriad::Buffer<T>) -> Self {
+        Self(Owned(chip, buffer.cast()))
+    }
+
+    pub fn typed<T: Pod>(&self, chip: Owner) -> Outcome<myriad::Buffer<T>> {
+        Ok(self.0.get(chip)?.cast())
+    }
+}
+
+/// One end of a DMA descriptor.
+#[pyclass(frozen, module = "corefield._native")]
+pub struct DmaEnd(pub Owned<End>);
+
+pub enum End {
+    Buffer(myriad::Buffer<u8>, Option<Sizes<4>>),
+    Source(Box<dyn Any + Send + Sync>),
+    Sink(Box<dyn Any + Send + Sync>),
+}
+
+impl DmaEnd {
+    fn region<T: Pod>(&self, chip: Owner) -> Outcome<Region<T>> {
+        Ok(match self.0.get(chip)? {
+            End::Buffer(buffer, None) => buffer.cast().into(),
+            End::Buffer(buffer, Some(Sizes([start, width, count, stride]))) => {
+                buffer.cast().rows(*start, *width, *count, *stride)
             }
-            chip.write(buffer, data).into()
-        }
-        "source" => owner.handle(chip.source(&to_values::<T>(arguments.bytes()?)?)),
-        "sink" => owner.handle(chip.sink::<T>()),
-        "drain" => Datum::Given(Bytes::new(chip.drain(*arguments.held::<Sink<T>>()?))),
-        _ => return Err(unknown(operation)),
-    })
+            End::Source(source) => (*downcast::<Source<T>>(&**source)?).into(),
+            End::Sink(sink) => (*downcast::<Sink<T>>(&**sink)?).into(),
+        })
+    }
 }
 
-/// Links the descriptors in `arguments`, each an element type and two ends.
-pub fn transfer(arguments: &mut Arguments) -> Outcome<Transfer> {
+/// The width of the elements, the source and the target.
+pub type Descriptor = (ElementType, Py<DmaEnd>, Py<DmaEnd>);
+
+pub fn link(descriptors: &[Descriptor], chip: Owner) -> Outcome<Transfer> {
     let mut transfer: Option<Transfer> = None;
-    while !arguments.is_empty() {
-        let descriptor = &mut arguments.tuple()?;
-        transfer = Some(with_type!(descriptor.text()?, [u8, u16, u32, u64], T => {
-            let (from, to) = (region::<T>(descriptor)?, region::<T>(descriptor)?);
-            Ok(match transfer {
+    for (width, source, target) in descriptors {
+        transfer = Some(with_width!(*width, T => {
+            let (from, to) = (source.get().region::<T>(chip)?, target.get().region::<T>(chip)?);
+            match transfer {
                 Some(earlier) => earlier.then::<T>(from, to),
                 None => Transfer::new::<T>(from, to),
-            })
-        })?);
+            }
+        }));
     }
     transfer.ok_or_else(|| Failure::input("a transfer needs at least one descriptor"))
-}
-
-fn region<T: Pod>(descriptor: &mut Arguments) -> Outcome<Region<T>> {
-    let end = &mut descriptor.tuple()?;
-    Ok(match end.text()? {
-        "buffer" => buffer::<T>(end)?.into(),
-        "rows" => buffer::<T>(end)?.rows(end.size()?, end.size()?, end.size()?, end.size()?),
-        "source" => (*end.held::<Source<T>>()?).into(),
-        "sink" => (*end.held::<Sink<T>>()?).into(),
-        other => return Err(unknown(other)),
-    })
 }

@@ -2,23 +2,61 @@
 
 mod leon;
 mod memory;
+mod processor;
 mod shave;
 mod task;
 
-use std::time::Instant;
+use std::{
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+    time::Instant,
+};
 
-use corefield_fabric::{Chip, MachineError, Record, RunOptions, SourceLine};
-use corefield_myriad as myriad;
-use pyo3::{prelude::*, types::PyTuple};
-pub use task::{spawn_task, task_call};
+use corefield_fabric::{Chip, MachineError, Record, RunOptions};
+use corefield_myriad::{self as myriad, Sink};
+pub use leon::{Fp64, Leon, Task};
+use memory::End;
+pub use memory::{Buffer, DmaEnd};
+pub use processor::{Mailbox, Mutex, Processor, Ticket};
+use pyo3::{buffer::PyBuffer, prelude::*};
+pub use shave::{LaneMask, LaneOperator, Register, Shave};
 
 use crate::{
-    datum::{Arguments, Datum, Owner, with_type},
-    failure::{Failure, Outcome},
+    arguments::{ElementType, Size, caller, downcast, wrong_kind, wrong_owner},
+    bytes::{Bytes, borrow, to_values},
+    failure::{Failure, Outcome, ensure_memory},
     options::Keywords,
     records::to_json,
     work::Confined,
 };
+
+/// Evaluates `$body` with `$T` standing for the unsigned type `$width`.
+macro_rules! with_width {
+    ($width:expr, $T:ident => $body:expr) => {
+        $crate::arguments::with_type!($width, [u8, u16, u32, u64], $T => $body)
+    };
+}
+use with_width;
+
+/// A chip, or one run of one.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Owner(u64);
+
+impl Owner {
+    fn new() -> Self {
+        static NEXT: AtomicU64 = AtomicU64::new(0);
+        Self(NEXT.fetch_add(1, Relaxed))
+    }
+}
+
+/// Something that has a meaning only to the chip or the run that made it.
+#[derive(Clone, Copy)]
+pub struct Owned<T>(Owner, T);
+
+impl<T> Owned<T> {
+    fn get(&self, user: Owner) -> Outcome<&T> {
+        if self.0 == user { Ok(&self.1) } else { Err(wrong_owner()) }
+    }
+}
 
 #[pyclass(frozen, module = "corefield._native")]
 pub struct Myriad {
@@ -50,20 +88,77 @@ impl Myriad {
         })
     }
 
-    /// Does one of the host's operations, on elements as wide as the type `element`.
-    fn call(
-        &self,
-        py: Python<'_>,
-        operation: &str,
-        element: &str,
-        site: (String, u32),
-        arguments: &Bound<'_, PyTuple>,
-    ) -> PyResult<Py<PyAny>> {
-        let data = Datum::from_tuple(arguments)?;
-        let arguments = &mut Arguments::new(&data, [self.owner; 2]);
-        let result = SourceLine::foreign(&site.0, site.1)
-            .stand_in(|| self.host(operation, element, arguments));
-        result?.into_python(py)
+    /// The machine's name, its number of SHAVEs and its clock rate.
+    fn config(&self) -> PyResult<(&str, usize, f64)> {
+        self.host(|chip| Ok((&*self.name, chip.shave_count(), chip.clock_hz())))
+    }
+
+    fn cycles(&self) -> PyResult<u64> {
+        self.host(|chip| Ok(chip.cycles()))
+    }
+
+    fn summary(&self) -> PyResult<String> {
+        self.host(|chip| Ok(chip.summary()))
+    }
+
+    fn record(&self) -> PyResult<String> {
+        self.host(|chip| {
+            let mut record = Record::new(&self.name);
+            chip.fill_record(&mut record);
+            record.wall.seconds = self.made.elapsed().as_secs_f64();
+            Ok(to_json(&record))
+        })
+    }
+
+    fn ddr(&self, len: Size, width: ElementType) -> PyResult<Buffer> {
+        self.host(|chip| {
+            with_width!(width, T => {
+                // No DDR is larger, so the chip refuses more in its own words.
+                ensure_memory((len.0 * size_of::<T>()).min(u32::MAX as usize))?;
+                Ok(Buffer::new(self.owner, chip.ddr::<T>(len.0)?))
+            })
+        })
+    }
+
+    fn cmx(&self, slice: Size, len: Size, width: ElementType) -> PyResult<Buffer> {
+        self.host(|chip| {
+            Ok(with_width!(width, T => Buffer::new(self.owner, chip.cmx::<T>(slice.0, len.0)?)))
+        })
+    }
+
+    fn read(&self, buffer: &Buffer, width: ElementType) -> PyResult<Bytes> {
+        self.host(|chip| {
+            ensure_memory(buffer.typed::<u8>(self.owner)?.len())?;
+            Ok(with_width!(width, T => Bytes::new(chip.read::<T>(buffer.typed(self.owner)?))))
+        })
+    }
+
+    fn write(&self, buffer: &Buffer, data: PyBuffer<u8>) -> PyResult<()> {
+        self.host(|chip| match (buffer.typed(self.owner)?, borrow(&data)?) {
+            (buffer, data) if data.len() <= buffer.len() => Ok(chip.write(buffer, data)),
+            _ => Err(Failure::input("the data is longer than the buffer")),
+        })
+    }
+
+    fn source(&self, data: PyBuffer<u8>, width: ElementType) -> PyResult<DmaEnd> {
+        let end = self.host(|chip| {
+            let data = borrow(&data)?;
+            Ok(with_width!(width, T => End::Source(Box::new(chip.source::<T>(&to_values(data)?)))))
+        });
+        Ok(DmaEnd(Owned(self.owner, end?)))
+    }
+
+    fn sink(&self, width: ElementType) -> PyResult<DmaEnd> {
+        let end =
+            self.host(|chip| Ok(with_width!(width, T => End::Sink(Box::new(chip.sink::<T>())))));
+        Ok(DmaEnd(Owned(self.owner, end?)))
+    }
+
+    fn drain(&self, sink: &DmaEnd, width: ElementType) -> PyResult<Bytes> {
+        self.host(|chip| {
+            let End::Sink(sink) = sink.0.get(self.owner)? else { return Err(wrong_kind()) };
+            Ok(with_width!(width, T => Bytes::new(chip.drain(*downcast::<Sink<T>>(&**sink)?))))
+        })
     }
 
     /// Runs the task `main` on LEON 0.
@@ -73,25 +168,8 @@ impl Myriad {
 }
 
 impl Myriad {
-    fn host(&self, operation: &str, element: &str, arguments: &mut Arguments) -> Outcome<Datum> {
-        let chip = &mut *self.chip.lock()?;
-        Ok(match operation {
-            "config" => Datum::Tuple(vec![
-                Datum::Text(self.name.clone()),
-                Datum::count(chip.shave_count()),
-                Datum::Float(chip.clock_hz()),
-            ]),
-            "cycles" => Datum::Integer(chip.cycles() as i64),
-            "summary" => Datum::Text(chip.summary()),
-            "record" => {
-                let mut record = Record::new(&self.name);
-                chip.fill_record(&mut record);
-                record.wall.seconds = self.made.elapsed().as_secs_f64();
-                Datum::Text(to_json(&record))
-            }
-            _ => with_type!(element, [u8, u16, u32, u64], T => {
-                memory::host::<T>(chip, self.owner, operation, arguments)
-            })?,
-        })
+    /// Does one of the host's operations, for the calling line of Python.
+    fn host<R>(&self, work: impl FnOnce(&mut myriad::Myriad) -> Outcome<R>) -> PyResult<R> {
+        Ok(caller()?.stand_in(|| work(&mut *self.chip.lock()?))?)
     }
 }

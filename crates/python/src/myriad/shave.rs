@@ -1,189 +1,279 @@
 //! A SHAVE's own operations.
 //!
-//! Every register is kept as its 16 bytes, and Python knows its type and its lanes. Where the number
-//! of lanes does not change the time, an operation is done on all that fit, and so compiled once.
+//! Every register is kept as its 16 bytes, and Python knows its type and its lanes. Where the length
+//! of a vector does not change the time, an operation is done on all the lanes that fit.
 
-use corefield_myriad::{FloatLane, IntegerLane, Lane, Mask, Reg, Shave, U8x16, f16};
+use std::{any::Any, array::from_fn};
 
-use super::{memory::buffer, task::padded};
+use corefield_myriad::{self as myriad, Lane, Mask, Reg, U8x16, f16};
+use pyo3::{buffer::PyBuffer, prelude::*};
+
+use super::{
+    Buffer, Owned,
+    processor::padded,
+    task::{Run, TaskId},
+    with_width,
+};
 use crate::{
+    arguments::{ElementType, Size, does_not_apply, downcast, python_enum, with_type, within},
     bytes::Bytes,
-    datum::{Arguments, Datum, Owner, unknown, with_type},
     failure::Outcome,
 };
 
 /// The most operations that one call may account for, since each takes host time.
 const MAX_INTEGER_OPS: i64 = 1 << 24;
 
-/// Calls `$function::<T, N>` for the one of the listed shapes that `$shape` is.
-macro_rules! for_shape {
-    ($shape:expr, [$($type:ident: $($lanes:literal)*),*], $function:ident $arguments:tt) => {
-        match $shape {
-            $($((stringify!($type), $lanes) => $function::<$type, $lanes> $arguments,)*)*
-            (element, lanes) => Err(unknown(&format!("{lanes} lanes of {element}"))),
+/// The type and the number of a register's lanes.
+type Form = (ElementType, usize);
+
+/// Evaluates `$body` with `$T` and `$N` standing for `$form`, which must be of the named set.
+macro_rules! with_form {
+    (any $($rest:tt)*) => {
+        with_form!([
+            f32: 1 2 4, i32: 1 2 4, u32: 1 2 4, f16: 1 2 4 8, i16: 1 2 4 8, u16: 1 2 4 8,
+            i8: 1 2 4 8 16, u8: 1 2 4 8 16
+        ] $($rest)*)
+    };
+    (float $($rest:tt)*) => { with_form!([f32: 1 2 4, f16: 1 2 4 8] $($rest)*) };
+    (integer $form:expr, $($rest:tt)*) => {
+        with_form!([i32: 1 4, u32: 1 4, i16: 1 8, u16: 1 8, i8: 1 16, u8: 1 16]
+            scalar_or_filled($form), $($rest)*)
+    };
+    (scalar_or_full $form:expr, $($rest:tt)*) => {
+        with_form!([f32: 1 4, i32: 1 4, u32: 1 4, f16: 1 8, i16: 1 8, u16: 1 8, i8: 1 16, u8: 1 16]
+            scalar_or_filled($form), $($rest)*)
+    };
+    ([$($type:ident: $($lanes:literal)*),*] $form:expr, $T:ident, $N:ident => $body:expr) => {
+        match $form {
+            $($((ElementType::$type, $lanes) => {
+                type $T = $type;
+                const $N: usize = $lanes;
+                $body
+            })*)*
+            (element, lanes) => Err(does_not_apply(format!("{lanes} lanes of {element:?}")))?,
         }
     };
 }
 
-pub fn operate(
-    shave: &mut Shave,
-    [chip, run]: [Owner; 2],
-    name: &str,
-    shape @ (element, lanes): (&str, usize),
-    arguments: &mut Arguments,
-) -> Outcome<Datum> {
-    let width = if element.ends_with("32") { 4 } else { 1 + usize::from(element.ends_with("16")) };
-    let (full, one_or_full) = ((element, 16 / width), if lanes == 1 { 1 } else { 16 / width });
-    let result = match name {
-        "alloc" => {
-            return with_type!(element, [u8, u16, u32, u64], T => {
-                Ok(chip.handle(shave.alloc::<T>(arguments.size()?).cast::<u8>()))
-            });
-        }
-        "free_bytes" => return Ok(Datum::count(shave.free_bytes())),
-        "loop_back" => return Ok(shave.loop_back().into()),
-        "integer_ops" => {
-            return Ok(shave.integer_ops(arguments.integer(0, MAX_INTEGER_OPS)? as u32).into());
-        }
-        "read" => {
-            let bytes = shave.read(register::<u8, 16>(arguments)?);
-            return Ok(Datum::Given(Bytes::new(bytes.to_vec())));
-        }
-        "less" => {
-            return for_shape!(
-                full,
-                [f32: 4, i32: 4, u32: 4, f16: 8, i16: 8, u16: 8, i8: 16, u8: 16],
-                less(shave, run, arguments)
-            );
-        }
-        "constant" => padded(arguments)?.into(),
-        "shuffle" => {
-            let (a, b) = (register::<u8, 16>(arguments)?, register(arguments)?);
-            shave.shuffle(a, b, padded(arguments)?.map(|pick| usize::from(pick % 32)))
-        }
-        "convert" => convert(shave, shape, arguments)?,
-        "min" | "max" | "select" | "broadcast" => for_shape!(
-            full,
-            [f32: 4, i32: 4, u32: 4, f16: 8, i16: 8, u16: 8, i8: 16, u8: 16],
-            rearrange(shave, name, arguments)
-        )?,
-        "and" | "or" | "xor" | "shl" | "shr" => for_shape!(
-            (element, one_or_full),
-            [i32: 1 4, u32: 1 4, i16: 1 8, u16: 1 8, i8: 1 16, u8: 1 16],
-            bitwise(shave, name, arguments)
-        )?,
-        "div" | "sqrt" => {
-            for_shape!(shape, [f32: 1 2 4, f16: 1 2 4 8], divide(shave, name, arguments))?
-        }
-        _ => for_shape!(
-            shape,
-            [
-                f32: 1 2 4, i32: 1 2 4, u32: 1 2 4, f16: 1 2 4 8, i16: 1 2 4 8, u16: 1 2 4 8,
-                i8: 1 2 4 8 16, u8: 1 2 4 8 16
-            ],
-            arithmetic(shave, name, arguments)
-        )?,
+/// `shave.$method` on `$registers`, as lanes of `$form`, and then on any other `$argument`.
+macro_rules! issue {
+    ($set:ident $form:ident, $shave:ident.$method:ident($($register:ident),* $(; $argument:expr)?)) => {
+        with_form!($set $form, T, N => {
+            $shave.$method::<T, N>($($register.retyped()),* $(, $argument)?).retyped()
+        })
     };
-    Ok(run.handle(result))
 }
 
-fn register<T: Lane, const N: usize>(arguments: &mut Arguments) -> Outcome<Reg<T, N>> {
-    Ok(arguments.held::<U8x16>()?.retyped())
-}
-
-#[inline(never)]
-fn arithmetic<T: Lane, const N: usize>(
-    shave: &mut Shave,
-    name: &str,
-    arguments: &mut Arguments,
-) -> Outcome<U8x16> {
-    if name == "load" {
-        return Ok(shave.load::<T, N>(buffer(arguments)?, arguments.size()?).retyped());
+/// A vector becomes one of all the lanes that a register holds.
+fn scalar_or_filled(form: Form) -> Form {
+    match form {
+        (_, 1) => form,
+        (ElementType::i8 | ElementType::u8, _) => (form.0, 16),
+        (ElementType::i16 | ElementType::u16 | ElementType::f16, _) => (form.0, 8),
+        _ => (form.0, 4),
     }
-    let a = register::<T, N>(arguments)?;
-    let result = match name {
-        "store" => {
-            shave.store(buffer(arguments)?, arguments.size()?, a);
-            a
-        }
-        "sum" => shave.sum(a).retyped(),
-        "add" => shave.add(a, register(arguments)?),
-        "sub" => shave.sub(a, register(arguments)?),
-        "mul" => shave.mul(a, register(arguments)?),
-        "add_product" => shave.add_product(a, register(arguments)?, register(arguments)?),
-        "sub_product" => shave.sub_product(a, register(arguments)?, register(arguments)?),
-        _ => return Err(unknown(name)),
-    };
-    Ok(result.retyped())
 }
 
-fn divide<T: FloatLane, const N: usize>(
-    shave: &mut Shave,
-    name: &str,
-    arguments: &mut Arguments,
-) -> Outcome<U8x16> {
-    let a = register::<T, N>(arguments)?;
-    Ok(if name == "div" { shave.div(a, register(arguments)?) } else { shave.sqrt(a) }.retyped())
+python_enum! {
+    /// An operation on each pair of lanes of two registers.
+    LaneOperator: Add, Sub, Mul, Div, And, Or, Xor, Min, Max
 }
 
-fn bitwise<T: IntegerLane, const N: usize>(
-    shave: &mut Shave,
-    name: &str,
-    arguments: &mut Arguments,
-) -> Outcome<U8x16> {
-    let a = register::<T, N>(arguments)?;
-    let result = match name {
-        "and" => shave.and(a, register(arguments)?),
-        "or" => shave.or(a, register(arguments)?),
-        "xor" => shave.xor(a, register(arguments)?),
-        "shl" => shave.shl(a, arguments.size()? as u32),
-        _ => shave.shr(a, arguments.size()? as u32),
-    };
-    Ok(result.retyped())
-}
+#[pyclass(frozen, module = "corefield._native")]
+pub struct Register(Owned<U8x16>);
 
-fn less<T: Lane, const N: usize>(
-    shave: &mut Shave,
-    run: Owner,
-    arguments: &mut Arguments,
-) -> Outcome<Datum> {
-    Ok(run.handle(shave.less(register::<T, N>(arguments)?, register(arguments)?)))
-}
+/// A [`Mask`] of one lane, or of as many as fill a register of the compared type.
+#[pyclass(frozen, module = "corefield._native")]
+pub struct LaneMask(Owned<Box<dyn Any + Send + Sync>>);
 
-fn rearrange<T: Lane, const N: usize>(
-    shave: &mut Shave,
-    name: &str,
-    arguments: &mut Arguments,
-) -> Outcome<U8x16> {
-    let a = register::<T, N>(arguments)?;
-    let result = match name {
-        "broadcast" => a.broadcast(arguments.integer(0, N as i64 - 1)? as usize),
-        "min" => shave.min(a, register(arguments)?),
-        "max" => shave.max(a, register(arguments)?),
-        _ => {
-            let b = register(arguments)?;
-            shave.select(*arguments.held::<Mask<N>>()?, a, b)
-        }
-    };
-    Ok(result.retyped())
-}
+#[pyclass(frozen, module = "corefield._native")]
+pub struct Shave(TaskId);
 
-fn convert(
-    shave: &mut Shave,
-    (from, lanes): (&str, usize),
-    arguments: &mut Arguments,
-) -> Outcome<U8x16> {
-    let (a, to) = (register::<u8, 16>(arguments)?, arguments.text()?);
-    macro_rules! among {
-        ($lanes:literal, $types:tt) => {
-            with_type!(from, $types, T => with_type!(to, $types, U => {
-                Ok(shave.convert::<U, T, $lanes>(a.retyped()).retyped())
+#[pymethods]
+impl Shave {
+    #[new]
+    fn new(task: Py<PyAny>) -> Self {
+        Self(TaskId::of(&task))
+    }
+
+    fn alloc(&self, len: Size, width: ElementType) -> PyResult<Buffer> {
+        self.0.on_shave(|shave, run| {
+            Ok(with_width!(width, T => Buffer::new(run.chip, shave.alloc::<T>(len.0))))
+        })
+    }
+
+    fn free_bytes(&self) -> PyResult<usize> {
+        self.0.on_shave(|shave, _| Ok(shave.free_bytes()))
+    }
+
+    fn loop_back(&self) -> PyResult<()> {
+        self.0.on_shave(|shave, _| Ok(shave.loop_back()))
+    }
+
+    fn integer_ops(&self, count: i64) -> PyResult<()> {
+        self.0.on_shave(|shave, _| Ok(shave.integer_ops(within(count, 0, MAX_INTEGER_OPS)? as u32)))
+    }
+
+    fn constant(&self, lanes: PyBuffer<u8>) -> PyResult<Register> {
+        self.compute([], |_, [], _| Ok(padded(&lanes)?.into()))
+    }
+
+    fn load(&self, form: Form, buffer: &Buffer, index: Size) -> PyResult<Register> {
+        self.compute([], |shave, [], run| {
+            Ok(with_form!(any form, T, N => {
+                shave.load::<T, N>(buffer.typed(run.chip)?, index.0).retyped()
             }))
-        };
+        })
     }
-    match lanes {
-        ..=4 => among!(4, [f32, i32, u32, f16, i16, u16, i8, u8]),
-        5..=8 => among!(8, [f16, i16, u16, i8, u8]),
-        _ => among!(16, [i8, u8]),
+
+    fn store(&self, form: Form, buffer: &Buffer, index: Size, a: &Register) -> PyResult<()> {
+        self.0.on_shave(|shave, run| {
+            Ok(with_form!(any form, T, N => {
+                shave.store::<T, N>(buffer.typed(run.chip)?, index.0, a.typed(run)?)
+            }))
+        })
+    }
+
+    fn read(&self, a: &Register) -> PyResult<Bytes> {
+        self.0.on_shave(|shave, run| Ok(Bytes::new(shave.read::<u8, 16>(a.typed(run)?).to_vec())))
+    }
+
+    fn apply(
+        &self,
+        operator: LaneOperator,
+        form: Form,
+        a: &Register,
+        b: &Register,
+    ) -> PyResult<Register> {
+        self.compute([a, b], |shave, [a, b], _| {
+            Ok(match operator {
+                LaneOperator::Add => issue!(any form, shave.add(a, b)),
+                LaneOperator::Sub => issue!(any form, shave.sub(a, b)),
+                LaneOperator::Mul => issue!(any form, shave.mul(a, b)),
+                LaneOperator::Div => issue!(float form, shave.div(a, b)),
+                LaneOperator::And => issue!(integer form, shave.and(a, b)),
+                LaneOperator::Or => issue!(integer form, shave.or(a, b)),
+                LaneOperator::Xor => issue!(integer form, shave.xor(a, b)),
+                LaneOperator::Min => issue!(scalar_or_full form, shave.min(a, b)),
+                LaneOperator::Max => issue!(scalar_or_full form, shave.max(a, b)),
+            })
+        })
+    }
+
+    fn add_product(&self, form: Form, operands: [PyRef<Register>; 3]) -> PyResult<Register> {
+        self.compute(operands.each_ref().map(|operand| &**operand), |shave, [sum, a, b], _| {
+            Ok(issue!(any form, shave.add_product(sum, a, b)))
+        })
+    }
+
+    fn sub_product(&self, form: Form, operands: [PyRef<Register>; 3]) -> PyResult<Register> {
+        self.compute(operands.each_ref().map(|operand| &**operand), |shave, [sum, a, b], _| {
+            Ok(issue!(any form, shave.sub_product(sum, a, b)))
+        })
+    }
+
+    fn sqrt(&self, form: Form, a: &Register) -> PyResult<Register> {
+        self.compute([a], |shave, [a], _| Ok(issue!(float form, shave.sqrt(a))))
+    }
+
+    fn sum(&self, form: Form, a: &Register) -> PyResult<Register> {
+        self.compute([a], |shave, [a], _| Ok(issue!(any form, shave.sum(a))))
+    }
+
+    fn shl(&self, form: Form, a: &Register, bits: Size) -> PyResult<Register> {
+        self.compute([a], |shave, [a], _| Ok(issue!(integer form, shave.shl(a; bits.0 as u32))))
+    }
+
+    fn shr(&self, form: Form, a: &Register, bits: Size) -> PyResult<Register> {
+        self.compute([a], |shave, [a], _| Ok(issue!(integer form, shave.shr(a; bits.0 as u32))))
+    }
+
+    fn less(&self, form: Form, a: &Register, b: &Register) -> PyResult<LaneMask> {
+        self.0.on_shave(|shave, run| {
+            with_form!(scalar_or_full form, T, N => {
+                let mask = shave.less::<T, N>(a.typed(run)?, b.typed(run)?);
+                Ok(LaneMask(Owned(run.id, Box::new(mask))))
+            })
+        })
+    }
+
+    fn select(
+        &self,
+        form: Form,
+        mask: &LaneMask,
+        a: &Register,
+        b: &Register,
+    ) -> PyResult<Register> {
+        self.compute([a, b], |shave, [a, b], run| {
+            with_form!(scalar_or_full form, T, N => {
+                let mask: Mask<N> = *downcast(&**mask.0.get(run.id)?)?;
+                Ok(shave.select::<T, N>(mask, a.retyped(), b.retyped()).retyped())
+            })
+        })
+    }
+
+    /// `form` is that of the result.
+    fn broadcast(&self, form: Form, a: &Register, lane: Size) -> PyResult<Register> {
+        self.compute([a], |_, [a], _| {
+            with_form!(scalar_or_full form, T, N => {
+                const ALL: usize = 16 / size_of::<T>();
+                Ok(a.retyped::<T, ALL>().broadcast::<N>(lane.0 % ALL).retyped())
+            })
+        })
+    }
+
+    /// `form` is that of the result. `picks` number all the lanes that fit in `a`, and then in `b`.
+    fn shuffle(
+        &self,
+        form: Form,
+        a: &Register,
+        b: &Register,
+        picks: Vec<u8>,
+    ) -> PyResult<Register> {
+        self.compute([a, b], |shave, [a, b], _| {
+            with_form!(scalar_or_full form, T, N => {
+                const ALL: usize = 16 / size_of::<T>();
+                let picks = from_fn(|lane| picks.get(lane).map_or(0, |&at| at as usize % (2 * ALL)));
+                Ok(shave.shuffle::<T, ALL, N>(a.retyped(), b.retyped(), picks).retyped())
+            })
+        })
+    }
+
+    fn convert(&self, form: Form, a: &Register, to: ElementType) -> PyResult<Register> {
+        self.compute([a], |shave, [a], _| {
+            macro_rules! among {
+                ($lanes:literal, $types:tt) => {
+                    with_type!(form.0, $types, T => with_type!(to, $types, U => {
+                        Ok(shave.convert::<U, T, $lanes>(a.retyped()).retyped())
+                    }))
+                };
+            }
+            match form.1 {
+                ..=1 => among!(1, [f32, i32, u32, f16, i16, u16, i8, u8]),
+                2..=4 => among!(4, [f32, i32, u32, f16, i16, u16, i8, u8]),
+                5..=8 => among!(8, [f16, i16, u16, i8, u8]),
+                _ => among!(16, [i8, u8]),
+            }
+        })
+    }
+}
+
+impl Shave {
+    /// Runs an operation that makes one register from `operands`.
+    fn compute<const K: usize>(
+        &self,
+        operands: [&Register; K],
+        operation: impl FnOnce(&mut myriad::Shave, [U8x16; K], &Run) -> Outcome<U8x16>,
+    ) -> PyResult<Register> {
+        self.0.on_shave(|shave, run| {
+            operands.iter().try_for_each(|operand| operand.0.get(run.id).map(drop))?;
+            Ok(Register(Owned(run.id, operation(shave, operands.map(|operand| operand.0.1), run)?)))
+        })
+    }
+}
+
+impl Register {
+    fn typed<T: Lane, const N: usize>(&self, run: &Run) -> Outcome<Reg<T, N>> {
+        Ok(self.0.get(run.id)?.retyped())
     }
 }

@@ -1,7 +1,7 @@
 //! Python coroutines as the chip's tasks.
 //!
 //! Each task is a Rust future that calls the Python task's `_step`, which runs the coroutine to its
-//! next `await`. For that time the future lends its core to [`task_call`]. A fault cannot unwind
+//! next `await`. For that time the future lends its core to the task's [`TaskId`]. A fault cannot unwind
 //! through Python, so it is caught, raised there as an exception, and resumed once `_step` is over.
 
 use std::{
@@ -9,19 +9,18 @@ use std::{
     panic::{self, AssertUnwindSafe},
     ptr::NonNull,
     rc::Rc,
-    sync::{Mutex as Lock, PoisonError},
 };
 
 use corefield_fabric::SourceLine;
 use corefield_myriad::{
     Buffer, Fault, Leon, Mailbox, Mutex, Myriad, Processor, Shave, Task, Ticket,
 };
-use pyo3::{prelude::*, types::PyTuple};
+use pyo3::prelude::*;
 
-use super::{leon, memory, shave};
+use super::Owner;
 use crate::{
+    arguments::{caller, wrong_kind},
     bytes::Bytes,
-    datum::{Arguments, Datum, Owner, unknown},
     failure::{Failure, Outcome},
 };
 
@@ -29,11 +28,13 @@ use crate::{
 pub type Message = [u8; 16];
 
 /// What the tasks of one run share.
-struct Run {
-    /// The chip, for buffers, and this run, for all else.
-    owners: [Owner; 2],
+pub struct Run {
+    /// The owner of buffers and streams.
+    pub chip: Owner,
+    /// The owner of all else.
+    pub id: Owner,
     /// The tasks that have been started, until they are joined.
-    tasks: RefCell<Vec<Option<Task<()>>>>,
+    pub tasks: RefCell<Vec<Option<Task<()>>>>,
     /// What the task that is being stepped is about to await.
     wait: Cell<Option<(SourceLine, Wait)>>,
     fault: RefCell<Option<Fault>>,
@@ -44,7 +45,7 @@ struct Run {
 /// What a run unwinds with once a task has raised.
 struct Abandoned;
 
-enum Wait {
+pub enum Wait {
     Transfer(Ticket),
     Task(Task<()>),
     Lock(Mutex),
@@ -56,13 +57,20 @@ enum Wait {
     Now,
 }
 
-enum Core<'a> {
+/// What a wait gives the task, if it gives anything.
+#[derive(IntoPyObject)]
+enum Reply {
+    Message(Bytes),
+    Cycle(u64),
+}
+
+pub enum Core<'a> {
     Leon(&'a mut Leon),
     Shave(&'a mut Shave),
 }
 
 impl Core<'_> {
-    fn processor(&mut self) -> &mut Processor {
+    pub fn processor(&mut self) -> &mut Processor {
         match self {
             Self::Leon(leon) => leon,
             Self::Shave(shave) => shave,
@@ -70,9 +78,9 @@ impl Core<'_> {
     }
 }
 
-/// A core, for the time of one `_step` of the task at this address.
+/// A core, for the time of one `_step` of a task.
 struct Loan {
-    task: usize,
+    task: TaskId,
     core: NonNull<Core<'static>>,
     run: Rc<Run>,
 }
@@ -87,7 +95,8 @@ pub fn run(chip: &mut Myriad, owner: Owner, main: Py<PyAny>) -> PyResult<()> {
         return Err(Failure::new("RuntimeError", "a task cannot run another chip").into());
     }
     let run = Rc::new(Run {
-        owners: [owner, Owner::new()],
+        chip: owner,
+        id: Owner::new(),
         tasks: RefCell::default(),
         wait: Cell::default(),
         fault: RefCell::default(),
@@ -109,7 +118,7 @@ pub fn run(chip: &mut Myriad, owner: Owner, main: Py<PyAny>) -> PyResult<()> {
     }
 }
 
-async fn drive(mut core: Core<'_>, task: Py<PyAny>, run: Rc<Run>) {
+pub async fn drive(mut core: Core<'_>, task: Py<PyAny>, run: Rc<Run>) {
     let mut accepts = |flag: &[u8]| {
         let answer =
             Python::attach(|py| task.bind(py).call_method1("_accepts", (flag,))?.is_truthy());
@@ -118,13 +127,11 @@ async fn drive(mut core: Core<'_>, task: Py<PyAny>, run: Rc<Run>) {
             panic::resume_unwind(Box::new(Abandoned))
         })
     };
-    let mut reply = Datum::Nothing;
+    let mut reply = None;
     loop {
         let lent = NonNull::from(&mut core).cast();
-        LOAN.set(Some(Loan { task: task.as_ptr().addr(), core: lent, run: Rc::clone(&run) }));
-        let ended = Python::attach(|py| {
-            task.bind(py).call_method1("_step", (reply.into_python(py)?,))?.is_truthy()
-        });
+        LOAN.set(Some(Loan { task: TaskId::of(&task), core: lent, run: Rc::clone(&run) }));
+        let ended = Python::attach(|py| task.bind(py).call_method1("_step", (reply,))?.is_truthy());
         LOAN.set(None);
         let ended = ended.map_err(|error| run.error.set(Some(error)));
         if let Some(fault) = run.fault.take() {
@@ -133,8 +140,8 @@ async fn drive(mut core: Core<'_>, task: Py<PyAny>, run: Rc<Run>) {
         reply = match (ended, run.wait.take()) {
             (Err(()), _) => panic::resume_unwind(Box::new(Abandoned)),
             (Ok(true), _) => return,
-            (Ok(false), Some((site, wait))) => wait_for(&mut core, site, wait, &mut accepts).await,
-            (Ok(false), None) => Datum::Nothing,
+            (Ok(false), Some((line, wait))) => wait_for(&mut core, line, wait, &mut accepts).await,
+            (Ok(false), None) => None,
         };
     }
 }
@@ -142,28 +149,28 @@ async fn drive(mut core: Core<'_>, task: Py<PyAny>, run: Rc<Run>) {
 /// `accepts` says whether a polled flag's bytes end the wait.
 async fn wait_for(
     core: &mut Core<'_>,
-    site: SourceLine,
+    line: SourceLine,
     wait: Wait,
     accepts: &mut dyn FnMut(&[u8]) -> bool,
-) -> Datum {
+) -> Option<Reply> {
     match (wait, core) {
-        (Wait::Task(task), Core::Leon(leon)) => site.stand_in(|| leon.join(task)).await,
+        (Wait::Task(task), Core::Leon(leon)) => line.stand_in(|| leon.join(task)).await,
         (Wait::Task(_), Core::Shave(_)) => {}
-        (Wait::Transfer(ticket), core) => site.stand_in(|| core.processor().wait(ticket)).await,
-        (Wait::Lock(mutex), core) => site.stand_in(|| core.processor().lock(mutex)).await,
-        (Wait::Pause(cycles), core) => site.stand_in(|| core.processor().pause(cycles)).await,
+        (Wait::Transfer(ticket), core) => line.stand_in(|| core.processor().wait(ticket)).await,
+        (Wait::Lock(mutex), core) => line.stand_in(|| core.processor().lock(mutex)).await,
+        (Wait::Pause(cycles), core) => line.stand_in(|| core.processor().pause(cycles)).await,
         (Wait::Send(mailbox, message), core) => {
-            site.stand_in(|| core.processor().send(mailbox, message)).await;
+            line.stand_in(|| core.processor().send(mailbox, message)).await;
         }
         (Wait::Receive(mailbox), core) => {
-            let message = site.stand_in(|| core.processor().receive(mailbox)).await;
-            return Datum::Given(Bytes::new(message.to_vec()));
+            let message = line.stand_in(|| core.processor().receive(mailbox)).await;
+            return Some(Reply::Message(Bytes::new(message.to_vec())));
         }
         (Wait::Until(flag, width, index), core) => {
             macro_rules! poll {
                 ($T:ty) => {{
                     let is_set = |value: $T| accepts(&value.to_ne_bytes());
-                    site.stand_in(|| core.processor().until(flag.cast(), index, is_set)).await;
+                    line.stand_in(|| core.processor().until(flag.cast(), index, is_set)).await;
                 }};
             }
             match width {
@@ -174,126 +181,72 @@ async fn wait_for(
             }
         }
         (Wait::Now, core) => {
-            return Datum::Integer(site.stand_in(|| core.processor().now()).await as i64);
+            return Some(Reply::Cycle(line.stand_in(|| core.processor().now()).await));
         }
     }
-    Datum::Nothing
+    None
 }
 
-/// Runs `work` on the core of `task`, which must be the one that this thread is stepping.
-fn on_core(
-    task: &Bound<'_, PyAny>,
-    site: SourceLine,
-    work: &mut dyn FnMut(&mut Core<'_>, &Rc<Run>) -> Outcome<Datum>,
-) -> PyResult<Py<PyAny>> {
-    let loan = LOAN.take();
-    let outcome = match &loan {
-        Some(Loan { task: stepped, core, run }) if *stepped == task.as_ptr().addr() => {
-            let earlier = run.fault.borrow().clone();
-            // SAFETY: `drive` leaves the core alone, further up this thread's stack, until the loan
-            // ends; and nobody else can reach the loan while it is taken.
-            let core = unsafe { &mut *core.as_ptr() };
-            let mut guarded = || panic::catch_unwind(AssertUnwindSafe(|| work(core, run)));
-            match earlier.map_or_else(|| site.stand_in(&mut guarded), |fault| Err(Box::new(fault)))
-            {
-                Ok(outcome) => outcome,
-                Err(payload) => match payload.downcast::<Fault>() {
-                    Ok(fault) => Err(run.fault.borrow_mut().insert(*fault).clone().into()),
+/// The address of a Python task, by which it asks for its core.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct TaskId(usize);
+
+impl TaskId {
+    pub fn of(task: &Py<PyAny>) -> Self {
+        Self(task.as_ptr().addr())
+    }
+
+    /// Runs `work` on this task's core, for the calling line of Python.
+    pub fn on_core<R>(self, work: impl FnOnce(&mut Core, &Rc<Run>) -> Outcome<R>) -> PyResult<R> {
+        let (mut work, mut outcome) = (Some(work), None);
+        self.borrow_core(&mut |core, run| outcome = work.take().map(|work| work(core, run)))?;
+        Ok(outcome.expect("the work has run")?)
+    }
+
+    pub fn on_leon<R>(self, work: impl FnOnce(&mut Leon, &Rc<Run>) -> Outcome<R>) -> PyResult<R> {
+        self.on_core(|core, run| match core {
+            Core::Leon(leon) => work(leon, run),
+            Core::Shave(_) => Err(wrong_kind()),
+        })
+    }
+
+    pub fn on_shave<R>(self, work: impl FnOnce(&mut Shave, &Run) -> Outcome<R>) -> PyResult<R> {
+        self.on_core(|core, run| match core {
+            Core::Shave(shave) => work(shave, run),
+            Core::Leon(_) => Err(wrong_kind()),
+        })
+    }
+
+    /// Says what the task will wait for when it next suspends.
+    pub fn wait(self, wait: impl FnOnce(&Run) -> Outcome<Wait>) -> PyResult<()> {
+        self.on_core(|_, run| {
+            wait(run).map(|wait| run.wait.set(Some((SourceLine::caller(), wait))))
+        })
+    }
+
+    /// The part of [`on_core`](Self::on_core) that is compiled once.
+    fn borrow_core(self, work: &mut dyn FnMut(&mut Core, &Rc<Run>)) -> PyResult<()> {
+        let line = caller()?;
+        let loan = LOAN.take();
+        let outcome = match &loan {
+            Some(Loan { task, core, run }) if *task == self => {
+                let earlier = run.fault.borrow().clone();
+                // SAFETY: `drive` leaves the core alone, further up this thread's stack, until the
+                // loan ends; and nobody else can reach the loan while it is taken.
+                let core = unsafe { &mut *core.as_ptr() };
+                let guarded = || panic::catch_unwind(AssertUnwindSafe(|| work(core, run)));
+                let ended = earlier.map_or_else(|| line.stand_in(guarded), |it| Err(Box::new(it)));
+                ended.map_err(|payload| match payload.downcast::<Fault>() {
+                    Ok(fault) => run.fault.borrow_mut().insert(*fault).clone().into(),
                     Err(other) => panic::resume_unwind(other),
-                },
+                })
             }
-        }
-        _ => Err(Failure::new(
-            "RuntimeError",
-            "a core and its registers can be used only by their own task, while it runs",
-        )),
-    };
-    LOAN.set(loan);
-    outcome?.into_python(task.py())
-}
-
-/// Starts the Python task `child` on a SHAVE or on a LEON, and gives its number.
-#[pyfunction]
-pub fn spawn_task(
-    task: &Bound<'_, PyAny>,
-    site: (String, u32),
-    on_shave: bool,
-    index: usize,
-    child: Py<PyAny>,
-) -> PyResult<Py<PyAny>> {
-    on_core(task, SourceLine::foreign(&site.0, site.1), &mut |core, run| {
-        let Core::Leon(leon) = core else { return Err(unknown("spawn")) };
-        let (child, shared) = (child.clone_ref(task.py()), Rc::clone(run));
-        let started = if on_shave {
-            leon.spawn(index, async move |shave| drive(Core::Shave(shave), child, shared).await)
-        } else {
-            leon.spawn_leon(index, async move |leon| drive(Core::Leon(leon), child, shared).await)
+            _ => Err(Failure::new(
+                "RuntimeError",
+                "a core and its registers can be used only by their own task, while it runs",
+            )),
         };
-        let mut tasks = run.tasks.borrow_mut();
-        tasks.push(Some(started));
-        Ok(run.owners[1].handle(tasks.len() - 1))
-    })
-}
-
-/// Does one operation on the core of `task`, on `lanes` elements of the type `element`.
-#[pyfunction]
-pub fn task_call(
-    task: &Bound<'_, PyAny>,
-    operation: &str,
-    element: &str,
-    lanes: usize,
-    site: (String, u32),
-    arguments: &Bound<'_, PyTuple>,
-) -> PyResult<Py<PyAny>> {
-    let (site, data) = (SourceLine::foreign(&site.0, site.1), Datum::from_tuple(arguments)?);
-    on_core(task, site, &mut |core, run| {
-        let arguments = &mut Arguments::new(&data, run.owners);
-        match (operation.split_once('.').unwrap_or_default(), core) {
-            (("await", name), _) => {
-                Ok(run.wait.set(Some((site, wait(run, name, arguments)?))).into())
-            }
-            (("any", "start"), core) => {
-                let ticket = core.processor().start(memory::transfer(arguments)?);
-                Ok(run.owners[1].handle(Lock::new(Some(ticket))))
-            }
-            (("any", "unlock"), core) => Ok(core.processor().unlock(*arguments.held()?).into()),
-            (("leon", name), Core::Leon(leon)) => {
-                leon::operate(leon, run.owners[1], name, element, arguments)
-            }
-            (("shave", name), Core::Shave(shave)) => {
-                shave::operate(shave, run.owners, name, (element, lanes), arguments)
-            }
-            _ => Err(unknown(operation)),
-        }
-    })
-}
-
-fn wait(run: &Run, name: &str, arguments: &mut Arguments) -> Outcome<Wait> {
-    let again = |what| Failure::input(format!("this {what} has been waited for already"));
-    Ok(match name {
-        "transfer" => {
-            let ticket = arguments.held::<Lock<Option<Ticket>>>()?;
-            let ticket = ticket.lock().unwrap_or_else(PoisonError::into_inner).take();
-            Wait::Transfer(ticket.ok_or_else(|| again("transfer"))?)
-        }
-        "task" => {
-            let task = run.tasks.borrow_mut()[*arguments.held::<usize>()?].take();
-            Wait::Task(task.ok_or_else(|| again("task"))?)
-        }
-        "lock" => Wait::Lock(*arguments.held()?),
-        "send" => Wait::Send(*arguments.held()?, padded(arguments)?),
-        "receive" => Wait::Receive(*arguments.held()?),
-        "until" => Wait::Until(memory::buffer(arguments)?, arguments.size()?, arguments.size()?),
-        "pause" => Wait::Pause(arguments.size()? as u32),
-        "now" => Wait::Now,
-        _ => return Err(unknown(name)),
-    })
-}
-
-/// The next argument, filled with zeros to the width of a register or a message.
-pub fn padded(arguments: &mut Arguments) -> Outcome<[u8; 16]> {
-    let (bytes, mut whole) = (arguments.bytes()?, [0; 16]);
-    let part = whole.get_mut(..bytes.len()).ok_or_else(|| Failure::input("over 16 bytes"))?;
-    part.copy_from_slice(bytes);
-    Ok(whole)
+        LOAN.set(loan);
+        Ok(outcome?)
+    }
 }
