@@ -2,6 +2,7 @@
 
 use std::io::{BufRead, BufReader};
 
+use encoding_rs::UTF_8;
 use encoding_rs_io::DecodeReaderBytesBuilder;
 
 use crate::{error::Fault, source::Source};
@@ -20,7 +21,8 @@ pub(crate) struct Lines<'a> {
 
 impl<'a> Lines<'a> {
     pub fn new(source: Source<'a>) -> Self {
-        let decoded = DecodeReaderBytesBuilder::new().build(source);
+        let decoded =
+            DecodeReaderBytesBuilder::new().encoding(Some(UTF_8)).bom_override(true).build(source);
         let (source, text) = (Box::new(BufReader::with_capacity(1 << 16, decoded)), String::new());
         Self { source, text, number: 0, after_carriage_return: false, repeat: false }
     }
@@ -50,7 +52,7 @@ impl<'a> Lines<'a> {
         self.number
     }
 
-    /// The line without a byte-order mark, or the end-of-file character of DOS.
+    /// The line without the U+FEFF that joining two files leaves, or DOS's end-of-file character.
     fn content(&self) -> &str {
         self.text.trim_start_matches('\u{FEFF}').trim_end_matches('\u{1A}')
     }
@@ -80,8 +82,7 @@ impl<'a> Lines<'a> {
             }
         }
         self.number += 1;
-        self.text = String::from_utf8(bytes)
-            .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned());
+        self.text = String::from_utf8(bytes).expect("the decoder gives UTF-8");
         Ok(true)
     }
 }

@@ -1,4 +1,5 @@
-//! PNG and JPEG, through their libraries.
+//! PNG and JPEG, through the decoders that `image` wraps. Its wrappers give no way to refuse a JPEG
+//! that is cut short, or to read Exif data that follows a PNG's pixels.
 
 use std::io::{self, Cursor, Write};
 

@@ -5,6 +5,9 @@ use std::{
     path::Path,
 };
 
+use corefield_fabric::decode_text;
+use image::ImageFormat;
+
 use crate::PictureError;
 
 const MAX_FILE_BYTES: u64 = 1 << 31;
@@ -35,16 +38,13 @@ impl Format {
         }
     }
 
-    /// The format of a file that starts with these bytes, of which four are enough.
+    /// The format of a file that starts with these bytes, of which eight are enough.
     fn of_contents(start: &[u8]) -> Option<Self> {
-        match start {
-            [0x89, b'P', b'N', b'G', ..] => Some(Self::Png),
-            [0xFF, 0xD8, 0xFF, ..] => Some(Self::Jpeg),
-            [b'P', b'1'..=b'6', b' ' | b'\t' | b'\r' | b'\n' | b'#', ..] => Some(Self::Pnm),
-            // Plain PNM is text, so an editor may have given it a byte-order mark.
-            [0xEF, 0xBB, 0xBF, b'P', ..]
-            | [0xFF, 0xFE, b'P', 0, ..]
-            | [0xFE, 0xFF, 0, b'P', ..] => Some(Self::Pnm),
+        match (image::guess_format(start), decode_text(start).as_bytes()) {
+            (Ok(ImageFormat::Png), _) => Some(Self::Png),
+            (Ok(ImageFormat::Jpeg), _) => Some(Self::Jpeg),
+            (Ok(ImageFormat::Pnm), [_, b'4'..=b'6', next, ..])
+            | (_, [b'P', b'1'..=b'3', next, ..]) => b" \t\n#".contains(next).then_some(Self::Pnm),
             _ => None,
         }
     }
@@ -53,7 +53,7 @@ impl Format {
 /// Reads the rest of a file only if it starts like a picture.
 pub(crate) fn read_bytes(path: &Path) -> io::Result<(Option<Format>, Vec<u8>)> {
     let (file, mut bytes) = (corefield_fabric::open_input(path)?, Vec::new());
-    (&file).take(4).read_to_end(&mut bytes)?;
+    (&file).take(8).read_to_end(&mut bytes)?;
     let format = Format::of_contents(&bytes);
     if format.is_some() {
         let too_large = || io::Error::other("a picture file is at most 2 GiB");

@@ -5,6 +5,8 @@
 
 use std::io::{self, Write};
 
+use corefield_fabric::decode_text;
+
 use crate::{Outcome, Picture, Samples, check_size, rescale};
 
 struct Scanner<'a> {
@@ -55,19 +57,13 @@ impl Scanner<'_> {
     }
 }
 
+/// `bytes` must start as [`Format`](crate::Format) expects of PNM.
 pub(crate) fn decode(bytes: &[u8]) -> Outcome<Picture> {
     const LONGEST_NUMBER: usize = 24;
-    let text;
-    let (kind, bytes) = match bytes {
-        [b'P', kind, ..] => (kind - b'0', bytes),
-        _ => {
-            text = corefield_fabric::decode_text(bytes);
-            match text.as_bytes() {
-                bytes @ [b'P', kind @ b'1'..=b'3', ..] => (kind - b'0', bytes),
-                _ => return Err("this is not a PNG, JPEG or PNM picture".to_owned()),
-            }
-        }
-    };
+    // The kinds P1 to P3 are text throughout.
+    let text = (!matches!(bytes, [b'P', b'4'..=b'6', ..])).then(|| decode_text(bytes));
+    let bytes = text.as_ref().map_or(bytes, String::as_bytes);
+    let kind = bytes[1] - b'0';
     let (bitmap, channels) = (kind % 3 == 1, if kind % 3 == 0 { 3 } else { 1 });
     let mut scanner = Scanner { bytes, at: 2 };
     let width = scanner.number("a width", LONGEST_NUMBER, 1..=u32::MAX)? as usize;

@@ -94,7 +94,8 @@ impl Separator {
     pub const TAB: Self = Self::Byte(b'\t');
 }
 
-/// Splits records at one separator.
+/// Splits records at one separator. It uses `csv_core`, since each record is tried under several
+/// separators, and a reader of the `csv` crate has one for its whole stream.
 pub struct Splitter {
     pub separator: Separator,
     reader: csv_core::Reader,

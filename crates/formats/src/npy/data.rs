@@ -1,8 +1,11 @@
 //! The element types of an array.
 
-use std::io::{self, Write};
+use bytemuck::{CheckedBitPattern, checked};
+use half::f16;
 
 use crate::{Precision, error::Fault, precision};
+
+const _: () = assert!(cfg!(target_endian = "little"), "elements are copied as little-endian");
 
 /// The elements of an array, in the file's own type.
 #[derive(Clone, Debug, PartialEq)]
@@ -36,9 +39,10 @@ pub enum Data {
 
 /// Evaluates `$body` with `$values` bound to the vector inside `$data`, whatever its type.
 macro_rules! with_values {
-    ($data:expr, $values:ident => $body:expr) => {
+    ($data:expr, $values:ident => $body:expr) => { with_values!($data, $values => $body, bool => $body) };
+    ($data:expr, $values:ident => $body:expr, bool => $for_bools:expr) => {
         match $data {
-            Data::Bool($values) => $body,
+            Data::Bool($values) => $for_bools,
             Data::I8($values) => $body,
             Data::I16($values) => $body,
             Data::I32($values) => $body,
@@ -88,8 +92,9 @@ impl Data {
     /// The elements as `f64`. Only 64-bit integers beyond 2⁵³ are rounded.
     pub fn to_f64(&self) -> Vec<f64> {
         match self {
-            Self::F16(bits) => bits.iter().map(|&bits| half_to_f64(bits)).collect(),
-            _ => with_values!(self, values => values.iter().map(|value| value.to_f64()).collect()),
+            Self::F16(bits) => bits.iter().map(|&bits| f16::from_bits(bits).to_f64()).collect(),
+            _ => with_values!(self, values => values.iter().map(|&value| value as f64).collect(),
+                bool => values.iter().map(|&value| f64::from(value)).collect()),
         }
     }
 
@@ -124,23 +129,37 @@ impl Data {
     }
 
     /// Appends the elements that `bytes` encode.
-    pub(super) fn extend(&mut self, bytes: &[u8], big_endian: bool) -> Result<(), Fault> {
-        let count = bytes.len() / self.element_bytes();
-        with_values!(self, values => {
-            values.try_reserve(count).map_err(|_| Fault::new("the array is too large for memory"))?;
-            Element::decode(bytes, big_endian, values);
-        });
-        Ok(())
+    pub(super) fn extend(&mut self, bytes: &mut [u8], big_endian: bool) -> Result<(), Fault> {
+        if let Self::Bool(_) = self {
+            bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1));
+        }
+        with_values!(self, values => append(values, bytes, big_endian))
     }
 
-    pub(super) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        with_values!(self, values => write_values(out, values))
+    pub(super) fn bytes(&self) -> &[u8] {
+        with_values!(self, values => bytemuck::cast_slice(values))
     }
 
     /// Turns an array of this shape from Fortran order into C order.
     pub(super) fn reverse_axes(&mut self, shape: &[usize]) {
         with_values!(self, values => *values = fortran_offsets(shape, values.len()).map(|at| values[at]).collect());
     }
+}
+
+fn append<T: CheckedBitPattern>(
+    values: &mut Vec<T>,
+    bytes: &mut [u8],
+    swap: bool,
+) -> Result<(), Fault> {
+    if swap {
+        bytes.chunks_exact_mut(size_of::<T>()).for_each(<[u8]>::reverse);
+    }
+    let elements = bytes.chunks_exact(size_of::<T>()).map(checked::pod_read_unaligned::<T>);
+    values
+        .try_reserve(elements.len())
+        .map_err(|_| Fault::new("the array is too large for memory"))?;
+    values.extend(elements);
+    Ok(())
 }
 
 /// For each element in C order, its offset in Fortran order.
@@ -158,69 +177,3 @@ fn fortran_offsets(shape: &[usize], count: usize) -> impl Iterator<Item = usize>
         offset
     })
 }
-
-pub(super) fn write_values<T: Element>(out: &mut dyn Write, values: &[T]) -> io::Result<()> {
-    let mut bytes = Vec::new();
-    values.chunks(1 << 13).try_for_each(|chunk| {
-        bytes.clear();
-        T::encode(chunk, &mut bytes);
-        out.write_all(&bytes)
-    })
-}
-
-fn half_to_f64(bits: u16) -> f64 {
-    let (exponent, fraction) = (i32::from(bits >> 10 & 31), f64::from(bits & 1023));
-    let magnitude = match exponent {
-        0 => fraction / f64::from(1 << 24),
-        31 if fraction == 0.0 => f64::INFINITY,
-        31 => f64::NAN,
-        _ => (1024.0 + fraction) * f64::from(1 << exponent) / f64::from(1 << 25),
-    };
-    if bits >> 15 == 1 { -magnitude } else { magnitude }
-}
-
-pub(super) trait Element: Copy {
-    fn decode(bytes: &[u8], big_endian: bool, values: &mut Vec<Self>);
-    /// Appends `values`, little-endian.
-    fn encode(values: &[Self], bytes: &mut Vec<u8>);
-    fn to_f64(self) -> f64;
-}
-
-impl Element for bool {
-    fn decode(bytes: &[u8], _: bool, values: &mut Vec<Self>) {
-        values.extend(bytes.iter().map(|&byte| byte != 0));
-    }
-
-    fn encode(values: &[Self], bytes: &mut Vec<u8>) {
-        bytes.extend(values.iter().map(|&value| u8::from(value)));
-    }
-
-    fn to_f64(self) -> f64 {
-        f64::from(self)
-    }
-}
-
-macro_rules! numeric_elements {
-    ($($number:ty),*) => {$(
-        impl Element for $number {
-            fn decode(bytes: &[u8], big_endian: bool, values: &mut Vec<Self>) {
-                let encoded = bytes.as_chunks().0.iter().copied();
-                if big_endian {
-                    values.extend(encoded.map(Self::from_be_bytes));
-                } else {
-                    values.extend(encoded.map(Self::from_le_bytes));
-                }
-            }
-
-            fn encode(values: &[Self], bytes: &mut Vec<u8>) {
-                bytes.extend(values.iter().flat_map(|value| value.to_le_bytes()));
-            }
-
-            fn to_f64(self) -> f64 {
-                self as f64
-            }
-        }
-    )*};
-}
-
-numeric_elements!(i8, i16, i32, i64, u8, u16, u32, u64, f32, f64);

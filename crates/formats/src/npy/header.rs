@@ -130,17 +130,12 @@ pub(crate) fn shape_text(shape: &[usize]) -> String {
     format!("({}{})", lengths.join(", "), if shape.len() == 1 { "," } else { "" })
 }
 
-/// Writes a version 1 header for little-endian data, padded as NumPy pads it.
-pub(crate) fn write(
-    out: &mut dyn Write,
-    type_code: &str,
-    fortran_order: bool,
-    shape: &[usize],
-) -> io::Result<()> {
+/// Writes a version 1 header for little-endian data in C order. Unlike `npyz`'s, it is spelt as
+/// NumPy spells it.
+pub(crate) fn write(out: &mut dyn Write, type_code: &str, shape: &[usize]) -> io::Result<()> {
     let dictionary = format!(
-        "{{'descr': '{}{type_code}', 'fortran_order': {}, 'shape': {}, }}",
+        "{{'descr': '{}{type_code}', 'fortran_order': False, 'shape': {}, }}",
         if type_code.ends_with('1') { '|' } else { '<' },
-        if fortran_order { "True" } else { "False" },
         shape_text(shape),
     );
     let prefix_bytes = MAGIC.len() + 4;

@@ -2,7 +2,7 @@
 
 use std::io::{self, Read, Write};
 
-use super::{Data, Header, data::write_values, header, read_chunks};
+use super::{Data, Header, header, read_chunks};
 use crate::{Matrix, Reading, error::Fault, memory};
 
 /// Converts a piece at a time, so that the file's own type is never held whole.
@@ -41,12 +41,12 @@ pub(crate) fn read(source: &mut dyn Read) -> Result<Reading, Fault> {
 
 pub(crate) fn write(out: &mut dyn Write, matrix: &Matrix) -> io::Result<()> {
     let shape = [matrix.rows(), matrix.columns()];
-    header::write(out, "f8", false, &shape[..if matrix.is_vector() { 1 } else { 2 }])?;
+    header::write(out, "f8", &shape[..if matrix.is_vector() { 1 } else { 2 }])?;
     // C order, since simple readers take no other.
     let mut row_values = Vec::new();
     (0..matrix.rows()).take(matrix.values().len()).try_for_each(|row| {
         row_values.clear();
         row_values.extend(matrix.row(row));
-        write_values(out, &row_values)
+        out.write_all(bytemuck::cast_slice::<f64, u8>(&row_values))
     })
 }

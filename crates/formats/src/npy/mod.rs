@@ -71,7 +71,8 @@ pub fn read(path: &Path) -> Result<Array, ReadError> {
 
 pub(crate) fn read_array(source: &mut dyn Read) -> Result<Array, Fault> {
     let header = Header::read(source)?;
-    let mut data = read_data(source, &header)?;
+    let mut data = header.empty.clone();
+    read_chunks(source, &header, |bytes| data.extend(bytes, header.big_endian))?;
     if header.fortran_order {
         data.reverse_axes(&header.shape);
     }
@@ -101,26 +102,19 @@ pub fn write(path: &Path, array: &Array) -> Result<(), OutputError> {
 
 /// Writes the bytes of a `.npy` file: little-endian, in C order.
 pub fn write_to(out: &mut dyn Write, array: &Array) -> io::Result<()> {
-    header::write(out, array.data.type_code(), false, &array.shape)?;
-    array.data.write(out)
+    header::write(out, array.data.type_code(), &array.shape)?;
+    out.write_all(array.data.bytes())
 }
 
 fn element_count(shape: &[usize]) -> Option<usize> {
     shape.iter().try_fold(1_usize, |count, &length| count.checked_mul(length))
 }
 
-/// Reads the elements that follow `header`, in the file's own order.
-fn read_data(source: &mut dyn Read, header: &Header) -> Result<Data, Fault> {
-    let mut data = header.empty.clone();
-    read_chunks(source, header, |bytes| data.extend(bytes, header.big_endian))?;
-    Ok(data)
-}
-
 /// Hands the bytes that follow `header` to `take`, a whole number of elements at a time.
 fn read_chunks(
     source: &mut dyn Read,
     header: &Header,
-    mut take: impl FnMut(&[u8]) -> Result<(), Fault>,
+    mut take: impl FnMut(&mut [u8]) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
     const CHUNK_BYTES: usize = 1 << 18;
     let mut chunk = Vec::with_capacity(CHUNK_BYTES.min(header.data_bytes));
@@ -136,7 +130,7 @@ fn read_chunks(
                 header.data_bytes,
             )));
         }
-        take(&chunk)?;
+        take(&mut chunk)?;
     }
     // Reading to the end also makes gzip verify its checksum.
     if source.read(&mut [0])? > 0 {
