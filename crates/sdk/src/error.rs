@@ -49,7 +49,7 @@ pub(crate) enum Kind {
         "{what} failed:\n{tail}\nthe whole log is {log}; `corefield sdk install` resumes at \
          this step"
     )]
-    Step { what: &'static str, tail: String, log: PathBuf },
+    Stage { what: &'static str, tail: String, log: PathBuf },
 }
 
 /// Names the file in an I/O error.

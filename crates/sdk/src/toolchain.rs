@@ -1,4 +1,4 @@
-//! Builds binutils, GCC and newlib, by running the steps of `sdk/toolchain/build.sh`.
+//! Builds binutils, GCC and newlib, by running the stages of `sdk/toolchain/build.sh`.
 
 use std::{
     fs::{self, File},
@@ -22,7 +22,7 @@ use crate::{
 /// Raised whenever the recipe or a patch changes what is built.
 const REVISION: &str = "2";
 
-struct Step {
+struct Stage {
     name: &'static str,
     title: &'static str,
     source: Option<&'static Source>,
@@ -31,25 +31,25 @@ struct Step {
     log_lines: u64,
 }
 
-const fn unpack(name: &'static str, title: &'static str, source: &'static Source) -> Step {
-    Step { name, title, source: Some(source), seconds: 4, log_lines: 10 }
+const fn unpack(name: &'static str, title: &'static str, source: &'static Source) -> Stage {
+    Stage { name, title, source: Some(source), seconds: 4, log_lines: 10 }
 }
 
-const fn step(name: &'static str, title: &'static str, seconds: u64, log_lines: u64) -> Step {
-    Step { name, title, source: None, seconds, log_lines }
+const fn stage(name: &'static str, title: &'static str, seconds: u64, log_lines: u64) -> Stage {
+    Stage { name, title, source: None, seconds, log_lines }
 }
 
-const STEPS: [Step; 10] = [
+const STAGES: [Stage; 10] = [
     unpack("unpack-binutils", "unpacking binutils", &sources::BINUTILS),
     unpack("unpack-newlib", "unpacking newlib", &sources::NEWLIB),
     unpack("unpack-gcc", "unpacking GCC", &sources::GCC),
-    step("configure-binutils", "configuring binutils", 2, 120),
-    step("build-binutils", "building binutils", 50, 2410),
-    step("configure-gcc", "configuring GCC", 3, 130),
-    step("build-gcc", "building GCC", 380, 4400),
-    step("build-libraries", "building libgcc and newlib", 65, 2050),
-    step("install-gcc", "installing GCC", 3, 620),
-    step("build-c++-library", "building the C++ library", 180, 1500),
+    stage("configure-binutils", "configuring binutils", 2, 120),
+    stage("build-binutils", "building binutils", 50, 2410),
+    stage("configure-gcc", "configuring GCC", 3, 130),
+    stage("build-gcc", "building GCC", 380, 4400),
+    stage("build-libraries", "building libgcc and newlib", 65, 2050),
+    stage("install-gcc", "installing GCC", 3, 620),
+    stage("build-c++-library", "building the C++ library", 180, 1500),
 ];
 
 fn stamp(root: &Path) -> PathBuf {
@@ -67,40 +67,42 @@ pub(crate) fn install(root: &Path, options: &InstallOptions) -> Result<()> {
     }
     prerequisites::check(root)?;
     let folder = root.join(format!("build-{REVISION}"));
-    let done_marker = |step: &Step| folder.join(format!("{}.done", step.name));
+    let done_marker = |stage: &Stage| folder.join(format!("{}.done", stage.name));
     let mut remaining = Vec::new();
-    for step in STEPS.iter().filter(|step| !done_marker(step).exists()) {
-        let tarball = step.source.map(|source| source.obtain(root, options.sources.as_deref()));
-        remaining.push((step, tarball.transpose()?));
+    for stage in STAGES.iter().filter(|stage| !done_marker(stage).exists()) {
+        let tarball = stage.source.map(|source| source.obtain(root, options.sources.as_deref()));
+        remaining.push((stage, tarball.transpose()?));
     }
 
-    let verb = if remaining.len() == STEPS.len() { "Building" } else { "Resuming the build of" };
+    let verb = if remaining.len() == STAGES.len() { "Building" } else { "Resuming the build of" };
     files::note(&format!(
         "{verb} the Epiphany compiler in {}. The whole takes about 15 minutes on two cores.",
         root.display()
     ));
-    if remaining.len() == STEPS.len() {
+    if remaining.len() == STAGES.len() {
         // An older compiler's headers and specs would get into the new one's libraries.
         files::fresh_folder(root.join("tools/e-gnu"))?;
     }
     embedded::extract(&folder.join("recipe"))?;
-    let bar = ProgressBar::new(STEPS.iter().map(|step| step.seconds).sum());
+    let bar = ProgressBar::new(STAGES.iter().map(|stage| stage.seconds).sum());
     if let Ok(style) = ProgressStyle::with_template("{bar:30} {percent:>3}% {elapsed:>4} {msg}") {
         bar.set_style(style);
     }
-    bar.inc(STEPS.iter().filter(|step| done_marker(step).exists()).map(|step| step.seconds).sum());
+    bar.inc(
+        STAGES.iter().filter(|stage| done_marker(stage).exists()).map(|stage| stage.seconds).sum(),
+    );
     let jobs = options.jobs.or_else(|| thread::available_parallelism().ok());
-    for (step, tarball) in remaining {
+    for (stage, tarball) in remaining {
         let mut command = Command::new("sh");
-        command.arg("recipe/toolchain/build.sh").arg(step.name).args(tarball).current_dir(&folder);
+        command.arg("recipe/toolchain/build.sh").arg(stage.name).args(tarball).current_dir(&folder);
         command.env("PATH", files::own_search_path(root));
         command.env("PREFIX", root.join("tools/e-gnu"));
         command.env("PATCHES", folder.join("recipe/toolchain/patches"));
         command.env("JOBS", jobs.map_or(1, NonZeroUsize::get).to_string());
-        // The step holds the lock too, so that if it outlives this process, the next one waits.
+        // The stage holds the lock too, so that if it outlives this process, the next one waits.
         command.stdin(lock.try_clone().map_or_else(|_| Stdio::null(), Stdio::from));
-        step.run(command, &folder, &bar)?;
-        File::create(done_marker(step)).at("create", done_marker(step))?;
+        stage.run(command, &folder, &bar)?;
+        File::create(done_marker(stage)).at("create", done_marker(stage))?;
     }
     bar.finish_and_clear();
 
@@ -109,7 +111,7 @@ pub(crate) fn install(root: &Path, options: &InstallOptions) -> Result<()> {
     fs::remove_dir_all(&folder).at("remove", &folder)
 }
 
-impl Step {
+impl Stage {
     fn run(&self, mut command: Command, folder: &Path, bar: &ProgressBar) -> Result<()> {
         let path = folder.join(format!("{}.log", self.name));
         let writer = File::create(&path).at("create", &path)?;
@@ -134,7 +136,7 @@ impl Step {
         if !status.success() {
             bar.finish_and_clear();
             let tail = files::last_lines(&log);
-            return Err(Kind::Step { what: self.title, tail, log: path }.into());
+            return Err(Kind::Stage { what: self.title, tail, log: path }.into());
         }
         bar.set_position(start + self.seconds);
         Ok(())

@@ -210,7 +210,7 @@ impl State {
         let mut register = Register::new(self, layout, staged.data.is_some(), site);
         self.charge(Class::DataOcm, self.use_bus(kind.bytes(), 1), site);
         self.count_moves(2, 0);
-        let deal = |lanes: &mut [i32], data: &[i32]| {
+        let fill_partitions = |lanes: &mut [i32], data: &[i32]| {
             let rows = partitions.min(rows - staged.row);
             let pitch = (4 * staged.pitch()) >> kind.bytes().trailing_zeros();
             let offset = staged.row * pitch + staged.element;
@@ -220,12 +220,19 @@ impl State {
             }
             let column = Segment { at: 0, len: rows, offset, stride: pitch };
             let lanes = &mut lanes[..layout.len(self)];
-            host::deal(self.host.vectors(), kind, lanes, staged.cores, cast_slice(data), &column);
+            host::fill_partitions(
+                self.host.vectors(),
+                kind,
+                lanes,
+                staged.cores,
+                cast_slice(data),
+                &column,
+            );
         };
         if let (Some(lanes), Some(data)) = (&mut register.lanes, &staged.data) {
-            deal(lanes, data);
+            fill_partitions(lanes, data);
             if let Some(marks) = &staged.marks {
-                register.read_marks(staged.site, |lanes| deal(lanes, marks));
+                register.read_marks(staged.site, |lanes| fill_partitions(lanes, marks));
             }
         }
         staged.element += 1;

@@ -23,7 +23,7 @@ impl Edge {
 
 /// The places along one axis of a tensor that a line of cores reads.
 #[derive(Clone, Copy)]
-pub(super) struct Line {
+pub(super) struct AxisFootprint {
     first: i64,
     stride: usize,
     /// The cores whose places are inside the tensor are those from `start` to before `end`.
@@ -31,7 +31,7 @@ pub(super) struct Line {
     pub end: usize,
 }
 
-impl Line {
+impl AxisFootprint {
     #[inline(always)]
     pub fn new(first: i64, stride: usize, cores: usize, len: usize) -> Self {
         let cores_before = |place: i64| match (place - first).max(0) as usize {
@@ -47,16 +47,16 @@ impl Line {
 }
 
 /// Which elements of a tensor a square of cores reads.
-pub(super) struct Spread<'a> {
+pub(super) struct Footprint<'a> {
     pub view: &'a View,
     pub plane: usize,
-    pub down: Line,
-    pub across: Line,
+    pub down: AxisFootprint,
+    pub across: AxisFootprint,
     pub span: usize,
     pub edge: Edge,
 }
 
-impl Spread<'_> {
+impl Footprint<'_> {
     /// Cores that `edge` gives no element receive `fill`.
     #[inline(always)]
     pub fn read(&self, vectors: Vectors, kind: Kind, lanes: &mut [i32], memory: &[u8], fill: i32) {

@@ -2,11 +2,11 @@
 
 mod broadcast;
 mod dma;
+mod footprint;
 mod mac;
 mod patches;
 mod random;
 mod run;
-mod spread;
 mod tile;
 mod window;
 

@@ -4,7 +4,7 @@ use std::{marker::PhantomData, ops::Range, rc::Rc};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::{Load, run::check_partitions, window::Placed};
+use super::{Load, run::check_partitions, window::Positions};
 use crate::{
     Epu, Error, ErrorKind, Multiplicand, Ocm, Result, Route, Run, Window,
     element::Kind,
@@ -46,7 +46,7 @@ impl Packed {
     }
 
     /// Gathers each element of the patches as a row, and then interleaves the rows into words.
-    fn gather(&self, placed: &Placed, memory: &[u8], first: usize, padding: i32) -> Lanes {
+    fn gather(&self, placed: &Positions, memory: &[u8], first: usize, padding: i32) -> Lanes {
         let (host, pitch, size) = (&self.words.state.host, self.pitch(), self.kind.bytes());
         let ([tap_rows, tap_cols], channel_stride) = (placed.window.size, placed.view.strides[1]);
         let (taps, len) = (tap_rows * tap_cols, self.word_count() * pitch);
@@ -116,7 +116,7 @@ impl Epu {
         elements: Range<usize>,
         padding: T,
     ) -> Result<Patches<T>> {
-        let placed = Placed::new(source.handle.view, window, [1, 1], positions.places())?;
+        let placed = Positions::new(source.handle.view, window, [1, 1], positions.places())?;
         let (ocm, site) = (&source.handle, Site::caller());
         let packed =
             self.state.fetch_packed(ocm, &placed, positions, elements, padding.to_bits(), site)?;
@@ -128,7 +128,7 @@ impl State {
     fn fetch_packed(
         self: &Rc<Self>,
         ocm: &Handle,
-        placed: &Placed,
+        placed: &Positions,
         positions: Run,
         elements: Range<usize>,
         padding: i32,

@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use super::{
     Load,
-    spread::{Line, Spread},
+    footprint::{AxisFootprint, Footprint},
 };
 use crate::{
     Element, Epu, Error, ErrorKind, Ocm, Result, Shape, Var,
@@ -219,19 +219,19 @@ impl State {
             let stride = flow.stride[axis];
             let first =
                 (origin as i64 - depth as i64) * i64::from(stride) + i64::from(flow.offset[axis]);
-            Line::new(first, stride.into(), span, view.shape[2 + axis])
+            AxisFootprint::new(first, stride.into(), span, view.shape[2 + axis])
         };
         let (down, across) = (line(0, tile.row), line(1, tile.col));
         let (rows, cols) = (down.end - down.start, across.end - across.start);
         let mut register =
             self.flow_in(ocm, layout, Load { rows: span, elements: rows * cols }, site)?;
-        let spread = Spread { view, plane, down, across, span, edge: flow.edge };
+        let footprint = Footprint { view, plane, down, across, span, edge: flow.edge };
         if let Some(lanes) = &mut register.lanes {
             let fill = if let Edge::Constant(bits) = flow.edge { bits } else { 0 };
-            spread.read(self.host.vectors(), ocm.kind, lanes, &ocm.bytes(), fill);
+            footprint.read(self.host.vectors(), ocm.kind, lanes, &ocm.bytes(), fill);
             if let Some(marks) = ocm.marks() {
                 let read =
-                    |to: &mut [i32]| spread.read(self.host.vectors(), ocm.kind, to, &marks, 0);
+                    |to: &mut [i32]| footprint.read(self.host.vectors(), ocm.kind, to, &marks, 0);
                 register.read_marks(site, read);
             }
         }

@@ -72,7 +72,7 @@ impl Window {
 }
 
 /// A stretch of one row of positions, and where in the input its first window starts.
-pub(super) struct Stretch {
+pub(super) struct PositionRow {
     lane: usize,
     len: usize,
     plane: usize,
@@ -80,13 +80,13 @@ pub(super) struct Stretch {
 }
 
 /// Where the windows at some positions lie.
-pub(super) struct Placed {
+pub(super) struct Positions {
     pub view: View,
     pub window: Window,
-    pub stretches: Vec<Stretch>,
+    pub stretches: Vec<PositionRow>,
 }
 
-impl Placed {
+impl Positions {
     /// `positions` run over `planes` batches and channels, then rows and columns.
     #[track_caller]
     pub fn new(
@@ -114,7 +114,7 @@ impl Placed {
                 (index[2 + axis] * window.stride[axis]) as isize - window.before[axis] as isize
             });
             let plane = view.offset_of([index[0], index[1], 0, 0]);
-            stretches.push(Stretch { lane, len, plane, corner });
+            stretches.push(PositionRow { lane, len, plane, corner });
             lane += len;
             all.next_row(&mut index);
         }
@@ -131,7 +131,7 @@ impl Placed {
             1 => distance.max(0) as usize,
             _ => (distance.max(0) as usize).div_ceil(step),
         };
-        for &Stretch { lane, len, plane, corner } in &self.stretches {
+        for &PositionRow { lane, len, plane, corner } in &self.stretches {
             let [y, x] = [0, 1].map(|axis| corner[axis] + (tap[axis] * dilation[axis]) as isize);
             let (start, end) = (steps_to(-x), steps_to(width as isize - x).min(len));
             if (0..height as isize).contains(&y) && start < end {
@@ -169,7 +169,7 @@ impl Epu {
         }
         let load = Load { rows: positions.len().div_ceil(config.size), elements: positions.len() };
         let placed =
-            Placed::new(ocm.view, window, [ocm.view.shape[0], ocm.view.shape[1]], positions)?;
+            Positions::new(ocm.view, window, [ocm.view.shape[0], ocm.view.shape[1]], positions)?;
         let mut register = state.flow_in(ocm, Layout::ARRAY, load, Site::caller())?;
         let (vectors, site) = (state.host.vectors(), Site::caller());
         let read = |lanes: &mut [i32], memory: &[u8]| {

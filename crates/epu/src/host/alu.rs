@@ -72,7 +72,7 @@ pub(crate) enum Ternary {
 
 /// What is added to a 64-bit accumulator, given two operands.
 #[derive(Clone, Copy)]
-pub(crate) enum WideStep {
+pub(crate) enum Addend {
     Product,
     /// The operands are the low and the high word of one number.
     Words,
@@ -228,16 +228,16 @@ multiversion! {
 }
 
 multiversion! {
-    /// The word from bit `first_bit` up of a 64-bit accumulator, after one step.
-    fn wide_step(step: WideStep, first_bit: u32, out: &mut [i32], operands: [&[i32]; 4]) {
+    /// The word from bit `first_bit` up of a 64-bit accumulator, after one addition.
+    fn wide_add(addend: Addend, first_bit: u32, out: &mut [i32], operands: [&[i32]; 4]) {
         let [low, high, a, b] = operands;
         let (low, high, a) = (&low[..out.len()], &high[..out.len()], &a[..out.len()]);
         let (first, last) = (b[0], b.len() - 1);
         for (lane, out) in out.iter_mut().enumerate() {
             let b = if last == 0 { first } else { b[lane] };
-            let term = match step {
-                WideStep::Product => product(a[lane], b),
-                WideStep::Words => join(a[lane], b),
+            let term = match addend {
+                Addend::Product => product(a[lane], b),
+                Addend::Words => join(a[lane], b),
             };
             *out = join(low[lane], high[lane]).wrapping_add(term).wrapping_shr(first_bit) as i32;
         }

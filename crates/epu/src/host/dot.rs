@@ -14,7 +14,8 @@ const EXACT_BYTE_WORDS: usize = 8192;
 /// The least work, in lane words, that is worth waking another thread for: about 0.2 ms of it.
 const WORK_PER_THREAD: usize = 1 << 24;
 
-/// A product to form. Elements are packed into words, and both sides are padded with zeros.
+/// The patches `resident` in registers, times the weights that `stream` on the bus. Elements are
+/// packed into words, and both sides are padded with zeros.
 #[derive(Clone, Copy)]
 pub(crate) struct Product<'a> {
     /// `words` rows of `pitch` lanes; `pitch` is a multiple of [`BLOCK`].
@@ -96,12 +97,12 @@ impl Host {
 
     fn share_rows(&self, operands: Operands, out: &mut [i32], kernel: &Kernel) {
         let shares = (out.len() * operands.words / WORK_PER_THREAD).min(self.threads);
-        let Some(helpers) = (shares > 1).then(|| self.helpers()).flatten() else {
+        let Some(pool) = (shares > 1).then(|| self.pool()).flatten() else {
             return kernel(operands, out);
         };
-        let shares = shares.min(helpers.current_num_threads() + 1);
+        let shares = shares.min(pool.current_num_threads() + 1);
         let rows = (out.len() / operands.pitch).div_ceil(shares);
-        helpers.in_place_scope(|scope| {
+        pool.in_place_scope(|scope| {
             for (share, out) in out.chunks_mut(rows * operands.pitch).enumerate().rev() {
                 let stream = &operands.stream[share * rows * operands.stream_pitch..];
                 let operands = Operands { stream, ..operands };

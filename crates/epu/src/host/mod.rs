@@ -16,12 +16,12 @@ use std::{
 
 pub use alu::Rounding;
 pub(crate) use alu::{
-    Binary, Ternary, Unary, WideStep, binary, ternary, unary, wide_scale, wide_step,
+    Addend, Binary, Ternary, Unary, binary, ternary, unary, wide_add, wide_scale,
 };
 use bytemuck::{Pod, Zeroable};
 pub(crate) use dot::{Product, accumulate};
 pub(crate) use moves::{
-    Rectangle, Tap, copy_strided, deal, fill, gather_tap, interleave, narrow, widen,
+    Rectangle, Tap, copy_strided, fill, fill_partitions, gather_tap, interleave, narrow, widen,
 };
 
 /// The host's vector instructions, from the plainest up.
@@ -101,20 +101,20 @@ pub(crate) const BLOCK: usize = 16;
 
 #[derive(Clone, Copy)]
 #[repr(C, align(64))]
-struct Block([i32; BLOCK]);
+struct CacheLine([i32; BLOCK]);
 
-// SAFETY: a `Block` is sixteen integers, which fill its 64 bytes with no padding.
-unsafe impl Zeroable for Block {}
+// SAFETY: a `CacheLine` is sixteen integers, which fill its 64 bytes with no padding.
+unsafe impl Zeroable for CacheLine {}
 // SAFETY: as above.
-unsafe impl Pod for Block {}
+unsafe impl Pod for CacheLine {}
 
 /// 32-bit words, aligned for the host's vectors. Reused buffers keep their old contents.
 #[derive(Default)]
-pub(crate) struct Lanes(Box<[Block]>);
+pub(crate) struct Lanes(Box<[CacheLine]>);
 
 impl Lanes {
     fn zeros(len: usize) -> Self {
-        Self(vec![Block::zeroed(); len.div_ceil(BLOCK)].into())
+        Self(vec![CacheLine::zeroed(); len.div_ceil(BLOCK)].into())
     }
 }
 
@@ -202,7 +202,7 @@ impl Host {
     }
 
     /// Threads besides the caller's, started on first use. `None` if there are to be none.
-    fn helpers(&self) -> Option<&rayon::ThreadPool> {
+    fn pool(&self) -> Option<&rayon::ThreadPool> {
         const MOST_THREADS: usize = 16;
         let start = || {
             let count = self.threads.min(MOST_THREADS) - 1;

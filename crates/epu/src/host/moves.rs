@@ -295,8 +295,8 @@ impl Host {
 }
 
 multiversion! {
-    /// Fills each `len` of `lanes` with an element of `segment`, or else zeros.
-    fn deal(kind: Kind, lanes: &mut [i32], len: usize, memory: &[u8], segment: &Segment) {
+    /// Gives each partition of `len` lanes the next element of `segment`, or zeros once none is left.
+    fn fill_partitions(kind: Kind, lanes: &mut [i32], len: usize, memory: &[u8], segment: &Segment) {
         with_kind!(kind, T => {
             let (memory, mut rest, mut part) = (cast_slice::<u8, T>(memory), lanes, 0);
             while let Some(lanes) = rest.split_off_mut(..len) {

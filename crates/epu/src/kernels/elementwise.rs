@@ -6,9 +6,8 @@ use super::{
 };
 use crate::{Element, Epu, Error, Ocm, Region, Result, Run, Shape, Tensor, Var};
 
-/// How the work is cut up. Every tensor is seen with its axes in the order that the first has in
-/// memory.
-pub(super) struct Plan {
+/// How tensors are split into blocks for OCM. All take the first one's order of axes in memory.
+pub(super) struct Blocking {
     shape: Shape,
     axes: [usize; 4],
     /// The OCM that an element of a block takes, over all tensors.
@@ -16,7 +15,7 @@ pub(super) struct Plan {
     strides: Vec<[usize; 4]>,
 }
 
-impl Plan {
+impl Blocking {
     pub fn new<T: Element>(first: &Tensor<T>) -> Self {
         let mut axes = [0, 1, 2, 3];
         axes.sort_by_key(|&axis| std::cmp::Reverse(first.strides()[axis]));
@@ -43,7 +42,7 @@ impl Plan {
     }
 }
 
-/// Runs `compute` over every run of every block, with both levels of transfer a turn ahead.
+/// Runs `compute` over every run of every block, prefetching the next block and the next run.
 fn stream<O: Element, Blocks, Values, const K: usize>(
     epu: &Epu,
     (regions, capacity): (impl Iterator<Item = Region>, usize),
@@ -81,19 +80,19 @@ pub fn map<T: Element, O: Element>(
     mut operation: impl FnMut(Var<T>) -> Var<O>,
 ) -> Result<()> {
     let _scope = epu.scope("map");
-    let mut plan = Plan::new(output);
-    let (input, output) = (plan.add(input)?, plan.add(output)?);
-    map_planned(epu, &plan, &input, output, &mut |value| [operation(value)])
+    let mut blocking = Blocking::new(output);
+    let (input, output) = (blocking.add(input)?, blocking.add(output)?);
+    map_blocks(epu, &blocking, &input, output, &mut |value| [operation(value)])
 }
 
-fn map_planned<T: Element, O: Element>(
+fn map_blocks<T: Element, O: Element>(
     epu: &Epu,
-    plan: &Plan,
+    blocking: &Blocking,
     input: &Tensor<T>,
     output: Tensor<O>,
     operation: &mut dyn FnMut(Var<T>) -> [Var<O>; 1],
 ) -> Result<()> {
-    let blocks = plan.blocks(epu);
+    let blocks = blocking.blocks(epu);
     let mut inlet = Inlet::new(epu, blocks.1);
     let request = |region: &Region| inlet.request(&input.region(region.clone())?);
     let fetch = |block: &Ocm<T>, run| epu.fetch_run(block, run, T::from_bits(0));
@@ -110,21 +109,21 @@ pub fn zip<A: Element, B: Element, O: Element>(
     mut operation: impl FnMut(Var<A>, Var<B>) -> Var<O>,
 ) -> Result<()> {
     let _scope = epu.scope("zip");
-    let mut plan = Plan::new(output);
-    let (a, b, output) = (plan.add(a)?, plan.add(b)?, plan.add(output)?);
-    zip_planned(epu, &plan, (&a, &b), output, &mut |(a, b)| [operation(a, b)])
+    let mut blocking = Blocking::new(output);
+    let (a, b, output) = (blocking.add(a)?, blocking.add(b)?, blocking.add(output)?);
+    zip_blocks(epu, &blocking, (&a, &b), output, &mut |(a, b)| [operation(a, b)])
 }
 
 type Pair<A, B> = (Var<A>, Var<B>);
 
-fn zip_planned<A: Element, B: Element, O: Element>(
+fn zip_blocks<A: Element, B: Element, O: Element>(
     epu: &Epu,
-    plan: &Plan,
+    blocking: &Blocking,
     (a, b): (&Tensor<A>, &Tensor<B>),
     output: Tensor<O>,
     operation: &mut dyn FnMut(Pair<A, B>) -> [Var<O>; 1],
 ) -> Result<()> {
-    let blocks = plan.blocks(epu);
+    let blocks = blocking.blocks(epu);
     let (mut first, mut second) = (Inlet::new(epu, blocks.1), Inlet::new(epu, blocks.1));
     let request = |region: &Region| {
         Ok((
@@ -148,16 +147,16 @@ pub fn map_many<T: Element, O: Element, const I: usize, const K: usize>(
 ) -> Result<()> {
     let _scope = epu.scope("map_many");
     let Some(first) = outputs.first() else { return Err(Error::argument("there are no outputs")) };
-    let mut plan = Plan::new(first);
+    let mut blocking = Blocking::new(first);
     let (mut sources, mut targets) = (Vec::new(), Vec::new());
     for input in inputs {
-        sources.push(plan.add(input)?);
+        sources.push(blocking.add(input)?);
     }
     for output in outputs {
         super::expect_shape("every output", output.shape(), first.shape())?;
-        targets.push(plan.add(output)?);
+        targets.push(blocking.add(output)?);
     }
-    let blocks = plan.blocks(epu);
+    let blocks = blocking.blocks(epu);
     let mut inlets: Vec<_> = sources.iter().map(|_| Inlet::new(epu, blocks.1)).collect();
     let request = |region: &Region| -> Result<Vec<Ocm<T>>> {
         let both = inlets.iter_mut().zip(&sources);

@@ -31,24 +31,24 @@ impl Filter {
         output: &Tensor<T>,
         size: usize,
     ) -> Result<()> {
-        match self {
-            Self::Gaussian => gaussian_filter(epu, input, output, size),
-            Self::Sobel => sobel_filter(epu, input, output, size),
-            Self::Median => median_filter(epu, input, output, size),
+        if !matches!(size, 3 | 5 | 7) {
+            return Err(Error::argument(format!("a filter's size is 3, 5 or 7, not {size}")));
         }
+        let (edge, radius) =
+            (if self == Self::Median { Edge::Replicate } else { Edge::Mirror }, size / 2);
+        stencil(epu, input, output, radius, edge, |around| match self {
+            Self::Gaussian => blur(epu, around, radius),
+            Self::Sobel => gradient_length(epu, around, radius),
+            Self::Median if radius == 1 && epu.config().border >= 1 => {
+                Ok(median_of_nine(&around.centre()))
+            }
+            Self::Median => Ok(median_of(around.window()?)),
+        })
     }
 }
 
 const ACROSS: [Side; 2] = [Side::West, Side::East];
 const DOWN: [Side; 2] = [Side::North, Side::South];
-
-#[track_caller]
-fn radius_of(size: usize) -> Result<usize> {
-    match size {
-        3 | 5 | 7 => Ok(size / 2),
-        _ => Err(Error::argument(format!("a filter's size is 3, 5 or 7, not {size}"))),
-    }
-}
 
 fn weighted_sum<'a>(values: impl Iterator<Item = &'a Var>, taps: &[i32]) -> Var {
     let mut terms = values.zip(taps).filter(|&(_, &tap)| tap != 0);
@@ -89,7 +89,7 @@ fn separable<T: Sample, const K: usize>(
     }))
 }
 
-/// Binomial taps need no multiplying: they come of adding neighbours again and again.
+/// Binomial taps need no multiplying: adding neighbours repeatedly gives the same sums.
 fn binomial(mut sum: Var, radius: usize) -> Var {
     for _ in 0..radius {
         for side in [Side::West, Side::East, Side::North, Side::South] {
@@ -103,27 +103,18 @@ fn binomial(mut sum: Var, radius: usize) -> Var {
 /// is mirrored at its edges.
 #[track_caller]
 pub fn gaussian(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize) -> Result<()> {
-    gaussian_filter(epu, input, output, size)
+    Filter::Gaussian.apply(epu, input, output, size)
 }
 
-#[track_caller]
-fn gaussian_filter<T: Sample>(
-    epu: &Epu,
-    input: &Tensor<T>,
-    output: &Tensor<T>,
-    size: usize,
-) -> Result<()> {
+fn blur<T: Sample>(epu: &Epu, around: Neighbourhood<T>, radius: usize) -> Result<Var<T>> {
     const TAPS: [&[i32]; 3] = [&[1, 2, 1], &[1, 4, 6, 4, 1], &[2, 7, 14, 18, 14, 7, 2]];
-    let radius = radius_of(size)?;
     let (taps, shift) = (TAPS[radius - 1], 4 * radius as i32);
-    stencil(epu, input, output, radius, Edge::Mirror, |around| {
-        let [sum] = if radius <= epu.config().border.min(2) {
-            [binomial(around.centre().widen(), radius)]
-        } else {
-            separable(epu, around, [[taps, taps]])?
-        };
-        Ok(((sum + (1 << (shift - 1))) >> shift).cast())
-    })
+    let [sum] = if radius <= epu.config().border.min(2) {
+        [binomial(around.centre().widen(), radius)]
+    } else {
+        separable(epu, around, [[taps, taps]])?
+    };
+    Ok(((sum + (1 << (shift - 1))) >> shift).cast())
 }
 
 /// The length of the Sobel gradient, rounded down and saturated. Sizes 5 and 7 first divide each
@@ -131,26 +122,21 @@ fn gaussian_filter<T: Sample>(
 /// mirrored at its edges.
 #[track_caller]
 pub fn sobel(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize) -> Result<()> {
-    sobel_filter(epu, input, output, size)
+    Filter::Sobel.apply(epu, input, output, size)
 }
 
-#[track_caller]
-fn sobel_filter<T: Sample>(
+fn gradient_length<T: Sample>(
     epu: &Epu,
-    input: &Tensor<T>,
-    output: &Tensor<T>,
-    size: usize,
-) -> Result<()> {
+    around: Neighbourhood<T>,
+    radius: usize,
+) -> Result<Var<T>> {
     const SMOOTH: [&[i32]; 3] = [&[1, 2, 1], &[1, 4, 6, 4, 1], &[1, 6, 15, 20, 15, 6, 1]];
     const SLOPE: [&[i32]; 3] = [&[-1, 0, 1], &[-1, -2, 0, 2, 1], &[-1, -4, -5, 0, 5, 4, 1]];
-    let radius = radius_of(size)?;
     let (smooth, slope, shift) = (SMOOTH[radius - 1], SLOPE[radius - 1], 4 * (radius as i32 - 1));
-    stencil(epu, input, output, radius, Edge::Mirror, |around| {
-        let gradient = separable(epu, around, [[slope, smooth], [smooth, slope]])?;
-        let [x, y] = gradient.map(|part| if shift > 0 { part >> shift } else { part });
-        let squares_fit = T::MAX.to_bits() <= 255;
-        Ok(if squares_fit { (&x * &x + &y * &y).sqrt() } else { wide_length(x, y) }.saturate())
-    })
+    let gradient = separable(epu, around, [[slope, smooth], [smooth, slope]])?;
+    let [x, y] = gradient.map(|part| if shift > 0 { part >> shift } else { part });
+    let squares_fit = T::MAX.to_bits() <= 255;
+    Ok(if squares_fit { (&x * &x + &y * &y).sqrt() } else { wide_length(x, y) }.saturate())
 }
 
 /// The length of (`x`, `y`) rounded down, exact up to 65535. The sum of the squares has 33 bits, so
@@ -167,23 +153,7 @@ fn wide_length(x: Var, y: Var) -> Var {
 /// The median of each window. The picture's outermost pixels are repeated at its edges.
 #[track_caller]
 pub fn median(epu: &Epu, input: &Tensor<u8>, output: &Tensor<u8>, size: usize) -> Result<()> {
-    median_filter(epu, input, output, size)
-}
-
-#[track_caller]
-fn median_filter<T: Sample>(
-    epu: &Epu,
-    input: &Tensor<T>,
-    output: &Tensor<T>,
-    size: usize,
-) -> Result<()> {
-    let radius = radius_of(size)?;
-    stencil(epu, input, output, radius, Edge::Replicate, |around| {
-        if radius == 1 && epu.config().border >= 1 {
-            return Ok(median_of_nine(&around.centre()));
-        }
-        Ok(median_of(around.window()?))
-    })
+    Filter::Median.apply(epu, input, output, size)
 }
 
 fn middle<T: Sample>(a: &Var<T>, b: &Var<T>, c: &Var<T>) -> Var<T> {

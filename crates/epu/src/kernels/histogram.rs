@@ -1,6 +1,8 @@
 //! Histograms: each core counts into bins of its own, and then the array adds them up.
 
-use super::{Inlet, Outlet, Reduction, elementwise::Plan, pipeline, reduce_cores, staging::pieces};
+use super::{
+    Inlet, Outlet, Reduction, elementwise::Blocking, pipeline, reduce_cores, staging::pieces,
+};
 use crate::{Element, Epu, Error, LocalArray, Ocm, Region, Result, Run, Tensor};
 
 /// Register words that counting needs besides the bins.
@@ -26,8 +28,8 @@ pub fn histogram<T: Element>(
     let room = epu.free_register_words().saturating_sub(WORKING_WORDS);
     let at_once = counts.len().min(room).min(epu.largest_free_ocm() / 32).max(1);
     let mut outlet = Outlet::new(epu, at_once);
-    let mut plan = Plan::new(input);
-    let input = plan.add(input)?;
+    let mut blocking = Blocking::new(input);
+    let input = blocking.add(input)?;
     for bins in pieces(counts.len(), at_once) {
         let part = counts.slice(3, bins.clone())?;
         let target = outlet.open(&part)?;
@@ -35,7 +37,7 @@ pub fn histogram<T: Element>(
         let edge = |bin: usize| i64::from(low.to_bits()) + bin as i64 * i64::from(width);
         if let Ok(first) = i32::try_from(edge(bins.start)) {
             let last = i32::try_from(edge(bins.end) - 1).unwrap_or(i32::MAX);
-            let (regions, capacity) = plan.blocks(epu);
+            let (regions, capacity) = blocking.blocks(epu);
             let mut inlet = Inlet::new(epu, capacity);
             let request = |region: &Region| inlet.request(&input.region(region.clone())?);
             pipeline(regions, request, |_, block| {

@@ -116,8 +116,8 @@ pub fn reduce<T: Element, O: Element>(
     })
 }
 
-/// Folds a block into `partial`: a value for each of its `outputs` if cores share them, where
-/// `source` is in order of output, or else a value for each run of outputs, in order of term.
+/// Reduces a block into `partial`. If `shared`, all cores work on one output at a time, and
+/// `partial` has a value for each output. Otherwise it has one for each run of outputs.
 fn fold_block<T: Element>(
     epu: &Epu,
     source: &Ocm<T>,

@@ -88,7 +88,7 @@ impl<'a, T: Element> Outlet<'a, T> {
     }
 }
 
-/// Calls `request` for each item one turn ahead of `compute`, so that the transfers it starts run
+/// Calls `request` for each item one iteration ahead of `compute`, so that the transfers it starts run
 /// beside the work on the item before.
 pub fn pipeline<Item, Data>(
     items: impl IntoIterator<Item = Item>,
@@ -141,7 +141,7 @@ pub(super) fn ocm_budget(epu: &Epu) -> usize {
 }
 
 /// The OCM that a streaming kernel's buffers should take, if they would take `whole` for all the
-/// data. Nothing hides the first block's transfer or the last's, and small blocks pay more latency.
+/// data. Large blocks delay the start and the end of compute, and small ones pay more latency.
 pub(super) fn buffer_target(epu: &Epu, whole: usize) -> usize {
     (whole / 16).clamp(32 << 10, 1 << 20).min(ocm_budget(epu))
 }

@@ -4,7 +4,7 @@ use super::{Cost, Operand, Register, Source, Var};
 use crate::{
     Class, Element, Epu, Integer, Rounding,
     error::Site,
-    host::{self, Binary, Ternary, WideStep},
+    host::{self, Addend, Binary, Ternary},
     observers::Rule,
 };
 
@@ -51,7 +51,7 @@ impl Accumulator {
         let site = Site::caller();
         if self.high.is_some() {
             return self.step(
-                WideStep::Product,
+                Addend::Product,
                 [value.source(), Source::immediate(1)],
                 Cost::WideAlu,
                 site,
@@ -67,7 +67,7 @@ impl Accumulator {
         match self.high {
             Some(_) => {
                 let operands = [low.source(), high.source()];
-                self.step(WideStep::Words, operands, Cost::WideAlu, Site::caller());
+                self.step(Addend::Words, operands, Cost::WideAlu, Site::caller());
             }
             None => self.add(low),
         }
@@ -122,7 +122,7 @@ impl Accumulator {
 
     fn add_product(&mut self, [a, b]: [Source; 2], cost: Cost, site: Site) {
         if self.high.is_some() {
-            return self.step(WideStep::Product, [a, b], cost, site);
+            return self.step(Addend::Product, [a, b], cost, site);
         }
         let (state, vectors) = (&self.low.state, self.low.state.host.vectors());
         let sum = state.compute(
@@ -137,13 +137,13 @@ impl Accumulator {
         self.low.update(sum, site);
     }
 
-    fn step(&mut self, step: WideStep, [a, b]: [Source; 2], cost: Cost, site: Site) {
+    fn step(&mut self, step: Addend, [a, b]: [Source; 2], cost: Cost, site: Site) {
         let Self { low, high: Some(high) } = self else { return };
         let vectors = low.state.host.vectors();
         let [new_low, new_high] = [(0, cost), (32, Cost::Included)].map(|(first_bit, cost)| {
             let sources = [Source::register(low), Source::register(high), a, b];
             low.state.compute(sources, Rule::All, cost, site, |out, operands| {
-                host::wide_step(vectors, step, first_bit, out, operands);
+                host::wide_add(vectors, step, first_bit, out, operands);
             })
         });
         low.update(new_low, site);

@@ -1,4 +1,4 @@
-//! Running a planned convolution.
+//! Running a scheduled convolution.
 
 use std::{ops::Range, rc::Rc};
 
@@ -8,7 +8,7 @@ use super::{
         staging::{ocm_budget, pairs, pieces, staged_bytes, window_part},
     },
     Convolution, Mapping, Place, Sums,
-    plan::{Block, Plan, Problem},
+    schedule::{Block, Schedule, Sizes},
 };
 use crate::{
     Accumulator, Element, Epu, Multiplicand, Ocm, Patches, Region, Result, Run, Tensor, Var, Window,
@@ -17,7 +17,7 @@ use crate::{
 type Epilogue<'a, O> = dyn FnMut(Sums) -> Result<Var<O>> + 'a;
 
 /// A convolution whose shapes have been checked.
-pub(super) struct Job<'a, A, W, O> {
+pub(super) struct Convolver<'a, A, W, O> {
     pub epu: &'a Epu,
     pub input: &'a Tensor<A>,
     pub weights: &'a Tensor<W>,
@@ -35,16 +35,16 @@ struct Operands<A, W> {
     parameters: Option<Ocm<i32>>,
 }
 
-/// One pass of the bus over one chunk of patches. All is counted within the block.
-struct Step {
+/// One pass of the bus over one chunk of patches. Its indices are relative to the block.
+struct Pass {
     group: usize,
     positions: Range<usize>,
     filters: Range<usize>,
     elements: Range<usize>,
 }
 
-impl<A: Multiplicand, W: Multiplicand, O: Element> Job<'_, A, W, O> {
-    fn problem(&self) -> Problem<'_> {
+impl<A: Multiplicand, W: Multiplicand, O: Element> Convolver<'_, A, W, O> {
+    fn sizes(&self) -> Sizes<'_> {
         let Convolution { window, groups, ref products, .. } = *self.convolution;
         let [batches, channels, height, width] = self.input.shape();
         let [_, filters, rows, cols] = self.output.shape();
@@ -55,7 +55,7 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> Job<'_, A, W, O> {
             parameters.map_or(0, staged_bytes),
             staged_bytes(self.output),
         ];
-        Problem {
+        Sizes {
             config: self.epu.config(),
             window,
             batches,
@@ -77,22 +77,21 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> Job<'_, A, W, O> {
         if self.output.is_empty() {
             return Ok(Mapping::default());
         }
-        let (epu, problem) = (self.epu, self.problem());
-        let plan = problem.plan();
-        let capacities = problem.elements(plan.cut);
+        let (epu, sizes) = (self.epu, self.sizes());
+        let schedule = sizes.schedule();
+        let capacities = sizes.elements(schedule.block);
         let mut inputs = Inlet::new(epu, capacities[0]);
         let mut weights = Inlet::new(epu, capacities[1]);
         let mut parameters = Inlet::new(epu, capacities[2]);
         let mut outlet = Outlet::new(epu, capacities[3]);
         let filters_of = |Block { groups, filters, .. }: &Block| {
-            groups.start * problem.filters + filters.start
-                ..(groups.end - 1) * problem.filters + filters.end
+            groups.start * sizes.filters + filters.start
+                ..(groups.end - 1) * sizes.filters + filters.end
         };
         let request = |block: &Block| {
             let ([rows, cols], window) =
-                window_part(&problem.window, problem.input, [&block.rows, &block.cols]);
-            let channels =
-                block.groups.start * problem.channels..block.groups.end * problem.channels;
+                window_part(&sizes.window, sizes.input, [&block.rows, &block.cols]);
+            let channels = block.groups.start * sizes.channels..block.groups.end * sizes.channels;
             let region = [block.batch..block.batch + 1, channels, rows, cols];
             let all_parameters = self.convolution.products.parameters.as_ref();
             Ok(Operands {
@@ -105,28 +104,29 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> Job<'_, A, W, O> {
             })
         };
         let mut blocks = 0;
-        pipeline(problem.blocks(&plan), request, |block, operands| {
+        pipeline(sizes.blocks(&schedule), request, |block, operands| {
             let (filters, groups) = (filters_of(&block), block.groups.len());
             let region = [block.batch..block.batch + 1, filters, block.rows, block.cols];
             let part = self.output.region(region.clone())?;
             let target = outlet.open(&part)?;
-            self.run_block(&plan, groups, &operands, (&target, region), epilogue)?;
+            self.run_block(&schedule, groups, &operands, (&target, region), epilogue)?;
             blocks += 1;
             outlet.close(&target, &part)
         })?;
-        let partitions = plan.partitions;
+        let partitions = schedule.partitions;
         Ok(Mapping { partitions, positions: epu.config().cores() / partitions, blocks })
     }
 
     fn run_block(
         &self,
-        plan: &Plan,
+        schedule: &Schedule,
         groups: usize,
         operands: &Operands<A, W>,
         (target, region): (&Ocm<O>, Region),
         epilogue: &mut Epilogue<O>,
     ) -> Result<()> {
-        let (epu, partitions, products) = (self.epu, plan.partitions, &self.convolution.products);
+        let (epu, partitions, products) =
+            (self.epu, schedule.partitions, &self.convolution.products);
         let [_, filters, rows, cols] = target.shape();
         let (filters, positions) = (filters / groups, rows * cols);
         let channels = operands.input.shape()[1] / groups;
@@ -137,32 +137,34 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> Job<'_, A, W, O> {
         };
 
         let tiles = pairs(0..groups, pieces(positions, epu.config().cores() / partitions));
-        let passes =
-            pairs(pieces(filters, plan.accumulators * partitions), pieces(patch, plan.chunk));
-        let steps = pairs(tiles, passes).map(|((group, positions), (own, elements))| {
+        let passes = pairs(
+            pieces(filters, schedule.accumulators * partitions),
+            pieces(patch, schedule.chunk),
+        );
+        let all_passes = pairs(tiles, passes).map(|((group, positions), (own, elements))| {
             let filters = group * filters + own.start..group * filters + own.end;
-            Step { group, positions, filters, elements }
+            Pass { group, positions, filters, elements }
         });
 
         // A whole patch stays in registers for all of its group's filters.
         let mut resident: Option<Rc<Patches<A>>> = None;
-        let fetch = |step: &Step| {
-            let stays = step.elements.len() == patch && step.filters.start > step.group * filters;
+        let fetch = |pass: &Pass| {
+            let stays = pass.elements.len() == patch && pass.filters.start > pass.group * filters;
             if let Some(patches) = resident.clone().filter(|_| stays) {
                 return Ok(patches);
             }
             let input =
-                operands.input.slice(1, step.group * channels..(step.group + 1) * channels)?;
-            let run = Run::new(step.positions.clone()).partitions(partitions);
-            let (elements, padding) = (step.elements.clone(), self.convolution.padding_value);
+                operands.input.slice(1, pass.group * channels..(pass.group + 1) * channels)?;
+            let run = Run::new(pass.positions.clone()).partitions(partitions);
+            let (elements, padding) = (pass.elements.clone(), self.convolution.padding_value);
             let patches = epu.fetch_patches(&input, &operands.window, run, elements, padding)?;
             Ok(Rc::clone(resident.insert(Rc::new(patches))))
         };
 
         let (mut sums, mut patch_sum) = (Vec::<Accumulator>::new(), None);
         let mut parameters = Vec::new();
-        pipeline(steps, fetch, |Step { positions: places, filters, elements, .. }, patches| {
-            // Row `i` of a run is the part `within` filter `first + i`'s `len` numbers.
+        pipeline(all_passes, fetch, |Pass { positions: places, filters, elements, .. }, patches| {
+            // Each filter has `len` numbers. Row `i` is the range `within` of filter `first + i`.
             let rows = |first: usize, count: usize, within: &Range<usize>, len: usize| {
                 let run = Run::new(first * len + within.start..first * len + within.end);
                 run.rows(count, len).partitions(partitions)

@@ -5,11 +5,11 @@
 //! the same patches and take different output channels.
 
 mod engine;
-mod plan;
+mod schedule;
 
 use std::fmt;
 
-use engine::Job;
+use engine::Convolver;
 
 use super::expect_shape;
 use crate::{
@@ -203,7 +203,7 @@ pub fn convolve<A: Multiplicand, W: Multiplicand, O: Element>(
     expect_shape("the weights", weights.shape(), expected)?;
     expect_shape("the output", output.shape(), [batches, filters, rows, cols])?;
     check_products::<A, W>(&convolution.products, filters)?;
-    Job { epu, input, weights, output, convolution, matrix: None }.run(&mut epilogue)
+    Convolver { epu, input, weights, output, convolution, matrix: None }.run(&mut epilogue)
 }
 
 /// Multiplies the matrices in `a`, `[.., .., M, K]`, by those in `b`, `[.., .., K, N]`, and stores
@@ -236,8 +236,9 @@ pub fn matmul<A: Multiplicand, W: Multiplicand, O: Element>(
         let input = &a.region(matrix(rows, depth))?.permute(AS_IMAGE)?;
         let weights = &b.region(matrix(depth, cols))?.permute([3, 2, 0, 1])?;
         let output = &output.region(matrix(rows, cols))?.permute(AS_IMAGE)?;
-        let job = Job { epu, input, weights, output, convolution, matrix: Some([i, j]) };
-        let this = job.run(&mut epilogue)?;
+        let convolver =
+            Convolver { epu, input, weights, output, convolution, matrix: Some([i, j]) };
+        let this = convolver.run(&mut epilogue)?;
         mapping = Mapping { blocks: mapping.blocks + this.blocks, ..this };
     }
     Ok(mapping)

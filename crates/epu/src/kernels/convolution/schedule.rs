@@ -1,4 +1,4 @@
-//! Choosing blocks and partitions. The estimates here only steer; cycles come from what then runs.
+//! Choosing blocks and partitions. The estimates only guide that choice, and are never reported.
 
 use std::ops::Range;
 
@@ -13,7 +13,7 @@ const EPILOGUE_CYCLES: usize = 8;
 const ENOUGH_ACCUMULATORS: usize = 64;
 
 /// A convolution's sizes. Channels and filters are those of one group.
-pub(super) struct Problem<'a> {
+pub(super) struct Sizes<'a> {
     pub config: &'a Config,
     pub window: Window,
     pub batches: usize,
@@ -31,16 +31,17 @@ pub(super) struct Problem<'a> {
     pub free_ocm: usize,
 }
 
-/// The size of a block. It takes in part of a group's filters only if it takes in one group.
+/// The size of a block. A block of several groups holds all of their filters.
 #[derive(Clone, Copy)]
-pub(super) struct Cut {
+pub(super) struct BlockSize {
     groups: usize,
     filters: usize,
     output: [usize; 2],
 }
 
-pub(super) struct Plan {
-    pub cut: Cut,
+/// How a convolution is split into blocks for OCM, and each block among the registers.
+pub(super) struct Schedule {
+    pub block: BlockSize,
     pub partitions: usize,
     /// Elements of a patch that are in registers at once.
     pub chunk: usize,
@@ -60,8 +61,8 @@ pub(super) struct Block {
     pub cols: Range<usize>,
 }
 
-/// `len`, and then ever smaller sizes that cut it into nearly equal pieces, down to 1.
-fn sizes(len: usize) -> impl Iterator<Item = usize> + Clone {
+/// `len`, and then ever smaller sizes that split it into nearly equal pieces, down to 1.
+fn piece_lengths(len: usize) -> impl Iterator<Item = usize> + Clone {
     let counts = std::iter::successors(Some(1_usize), move |&count| {
         let more = if count.is_power_of_two() { count + count.div_ceil(2) } else { count / 3 * 4 };
         (count < len).then_some(more)
@@ -69,68 +70,72 @@ fn sizes(len: usize) -> impl Iterator<Item = usize> + Clone {
     counts.map(move |count| len.div_ceil(count))
 }
 
-impl Problem<'_> {
+impl Sizes<'_> {
     pub fn patch(&self) -> usize {
         self.channels * self.window.size[0] * self.window.size[1]
     }
 
     /// The elements in a block of the input, weights, parameters and output.
-    pub fn elements(&self, cut: Cut) -> [usize; 4] {
+    pub fn elements(&self, block: BlockSize) -> [usize; 4] {
         let span =
-            |axis: usize| window_span(&self.window, axis, cut.output[axis]).min(self.input[axis]);
-        let filters = cut.groups * cut.filters;
+            |axis: usize| window_span(&self.window, axis, block.output[axis]).min(self.input[axis]);
+        let filters = block.groups * block.filters;
         [
-            cut.groups * self.channels * span(0) * span(1),
+            block.groups * self.channels * span(0) * span(1),
             filters * self.patch(),
             filters * self.parameters,
-            filters * cut.output[0] * cut.output[1],
+            filters * block.output[0] * block.output[1],
         ]
     }
 
-    /// The plan that looks quickest, or else the smallest, which will say why it does not fit.
-    pub fn plan(&self) -> Plan {
+    /// The schedule that looks quickest, or if none fits the smallest, whose run reports that.
+    pub fn schedule(&self) -> Schedule {
         let ([rows, cols], filters) = (self.output, self.filters);
-        let by_channel = (sizes(self.groups).map(|groups| (groups, filters)))
-            .chain(sizes(filters).skip(1).map(|filters| (1, filters)));
-        let by_place =
-            (sizes(rows).map(|rows| [rows, cols])).chain(sizes(cols).skip(1).map(|cols| [1, cols]));
-        let cuts = pairs(by_channel, by_place).map(|((groups, filters), output)| Cut {
+        let by_channel = (piece_lengths(self.groups).map(|groups| (groups, filters)))
+            .chain(piece_lengths(filters).skip(1).map(|filters| (1, filters)));
+        let by_place = (piece_lengths(rows).map(|rows| [rows, cols]))
+            .chain(piece_lengths(cols).skip(1).map(|cols| [1, cols]));
+        let candidates = pairs(by_channel, by_place).map(|((groups, filters), output)| BlockSize {
             groups,
             filters,
             output,
         });
         let all_in_ocm = self.ddr_bytes == [0; 4];
         let partition_counts: Vec<usize> = self.config.partition_counts().collect();
-        let mut best: Option<Plan> = None;
-        for cut in cuts.take(if all_in_ocm { 1 } else { usize::MAX }).filter(|&cut| self.fits(cut))
+        let mut best: Option<Schedule> = None;
+        for block in candidates
+            .take(if all_in_ocm { 1 } else { usize::MAX })
+            .filter(|&block| self.fits(block))
         {
             for &partitions in &partition_counts {
-                let plan = self.estimate(cut, partitions);
+                let schedule = self.estimate(block, partitions);
                 // Fewer blocks and partitions come first, and are simpler, so they win near ties.
-                if best.as_ref().is_none_or(|best| plan.cycles < 0.99 * best.cycles) {
-                    best = Some(plan);
+                if best.as_ref().is_none_or(|best| schedule.cycles < 0.99 * best.cycles) {
+                    best = Some(schedule);
                 }
             }
         }
-        best.unwrap_or_else(|| self.estimate(Cut { groups: 1, filters: 1, output: [1, 1] }, 1))
+        best.unwrap_or_else(|| {
+            self.estimate(BlockSize { groups: 1, filters: 1, output: [1, 1] }, 1)
+        })
     }
 
     /// How many blocks there are along groups, filters, and batches and positions together.
-    fn counts(&self, cut: Cut) -> [usize; 3] {
+    fn counts(&self, block: BlockSize) -> [usize; 3] {
         let places =
-            self.output[0].div_ceil(cut.output[0]) * self.output[1].div_ceil(cut.output[1]);
+            self.output[0].div_ceil(block.output[0]) * self.output[1].div_ceil(block.output[1]);
         [
-            self.groups.div_ceil(cut.groups),
-            self.filters.div_ceil(cut.filters),
+            self.groups.div_ceil(block.groups),
+            self.filters.div_ceil(block.filters),
             self.batches * places,
         ]
     }
 
-    fn fits(&self, cut: Cut) -> bool {
-        let [groups, filters, places] = self.counts(cut);
+    fn fits(&self, block: BlockSize) -> bool {
+        let [groups, filters, places] = self.counts(block);
         let blocks =
             [groups * places, groups * filters, groups * filters, groups * filters * places];
-        let elements = self.elements(cut);
+        let elements = self.elements(block);
         let bytes =
             |operand: usize| elements[operand] * self.ddr_bytes[operand] * blocks[operand].min(2);
         (0..4).map(bytes).sum::<usize>() <= self.free_ocm
@@ -151,25 +156,25 @@ impl Problem<'_> {
         (chunk, (left / self.accumulator_words).clamp(1, most))
     }
 
-    fn estimate(&self, cut: Cut, partitions: usize) -> Plan {
+    fn estimate(&self, block: BlockSize, partitions: usize) -> Schedule {
         let (config, patch) = (self.config, self.patch());
         let (chunk, accumulators) = self.share_registers();
-        let positions = cut.output[0] * cut.output[1];
+        let positions = block.output[0] * block.output[1];
         let tiles = positions.div_ceil(config.cores() / partitions) as f64;
         let flow = (positions.div_ceil(config.size) as f64).max(tiles) * config.row_cycles as f64;
-        let sums = cut.filters.div_ceil(partitions);
+        let sums = block.filters.div_ceil(partitions);
         let rate = if self.element_bytes == 1 { config.macs_8bit } else { config.macs_16bit };
         let per_sum = patch.div_ceil(rate.min(config.broadcast_bytes_per_cycle)) + EPILOGUE_CYCLES;
         let fetches = if chunk < patch { sums.div_ceil(accumulators) } else { 1 };
         let words = |elements: usize| (elements * self.element_bytes).div_ceil(4) as f64;
         let busiest = (tiles * (sums * per_sum) as f64)
             .max(flow * words(patch) * fetches as f64)
-            .max(flow * cut.filters as f64);
-        let per_block = cut.groups as f64 * busiest + words(chunk) * flow / tiles;
+            .max(flow * block.filters as f64);
+        let per_block = block.groups as f64 * busiest + words(chunk) * flow / tiles;
 
-        let [groups, filters, places] = self.counts(cut).map(|count| count as f64);
+        let [groups, filters, places] = self.counts(block).map(|count| count as f64);
         let speed = config.ddr_bytes_per_cycle as f64 * config.ddr_efficiency;
-        let elements = self.elements(cut);
+        let elements = self.elements(block);
         let [input, weights, parameters, output] =
             [0, 1, 2, 3].map(|operand| match elements[operand] * self.ddr_bytes[operand] {
                 0 => 0.0,
@@ -182,11 +187,11 @@ impl Problem<'_> {
             weights * filters * if filters > 1.0 { places } else { 1.0 } + input * places;
         let blocks = groups * filters * places;
         let transfers = groups * input_passes.min(weights_pass) + blocks * output;
-        // Nothing hides the first block's loads, its own work or the last block's store.
+        // The first block's loads and the last block's store overlap with no compute.
         let ends = input + weights + output;
         let cycles = (ends + blocks * per_block).max(transfers + per_block);
-        Plan {
-            cut,
+        Schedule {
+            block,
             partitions,
             chunk,
             accumulators,
@@ -195,13 +200,13 @@ impl Problem<'_> {
         }
     }
 
-    pub fn blocks(&self, plan: &Plan) -> impl Iterator<Item = Block> + use<> {
-        let Cut { groups, filters, output } = plan.cut;
+    pub fn blocks(&self, schedule: &Schedule) -> impl Iterator<Item = Block> + use<> {
+        let BlockSize { groups, filters, output } = schedule.block;
         let filters = pieces(self.filters, filters);
         let places = pairs(pieces(self.output[0], output[0]), pieces(self.output[1], output[1]));
         let places = pairs(0..self.batches, places);
         // Exactly one of the two orders is taken.
-        let stay = if plan.weights_stay { usize::MAX } else { 0 };
+        let stay = if schedule.weights_stay { usize::MAX } else { 0 };
         let pass = pairs(places.clone(), filters.clone()).map(|(place, filters)| (filters, place));
         let within_group = pairs(filters, places).take(stay).chain(pass.take(usize::MAX - stay));
         pairs(pieces(self.groups, groups), within_group).map(
