@@ -4,7 +4,7 @@ use std::{cell::Cell, rc::Rc};
 
 use corefield_fabric::{BoxedError, Chip, Finding, Machine, Record, RunOptions};
 
-use crate::{Config, HostVectors, Profile, Result, error::Site, model::State};
+use crate::{Config, HostVectors, Profile, Result, error::Line, model::State};
 
 /// A simulated EPU.
 pub struct Epu {
@@ -82,7 +82,7 @@ impl Epu {
     /// chip. More work may follow.
     #[track_caller]
     pub fn finish(&self) -> Result<Profile> {
-        self.state.wait(self.state.quiet.get(), Site::caller());
+        self.state.wait(self.state.transfers_end.get(), Line::caller());
         self.state.check().map(|()| self.profile())
     }
 
@@ -126,7 +126,7 @@ impl Epu {
     /// `#[track_caller]`.
     #[track_caller]
     pub fn scope(&self, name: &'static str) -> Scope {
-        let (state, site) = (Rc::clone(&self.state), Site::caller());
+        let (state, site) = (Rc::clone(&self.state), Line::caller());
         state.scopes.borrow_mut().push((name, site));
         if let Some(mut profiler) = state.observers.profiler() {
             profiler.enter(name);

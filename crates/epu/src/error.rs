@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use corefield_fabric::MachineError;
-pub(crate) use corefield_fabric::SourceLine as Site;
+pub(crate) use corefield_fabric::SourceLine as Line;
 
 /// The result of an EPU operation.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -67,7 +67,7 @@ pub struct Error {
 
 impl Error {
     #[cold]
-    pub(crate) fn at(site: Site, kind: ErrorKind, problem: impl fmt::Display) -> Self {
+    pub(crate) fn at(site: Line, kind: ErrorKind, problem: impl fmt::Display) -> Self {
         Self { kind, message: format!("{}:{}: {problem}", site.file(), site.line()).into() }
     }
 
@@ -83,7 +83,7 @@ impl Error {
     #[cold]
     #[track_caller]
     pub fn argument(problem: impl fmt::Display) -> Self {
-        Self::at(Site::caller(), ErrorKind::Argument, problem)
+        Self::at(Line::caller(), ErrorKind::Argument, problem)
     }
 
     /// What kind of fault this is.
@@ -114,7 +114,7 @@ impl fmt::Debug for Error {
 impl std::error::Error for Error {}
 
 /// Lists who holds a resource, largest first, with the holdings of one source line added up.
-pub(crate) fn list_holders(holders: impl Iterator<Item = (Site, usize)>, unit: &str) -> String {
+pub(crate) fn list_holders(holders: impl Iterator<Item = (Line, usize)>, unit: &str) -> String {
     const MOST_LINES: usize = 8;
     let mut lines = std::collections::BTreeMap::<(&str, u32), (usize, usize)>::new();
     for (site, amount) in holders {

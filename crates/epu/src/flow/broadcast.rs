@@ -10,7 +10,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use crate::{
     Class, Element, Epu, Error, ErrorKind, Ocm, Result, Route, Run, Var,
     element::{Kind, with_kind},
-    error::Site,
+    error::Line,
     host::{self, BLOCK, Lanes, copy_strided},
     memory::{Handle, Segment, Storage, View},
     model::{Stamp, State},
@@ -21,7 +21,7 @@ use crate::{
 pub(crate) struct Bus {
     pub queue: VecDeque<Staged>,
     /// The line that staged the last data, for when a kernel asks for more.
-    last_stage: Option<Site>,
+    last_stage: Option<Line>,
 }
 
 /// Rows on the bus. They go out a group at a time, one row to each partition.
@@ -32,12 +32,12 @@ pub(crate) struct Staged {
     pub cores: usize,
     /// The rows, [`Self::pitch`] words apart and padded with zeros.
     pub data: Option<Lanes>,
-    /// Their marks, laid out alike, if any is set.
+    /// The checker's marks of unwritten elements, laid out like the rows, if any is set.
     pub marks: Option<Lanes>,
     /// In a checked run, where they come from.
     pub source: Option<(Weak<Storage>, View)>,
     pub ready: Stamp,
-    pub site: Site,
+    pub site: Line,
     /// The first row of the present group, and how many of its elements have gone.
     pub row: usize,
     pub element: usize,
@@ -76,7 +76,7 @@ impl Bus {
     }
 
     #[inline]
-    pub(super) fn front(&mut self, state: &State, site: Site) -> Result<&mut Staged> {
+    pub(super) fn front(&mut self, state: &State, site: Line) -> Result<&mut Staged> {
         state.check()?;
         self.queue.front_mut().ok_or_else(|| {
             let why = match self.last_stage {
@@ -101,13 +101,13 @@ impl Epu {
     /// one that is left without a row in the last group receives zeros.
     #[track_caller]
     pub fn stage_run<T: Element>(&self, source: &Ocm<T>, run: Run) -> Result<()> {
-        self.state.stage(&source.handle, run, Site::caller())
+        self.state.stage(&source.handle, run, Line::caller())
     }
 
     /// Takes the next element from the broadcast bus, like `qBroadcast`.
     #[track_caller]
     pub fn pop<T: Element>(&self) -> Result<Var<T>> {
-        self.state.pop(T::KIND, Site::caller()).map(Var::new)
+        self.state.pop(T::KIND, Line::caller()).map(Var::new)
     }
 }
 
@@ -120,7 +120,7 @@ impl State {
         ready
     }
 
-    /// The cycles that the bus takes to give each core `bytes`, which it is counted busy for.
+    /// Counts the bus as busy while it gives each core `bytes`, and returns those cycles.
     #[inline]
     pub(super) fn use_bus(&self, bytes: usize, times: usize) -> u64 {
         let width = self.config.broadcast_bytes_per_cycle;
@@ -132,7 +132,7 @@ impl State {
     }
 
     /// Charges for sending a whole tensor to every core, and says whether its data is there.
-    pub(crate) fn broadcast_whole(&self, ocm: &Handle, site: Site) -> Result<bool> {
+    pub(crate) fn broadcast_whole(&self, ocm: &Handle, site: Line) -> Result<bool> {
         let known = ocm.begin_read(self, site)?;
         let bytes = ocm.view.len() * ocm.kind.bytes();
         self.wait(self.bus_ready(ocm, bytes), site);
@@ -140,7 +140,7 @@ impl State {
         Ok(known)
     }
 
-    fn stage(&self, ocm: &Handle, run: Run, site: Site) -> Result<()> {
+    fn stage(&self, ocm: &Handle, run: Run, site: Line) -> Result<()> {
         const MOST_ELEMENTS: usize = 1 << 30;
         run.check_within(ocm, &self.config, site)?;
         let known = ocm.begin_read(self, site)?;
@@ -193,7 +193,7 @@ impl State {
         data
     }
 
-    fn pop(self: &Rc<Self>, kind: Kind, site: Site) -> Result<Register> {
+    fn pop(self: &Rc<Self>, kind: Kind, site: Line) -> Result<Register> {
         let mut bus = self.bus.borrow_mut();
         let staged = bus.front(self, site)?;
         if staged.kind != kind {

@@ -7,7 +7,7 @@ use bytemuck::{cast_slice, cast_slice_mut};
 use crate::{
     Ddr, Element, Epu, Error, ErrorKind, Ocm, Result, Route,
     element::with_kind,
-    error::Site,
+    error::Line,
     host::copy_strided,
     memory::{Contents, Handle, View},
     model::{Stamp, State, Transfer},
@@ -34,13 +34,13 @@ impl Epu {
     /// Starts a copy from DDR to OCM, between views of one shape, like `memCpy`.
     #[track_caller]
     pub fn copy_in<T: Element>(&self, source: &Ddr<T>, target: &Ocm<T>) -> Result<()> {
-        self.state.dma(Route::DdrToOcm, &source.handle, &target.handle, Site::caller())
+        self.state.dma(Route::DdrToOcm, &source.handle, &target.handle, Line::caller())
     }
 
     /// Starts a copy from OCM to DDR, between views of one shape.
     #[track_caller]
     pub fn copy_out<T: Element>(&self, source: &Ocm<T>, target: &Ddr<T>) -> Result<()> {
-        self.state.dma(Route::OcmToDdr, &source.handle, &target.handle, Site::caller())
+        self.state.dma(Route::OcmToDdr, &source.handle, &target.handle, Line::caller())
     }
 }
 
@@ -50,7 +50,7 @@ impl State {
         route: Route,
         source: &Handle,
         target: &Handle,
-        site: Site,
+        site: Line,
     ) -> Result<()> {
         let (mut from, mut to) = (source.view, target.view);
         if from.shape != to.shape {
@@ -127,7 +127,7 @@ impl State {
 }
 
 fn copy<T: Copy>(source: &[T], mut from: View, target: &mut [T], mut to: View) {
-    // Fold outer axes into the rows for as long as both sides go on evenly.
+    // Merge outer axes into the rows for as long as the elements stay evenly spaced on both sides.
     for axis in (0..3).rev() {
         let even = |view: &View| view.strides[axis] == view.strides[3] * view.shape[3];
         if !(from.shape[axis] == 1 || (even(&from) && even(&to))) {

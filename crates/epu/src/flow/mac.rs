@@ -7,7 +7,7 @@ use super::{
 use crate::{
     Accumulator, Class, Epu, ErrorKind, Multiplicand, Patches, Result,
     element::Kind,
-    error::Site,
+    error::Line,
     host::{self, Product},
     model::State,
     value::Register,
@@ -25,7 +25,7 @@ impl Epu {
         sums: &mut [Accumulator],
         patches: &Patches<T>,
     ) -> Result<()> {
-        self.state.mac_from_bus(sums, &patches.packed, Site::caller())
+        self.state.mac_from_bus(sums, &patches.packed, Line::caller())
     }
 
     /// Adds up each core's patch into `sum`: a MAC against ones, for weights with a zero point.
@@ -46,7 +46,7 @@ impl Epu {
             pitch,
             rows: packed.partitions,
         };
-        state.mac(std::slice::from_mut(sum), packed, stream, 0, Site::caller())
+        state.mac(std::slice::from_mut(sum), packed, stream, 0, Line::caller())
     }
 }
 
@@ -84,7 +84,7 @@ fn mismatch(staged: &Staged, packed: &Packed, count: usize) -> Option<(ErrorKind
 }
 
 impl State {
-    fn mac_from_bus(&self, sums: &mut [Accumulator], packed: &Packed, site: Site) -> Result<()> {
+    fn mac_from_bus(&self, sums: &mut [Accumulator], packed: &Packed, site: Line) -> Result<()> {
         let mut bus = self.bus.borrow_mut();
         let staged = bus.front(self, site)?;
         if let Some((kind, problem)) = mismatch(staged, packed, sums.len()) {
@@ -109,7 +109,7 @@ impl State {
         packed: &Packed,
         stream: Stream,
         bus_cycles: u64,
-        site: Site,
+        site: Line,
     ) -> Result<()> {
         if !std::ptr::eq(&*packed.words.state, self) {
             self.fail(site, ErrorKind::Argument, "these patches belong to another chip");

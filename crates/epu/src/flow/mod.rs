@@ -20,7 +20,7 @@ pub use window::Window;
 
 use crate::{
     Result, Route,
-    error::Site,
+    error::Line,
     memory::Handle,
     model::{Stamp, State, Transfer},
     value::{Layout, Register},
@@ -28,7 +28,7 @@ use crate::{
 
 /// The size of a flow.
 #[derive(Clone, Copy)]
-struct Load {
+struct FlowSize {
     /// Rows of words that cross the edge of the array.
     rows: usize,
     /// Elements read from OCM, or written to it.
@@ -37,7 +37,7 @@ struct Load {
 
 impl State {
     #[inline(always)]
-    fn schedule_flow(&self, route: Route, ocm: &Handle, load: Load) -> Stamp {
+    fn schedule_flow(&self, route: Route, ocm: &Handle, load: FlowSize) -> Stamp {
         let transfer = Transfer {
             route,
             ocm,
@@ -49,8 +49,8 @@ impl State {
         self.schedule(transfer)
     }
 
-    /// Has `write` do to the marks of `ocm`, if it needs any, what it did to its data. It is given
-    /// those and the marks of `value`, core by core.
+    /// Repeats a write on the checker's marks of unwritten data. `write` is given the marks of
+    /// `ocm`, and those of `value` for each core.
     #[inline]
     fn write_marks(&self, ocm: &Handle, value: &Register, write: impl FnOnce(&mut [u8], &[i32])) {
         if self.observers.checker.is_some()
@@ -69,8 +69,8 @@ impl State {
         self: &Rc<Self>,
         ocm: &Handle,
         layout: Layout,
-        load: Load,
-        site: Site,
+        load: FlowSize,
+        site: Line,
     ) -> Result<Register> {
         let mut register = Register::new(self, layout, ocm.begin_read(self, site)?, site);
         self.check()?;
@@ -81,7 +81,7 @@ impl State {
 
     /// Starts a flow out of `value`, and says whether the value is there for the caller to store.
     #[inline(always)]
-    fn flow_out(&self, ocm: &Handle, value: &Register, load: Load, site: Site) -> Result<bool> {
+    fn flow_out(&self, ocm: &Handle, value: &Register, load: FlowSize, site: Line) -> Result<bool> {
         ocm.check_owner(self, site)?;
         let known = value.known_to(self, site);
         self.wait(value.ready, site);

@@ -4,11 +4,11 @@ use std::{marker::PhantomData, ops::Range, rc::Rc};
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::{Load, run::check_partitions, window::Positions};
+use super::{FlowSize, run::check_partitions, window::Positions};
 use crate::{
     Epu, Error, ErrorKind, Multiplicand, Ocm, Result, Route, Run, Window,
     element::Kind,
-    error::Site,
+    error::Line,
     host::{self, BLOCK, Lanes, Tap},
     memory::Handle,
     model::{Stamp, State},
@@ -117,7 +117,7 @@ impl Epu {
         padding: T,
     ) -> Result<Patches<T>> {
         let placed = Positions::new(source.handle.view, window, [1, 1], positions.places())?;
-        let (ocm, site) = (&source.handle, Site::caller());
+        let (ocm, site) = (&source.handle, Line::caller());
         let packed =
             self.state.fetch_packed(ocm, &placed, positions, elements, padding.to_bits(), site)?;
         Ok(Patches { packed, marker: PhantomData })
@@ -132,7 +132,7 @@ impl State {
         positions: Run,
         elements: Range<usize>,
         padding: i32,
-        site: Site,
+        site: Line,
     ) -> Result<Packed> {
         let (Run { len: live, partitions, .. }, shape) = (positions, ocm.view.shape);
         check_partitions(partitions, &self.config, site)?;
@@ -150,7 +150,7 @@ impl State {
         let (kind, len) = (ocm.kind, elements.len());
         let count = len.div_ceil(4 / kind.bytes());
         let words = Words::reserve(self, count, site)?;
-        let load = Load { rows: count * live.div_ceil(self.config.size), elements: len * live };
+        let load = FlowSize { rows: count * live.div_ceil(self.config.size), elements: len * live };
         let ready = self.schedule_flow(Route::OcmToArray, ocm, load);
         self.count_moves(0, count);
         let mut packed =

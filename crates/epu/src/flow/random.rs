@@ -8,7 +8,7 @@ use corefield_observe::check::Use;
 use crate::{
     Element, Epu, Ocm, Result, Route, Var,
     element::with_kind,
-    error::Site,
+    error::Line,
     memory::{Handle, Segment},
     model::{Stamp, State, Transfer},
     value::{Layout, Register},
@@ -19,20 +19,20 @@ impl Epu {
     /// Inactive cores receive zero. Requests that meet at a bank take a cycle each.
     #[track_caller]
     pub fn gather<T: Element>(&self, source: &Ocm<T>, index: &Var) -> Result<Var<T>> {
-        self.state.gather(&source.handle, &index.register, Site::caller()).map(Var::new)
+        self.state.gather(&source.handle, &index.register, Line::caller()).map(Var::new)
     }
 
     /// Stores each active core's `value` at its `index` in `target`. Where cores name the same
     /// element, the last in reading order wins.
     #[track_caller]
     pub fn scatter<T: Element>(&self, target: &Ocm<T>, index: &Var, value: &Var<T>) -> Result<()> {
-        self.state.scatter(&target.handle, &index.register, &value.register, Site::caller())
+        self.state.scatter(&target.handle, &index.register, &value.register, Line::caller())
     }
 }
 
 impl State {
     /// Each active core, with the storage offset that it names.
-    fn requests(&self, ocm: &Handle, index: &Register, site: Site) -> Result<Vec<(usize, usize)>> {
+    fn requests(&self, ocm: &Handle, index: &Register, site: Line) -> Result<Vec<(usize, usize)>> {
         self.wait(index.ready, site);
         self.expect_written(index, Use::Address, site);
         let (view, len) = (ocm.view.merged(), ocm.view.len());
@@ -57,7 +57,7 @@ impl State {
         route: Route,
         ocm: &Handle,
         requests: &[(usize, usize)],
-        site: Site,
+        site: Line,
     ) -> Stamp {
         let (config, size) = (&self.config, ocm.kind.bytes());
         let (base, mut queues) = (ocm.placement().addresses.start, vec![0; config.banks]);
@@ -80,7 +80,7 @@ impl State {
         self.schedule(transfer)
     }
 
-    fn gather(self: &Rc<Self>, ocm: &Handle, index: &Register, site: Site) -> Result<Register> {
+    fn gather(self: &Rc<Self>, ocm: &Handle, index: &Register, site: Line) -> Result<Register> {
         let known = ocm.begin_read(self, site)?;
         let requests = self.requests(ocm, index, site)?;
         let mut register = Register::new(self, Layout::ARRAY, known, site);
@@ -99,7 +99,7 @@ impl State {
         self.check().map(|()| register)
     }
 
-    fn scatter(&self, ocm: &Handle, index: &Register, value: &Register, site: Site) -> Result<()> {
+    fn scatter(&self, ocm: &Handle, index: &Register, value: &Register, site: Line) -> Result<()> {
         ocm.check_owner(self, site)?;
         let requests = self.requests(ocm, index, site)?;
         self.wait(value.ready, site);
@@ -130,7 +130,7 @@ impl State {
     }
 }
 
-/// A core whose value a scatter did not leave in memory, and the core whose value it did leave.
+/// Two cores that scattered to one element: the one whose value was lost, and the one that won.
 fn overwritten(ocm: &Handle, requests: &[(usize, usize)], lanes: &[i32]) -> Option<[usize; 2]> {
     let memory = ocm.bytes();
     let &(loser, element) = with_kind!(ocm.kind, T => {

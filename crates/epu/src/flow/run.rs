@@ -2,10 +2,10 @@
 
 use std::{ops::Range, rc::Rc};
 
-use super::Load;
+use super::FlowSize;
 use crate::{
     Config, Element, Epu, Error, ErrorKind, Ocm, Result, Var,
-    error::Site,
+    error::Line,
     host::{self, Rectangle},
     memory::{Handle, Segment, View},
     model::State,
@@ -47,7 +47,7 @@ impl Run {
     }
 
     #[inline(always)]
-    pub(super) fn check_within(&self, ocm: &Handle, config: &Config, site: Site) -> Result<()> {
+    pub(super) fn check_within(&self, ocm: &Handle, config: &Config, site: Line) -> Result<()> {
         check_partitions(self.partitions, config, site)?;
         let last_row = self.rows.saturating_sub(1).saturating_mul(self.pitch);
         if last_row.saturating_add(self.places().end) > ocm.view.len() {
@@ -59,14 +59,14 @@ impl Run {
 
     /// Checks that it has at most an element for each core, and gives the size of its flow.
     #[inline(always)]
-    fn load(&self, ocm: &Handle, config: &Config, site: Site) -> Result<Load> {
+    fn load(&self, ocm: &Handle, config: &Config, site: Line) -> Result<FlowSize> {
         self.check_within(ocm, config, site)?;
         let cores = config.cores() / self.partitions;
         if self.rows > self.partitions || self.len > cores {
             let problem = format!("{self:?} has more than a row of {cores} for each partition");
             return Err(Error::at(site, ErrorKind::Argument, problem));
         }
-        Ok(Load {
+        Ok(FlowSize {
             rows: self.rows * self.len.div_ceil(config.size),
             elements: self.rows * self.len,
         })
@@ -130,12 +130,12 @@ impl Run {
 }
 
 #[inline]
-pub(super) fn check_partitions(count: usize, config: &Config, site: Site) -> Result<()> {
+pub(super) fn check_partitions(count: usize, config: &Config, site: Line) -> Result<()> {
     if config.can_partition(count) { Ok(()) } else { refuse_partitions(count, config, site) }
 }
 
 #[cold]
-fn refuse_partitions(count: usize, config: &Config, site: Site) -> Result<()> {
+fn refuse_partitions(count: usize, config: &Config, site: Line) -> Result<()> {
     let counts: Vec<usize> = config.partition_counts().collect();
     let problem = format!("this array splits into {counts:?} partitions, not {count}");
     Err(Error::at(site, ErrorKind::Argument, problem))
@@ -152,13 +152,13 @@ impl Epu {
     /// partition. Cores left over receive `fill`.
     #[track_caller]
     pub fn fetch_run<T: Element>(&self, source: &Ocm<T>, run: Run, fill: T) -> Result<Var<T>> {
-        self.state.fetch_run(&source.handle, run, fill.to_bits(), Site::caller()).map(Var::new)
+        self.state.fetch_run(&source.handle, run, fill.to_bits(), Line::caller()).map(Var::new)
     }
 
     /// Starts the opposite flow, from the active cores.
     #[track_caller]
     pub fn write_run<T: Element>(&self, target: &Ocm<T>, run: Run, value: &Var<T>) -> Result<()> {
-        self.state.write_run(&target.handle, run, &value.register, Site::caller())
+        self.state.write_run(&target.handle, run, &value.register, Line::caller())
     }
 }
 
@@ -168,7 +168,7 @@ impl State {
         ocm: &Handle,
         run: Run,
         fill: i32,
-        site: Site,
+        site: Line,
     ) -> Result<Register> {
         let load = run.load(ocm, &self.config, site)?;
         let mut register = self.flow_in(ocm, Layout::ARRAY, load, site)?;
@@ -188,7 +188,7 @@ impl State {
         Ok(register)
     }
 
-    fn write_run(&self, ocm: &Handle, run: Run, value: &Register, site: Site) -> Result<()> {
+    fn write_run(&self, ocm: &Handle, run: Run, value: &Register, site: Line) -> Result<()> {
         self.flow_out(ocm, value, run.load(ocm, &self.config, site)?, site)?;
         self.check_bus(ocm, site, |visit| run.segments(&ocm.view, 0, visit));
         let stored = value.in_array(self, site).and_then(|lanes| {

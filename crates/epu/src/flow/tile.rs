@@ -3,12 +3,12 @@
 use std::rc::Rc;
 
 use super::{
-    Load,
+    FlowSize,
     footprint::{AxisFootprint, Footprint},
 };
 use crate::{
     Element, Epu, Error, ErrorKind, Ocm, Result, Shape, Var,
-    error::Site,
+    error::Line,
     host::{self, Rectangle},
     memory::{Handle, Segment},
     model::State,
@@ -138,7 +138,7 @@ impl Epu {
             let name = std::any::type_name::<T>();
             return Err(Error::argument(format!("the edge value {bits} does not fit in {name}")));
         }
-        self.state.fetch_tile(&source.handle, tile, flow, Site::caller()).map(Var::new)
+        self.state.fetch_tile(&source.handle, tile, flow, Line::caller()).map(Var::new)
     }
 
     /// Fetches every tile of `source`, like `fetchAllTiles`. Each takes a register word.
@@ -164,7 +164,7 @@ impl Epu {
     /// so to write a region of interest, pass that [`region`](crate::Tensor::region).
     #[track_caller]
     pub fn write<T: Element>(&self, target: &Ocm<T>, tile: Tile, value: &Var<T>) -> Result<()> {
-        self.state.write_tile(&target.handle, tile, &value.register, Site::caller())
+        self.state.write_tile(&target.handle, tile, &value.register, Line::caller())
     }
 
     /// Writes one value to each tile of `target`.
@@ -192,7 +192,7 @@ impl Epu {
 
 /// The storage offset of the plane that `tile` is in.
 #[inline]
-fn plane_offset(ocm: &Handle, tile: &Tile, site: Site) -> Result<usize> {
+fn plane_offset(ocm: &Handle, tile: &Tile, site: Line) -> Result<usize> {
     let shape = ocm.view.shape;
     if tile.batch >= shape[0] || tile.channel >= shape[1] || tile.row.max(tile.col) > 1 << 31 {
         return Err(Error::at(site, ErrorKind::Argument, format!("{tile:?} is not in {shape:?}")));
@@ -206,7 +206,7 @@ impl State {
         ocm: &Handle,
         tile: Tile,
         flow: Flow,
-        site: Site,
+        site: Line,
     ) -> Result<Register> {
         let plane = plane_offset(ocm, &tile, site)?;
         if flow.stride.contains(&0) {
@@ -224,7 +224,7 @@ impl State {
         let (down, across) = (line(0, tile.row), line(1, tile.col));
         let (rows, cols) = (down.end - down.start, across.end - across.start);
         let mut register =
-            self.flow_in(ocm, layout, Load { rows: span, elements: rows * cols }, site)?;
+            self.flow_in(ocm, layout, FlowSize { rows: span, elements: rows * cols }, site)?;
         let footprint = Footprint { view, plane, down, across, span, edge: flow.edge };
         if let Some(lanes) = &mut register.lanes {
             let fill = if let Edge::Constant(bits) = flow.edge { bits } else { 0 };
@@ -238,7 +238,7 @@ impl State {
         Ok(register)
     }
 
-    fn write_tile(&self, ocm: &Handle, tile: Tile, value: &Register, site: Site) -> Result<()> {
+    fn write_tile(&self, ocm: &Handle, tile: Tile, value: &Register, site: Line) -> Result<()> {
         let (config, [.., height, width]) = (&self.config, ocm.view.shape);
         let [.., row_stride, col_stride] = ocm.view.strides;
         let area = Rectangle {
@@ -250,7 +250,7 @@ impl State {
             lane_pitch: config.size,
         };
         let elements = area.rows * area.cols;
-        let known = self.flow_out(ocm, value, Load { rows: config.size, elements }, site)?;
+        let known = self.flow_out(ocm, value, FlowSize { rows: config.size, elements }, site)?;
         if elements == 0 {
             return Ok(());
         }

@@ -2,10 +2,10 @@
 
 use std::ops::Range;
 
-use super::Load;
+use super::FlowSize;
 use crate::{
     Element, Epu, Error, Ocm, Result, Var,
-    error::Site,
+    error::Line,
     host,
     memory::{Segment, View},
     value::Layout,
@@ -167,11 +167,12 @@ impl Epu {
                 format!("{positions:?} at tap {tap:?} do not fit the array and {window:?}");
             return Err(Error::argument(problem));
         }
-        let load = Load { rows: positions.len().div_ceil(config.size), elements: positions.len() };
+        let load =
+            FlowSize { rows: positions.len().div_ceil(config.size), elements: positions.len() };
         let placed =
             Positions::new(ocm.view, window, [ocm.view.shape[0], ocm.view.shape[1]], positions)?;
-        let mut register = state.flow_in(ocm, Layout::ARRAY, load, Site::caller())?;
-        let (vectors, site) = (state.host.vectors(), Site::caller());
+        let mut register = state.flow_in(ocm, Layout::ARRAY, load, Line::caller())?;
+        let (vectors, site) = (state.host.vectors(), Line::caller());
         let read = |lanes: &mut [i32], memory: &[u8]| {
             placed.segments(tap, |segment| {
                 host::widen(vectors, ocm.kind, &mut lanes[segment.at..], memory, &segment.into());

@@ -6,7 +6,7 @@ use super::{Handle, View, storage::Buffer, tensor::checked_len};
 use crate::{
     Element, Epu, ErrorKind, Ocm, Result, Shape,
     element::Kind,
-    error::{Site, list_holders},
+    error::{Line, list_holders},
     model::{Stamp, State},
 };
 
@@ -17,7 +17,7 @@ pub(crate) struct Allocator {
     capacity: usize,
     pub peak: usize,
     /// In order of address.
-    blocks: Vec<(Range<usize>, Site)>,
+    blocks: Vec<(Range<usize>, Line)>,
     /// Freed memory that a transfer is still using, and until when.
     in_flight: Vec<(Range<usize>, Stamp)>,
 }
@@ -44,7 +44,7 @@ impl Allocator {
     }
 
     /// Gives the addresses, and the time until which their last holder is still using them.
-    fn take(&mut self, bytes: usize, now: u64, site: Site) -> Option<(Range<usize>, Stamp)> {
+    fn take(&mut self, bytes: usize, now: u64, site: Line) -> Option<(Range<usize>, Stamp)> {
         let (index, gap) = self.gaps().enumerate().find(|(_, gap)| gap.len() >= bytes)?;
         let addresses = gap.start..gap.start + bytes;
         self.blocks.insert(index, (addresses.clone(), site));
@@ -78,7 +78,7 @@ impl Allocator {
 pub(crate) struct Placement {
     pub state: Rc<State>,
     pub addresses: Range<usize>,
-    pub site: Site,
+    pub site: Line,
     /// The last write by each engine.
     pub written: [Cell<Stamp>; 3],
     pub read: Cell<Stamp>,
@@ -109,7 +109,7 @@ impl Epu {
 
     #[track_caller]
     fn allocate_handle(&self, shape: Shape, kind: Kind) -> Result<Handle> {
-        let (state, site) = (&self.state, Site::caller());
+        let (state, site) = (&self.state, Line::caller());
         state.check()?;
         let len = checked_len(shape)?;
         let bytes = (len * kind.bytes()).max(1).next_multiple_of(ALIGNMENT);

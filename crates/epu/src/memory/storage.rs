@@ -9,7 +9,7 @@ use bytemuck::{cast_slice, cast_slice_mut, cast_vec};
 
 use super::{View, ocm::Placement};
 use crate::{
-    Element, ErrorKind, Result, element::Kind, error::Site, model::State, observers::Outgoing,
+    Element, ErrorKind, Result, element::Kind, error::Line, model::State, observers::Outgoing,
 };
 
 /// Elements by size, so that a caller's vector can be taken over without a copy.
@@ -136,7 +136,7 @@ impl Handle {
 
     /// Checks that `state`'s chip is running and that this tensor is in its OCM.
     #[inline]
-    pub fn check_owner(&self, state: &State, site: Site) -> Result<()> {
+    pub fn check_owner(&self, state: &State, site: Line) -> Result<()> {
         if !std::ptr::eq(&*self.placement().state, state) {
             state.fail(site, ErrorKind::Argument, "this OCM tensor belongs to another chip");
         }
@@ -145,7 +145,7 @@ impl Handle {
 
     /// Checks that this OCM tensor may be read, and says whether its data is there.
     #[inline]
-    pub fn begin_read(&self, state: &State, site: Site) -> Result<bool> {
+    pub fn begin_read(&self, state: &State, site: Line) -> Result<bool> {
         self.check_owner(state, site)?;
         match self.storage.contents.get() {
             Contents::Blank if self.view.len() > 0 => {

@@ -8,7 +8,7 @@ use std::{
 };
 
 use super::{Contents, Handle, Region, Shape, View, storage::Buffer};
-use crate::{Element, Error, ErrorKind, Result, error::Site};
+use crate::{Element, Error, ErrorKind, Result, error::Line};
 
 /// The most elements in a tensor. Random access numbers them with an `i32`.
 const MAX_ELEMENTS: usize = i32::MAX as usize;
@@ -197,7 +197,7 @@ impl<T: Element, Place> Tensor<T, Place> {
     pub fn peek(&self) -> Result<Vec<T>> {
         if self.handle.storage.contents.get() == Contents::LeftOut {
             let problem = "this tensor has no values: it was written by a cycles-only run";
-            return Err(Error::at(Site::caller(), ErrorKind::DataLeftOut, problem));
+            return Err(Error::at(Line::caller(), ErrorKind::DataLeftOut, problem));
         }
         let mut elements = Vec::with_capacity(self.len());
         let bytes = self.handle.bytes();
@@ -274,14 +274,14 @@ impl<T: Element> Ddr<T> {
     /// a transfer to this tensor may still be under way.
     #[track_caller]
     pub fn to_vec(&self) -> Result<Vec<T>> {
-        self.handle.check_host_read(Site::caller());
+        self.handle.check_host_read(Line::caller());
         self.peek()
     }
 
     /// As [`to_vec`](Self::to_vec), without a copy if this is the only view and takes in all.
     #[track_caller]
     pub fn into_vec(mut self) -> Result<Vec<T>> {
-        self.handle.check_host_read(Site::caller());
+        self.handle.check_host_read(Line::caller());
         let in_order = self.handle.is_whole() && self.handle.view == View::dense(self.shape());
         match Rc::get_mut(&mut self.handle.storage) {
             Some(storage) if in_order && storage.contents.get() == Contents::Known => {

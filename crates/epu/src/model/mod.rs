@@ -22,7 +22,7 @@ pub use profile::{Class, Profile, Route};
 
 use crate::{
     Error, ErrorKind, Result,
-    error::Site,
+    error::Line,
     flow::Bus,
     host::Host,
     memory::{Allocator, Handle},
@@ -30,14 +30,14 @@ use crate::{
     value::{Cost, Layout, Register},
 };
 
-/// How often the chip looks for Ctrl-C.
-const CYCLES_BETWEEN_LOOKS: u64 = 1 << 14;
+/// How often the chip checks for Ctrl-C.
+const CYCLES_BETWEEN_CHECKS: u64 = 1 << 14;
 
 /// When something will be ready.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Stamp {
     pub at: u64,
-    /// Until this cycle it is DDR that holds it up. Never after `at`.
+    /// Waiting before this cycle counts as waiting for DDR. It is never after `at`.
     pub external: u64,
 }
 
@@ -83,7 +83,7 @@ pub(crate) struct State {
     /// The masks of the enclosing predicated blocks, each already combined with those outside it.
     pub masks: RefCell<Vec<Register>>,
     /// The named kernels that are running, outermost first.
-    pub scopes: RefCell<Vec<(&'static str, Site)>>,
+    pub scopes: RefCell<Vec<(&'static str, Line)>>,
     /// Whether a network's layer is running, whose kernels are not the user's.
     pub is_in_layer: Cell<bool>,
     now: Cell<u64>,
@@ -91,12 +91,12 @@ pub(crate) struct State {
     /// When each engine can start another transfer.
     engines: [Cell<Stamp>; 3],
     /// When every transfer issued so far will have ended.
-    pub quiet: Cell<Stamp>,
+    pub transfers_end: Cell<Stamp>,
     fault: std::cell::OnceCell<Error>,
-    /// A charge that passes this cycle needs attention. With a profiler, all do.
+    /// A charge that passes this cycle calls `handle_alarm`. With a profiler, every charge does.
     alarm: Cell<u64>,
-    /// When next to look at the limit and for Ctrl-C.
-    next_look: Cell<u64>,
+    /// The cycle after which `check_limits` runs next.
+    next_check: Cell<u64>,
     pub observers: Observers<Checker, Profiler>,
     /// Whether any register has held a value that nobody wrote. Only in a checked run.
     pub has_marks: Cell<bool>,
@@ -125,10 +125,10 @@ impl State {
             now: Cell::new(config.pipeline_fill_cycles),
             max_cycles: options.max_cycles.unwrap_or(u64::MAX),
             engines: Default::default(),
-            quiet: Cell::default(),
+            transfers_end: Cell::default(),
             fault: Default::default(),
             alarm: Cell::new(0),
-            next_look: Cell::new(0),
+            next_check: Cell::new(0),
             observers: Observers {
                 checker: checker.map(|checker| Box::new(checker.into())),
                 profiler: profiler.transpose().map_err(Error::file)?.map(|it| Box::new(it.into())),
@@ -154,13 +154,13 @@ impl State {
             && self.observers.checker.is_none()
             && self.jitter.is_none();
         let is_new = self.now() == self.config.pipeline_fill_cycles
-            && self.quiet.get().at == 0
+            && self.transfers_end.get().at == 0
             && self.ocm.borrow().peak + self.registers.borrow().peak == 0;
         if !is_plain || !is_new || self.failed() {
             return false;
         }
         self.now.set(twin.now());
-        self.quiet.set(twin.quiet.get());
+        self.transfers_end.set(twin.transfers_end.get());
         self.counts.copy(&twin.counts);
         self.ocm.borrow_mut().peak = twin.ocm.borrow().peak;
         self.registers.borrow_mut().peak = twin.registers.borrow().peak;
@@ -177,23 +177,23 @@ impl State {
 
     /// Advances the array's clock. Nothing else does, so the classes add up to the total.
     #[inline]
-    pub fn charge(&self, class: Class, cycles: u64, site: Site) {
+    pub fn charge(&self, class: Class, cycles: u64, site: Line) {
         let end = self.now() + cycles;
         self.now.set(end);
         self.counts.cycles[class as usize].add(cycles);
         if end > self.alarm.get() {
-            self.attend(class, end - cycles..end, site);
+            self.handle_alarm(class, end - cycles..end, site);
         }
     }
 
-    /// All that a charge may call for besides counting.
+    /// The slow path of a charge: it checks the limits when they are due, and tells the profiler.
     #[cold]
-    fn attend(&self, class: Class, cycles: Range<u64>, site: Site) {
-        if cycles.end > self.next_look.get() {
-            self.look_up(site);
+    fn handle_alarm(&self, class: Class, cycles: Range<u64>, site: Line) {
+        if cycles.end > self.next_check.get() {
+            self.check_limits(site);
         }
         if self.observers.profiler.is_none() {
-            self.alarm.set(self.next_look.get());
+            self.alarm.set(self.next_check.get());
         } else if !cycles.is_empty() {
             let stall = Stall { core: 0, cause: class as usize, location: site, cycles };
             self.observers.emit(|observer| observer.stall(stall.clone()));
@@ -202,7 +202,7 @@ impl State {
 
     /// Stops the chip if it has passed its limit or has been interrupted.
     #[inline(never)]
-    fn look_up(&self, site: Site) {
+    fn check_limits(&self, site: Line) {
         if self.now() > self.max_cycles {
             let problem = format_args!("the run passed --max-cycles {}", self.max_cycles);
             self.fail(site, ErrorKind::CycleLimit, problem);
@@ -210,18 +210,18 @@ impl State {
             let problem = format_args!("interrupted in cycle {}, with all cores here", self.now());
             self.fail(site, ErrorKind::Interrupted, problem);
         }
-        self.next_look.set(self.max_cycles.min(self.now() + CYCLES_BETWEEN_LOOKS));
+        self.next_check.set(self.max_cycles.min(self.now() + CYCLES_BETWEEN_CHECKS));
     }
 
     /// Stalls the array until `stamp`.
     #[inline]
-    pub fn wait(&self, stamp: Stamp, site: Site) {
+    pub fn wait(&self, stamp: Stamp, site: Line) {
         if stamp.at > self.now() {
             self.stall(stamp, site);
         }
     }
 
-    fn stall(&self, stamp: Stamp, site: Site) {
+    fn stall(&self, stamp: Stamp, site: Line) {
         self.charge(Class::DataExternal, stamp.external.saturating_sub(self.now()), site);
         self.charge(Class::DataOcm, stamp.at - self.now(), site);
     }
@@ -269,7 +269,7 @@ impl State {
         let end = stamp(start.at + cycles + latency);
         let access = if writes_ocm { &placement.written[engine as usize] } else { &placement.read };
         access.set(access.get().later(end));
-        self.quiet.set(self.quiet.get().later(end));
+        self.transfers_end.set(self.transfers_end.get().later(end));
         self.count_traffic(route, bytes, cycles);
         self.observers.emit(|observer| {
             let (name, busy) = (ROUTES[route as usize][0], start.at..start.at + cycles);
@@ -285,7 +285,7 @@ impl State {
 
     /// Stops the chip, unless it has stopped already, and gives the fault that stopped it.
     #[cold]
-    pub fn fail(&self, site: Site, kind: ErrorKind, problem: impl Display) -> Error {
+    pub fn fail(&self, site: Line, kind: ErrorKind, problem: impl Display) -> Error {
         let describe = || {
             let mut text = problem.to_string();
             if self.is_in_layer.get() {

@@ -5,17 +5,17 @@ use std::collections::VecDeque;
 use super::{Stamp, State};
 use crate::{
     ErrorKind,
-    error::{Site, list_holders},
+    error::{Line, list_holders},
     value::{Layout, Word},
 };
 
 #[derive(Default)]
 pub(crate) struct RegisterFile {
     used: usize,
-    /// The most words in use at once, draining ones included.
+    /// The most words in use at once, including those that wait to flow out to OCM.
     pub peak: usize,
     /// The line and the size of each allocation; spare entries mean nothing.
-    holders: Vec<(Site, usize)>,
+    holders: Vec<(Line, usize)>,
     spare: Vec<usize>,
     /// Spare entries for single words. Each stays in the box that its register will own.
     #[expect(clippy::vec_box)]
@@ -43,7 +43,7 @@ impl RegisterFile {
     }
 
     /// The line and the size of each allocation in use.
-    fn held(&self) -> impl Iterator<Item = (Site, usize)> {
+    fn held(&self) -> impl Iterator<Item = (Line, usize)> {
         let mut holders = self.holders.clone();
         let spare =
             self.spare.iter().copied().chain(self.spare_words.iter().map(|word| word.entry));
@@ -59,7 +59,7 @@ impl RegisterFile {
 
 impl State {
     /// Takes `words` of every register file, and gives the entry by which to release them.
-    pub fn reserve(&self, words: usize, site: Site) -> usize {
+    pub fn reserve(&self, words: usize, site: Line) -> usize {
         // A chip that has stopped goes on counting, but cannot overflow the count.
         let words = if self.make_room(words, site) { words } else { words.min(1) };
         let mut file = self.registers.borrow_mut();
@@ -74,7 +74,7 @@ impl State {
 
     /// Takes one word of every register file. Its old contents are still in it.
     #[inline(always)]
-    pub fn reserve_word(&self, site: Site) -> Box<Word> {
+    pub fn reserve_word(&self, site: Line) -> Box<Word> {
         let mut file = self.registers.borrow_mut();
         if file.used + file.draining.len() < file.peak
             && let Some(word) = file.spare_words.pop()
@@ -88,7 +88,7 @@ impl State {
     }
 
     #[inline(never)]
-    fn reserve_word_slowly(&self, site: Site) -> Box<Word> {
+    fn reserve_word_slowly(&self, site: Line) -> Box<Word> {
         let entry = self.reserve(1, site);
         let mut file = self.registers.borrow_mut();
         let Some(mut word) = file.spare_words.pop() else {
@@ -106,7 +106,7 @@ impl State {
     }
 
     /// Keeps one word in use until a flow has carried it out. A full file just waits for the flow.
-    pub fn drain_word(&self, leaves: Stamp, site: Site) {
+    pub fn drain_word(&self, leaves: Stamp, site: Line) {
         let mut file = self.registers.borrow_mut();
         if file.used >= self.config.register_words {
             return self.wait(leaves, site);
@@ -121,7 +121,7 @@ impl State {
     }
 
     /// Waits for draining words until `words` more fit. Faults if they never can.
-    fn make_room(&self, words: usize, site: Site) -> bool {
+    fn make_room(&self, words: usize, site: Line) -> bool {
         let capacity = self.config.register_words;
         let mut file = self.registers.borrow_mut();
         let free = capacity.saturating_sub(file.used);

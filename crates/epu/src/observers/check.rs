@@ -9,7 +9,7 @@ use corefield_observe::{
 };
 use rustc_hash::FxHashSet;
 
-use crate::{error::Site, model::State};
+use crate::{error::Line, model::State};
 
 /// A mark is the tag of an origin, and must fit in every type of element.
 const LAST_MARK: u8 = i8::MAX as u8;
@@ -19,15 +19,15 @@ const LEAST_CONFLICT: (u64, u64) = (100, 50);
 pub(crate) struct Checker {
     findings: Findings,
     /// An allocation is known by 0 and its line, and a first read by the allocation's mark and its line.
-    origins: Origins<(i32, Site), LAST_MARK>,
+    origins: Origins<(i32, Line), LAST_MARK>,
     /// What has been reported: the line, and the mark if it is about one.
-    seen: FxHashSet<(Site, i32)>,
+    seen: FxHashSet<(Line, i32)>,
     /// For each line of random access: its first conflict, and the cycles lost, and all its cycles.
-    conflicts: Vec<(Site, Side, u64, u64)>,
+    conflicts: Vec<(Line, Side, u64, u64)>,
 }
 
 /// The engines interlock, so no transfer or stall can be a fault.
-impl Observer<Site> for Checker {}
+impl Observer<Line> for Checker {}
 
 impl Checker {
     pub fn new(options: &RunOptions) -> Result<Option<Self>, SuppressError> {
@@ -37,7 +37,7 @@ impl Checker {
     }
 
     /// Adds the report that `make` gives, unless `site` has had one on this `mark`, or on no mark.
-    pub(super) fn report(&mut self, site: Site, mark: i32, make: impl FnOnce(&Self) -> Report) {
+    pub(super) fn report(&mut self, site: Line, mark: i32, make: impl FnOnce(&Self) -> Report) {
         if self.seen.insert((site, mark)) {
             self.findings.add(make(self));
         }
@@ -68,7 +68,7 @@ impl Checker {
 
 impl State {
     /// What `actor` does now at `site`, with the scopes around it.
-    pub(super) fn side(&self, actor: &str, action: &str, site: Site) -> Side {
+    pub(super) fn side(&self, actor: &str, action: &str, site: Line) -> Side {
         let mut side = Side::new(actor, action);
         side.cycle = Some(self.now());
         let (scopes, mut at) = (self.scopes.borrow(), site);
@@ -91,7 +91,7 @@ impl State {
     }
 
     /// The mark for the elements of a new OCM tensor, if the run is checked.
-    pub(crate) fn mark_of_allocation(&self, site: Site) -> Option<i32> {
+    pub(crate) fn mark_of_allocation(&self, site: Line) -> Option<i32> {
         let origins = &mut self.observers.checker()?.origins;
         let mark = origins.tag(&(0, site)).unwrap_or_else(|| {
             let variable = Some(name_by_line("tensor", site));
@@ -104,7 +104,7 @@ impl State {
     }
 
     /// The mark of a value that `site` reads from memory with the mark `found`.
-    pub(super) fn mark_of_read(&self, found: i32, site: Site) -> i32 {
+    pub(super) fn mark_of_read(&self, found: i32, site: Line) -> i32 {
         let Some(mut checker) = self.observers.checker() else { return found };
         let origins = &mut checker.origins;
         let Some([allocation]) = origins.describe(found as u8) else { return found };
@@ -117,7 +117,7 @@ impl State {
     }
 
     /// Notes a random access that took `cycles`, of which conflicts added `lost`.
-    pub(crate) fn note_random_access(&self, cycles: u64, lost: u64, site: Site) {
+    pub(crate) fn note_random_access(&self, cycles: u64, lost: u64, site: Line) {
         let Some(mut checker) = self.observers.checker() else { return };
         match checker.conflicts.iter_mut().find(|(known, ..)| *known == site) {
             Some((.., all_lost, all)) => (*all_lost, *all) = (*all_lost + lost, *all + cycles),

@@ -8,7 +8,7 @@ use std::{
 use corefield_observe::check::{Report, Side, name_by_line};
 
 use crate::{
-    error::Site,
+    error::Line,
     memory::{Handle, Segment, View},
     model::State,
 };
@@ -47,7 +47,7 @@ impl Elements {
 
 impl Handle {
     /// Checks the host's read of this DDR tensor, if a checked chip has written to it.
-    pub(crate) fn check_host_read(&self, site: Site) {
+    pub(crate) fn check_host_read(&self, site: Line) {
         let outgoing = self.storage.outgoing.borrow();
         let Some(Outgoing { state, transfers }) = &*outgoing else { return };
         let (Some(state), Some((.., last))) = (state.upgrade(), transfers.last()) else { return };
@@ -78,7 +78,7 @@ impl Handle {
 
 impl State {
     /// Notes a transfer into `ddr` that ends in the cycle `end`.
-    pub(crate) fn note_outgoing(self: &Rc<Self>, ddr: &Handle, end: u64, site: Site) {
+    pub(crate) fn note_outgoing(self: &Rc<Self>, ddr: &Handle, end: u64, site: Line) {
         let mut outgoing = ddr.storage.outgoing.borrow_mut();
         let mut transfers = outgoing.take().map_or_else(Vec::new, |old| old.transfers);
         transfers.drain(..transfers.partition_point(|&(_, end, _)| end <= self.now()));
@@ -89,13 +89,13 @@ impl State {
     /// Checks a write to `ocm` against the rows that the broadcast bus has yet to read from it.
     /// `written` visits the elements.
     #[inline]
-    pub(crate) fn check_bus(&self, ocm: &Handle, site: Site, written: impl Fn(Visitor)) {
+    pub(crate) fn check_bus(&self, ocm: &Handle, site: Line, written: impl Fn(Visitor)) {
         if self.observers.checker.is_some() {
             self.check_staged_rows(ocm, site, written);
         }
     }
 
-    fn check_staged_rows(&self, ocm: &Handle, site: Site, written: impl Fn(Visitor)) {
+    fn check_staged_rows(&self, ocm: &Handle, site: Line, written: impl Fn(Visitor)) {
         for staged in &self.bus.borrow().queue {
             let Some((storage, view)) = &staged.source else { continue };
             if storage.as_ptr() != Rc::as_ptr(&ocm.storage)
@@ -121,7 +121,7 @@ impl State {
 
     /// Reports two cores that scattered different values to one element.
     #[cold]
-    pub(crate) fn report_scatter(&self, ocm: &Handle, cores: [usize; 2], index: i32, site: Site) {
+    pub(crate) fn report_scatter(&self, ocm: &Handle, cores: [usize; 2], index: i32, site: Line) {
         let Some(mut checker) = self.observers.checker() else { return };
         checker.report(site, 0, |_| {
             let [first, second] = cores.map(|core| {

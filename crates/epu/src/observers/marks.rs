@@ -6,7 +6,7 @@
 use corefield_observe::check::Use;
 
 use crate::{
-    error::Site,
+    error::Line,
     host::{Binary, Ternary},
     model::State,
     value::{Form, Layout, Register, Source},
@@ -65,7 +65,7 @@ impl Register {
 
     /// As [`set_marks`](Self::set_marks), for marks that `site` has just read from OCM.
     #[cold]
-    pub(crate) fn read_marks(&mut self, site: Site, fill: impl FnOnce(&mut [i32])) {
+    pub(crate) fn read_marks(&mut self, site: Line, fill: impl FnOnce(&mut [i32])) {
         let state = std::rc::Rc::clone(&self.state);
         self.set_marks(fill);
         if self.is_marked {
@@ -76,7 +76,7 @@ impl Register {
 
 impl State {
     /// Replaces marks that come straight from an allocation by ones that also name this read.
-    pub(crate) fn note_read(&self, marks: &mut [i32], site: Site) {
+    pub(crate) fn note_read(&self, marks: &mut [i32], site: Line) {
         let mut last = (0, 0);
         for mark in marks.iter_mut().filter(|mark| **mark != 0) {
             if *mark != last.0 {
@@ -124,14 +124,14 @@ impl State {
 
     /// Reports `value` if it is marked in an active core, since it is about to decide something.
     #[inline]
-    pub(crate) fn expect_written(&self, value: &Register, purpose: Use, site: Site) {
+    pub(crate) fn expect_written(&self, value: &Register, purpose: Use, site: Line) {
         if value.is_marked {
             self.report_marked(value, purpose, site);
         }
     }
 
     #[cold]
-    fn report_marked(&self, value: &Register, purpose: Use, site: Site) {
+    fn report_marked(&self, value: &Register, purpose: Use, site: Line) {
         let Some(marks) = value.array_marks() else { return };
         let marked = self.with_active(site, |active| {
             let matters = |&core: &usize| marks[core] != 0 && active.is_none_or(|on| on[core] != 0);

@@ -11,7 +11,7 @@ use corefield_observe::{
 };
 
 use super::layers::{Layers, Purpose};
-use crate::{Class, Config, Profile, Route, error::Site};
+use crate::{Class, Config, Profile, Route, error::Line};
 
 const ARRAY: usize = 0;
 /// Without a trace, work reaches the timeline in windows of this fraction of the time so far.
@@ -70,11 +70,11 @@ pub(crate) struct Profiler {
     /// How many of those the array waited for a flow.
     stalled: u64,
     /// The tensors in OCM when it was fullest.
-    fullest: Vec<(Range<usize>, Site, Option<Purpose>)>,
+    fullest: Vec<(Range<usize>, Line, Option<Purpose>)>,
     most_bytes: usize,
 }
 
-impl Observer<Site> for Profiler {
+impl Observer<Line> for Profiler {
     #[inline]
     fn transfer(&mut self, transfer: Transfer) {
         if let Transfer::Block(engine, route, cycles, bytes) = transfer {
@@ -84,7 +84,7 @@ impl Observer<Site> for Profiler {
 
     /// Every cycle of the array comes here, in order. Its cause is its [`Class`].
     #[inline(always)]
-    fn stall(&mut self, Stall { cause, location, cycles, .. }: Stall<Site>) {
+    fn stall(&mut self, Stall { cause, location, cycles, .. }: Stall<Line>) {
         let frame = match self.layers.running {
             Some((_, layer)) => layer,
             None => self.common.line_id(self.function, location),
@@ -145,10 +145,10 @@ impl Profiler {
     }
 
     /// Remembers the tensors in OCM, if the allocation at `address` has made it fuller than before.
-    pub fn survey(&mut self, address: usize, blocks: &[(Range<usize>, Site)], bytes: usize) {
+    pub fn survey(&mut self, address: usize, blocks: &[(Range<usize>, Line)], bytes: usize) {
         self.layers.allocated(address);
         if bytes > self.most_bytes {
-            let tensor = |(addresses, site): &(Range<usize>, Site)| {
+            let tensor = |(addresses, site): &(Range<usize>, Line)| {
                 (addresses.clone(), *site, self.layers.purpose_at(addresses.start))
             };
             (self.fullest, self.most_bytes) = (blocks.iter().map(tensor).collect(), bytes);
@@ -167,7 +167,7 @@ impl Profiler {
             Link::new(name, from, to, counts.bytes(route), counts.busy_cycles(route))
         };
         totals.links = Route::ALL.map(link).into();
-        let region = |(addresses, site, purpose): &(Range<usize>, Site, Option<Purpose>)| {
+        let region = |(addresses, site, purpose): &(Range<usize>, Line, Option<Purpose>)| {
             let line = || format!("{}:{}", site.file(), site.line());
             let name = purpose.map_or_else(line, |purpose| self.layers.describe(purpose));
             Region::new(name, "data", addresses.start as u64, addresses.len() as u64)

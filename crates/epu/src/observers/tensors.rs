@@ -11,7 +11,7 @@ use corefield_observe::check::{Report, Side, Use};
 use crate::{
     Element,
     element::with_kind,
-    error::Site,
+    error::Line,
     memory::{Buffer, Handle},
     model::State,
 };
@@ -59,7 +59,7 @@ impl Handle {
 
 impl State {
     /// Reports the marked elements of a DDR tensor that the host reads. `sent` is its last transfer.
-    pub(super) fn expect_output(&self, ddr: &Handle, sent: &Side, site: Site) {
+    pub(super) fn expect_output(&self, ddr: &Handle, sent: &Side, site: Line) {
         let (Some(marks), Some(mut checker)) = (ddr.view_marks(), self.observers.checker()) else {
             return;
         };

@@ -3,7 +3,7 @@
 use super::{Cost, Operand, Register, Source, Var};
 use crate::{
     Class, Element, Epu, Integer, Rounding,
-    error::Site,
+    error::Line,
     host::{self, Addend, Binary, Ternary},
     observers::Rule,
 };
@@ -33,7 +33,7 @@ impl Accumulator {
     /// For a run of them at the full rate, see [`Epu::mac`].
     #[track_caller]
     pub fn mac<T: Integer>(&mut self, a: &Var<T>, b: impl Operand<T>) {
-        let site = Site::caller();
+        let site = Line::caller();
         let (operands, bytes) = ([a.source(), b.source()], T::KIND.bytes());
         if bytes == 4 {
             return self.add_product(operands, self.alu_cost(), site);
@@ -48,9 +48,9 @@ impl Accumulator {
     /// Adds `value`.
     #[track_caller]
     pub fn add(&mut self, value: impl Operand<i32>) {
-        let site = Site::caller();
+        let site = Line::caller();
         if self.high.is_some() {
-            return self.step(
+            return self.add_wide(
                 Addend::Product,
                 [value.source(), Source::immediate(1)],
                 Cost::WideAlu,
@@ -67,7 +67,7 @@ impl Accumulator {
         match self.high {
             Some(_) => {
                 let operands = [low.source(), high.source()];
-                self.step(Addend::Words, operands, Cost::WideAlu, Site::caller());
+                self.add_wide(Addend::Words, operands, Cost::WideAlu, Line::caller());
             }
             None => self.add(low),
         }
@@ -82,7 +82,7 @@ impl Accumulator {
         shift: impl Operand<i32>,
         rounding: Rounding,
     ) -> Var {
-        self.scale(multiplier.source(), shift.source(), rounding, Site::caller())
+        self.scale(multiplier.source(), shift.source(), rounding, Line::caller())
     }
 
     /// The low 32 bits. Free.
@@ -93,7 +93,7 @@ impl Accumulator {
     /// The low 32 bits and the high.
     #[track_caller]
     pub fn into_words(self) -> (Var, Var) {
-        let site = Site::caller();
+        let site = Line::caller();
         let sign = || self.low.binary(Binary::ShiftRight, Source::immediate(31), Cost::Alu, site);
         let high = self.high.unwrap_or_else(sign);
         (Var::new(self.low), Var::new(high))
@@ -107,7 +107,7 @@ impl Accumulator {
         if self.high.is_some() { Cost::WideAlu } else { Cost::Alu }
     }
 
-    fn scale(&self, multiplier: Source, shift: Source, rounding: Rounding, site: Site) -> Var {
+    fn scale(&self, multiplier: Source, shift: Source, rounding: Rounding, site: Line) -> Var {
         Var::new(match &self.high {
             None => self.low.ternary(Ternary::MultiplyShift(rounding), [multiplier, shift], site),
             Some(high) => {
@@ -120,9 +120,9 @@ impl Accumulator {
         })
     }
 
-    fn add_product(&mut self, [a, b]: [Source; 2], cost: Cost, site: Site) {
+    fn add_product(&mut self, [a, b]: [Source; 2], cost: Cost, site: Line) {
         if self.high.is_some() {
-            return self.step(Addend::Product, [a, b], cost, site);
+            return self.add_wide(Addend::Product, [a, b], cost, site);
         }
         let (state, vectors) = (&self.low.state, self.low.state.host.vectors());
         let sum = state.compute(
@@ -137,13 +137,13 @@ impl Accumulator {
         self.low.update(sum, site);
     }
 
-    fn step(&mut self, step: Addend, [a, b]: [Source; 2], cost: Cost, site: Site) {
+    fn add_wide(&mut self, addend: Addend, [a, b]: [Source; 2], cost: Cost, site: Line) {
         let Self { low, high: Some(high) } = self else { return };
         let vectors = low.state.host.vectors();
         let [new_low, new_high] = [(0, cost), (32, Cost::Included)].map(|(first_bit, cost)| {
             let sources = [Source::register(low), Source::register(high), a, b];
             low.state.compute(sources, Rule::All, cost, site, |out, operands| {
-                host::wide_add(vectors, step, first_bit, out, operands);
+                host::wide_add(vectors, addend, first_bit, out, operands);
             })
         });
         low.update(new_low, site);

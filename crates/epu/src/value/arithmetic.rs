@@ -5,7 +5,7 @@ use std::ops;
 use super::{Cost, Mask, Operand, Var};
 use crate::{
     Element, Rounding,
-    error::Site,
+    error::Line,
     host::{Binary, Ternary, Unary},
 };
 
@@ -20,7 +20,7 @@ macro_rules! operator {
             #[inline]
             #[track_caller]
             fn $method(self, other: R) -> Var<T> {
-                let site = Site::caller();
+                let site = Line::caller();
                 Var::$confine(self.register.binary($operation, other.source(), Cost::$cost, site))
             }
         }
@@ -41,7 +41,7 @@ macro_rules! operator {
             #[track_caller]
             fn $assign(&mut self, other: R) {
                 let result = ops::$trait::$method(&*self, other);
-                self.register.update(result.register, Site::caller());
+                self.register.update(result.register, Line::caller());
             }
         }
     };
@@ -65,7 +65,7 @@ macro_rules! prefix_operator {
 
             #[track_caller]
             fn $method(self) -> Var<T> {
-                Var::wrapping(self.register.unary($operation, Cost::Alu, Site::caller()))
+                Var::wrapping(self.register.unary($operation, Cost::Alu, Line::caller()))
             }
         }
     )*};
@@ -80,7 +80,7 @@ macro_rules! methods {
         #[inline]
         #[track_caller]
         pub fn $name(&self, other: impl Operand<T>) -> $output {
-            $make(self.register.binary(Binary::$operation, other.source(), Cost::Alu, Site::caller()))
+            $make(self.register.binary(Binary::$operation, other.source(), Cost::Alu, Line::caller()))
         }
     )*};
 }
@@ -110,14 +110,14 @@ impl<T: Element> Var<T> {
     /// The absolute value. The least value of a signed type stays as it is.
     #[track_caller]
     pub fn abs(&self) -> Self {
-        Self::wrapping(self.register.unary(Unary::Abs, Cost::Alu, Site::caller()))
+        Self::wrapping(self.register.unary(Unary::Abs, Cost::Alu, Line::caller()))
     }
 
     /// At least `low`, and then at most `high`.
     #[track_caller]
     pub fn clamp(&self, low: T, high: T) -> Self {
         let limits = Unary::Clamp(low.to_bits(), high.to_bits());
-        Self::new(self.register.unary(limits, Cost::Alu, Site::caller()))
+        Self::new(self.register.unary(limits, Cost::Alu, Line::caller()))
     }
 }
 
@@ -132,12 +132,12 @@ impl Var<i32> {
         rounding: Rounding,
     ) -> Self {
         let operands = [multiplier.source(), shift.source()];
-        Self::new(self.register.ternary(Ternary::MultiplyShift(rounding), operands, Site::caller()))
+        Self::new(self.register.ternary(Ternary::MultiplyShift(rounding), operands, Line::caller()))
     }
 
     /// The number of zero bits above the highest one.
     #[track_caller]
     pub fn leading_zeros(&self) -> Self {
-        Self::new(self.register.unary(Unary::LeadingZeros, Cost::Alu, Site::caller()))
+        Self::new(self.register.unary(Unary::LeadingZeros, Cost::Alu, Line::caller()))
     }
 }

@@ -72,7 +72,7 @@ impl Layout {
         self.0 ^ other.0 < WITH_BORDER
     }
 
-    /// What [`len`](Self::len) looks up, by the two bits above the layers.
+    /// The table for [`len`](Self::len): the lanes of each [`Form`], indexed by its two bits.
     pub fn lane_counts(config: &Config) -> [usize; 4] {
         [config.cores(), config.span() * config.span(), 1, 1]
     }

@@ -6,7 +6,7 @@ use corefield_observe::check::Use;
 
 use super::{Cost, Layout, Operand, Register, Source, Var};
 use crate::{
-    Class, Element, Epu, Error, ErrorKind, Ocm, Result, error::Site, model::State, observers::Rule,
+    Class, Element, Epu, Error, ErrorKind, Ocm, Result, error::Line, model::State, observers::Rule,
 };
 
 /// Some words of every register file, held until this is dropped.
@@ -16,7 +16,7 @@ pub(crate) struct Words {
 }
 
 impl Words {
-    pub fn reserve(state: &Rc<State>, count: usize, site: Site) -> Result<Self> {
+    pub fn reserve(state: &Rc<State>, count: usize, site: Line) -> Result<Self> {
         let words = Self { entry: state.reserve(count, site), state: Rc::clone(state) };
         state.check().map(|()| words)
     }
@@ -55,7 +55,7 @@ impl Epu {
         if entries.is_empty() {
             return Err(Error::argument("a table needs at least one entry"));
         }
-        let (state, site) = (&self.state, Site::caller());
+        let (state, site) = (&self.state, Line::caller());
         let count = (entries.len() * size_of::<T>()).div_ceil(4);
         let words = Words::reserve(state, count, site)?;
         let known = state.broadcast_whole(&entries.handle, site)?;
@@ -70,7 +70,7 @@ impl Epu {
     /// `len` elements in every core, each set to `value`.
     #[track_caller]
     pub fn local_array<T: Element>(&self, len: usize, value: T) -> Result<LocalArray<T>> {
-        let (state, site) = (&self.state, Site::caller());
+        let (state, site) = (&self.state, Line::caller());
         let words = Words::reserve(state, len, site)?;
         state.charge(Class::Compute, len as u64 * state.config.alu_cycles, site);
         state.count_moves(0, len);
@@ -87,7 +87,7 @@ impl<T: Element> Table<T> {
         state.count_moves(0, 1);
         let last = entries.len() as i32 - 1;
         let mut found =
-            state.compute([index.source()], Rule::All, Cost::Alu, Site::caller(), |out, [at]| {
+            state.compute([index.source()], Rule::All, Cost::Alu, Line::caller(), |out, [at]| {
                 out.iter_mut()
                     .zip(at)
                     .for_each(|(out, &at)| *out = entries[at.clamp(0, last) as usize]);
@@ -111,7 +111,7 @@ impl<T: Element> LocalArray<T> {
     /// The element at each core's `index`. An active core's index must be within the array.
     #[track_caller]
     pub fn get(&self, index: impl Operand<i32>) -> Var<T> {
-        let (state, site) = (&self.words.state, Site::caller());
+        let (state, site) = (&self.words.state, Line::caller());
         let index = self.take_operand(index.source(), Cost::Alu, site);
         let mut found = Register::new(state, Layout::ARRAY, self.elements.is_some(), site);
         let mut known = false;
@@ -132,7 +132,7 @@ impl<T: Element> LocalArray<T> {
     /// Stores `value` at each active core's `index`, which must be within the array.
     #[track_caller]
     pub fn set(&mut self, index: impl Operand<i32>, value: impl Operand<T>) {
-        let site = Site::caller();
+        let site = Line::caller();
         let value = self.take_operand(value.source(), Cost::Included, site);
         let index = self.take_operand(index.source(), Cost::Alu, site);
         let state = &self.words.state;
@@ -153,7 +153,7 @@ impl<T: Element> LocalArray<T> {
         }
     }
 
-    fn take_operand(&self, source: Source, cost: Cost, site: Site) -> Register {
+    fn take_operand(&self, source: Source, cost: Cost, site: Line) -> Register {
         let state = &self.words.state;
         state.count_moves(0, usize::from(matches!(cost, Cost::Alu)));
         state.compute([source], Rule::All, cost, site, |out, [lanes]| out.copy_from_slice(lanes))
@@ -165,7 +165,7 @@ fn visit(
     state: &State,
     len: usize,
     index: &Register,
-    site: Site,
+    site: Line,
     mut access: impl FnMut(usize, usize),
 ) -> bool {
     state.expect_written(index, Use::Address, site);
@@ -193,7 +193,7 @@ impl State {
         at: i32,
         len: usize,
         of: &str,
-        site: Site,
+        site: Line,
     ) -> Error {
         let (row, col) = (core / self.config.size, core % self.config.size);
         let problem = format!(

@@ -7,7 +7,7 @@ use corefield_observe::check::Use;
 use super::{Cost, Operand, Register, Source, Var};
 use crate::{
     Element, Epu, ErrorKind, Result,
-    error::Site,
+    error::Line,
     host::{Binary, Ternary, Unary},
     model::State,
 };
@@ -20,13 +20,13 @@ impl Mask {
     /// `yes` where this is true and `no` elsewhere.
     #[track_caller]
     pub fn select<T: Element>(&self, yes: impl Operand<T>, no: impl Operand<T>) -> Var<T> {
-        Var::new(self.0.ternary(Ternary::Select, [yes.source(), no.source()], Site::caller()))
+        Var::new(self.0.ternary(Ternary::Select, [yes.source(), no.source()], Line::caller()))
     }
 
     /// Whether this is true in any active core of the array, for scalar code to branch on.
     #[track_caller]
     pub fn any(&self) -> Result<bool> {
-        let (state, site) = (&self.0.state, Site::caller());
+        let (state, site) = (&self.0.state, Line::caller());
         let active = self.within_enclosing(Binary::And, site);
         state.check()?;
         let lanes =
@@ -34,7 +34,7 @@ impl Mask {
         Ok(lanes[..state.config.cores()].iter().any(|&lane| lane != 0))
     }
 
-    fn within_enclosing(&self, combine: Binary, site: Site) -> Register {
+    fn within_enclosing(&self, combine: Binary, site: Line) -> Register {
         let masks = self.0.state.masks.borrow();
         let enclosing = masks.last().map_or(Source::immediate(-1), Source::register);
         let mut combined = self.0.binary(combine, enclosing, Cost::Mask, site);
@@ -57,7 +57,7 @@ macro_rules! logic {
             #[track_caller]
             fn $method(self, other: R) -> Mask {
                 let other = Source::register(&other.borrow().0);
-                Mask(self.0.binary(Binary::$operation, other, Cost::Alu, Site::caller()))
+                Mask(self.0.binary(Binary::$operation, other, Cost::Alu, Line::caller()))
             }
         }
     };
@@ -70,7 +70,7 @@ impl ops::Not for &Mask {
 
     #[track_caller]
     fn not(self) -> Mask {
-        Mask(self.0.unary(Unary::Not, Cost::Alu, Site::caller()))
+        Mask(self.0.unary(Unary::Not, Cost::Alu, Line::caller()))
     }
 }
 
@@ -107,7 +107,7 @@ impl Epu {
     #[doc(hidden)]
     #[track_caller]
     pub fn enter(&self, condition: &Mask, holds: bool) -> Block {
-        let (state, site) = (&self.state, Site::caller());
+        let (state, site) = (&self.state, Line::caller());
         condition.0.known_to(state, site);
         let mask =
             condition.within_enclosing(if holds { Binary::And } else { Binary::AndNot }, site);
@@ -118,7 +118,7 @@ impl Epu {
 
 /// A predicated block, which ends when this is dropped.
 #[doc(hidden)]
-pub struct Block(Rc<State>, Site);
+pub struct Block(Rc<State>, Line);
 
 impl Drop for Block {
     fn drop(&mut self) {
@@ -133,7 +133,7 @@ impl State {
     #[inline]
     pub(crate) fn with_active<R>(
         &self,
-        site: Site,
+        site: Line,
         body: impl FnOnce(Option<&[i32]>) -> R,
     ) -> Option<R> {
         match self.masks.borrow().last() {
@@ -144,7 +144,7 @@ impl State {
 
     /// The fault of needing a value that is not there.
     #[cold]
-    pub(crate) fn left_out(&self, what: &str, site: Site) -> crate::Error {
+    pub(crate) fn left_out(&self, what: &str, site: Line) -> crate::Error {
         let problem = format!(
             "this {what} depends on tensor data, which a cycles-only run leaves out; mark the DDR \
              tensors that it comes from with `steering()`"

@@ -1,7 +1,7 @@
 //! Exchange between neighbouring cores.
 
 use super::{Layout, Register, Var};
-use crate::{Class, Element, ErrorKind, Route, error::Site};
+use crate::{Class, Element, ErrorKind, Route, error::Line};
 
 /// A side of the array, or of a core. Row 0 is in the north and column 0 in the west.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -37,7 +37,7 @@ pub struct Neighbours<T> {
 impl Register {
     /// Charges `hops` pushes of this value to `ports` neighbours at once.
     #[inline(always)]
-    fn push(&self, hops: usize, ports: usize, site: Site) {
+    fn push(&self, hops: usize, ports: usize, site: Line) {
         let state = &self.state;
         let cycles = hops as u64 * state.config.hop_cycles;
         state.wait(self.ready, site);
@@ -46,14 +46,14 @@ impl Register {
         state.count_moves(hops, hops * ports);
     }
 
-    /// The same whatever the type, so that it is compiled once.
-    fn exchange(&self, side: Side, site: Site) -> Self {
+    /// This does not depend on the type of the elements, so it is compiled once.
+    fn exchange(&self, side: Side, site: Line) -> Self {
         self.push(1, 1, site);
         self.receive(side, site)
     }
 
     #[inline(always)]
-    fn receive(&self, side: Side, site: Site) -> Self {
+    fn receive(&self, side: Side, site: Line) -> Self {
         let state = &self.state;
         if self.layout == Layout::UNIFORM {
             let mut same = Self::uniform(state, self.lanes.as_ref().map(|lanes| lanes[0]), site);
@@ -97,7 +97,7 @@ impl Register {
         format!("the {side} edge of the array reads border values that were never fetched: {why}")
     }
 
-    fn shift(&self, side: Side, hops: usize, fill: i32, site: Site) -> Self {
+    fn shift(&self, side: Side, hops: usize, fill: i32, site: Line) -> Self {
         let (state, size) = (&self.state, self.state.config.size);
         let hops = hops.min(size);
         self.push(hops, 1, site);
@@ -138,7 +138,7 @@ impl<T: Element> Var<T> {
     /// uses up one layer of it there, and it is a fault if none is left.
     #[track_caller]
     pub fn neighbour(&self, side: Side) -> Self {
-        Self::new(self.register.exchange(side, Site::caller()))
+        Self::new(self.register.exchange(side, Line::caller()))
     }
 
     sides! {
@@ -155,7 +155,7 @@ impl<T: Element> Var<T> {
     /// All four neighbours' values for the price of one exchange, like `qAllNeighbors`.
     #[track_caller]
     pub fn neighbours(&self) -> Neighbours<T> {
-        let site = Site::caller();
+        let site = Line::caller();
         self.register.push(1, 4, site);
         let [north, south, west, east] = [Side::North, Side::South, Side::West, Side::East]
             .map(|side| Self::new(self.register.receive(side, site)));
@@ -166,6 +166,6 @@ impl<T: Element> Var<T> {
     /// The border takes no part.
     #[track_caller]
     pub fn shifted(&self, side: Side, hops: usize, fill: T) -> Self {
-        Self::new(self.register.shift(side, hops, fill.to_bits(), Site::caller()))
+        Self::new(self.register.shift(side, hops, fill.to_bits(), Line::caller()))
     }
 }

@@ -2,10 +2,10 @@
 
 use std::rc::Rc;
 
-use super::{Layout, Register, Source, register::Spread};
+use super::{Layout, Register, Source, register::LaneView};
 use crate::{
     Class,
-    error::Site,
+    error::Line,
     model::{Config, State},
     observers::Rule,
 };
@@ -37,7 +37,7 @@ impl Cost {
 
 impl State {
     #[inline(always)]
-    pub(crate) fn pay(&self, cost: Cost, operands: usize, site: Site) {
+    pub(crate) fn pay(&self, cost: Cost, operands: usize, site: Line) {
         if matches!(cost, Cost::Included) {
             return self.count_moves(1, 0);
         }
@@ -55,7 +55,7 @@ impl State {
         sources: [Source; K],
         rule: Rule,
         cost: Cost,
-        site: Site,
+        site: Line,
         kernel: impl FnOnce(&mut [i32], [&[i32]; K]),
     ) -> Register {
         let registers = sources.iter().filter_map(|source| source.register);
@@ -111,7 +111,7 @@ impl State {
         layout: Layout,
         rule: Rule,
         cost: Cost,
-        site: Site,
+        site: Line,
         kernel: impl FnOnce(&mut [i32], [&[i32]; K]),
     ) -> Register {
         let (mut known, mut operands) = (true, 0);
@@ -143,10 +143,10 @@ impl State {
         layout: Layout,
         kernel: impl FnOnce([&[i32]; K]),
     ) {
-        let spreads: [Spread; K] = std::array::from_fn(|index| match sources[index].register {
+        let views: [LaneView; K] = std::array::from_fn(|index| match sources[index].register {
             None => self.repeat(sources[index].immediate, layout),
-            Some(register) => register.spread(layout),
+            Some(register) => register.lanes_in(layout),
         });
-        kernel(spreads.each_ref().map(|lanes| &lanes[..layout.len(self)]));
+        kernel(views.each_ref().map(|lanes| &lanes[..layout.len(self)]));
     }
 }

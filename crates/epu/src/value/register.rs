@@ -9,12 +9,12 @@ use std::{
 use super::{Form, Layout};
 use crate::{
     ErrorKind,
-    error::Site,
+    error::Line,
     host::Lanes,
     model::{Stamp, State},
 };
 
-/// Just two pointers, since kernels move values about constantly.
+/// A value in every core. It is only two pointers, since kernels move values constantly.
 pub struct Register {
     pub(crate) state: Rc<State>,
     word: ManuallyDrop<Box<Word>>,
@@ -23,7 +23,7 @@ pub struct Register {
 /// What a [`Register`] holds. The register file keeps spare ones, with their lanes, for reuse.
 pub struct Word {
     pub(crate) entry: usize,
-    /// `None` where the value is left out.
+    /// `None` if a cycles-only run leaves the value out.
     pub(crate) lanes: Option<Lanes>,
     pub(crate) layout: Layout,
     /// When the flow that fills it ends.
@@ -78,12 +78,12 @@ impl<'a> Source<'a> {
 }
 
 /// A value's lanes in the layout that an operation needs: its own, or a converted copy.
-pub(crate) enum Spread<'a> {
+pub(crate) enum LaneView<'a> {
     Own(&'a [i32]),
     Copy(Lanes, &'a State),
 }
 
-impl Deref for Spread<'_> {
+impl Deref for LaneView<'_> {
     type Target = [i32];
 
     #[inline]
@@ -95,7 +95,7 @@ impl Deref for Spread<'_> {
     }
 }
 
-impl Drop for Spread<'_> {
+impl Drop for LaneView<'_> {
     #[inline]
     fn drop(&mut self) {
         if let Self::Copy(lanes, state) = self {
@@ -107,7 +107,7 @@ impl Drop for Spread<'_> {
 impl Register {
     /// A new word, whose lanes the caller fills if it is `known`.
     #[inline(always)]
-    pub(crate) fn new(state: &Rc<State>, layout: Layout, known: bool, site: Site) -> Self {
+    pub(crate) fn new(state: &Rc<State>, layout: Layout, known: bool, site: Line) -> Self {
         let word = ManuallyDrop::new(state.reserve_word(site));
         let mut register = Self { state: Rc::clone(state), word };
         (register.layout, register.ready, register.is_marked) = (layout, Stamp::default(), false);
@@ -119,7 +119,7 @@ impl Register {
         register
     }
 
-    pub(crate) fn uniform(state: &Rc<State>, value: Option<i32>, site: Site) -> Self {
+    pub(crate) fn uniform(state: &Rc<State>, value: Option<i32>, site: Line) -> Self {
         let mut register = Self::new(state, Layout::UNIFORM, value.is_some(), site);
         if let (Some(lanes), Some(value)) = (&mut register.lanes, value) {
             lanes[0] = value;
@@ -129,7 +129,7 @@ impl Register {
 
     /// Whether the value is there and is `state`'s. Another chip's value is a fault.
     #[inline]
-    pub(crate) fn known_to(&self, state: &State, site: Site) -> bool {
+    pub(crate) fn known_to(&self, state: &State, site: Line) -> bool {
         if !std::ptr::eq(&*self.state, state) {
             state.fail(site, ErrorKind::Argument, "this value belongs to another chip");
             return false;
@@ -139,17 +139,17 @@ impl Register {
 
     /// The lanes of the array alone, unless they are left out.
     #[inline]
-    pub(crate) fn in_array(&self, state: &State, site: Site) -> Option<Spread<'_>> {
-        self.known_to(state, site).then(|| self.spread(Layout::ARRAY))
+    pub(crate) fn in_array(&self, state: &State, site: Line) -> Option<LaneView<'_>> {
+        self.known_to(state, site).then(|| self.lanes_in(Layout::ARRAY))
     }
 
     #[inline]
-    pub(super) fn spread(&self, layout: Layout) -> Spread<'_> {
+    pub(super) fn lanes_in(&self, layout: Layout) -> LaneView<'_> {
         let lanes = self.lanes.as_ref().expect("only known values are spread");
         match (self.layout.form(), layout.form()) {
             (Form::Uniform, Form::Array | Form::Bordered) => self.state.repeat(lanes[0], layout),
-            (Form::Bordered, Form::Array) => Spread::Copy(self.state.crop(lanes), &self.state),
-            _ => Spread::Own(lanes),
+            (Form::Bordered, Form::Array) => LaneView::Copy(self.state.crop(lanes), &self.state),
+            _ => LaneView::Own(lanes),
         }
     }
 
@@ -207,9 +207,9 @@ impl State {
         cropped
     }
 
-    pub(super) fn repeat(&self, value: i32, layout: Layout) -> Spread<'_> {
+    pub(super) fn repeat(&self, value: i32, layout: Layout) -> LaneView<'_> {
         let mut lanes = self.host.take_lanes();
         crate::host::fill(self.host.vectors(), &mut lanes[..layout.len(self)], value);
-        Spread::Copy(lanes, self)
+        LaneView::Copy(lanes, self)
     }
 }

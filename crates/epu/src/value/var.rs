@@ -6,7 +6,7 @@ use super::{Cost, Layout, Register, Source};
 use crate::{
     Element, Epu,
     element::Kind,
-    error::Site,
+    error::Line,
     host::{self, Binary, Ternary, Unary},
     observers::Rule,
 };
@@ -52,14 +52,14 @@ impl<T: Element> Operand<T> for &Var<T> {
 
 /// The operations with their types erased, so that each is compiled once.
 impl Register {
-    pub(super) fn unary(&self, operation: Unary, cost: Cost, site: Site) -> Self {
+    pub(super) fn unary(&self, operation: Unary, cost: Cost, site: Line) -> Self {
         let vectors = self.state.host.vectors();
         self.state.compute([Source::register(self)], Rule::All, cost, site, |out, [a]| {
             host::unary(vectors, operation, out, a);
         })
     }
 
-    pub(super) fn binary(&self, operation: Binary, other: Source, cost: Cost, site: Site) -> Self {
+    pub(super) fn binary(&self, operation: Binary, other: Source, cost: Cost, site: Line) -> Self {
         let vectors = self.state.host.vectors();
         self.state.compute(
             [Source::register(self), other],
@@ -73,11 +73,11 @@ impl Register {
     }
 
     #[inline(always)]
-    pub(super) fn ternary(&self, operation: Ternary, [b, c]: [Source; 2], site: Site) -> Self {
+    pub(super) fn ternary(&self, operation: Ternary, [b, c]: [Source; 2], site: Line) -> Self {
         self.ternary_of(operation, b, c, site)
     }
 
-    fn ternary_of(&self, operation: Ternary, b: Source, c: Source, site: Site) -> Self {
+    fn ternary_of(&self, operation: Ternary, b: Source, c: Source, site: Line) -> Self {
         let vectors = self.state.host.vectors();
         self.state.compute(
             [Source::register(self), b, c],
@@ -91,12 +91,12 @@ impl Register {
     }
 
     /// A copy of `source`, on this value's chip.
-    pub(super) fn copy_of(&self, source: Source, cost: Cost, site: Site) -> Self {
+    pub(super) fn copy_of(&self, source: Source, cost: Cost, site: Line) -> Self {
         self.state.compute([source], Rule::All, cost, site, |out, [a]| out.copy_from_slice(a))
     }
 
     /// Stores `source` here in the active cores.
-    pub(super) fn assign(&mut self, source: Source, site: Site) {
+    pub(super) fn assign(&mut self, source: Source, site: Line) {
         let state = Rc::clone(&self.state);
         let new = match state.masks.borrow().last() {
             Some(mask) => mask.ternary(Ternary::Select, [source, Source::register(self)], site),
@@ -106,7 +106,7 @@ impl Register {
     }
 
     /// Makes `result`, which was just computed, this word's value in the active cores.
-    pub(super) fn update(&mut self, mut result: Self, site: Site) {
+    pub(super) fn update(&mut self, mut result: Self, site: Line) {
         if let Some(mask) = self.state.masks.borrow().last() {
             let vectors = self.state.host.vectors();
             let sources = [mask, &result, self].map(Source::register);
@@ -176,7 +176,7 @@ impl<T: Element> Var<T> {
     /// Stores `value` here in the active cores. The others keep what they had.
     #[track_caller]
     pub fn assign(&mut self, value: impl Operand<T>) {
-        self.register.assign(value.source(), Site::caller());
+        self.register.assign(value.source(), Line::caller());
     }
 
     /// The stored integer, as 32 bits. It is already held that way, so this is free.
@@ -189,17 +189,17 @@ impl<T: Element> Var<T> {
     /// integers all fit.
     #[track_caller]
     pub fn cast<U: Element>(self) -> Var<U> {
-        self.narrow(Unary::Wrap(U::KIND), Site::caller())
+        self.narrow(Unary::Wrap(U::KIND), Line::caller())
     }
 
     /// The stored integer as that of another type, clamped to its range. Free from a type whose
     /// integers all fit.
     #[track_caller]
     pub fn saturate<U: Element>(self) -> Var<U> {
-        self.narrow(Unary::Clamp(U::MIN.to_bits(), U::MAX.to_bits()), Site::caller())
+        self.narrow(Unary::Clamp(U::MIN.to_bits(), U::MAX.to_bits()), Line::caller())
     }
 
-    fn narrow<U: Element>(self, confine: Unary, site: Site) -> Var<U> {
+    fn narrow<U: Element>(self, confine: Unary, site: Line) -> Var<U> {
         let fits = U::MIN.to_bits() <= T::MIN.to_bits() && T::MAX.to_bits() <= U::MAX.to_bits();
         Var::new(if fits { self.register } else { self.register.unary(confine, Cost::Alu, site) })
     }
@@ -209,7 +209,7 @@ impl<T: Element> Var<T> {
 impl<T: Element> Clone for Var<T> {
     #[track_caller]
     fn clone(&self) -> Self {
-        Self::new(self.register.copy_of(self.source(), Cost::Alu, Site::caller()))
+        Self::new(self.register.copy_of(self.source(), Cost::Alu, Line::caller()))
     }
 }
 
@@ -217,35 +217,35 @@ impl Epu {
     /// `value` in every core.
     #[track_caller]
     pub fn splat<T: Element>(&self, value: T) -> Var<T> {
-        let register = Register::uniform(&self.state, Some(value.to_bits()), Site::caller());
-        self.state.pay(Cost::Alu, 0, Site::caller());
+        let register = Register::uniform(&self.state, Some(value.to_bits()), Line::caller());
+        self.state.pay(Cost::Alu, 0, Line::caller());
         Var::new(register)
     }
 
     /// Each core's row, like `qRow`: negative in the north border, N or more in the south.
     #[track_caller]
     pub fn row(&self) -> Var {
-        self.coordinate(|row, _| row, Site::caller())
+        self.coordinate(|row, _| row, Line::caller())
     }
 
     /// Each core's column, like `qCol`: negative in the west border, N or more in the east.
     #[track_caller]
     pub fn col(&self) -> Var {
-        self.coordinate(|_, col| col, Site::caller())
+        self.coordinate(|_, col| col, Line::caller())
     }
 
     /// Each core's number, `row * N + col`, which is its place in a [`Run`](crate::Run).
     #[track_caller]
     pub fn core_index(&self) -> Var {
-        let mut register = Register::new(&self.state, Layout::ARRAY, true, Site::caller());
-        self.state.pay(Cost::Alu, 0, Site::caller());
+        let mut register = Register::new(&self.state, Layout::ARRAY, true, Line::caller());
+        self.state.pay(Cost::Alu, 0, Line::caller());
         if let Some(lanes) = &mut register.lanes {
             lanes.iter_mut().enumerate().for_each(|(index, lane)| *lane = index as i32);
         }
         Var::new(register)
     }
 
-    fn coordinate(&self, pick: impl Fn(i32, i32) -> i32, site: Site) -> Var {
+    fn coordinate(&self, pick: impl Fn(i32, i32) -> i32, site: Line) -> Var {
         let (span, border) = (self.config().span(), self.config().border);
         let mut register = Register::new(&self.state, Layout::bordered(border), true, site);
         self.state.pay(Cost::Alu, 0, site);
