@@ -64,7 +64,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Outcome<Picture> {
     let text = (!matches!(bytes, [b'P', b'4'..=b'6', ..])).then(|| decode_text(bytes));
     let bytes = text.as_ref().map_or(bytes, String::as_bytes);
     let kind = bytes[1] - b'0';
-    let (bitmap, channels) = (kind % 3 == 1, if kind % 3 == 0 { 3 } else { 1 });
+    let (bitmap, channels) = (kind % 3 == 1, if kind.is_multiple_of(3) { 3 } else { 1 });
     let mut scanner = Scanner { bytes, at: 2 };
     let width = scanner.number("a width", LONGEST_NUMBER, 1..=u32::MAX)? as usize;
     let height = scanner.number("a height", LONGEST_NUMBER, 1..=u32::MAX)? as usize;

@@ -13,7 +13,6 @@ use corefield_refine::{self as refine, Error, Operand, Solution, Symmetric, Tria
 use pyo3::{buffer::PyBuffer, prelude::*};
 
 use crate::{
-    arguments::choose,
     bytes::{Bytes, borrow, first_items},
     failure::{Failure, Outcome},
     jobs::listener,

@@ -90,6 +90,7 @@ impl Data {
     }
 
     /// The elements as `f64`. Only 64-bit integers beyond 2⁵³ are rounded.
+    #[expect(clippy::unnecessary_cast, reason = "one of the types is `f64` itself")]
     pub fn to_f64(&self) -> Vec<f64> {
         match self {
             Self::F16(bits) => bits.iter().map(|&bits| f16::from_bits(bits).to_f64()).collect(),
