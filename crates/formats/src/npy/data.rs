@@ -1,6 +1,6 @@
 //! The element types of an array.
 
-use bytemuck::{CheckedBitPattern, checked};
+use bytemuck::Pod;
 use half::f16;
 
 use crate::{Precision, error::Fault, precision};
@@ -130,11 +130,13 @@ impl Data {
     }
 
     /// Appends the elements that `bytes` encode.
-    pub(super) fn extend(&mut self, bytes: &mut [u8], big_endian: bool) -> Result<(), Fault> {
-        if let Self::Bool(_) = self {
-            bytes.iter_mut().for_each(|byte| *byte = (*byte).min(1));
-        }
-        with_values!(self, values => append(values, bytes, big_endian))
+    pub(super) fn extend(&mut self, bytes: &[u8], big_endian: bool) -> Result<(), Fault> {
+        let count = bytes.len() / self.element_bytes();
+        let room = with_values!(self, values => values.try_reserve(count));
+        room.map_err(|_| Fault::new("the array is too large for memory"))?;
+        with_values!(self, values => append(values, bytes, big_endian),
+            bool => values.extend(bytes.iter().map(|&byte| byte != 0)));
+        Ok(())
     }
 
     pub(super) fn bytes(&self) -> &[u8] {
@@ -147,20 +149,14 @@ impl Data {
     }
 }
 
-fn append<T: CheckedBitPattern>(
-    values: &mut Vec<T>,
-    bytes: &mut [u8],
-    swap: bool,
-) -> Result<(), Fault> {
-    if swap {
-        bytes.chunks_exact_mut(size_of::<T>()).for_each(<[u8]>::reverse);
+fn append<T: Pod>(values: &mut Vec<T>, bytes: &[u8], big_endian: bool) {
+    let start = values.len();
+    values.resize(start + bytes.len() / size_of::<T>(), T::zeroed());
+    let new: &mut [u8] = bytemuck::cast_slice_mut(&mut values[start..]);
+    new.copy_from_slice(bytes);
+    if big_endian {
+        new.chunks_exact_mut(size_of::<T>()).for_each(<[u8]>::reverse);
     }
-    let elements = bytes.chunks_exact(size_of::<T>()).map(checked::pod_read_unaligned::<T>);
-    values
-        .try_reserve(elements.len())
-        .map_err(|_| Fault::new("the array is too large for memory"))?;
-    values.extend(elements);
-    Ok(())
 }
 
 /// For each element in C order, its offset in Fortran order.

@@ -114,7 +114,7 @@ fn element_count(shape: &[usize]) -> Option<usize> {
 fn read_chunks(
     source: &mut dyn Read,
     header: &Header,
-    mut take: impl FnMut(&mut [u8]) -> Result<(), Fault>,
+    mut take: impl FnMut(&[u8]) -> Result<(), Fault>,
 ) -> Result<(), Fault> {
     const CHUNK_BYTES: usize = 1 << 18;
     let mut chunk = Vec::with_capacity(CHUNK_BYTES.min(header.data_bytes));
@@ -130,7 +130,7 @@ fn read_chunks(
                 header.data_bytes,
             )));
         }
-        take(&mut chunk)?;
+        take(&chunk)?;
     }
     // Reading to the end also makes gzip verify its checksum.
     if source.read(&mut [0])? > 0 {
