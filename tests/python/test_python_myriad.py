@@ -142,6 +142,15 @@ def test_mutexes_mailboxes_and_the_leons_fp64():
     assert (counter.numpy()[0], root.numpy()[0]) == (12, 12**0.5)
 
 
+def test_a_leons_loop_takes_time():
+    def cycles(turns):
+        chip = Myriad()
+        chip.run(lambda leon: [leon.loop_back() for _ in range(turns)])
+        return chip.cycles
+
+    assert cycles(200) - cycles(100) >= 100
+
+
 def test_a_polled_flag_orders_what_was_written_before_it():
     chip = Myriad(check=True)
     data, flag = chip.cmx(0, 4), chip.cmx(0, 1, np.int16)

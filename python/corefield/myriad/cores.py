@@ -295,6 +295,10 @@ class Leon(Processor):
         stored = as_bytes(convert(value, dtype).reshape(()))
         self._core.store(buffer._handle, index, width(dtype), stored)
 
+    def loop_back(self) -> None:
+        """Account for the end of one turn of a compiled loop: increment, compare and branch."""
+        self._core.loop_back()
+
     def integer_ops(self, count: int) -> None:
         """Account for integer operations, such as book-keeping done in Python."""
         self._core.integer_ops(count)
