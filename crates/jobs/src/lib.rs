@@ -3,15 +3,13 @@
 //! A job takes a request, which is a plain struct. It returns an error if it refuses the request,
 //! and otherwise a [`Finished`] with the run record, whether or not the run went well. A job prints
 //! nothing: it gives its progress and its messages to a [`Listener`]. The caller writes the record
-//! and its page, with `corefield_report::finish`. `host` and `sweep`, which start processes, say
-//! where they differ. Each job is behind a Cargo feature.
+//! and its page, with `corefield_report::finish`. Only `host` does both itself, since it shares the
+//! terminal with a program that waits for those files. Each job is behind a Cargo feature.
 #![cfg_attr(not(feature = "solver"), allow(dead_code))]
 #![deny(clippy::print_stdout, clippy::print_stderr, clippy::exit)]
 
 #[cfg(feature = "epu")]
 pub mod filter;
-#[cfg(feature = "epiphany")]
-pub mod host;
 #[cfg(feature = "network")]
 pub mod infer;
 #[cfg(feature = "solver")]
@@ -29,6 +27,8 @@ use std::{sync::Arc, time::Instant};
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use corefield_fabric::{BoxedError, Machine, MachineError, Record};
+#[cfg(feature = "epiphany")]
+pub use corefield_host::{HostError, HostOptions, run as host};
 
 /// The result of a job, or of a part of one.
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -1,9 +1,8 @@
 //! The page on a run. It holds the record as JSON, and the scripts in `page/` draw it.
 
-use std::collections::BTreeMap;
-
 use corefield_fabric::Record;
 use corefield_observe::profile::Profile;
+use indexmap::IndexSet;
 use serde_json::{Value, json};
 
 use crate::{RecordError, document, escape, read::checked_profile};
@@ -72,25 +71,26 @@ fn render(title: &str, runs: &[(&str, &Record)]) -> Result<String, RecordError> 
 /// The profile in about `budget` bytes at most. Links become arrays, and the regions that many
 /// memories share are listed once, in `regions`.
 fn packed(mut profile: Profile, budget: usize) -> Value {
-    let (mut names, mut regions) = (Table::default(), Table::default());
+    let (mut names, mut regions) = (IndexSet::new(), IndexSet::new());
     let links: Vec<_> = (profile.links.drain(..))
         .map(|link| {
-            let [network, from, to] = [link.network, link.from, link.to].map(|n| names.add(n));
+            let [network, from, to] =
+                [link.network, link.from, link.to].map(|n| names.insert_full(n).0);
             json!([network, from, to, link.bytes, link.busy])
         })
         .collect();
     let memories: Vec<_> = (profile.memories.drain(..))
         .map(|memory| {
             let own = memory.regions.into_iter().map(|r| (r.name, r.kind, r.start, r.bytes));
-            let own: Vec<_> = own.map(|region| regions.add(region)).collect();
+            let own: Vec<_> = own.map(|region| regions.insert_full(region).0).collect();
             json!([memory.block, memory.bytes, memory.banks, memory.counts_accesses, own])
         })
         .collect();
     let tables = [
         ("links", json!(links)),
         ("memories", json!(memories)),
-        ("names", json!(names.items)),
-        ("regions", json!(regions.items)),
+        ("names", json!(Vec::from_iter(names))),
+        ("regions", json!(Vec::from_iter(regions))),
     ];
     loop {
         let mut value = json!(profile);
@@ -98,21 +98,5 @@ fn packed(mut profile: Profile, budget: usize) -> Value {
         if value.to_string().len() <= budget || !profile.coarsen_timeline() {
             return value;
         }
-    }
-}
-
-/// Distinct items, numbered in the order of their coming.
-#[derive(Default)]
-struct Table<T> {
-    items: Vec<T>,
-    numbers: BTreeMap<T, usize>,
-}
-
-impl<T: Clone + Ord> Table<T> {
-    fn add(&mut self, item: T) -> usize {
-        *self.numbers.entry(item).or_insert_with_key(|item| {
-            self.items.push(item.clone());
-            self.items.len() - 1
-        })
     }
 }

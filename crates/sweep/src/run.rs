@@ -64,13 +64,12 @@ impl SweepPlan {
         Results::claim_files(&self.output)?;
         let store = Store::open(&self.output)?;
         let (mut seen, mut jobs) = (HashSet::new(), Vec::new());
+        let timeout = self.sweep.timeout.as_secs_f64();
         for entry in self.jobs().filter(|(key, _)| seen.insert(key)) {
             let is_reusable = store.load(&entry.0)?.is_some_and(|outcome| match outcome.status {
                 Status::Ok => true,
                 Status::Failed => !options.retry,
-                Status::Timeout => {
-                    !options.retry && outcome.seconds >= self.sweep.timeout.as_secs_f64()
-                }
+                Status::Timeout => !options.retry && outcome.seconds >= timeout,
                 Status::Killed => false,
             });
             jobs.extend((!is_reusable).then_some(entry));
@@ -117,10 +116,8 @@ impl SweepPlan {
             self.snapshot(&digests, contents)?;
             let order = dask::order(jobs, &workspace, store, options, simulator);
             let converse = |channel: &_| dask::converse(channel, &order, jobs, note, &finished);
-            return options
-                .client
-                .as_deref()
-                .map_or_else(|| dask::with_own_client(&workspace, converse), converse);
+            let start_client = || dask::with_own_client(&workspace, converse);
+            return options.client.as_deref().map_or_else(start_client, converse);
         }
         self.snapshot(&digests, contents)?;
         let workers = options.workers.or(thread::available_parallelism().ok());

@@ -37,32 +37,22 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     let mut machine = Machine::load(&name)?;
     arguments.set.iter().try_for_each(|setting| machine.set(setting))?;
     corefield_jobs::check_machine(&machine).map_err(anyhow::Error::from_boxed)?;
-    let map = address_map(&machine, arguments.address)?;
     if arguments.address.is_some() {
         machine.expect_family("epiphany")?;
-        write!(out, "{map}")?;
+        anyhow::ensure!(cfg!(feature = "epiphany"), "--address needs the `epiphany` feature");
     } else {
         let title = format!("{}: {}", machine.name(), machine.description());
-        write!(out, "{}\n\n{map}Parameters:\n{machine}", title.trim_end_matches([':', ' ']))?;
+        writeln!(out, "{}\n", title.trim_end_matches([':', ' ']))?;
     }
+    #[cfg(feature = "epiphany")]
+    if machine.family() == "epiphany" {
+        let layout = corefield_epiphany::Layout::new(&machine)?;
+        if let Some(address) = arguments.address {
+            writeln!(out, "{address:#010x} is {}", layout.describe(address))?;
+            return Ok(ExitCode::SUCCESS);
+        }
+        writeln!(out, "{layout}")?;
+    }
+    write!(out, "Parameters:\n{machine}")?;
     Ok(ExitCode::SUCCESS)
-}
-
-/// The map of an Epiphany machine, or what lies at one address of it.
-#[cfg(feature = "epiphany")]
-fn address_map(machine: &Machine, address: Option<u32>) -> anyhow::Result<String> {
-    if machine.family() != "epiphany" {
-        return Ok(String::new());
-    }
-    let layout = corefield_epiphany::Layout::new(machine)?;
-    Ok(address.map_or_else(
-        || format!("{layout}\n"),
-        |address| format!("{address:#010x} is {}\n", layout.describe(address)),
-    ))
-}
-
-#[cfg(not(feature = "epiphany"))]
-fn address_map(_: &Machine, address: Option<u32>) -> anyhow::Result<String> {
-    anyhow::ensure!(address.is_none(), "--address needs a build with the `epiphany` feature");
-    Ok(String::new())
 }

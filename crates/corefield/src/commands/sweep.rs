@@ -34,9 +34,8 @@ pub struct Arguments {
     serve_point: bool,
 }
 
-pub fn run(
-    Arguments { file, output, options, dry_run, json, .. }: Arguments,
-) -> anyhow::Result<ExitCode> {
+pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+    let Arguments { file, output, options, dry_run, json, .. } = arguments;
     let Some(file) = file else {
         corefield_sweep::stop_on_signals();
         corefield_sweep::serve_point(&cli::program()?)?;
@@ -46,8 +45,7 @@ pub fn run(
         true => (Sweep::read("sweep", io::stdin())?, PathBuf::from("sweep.results")),
         false => (Sweep::open(&file)?, file.with_extension("results")),
     };
-    let (folder, output) =
-        (file.parent().unwrap_or(Path::new("")), &output.unwrap_or(usual_output));
+    let (folder, output) = (file.parent().unwrap_or(&file), &output.unwrap_or(usual_output));
     let simulator = simulator(&cli::program()?, cli::grammar());
     let mut out = io::BufWriter::new(io::stdout());
     if dry_run {

@@ -21,14 +21,9 @@ use crate::{
     file::spell,
 };
 
-/// The subcommands that write a record, each with its usual machine if it needs one family.
-const SUBCOMMANDS: [(&str, Option<&str>); 5] = [
-    ("run", Some("e16")),
-    ("host", Some("e16")),
-    ("filter", Some("q16")),
-    ("infer", Some("q16")),
-    ("solve", None),
-];
+/// The subcommands that write a record, each with the machine that it uses if none is named.
+const SUBCOMMANDS: [(&str, &str); 5] =
+    [("run", "e16"), ("host", "e16"), ("filter", "q16"), ("infer", "q16"), ("solve", "native")];
 /// Options that the sweep gives, and what to do in their place.
 const RESERVED: [(&str, &str); 3] = [
     ("--machine", "give `machine` under [grid]"),
@@ -77,22 +72,12 @@ impl<'a> Workload<'a> {
         let common = RunOptions::augment_args(Command::new("program"));
         let arguments = grammar.as_ref().unwrap_or(&common).get_arguments();
         let options = arguments.filter_map(|argument| Some(format!("--{}", argument.get_long()?)));
-        let mut workload =
-            Self { sweep, options: BTreeSet::new(), grammar: None, asked_for_help: false };
-        workload.add_options(options);
-        Ok(Self { grammar, ..workload })
-    }
-
-    fn add_options(&mut self, options: impl Iterator<Item = String>) {
-        self.options.extend(options.filter(|option| RESERVED.iter().all(|(it, _)| it != option)));
+        let options = options.filter(|option| is_free(option)).collect();
+        Ok(Self { sweep, grammar, options, asked_for_help: false })
     }
 
     pub fn default_machine(&self) -> Option<&'static str> {
-        SUBCOMMANDS.iter().find(|(name, _)| *name == self.sweep.command.value[0])?.1
-    }
-
-    pub fn is_solve(&self) -> bool {
-        self.sweep.command.value[0] == "solve"
+        Some(SUBCOMMANDS.iter().find(|(name, _)| *name == self.sweep.command.value[0])?.1)
     }
 
     pub fn options(&self) -> impl Iterator<Item = &str> {
@@ -108,7 +93,7 @@ impl<'a> Workload<'a> {
             let help = supervise(ask.arg("--help"), Duration::from_secs(20));
             let help = help.map(|ended| ended.stdout + " " + &ended.stderr).unwrap_or_default();
             let words = help.split(|it: char| !it.is_alphanumeric() && !"-_".contains(it));
-            self.add_options(words.filter(|word| word.starts_with("--")).map(str::to_owned));
+            self.options.extend(words.filter(|word| is_free(word)).map(str::to_owned));
         }
         self.options.contains(key)
     }
@@ -247,6 +232,11 @@ fn explain(error: &clap::Error, value: &str) -> String {
         _ => String::new(),
     };
     words.join(" ").replace(" tip:", ";") + &hint
+}
+
+/// Whether `word` is a long option that a grid may vary.
+fn is_free(word: &str) -> bool {
+    word.starts_with("--") && RESERVED.iter().all(|&(option, _)| option != word)
 }
 
 fn has_option(words: &[String], option: &str) -> bool {

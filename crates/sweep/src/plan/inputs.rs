@@ -10,6 +10,7 @@ use std::{
 };
 
 use corefield_fabric::{decode_text, interrupt, suggest};
+use indexmap::IndexSet;
 use serde::Serialize;
 use sha2::{Digest, Sha256};
 
@@ -143,7 +144,7 @@ pub(super) struct Staging<'a> {
     files: BTreeMap<String, Input>,
     /// The folders of files with absolute paths. They become `_1`, `_2` and so on, so that where a
     /// file lies is no part of a key.
-    absolute_folders: Vec<PathBuf>,
+    absolute_folders: IndexSet<PathBuf>,
     /// The paths that `files` are copied from.
     copied: HashSet<PathBuf>,
     in_place: BTreeMap<String, String>,
@@ -191,11 +192,10 @@ impl Staging<'_> {
                 let beside = |(folder, number): (&PathBuf, usize)| {
                     Some(Path::new(&format!("_{number}")).join(file.strip_prefix(folder).ok()?))
                 };
-                let copies: Vec<_> =
-                    self.absolute_folders.iter().zip(1..).filter_map(beside).collect();
-                copies
-                    .iter()
-                    .try_for_each(|copy| self.copy(name, file.clone(), normalised(copy)))?;
+                for copy in Vec::from_iter(self.absolute_folders.iter().zip(1..).filter_map(beside))
+                {
+                    self.copy(name, file.clone(), normalised(&copy))?;
+                }
             }
         }
         Ok(())
@@ -216,9 +216,7 @@ impl Staging<'_> {
         let path = self.inputs.existing(name)?;
         let mut staged = PathBuf::from(name);
         if let (true, Some(parent)) = (staged.is_absolute(), path.parent()) {
-            let known = self.absolute_folders.iter().position(|known| known == parent);
-            let number = 1 + known.unwrap_or(self.absolute_folders.len());
-            self.absolute_folders.extend(known.is_none().then(|| parent.to_owned()));
+            let number = 1 + self.absolute_folders.insert_full(parent.to_owned()).0;
             staged = Path::new(&format!("_{number}")).join(path.file_name().unwrap_or_default());
         }
         let staged = normalised(&staged);
@@ -249,10 +247,9 @@ impl Staging<'_> {
                 Some(_) => of.with_file_name(name),
                 None => of.join(name),
             };
-            let companions = self.inputs.companions(&path).into_iter();
-            waiting.extend(
-                companions.map(|it| (within(&path, &it), normalised(&within(&staged, &it)))),
-            );
+            for name in self.inputs.companions(&path) {
+                waiting.push((within(&path, &name), normalised(&within(&staged, &name))));
+            }
             self.files.insert(key.to_owned(), input);
             self.copied.insert(path);
         }

@@ -32,7 +32,7 @@ pub(super) struct Machines<'a> {
     check: fn(&Machine) -> Result<(), BoxedError>,
     built_in: Vec<Machine>,
     named: BTreeMap<String, Machine>,
-    /// The command's own choice, where it needs one family.
+    /// The chip that the command uses if none is named.
     default: Option<Machine>,
     checked: HashMap<Vec<String>, Result<MachineOptions>>,
 }
@@ -51,12 +51,14 @@ impl<'a> Machines<'a> {
         let axes = sweep.grids.iter().flatten().filter(|axis| axis.key == "machine");
         for value in axes.flat_map(|axis| &axis.values) {
             let name = spell(&value.value);
-            if name == NATIVE && workload.is_solve() {
+            if name == NATIVE && workload.default_machine() == Some(NATIVE) {
                 continue;
             }
             let machine = Machine::load_from(&name, folder, &sweep.place(value.line));
             let machine = machine.map_err(SweepError::new)?;
-            if let Some(default) = &default {
+            // A network also runs on a Myriad. Otherwise a command with a default has one family.
+            let is_other_chip = sweep.command.value[0] == "infer" && machine.family() == "myriad";
+            if let Some(default) = default.as_ref().filter(|_| !is_other_chip) {
                 let fits = machine.expect_family(default.family());
                 fits.map_err(|error| sweep.error(value.line, error))?;
             }

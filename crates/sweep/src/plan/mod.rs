@@ -14,6 +14,7 @@ use std::{
 use code::Code;
 use command::{Workload, placeholders};
 use corefield_fabric::{BoxedError, Machine, interrupt, suggest};
+use indexmap::IndexMap;
 pub use inputs::Compilation;
 pub(crate) use inputs::copy_hashed;
 use inputs::{Inputs, digest_of, is_compiled};
@@ -64,8 +65,8 @@ struct Choice<'a> {
 }
 
 pub(crate) struct Point {
-    /// The position in [`SweepPlan::axes`] and the value of each of its keys.
-    pub values: Vec<(usize, Value)>,
+    /// The column and the value of each of its keys.
+    pub values: Vec<(String, Value)>,
     /// What to run and its key, or why these values do not go together.
     pub job: Result<(String, Invocation)>,
 }
@@ -76,7 +77,7 @@ pub struct SweepPlan {
     pub(crate) simulator: Simulator,
     pub(crate) output: PathBuf,
     /// The column and role of each key, over all grids.
-    pub(crate) axes: Vec<(String, Role)>,
+    pub(crate) axes: IndexMap<String, Role>,
     pub(crate) points: Vec<Point>,
     /// The machines that the grids name, without their settings.
     pub(crate) machines: BTreeMap<String, Machine>,
@@ -96,14 +97,11 @@ impl Sweep {
         let mut workload = Workload::new(&self, &simulator.grammar)?;
         let mut machines = Machines::new(&self, folder, &workload, simulator.check_machine)?;
         let code = Code::own()?;
-        let (mut axes, mut points) = (Vec::<(String, Role)>::new(), Vec::new());
+        let (mut axes, mut points) = (IndexMap::new(), Vec::new());
         for grid in &self.grids {
             let roles = roles(&self, grid, &mut workload, &machines, folder)?;
-            let mut columns = Vec::new();
             for (axis, &role) in grid.iter().zip(&roles) {
-                let known = axes.iter().position(|(column, _)| *column == axis.column());
-                columns.push(known.unwrap_or(axes.len()));
-                axes.extend(known.is_none().then(|| (axis.column(), role)));
+                axes.entry(axis.column()).or_insert(role);
             }
             let first = points.len();
             for index in 0..grid.iter().map(|axis| axis.values.len()).product() {
@@ -114,8 +112,8 @@ impl Sweep {
                     .zip(positions(grid, index))
                     .map(|((axis, &role), at)| Choice { axis, role, value: &axis.values[at] })
                     .collect();
-                let values = choices.iter().map(|choice| choice.value.value.clone());
-                let values = columns.iter().copied().zip(values).collect();
+                let values = choices.iter().map(|it| (it.axis.column(), it.value.value.clone()));
+                let values = values.collect();
                 // The order of the keys is no part of a point.
                 choices.sort_by_key(|choice| &choice.axis.key);
                 let job = machines.choose(&choices).and_then(|machine| {

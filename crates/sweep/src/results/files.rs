@@ -23,7 +23,7 @@ use crate::{file::spell, store::FORMAT};
 
 pub(super) fn write_csv(table: &Table, out: &mut dyn Write) -> io::Result<()> {
     let mut line = |cell: &dyn Fn(&Column) -> String| {
-        writeln!(out, "{}", table.columns.iter().map(cell).collect::<Vec<_>>().join(","))
+        writeln!(out, "{}", table.columns.values().map(cell).collect::<Vec<_>>().join(","))
     };
     line(&|column| csv_text(&column.name))?;
     (0..table.rows).try_for_each(|row| {
@@ -60,13 +60,13 @@ fn parquet(table: &Table) -> Result<Vec<u8>> {
         let field = Type::primitive_type_builder(&column.name, physical);
         field.with_logical_type(logical).with_repetition(Repetition::OPTIONAL).build().map(Arc::new)
     };
-    let fields = table.columns.iter().map(field).collect::<Result<_>>()?;
+    let fields = table.columns.values().map(field).collect::<Result<_>>()?;
     let schema = Type::group_type_builder("sweep").with_fields(fields).build()?;
     let version = KeyValue::new("corefield.format".to_owned(), FORMAT.to_string());
     let properties = WriterProperties::builder().set_key_value_metadata(Some(vec![version]));
     let mut file = SerializedFileWriter::new(Vec::new(), schema.into(), properties.build().into())?;
     let mut group = file.next_row_group()?;
-    for column in &table.columns {
+    for column in table.columns.values() {
         let writer = group.next_column()?.expect("the schema has a field for each column");
         match column.kind() {
             Kind::Truth => write_column::<BoolType>(writer, column, Value::as_bool),

@@ -37,8 +37,8 @@ pub struct Results {
     table: Table,
     /// The columns of the grids' keys that take more than one value.
     varied: Vec<String>,
-    /// The constraints, as the file has them.
-    constraints: Vec<String>,
+    /// The constraints as the file has them, joined by "and".
+    constraints: String,
     /// Each warning's row and first line.
     warnings: Vec<(usize, String)>,
     goals: Vec<Goal>,
@@ -48,7 +48,7 @@ pub struct Results {
 impl Results {
     pub(crate) fn gather(plan: &SweepPlan, store: &Store, progress: Progress) -> Result<Self> {
         let (sweep, mut table) = (&plan.sweep, Table::new(plan.points.len()));
-        let axes = || plan.axes.iter().map(|(name, _)| name.as_str());
+        let axes = || plan.axes.keys().map(String::as_str);
         let formulas = sweep.columns.iter().map(|column| column.value.0.as_str());
         let require = &sweep.goals.require;
         let feasible = (!require.is_empty()).then_some("feasible");
@@ -64,9 +64,7 @@ impl Results {
         let built_in: Vec<Machine> = Machine::built_in_names().flat_map(Machine::load).collect();
         let mut warnings = Vec::new();
         for (row, point) in plan.points.iter().enumerate() {
-            for (axis, value) in &point.values {
-                table.fill(&plan.axes[*axis].0, row, value.clone());
-            }
+            point.values.iter().for_each(|(name, value)| table.fill(name, row, value.clone()));
             let mut record = fill_outcome(&mut table, row, point, store)?;
             warnings.extend(warnings_in(&record).map(|message| (row, message.to_owned())));
             record.retain(|name, _| formulas.clone().chain(feasible).all(|own| own != name));
@@ -107,19 +105,11 @@ impl Results {
         if table.rows > 1 {
             varied.retain(|name| table.get(name).is_some_and(|column| column.varies()));
         }
-        let constraints = require.iter().map(|it| it.value.text.clone()).collect();
-        let results = Self {
-            progress,
-            sweep: sweep.clone(),
-            table,
-            varied,
-            constraints,
-            warnings,
-            goals,
-            groups,
-        };
+        let constraints = require.iter().map(|it| it.value.text.as_str());
+        let (sweep, constraints) = (sweep.clone(), Vec::from_iter(constraints).join(" and "));
+        let results = Self { progress, sweep, table, varied, constraints, warnings, goals, groups };
         if results.count("ok") > 0 && results.count("pending") == 0 {
-            names::check_filled(sweep, &results.table)?;
+            names::check_filled(&plan.sweep, &results.table)?;
         }
         Ok(results)
     }
@@ -152,10 +142,10 @@ impl Results {
     /// numbers of points that `ran` and that were `reused`.
     pub fn to_json(&self) -> Value {
         let columns = &self.table.columns;
-        let row = |row| columns.iter().map(|column| &column.cells[row]).collect::<Vec<&Value>>();
+        let row = |row| columns.values().map(|column| &column.cells[row]).collect::<Vec<&Value>>();
         json!({
             "format": FORMAT,
-            "columns": columns.iter().map(|column| &column.name).collect::<Vec<_>>(),
+            "columns": Vec::from_iter(columns.keys()),
             "rows": (0..self.table.rows).map(row).collect::<Vec<_>>(),
             "ran": self.progress.ran,
             "reused": self.progress.stored,
@@ -217,8 +207,8 @@ fn fill_fields(table: &mut Table, row: usize, prefix: &str, fields: Fields) {
 
 /// Adds what follows from the point's machine, and each of its parameters that the sweep names.
 fn fill_machine(table: &mut Table, row: usize, plan: &SweepPlan, mut machine: Machine) {
-    let values = plan.points[row].values.iter().map(|(axis, value)| (&plan.axes[*axis], value));
-    for ((key, _), value) in values.filter(|((_, role), _)| *role == Role::Parameter) {
+    let values = plan.points[row].values.iter();
+    for (key, value) in values.filter(|(key, _)| plan.axes[key] == Role::Parameter) {
         // Only an invalid point has a key that its machine lacks.
         let _ = machine.set(&format!("{key}={}", spell(value)));
     }
@@ -230,7 +220,7 @@ fn fill_machine(table: &mut Table, row: usize, plan: &SweepPlan, mut machine: Ma
     // The record of a program of the user's may give only its cycles.
     let on_chip = || Some(table.number("cycles", row)? / (number("clock_mhz")? * 1e6));
     table.fill("seconds", row, table.number("offload.seconds", row).or_else(on_chip));
-    let swept = plan.axes.iter().filter(|(_, role)| *role == Role::Parameter);
+    let swept = plan.axes.iter().filter(|(_, role)| **role == Role::Parameter);
     let named = names::used(&plan.sweep).map(|(name, _)| name);
     for key in swept.map(|(key, _)| key.as_str()).chain(named) {
         let value = whole(key).map(Value::from).or(number(key).map(Value::from));

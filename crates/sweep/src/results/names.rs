@@ -26,10 +26,8 @@ const OWN: [&str; 11] = [
 
 /// Each name that a formula or `[pareto]` uses, with its line.
 pub(super) fn used(sweep: &Sweep) -> impl Iterator<Item = (&str, usize)> {
-    let formulas = sweep
-        .columns
-        .iter()
-        .flat_map(|column| column.value.1.names().into_iter().map(|name| (name, column.line)));
+    let formulas = sweep.columns.iter().map(|column| (column.value.1.names(), column.line));
+    let formulas = formulas.flat_map(|(names, line)| names.into_iter().map(move |it| (it, line)));
     let goals = &sweep.goals;
     let goals = goals.minimize.iter().chain(&goals.maximize).chain(goals.per.iter().flatten());
     let constraints = sweep.goals.require.iter();
@@ -49,7 +47,7 @@ pub(crate) fn check_names(plan: &SweepPlan) -> Result<()> {
             return Err(taken(&axis.column(), axis.line));
         }
     }
-    known.extend(plan.axes.iter().map(|(name, _)| name.as_str()));
+    known.extend(plan.axes.keys().map(String::as_str));
     known.extend(built_in.iter().flat_map(Machine::keys));
     // A record's sections have dotted names, but a user's program may add any field.
     let is_own_program = plan.jobs().any(|(_, job)| job.program.is_some());
@@ -76,7 +74,7 @@ pub(crate) fn check_names(plan: &SweepPlan) -> Result<()> {
 
 /// Refuses a name that has turned out to be in no record, or to be no number where one is needed.
 pub(super) fn check_filled(sweep: &Sweep, table: &Table) -> Result<()> {
-    let filled = || table.columns.iter().filter(|column| !column.is_empty());
+    let filled = || table.columns.values().filter(|column| !column.is_empty());
     for (name, line) in used(sweep) {
         let groups = sweep.goals.per.iter().flatten().any(|it| it.value == name && it.line == line);
         if filled().all(|column| column.name != name) {

@@ -6,6 +6,7 @@ use corefield_report::{
     document, escape,
     plot::{Axis, Joint, Series, lines},
 };
+use indexmap::IndexSet;
 use serde_json::Value;
 
 use super::{
@@ -35,13 +36,13 @@ impl Results {
         let (heading, command) = (escape(title), escape(&command.value.join(" ")));
         let mut body = format!(
             "<h1>{heading}</h1>\n<p><code>{command}</code></p>\n<p>{}.</p>\n",
-            self.tally()
+            self.describe_counts()
         );
         let columns = self.main_columns();
         if !self.groups.is_empty() {
             body += &format!(
                 "<h2>Pareto front</h2>\n<p>The points that no other beats on every goal: {}.</p>\n",
-                escape(&self.aims())
+                escape(&self.describe_goals())
             );
             for group in self.groups.iter().take(MAX_GROUPS) {
                 if !group.name.is_empty() {
@@ -135,7 +136,7 @@ impl Results {
         let goal = &self.goals[0];
         let (x, positions) = key_axis(key);
         let best_by = |machines: bool| {
-            let (mut names, mut best) = (Vec::new(), BTreeMap::new());
+            let (mut names, mut best) = (IndexSet::new(), BTreeMap::new());
             for group in self.groups.iter().take(MAX_LINES) {
                 for &row in &group.rows {
                     let machine = machines.then(|| spell(self.table.cell("machine", row)));
@@ -144,11 +145,10 @@ impl Results {
                     let Some(&(place, _)) = positions.get(&spell(&key.cells[row])) else {
                         continue;
                     };
-                    let line = names.iter().position(|known| *known == name).unwrap_or(names.len());
+                    let line = names.insert_full(name).0;
                     if line == MAX_LINES {
                         return None;
                     }
-                    names.extend((line == names.len()).then_some(name));
                     let kept: &mut usize = best.entry((line, place)).or_insert(row);
                     let gain = self.score(goal, row) - self.score(goal, *kept);
                     if gain != 0.0 && (gain > 0.0) == goal.maximize {

@@ -1,6 +1,6 @@
 //! The points that no other beats on every goal.
 
-use std::collections::HashMap;
+use indexmap::IndexMap;
 
 use super::{names::is_cost, table::Table};
 use crate::{
@@ -38,11 +38,11 @@ pub(super) fn goals(plan: &SweepPlan, table: &Table) -> Vec<Goal> {
         return goals;
     }
     let has = |name: &str, row| table.number(name, row).is_some();
-    let times = ["seconds", "cycles"].into_iter();
-    let time = times.into_iter().find(|time| (0..table.rows).any(|row| has(time, row)));
+    let time =
+        ["seconds", "cycles"].into_iter().find(|time| (0..table.rows).any(|row| has(time, row)));
     let time = time.unwrap_or("wall.seconds");
     let timed: Vec<usize> = (0..table.rows).filter(|&row| has(time, row)).collect();
-    let sizes = plan.axes.iter().filter(|(name, role)| is_cost(name, *role));
+    let sizes = plan.axes.iter().filter(|(name, role)| is_cost(name, **role));
     let costs = ["chip_cores"].into_iter().chain(sizes.map(|(name, _)| name.as_str()));
     let differs = |name: &&str| {
         timed.iter().all(|&row| has(name, row))
@@ -54,13 +54,13 @@ pub(super) fn goals(plan: &SweepPlan, table: &Table) -> Vec<Goal> {
 }
 
 pub(super) fn groups(plan: &SweepPlan, table: &Table, goals: &[Goal]) -> Vec<Group> {
-    let variables = plan.axes.iter().filter(|(_, role)| *role == Role::Variable);
+    let variables = plan.axes.iter().filter(|(_, role)| **role == Role::Variable);
     let mut per: Vec<&str> = match &plan.sweep.goals.per {
         Some(names) => names.iter().map(|name| name.value.as_str()).collect(),
         None => variables.map(|(name, _)| name.as_str()).collect(),
     };
     per.retain(|name| table.get(name).is_some_and(|column| column.varies()));
-    let (mut groups, mut positions) = (Vec::<(String, Vec<_>)>::new(), HashMap::new());
+    let mut groups = IndexMap::<String, Vec<_>>::new();
     for row in (0..table.rows).filter(|&row| table.cell("status", row) == "ok") {
         let score = |goal: &Goal| {
             // Adding 0 turns -0 into 0, which must sort as its equal.
@@ -68,10 +68,7 @@ pub(super) fn groups(plan: &SweepPlan, table: &Table, goals: &[Goal]) -> Vec<Gro
         };
         let Some(scores) = goals.iter().map(score).collect::<Option<Vec<f64>>>() else { continue };
         let parts = per.iter().map(|name| format!("{name} = {}", spell(table.cell(name, row))));
-        let name = parts.collect::<Vec<_>>().join(", ");
-        let at = *positions.entry(name.clone()).or_insert(groups.len());
-        groups.extend((at == groups.len()).then(|| (name, Vec::new())));
-        groups[at].1.push((row, scores));
+        groups.entry(Vec::from_iter(parts).join(", ")).or_default().push((row, scores));
     }
     let has_constraints = !plan.sweep.goals.require.is_empty();
     let group = |(name, points): (String, Vec<(usize, Vec<f64>)>)| {

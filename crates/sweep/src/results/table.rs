@@ -1,7 +1,6 @@
 //! A table with a row for each point, filled in a cell at a time.
 
-use std::collections::HashMap;
-
+use indexmap::IndexMap;
 use serde_json::Value;
 
 /// What all the cells of a column are, where they are not empty.
@@ -54,17 +53,16 @@ impl Column {
 pub(super) struct Table {
     pub rows: usize,
     /// In the order in which they were first asked for.
-    pub columns: Vec<Column>,
-    positions: HashMap<String, usize>,
+    pub columns: IndexMap<String, Column>,
 }
 
 impl Table {
     pub fn new(rows: usize) -> Self {
-        Self { rows, columns: Vec::new(), positions: HashMap::new() }
+        Self { rows, columns: IndexMap::new() }
     }
 
     pub fn get(&self, name: &str) -> Option<&Column> {
-        self.positions.get(name).map(|&at| &self.columns[at])
+        self.columns.get(name)
     }
 
     pub fn cell(&self, name: &str, row: usize) -> &Value {
@@ -77,12 +75,8 @@ impl Table {
 
     /// The column `name`, which is added if there is none.
     pub fn column(&mut self, name: &str) -> &mut Column {
-        if !self.positions.contains_key(name) {
-            self.positions.insert(name.to_owned(), self.columns.len());
-            self.columns
-                .push(Column { name: name.to_owned(), cells: vec![Value::Null; self.rows] });
-        }
-        &mut self.columns[self.positions[name]]
+        let empty = || Column { name: name.to_owned(), cells: vec![Value::Null; self.rows] };
+        self.columns.entry(name.to_owned()).or_insert_with(empty)
     }
 
     /// Sets a cell, unless it has a value.
@@ -95,9 +89,8 @@ impl Table {
 
     /// Orders the columns from position `first` on by `rank`, and then by name.
     pub fn sort_from(&mut self, first: usize, rank: impl Fn(&str) -> u8) {
-        self.columns[first..]
-            .sort_by_cached_key(|column| (rank(&column.name), column.name.clone()));
-        let positions = self.columns.iter().enumerate();
-        self.positions = positions.map(|(at, column)| (column.name.clone(), at)).collect();
+        let mut rest = self.columns.split_off(first);
+        rest.sort_by_cached_key(|name, _| (rank(name), name.clone()));
+        self.columns.extend(rest);
     }
 }

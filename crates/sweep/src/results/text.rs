@@ -44,7 +44,7 @@ impl Results {
     }
 
     /// Such as "12 points: 11 ok, 1 failed".
-    pub(super) fn tally(&self) -> String {
+    pub(super) fn describe_counts(&self) -> String {
         let statuses = ["ok", "failed", "timeout", "killed", "invalid", "pending"].into_iter();
         let counts = statuses.map(|status| (self.count(status), status)).filter(|&(n, _)| n > 0);
         let counts: Vec<String> =
@@ -58,17 +58,17 @@ impl Results {
     }
 
     /// Such as "least seconds, least ocm.bytes, with area < 500".
-    pub(super) fn aims(&self) -> String {
+    pub(super) fn describe_goals(&self) -> String {
         let word = |maximize| if maximize { "most" } else { "least" };
         let aims = self.goals.iter().map(|goal| format!("{} {}", word(goal.maximize), goal.column));
-        let with = Some(format!("with {}", self.constraints.join(" and ")));
+        let with = Some(format!("with {}", self.constraints));
         aims.chain(with.filter(|_| !self.constraints.is_empty())).collect::<Vec<_>>().join(", ")
     }
 
     /// Why a group has no front.
     pub(super) fn none_feasible(&self, group: &Group) -> String {
         let of = if group.name.is_empty() { String::new() } else { format!(" of {}", group.name) };
-        format!("No point{of} meets {}.", self.constraints.join(" and "))
+        format!("No point{of} meets {}.", self.constraints)
     }
 
     /// The first few distinct messages, each with the first point that gave it.
@@ -130,7 +130,7 @@ impl Display for Results {
             } else {
                 String::new()
             };
-            writeln!(f, "* {cut}on the Pareto front: {}", printable(&self.aims()))?;
+            writeln!(f, "* {cut}on the Pareto front: {}", printable(&self.describe_goals()))?;
         }
         for group in self.groups.iter().filter(|group| group.front.is_empty()).take(MAX_LINES) {
             writeln!(f, "{}", printable(&self.none_feasible(group)))?;
@@ -142,7 +142,7 @@ impl Display for Results {
             self.failures().map(|row| (row, spell(self.table.cell("error", row)))).collect();
         self.write_messages(f, "", &errors)?;
         self.write_messages(f, "warning: ", &self.warnings)?;
-        writeln!(f, "{}", self.tally())
+        writeln!(f, "{}", self.describe_counts())
     }
 }
 

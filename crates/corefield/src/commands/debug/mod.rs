@@ -49,10 +49,8 @@ impl Arguments {
         // An editor's options have not come through the command line.
         options.claim_outputs()?;
         if self.host {
-            return Session::host(
-                arguments.clone(),
-                HostOptions::new(options.clone(), board.clone()),
-            );
+            let options = HostOptions::new(options.clone(), board.clone());
+            return Session::host(arguments.clone(), options);
         }
         Session::run(&self.request, self.input.as_deref().map(read).transpose()?)
     }
