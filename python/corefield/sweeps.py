@@ -162,8 +162,10 @@ def _serving(scheduler: Any) -> Iterator[socket.socket]:
         thread.start()
         # The thread withdraws its tasks, unless the cluster has stopped answering.
         stack.callback(thread.join, 3)
-        with theirs:
-            yield theirs
+        stack.enter_context(theirs)
+        # Closing would not be enough if a forked process had a copy of the socket.
+        stack.callback(theirs.shutdown, socket.SHUT_RDWR)
+        yield theirs
 
 
 def _toml(value: Any) -> str:

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io, path::Path};
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use corefield_fabric::open_input;
 use corefield_formats::{DecimalMark, ReadOptions, Reading, Shape, read_matrix_from};
 
@@ -38,17 +38,11 @@ impl MatrixFileOptions {
 }
 
 /// Reads one file, and tells `listener` of the progress and of what the reader had to assume.
-pub(crate) fn read(
-    path: &Path,
-    options: &ReadOptions,
-    listener: &Listener,
-) -> anyhow::Result<Reading> {
+pub(crate) fn read(path: &Path, options: &ReadOptions, listener: &Listener) -> Result<Reading> {
     let file = open_input(path).with_context(|| format!("cannot read {}", path.display()))?;
-    let (length, stage) = (file.metadata()?.len(), format!("reading {}", path.display()));
     // A pipe has a length of 0.
-    let show = |done: u64| {
-        listener(Event::Progress(&stage, done.min(length) as f64 / length.max(1) as f64))
-    };
+    let (length, stage) = (file.metadata()?.len().max(1), format!("reading {}", path.display()));
+    let show = |done| listener(Event::Progress(&stage, (done as f64 / length as f64).min(1.0)));
     let reading = read_matrix_from(&mut CountingReader { file, done: 0, show }, path, options)?;
     for note in &reading.notes {
         listener(Event::Message(&format!("note: {}: {note}", path.display())));

@@ -73,12 +73,10 @@ pub fn study(request: &StudyRequest, listener: Listener) -> crate::Result<Finish
 }
 
 fn check_options(run: &RunOptions, output: &Path) -> anyhow::Result<()> {
-    if let Some(option) =
-        corefield_offload::watching_option(run).or(run.report.as_ref().map(|_| "--report"))
-    {
-        bail!(
-            "{option} looks at one run, and a study makes thousands; use it with `corefield solve`"
-        );
+    let report = run.report.as_ref().map(|_| "--report");
+    if let Some(option) = corefield_offload::watching_option(run).or(report) {
+        let advice = "use it with `corefield solve`";
+        bail!("{option} looks at one run, and a study makes thousands; {advice}");
     }
     claim_output(&output.join("index.html"), "the study", FileKind::Page)?;
     for table in study::TABLES {

@@ -70,16 +70,11 @@ fn board_options(keywords: &Keywords) -> PyResult<BoardOptions> {
 }
 
 /// The board, the program, the shape of its work group, the record, and the status or the fault.
-type Ran<'py> = (Board, Program, (u32, u32), String, Bound<'py, PyAny>);
+type Ran = (Board, Program, (u32, u32), String, Py<PyAny>);
 
 /// Runs a `Program` or a file, as `corefield run` does.
 #[pyfunction]
-pub fn run<'py>(
-    program: Bound<'py, PyAny>,
-    input: &[u8],
-    keywords: Keywords,
-) -> PyResult<Ran<'py>> {
-    let py = program.py();
+pub fn run(py: Python, program: Bound<PyAny>, input: &[u8], keywords: Keywords) -> PyResult<Ran> {
     let source = match program.cast::<Program>() {
         Ok(program) => ProgramSource::Ready(program.get().0.clone()),
         Err(_) => ProgramSource::File(program.extract()?, None),
@@ -103,8 +98,8 @@ pub fn run<'py>(
     let (program, cores) = setup.programs.remove(0);
     let board = Board::around(board, &setup.machine, &request.options)?;
     let ending = match finished.result {
-        Ok(exit) => exit.status.into_bound_py_any(py),
-        Err(error) => PyErr::from(Failure::of_run(error, &finished.record)).into_bound_py_any(py),
+        Ok(exit) => exit.status.into_py_any(py),
+        Err(error) => PyErr::from(Failure::of_run(error, &finished.record)).into_py_any(py),
     };
     Ok((board, Program(program), (cores.rows(), cores.cols()), to_json(&finished.record), ending?))
 }

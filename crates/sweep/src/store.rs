@@ -67,18 +67,14 @@ impl Store {
             return Err(SweepError::at(folder.display(), "another sweep is running in it"));
         }
         let store = Self { folder: path::absolute(folder).doing("find", folder)?, _lock: lock };
-        store.clear_scratch();
+        // What cannot be deleted only takes space.
+        let _ = fs::remove_dir_all(store.scratch());
         Ok(store)
     }
 
     /// A folder for work in progress. What a killed sweep leaves there, the next deletes.
     pub fn scratch(&self) -> PathBuf {
         self.folder.join("points/.scratch")
-    }
-
-    fn clear_scratch(&self) {
-        // What is left only takes space.
-        let _ = fs::remove_dir_all(self.scratch());
     }
 
     /// The folder for the files that a point writes.
@@ -112,6 +108,6 @@ impl Store {
 
 impl Drop for Store {
     fn drop(&mut self) {
-        self.clear_scratch();
+        let _ = fs::remove_dir_all(self.scratch());
     }
 }

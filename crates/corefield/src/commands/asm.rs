@@ -1,6 +1,6 @@
 //! `corefield asm`: assembles and links one file.
 
-use std::{path::PathBuf, process::ExitCode};
+use std::path::PathBuf;
 
 use corefield_epiphany::Program;
 use corefield_fabric::{FileKind, claim_output, write_file};
@@ -15,12 +15,11 @@ pub struct Arguments {
     output: PathBuf,
 }
 
-pub fn run(Arguments { source, output }: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(Arguments { source, output }: Arguments) -> anyhow::Result<()> {
     claim_output(&output, "-o", FileKind::Program)?;
     let program = Program::open(&source)?;
     let is_srec =
         output.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("srec"));
     let bytes = if is_srec { program.to_srec().into_bytes() } else { program.to_elf() };
-    write_file(&output, |out| out.write_all(&bytes))?;
-    Ok(ExitCode::SUCCESS)
+    Ok(write_file(&output, |out| out.write_all(&bytes))?)
 }

@@ -1,9 +1,6 @@
 //! `corefield completions`.
 
-use std::{
-    io::{self, Write},
-    process::ExitCode,
-};
+use std::io::{self, Write};
 
 use clap::{Command, builder::PossibleValuesParser};
 use clap_complete::Shell;
@@ -16,13 +13,12 @@ pub struct Arguments {
     shell: Shell,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let mut grammar = crate::cli::grammar().mut_subcommands(offer_machines);
     // The generator panics if it cannot write, as to a closed pipe.
     let mut script = Vec::new();
     clap_complete::generate(arguments.shell, &mut grammar, "corefield", &mut script);
-    io::stdout().write_all(&script)?;
-    Ok(ExitCode::SUCCESS)
+    Ok(io::stdout().write_all(&script)?)
 }
 
 fn offer_machines(command: Command) -> Command {

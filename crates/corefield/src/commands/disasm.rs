@@ -4,7 +4,6 @@ use std::{
     collections::BTreeMap,
     io::{self, BufWriter, Write},
     path::PathBuf,
-    process::ExitCode,
 };
 
 use corefield_epiphany::{Program, disassemble};
@@ -15,7 +14,7 @@ pub struct Arguments {
     program: PathBuf,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let program = Program::open(&arguments.program)?;
     let labels: BTreeMap<u32, &str> =
         program.labels().map(|(name, address)| (address, name)).collect();
@@ -38,6 +37,5 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             )?;
         }
     }
-    out.flush()?;
-    Ok(ExitCode::SUCCESS)
+    Ok(out.flush()?)
 }

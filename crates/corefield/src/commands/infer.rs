@@ -4,11 +4,10 @@ use std::{
     fmt::Write,
     fs,
     path::{Path, PathBuf},
-    process::ExitCode,
     time::Instant,
 };
 
-use anyhow::Context;
+use anyhow::{Context, Result};
 use corefield_fabric::{FileKind, RunOptions, claim_output};
 use corefield_formats::npy::{self, Array};
 use corefield_jobs::{
@@ -44,13 +43,12 @@ pub struct Arguments {
     options: RunOptions,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { model: Some(path), input, output, settings, options, .. } = arguments else {
         let groups = operators()
             .into_iter()
             .map(|(heading, names)| format!("{heading}\n  {}\n", names.join("\n  ")));
-        console::print(groups.collect::<Vec<_>>().join("\n"))?;
-        return Ok(ExitCode::SUCCESS);
+        return console::print(Vec::from_iter(groups).join("\n"));
     };
     let started = Instant::now();
     let (model, settings, options) = (&Model::load(&path)?, &*settings, &options);
@@ -63,12 +61,11 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
     if settings.cycles_only && output.is_some() {
         text.push_str("no outputs are written, since --cycles-only computes none\n");
     }
-    console::print(text)?;
-    Ok(ExitCode::SUCCESS)
+    console::print(text)
 }
 
 /// Writes the outputs to any `paths`, and returns the table of layers and a line on each output.
-fn save_outputs(inference: &Inference, paths: Option<&[PathBuf]>) -> anyhow::Result<String> {
+fn save_outputs(inference: &Inference, paths: Option<&[PathBuf]>) -> Result<String> {
     let mut text = inference.report.to_string();
     for (index, (name, array)) in inference.outputs.iter().enumerate() {
         write!(text, "output `{}`: {}", name.escape_debug(), describe(array))?;
@@ -99,10 +96,7 @@ fn describe(array: &Array) -> String {
 }
 
 /// A different file for each of `names`, and inside `folder` whatever the name holds.
-fn claim_files<'a>(
-    folder: &Path,
-    names: impl Iterator<Item = &'a str>,
-) -> anyhow::Result<Vec<PathBuf>> {
+fn claim_files<'a>(folder: &Path, names: impl Iterator<Item = &'a str>) -> Result<Vec<PathBuf>> {
     let is_usable = folder.is_dir() || !folder.exists();
     anyhow::ensure!(is_usable, "--output {} is not a folder", folder.display());
     let (mut paths, path_of) = (Vec::new(), |stem: &str| folder.join(format!("{stem}.npy")));

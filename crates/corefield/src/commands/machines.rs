@@ -3,7 +3,6 @@
 use std::{
     io::{self, Write},
     num::ParseIntError,
-    process::ExitCode,
 };
 
 use corefield_fabric::Machine;
@@ -26,13 +25,13 @@ fn parse_address(text: &str) -> Result<u32, ParseIntError> {
     text.strip_prefix("0x").map_or_else(|| text.parse(), |digits| u32::from_str_radix(digits, 16))
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let mut out = io::stdout().lock();
     let Some(name) = arguments.machine else {
         for name in Machine::built_in_names() {
             writeln!(out, "{name:8} {}", Machine::load(name)?.description())?;
         }
-        return Ok(ExitCode::SUCCESS);
+        return Ok(());
     };
     let mut machine = Machine::load(&name)?;
     arguments.set.iter().try_for_each(|setting| machine.set(setting))?;
@@ -49,10 +48,9 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
         let layout = corefield_epiphany::Layout::new(&machine)?;
         if let Some(address) = arguments.address {
             writeln!(out, "{address:#010x} is {}", layout.describe(address))?;
-            return Ok(ExitCode::SUCCESS);
+            return Ok(());
         }
         writeln!(out, "{layout}")?;
     }
-    write!(out, "Parameters:\n{machine}")?;
-    Ok(ExitCode::SUCCESS)
+    Ok(write!(out, "Parameters:\n{machine}")?)
 }

@@ -40,7 +40,8 @@ pub enum Command {
     Debug(debug::Arguments),
     /// Install the Epiphany cross compiler, or put it on the path
     #[cfg(feature = "epiphany")]
-    Sdk(sdk::Arguments),
+    #[command(subcommand)]
+    Sdk(sdk::Action),
     /// Filter a picture on the EPU
     #[cfg(feature = "epu")]
     Filter(corefield_jobs::filter::FilterRequest),
@@ -81,42 +82,41 @@ pub enum Study {
 impl Command {
     pub fn run(self) -> anyhow::Result<ExitCode> {
         match self {
-            Self::Demo => demo::run(),
+            Self::Demo => demo::run()?,
             #[cfg(feature = "epiphany")]
-            Self::Run(arguments) => run::run(arguments),
+            Self::Run(arguments) => return run::run(arguments),
             #[cfg(feature = "epiphany")]
-            Self::Asm(arguments) => asm::run(arguments),
+            Self::Asm(arguments) => asm::run(arguments)?,
             #[cfg(feature = "epiphany")]
-            Self::Disasm(arguments) => disasm::run(arguments),
+            Self::Disasm(arguments) => disasm::run(arguments)?,
             #[cfg(feature = "epiphany")]
-            Self::Debug(arguments) => debug::run(arguments),
+            Self::Debug(arguments) => return debug::run(arguments),
             #[cfg(feature = "sweep")]
-            Self::Sweep(arguments) => sweep::run(arguments),
-            Self::Report(arguments) => report::run(arguments),
-            Self::Machines(arguments) => machines::run(arguments),
-            Self::Completions(arguments) => completions::run(arguments),
+            Self::Sweep(arguments) => return sweep::run(arguments),
+            Self::Report(arguments) => report::run(arguments)?,
+            Self::Machines(arguments) => machines::run(arguments)?,
+            Self::Completions(arguments) => completions::run(arguments)?,
             #[cfg(feature = "epiphany")]
-            Self::Host(arguments) => host::run(arguments),
+            Self::Host(arguments) => return host::run(arguments),
             #[cfg(feature = "epiphany")]
-            Self::Sdk(arguments) => sdk::run(arguments),
+            Self::Sdk(arguments) => sdk::run(arguments)?,
             #[cfg(feature = "epu")]
             Self::Filter(request) => {
                 let finished = corefield_jobs::filter::filter(&request)?;
                 crate::console::remark(crate::console::conclude(&request.options, finished)?);
-                Ok(ExitCode::SUCCESS)
             }
             #[cfg(feature = "network")]
-            Self::Infer(arguments) => infer::run(arguments),
+            Self::Infer(arguments) => infer::run(arguments)?,
             #[cfg(feature = "solver")]
-            Self::Solve(arguments) => solve::run(arguments),
+            Self::Solve(arguments) => solve::run(arguments)?,
             #[cfg(feature = "myriad")]
             Self::Study(Study::Refinement(request)) => {
                 let finished = corefield_jobs::study::study(&request, crate::console::listener())?;
                 let summary = crate::console::conclude(&request.options, finished)?;
                 let page = request.output.join("index.html");
                 crate::console::print(format!("{summary}\nPlots and data: {}\n", page.display()))?;
-                Ok(ExitCode::SUCCESS)
             }
         }
+        Ok(ExitCode::SUCCESS)
     }
 }

@@ -1,9 +1,6 @@
 //! `corefield report`.
 
-use std::{
-    path::{Path, PathBuf},
-    process::ExitCode,
-};
+use std::path::{Path, PathBuf};
 
 use corefield_fabric::{FileKind, claim_output, write_file};
 use corefield_report::{comparison, page, read_record};
@@ -21,7 +18,7 @@ pub struct Arguments {
     output: Option<PathBuf>,
 }
 
-pub fn run(Arguments { record, other, output }: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(Arguments { record, other, output }: Arguments) -> anyhow::Result<()> {
     let announce = output.is_none();
     let output = output.unwrap_or_else(|| other.as_ref().unwrap_or(&record).with_extension("html"));
     claim_output(&output, "the page", FileKind::Page)?;
@@ -37,5 +34,5 @@ pub fn run(Arguments { record, other, output }: Arguments) -> anyhow::Result<Exi
     if announce {
         eprintln!("wrote {}", output.display());
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }

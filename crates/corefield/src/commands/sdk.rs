@@ -1,21 +1,13 @@
 //! `corefield sdk`.
 
-use std::{
-    io::Write, num::NonZeroUsize, os::unix::ffi::OsStrExt, path::PathBuf, process::ExitCode,
-};
+use std::{io::Write, num::NonZeroUsize, os::unix::ffi::OsStrExt, path::PathBuf};
 
 use corefield_sdk::{EnvironmentOptions, InstallOptions, Sdk};
 
 use crate::console::print;
 
-#[derive(clap::Args)]
-pub struct Arguments {
-    #[command(subcommand)]
-    action: Action,
-}
-
 #[derive(clap::Subcommand)]
-enum Action {
+pub enum Action {
     /// Build the compiler and libraries into the cache folder, or into $COREFIELD_SDK
     Install {
         /// A folder that holds the tarballs of binutils 2.40, GCC 12.2.0 and newlib 3.3.0
@@ -45,8 +37,8 @@ enum Action {
     },
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
-    match arguments.action {
+pub fn run(action: Action) -> anyhow::Result<()> {
+    match action {
         Action::Install { sources, from, jobs } => {
             let mut options = InstallOptions::default();
             (options.sources, options.pack, options.jobs) = (sources, from, jobs);
@@ -71,6 +63,5 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
             }
             print(script)
         }
-    }?;
-    Ok(ExitCode::SUCCESS)
+    }
 }

@@ -4,7 +4,6 @@ use std::{
     fs,
     io::{self, BufWriter, IsTerminal, Write},
     path::{Path, PathBuf},
-    process::ExitCode,
     time::Instant,
 };
 
@@ -33,17 +32,16 @@ pub struct Arguments {
     settings: SolveSettings,
 }
 
-pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
+pub fn run(arguments: Arguments) -> anyhow::Result<()> {
     let (started, Arguments { files, settings, .. }) = (Instant::now(), &arguments);
     arguments.check_outputs()?;
     let (Finished { record, result }, system) = solve_files(files, settings, console::listener())?;
     let result = result.and_then(|solution| Ok(arguments.deliver(solution, &system, &record)?));
     match result {
         // A matrix that was refused leaves no record.
-        Err(error) if record.findings.is_empty() => return Err(error.into()),
-        _ => console::conclude(&settings.options, Finished::new(record, result, started))?,
+        Err(error) if record.findings.is_empty() => Err(error.into()),
+        _ => console::conclude(&settings.options, Finished::new(record, result, started)),
     }
-    Ok(ExitCode::SUCCESS)
 }
 
 impl Arguments {

@@ -69,9 +69,8 @@ pub fn run(arguments: Arguments) -> anyhow::Result<ExitCode> {
 
     let (done, folder) = (stored + ran, output.display());
     if is_interrupted {
-        console::remark(format!(
-            "interrupted with {done} of {total} points stored; run it again to go on"
-        ));
+        let advice = "run it again to go on";
+        console::remark(format!("interrupted with {done} of {total} points stored; {advice}"));
         return Ok(ExitCode::from(130));
     }
     let files = "{results.csv,results.parquet,report.html}";

@@ -2,7 +2,7 @@
 
 use std::{convert::Infallible, fs, io::Read, path::Path, process::Command, process::Output};
 
-use anyhow::{Context, bail};
+use anyhow::{Context, Result, bail};
 use corefield_epiphany::Program;
 use corefield_fabric::{decode_text, interrupt::Scratch};
 use corefield_sdk::Sdk;
@@ -30,7 +30,7 @@ pub fn open(
     flat: bool,
     cflags: &[String],
     listener: &Listener,
-) -> crate::Result<Program> {
+) -> Result<Program, Error> {
     let name = path.display().to_string();
     let open = || match path.extension().and_then(|extension| extension.to_str()) {
         Some(end) if end == "c" || is_cpp(path) => {
@@ -60,12 +60,7 @@ fn uses_preprocessor(path: &Path) -> bool {
     })
 }
 
-fn compile(
-    path: &Path,
-    flat: bool,
-    cflags: &[String],
-    listener: &Listener,
-) -> anyhow::Result<Vec<u8>> {
+fn compile(path: &Path, flat: bool, cflags: &[String], listener: &Listener) -> Result<Vec<u8>> {
     corefield_fabric::open_input(path).with_context(|| path.display().to_string())?;
     let (sdk, folder) = (Sdk::locate()?, Scratch::new()?);
     let executable = folder.path().join("program.elf");
@@ -99,12 +94,12 @@ pub(crate) fn gcc(sdk: &Sdk, source: &Path, flags: &[&str], cflags: &[String]) -
     command
 }
 
-pub(crate) fn execute(gcc: &mut Command) -> anyhow::Result<Output> {
+pub(crate) fn execute(gcc: &mut Command) -> Result<Output> {
     gcc.output().context("cannot run the SDK's compiler")
 }
 
 /// Passes on the compiler's messages, and returns its output.
-fn check_output(path: &Path, output: Output, listener: &Listener) -> anyhow::Result<Vec<u8>> {
+fn check_output(path: &Path, output: Output, listener: &Listener) -> Result<Vec<u8>> {
     let messages = String::from_utf8_lossy(&output.stderr);
     if !output.status.success() {
         bail!("{} does not compile:\n{}", path.display(), messages.trim_end());

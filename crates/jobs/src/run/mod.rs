@@ -8,7 +8,7 @@ use std::{ffi::OsString, time::Instant};
 use anyhow::anyhow;
 use clap::builder::{PathBufValueParser, TypedValueParser};
 use compile::split_flags;
-use corefield_epiphany::{self as epiphany, Board, BoardOptions, Group, Layout, Program};
+use corefield_epiphany::{Board, BoardOptions, Error as Fault, Group, Layout, Program};
 use corefield_fabric::{Machine, Record, RunOptions};
 pub use placement::{Cores, ProgramSource};
 
@@ -122,12 +122,12 @@ impl Setup {
     }
 
     /// A board of the chosen machine, with nothing on it.
-    pub fn empty_board(&self) -> Result<Board, epiphany::Error> {
+    pub fn empty_board(&self) -> Result<Board, Fault> {
         Board::new(&self.machine, &self.options)
     }
 
     /// Loads the programs on `board`, and starts them.
-    pub fn start_on(&self, board: &mut Board) -> Result<(), epiphany::Error> {
+    pub fn start_on(&self, board: &mut Board) -> Result<(), Fault> {
         for ((program, cores), argv) in self.programs.iter().zip(&self.words) {
             board.load(program, *cores, self.group)?;
             board.set_arguments(*cores, argv)?;
@@ -137,11 +137,7 @@ impl Setup {
     }
 
     /// Makes the record of a run that has ended with `status`.
-    pub fn finish(
-        &self,
-        board: &mut Board,
-        status: Result<i32, epiphany::Error>,
-    ) -> Finished<Exit> {
+    pub fn finish(&self, board: &mut Board, status: Result<i32, Fault>) -> Finished<Exit> {
         for warning in board.take_warnings() {
             (self.listener)(Event::Warning(&warning.message));
         }

@@ -101,9 +101,8 @@ impl System {
             let Reading { matrix: b, labels, .. } = read(path, &options, listener)?;
             let (path, rows, columns) = (path.display(), b.rows(), b.columns());
             if rows != n && (rows, columns) != (1, n) {
-                bail!(
-                    "{path}: the right-hand side must have {n} rows, like {name}, but it is {rows} x {columns}"
-                );
+                let rule = format!("the right-hand side must have {n} rows, like {name}");
+                bail!("{path}: {rule}, but it is {rows} x {columns}");
             }
             (system.b, system.solution_is_ones) = (b, false);
             let count = system.columns();

@@ -5,7 +5,6 @@ use std::{
     collections::HashSet,
     env,
     io::{BufRead, BufReader, ErrorKind, Write},
-    net::Shutdown,
     os::{
         fd::OwnedFd,
         unix::{net::UnixStream, process::CommandExt},
@@ -68,8 +67,8 @@ pub(crate) fn with_own_client(
     workspace: &Workspace,
     converse: impl Fn(&UnixStream) -> Result<()>,
 ) -> Result<()> {
-    let (python, (channel, far_end)) =
-        (python(workspace), UnixStream::pair().map_err(SweepError::new)?);
+    let (channel, far_end) = UnixStream::pair().map_err(SweepError::new)?;
+    let python = python(workspace);
     // In a folder of ours, no file of the user's can pass for a module.
     let child = (Command::new(&python).args(["-c", CLIENT]).current_dir(workspace.scratch))
         .process_group(0)
@@ -77,11 +76,11 @@ pub(crate) fn with_own_client(
         .stdout(Stdio::null())
         .spawn();
     let mut child = child.map_err(|cause| {
-        let problem =
-            format!("cannot run {}: {cause}; name one in COREFIELD_PYTHON", python.display());
-        SweepError::new(format!("--scheduler needs Python with Dask, but {problem}"))
+        let problem = format!("needs Python with Dask, but cannot run {}", python.display());
+        SweepError::new(format!("--scheduler {problem}: {cause}; name one in COREFIELD_PYTHON"))
     })?;
     let received = converse(&channel);
+    drop(channel);
     let closed = Instant::now();
     while matches!(child.try_wait(), Ok(None)) && closed.elapsed() < GRACE {
         thread::sleep(POLL_INTERVAL);
@@ -106,10 +105,10 @@ pub(crate) fn converse(
     let _ = channel.write_all(format!("{order}\n").as_bytes());
     let (mut reader, mut line) = (BufReader::new(channel), Vec::new());
     let mut waiting: HashSet<usize> = (0..jobs.len()).collect();
-    let mut receive = || {
+    while !waiting.is_empty() && !interrupt::requested() {
         match reader.read_until(b'\n', &mut line) {
-            // What has come of the line stays for the next call.
-            Err(error) if error.kind() == ErrorKind::WouldBlock => return Ok(false),
+            // What has come of the line stays for the next turn.
+            Err(error) if error.kind() == ErrorKind::WouldBlock => continue,
             Ok(_) if line.ends_with(b"\n") => {}
             _ => return Err(SweepError::new("the Dask client ended before the sweep did")),
         }
@@ -123,20 +122,15 @@ pub(crate) fn converse(
             }
             Message::Note(text) => {
                 note(&text);
-                return Ok(false);
+                continue;
             }
             Message::Error(error) => return Err(SweepError::new(error)),
         };
-        waiting.remove(&index).then(|| finished(&jobs[index].0, outcome)).transpose()?;
-        Ok(waiting.is_empty())
-    };
-    let mut is_done = Ok(false);
-    while matches!(is_done, Ok(false)) && !interrupt::requested() {
-        is_done = receive();
+        if waiting.remove(&index) {
+            finished(&jobs[index].0, outcome)?;
+        }
     }
-    // This fails only if the client has gone already.
-    let _ = channel.shutdown(Shutdown::Both);
-    is_done.map(drop)
+    Ok(())
 }
 
 /// The user's choice, or the one in whose environment the simulator is installed, or the usual one.

@@ -24,14 +24,14 @@ impl Code {
             return Ok(code);
         }
         let path = loaded_from().doing("find", Path::new("this program"))?;
-        let modified = modified(&path).doing("read", &path)?;
+        let modified = path.metadata().and_then(|it| it.modified()).doing("read", &path)?;
         let digest = copy_hashed(&path, &mut io::sink()).doing("read", &path)?;
         Ok(OWN.get_or_init(|| Self { path, digest, modified }))
     }
 
     /// Refuses to go on after a rebuild or an upgrade, whose results would get this build's keys.
     pub fn check_unchanged(&self) -> Result<()> {
-        if modified(&self.path).is_ok_and(|now| now == self.modified) {
+        if self.path.metadata().and_then(|it| it.modified()).is_ok_and(|now| now == self.modified) {
             return Ok(());
         }
         Err(SweepError::at(
@@ -39,10 +39,6 @@ impl Code {
             "it was replaced during the sweep; run it again, in a new process",
         ))
     }
-}
-
-fn modified(path: &Path) -> io::Result<SystemTime> {
-    path.metadata()?.modified()
 }
 
 fn loaded_from() -> io::Result<PathBuf> {

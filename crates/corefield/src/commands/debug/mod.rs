@@ -58,12 +58,9 @@ impl Arguments {
 
 fn read(path: &Path) -> anyhow::Result<Vec<u8>> {
     let (mut bytes, name) = (Vec::new(), path.display());
-    let len =
-        open_input(path).and_then(|file| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes));
-    ensure!(
-        len.with_context(|| name.to_string())? as u64 <= MAX_FILE_BYTES,
-        "{name}: the most is 64 MiB"
-    );
+    let read = |file: File| file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes);
+    let len = open_input(path).and_then(read).with_context(|| name.to_string())?;
+    ensure!(len as u64 <= MAX_FILE_BYTES, "{name}: the most is 64 MiB");
     Ok(bytes)
 }
 

@@ -10,7 +10,7 @@ use anyhow::ensure;
 use corefield_debug::{Debugger, Error};
 use corefield_epiphany::BoardOptions;
 use corefield_fabric::report_error;
-use corefield_host::HostOptions;
+use corefield_host::{HostOptions, run_monitored};
 use corefield_jobs::run::{RunRequest, Setup};
 
 use crate::{commands::run::conclude, console};
@@ -51,9 +51,8 @@ impl Session {
         check(&options.board)?;
         let ((sender, statuses), corefield) = (mpsc::channel(), crate::cli::program()?);
         let debugger = Debugger::host(move |monitor, has_ended| {
-            let status =
-                corefield_host::run_monitored(&command, &corefield, &options, Some(monitor));
-            let (status, _) = status.map_err(Error::new)?;
+            let ended = run_monitored(&command, &corefield, &options, Some(monitor));
+            let (status, _) = ended.map_err(Error::new)?;
             if has_ended() {
                 let _ = sender.send(status);
             }

@@ -7,7 +7,7 @@ mod epu;
 #[cfg(feature = "myriad")]
 mod myriad;
 
-use std::{io::Write, process::ExitCode};
+use std::io::Write;
 
 const SECTIONS: &[fn() -> anyhow::Result<String>] = &[
     #[cfg(feature = "epiphany")]
@@ -18,9 +18,9 @@ const SECTIONS: &[fn() -> anyhow::Result<String>] = &[
     myriad::demo,
 ];
 
-pub fn run() -> anyhow::Result<ExitCode> {
+pub fn run() -> anyhow::Result<()> {
     for section in SECTIONS {
         writeln!(std::io::stdout(), "{}\n", section()?.trim_end())?;
     }
-    Ok(ExitCode::SUCCESS)
+    Ok(())
 }
