@@ -2,20 +2,12 @@
 
 use std::{env, ffi::OsString, io, path::PathBuf, process::ExitCode, sync::OnceLock};
 
-use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser};
+use clap::{ArgMatches, CommandFactory, FromArgMatches};
 use corefield_fabric::{RunOptions, guard_files};
 
-use crate::commands;
+use crate::commands::Command;
 
 static PROGRAM: OnceLock<PathBuf> = OnceLock::new();
-
-/// A fast, deterministic simulator and SDK for many-core chips with scratchpads and DMA
-#[derive(Parser)]
-#[command(name = "corefield", version)]
-struct Arguments {
-    #[command(subcommand)]
-    command: commands::Command,
-}
 
 /// Names the executable that runs this command line, where that is not this process's own, as in
 /// Python. Sweeps and host programs start it. Only the first call counts.
@@ -30,15 +22,14 @@ pub fn program() -> io::Result<PathBuf> {
 
 /// Every subcommand and option.
 pub fn grammar() -> clap::Command {
-    Arguments::command()
+    Command::command()
 }
 
 /// Runs the command line `words`, of which the first is the program's name.
 pub fn main(words: impl IntoIterator<Item = OsString>) -> ExitCode {
     let mut grammar = grammar();
     let matches = grammar.try_get_matches_from_mut(words).unwrap_or_else(|error| error.exit());
-    let Arguments { command } =
-        Arguments::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let command = Command::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let run = || {
         guard_files();
         claim_common_outputs(&grammar, &matches)?;

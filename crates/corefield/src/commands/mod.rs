@@ -25,7 +25,9 @@ mod sweep;
 
 use std::process::ExitCode;
 
-#[derive(clap::Subcommand)]
+/// A fast, deterministic simulator and SDK for many-core chips with scratchpads and DMA
+#[derive(clap::Parser)]
+#[command(name = "corefield", version)]
 pub enum Command {
     /// Run one workload on each chip; needs nothing installed
     Demo,

@@ -129,10 +129,8 @@ fn describe(record: &Record, system: &System, solution: &Solution, history: bool
     if let Some(offload) = record.sections.get("offload") {
         let [chip, host] = ["chip_seconds", "host_seconds"].map(|field| offload[field].as_f64());
         let [all, chip, host] = [record.seconds, chip, host].map(|it| it.unwrap_or(f64::NAN) * 1e3);
-        line(
-            "simulated time",
-            format!("{all:.3} ms: {chip:.3} on the chip, {host:.3} on its host"),
-        );
+        let time = format!("{all:.3} ms: {chip:.3} on the chip, {host:.3} on its host");
+        line("simulated time", time);
     }
     if let Some(seconds) = record.wall.solve_seconds {
         line("host time", format!("{:.2} ms", seconds * 1e3));

@@ -40,9 +40,9 @@ pub fn solve_files(
     // A mistyped option should not wait for a large file to be read.
     let (started, target) = (Instant::now(), settings.target()?);
     let system = System::read(files, &listener)?;
-    let Finished { record, result } =
-        solve_on(&target, system.request(settings)?, listener, started);
-    Ok((Finished { record, result: result.map_err(|error| files.explain(error)) }, system))
+    let mut finished = solve_on(&target, system.request(settings)?, listener, started);
+    finished.result = finished.result.map_err(|error| files.explain(error));
+    Ok((finished, system))
 }
 
 fn solve_on(

@@ -21,12 +21,11 @@ const PATH_OPTIONS: [&str; 9] =
 /// What `run` reads when it compiles `source` with `cflags` in `folder`.
 pub fn reads(folder: &Path, source: &Path, cflags: &str) -> Result<Compilation, String> {
     let Ok(flags) = compile::split_flags(cflags);
+    let has_absolute_path = flags.iter().any(|flag| named_paths(flag).any(Path::is_absolute));
+    let folder = Path::new(".").join(folder);
     match Sdk::locate() {
-        Ok(sdk) => {
-            let compiler = Compiler { sdk, folder: Path::new(".").join(folder), source, flags };
-            compiler.reads().map_err(|error| format!("{error:#}"))
-        }
-        Err(error) if flags.iter().any(|flag| named_paths(flag).any(Path::is_absolute)) => {
+        Ok(sdk) => Compiler { sdk, folder, source, flags }.reads().map_err(|it| format!("{it:#}")),
+        Err(error) if has_absolute_path => {
             Err(format!("only the compiler can tell what `{cflags}` reads, but {error}"))
         }
         // A cluster's client needs no SDK: relative paths lead only to the point's own copies.

@@ -97,15 +97,11 @@ impl Invocation {
 
         let started = Instant::now();
         let mut outcome = PointResult::new(self.to_string());
-        let Ended { end, stdout, stderr } =
-            match (supervise(&mut command, workspace.timeout), &self.program) {
-                (Err(cause), Some(name)) => {
-                    return Ok(Some(
-                        outcome.failed(Status::Failed, format!("cannot run {name}: {cause}")),
-                    ));
-                }
-                (ended, _) => ended.doing("run", &program)?,
-            };
+        let ended = supervise(&mut command, workspace.timeout);
+        if let (Err(cause), Some(name)) = (&ended, &self.program) {
+            return Ok(Some(outcome.failed(Status::Failed, format!("cannot run {name}: {cause}"))));
+        }
+        let Ended { end, stdout, stderr } = ended.doing("run", &program)?;
         outcome.seconds = started.elapsed().as_secs_f64();
         let record = fs::read(folder.join(RECORD)).unwrap_or_default();
         outcome.record = serde_json::from_slice(&record).ok().filter(Value::is_object);

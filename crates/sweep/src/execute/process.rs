@@ -1,7 +1,7 @@
 //! A child process that is killed at its time limit, on Ctrl-C, or when its parent dies.
 
 use std::{
-    io::{self, Read},
+    io::{self, ErrorKind, Read},
     os::unix::process::CommandExt,
     process::{Child, Command, ExitStatus, Stdio},
     sync::mpsc::{self, Receiver},
@@ -54,7 +54,7 @@ pub(crate) fn supervise(command: &mut Command, timeout: Duration) -> io::Result<
         command.pre_exec(move || {
             process::set_parent_process_death_signal(Some(Signal::KILL))?;
             // The parent may have died before that call.
-            if process::getppid() == parent { Ok(()) } else { Err(io::ErrorKind::Other.into()) }
+            if process::getppid() == parent { Ok(()) } else { Err(ErrorKind::Other.into()) }
         })
     };
     let mut child = spawn(command)?;
@@ -93,9 +93,7 @@ pub(crate) fn supervise(command: &mut Command, timeout: Duration) -> io::Result<
 fn spawn(command: &mut Command) -> io::Result<Child> {
     for _ in 0..250 {
         match command.spawn() {
-            Err(error) if error.kind() == io::ErrorKind::ExecutableFileBusy => {
-                thread::sleep(POLL_INTERVAL)
-            }
+            Err(it) if it.kind() == ErrorKind::ExecutableFileBusy => thread::sleep(POLL_INTERVAL),
             other => return other,
         }
     }

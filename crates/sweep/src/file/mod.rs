@@ -114,9 +114,8 @@ impl Sweep {
             return Err(sweep.error(*line, format!("`{key}` belongs above the first table")));
         }
         if sweep.command.value.is_empty() {
-            return Err(
-                sweep.error(1, "a sweep needs a command, such as `command = \"solve A.mtx\"`")
-            );
+            let problem = "a sweep needs a command, such as `command = \"solve A.mtx\"`";
+            return Err(sweep.error(1, problem));
         }
         if sweep.grids.is_empty() {
             let problem =

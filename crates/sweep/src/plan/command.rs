@@ -47,7 +47,8 @@ pub(super) struct Workload<'a> {
     sweep: &'a Sweep,
     /// Absent for a program of the user's.
     grammar: Option<Command>,
-    options: BTreeSet<String>,
+    /// The options that a grid may vary.
+    pub options: BTreeSet<String>,
     asked_for_help: bool,
 }
 
@@ -78,10 +79,6 @@ impl<'a> Workload<'a> {
 
     pub fn default_machine(&self) -> Option<&'static str> {
         Some(SUBCOMMANDS.iter().find(|(name, _)| *name == self.sweep.command.value[0])?.1)
-    }
-
-    pub fn options(&self) -> impl Iterator<Item = &str> {
-        self.options.iter().map(String::as_str)
     }
 
     /// A user's program is asked for its `--help` if `key` is not one of the common options.
@@ -124,7 +121,7 @@ impl<'a> Workload<'a> {
 
         let mut job = Invocation { keep: sweep.keep, ..Invocation::default() };
         let Parsed { outputs, programs, cflags, host } = self.check(&words, choices, inputs)?;
-        let mut staging = inputs.staging();
+        let mut staging = inputs.staging(&mut job);
         let first = usize::from(self.grammar.is_some());
         for word in &mut words[first..] {
             let value = word.split_once('=').map_or(word.as_str(), |(_, value)| value);
@@ -139,7 +136,6 @@ impl<'a> Workload<'a> {
         let compiled = programs.iter().try_for_each(|word| staging.add_compiled(word, &cflags));
         let found = compiled.and_then(|()| host.map_or(Ok(()), |it| staging.mark_program(&it)));
         found.map_err(|why| sweep.error(sweep.command.line, why))?;
-        staging.finish(&mut job);
         job.texts.extend(machine.file);
         words.splice(at..at, machine.arguments);
         job.options_at = at;
@@ -194,7 +190,7 @@ impl<'a> Workload<'a> {
                     "programs" => parsed.programs.push(value.to_string()),
                     "cflags" => parsed.cflags = value.to_string(),
                     "command" if index == 0 => parsed.host = Some(value.to_string()),
-                    "model" => inputs.note_model(&value),
+                    "model" => drop(inputs.models.insert(inputs.folder.join(&*value))),
                     _ => {}
                 }
                 if OUTPUTS.contains(&id) {

@@ -1,7 +1,7 @@
 //! The files that a point reads: found, digested, and given their names in its folder.
 
 use std::{
-    collections::{BTreeMap, HashMap, HashSet},
+    collections::{HashMap, HashSet},
     env,
     fs::{self, File},
     io::{self, Read, Write},
@@ -33,15 +33,15 @@ pub struct Compilation {
 }
 
 pub(super) struct Inputs {
-    folder: PathBuf,
+    pub folder: PathBuf,
     /// The results' folder, which is no part of a folder of inputs.
     output: Option<PathBuf>,
-    digests: HashMap<PathBuf, String>,
+    pub digests: HashMap<PathBuf, String>,
     /// For each file or folder, the names beside it of those that go with it.
     companions: HashMap<PathBuf, Vec<PathBuf>>,
     simulator: Simulator,
     /// The files that `infer` takes for models, whatever they are called.
-    models: HashSet<PathBuf>,
+    pub models: HashSet<PathBuf>,
     /// By source and options.
     compilations: HashMap<(String, String), Result<Compilation, String>>,
 }
@@ -61,18 +61,10 @@ impl Inputs {
         }
     }
 
-    pub fn note_model(&mut self, name: &str) {
-        self.models.insert(self.folder.join(name));
-    }
-
     fn compilation(&mut self, source: &str, cflags: &str) -> Result<Compilation, String> {
         let ask = || (self.simulator.compiler_inputs)(&self.folder, Path::new(source), cflags);
         let key = (source.to_owned(), cflags.to_owned());
         self.compilations.entry(key).or_insert_with(ask).clone()
-    }
-
-    pub fn into_sources(self) -> HashMap<String, PathBuf> {
-        self.digests.into_iter().map(|(path, digest)| (digest, path)).collect()
     }
 
     fn digest(&mut self, path: &Path) -> Result<String> {
@@ -108,9 +100,9 @@ impl Inputs {
         self.existing(paths_in(word).last().unwrap_or(word)).map(drop)
     }
 
-    pub fn staging(&mut self) -> Staging<'_> {
-        let (files, absolute_folders, copied, in_place, marks) = Default::default();
-        Staging { inputs: self, files, absolute_folders, copied, in_place, marks }
+    /// Starts to fill in the files of `job`.
+    pub fn staging<'a>(&'a mut self, job: &'a mut Invocation) -> Staging<'a> {
+        Staging { inputs: self, job, absolute_folders: IndexSet::new(), copied: HashSet::new() }
     }
 
     fn companions(&mut self, path: &Path) -> Vec<PathBuf> {
@@ -141,14 +133,12 @@ impl Inputs {
 /// The inputs of one point.
 pub(super) struct Staging<'a> {
     inputs: &'a mut Inputs,
-    files: BTreeMap<String, Input>,
+    job: &'a mut Invocation,
     /// The folders of files with absolute paths. They become `_1`, `_2` and so on, so that where a
     /// file lies is no part of a key.
     absolute_folders: IndexSet<PathBuf>,
-    /// The paths that `files` are copied from.
+    /// The paths that the job's files are copied from.
     copied: HashSet<PathBuf>,
-    in_place: BTreeMap<String, String>,
-    marks: Vec<String>,
 }
 
 impl Staging<'_> {
@@ -180,14 +170,14 @@ impl Staging<'_> {
         let Some(source) = source else { return Ok(()) };
         let Compilation { files, errors } = self.inputs.compilation(source, cflags)?;
         // The compiler may have stopped before the file that will be mended.
-        self.marks.extend((!errors.is_empty()).then(|| digest_of(&errors)));
+        self.job.marks.extend((!errors.is_empty()).then(|| digest_of(&errors)));
         for file in files {
             let name = file.to_str().ok_or(format!("{} cannot be an input", file.display()))?;
             if file.is_relative() {
                 self.add(name)?;
             } else if !self.copied.contains(&file) {
                 let digest = self.inputs.digest(&file).map_err(|why| why.to_string())?;
-                self.in_place.insert(name.to_owned(), digest);
+                self.job.in_place.insert(name.to_owned(), digest);
                 // A source with an absolute path looks for its headers beside its copy.
                 let beside = |(folder, number): (&PathBuf, usize)| {
                     Some(Path::new(&format!("_{number}")).join(file.strip_prefix(folder).ok()?))
@@ -206,7 +196,7 @@ impl Staging<'_> {
         let folders = env::var_os("PATH").filter(|_| !name.contains('/')).unwrap_or_default();
         let folders = env::split_paths(&folders).filter(|folder| folder.is_absolute());
         if let Some(path) = folders.map(|folder| folder.join(name)).find(|it| is_executable(it)) {
-            self.marks.push(self.inputs.digest(&path).map_err(|why| why.to_string())?);
+            self.job.marks.push(self.inputs.digest(&path).map_err(|why| why.to_string())?);
         }
         Ok(())
     }
@@ -233,9 +223,9 @@ impl Staging<'_> {
         while let Some((path, staged)) = waiting.pop() {
             let key = staged.to_str().filter(|_| staged.is_relative());
             let key = key.ok_or_else(|| format!("{} cannot be an input", path.display()))?;
-            if self.files.contains_key(key) {
+            if self.job.files.contains_key(key) {
                 continue;
-            } else if self.files.len() == MAX_FILES {
+            } else if self.job.files.len() == MAX_FILES {
                 return Err(format!("with `{name}`, a point has over {MAX_FILES} input files"));
             }
             let mut input = Input::default();
@@ -250,14 +240,10 @@ impl Staging<'_> {
             for name in self.inputs.companions(&path) {
                 waiting.push((within(&path, &name), normalised(&within(&staged, &name))));
             }
-            self.files.insert(key.to_owned(), input);
+            self.job.files.insert(key.to_owned(), input);
             self.copied.insert(path);
         }
         Ok(())
-    }
-
-    pub fn finish(self, job: &mut Invocation) {
-        (job.files, job.in_place, job.marks) = (self.files, self.in_place, self.marks);
     }
 }
 

@@ -31,7 +31,7 @@ pub(super) struct Machines<'a> {
     sweep: &'a Sweep,
     check: fn(&Machine) -> Result<(), BoxedError>,
     built_in: Vec<Machine>,
-    named: BTreeMap<String, Machine>,
+    pub named: BTreeMap<String, Machine>,
     /// The chip that the command uses if none is named.
     default: Option<Machine>,
     checked: HashMap<Vec<String>, Result<MachineOptions>>,
@@ -65,10 +65,6 @@ impl<'a> Machines<'a> {
             named.insert(name, machine);
         }
         Ok(Self { sweep, check, built_in, named, default, checked: HashMap::new() })
-    }
-
-    pub fn into_named(self) -> BTreeMap<String, Machine> {
-        self.named
     }
 
     /// Whether machines of any family have `key`.

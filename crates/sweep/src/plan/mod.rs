@@ -126,9 +126,9 @@ impl Sweep {
             }
             refuse_useless_values(&self, grid, &roles, &points[first..])?;
         }
-        let (machines, mut sources) = (machines.into_named(), inputs.into_sources());
+        let mut sources = HashMap::from_iter(inputs.digests.into_iter().map(|it| (it.1, it.0)));
         sources.insert(code.digest.clone(), code.path.clone());
-        let output = output.to_owned();
+        let (machines, output) = (machines.named, output.to_owned());
         let plan =
             SweepPlan { sweep: self, simulator, output, axes, points, machines, sources, code };
         results::check_names(&plan)?;
@@ -193,9 +193,10 @@ fn roles(
             Role::Variable
         } else {
             let known = ["machine"].into_iter().chain(used.iter().map(|&(name, _)| name));
+            let options = workload.options.iter().map(String::as_str);
             let hint = match key.trim_start_matches('-') {
                 "seed" | "seeds" => "; a run's seed is `--perturb`".to_owned(),
-                _ => suggest(key, known.chain(machines.keys(grid)).chain(workload.options())),
+                _ => suggest(key, known.chain(machines.keys(grid)).chain(options)),
             };
             return Err(sweep.error(*line, format!("unknown key `{key}`{hint}")));
         });

@@ -45,10 +45,8 @@ pub(super) fn goals(plan: &SweepPlan, table: &Table) -> Vec<Goal> {
     let sizes = plan.axes.iter().filter(|(name, role)| is_cost(name, **role));
     let costs = ["chip_cores"].into_iter().chain(sizes.map(|(name, _)| name.as_str()));
     let differs = |name: &&str| {
-        timed.iter().all(|&row| has(name, row))
-            && timed
-                .windows(2)
-                .any(|rows| table.number(name, rows[0]) != table.number(name, rows[1]))
+        let values = Vec::from_iter(timed.iter().map(|&row| table.number(name, row)));
+        !values.contains(&None) && values.windows(2).any(|pair| pair[0] != pair[1])
     };
     [time].into_iter().chain(costs.filter(differs)).map(|name| goal(name, false)).collect()
 }

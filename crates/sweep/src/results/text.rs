@@ -98,9 +98,8 @@ impl Results {
         let mut lines: Vec<String> =
             [" "].into_iter().chain(rows.iter().map(mark)).map(str::to_owned).collect();
         let status = (self.count("ok") < self.table.rows).then_some("status");
-        for column in
-            self.main_columns().into_iter().chain(status).filter_map(|it| self.table.get(it))
-        {
+        let names = self.main_columns().into_iter().chain(status);
+        for column in names.filter_map(|name| self.table.get(name)) {
             let cells = rows.iter().map(|&row| rounded(&column.cells[row]));
             let cells: Vec<String> = [column.name.clone()].into_iter().chain(cells).collect();
             let width = cells.iter().map(|cell| cell.chars().count()).max().unwrap_or(0);
@@ -125,11 +124,8 @@ impl Display for Results {
             self.write_table(f, &rows)?;
         }
         if front > 0 {
-            let cut = if front > rows.len() {
-                format!("{} of the {front} ", rows.len())
-            } else {
-                String::new()
-            };
+            let cut = (front > rows.len()).then(|| format!("{} of the {front} ", rows.len()));
+            let cut = cut.unwrap_or_default();
             writeln!(f, "* {cut}on the Pareto front: {}", printable(&self.describe_goals()))?;
         }
         for group in self.groups.iter().filter(|group| group.front.is_empty()).take(MAX_LINES) {
