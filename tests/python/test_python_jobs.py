@@ -7,7 +7,6 @@ import subprocess
 import corefield
 import numpy as np
 import onnx.parser
-
 import pytest
 from corefield import epiphany
 from corefield.epu import Epu
