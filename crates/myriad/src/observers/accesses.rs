@@ -30,13 +30,19 @@ pub(crate) struct Issued {
 #[derive(Clone, Copy)]
 pub(super) struct Run {
     writes: bool,
-    line: Line,
     location: Location,
     address: u32,
     end: u32,
     /// The position of its last part in program order.
     order: u32,
     cycle: u64,
+}
+
+impl Run {
+    /// Its location and its direction as one number, which is quick to sort by.
+    fn kind(&self) -> u64 {
+        self.location.0 << 1 | u64::from(self.writes)
+    }
 }
 
 impl Checker {
@@ -110,12 +116,15 @@ impl Checker {
         let (end, order) = (address + len, self.logged);
         self.logged = order.saturating_add(1);
         // Loops often walk two or three buffers side by side.
-        let goes_on = |run: &&mut Run| (run.end, run.line, run.writes) == (address, line, writes);
+        let goes_on = |run: &&mut Run| {
+            (run.end, run.writes) == (address, writes)
+                && self.lines[run.location.0 as usize] == line
+        };
         if let Some(run) = self.log.iter_mut().rev().take(4).find(goes_on) {
             return (run.end, run.order) = (end, order);
         }
         let location = self.location(line);
-        self.log.push(Run { writes, line, location, address, end, order, cycle });
+        self.log.push(Run { writes, location, address, end, order, cycle });
     }
 
     /// Ends a stretch, and hands the detector what `core` has done in it. If the core now `pauses`,
@@ -126,10 +135,9 @@ impl Checker {
         }
         let mut log = std::mem::take(&mut self.log);
         self.find_polls(core, &log, pauses);
-        log.sort_unstable_by_key(|run| (run.location, run.writes, run.address));
+        log.sort_unstable_by_key(|run| (run.kind() << 32) | u64::from(run.address));
         log.dedup_by(|next, last| {
-            let goes_on =
-                (last.line, last.writes) == (next.line, next.writes) && next.address <= last.end;
+            let goes_on = last.kind() == next.kind() && next.address <= last.end;
             if goes_on {
                 (last.end, last.order) = (last.end.max(next.end), last.order.max(next.order));
                 last.cycle = last.cycle.min(next.cycle);

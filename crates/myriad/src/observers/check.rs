@@ -32,7 +32,7 @@ pub(crate) struct Checker {
     /// The name of each actor. The cores' own actors come first, and then those of transfers.
     pub(super) names: Vec<String>,
     /// The line of each location.
-    lines: Numbering<Line>,
+    pub(super) lines: Numbering<Line>,
     /// The lines that poll, and the races, which stand unless their read is one of those.
     pub(super) polls: Polls<Location>,
     /// The end of each buffer and the line that allocated it, by its address.
