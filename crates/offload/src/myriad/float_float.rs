@@ -143,14 +143,21 @@ struct Block {
 type Strips<T, const N: usize, const W: usize> = [Reg<T, N>; W];
 
 /// Applies one operation to each strip: `each!(w => shave.add(a[w], b[w]))`.
+///
+/// The strips are spelled out, because the compiler would keep a loop's arrays in memory.
 macro_rules! each {
     ($strip:ident => $operation:expr) => {{
+        const { assert!(W <= 3) };
         let mut results = [Reg::splat(Default::default()); W];
-        for ($strip, result) in results.iter_mut().enumerate() {
-            *result = $operation;
-        }
+        each!(results[$strip in 0 1 2] = $operation);
         results
     }};
+    ($results:ident[$strip:ident in $($number:literal)*] = $operation:expr) => {$(
+        if const { $number < W } {
+            let $strip = const { $number % W };
+            $results[$strip] = $operation;
+        }
+    )*};
 }
 
 /// A number, and its upper and lower 12 bits, whose products are exact in fp32.
