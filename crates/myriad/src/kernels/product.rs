@@ -5,6 +5,19 @@
 use super::{Matrix, Tier};
 use crate::{F32, F32x4, Reg, Shave};
 
+/// A loop of at most four turns, spelled out so that the compiler keeps no array in memory.
+macro_rules! unrolled {
+    ($index:ident < $count:expr, $body:expr) => {
+        unrolled!($index in [0 1 2 3] below $count, $body)
+    };
+    ($index:ident in [$($number:literal)*] below $count:expr, $body:expr) => {$(
+        if const { $number < $count } {
+            let $index: usize = const { $number % $count };
+            $body;
+        }
+    )*};
+}
+
 /// `c += a * b`. The shape is that of `c`, and the depth is the number of columns of `a`.
 pub fn add_product(shave: &mut Shave, tier: Tier, c: Matrix, a: Matrix, b: Matrix) {
     product::<false>(shave, tier, c, a, b);
@@ -125,24 +138,19 @@ fn scheduled<const OUTER: bool, const V: usize>(
     shave.within_registers(
         #[inline(always)]
         move |shave| {
-            let mut left = [F32x4::splat(0.0); V];
-            let mut right = factors::<OUTER>(shave, &b, 0);
-            for (vector, left) in left.iter_mut().enumerate() {
-                *left = a.load(shave, 4 * vector, 0);
-            }
+            let (mut left, mut right) = ([F32x4::splat(0.0); V], factors::<OUTER>(shave, &b, 0));
+            unrolled!(vector < V, left[vector] = a.load(shave, 4 * vector, 0));
             let mut sums = [left; 4];
-            for (column, sums) in sums.iter_mut().enumerate() {
-                for (vector, sum) in sums.iter_mut().enumerate() {
-                    *sum = c.load(shave, 4 * vector, column);
-                }
-            }
+            unrolled!(column < 4, {
+                unrolled!(vector < V, sums[column][vector] = c.load(shave, 4 * vector, column));
+            });
             for next in 1..a.columns() {
                 let mut next_left = left;
-                for vector in 0..V {
+                unrolled!(vector < V, {
                     next_left[vector] = a.load(shave, 4 * vector, next);
-                    sums[0][vector] =
-                        accumulate::<OUTER, 4>(shave, sums[0][vector], left[vector], right[0]);
-                }
+                    let sum = &mut sums[0][vector];
+                    *sum = accumulate::<OUTER, 4>(shave, *sum, left[vector], right[0]);
+                });
                 let next_right = factors::<OUTER>(shave, &b, next);
                 update_column::<OUTER, V>(shave, &mut sums[1], &left, right[1]);
                 update_column::<OUTER, V>(shave, &mut sums[2], &left, right[2]);
@@ -151,15 +159,17 @@ fn scheduled<const OUTER: bool, const V: usize>(
             }
             // The last step has nothing to load, and stores each column while it works on the next.
             update_column::<OUTER, V>(shave, &mut sums[0], &left, right[0]);
-            for column in 1..=4 {
-                for vector in 0..V {
-                    if column < 4 {
-                        let sum = &mut sums[column][vector];
-                        *sum = accumulate::<OUTER, 4>(shave, *sum, left[vector], right[column]);
+            unrolled!(column < 4, {
+                unrolled!(vector < V, {
+                    if let Some((sums, &right)) =
+                        sums.get_mut(column + 1).zip(right.get(column + 1))
+                    {
+                        sums[vector] =
+                            accumulate::<OUTER, 4>(shave, sums[vector], left[vector], right);
                     }
-                    c.store(shave, 4 * vector, column - 1, sums[column - 1][vector]);
-                }
-            }
+                    c.store(shave, 4 * vector, column, sums[column][vector]);
+                });
+            });
         },
     );
 }
@@ -171,7 +181,7 @@ fn update_column<const OUTER: bool, const V: usize>(
     left: &[F32x4; V],
     right: F32x4,
 ) {
-    for vector in 0..V {
+    unrolled!(vector < V, {
         sums[vector] = accumulate::<OUTER, 4>(shave, sums[vector], left[vector], right);
-    }
+    });
 }
