@@ -142,6 +142,21 @@ def test_mutexes_mailboxes_and_the_leons_fp64():
     assert (counter.numpy()[0], root.numpy()[0]) == (12, 12**0.5)
 
 
+def test_a_kernel_with_too_many_live_vectors_pays_for_spills():
+    def cycles(live):
+        def kernel(shave, data):
+            sums = [shave.load(data, 0) for _ in range(live)]
+            for turn in range(2000):
+                sums[turn % live] += 1
+
+        chip = Myriad()
+        on_a_shave(kernel, chip.cmx(0, 4), chip=chip)
+        return chip.cycles
+
+    assert cycles(32) - cycles(16) < 50
+    assert cycles(40) - cycles(32) > 1500
+
+
 def test_a_leons_loop_takes_time():
     def cycles(turns):
         chip = Myriad()

@@ -70,7 +70,8 @@ impl Description {
 }
 
 pub(super) fn judge(measured: &Measurements) -> Vec<Finding> {
-    let timed: [(fn(&Measurements) -> Description, _); 6] = [
+    type Describe = fn(&Measurements) -> Description;
+    let timed: [(Describe, Verdict); 6] = [
         (refinement_share, Verdict::Fitted),
         (leon_share, Verdict::Fitted),
         (limit, Verdict::Reproduced),
