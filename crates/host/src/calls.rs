@@ -129,7 +129,7 @@ impl<'a> Service<'a> {
         match outcome {
             Ok(()) => {}
             Err(Failure::Fatal(error)) => return Err(error),
-            Err(Failure::Errno(status)) => reply.status = status,
+            Err(Failure::Errno(errno)) => reply.status = errno.raw_os_error(),
             Err(Failure::Refused(message)) => {
                 self.run_log.note("host-error", &message);
                 (reply.status, reply.payload) = (Reply::REFUSED, message.into());

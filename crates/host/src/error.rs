@@ -39,7 +39,7 @@ pub(crate) enum Failure {
     /// The call returns `E_ERR`, and the library prints this.
     Refused(String),
     /// The call returns `E_ERR`, and the library sets `errno` to this.
-    Errno(i32),
+    Errno(rustix::io::Errno),
     /// The run ends.
     Fatal(HostError),
 }

@@ -83,5 +83,5 @@ pub fn run_monitored(
 /// Serves a host program that was started directly, and that has made `listener` for the purpose.
 /// Returns when that program ends.
 pub fn serve(listener: OwnedFd, options: &HostOptions) -> Result<(ExitCode, Record), HostError> {
-    Session::new(Socket::from(listener), options)?.serve(None, None)
+    Session::new(Socket(listener), options)?.serve(None, None)
 }

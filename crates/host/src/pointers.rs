@@ -5,8 +5,10 @@
 
 use std::{fs, io, time::Duration};
 
+use rustix::process::{Pid, Signal, kill_process};
+
 /// `sdk/e-hal/src/probe.c` answers this signal.
-const PROBE_SIGNAL: libc::c_int = libc::SIGURG;
+const PROBE_SIGNAL: Signal = Signal::URG;
 /// The unit of processor time in `/proc`, on every Linux that can be a host.
 const TICK: Duration = Duration::from_millis(10);
 
@@ -40,9 +42,8 @@ impl Process {
 /// Says whether it did.
 pub(crate) fn probe(process: i32) -> bool {
     let status = fs::read(format!("/proc/{process}/status")).unwrap_or_default();
-    // SAFETY: the call takes no pointer. The id is that of a connected peer, so it is positive.
     String::from_utf8_lossy(&status).contains("\nTracerPid:\t0\n")
-        && unsafe { libc::kill(process, PROBE_SIGNAL) } == 0
+        && Pid::from_raw(process).is_some_and(|id| kill_process(id, PROBE_SIGNAL).is_ok())
 }
 
 /// The board's shared memory, as it shows in another process's list of mappings.

@@ -5,7 +5,7 @@ use std::{
     ffi::{CStr, OsString},
     io::{self, Read},
     os::{
-        fd::{AsFd, BorrowedFd, FromRawFd, OwnedFd},
+        fd::{AsFd, BorrowedFd, OwnedFd},
         unix::process::{CommandExt, ExitStatusExt},
     },
     path::{Path, PathBuf},
@@ -16,6 +16,7 @@ use std::{
 };
 
 use corefield_sdk::{EnvironmentOptions, Sdk};
+use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, set_parent_process_death_signal};
 
 use crate::HostError;
 
@@ -23,7 +24,7 @@ const EM_ARM: u8 = 40;
 const EM_EPIPHANY: [u8; 2] = [0x23, 0x12];
 
 /// The library takes this signal to mean that the simulator has ended. Other programs die of it.
-const SIMULATOR_GONE: libc::c_int = libc::SIGPWR;
+const SIMULATOR_GONE: Signal = Signal::POWER;
 
 static WAS_INTERRUPTED: AtomicBool = AtomicBool::new(false);
 
@@ -83,16 +84,11 @@ impl HostProgram {
                 if is_debugged {
                     libc::signal(libc::SIGINT, libc::SIG_IGN);
                 }
-                libc::prctl(libc::PR_SET_PDEATHSIG, SIMULATOR_GONE as libc::c_ulong);
-                Ok(())
+                Ok(set_parent_process_death_signal(Some(SIMULATOR_GONE))?)
             })
         };
         let child = command.spawn().map_err(|cause| cannot_run(&cause.to_string()))?;
-        // SAFETY: the call takes no pointer, and a descriptor that it returns has no other owner.
-        let end = unsafe {
-            let fd = libc::syscall(libc::SYS_pidfd_open, child.id(), 0);
-            (fd >= 0).then(|| OwnedFd::from_raw_fd(fd as libc::c_int))
-        };
+        let end = pidfd_open(Pid::from_child(&child), PidfdFlags::empty()).ok();
         Ok(Self { name, child, end })
     }
 

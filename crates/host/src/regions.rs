@@ -3,6 +3,8 @@
 //! The table lives in external memory, where the cores search it, and is the only state. Its layout
 //! is `e_shmtable_t`'s. A heap follows it.
 
+use rustix::io::Errno;
+
 use crate::{board::Parallella, error::Failure};
 
 const TABLE_OFFSET: u32 = 0x0100_0000;
@@ -79,14 +81,14 @@ impl Table {
 
     pub fn allocate(&mut self, name: &[u8], size: u32) -> Result<Place, Failure> {
         if size == 0 || name.len() >= entry::SIZE - entry::NAME {
-            return Err(Failure::Errno(libc::EINVAL));
+            return Err(Failure::Errno(Errno::INVAL));
         }
         if self.find(name).is_ok() {
-            return Err(Failure::Errno(libc::EEXIST));
+            return Err(Failure::Errno(Errno::EXIST));
         }
         let free_entry = Self::entries().find(|&entry| self.place(entry).is_none());
         let (entry, offset) =
-            free_entry.zip(self.first_fit(size)).ok_or(Failure::Errno(libc::ENOMEM))?;
+            free_entry.zip(self.first_fit(size)).ok_or(Failure::Errno(Errno::NOMEM))?;
         self.bytes[entry..][..ENTRY_SIZE].fill(0);
         self.bytes[entry + entry::NAME..][..name.len()].copy_from_slice(name);
         for (field, value) in [
@@ -151,7 +153,7 @@ impl Table {
         let mut named = Self::entries().filter(|&entry| name_of(entry) == Some(name));
         named
             .find_map(|entry| Some((entry, self.place(entry)?)))
-            .ok_or(Failure::Errno(libc::ENOENT))
+            .ok_or(Failure::Errno(Errno::NOENT))
     }
 
     fn get(&self, offset: usize) -> u32 {
@@ -167,7 +169,7 @@ impl Table {
 mod tests {
     use super::*;
 
-    fn errno<T: std::fmt::Debug>(result: Result<T, Failure>) -> i32 {
+    fn errno<T: std::fmt::Debug>(result: Result<T, Failure>) -> Errno {
         match result {
             Err(Failure::Errno(number)) => number,
             other => panic!("{other:?}"),
@@ -181,9 +183,9 @@ mod tests {
         assert_eq!(table.allocate(b"b", 8).unwrap(), [0x4a40 + 104 + 8, 8]);
         assert_eq!(table.attach(b"a").unwrap(), [0x4a40, 100]);
         table.release(b"a").unwrap();
-        assert_eq!(errno(table.allocate(b"a", 4)), libc::EEXIST);
+        assert_eq!(errno(table.allocate(b"a", 4)), Errno::EXIST);
         table.release(b"a").unwrap();
-        assert_eq!(errno(table.attach(b"a")), libc::ENOENT);
+        assert_eq!(errno(table.attach(b"a")), Errno::NOENT);
         assert_eq!(table.allocate(b"too big for the hole", 105).unwrap()[0], 0x4a40 + 128);
         assert_eq!(table.allocate(b"fits", 104).unwrap()[0], 0x4a40);
     }
@@ -191,12 +193,12 @@ mod tests {
     #[test]
     fn limits_give_the_esdks_errors() {
         let mut table = Table::empty(0x8f00_0000);
-        assert_eq!(errno(table.allocate(b"none", 0)), libc::EINVAL);
-        assert_eq!(errno(table.allocate(b"all", AREA_SIZE)), libc::ENOMEM);
-        assert_eq!(errno(table.allocate(b"more", u32::MAX)), libc::ENOMEM);
+        assert_eq!(errno(table.allocate(b"none", 0)), Errno::INVAL);
+        assert_eq!(errno(table.allocate(b"all", AREA_SIZE)), Errno::NOMEM);
+        assert_eq!(errno(table.allocate(b"more", u32::MAX)), Errno::NOMEM);
         for name in 1..=64 {
             table.allocate(&[name], 1).unwrap();
         }
-        assert_eq!(errno(table.allocate(b"65th", 1)), libc::ENOMEM);
+        assert_eq!(errno(table.allocate(b"65th", 1)), Errno::NOMEM);
     }
 }

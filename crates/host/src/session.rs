@@ -185,7 +185,7 @@ impl<'a> Session<'a> {
             }
             let sockets = self.clients.iter().map(|client| &client.socket).chain([&self.listener]);
             let end = program.as_ref().and_then(HostProgram::end);
-            let fds: Vec<_> = sockets.map(AsFd::as_fd).chain(end).collect();
+            let fds: Vec<_> = sockets.map(|socket| socket.0.as_fd()).chain(end).collect();
             let is_ready = socket::wait_for(&fds, self.timeout())?;
             let count = self.clients.len();
 

@@ -1,155 +1,111 @@
 //! Writing a program as an ELF executable.
 
+use object::{
+    Endianness, elf,
+    write::elf::{FileHeader, ProgramHeader, SectionHeader, Sym, Writer},
+};
+
 use crate::{ElfMachine, Image};
 
-const HEADER_BYTES: usize = 52;
-const SEGMENT_HEADER_BYTES: usize = 32;
-const SECTION_HEADER_BYTES: usize = 40;
-const SYMBOL_BYTES: u32 = 16;
-
-const PROGBITS: u32 = 1;
-const SYMTAB: u32 = 2;
-const STRTAB: u32 = 3;
-const NOBITS: u32 = 8;
-const WRITABLE_DATA: u32 = 3;
-const CODE: u32 = 6;
-const ABSOLUTE: u32 = 0xFFF1;
-
-fn words(out: &mut Vec<u8>, words: &[u32]) {
-    out.extend(words.iter().flat_map(|word| word.to_le_bytes()));
-}
-
-/// Appends `bytes` to the file on a word boundary, and returns where.
-fn append(file: &mut Vec<u8>, bytes: &[u8]) -> u32 {
-    let position = file.len().next_multiple_of(4);
-    file.resize(position, 0);
-    file.extend(bytes);
-    position as u32
+/// A name as ELF can hold it, which is up to its first NUL.
+fn c_name(name: &str) -> &[u8] {
+    name.split('\0').next().unwrap_or_default().as_bytes()
 }
 
 impl Image {
     /// The program as an ELF executable for `machine`, with its symbols.
     pub fn to_elf(&self, machine: &ElfMachine) -> Vec<u8> {
-        let image = self;
-        let mut file = vec![0; HEADER_BYTES + SEGMENT_HEADER_BYTES * image.segments.len()];
-        let (mut segment_headers, mut positions) = (Vec::new(), Vec::new());
-        for segment in &image.segments {
-            let position = append(&mut file, &segment.data);
-            positions.push(position);
-            // A loadable segment that may be read, written and executed.
-            words(
-                &mut segment_headers,
-                &[
-                    1,
-                    position,
-                    segment.address,
-                    segment.address,
-                    segment.data.len() as u32,
-                    segment.size,
-                    7,
-                    1,
-                ],
-            );
-        }
-
-        let mut strings = vec![0];
-        let mut name = |text: &str| {
-            let position = strings.len() as u32;
-            strings.extend(text.bytes().chain([0]));
-            position
-        };
-        let mut section_headers = vec![0; SECTION_HEADER_BYTES];
-        for section in &image.sections {
-            let position = image.segments.iter().zip(&positions).find_map(|(segment, position)| {
-                let offset = section.address.checked_sub(segment.address)?;
-                ((offset as usize) < segment.data.len()).then(|| position + offset)
-            });
-            let (kind, flags) = (
-                if position.is_some() { PROGBITS } else { NOBITS },
-                if section.is_code { CODE } else { WRITABLE_DATA },
-            );
-            words(
-                &mut section_headers,
-                &[
-                    name(&section.name),
-                    kind,
-                    flags,
-                    section.address,
-                    position.unwrap_or(0),
-                    section.size,
-                    0,
-                    0,
-                    1,
-                    0,
-                ],
-            );
-        }
-
-        // Local symbols must come first.
-        let mut symbols: Vec<_> = image.symbols.iter().collect();
-        symbols.sort_by_key(|symbol| symbol.is_global);
-        let first_global = 1 + symbols.partition_point(|symbol| !symbol.is_global) as u32;
-        let mut table = vec![0; SYMBOL_BYTES as usize];
-        for symbol in symbols {
-            let section = symbol.section.map_or(ABSOLUTE, |index| index as u32 + 1);
-            words(
-                &mut table,
-                &[
-                    name(&symbol.name),
-                    symbol.address,
-                    symbol.size,
-                    section << 16 | u32::from(symbol.is_global) << 4,
-                ],
-            );
-        }
-        let (table_name, strings_name, strings_index) =
-            (name(".symtab"), name(".strtab"), image.sections.len() as u32 + 2);
-        let (table_at, strings_at) = (append(&mut file, &table), append(&mut file, &strings));
-        words(
-            &mut section_headers,
-            &[
-                table_name,
-                SYMTAB,
-                0,
-                0,
-                table_at,
-                table.len() as u32,
-                strings_index,
-                first_global,
-                4,
-                SYMBOL_BYTES,
-            ],
-        );
-        words(
-            &mut section_headers,
-            &[strings_name, STRTAB, 0, 0, strings_at, strings.len() as u32, 0, 0, 1, 0],
-        );
-        let sections_at = append(&mut file, &section_headers);
-
-        // 32 bits, little-endian, version 1; an executable.
-        let mut header = [&object::elf::ELFMAG[..], &[1, 1, 1], &[0; 9]].concat();
-        words(
-            &mut header,
-            &[
-                u32::from(machine.number) << 16 | 2,
-                1,
-                image.entry,
-                HEADER_BYTES as u32,
-                sections_at,
-                0,
-            ],
-        );
-        let counts = [
-            HEADER_BYTES,
-            SEGMENT_HEADER_BYTES,
-            image.segments.len(),
-            SECTION_HEADER_BYTES,
-            strings_index as usize + 1,
-            strings_index as usize,
-        ];
-        header.extend(counts.iter().flat_map(|&count| (count as u16).to_le_bytes()));
-        header.extend(segment_headers);
-        file[..header.len()].copy_from_slice(&header);
+        let mut file = Vec::new();
+        let written = self.write_elf(machine, Writer::new(Endianness::Little, false, &mut file));
+        written.expect("a program is far smaller than the 4 GiB that ELF allows");
         file
+    }
+
+    fn write_elf<'a>(
+        &'a self,
+        machine: &ElfMachine,
+        mut out: Writer<'a>,
+    ) -> object::write::Result<()> {
+        // Local symbols must come first.
+        let mut symbols: Vec<_> = self.symbols.iter().collect();
+        symbols.sort_by_key(|symbol| symbol.is_global);
+
+        // The writer needs room reserved for everything, in the order in which it is then written.
+        out.reserve_file_header();
+        out.reserve_program_headers(self.segments.len() as u32);
+        let offsets: Vec<_> =
+            self.segments.iter().map(|it| out.reserve(it.data.len() as u64, 4)).collect();
+        let indices: Vec<_> = self.sections.iter().map(|_| out.reserve_section_index()).collect();
+        let titles: Vec<_> =
+            self.sections.iter().map(|it| out.add_section_name(c_name(&it.name))).collect();
+        let names: Vec<_> = symbols.iter().map(|it| out.add_string(c_name(&it.name))).collect();
+        let section_of = |index: Option<usize>| indices.get(index?).copied();
+        out.reserve_null_symbol_index();
+        symbols.iter().for_each(|it| _ = out.reserve_symbol_index(section_of(it.section)));
+        out.reserve_symtab_section_index();
+        out.reserve_strtab_section_index();
+        out.reserve_shstrtab_section_index();
+        out.reserve_symtab();
+        out.reserve_strtab()?;
+        out.reserve_shstrtab()?;
+        out.reserve_section_headers();
+
+        let (e_type, e_machine, e_entry) =
+            (elf::ET_EXEC, elf::Machine(machine.number), self.entry.into());
+        out.write_file_header(&FileHeader { e_type, e_machine, e_entry, ..Default::default() })?;
+        out.write_align_program_headers();
+        for (segment, &p_offset) in self.segments.iter().zip(&offsets) {
+            out.write_program_header(&ProgramHeader {
+                p_type: elf::PT_LOAD,
+                p_flags: elf::PF_R | elf::PF_W | elf::PF_X,
+                p_offset,
+                p_vaddr: segment.address.into(),
+                p_paddr: segment.address.into(),
+                p_filesz: segment.data.len() as u64,
+                p_memsz: segment.size.into(),
+                p_align: 1,
+            });
+        }
+        for (segment, &offset) in self.segments.iter().zip(&offsets) {
+            out.pad_until(offset);
+            out.write(&segment.data);
+        }
+        out.write_null_symbol();
+        for (symbol, name) in symbols.iter().zip(names) {
+            let binding = if symbol.is_global { elf::STB_GLOBAL } else { elf::STB_LOCAL };
+            out.write_symbol(&Sym {
+                section: section_of(symbol.section).map(|index| index.0),
+                st_name: out.string_offset(Some(name)),
+                st_info: elf::SymbolInfo::new(binding, elf::STT_NOTYPE),
+                st_other: Default::default(),
+                st_shndx: elf::SHN_ABS,
+                st_value: symbol.address.into(),
+                st_size: symbol.size.into(),
+            });
+        }
+        out.write_strtab();
+        out.write_shstrtab();
+        out.write_null_section_header();
+        for (section, title) in self.sections.iter().zip(titles) {
+            let offset = self.segments.iter().zip(&offsets).find_map(|(segment, start)| {
+                let within = section.address.checked_sub(segment.address)?;
+                ((within as usize) < segment.data.len()).then(|| start + u64::from(within))
+            });
+            let access = if section.is_code { elf::SHF_EXECINSTR } else { elf::SHF_WRITE };
+            out.write_section_header(&SectionHeader {
+                sh_name: out.section_name_offset(Some(title)),
+                sh_type: if offset.is_some() { elf::SHT_PROGBITS } else { elf::SHT_NOBITS },
+                sh_flags: elf::SHF_ALLOC | access,
+                sh_addr: section.address.into(),
+                sh_offset: offset.unwrap_or(0),
+                sh_size: section.size.into(),
+                sh_addralign: 1,
+                ..Default::default()
+            });
+        }
+        out.write_symtab_section_header(1 + symbols.partition_point(|it| !it.is_global) as u32);
+        out.write_strtab_section_header();
+        out.write_shstrtab_section_header();
+        Ok(())
     }
 }

@@ -12,13 +12,13 @@ mod wire;
 use std::{
     fs::File,
     io::{self, Read, Write},
-    os::fd::AsFd,
     time::Duration,
 };
 
 use corefield_debug_target::Target;
+use rustix::stdio::{self, dup2_stderr, dup2_stdin, dup2_stdout};
 use serde_json::{Value, json};
-use streams::{Capture, divert};
+use streams::Capture;
 use wire::{Fields, Outbox};
 
 use crate::{
@@ -52,12 +52,13 @@ pub fn serve(
 /// Serves the editor on this process's standard input and output. Whatever else the process or its
 /// children print meanwhile goes to the editor's console, and their input is empty.
 pub fn serve_process(launcher: Launcher) -> Result {
-    let input = divert(io::stdin().as_fd(), &File::open("/dev/null")?)?;
-    let ((stdout, mut output), (stderr, errors)) =
-        (Capture::new(io::stdout())?, Capture::new(io::stderr())?);
-    let outcome =
-        serve_streams(input, &mut output, launcher, vec![("stdout", stdout), ("stderr", stderr)]);
-    divert(io::stderr().as_fd(), &errors)?;
+    let own = [stdio::stdin(), stdio::stdout(), stdio::stderr()];
+    let [input, output, errors] = own.map(|stream| stream.try_clone_to_owned().map(File::from));
+    dup2_stdin(File::open("/dev/null")?).map_err(io::Error::from)?;
+    let captures =
+        vec![("stdout", Capture::new(dup2_stdout)?), ("stderr", Capture::new(dup2_stderr)?)];
+    let outcome = serve_streams(input?, &mut output?, launcher, captures);
+    dup2_stderr(errors?).map_err(io::Error::from)?;
     outcome
 }
 

@@ -3,21 +3,10 @@
 use std::{
     fs::{File, OpenOptions},
     io::{self, Read},
-    os::fd::{AsFd, AsRawFd, BorrowedFd},
 };
 
 /// The most output that one event carries.
 const MAX_EVENT_BYTES: u64 = 1 << 20;
-
-/// Puts `file` in the place of a standard stream, and returns the stream.
-pub fn divert(stream: BorrowedFd, file: &File) -> io::Result<File> {
-    let own = stream.try_clone_to_owned()?;
-    // SAFETY: both descriptors are open, and stay so.
-    if unsafe { libc::dup2(file.as_raw_fd(), stream.as_raw_fd()) } < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    Ok(own.into())
-}
 
 /// What guests, host programs and the simulator write to a stream. A pipe could fill and block them.
 pub struct Capture {
@@ -27,11 +16,11 @@ pub struct Capture {
 }
 
 impl Capture {
-    /// Also returns the stream as it was.
-    pub fn new(stream: impl AsFd) -> io::Result<(Self, File)> {
+    /// Captures the stream that `redirect` points at a file.
+    pub fn new(redirect: fn(File) -> rustix::io::Result<()>) -> io::Result<Self> {
         let named = tempfile::NamedTempFile::new()?;
-        let own = divert(stream.as_fd(), &OpenOptions::new().append(true).open(named.path())?)?;
-        Ok((Self { file: named.into_file(), unfinished: Vec::new() }, own))
+        redirect(OpenOptions::new().append(true).open(named.path())?)?;
+        Ok(Self { file: named.into_file(), unfinished: Vec::new() })
     }
 
     /// Some of what has been written since the last call, unless that is nothing.

@@ -1,20 +1,18 @@
 //! The debugger's own command line.
 
-mod keys;
-mod prompt;
-
 use std::io::{self, BufRead, Read, Write};
 
 use corefield_fabric::interrupt;
-use prompt::{PROMPT, Prompt};
+use rustyline::{Config, DefaultEditor, error::ReadlineError};
 
 use crate::{
-    Debugger, Result,
+    Debugger, Error, Result,
     console::{self, Console, Outcome},
     refuse,
     stop::{Direction, Reason, Resume, Stop},
 };
 
+const PROMPT: &str = "(corefield) ";
 const MAX_LINE_BYTES: u64 = 4096;
 
 /// Carries out the commands in `script`, and writes each with its answer to `transcript`.
@@ -53,8 +51,10 @@ pub fn interact(debugger: Debugger) -> Result {
     };
     let mut session = Session::new(debugger, io::stdout(), take_interrupt)?;
     session.say("Type `help` for the commands, or `start` to run to main.")?;
-    let (mut prompt, mut last) = (Prompt::default(), String::new());
-    while let Some(line) = prompt.read()? {
+    let config = Config::builder().auto_add_history(true).bracketed_paste(false).build();
+    let (mut editor, mut last) =
+        (DefaultEditor::with_config(config).map_err(Error::new)?, String::new());
+    while let Some(line) = read_line(&mut editor)? {
         if !line.trim().is_empty() {
             last = line.trim().to_owned();
         } else if last.is_empty() || !console::repeats(&last) {
@@ -69,6 +69,26 @@ pub fn interact(debugger: Debugger) -> Result {
     }
     take_interrupt();
     Ok(())
+}
+
+/// The next line, or `None` at the end of the input. A Ctrl-C from before it is forgotten.
+fn read_line(editor: &mut DefaultEditor) -> Result<Option<String>> {
+    let mut stdout = io::stdout();
+    let Some((columns, _)) = editor.dimensions() else {
+        // Only the keyboard is a terminal, as under `tee`.
+        write!(stdout, "{PROMPT}").and_then(|()| stdout.flush())?;
+        return Ok(io::stdin().lines().next().transpose()?.inspect(|_| interrupt::set(false)));
+    };
+    // A guest may have left a line unfinished. This moves to a fresh one only if it has.
+    write!(stdout, "{}\r", " ".repeat(columns.into())).and_then(|()| stdout.flush())?;
+    interrupt::set(false);
+    loop {
+        match editor.readline(PROMPT) {
+            Err(ReadlineError::Interrupted) => {}
+            Err(ReadlineError::Eof) => return Ok(None),
+            line => return line.map(Some).map_err(Error::new),
+        }
+    }
 }
 
 struct Session<W> {
