@@ -110,11 +110,6 @@ pub struct Watch {
 }
 
 impl Watch {
-    /// A watch on what `expression` now refers to.
-    pub fn new(expression: &str, trigger: Trigger, view: View, frame: &Frame) -> Result<Self> {
-        Self::of_value(expression, view.evaluate(expression, frame)?, trigger, view, frame)
-    }
-
     /// A watch on `value`, which the user calls `expression`.
     pub fn of_value(
         expression: &str,

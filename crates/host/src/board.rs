@@ -94,8 +94,8 @@ impl Parallella {
             format!("grid.rows={rows}"),
             format!("grid.cols={cols}"),
         ];
-        settings.extend(platform.device_base.map(|base| format!("external.base={base}")));
-        settings.extend(platform.size.map(|size| format!("external.bytes={size}")));
+        settings.extend(platform.memory.device_base.map(|base| format!("external.base={base}")));
+        settings.extend(platform.memory.size.map(|size| format!("external.bytes={size}")));
         let mut run = options.run.clone();
         run.set.splice(..0, settings);
         run.load_machine(if platform.is_e64 { "e64" } else { "e16" })
@@ -149,7 +149,7 @@ impl Parallella {
             offset(external_base),
             external_base,
             external_size,
-            platform.and_then(|platform| platform.host_base).unwrap_or(external_base),
+            platform.and_then(|platform| platform.memory.host_base).unwrap_or(external_base),
             latency::CALL as u32,
             latency::START as u32,
             latency::BYTES_PER_MILLISECOND[0],

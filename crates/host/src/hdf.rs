@@ -15,10 +15,8 @@ pub(crate) struct Platform {
     /// The chips' bounding box.
     pub cores: Rectangle,
     pub is_e64: bool,
-    /// Where external memory lies for the host, and for the cores; and its size.
-    pub host_base: Option<u32>,
-    pub device_base: Option<u32>,
-    pub size: Option<u32>,
+    /// The first external memory.
+    pub memory: Segment,
 }
 
 impl Platform {
@@ -63,11 +61,12 @@ struct Chip {
     col: Option<u32>,
 }
 
-#[derive(Default)]
-struct Segment {
-    host_base: Option<u32>,
-    device_base: Option<u32>,
-    size: Option<u32>,
+/// An external memory: where it lies for the host and for the cores, and its size.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Segment {
+    pub host_base: Option<u32>,
+    pub device_base: Option<u32>,
+    pub size: Option<u32>,
 }
 
 #[derive(Default)]
@@ -129,18 +128,10 @@ impl Description {
             (top, left) = (top.min(row), left.min(col));
             (bottom, right) = (bottom.max(row + chip.side), right.max(col + chip.side));
         }
-        let Segment { host_base, device_base, size } =
-            self.segments.into_iter().next().unwrap_or_default();
+        let memory = self.segments.into_iter().next().unwrap_or_default();
         let cores =
             Rectangle { first_core: top * 64 + left, rows: bottom - top, cols: right - left };
-        Ok(Platform {
-            version: self.version,
-            cores,
-            is_e64: side == 8,
-            host_base,
-            device_base,
-            size,
-        })
+        Ok(Platform { version: self.version, cores, is_e64: side == 8, memory })
     }
 }
 
@@ -153,8 +144,9 @@ mod tests {
     #[test]
     fn the_stock_file_describes_a_parallella() {
         let platform = Platform::parse(STOCK).unwrap();
+        let memory = &platform.memory;
         assert_eq!(platform.cores, Rectangle { first_core: 0x808, rows: 4, cols: 4 });
-        assert_eq!((platform.device_base, platform.size), (Some(0x8e00_0000), Some(32 << 20)));
+        assert_eq!((memory.device_base, memory.size), (Some(0x8e00_0000), Some(32 << 20)));
         assert_eq!(Platform::parse(&STOCK.replace(' ', " \t")).unwrap(), platform);
     }
 

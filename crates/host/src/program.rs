@@ -20,8 +20,8 @@ use rustix::process::{Pid, PidfdFlags, Signal, pidfd_open, set_parent_process_de
 
 use crate::HostError;
 
-const EM_ARM: u8 = 40;
-const EM_EPIPHANY: [u8; 2] = [0x23, 0x12];
+const EM_ARM: u16 = 40;
+const EM_EPIPHANY: u16 = 0x1223;
 
 /// The library takes this signal to mean that the simulator has ended. Other programs die of it.
 const SIMULATOR_GONE: Signal = Signal::POWER;
@@ -60,17 +60,17 @@ impl HostProgram {
 
         let helpers = sdk.root().join("tools/host/libexec");
         let mut command = Command::new(&path);
-        match Format::of(&path) {
-            Format::Epiphany => {
+        match elf_machine(&path) {
+            Some(EM_EPIPHANY) => {
                 return Err(cannot_run("it is a program for the cores; use `corefield run`"));
             }
-            Format::Arm => {
+            Some(EM_ARM) => {
                 command = Command::new(helpers.join("run-arm"));
                 command.arg(&path);
             }
-            Format::OtherBinary if !path.starts_with("/bin") && !path.starts_with("/usr/bin") => {}
+            Some(_) if !path.starts_with("/bin") && !path.starts_with("/usr/bin") => {}
             // A script or a shell may go on to start an ARM program.
-            Format::OtherBinary | Format::Script => {
+            _ => {
                 if env::var_os("LD_PRELOAD").is_none() {
                     command.env("LD_PRELOAD", helpers.join("arm-exec.so"));
                 }
@@ -152,24 +152,9 @@ fn find(program: &Path, search_path: &OsString) -> Option<PathBuf> {
     folders.chain([".".into()]).map(|folder| folder.join(program)).find(|path| path.is_file())
 }
 
-enum Format {
-    Arm,
-    Epiphany,
-    OtherBinary,
-    Script,
-}
-
-impl Format {
-    fn of(path: &Path) -> Self {
-        let mut header = [0; 20];
-        let is_read = corefield_fabric::open_input(path)
-            .and_then(|mut file| file.read_exact(&mut header))
-            .is_ok();
-        match (is_read && header.starts_with(b"\x7fELF"), [header[18], header[19]]) {
-            (false, _) => Self::Script,
-            (true, [EM_ARM, 0]) => Self::Arm,
-            (true, EM_EPIPHANY) => Self::Epiphany,
-            (true, _) => Self::OtherBinary,
-        }
-    }
+/// The `e_machine` of an ELF file; `None` for any other file, such as a script.
+fn elf_machine(path: &Path) -> Option<u16> {
+    let mut header = [0; 20];
+    corefield_fabric::open_input(path).ok()?.read_exact(&mut header).ok()?;
+    header.starts_with(b"\x7fELF").then(|| u16::from_le_bytes([header[18], header[19]]))
 }

@@ -80,7 +80,7 @@ impl Context<'_> {
                 None => refuse!("{}", location.explain_absence(view)),
             }
         }
-        Ok(self.driver.add(breakpoint))
+        Ok(self.driver.table.add(breakpoint))
     }
 
     fn announce(&mut self, breakpoint: Breakpoint) -> Result<Outcome> {
@@ -102,7 +102,9 @@ impl Context<'_> {
             Some(other) => self.view().frame(other, 0)?,
             None => self.frame()?,
         };
-        let target = BreakOn::Data(Watch::new(&expression, trigger, self.view(), &frame)?);
+        let value = self.view().evaluate(&expression, &frame)?;
+        let target =
+            BreakOn::Data(Watch::of_value(&expression, value, trigger, self.view(), &frame)?);
         self.announce(Breakpoint { core, condition, ..Breakpoint::new(target) })
     }
 
@@ -112,21 +114,21 @@ impl Context<'_> {
         if let Some(condition) = &condition {
             self.view().check_condition(condition, &self.frame()?)?;
         }
-        self.driver.change(id, |breakpoint| {
+        self.driver.table.change(id, |breakpoint| {
             breakpoint.condition = condition;
             true
         })?;
-        Ok(Outcome::Text(title(id, &self.driver.breakpoints()[&id], self.view())))
+        Ok(Outcome::Text(title(id, &self.driver.table.all[&id], self.view())))
     }
 
     /// Turns breakpoints on or off, or with `None` deletes them.
     pub(super) fn switch(&mut self, is_enabled: Option<bool>) -> Result<Outcome> {
         let ids: Vec<u32> = match self.argument {
-            "" => self.driver.breakpoints().keys().copied().collect(),
+            "" => self.driver.table.all.keys().copied().collect(),
             list => list.split_whitespace().map(number).collect::<Result<_>>()?,
         };
         for id in ids {
-            self.driver.change(id, |breakpoint| {
+            self.driver.table.change(id, |breakpoint| {
                 breakpoint.is_enabled = is_enabled == Some(true);
                 is_enabled.is_some()
             })?;
@@ -140,9 +142,6 @@ impl Context<'_> {
             let plural = if it.hits == 1 { "" } else { "s" };
             format!("{}; {} hit{plural}{state}", title(id, it, self.view()), it.hits)
         };
-        lines(
-            self.driver.breakpoints().iter().map(line),
-            "There are no breakpoints or watchpoints.",
-        )
+        lines(self.driver.table.all.iter().map(line), "There are no breakpoints or watchpoints.")
     }
 }

@@ -26,7 +26,7 @@ impl Context<'_> {
             refuse!("the program's arguments go on corefield's command line, after `--`");
         }
         let go_on = self.go(Resume::Continue(Direction::Forwards))?;
-        Ok(if self.driver.last_stop().reason == Reason::Start { go_on } else { Outcome::Rerun })
+        Ok(if self.driver.last_stop.reason == Reason::Start { go_on } else { Outcome::Rerun })
     }
 
     pub(super) fn start(&mut self) -> Result<Outcome> {
@@ -51,11 +51,11 @@ impl Context<'_> {
 
     pub(super) fn drop_goal(&mut self) -> Option<u32> {
         // The user may have deleted it.
-        self.console.goal.take().inspect(|&id| _ = self.driver.change(id, |_| false))
+        self.console.goal.take().inspect(|&id| _ = self.driver.table.change(id, |_| false))
     }
 
     pub(super) fn origin(&mut self) -> Result<Outcome> {
-        match self.driver.last_stop().hits.iter().find_map(|hit| hit.watched) {
+        match self.driver.last_stop.hits.iter().find_map(|hit| hit.watched) {
             Some(watched) => self.go(Resume::ToAccess(watched.by)),
             None => refuse!("the run has not stopped at a watchpoint"),
         }

@@ -45,7 +45,7 @@ impl Request<'_> {
     ) -> Result<Value> {
         for id in self.state.breaks.ids.remove(&group).unwrap_or_default() {
             // A command in the console may have deleted it.
-            let _ = self.driver.change(id, |_| false);
+            let _ = self.driver.table.change(id, |_| false);
         }
         let (mut ids, mut answers) = (Vec::new(), Vec::new());
         for item in self.arguments.list("breakpoints") {
@@ -53,7 +53,7 @@ impl Request<'_> {
                 match read(self, item).and_then(|breakpoint| self.check(breakpoint, item)) {
                     Ok((breakpoint, mut answer)) => {
                         let is_pending = answer["verified"] == false && breakpoint.is_enabled;
-                        let id = self.driver.add(breakpoint);
+                        let id = self.driver.table.add(breakpoint);
                         ids.push(id);
                         self.state.breaks.pending.extend(is_pending.then_some(id));
                         answer["id"] = id.into();
@@ -102,7 +102,7 @@ impl Request<'_> {
     pub(super) fn take_bound(&mut self) -> Result<Value> {
         let mut bound = Vec::new();
         for id in std::mem::take(&mut self.state.breaks.pending) {
-            let Some(breakpoint) = self.driver.breakpoints().get(&id) else { continue };
+            let Some(breakpoint) = self.driver.table.all.get(&id) else { continue };
             match self.place(breakpoint) {
                 Some(mut place) => {
                     place["id"] = id.into();

@@ -44,6 +44,7 @@ fn filter_bit(pc: u32) -> (usize, u64) {
 }
 
 impl BreakpointTable {
+    /// Sets a breakpoint or watchpoint, and returns its number.
     pub fn add(&mut self, breakpoint: Breakpoint) -> u32 {
         self.last_id += 1;
         self.all.insert(self.last_id, breakpoint);
@@ -51,6 +52,7 @@ impl BreakpointTable {
         self.last_id
     }
 
+    /// Changes the breakpoint with this number, which is deleted unless `change` returns true.
     pub fn change(&mut self, id: u32, change: impl FnOnce(&mut Breakpoint) -> bool) -> Result {
         let Some(breakpoint) = self.all.get_mut(&id) else {
             refuse!("there is no breakpoint {id}")

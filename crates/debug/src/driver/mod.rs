@@ -24,9 +24,7 @@ use search::Search;
 use stepper::Stepper;
 
 use crate::{
-    Error, Result,
-    breakpoints::Breakpoint,
-    refuse,
+    Error, Result, refuse,
     stack::Frame,
     stop::{Reason, Stop},
     values::Value,
@@ -51,10 +49,10 @@ struct Position {
     cycle: u64,
     /// The id of the core whose turn it is, or 0 for the messages and DMA, which come first.
     core: u32,
-    /// For those, their count in this cycle. For a core, it is [`Point::rank`], which is the same
-    /// whether or not the run has been followed through the whole cycle.
+    /// For a message or DMA, its number within this cycle. For a core, [`Point::rank`], which is
+    /// the same whether or not the run has been followed through the whole cycle.
     turn: u64,
-    /// The count of instructions that another core has run in that turn, as it wakes.
+    /// How many instructions a parked core has caught up on during another core's turn.
     instruction: u64,
 }
 
@@ -70,7 +68,8 @@ enum Point {
 }
 
 impl Point {
-    /// The place of this among a core's points, after that many `instructions`.
+    /// Orders a core's points. After each count of `instructions` come a turn that finishes one,
+    /// a turn that starts the next, and that instruction.
     fn rank(self, instructions: u64, is_within_instruction: bool) -> u64 {
         3 * instructions + u64::from(!is_within_instruction) + u64::from(self == Self::Instruction)
     }
@@ -108,7 +107,7 @@ pub struct Driver {
     channels: Channels,
     pub can_reverse: bool,
     cache: StatementCache,
-    table: BreakpointTable,
+    pub table: BreakpointTable,
     mode: Mode,
     after_run: Option<AfterRun>,
     position: Position,
@@ -121,7 +120,7 @@ pub struct Driver {
     wants_pause: bool,
     /// The stop that the present request has come to.
     arrival: Option<Stop>,
-    last_stop: Stop,
+    pub last_stop: Stop,
     /// Breakpoints that other cores have passed during this step.
     passed: u32,
     /// In order of position. This run has made the first `edits_made`.
@@ -164,26 +163,6 @@ impl Driver {
         let mut view = View::new(target, &self.cache);
         view.focus = self.last_stop.core.zip(self.last_stop.statement.as_ref());
         view
-    }
-
-    /// The latest stop.
-    pub fn last_stop(&self) -> &Stop {
-        &self.last_stop
-    }
-
-    /// The breakpoints and watchpoints, by number.
-    pub fn breakpoints(&self) -> &std::collections::BTreeMap<u32, Breakpoint> {
-        &self.table.all
-    }
-
-    /// Sets a breakpoint or watchpoint, and returns its number.
-    pub fn add(&mut self, breakpoint: Breakpoint) -> u32 {
-        self.table.add(breakpoint)
-    }
-
-    /// Changes the breakpoint with this number, which is deleted unless `change` returns true.
-    pub fn change(&mut self, id: u32, change: impl FnOnce(&mut Breakpoint) -> bool) -> Result {
-        self.table.change(id, change)
     }
 
     /// Writes memory or registers at a global address. What followed this point is forgotten.

@@ -58,8 +58,8 @@ impl Driver {
     /// The breakpoints that the present instruction hits, with the statement of the first.
     fn breakpoint_stop(&mut self, target: &dyn Target) -> Option<Stop> {
         let (Point::Instruction, core) = self.point else { return None };
-        // Like the turns that it has skipped, the part of one that a core makes up as it wakes
-        // lies in the past.
+        // A core that wakes from a polling loop first catches up on part of an iteration. Those
+        // instructions lie in the past, as the skipped iterations do, so they hit no breakpoint.
         if core != self.position.core || target.progress(core).cycle < self.position.cycle {
             return None;
         }

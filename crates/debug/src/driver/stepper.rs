@@ -111,7 +111,8 @@ impl Stepper {
         if effect == CallEffect::Return && self.pending.is_empty() {
             self.calls -= 1;
         } else if matches!(effect, CallEffect::Return | CallEffect::Jump)
-            || !self.pending.is_empty() && self.has_returned(pc, sp)
+            // An interrupt may have hidden the return.
+|| self.pending.last() == Some(&(pc, sp))
         {
             // A `longjmp` ends several calls at once.
             while self.pending.pop_if(|call| sp > call.1 && effect != CallEffect::Within).is_some()
@@ -123,11 +124,6 @@ impl Stepper {
         let depth = Depth::from(handlers) * HANDLER + self.calls * CALL;
         while self.lines.pop_if(|(deeper, _)| *deeper >= depth + CALL).is_some() {}
         depth
-    }
-
-    /// Whether the innermost call is over. An interrupt may have hidden its return.
-    fn has_returned(&self, pc: u32, sp: u32) -> bool {
-        self.pending.last() == Some(&(pc, sp))
     }
 
     /// The core has come to an instruction. Gives `found` each place here at which a step of this

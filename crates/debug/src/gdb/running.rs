@@ -85,7 +85,8 @@ impl GdbTarget {
         if let Some(core) = alone.filter(|_| request == Resume::Continue(Direction::Forwards)) {
             self.pending.lone = Some(self.debugger.ask(move |driver, target| {
                 let start = driver.view(target).target.progress(core);
-                let guard = driver.add(Breakpoint::new(BreakOn::Code(Location::Address(start.pc))));
+                let guard =
+                    driver.table.add(Breakpoint::new(BreakOn::Code(Location::Address(start.pc))));
                 Ok(LoneThread { core, instructions: start.instructions, guard })
             })?);
         }
@@ -126,7 +127,7 @@ impl GdbTarget {
                 }
             }
             stop.core = Some(core);
-            self.debugger.ask(move |driver, _| driver.change(guard, |_| false))?;
+            self.debugger.ask(move |driver, _| driver.table.change(guard, |_| false))?;
         }
         Ok(Some(explain(&stop)))
     }
@@ -134,8 +135,8 @@ impl GdbTarget {
     /// Lets the run go to its end, now that GDB has left.
     pub(super) fn run_alone(&mut self) -> Result {
         self.debugger.ask(|driver, _| {
-            let ids: Vec<u32> = driver.breakpoints().keys().copied().collect();
-            ids.into_iter().try_for_each(|id| driver.change(id, |_| false))
+            let ids: Vec<u32> = driver.table.all.keys().copied().collect();
+            ids.into_iter().try_for_each(|id| driver.table.change(id, |_| false))
         })?;
         while !self.debugger.wait(interrupt::requested)?.is_end() && !interrupt::requested() {
             self.debugger.resume(Resume::Continue(Direction::Forwards))?;

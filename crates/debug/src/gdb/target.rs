@@ -61,7 +61,7 @@ fn refusal(_: Error) -> TargetError<Error> {
 /// Takes `key` out of a list of GDB's breakpoints or watchpoints, and deletes it.
 fn remove<K: PartialEq>(debugger: &Debugger, all: &mut Vec<(K, u32)>, key: K) -> bool {
     let id = all.iter().position(|(own, _)| *own == key).map(|at| all.swap_remove(at).1);
-    id.is_some_and(|id| debugger.ask(move |driver, _| driver.change(id, |_| false)).is_ok())
+    id.is_some_and(|id| debugger.ask(move |driver, _| driver.table.change(id, |_| false)).is_ok())
 }
 
 impl GdbTarget {
@@ -312,7 +312,8 @@ impl Breakpoints for GdbTarget {
 impl SwBreakpoint for GdbTarget {
     fn add_sw_breakpoint(&mut self, address: u32, _: usize) -> TargetResult<bool, Self> {
         let breakpoint = Breakpoint::new(BreakOn::Code(Location::Address(address)));
-        let id = self.debugger.ask(|driver, _| Ok(driver.add(breakpoint))).map_err(refusal)?;
+        let id =
+            self.debugger.ask(|driver, _| Ok(driver.table.add(breakpoint))).map_err(refusal)?;
         self.breakpoints.push((address, id));
         Ok(true)
     }
@@ -341,7 +342,7 @@ impl HwWatchpoint for GdbTarget {
             // A local address is watched on every core.
             let core =
                 Some(driver.view(target).owner(address)).filter(|&it| target.state(it).is_some());
-            Ok(driver.add(Breakpoint { core, ..Breakpoint::new(BreakOn::Data(watch)) }))
+            Ok(driver.table.add(Breakpoint { core, ..Breakpoint::new(BreakOn::Data(watch)) }))
         });
         self.watchpoints.push(((address, len, kind), id.map_err(refusal)?));
         Ok(true)
