@@ -65,6 +65,9 @@ pub trait Target {
     fn abandon(&mut self);
 }
 
+/// A run's exit status, or why it has failed.
+pub type Outcome<T> = Result<i32, <T as Replayable>::Error>;
+
 /// A target whose run can be repeated exactly, and so be debugged backwards.
 pub trait Replayable: Target + Sized {
     /// Why a run has failed.
@@ -77,7 +80,7 @@ pub trait Replayable: Target + Sized {
         monitor: Box<dyn Monitor>,
         earlier: Option<Self>,
         max_cycles: Option<u64>,
-    ) -> (Option<Box<dyn Monitor>>, Result<i32, Self::Error>);
+    ) -> (Option<Box<dyn Monitor>>, Outcome<Self>);
 
     /// A fixed word for the cause of an error, such as `deadlock`.
     fn error_kind(error: &Self::Error) -> &str;

@@ -14,7 +14,7 @@ use std::{
     time::Duration,
 };
 
-use corefield_debug_target::{Monitor, Replayable, Target};
+use corefield_debug_target::{Monitor, Outcome, Replayable, Target};
 
 use corefield_fabric::interrupt;
 
@@ -49,7 +49,7 @@ impl Debugger {
     pub fn run<T: Replayable>(
         mut load: impl FnMut() -> Result<T, T::Error> + Send + 'static,
         max_cycles: Option<u64>,
-        mut finish: impl FnMut(&mut T, Result<i32, T::Error>) + Send + 'static,
+        mut finish: impl FnMut(&mut T, Outcome<T>) + Send + 'static,
     ) -> Result<Self> {
         let mut debugger = Self::spawn(true, move |mut driver| {
             let mut earlier = None;
