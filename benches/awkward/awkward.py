@@ -42,8 +42,14 @@ PAIRS = {
     "Soft float": (Variant("numbers", "-DNUMBER=double -DROUNDS=150000"), NUMBERS),
     "64-bit integers": (Variant("numbers", "-DNUMBER=uint64_t -DROUNDS=500000"), NUMBERS),
     "A timer interrupt every 10 microseconds": (Variant("words", "-DTICK=6000"), WORDS),
-    "A breakpoint that is not reached": (Variant("words", commands="break abort\ncontinue\n"), WORDS),
-    "A lone core that stores to a neighbour": (Variant("stores", "-DNEXT=1 -DROUNDS=24000"), SIXTEEN),
+    "A breakpoint that is not reached": (
+        Variant("words", commands="break abort\ncontinue\n"),
+        WORDS,
+    ),
+    "A lone core that stores to a neighbour": (
+        Variant("stores", "-DNEXT=1 -DROUNDS=24000"),
+        SIXTEEN,
+    ),
     "A lone core that stores to itself": (Variant("stores", "-DNEXT=0 -DROUNDS=24000"), SIXTEEN),
     "Data in external memory": (Variant("words", "-DPLACE=0x8f000000 -DROUNDS=20000"), WORDS),
     "Code in external memory": (Variant("words", "-DROUNDS=4000", "", "legacy"), WORDS),
@@ -95,7 +101,9 @@ def main() -> None:
     parser.add_argument("--corefield", default=str(HERE.parents[1] / "target/release/corefield"))
     parser.add_argument("--repeats", type=int, default=3)
     arguments = parser.parse_args()
-    print("| Program | Nanoseconds for an instruction | Over its twin's | Time over a real chip's |")
+    print(
+        "| Program | Nanoseconds for an instruction | Over its twin's | Time over a real chip's |"
+    )
     print("|---|---|---|---|")
     with tempfile.TemporaryDirectory() as folder:
         for name, pair in PAIRS.items():
@@ -103,7 +111,9 @@ def main() -> None:
                 awkward, twin = compare(arguments.corefield, pair, Path(folder), arguments.repeats)
                 ratio = awkward.nanoseconds / twin.nanoseconds
                 real = awkward.seconds * CLOCK_HZ / awkward.cycles
-                print(f"| {name} | {awkward.nanoseconds:.2f} | {ratio:.1f} | {real:.2f} |", flush=True)
+                print(
+                    f"| {name} | {awkward.nanoseconds:.2f} | {ratio:.1f} | {real:.2f} |", flush=True
+                )
 
 
 if __name__ == "__main__":
