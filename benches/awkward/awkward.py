@@ -35,6 +35,7 @@ PAIRS = {
     "A switch over 80 functions, not 4": (Variant("switch", "-DUSED=80"), Variant("switch")),
     "NaN": (Variant("floats", "-DSEED=(0.0f/0.0f)"), FLOATS),
     "Infinity": (Variant("floats", "-DSEED=(1.0f/0.0f)"), FLOATS),
+    "Results that overflow": (Variant("floats", "-DSEED=1e30f -DGAIN=1e30f"), FLOATS),
     "Denormal operands": (Variant("floats", "-DSEED=1e-40f"), FLOATS),
     "Results that underflow": (Variant("floats", "-DSEED=1e-30f -DGAIN=1e-10f"), FLOATS),
     "Rounding toward zero": (Variant("floats", "-DCONFIG=1 -mfp-mode=truncate"), FLOATS),
@@ -42,6 +43,7 @@ PAIRS = {
     "Soft float": (Variant("numbers", "-DNUMBER=double -DROUNDS=150000"), NUMBERS),
     "64-bit integers": (Variant("numbers", "-DNUMBER=uint64_t -DROUNDS=500000"), NUMBERS),
     "A timer interrupt every 10 microseconds": (Variant("words", "-DTICK=6000"), WORDS),
+    "A memory of 48 KiB": (Variant("words", "-DPLACE=0xb000", "--set local.bytes=49152"), WORDS),
     "A breakpoint that is not reached": (
         Variant("words", commands="break abort\ncontinue\n"),
         WORDS,

@@ -84,6 +84,7 @@ fn awkward_loops_stay_translated() {
     for (name, setup, body) in [
         ("NaN", "li r1, 0x7fc00000", "fmadd r2, r1, r1"),
         ("infinity", "li r1, 0x7f800000", "fmul r2, r1, r1"),
+        ("overflow", "li r1, 0x7f000000", "fmul r2, r1, r1"),
         ("timers that count instructions", counting, "fadd r2, r2, r2 ` movfs r3, ctimer1"),
         ("stores to itself", "li r1, 0x80804000", "str r0, [r1] ` nop ` nop"),
         ("a switch", "mov r2, 0", &switch),
@@ -93,4 +94,14 @@ fn awkward_loops_stay_translated() {
         ));
         assert!(translated_share(&run.board) > 0.9, "{name}: {}", translated_share(&run.board));
     }
+}
+
+#[test]
+fn translated_code_reaches_all_of_a_memory_of_any_size_and_no_more() {
+    // The pair of loads walks up a memory of 48 KiB, until the second is the first to leave it.
+    let program =
+        assemble("mov r1, 0x100 ` 1: ldr r2, [r1] ` ldr r3, [r1, #5] ` add r1, r1, 4 ` b 1b");
+    let run = Run::on(&machine("e16", &["local.bytes=49152"]), &program, 1, 1);
+    assert!(run.outcome.as_ref().unwrap_err().to_string().contains("0x0000c000"));
+    assert!(translated_share(&run.board) > 0.99);
 }

@@ -2,7 +2,7 @@
 //!
 //! A region is a graph of traces that the [`Profile`] saw, calls and returns included. It handles
 //! only the common case of each instruction. For anything else (a load through the mesh, an
-//! overflow, the end of the core's time) it leaves with the exact state from before the
+//! exception, the end of the core's time) it leaves with the exact state from before the
 //! instruction, and the interpreter goes on from there.
 
 mod counts;

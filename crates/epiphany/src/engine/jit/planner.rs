@@ -171,6 +171,11 @@ impl Planner<'_> {
             at.instructions += 1;
             at.pc = pc.wrapping_add(insn.len.into());
             flags = flags.after(&insn);
+            let is_unusual = self.profile.is_unusual(pc);
+            if is_unusual && matches!(insn.op, Op::Fpu(_)) {
+                // It may set BV, which the result does not show.
+                flags.fpu = None;
+            }
             let ends_loop = scope.root.hardware_loop.filter(|&(_, end)| end == pc);
             let mut control = match insn.op {
                 Op::Gie | Op::Gid => {
@@ -202,7 +207,6 @@ impl Planner<'_> {
                 count: flow,
                 leave: Leave::Onward,
             });
-            let is_unusual = self.profile.is_unusual(pc);
             let is_mostly_taken = matches!(&control, Control::Branch(edge) if edge.count > self.profile.count(pc, at.pc));
             steps.push(TraceOp {
                 insn,

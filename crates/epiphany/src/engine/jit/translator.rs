@@ -60,15 +60,19 @@ impl Translator {
             (self.profile, self.entry_points) = Default::default();
         }
         let known = self.entry_points.entry(key).or_default();
-        if let Some(region) = known.versions.iter().rev().find(|it| it.source.suits(core)) {
+        // Code that keeps changing has many versions, and seldom one that suits. Looking through them
+        // takes time, and so does translating it, so both happen ever more rarely.
+        let changes = known.versions.len() as u32;
+        if known.heat.is_multiple_of(1 << (changes / 4))
+            && let Some(region) = known.versions.iter().rev().find(|it| it.source.suits(core))
+        {
             core.code.install(region, &core.view);
             return true;
         }
-        // Code that keeps changing has to wait longer each time.
         known.heat += 1;
         // Interpreting on to the next jump takes about as long as the misses of one sample.
         self.credit += 1;
-        if known.heat < self.threshold.saturating_mul(1 + known.versions.len() as u32) {
+        if known.heat < self.threshold.saturating_mul(1 + changes + changes * changes / 4) {
             return false;
         }
         known.heat = 0;

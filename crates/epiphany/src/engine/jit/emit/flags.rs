@@ -119,6 +119,9 @@ impl Emitter<'_> {
             let bits = self.value_of(result);
             let without_overflow = self.b.ins().uextend(I64, bits);
             self.set_field(FPU_FLAGS, without_overflow);
+            if let Some(overflow) = self.now.fpu_overflow {
+                self.set_field(FPU_FLAGS + 4, overflow);
+            }
         }
     }
 

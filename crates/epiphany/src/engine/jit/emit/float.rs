@@ -2,10 +2,10 @@
 //!
 //! That is so when the result is finite, and either the host flushes denormals as the chip does or
 //! there are none. An instruction that has been seen to make an infinity or a NaN gets code for
-//! those too. An overflow, an exception and the rest are the interpreter's.
+//! those too. An exception and the rest are the interpreter's.
 
 use cranelift_codegen::ir::{
-    Block, InstBuilder, Value,
+    Block, BlockArg, InstBuilder, Value,
     condcodes::{FloatCC, IntCC},
     types::{F32, F64, I32, I64},
 };
@@ -29,7 +29,7 @@ const LOWEST_SUM_EXPONENT: u32 = 30;
 
 impl Emitter<'_> {
     pub(super) fn fpu(&mut self, step: &TraceOp, op: Fpu) {
-        let insn = &step.insn;
+        let (insn, mut overflow) = (&step.insn, None);
         let integer_mode = step.has_config(config::INTEGER) && op.is_binary();
         let result = match op {
             _ if integer_mode => self.integer_mode(insn, op),
@@ -39,12 +39,12 @@ impl Emitter<'_> {
                 let converted = self.b.ins().fcvt_from_sint(if cuts { F64 } else { F32 }, integer);
                 if cuts { self.narrow(converted) } else { converted }
             }
-            _ => self.arithmetic(step, op),
+            _ => self.arithmetic(step, op, &mut overflow),
         };
         self.now.fpu_result = None;
         self.set(insn.rd, result);
         self.known(insn.rd).normal = !integer_mode && op != Fpu::Fix;
-        self.now.fpu_result = Some(Held::Register(insn.rd));
+        (self.now.fpu_result, self.now.fpu_overflow) = (Some(Held::Register(insn.rd)), overflow);
     }
 
     /// Whether `step` rounds toward zero, and the host does not.
@@ -85,15 +85,24 @@ impl Emitter<'_> {
         self.join(accepted, result)
     }
 
-    /// Goes on in `block`, which takes one value, with `usual` for that.
+    /// What `block` takes: a result, and perhaps whether that has overflowed.
+    fn arguments(&mut self, block: Block, result: Value, has_overflowed: bool) -> Vec<BlockArg> {
+        let takes_both = self.b.block_params(block).len() == 2;
+        let overflow = takes_both.then(|| self.constant(has_overflowed.into()));
+        [result].into_iter().chain(overflow).map(BlockArg::from).collect()
+    }
+
+    /// Goes on in `block`, with the `usual` result. Returns the result of whichever path led there.
     fn join(&mut self, block: Block, usual: Value) -> Value {
-        self.b.ins().jump(block, &[usual.into()]);
+        let arguments = self.arguments(block, usual, false);
+        self.b.ins().jump(block, &arguments);
         self.b.seal_block(block);
         self.b.switch_to_block(block);
         self.b.block_params(block)[0]
     }
 
-    fn arithmetic(&mut self, step: &TraceOp, op: Fpu) -> Value {
+    /// Returns the result, and gives BV to `overflow` if that may be set.
+    fn arithmetic(&mut self, step: &TraceOp, op: Fpu, overflow: &mut Option<Value>) -> Value {
         let (insn, truncate) = (&step.insn, self.truncates_itself(step));
         let multiplies = op == Fpu::Mul || op.accumulates();
         let flushes = self.plan.source.host_mode != HostMode::Default;
@@ -127,7 +136,9 @@ impl Emitter<'_> {
         };
         let operands =
             &[n, m, d][..1 + usize::from(op.is_binary()) + usize::from(op.accumulates())];
-        self.check_result(step, result, lowest, operands)
+        let (result, overflowed) = self.check_result(step, result, lowest, operands);
+        *overflow = overflowed;
+        result
     }
 
     /// The bits of `value` moved up by one, which drops the sign.
@@ -148,14 +159,14 @@ impl Emitter<'_> {
     }
 
     /// Goes on if `result` is finite with an exponent of at least `lowest`, or can be seen to be
-    /// right from the `operands`. Returns the chip's result.
+    /// right from the `operands`. Returns the chip's result, and BV if that may be set.
     fn check_result(
         &mut self,
         step: &TraceOp,
         result: Value,
         lowest: u32,
         operands: &[Value],
-    ) -> Value {
+    ) -> (Value, Option<Value>) {
         // A host that rounds toward zero gives the largest number for an overflow.
         let saturates = self.plan.source.host_mode == HostMode::FlushingAndTruncating;
         let (least, limit) = (lowest << 24, INFINITE - 2 * u32::from(saturates));
@@ -172,10 +183,11 @@ impl Emitter<'_> {
         let handles_specials = step.is_unusual && !step.has_config(config::TRAP_INVALID);
         if lowest == 0 && !handles_specials {
             self.bail_out_if(unusual);
-            return result;
+            return (result, None);
         }
         let accepted = self.b.create_block();
         self.b.append_block_param(accepted, F32);
+        let overflow = handles_specials.then(|| self.b.append_block_param(accepted, I32));
         self.fork(unusual, true, |this| {
             if handles_specials {
                 this.accept_specials(step, result, operands, accepted);
@@ -189,13 +201,14 @@ impl Emitter<'_> {
             }
             this.bail_out_if(nonzero);
             this.mark_cold();
-            this.b.ins().jump(accepted, &[result.into()]);
+            let arguments = this.arguments(accepted, result, false);
+            this.b.ins().jump(accepted, &arguments);
         });
-        self.join(accepted, result)
+        (self.join(accepted, result), overflow)
     }
 
     /// Goes to `accepted` with the chip's NaN if `result` is one, or with `result` if it is an
-    /// infinity that comes from one of the `operands`.
+    /// infinity.
     fn accept_specials(
         &mut self,
         step: &TraceOp,
@@ -218,18 +231,30 @@ impl Emitter<'_> {
             }
             this.raise(status::BIS);
             let nan = this.cast(nan, F32);
-            this.b.ins().jump(accepted, &[nan.into()]);
+            let arguments = this.arguments(accepted, nan, false);
+            this.b.ins().jump(accepted, &arguments);
         });
         // With no NaN in the result, an infinite operand has made it infinite.
         for &operand in operands {
             self.mark_cold();
             let (size, onward) = (self.magnitude(operand), self.b.create_block());
             let is_infinite = self.b.ins().icmp_imm_u(IntCC::Equal, size, i64::from(INFINITE));
-            self.b.ins().brif(is_infinite, accepted, &[result.into()], onward, &[]);
+            let arguments = self.arguments(accepted, result, false);
+            self.b.ins().brif(is_infinite, accepted, &arguments, onward, &[]);
             self.b.seal_block(onward);
             self.b.switch_to_block(onward);
         }
         self.mark_cold();
+        if !step.has_config(config::TRUNCATE | config::TRAP_OVERFLOW) {
+            let size = self.magnitude(result);
+            let overflows = self.b.ins().icmp_imm_u(IntCC::Equal, size, i64::from(INFINITE));
+            self.fork(overflows, true, |this| {
+                this.raise(status::BVS);
+                let arguments = this.arguments(accepted, result, true);
+                this.b.ins().jump(accepted, &arguments);
+            });
+            self.mark_cold();
+        }
     }
 
     /// Rounds toward zero by computing in `f64`, where a product is exact and a sum's error is known.

@@ -114,15 +114,22 @@ impl Emitter<'_> {
         }
     }
 
-    /// The bits that no offset of an aligned item in the memory has.
-    fn stray_bits(&self, size: u8) -> u32 {
-        !((1u32 << self.plan.source.memory.1.ilog2()) - u32::from(size))
-    }
-
-    /// A value that is not zero if an item of `size` at `offset` is unaligned or outside.
-    fn strays(&mut self, offset: Value, size: u8) -> Value {
-        let bits = self.stray_bits(size);
-        self.b.ins().band_imm_u(offset, i64::from(bits))
+    /// A value that is not zero if an item of `size` at `offset` is unaligned or outside the memory,
+    /// or one that lies `span` bytes further on is.
+    fn strays(&mut self, offset: Value, span: i32, size: u8) -> Value {
+        let bytes = self.plan.source.memory.1;
+        let last =
+            if span == 0 { offset } else { self.b.ins().iadd_imm_s(offset, i64::from(span)) };
+        let both = if span == 0 { offset } else { self.b.ins().bor(offset, last) };
+        let allowed = bytes.next_power_of_two() - u32::from(size);
+        let stray = self.b.ins().band_imm_u(both, i64::from(!allowed));
+        if bytes.is_power_of_two() {
+            return stray;
+        }
+        let beyond =
+            self.b.ins().icmp_imm_u(IntCC::UnsignedGreaterThanOrEqual, last, i64::from(bytes));
+        let beyond = self.b.ins().uextend(I32, beyond);
+        self.b.ins().bor(stray, beyond)
     }
 
     fn place_at(&mut self, offset: Value, beyond: i32) -> Place {
@@ -135,14 +142,16 @@ impl Emitter<'_> {
         let (insn, known) = (&step.insn, *self.known(step.insn.rn));
         let Some(distance) = displacement(insn, access) else {
             let offset = self.offset_of(address, 0);
-            let stray = self.strays(offset, access.size);
+            let stray = self.strays(offset, 0, access.size);
             self.bail_out_if(stray);
             return self.place_at(offset, 0);
         };
-        let memory = self.plan.source.memory.0;
+        let (memory, bytes) = self.plan.source.memory;
         let constant =
             known.constant.map(|it| it.wrapping_add_signed(distance).wrapping_sub(memory));
-        if let Some(offset) = constant.filter(|offset| offset & self.stray_bits(access.size) == 0) {
+        if let Some(offset) =
+            constant.filter(|&it| it < bytes && it.is_multiple_of(access.size.into()))
+        {
             return Place {
                 anchor: self.b.ins().iconst(I64, i64::from(offset)),
                 beyond: 0,
@@ -157,14 +166,8 @@ impl Emitter<'_> {
         let lowest = self.offset_of(base, group.lowest);
         if checked.is_none() {
             // Both ends are aligned to the largest item, so all that lies between is inside.
-            let ends = match group.highest - group.lowest + 1 - i32::from(group.size) {
-                0 => lowest,
-                span => {
-                    let highest = self.b.ins().iadd_imm_s(lowest, i64::from(span));
-                    self.b.ins().bor(lowest, highest)
-                }
-            };
-            let stray = self.strays(ends, group.size);
+            let span = group.highest - group.lowest + 1 - i32::from(group.size);
+            let stray = self.strays(lowest, span, group.size);
             self.bail_out_if(stray);
             self.known(insn.rn).checked = Some(group);
         }
@@ -268,7 +271,7 @@ impl Emitter<'_> {
     /// A store that has been seen to go to another core.
     fn store_anywhere(&mut self, step: &TraceOp, address: Value, size: u8) {
         let offset = self.offset_of(address, 0);
-        let stray = self.strays(offset, size);
+        let stray = self.strays(offset, 0, size);
         let (joined, known) = (self.b.create_block(), self.now.registers);
         self.fork(stray, false, |this| {
             this.post(step, address, size);

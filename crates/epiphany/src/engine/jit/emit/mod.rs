@@ -124,6 +124,8 @@ struct TraceState {
     flags: Option<LazyFlags>,
     /// The last FPU result, if it is newer than that in the [`Cpu`].
     fpu_result: Option<Held>,
+    /// BV for that result, unless it is certainly clear.
+    fpu_overflow: Option<Value>,
 }
 
 impl TraceState {
@@ -138,6 +140,7 @@ impl TraceState {
             registers: [Known::default(); 64],
             flags: flags.integer.map(LazyFlags::from),
             fpu_result: flags.fpu.map(Held::Register),
+            fpu_overflow: None,
         }
     }
 }

@@ -62,7 +62,7 @@ impl Emitter<'_> {
             (self.flag_bits(), self.test(Condition(10)), self.fpu_result());
         let negative = self.b.ins().ushr_imm_u(result, 31);
         let overflow = if self.now.fpu_result.is_some() {
-            self.constant(0)
+            self.now.fpu_overflow.unwrap_or_else(|| self.constant(0))
         } else {
             self.field(I32, FPU_FLAGS + 4)
         };
