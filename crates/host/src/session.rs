@@ -20,7 +20,8 @@ use crate::{
     socket::{self, Socket},
 };
 
-/// While the cores run freely, they stop about this often, to hear calls and notice writes.
+/// While the cores run freely, they stop about this often, to hear calls and notice writes. Each stop
+/// costs time, so they come up to ten times more rarely while the hosts and the cores exchange nothing.
 const FREE_RUN_TIME: Duration = Duration::from_micros(200);
 const MIN_FREE_RUN_NANOSECONDS: u64 = 30_000;
 /// The shortest and longest waits for a silent host, after which its pointers are looked at.
@@ -59,6 +60,8 @@ pub(crate) struct Session<'a> {
     service: Service<'a>,
     /// When a host last made a call, or the cores last did something of their own accord.
     last_event: Instant,
+    /// When a host last made a call, or a core was last seen to wait for one.
+    last_exchange: Instant,
     free_run_nanoseconds: u64,
     unexplained_work: Duration,
     /// A program with 64-bit pointers has used the board.
@@ -77,6 +80,7 @@ impl<'a> Session<'a> {
             clients: Vec::new(),
             service: Service::new(options)?,
             last_event: Instant::now(),
+            last_exchange: Instant::now(),
             free_run_nanoseconds: MIN_FREE_RUN_NANOSECONDS,
             unexplained_work: UNEXPLAINED_WORK,
             has_had_wide_host: false,
@@ -205,6 +209,8 @@ impl<'a> Session<'a> {
             }
             if is_silent {
                 self.on_timeout()?;
+            } else {
+                self.last_exchange = Instant::now();
             }
         }
         Ok(None)
@@ -250,9 +256,15 @@ impl<'a> Session<'a> {
         }
         self.expose_board();
         let started = Instant::now();
+        let points_into_cores = self.clients.iter().any(|client| client.points_into_cores);
+        if points_into_cores || self.service.board.chip.polls_external_memory() {
+            self.last_exchange = started;
+        }
         if self.service.run_freely(self.free_run_nanoseconds)? {
             self.last_event = Instant::now();
-            let growth = FREE_RUN_TIME.div_duration_f64(self.last_event - started).min(2.0);
+            let wanted =
+                (self.last_exchange.elapsed() / 8).clamp(FREE_RUN_TIME, 10 * FREE_RUN_TIME);
+            let growth = wanted.div_duration_f64(self.last_event - started).min(2.0);
             let length = (self.free_run_nanoseconds as f64 * growth) as u64;
             self.free_run_nanoseconds = length.max(MIN_FREE_RUN_NANOSECONDS);
         } else {

@@ -27,6 +27,12 @@ pub(super) struct Watch {
 }
 
 impl Board {
+    /// Whether a core is parked until something in external memory changes.
+    #[doc(hidden)]
+    pub fn polls_external_memory(&self) -> bool {
+        self.watches.iter().any(|watch| self.external.contains(watch.address, 1))
+    }
+
     /// Parks the core in place of serving `request`, if it spins from there.
     #[inline(never)]
     pub(super) fn try_to_park(&mut self, node: usize, request: Request) -> bool {
