@@ -198,3 +198,36 @@ impl Curve {
         values
     }
 }
+
+/// Functions as formulas in the exponential, the logarithm and the root, for chips that have only those.
+pub mod spelled {
+    use super::{Curve, Function};
+
+    /// `small` where `x` is within `reach` of zero, at which `large` would cancel.
+    fn near_zero(x: &Curve, reach: f64, small: Curve, large: Curve) -> Curve {
+        x.apply(Function::Abs).if_less(reach, small, large)
+    }
+
+    pub fn expm1(x: &Curve) -> Curve {
+        let series = x.polynomial(&[1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0]);
+        near_zero(x, 0.125, series * x, x.apply(Function::Exp) - 1.0)
+    }
+
+    pub fn log1p(x: &Curve) -> Curve {
+        let series = x.polynomial(&[1.0, -1.0 / 2.0, 1.0 / 3.0, -1.0 / 4.0, 1.0 / 5.0]);
+        near_zero(x, 0.05, series * x, (x + 1.0).apply(Function::Log))
+    }
+
+    pub fn tanh(x: &Curve) -> Curve {
+        let series = (x * x).polynomial(&[1.0, -1.0 / 3.0, 2.0 / 15.0]);
+        near_zero(x, 0.125, series * x, 1.0 - 2.0 / ((x + x).apply(Function::Exp) + 1.0))
+    }
+
+    /// Halves the angle three times, after which a short series does.
+    pub fn atan(x: &Curve) -> Curve {
+        let halve = Curve::of(|x| x / ((x * x + 1.0).apply(Function::Sqrt) + 1.0));
+        let series =
+            Curve::of(|x| (x * x).polynomial(&[8.0, -8.0 / 3.0, 8.0 / 5.0, -8.0 / 7.0]) * x);
+        x.max(-1e18).min(1e18).then(halve.clone()).then(halve.clone()).then(halve).then(series)
+    }
+}

@@ -25,6 +25,16 @@ pub struct Inference<T> {
     pub report: Report<T>,
 }
 
+impl<T> Inference<T> {
+    /// The same without the chip's own account, for code that serves every chip.
+    pub fn for_any_chip(self) -> Inference<()> {
+        let Self { outputs, report: Report { rows, total, accuracy } } = self;
+        let Total { machine, clock_mhz, cycles, seconds, cells, counts: _ } = total;
+        let total = Total { machine, clock_mhz, cycles, seconds, cells, counts: () };
+        Inference { outputs, report: Report { rows, total, accuracy } }
+    }
+}
+
 /// One run of the graph on a chip, in one choice of number formats.
 pub struct Trial<T> {
     /// Each of the graph's outputs; nothing after a cycles-only run.

@@ -169,7 +169,7 @@ impl<T> fmt::Display for Report<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Total { machine, clock_mhz, cycles, seconds, cells, .. } = &self.total;
         if self.rows.is_empty() {
-            return writeln!(f, "{machine}: the model has no work for the array");
+            return writeln!(f, "{machine}: the model has no work for the chip");
         }
         let headings = TEXT_HEADINGS.into_iter().chain(cells.iter().map(|&(heading, _)| heading));
         let of_errors = self.accuracy.iter().flat_map(|_| ["sat", "err%"]);

@@ -9,7 +9,7 @@ pub enum Precision {
     /// The cheapest formats that keep every output within the tolerance
     #[default]
     Auto,
-    /// 8 bits for every convolution and every product with weights
+    /// 8 bits for every convolution and every product with weights; not on the Myriad
     #[value(name = "8")]
     Eight,
     /// 16 bits everywhere
@@ -18,7 +18,7 @@ pub enum Precision {
     /// 32 bits everywhere
     #[value(name = "32")]
     ThirtyTwo,
-    /// Floating point in software everywhere
+    /// Single-precision floating point everywhere
     Float,
 }
 

@@ -46,7 +46,7 @@ pub(super) fn binary(operator: Binary, a: &Tensor, b: &Tensor, output: &Value) -
     integers(pairs(&a, &b, on_integers(operator)?))
 }
 
-pub(super) fn on_integers(operator: Binary) -> Checked<fn(i64, i64) -> i64> {
+pub fn on_integers(operator: Binary) -> Checked<fn(i64, i64) -> i64> {
     Ok(match operator {
         Binary::Add => i64::wrapping_add,
         Binary::Sub => i64::wrapping_sub,

@@ -7,7 +7,7 @@ mod elementwise;
 mod products;
 mod reductions;
 
-pub use elementwise::{affine, spread};
+pub use elementwise::{affine, on_integers, spread};
 pub use products::{convolve, convolve_backwards, multiply, multiply_backwards};
 
 use corefield_fabric::interrupt;

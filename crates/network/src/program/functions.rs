@@ -11,7 +11,7 @@ use super::{
     float::{BIAS, Float, INFINITY, NAN, SIGN, pack, unpack, unpack_normalised},
 };
 use crate::{
-    curve::{Curve, Formula, Function},
+    curve::{Curve, Formula, Function, spelled},
     graph::{Binary, Round},
 };
 
@@ -54,11 +54,11 @@ impl<'a> Float<'a> {
                 Self(self.size().if_less(is_its_own_sine, self.0, sine))
             }
             Function::Cos => self.on_circle(Opcode::Cosine),
-            Function::Atan => self.curve(&Curve::of(atan)),
+            Function::Atan => self.curve(&Curve::of(spelled::atan)),
             Function::Erf => self.erf(),
-            Function::Expm1 => self.curve(&Curve::of(expm1)),
-            Function::Log1p => self.curve(&Curve::of(log1p)),
-            Function::Tanh => self.curve(&Curve::of(tanh)),
+            Function::Expm1 => self.curve(&Curve::of(spelled::expm1)),
+            Function::Log1p => self.curve(&Curve::of(spelled::log1p)),
+            Function::Tanh => self.curve(&Curve::of(spelled::tanh)),
         }
     }
 
@@ -154,31 +154,4 @@ impl<'a> Float<'a> {
             self.key().if_less(0, of_negative, size),
         ))
     }
-}
-
-/// `small` where `x` is within `reach` of zero, at which `large` would cancel.
-fn near_zero(x: &Curve, reach: f64, small: Curve, large: Curve) -> Curve {
-    x.apply(Function::Abs).if_less(reach, small, large)
-}
-
-fn expm1(x: &Curve) -> Curve {
-    let series = x.polynomial(&[1.0, 1.0 / 2.0, 1.0 / 6.0, 1.0 / 24.0, 1.0 / 120.0]);
-    near_zero(x, 0.125, series * x, x.apply(Function::Exp) - 1.0)
-}
-
-fn log1p(x: &Curve) -> Curve {
-    let series = x.polynomial(&[1.0, -1.0 / 2.0, 1.0 / 3.0, -1.0 / 4.0, 1.0 / 5.0]);
-    near_zero(x, 0.05, series * x, (x + 1.0).apply(Function::Log))
-}
-
-fn tanh(x: &Curve) -> Curve {
-    let series = (x * x).polynomial(&[1.0, -1.0 / 3.0, 2.0 / 15.0]);
-    near_zero(x, 0.125, series * x, 1.0 - 2.0 / ((x + x).apply(Function::Exp) + 1.0))
-}
-
-/// Halves the angle three times, after which a short series does.
-fn atan(x: &Curve) -> Curve {
-    let halve = Curve::of(|x| x / ((x * x + 1.0).apply(Function::Sqrt) + 1.0));
-    let series = Curve::of(|x| (x * x).polynomial(&[8.0, -8.0 / 3.0, 8.0 / 5.0, -8.0 / 7.0]) * x);
-    x.max(-1e18).min(1e18).then(halve.clone()).then(halve.clone()).then(halve).then(series)
 }
