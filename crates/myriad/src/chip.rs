@@ -99,6 +99,14 @@ impl Myriad {
         }
     }
 
+    /// Makes the profile count cycles for a network's layer of this name, and not for source lines.
+    #[doc(hidden)]
+    pub fn enter_layer(&self, name: &str) {
+        if let Some(mut profiler) = self.hardware.observers.profiler() {
+            profiler.enter_layer(name);
+        }
+    }
+
     /// Makes a run fail once the cycle count passes `limit`, as `--max-cycles` does.
     pub fn set_max_cycles(&mut self, limit: Option<u64>) {
         self.config.max_cycles = limit.unwrap_or(u64::MAX);
@@ -109,6 +117,18 @@ impl Myriad {
     #[doc(hidden)]
     pub fn count_all_registers(&mut self) {
         self.config.counts_all_registers = true;
+    }
+
+    /// Has DMA and repeated routines count their cycles and leave the data alone. It is for kernels
+    /// whose operations do not depend on their data.
+    #[doc(hidden)]
+    pub fn set_cycles_only(&mut self, is_cycles_only: bool) {
+        self.config.is_cycles_only = is_cycles_only;
+    }
+
+    /// The name of its machine.
+    pub fn name(&self) -> &str {
+        &self.name
     }
 
     /// The number of SHAVEs.
@@ -262,9 +282,12 @@ impl Myriad {
         self.cycles as f64 / self.config.clock_hz
     }
 
-    /// Simulated time multiplied by the vendor's headline power. It is derived, not modelled.
+    /// The energy of all runs: the idle power throughout, and a SHAVE's while each was at work.
     pub fn joules(&self) -> f64 {
-        self.seconds() * self.config.watts
+        let (config, usage) = (&self.config, self.hardware.usage.borrow());
+        let at_work = usage.shaves.iter().map(|own| own.busy_cycles + own.contention_cycles);
+        let shave_seconds = at_work.sum::<u64>() as f64 / config.clock_hz;
+        config.idle_watts * self.seconds() + config.shave_watts * shave_seconds
     }
 
     /// What each core and the DMA engines have done.
@@ -280,6 +303,7 @@ impl Chip for Myriad {
         let mut chip = Self::new(machine)?;
         chip.set_max_cycles(options.max_cycles);
         chip.options = options.clone();
+        chip.config.is_observed = options.check || options.profiles();
         let checker = Checker::new(&chip.config, options)?;
         chip.hardware.observers.checker = checker.map(|checker| Box::new(RefCell::new(checker)));
         chip.hardware.jitter = options.perturb.map(|seed| fastrand::Rng::with_seed(seed).into());

@@ -59,6 +59,7 @@ pub(crate) struct LeonTiming {
     pub root: u64,
     pub task_start: u64,
     pub task_collect: u64,
+    pub layer_start: u32,
 }
 
 impl LeonTiming {
@@ -80,6 +81,7 @@ impl LeonTiming {
             root: machine.integer("leon.root_cycles", 1..=MAX_DELAY)?,
             task_start: delay("leon.task_start_cycles")?,
             task_collect: delay("leon.task_collect_cycles")?,
+            layer_start: machine.integer("leon.layer_start_cycles", 0..=1_000_000)?,
         })
     }
 }
@@ -159,7 +161,9 @@ pub(crate) struct DmaTiming {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Config {
     pub clock_hz: f64,
-    pub watts: f64,
+    /// The power with no SHAVE at work, and what each one at work adds to it.
+    pub idle_watts: f64,
+    pub shave_watts: f64,
     pub shaves: usize,
     pub leons: usize,
     pub shave: ShaveTiming,
@@ -176,6 +180,10 @@ pub(crate) struct Config {
     pub max_cycles: u64,
     /// Whether registers are counted even in kernels that are declared to fit them.
     pub counts_all_registers: bool,
+    /// Whether a checker or a profiler watches, so that every routine issues its operations.
+    pub is_observed: bool,
+    /// Whether DMA and repeated routines leave the data alone.
+    pub is_cycles_only: bool,
 }
 
 impl Config {
@@ -185,10 +193,14 @@ impl Config {
         let delay = |key| machine.integer(key, 0..=MAX_DELAY);
         let clock_mhz = machine.number("clock_mhz", 1.0..=1e5)?;
         let shaves = machine.integer("shave.count", 1..=64)?;
+        let watts = machine.number("power_watts", 1e-6..=1e4)?;
+        let idle_watts = watts * machine.number("idle_power_share", 0.0..=1.0)?;
         let (cmx, ddr_latency) = (CmxLayout::read(machine, shaves)?, delay("ddr.latency_cycles")?);
         Ok(Self {
             clock_hz: clock_mhz * 1e6,
-            watts: machine.number("power_watts", 1e-6..=1e4)?,
+            idle_watts,
+            shave_watts: (watts - idle_watts)
+                / f64::from(machine.integer::<u32>("power_shaves", 1..=64)?),
             shaves,
             leons: machine.integer("leon.count", 1..=8)?,
             shave: ShaveTiming {
@@ -219,6 +231,8 @@ impl Config {
             sync_cycles: cycles("sync.cycles")?,
             max_cycles: u64::MAX,
             counts_all_registers: false,
+            is_observed: false,
+            is_cycles_only: false,
         })
     }
 

@@ -55,6 +55,8 @@ pub use leon::{Leon, Task};
 pub use processor::Processor;
 pub use register::{F16x8, F32, F32x4, I16x8, I32x4, Mask, Reg, U8x16};
 pub use shave::Shave;
+#[doc(hidden)]
+pub use shave::{OwnSlice, Routines};
 pub use sync::{Mailbox, Mutex};
 pub use usage::{CoreUsage, Operations, Usage};
 

@@ -30,6 +30,13 @@ impl Memory {
     }
 
     pub fn grow(&mut self, len: usize) {
+        if len > 2 * self.len() {
+            // The host gives zeroed pages without touching them, which a large buffer may never do.
+            // SAFETY: a zero byte is a valid cell.
+            let mut larger = unsafe { Box::<[Cell<u8>]>::new_zeroed_slice(len).assume_init() };
+            larger[..self.len()].clone_from_slice(&self.bytes);
+            self.bytes = larger.into_vec();
+        }
         self.bytes.resize(len.max(self.len()), Cell::new(0));
     }
 

@@ -129,7 +129,7 @@ impl Engine<'_> {
         usage.dma_descriptors += 1;
         usage.dma_bytes += len as u64;
         usage.ddr_bytes += (len * ends_in_ddr(descriptor, &self.shared.config)) as u64;
-        if len == 0 {
+        if len == 0 || self.shared.config.is_cycles_only {
             return;
         }
         self.dma.in_flight.resize(len.max(self.dma.in_flight.len()), 0);

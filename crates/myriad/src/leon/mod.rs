@@ -126,6 +126,13 @@ impl Leon {
         }
     }
 
+    /// Spends what a network's runtime does before each layer, `leon.layer_start_cycles`.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn start_layer(&mut self) {
+        self.integer_ops(self.timing.layer_start);
+    }
+
     /// Claims one of the chip's mutexes for this run.
     #[track_caller]
     pub fn mutex(&mut self) -> Mutex {

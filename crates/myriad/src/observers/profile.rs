@@ -7,7 +7,7 @@ use std::{collections::VecDeque, ops::Range};
 
 use corefield_fabric::{OutputError, Record, RunOptions};
 use corefield_observe::{
-    Observer, Stall, Transfer,
+    Frame, Observer, Stall, Transfer,
     profile::{
         self, Block, Engine, FrameId, Kind, Level, Link, Memory, Plan, Region, Roofline, Totals,
     },
@@ -53,6 +53,15 @@ const CAUSES: [(&str, Kind, &str); 8] = [
     ("mailbox", Kind::Wait, "The core at the mailbox's other end sets the pace."),
 ];
 
+/// The user of a network writes no kernels, and can change only the model and the machine.
+const ADVICE_FOR_NETWORKS: [(Cause, &str); 5] = [
+    (Cause::Executing, "More SHAVEs would help, and so would fp16 in any layer that has fp32."),
+    (Cause::Signalling, "Fewer and larger layers would start fewer tasks and transfers."),
+    (Cause::Contention, "Wider ports (`cmx.tile_bytes_per_cycle`) would help."),
+    (Cause::Transfer, "Faster DDR (`ddr.megabytes_per_second`) would help."),
+    (Cause::Task, "The LEON waits while the SHAVEs run a layer."),
+];
+
 impl From<Wait> for Cause {
     fn from(wait: Wait) -> Self {
         match wait {
@@ -81,6 +90,8 @@ pub(crate) struct Profiler {
     traffic: Vec<[f64; 2]>,
     /// Each slice's, and then DDR's.
     maps: Vec<MemoryMap>,
+    /// The layer of a network that runs, or that ran last. It takes the place of source lines.
+    layer: Option<FrameId>,
 }
 
 fn slice_name(slice: usize) -> String {
@@ -96,7 +107,7 @@ impl Observer<Line> for Profiler {
     }
 
     fn stall(&mut self, Stall { core, cause, location, cycles }: Stall<Line>) {
-        let frame = self.common.line_id("", location);
+        let frame = self.frame(location);
         self.common.spend(core, frame, cause, cycles);
     }
 }
@@ -125,12 +136,26 @@ impl Profiler {
             config: *config,
             traffic: vec![[0.0; 2]; config.cmx.tiles()],
             maps: vec![MemoryMap::default(); slices + 1],
+            layer: None,
         })
+    }
+
+    pub fn enter_layer(&mut self, name: &str) {
+        let frame = Frame { function: Some(name.to_owned()), ..Frame::default() };
+        self.layer = Some(self.common.frame_id(frame));
+        for (cause, advice) in ADVICE_FOR_NETWORKS {
+            self.common.advise(cause as usize, advice);
+        }
+    }
+
+    fn frame(&mut self, line: Line) -> FrameId {
+        self.layer.unwrap_or_else(|| self.common.line_id("", line))
     }
 
     /// The next `cycles` of the task that `core` runs belong to `line`.
     pub fn sample(&mut self, core: usize, line: Line, cause: Cause, cycles: u64) {
-        self.samples[core].push_back((self.common.line_id("", line), cause, cycles));
+        let frame = self.frame(line);
+        self.samples[core].push_back((frame, cause, cycles));
     }
 
     /// `core` spent `cycles` on its next sampled work, which alone would have taken `work` of them.
@@ -193,7 +218,8 @@ impl Profiler {
     }
 
     pub fn fill_record(&mut self, cycles: u64, usage: &Usage, record: &mut Record) {
-        let (config, mut totals) = (&self.config, Totals { cycles, ..Totals::default() });
+        let (config, by_layer) = (&self.config, self.layer.is_some());
+        let mut totals = Totals { cycles, by_layer, ..Totals::default() };
         let cmx = config.cmx;
         let slices = self.traffic.chunks(cmx.slice_bytes >> cmx.tile_shift);
         for (slice, tiles) in slices.enumerate() {
@@ -221,15 +247,19 @@ impl Profiler {
             Level::new("CMX", cmx_bytes as u64, shaves * PORT_BYTES as f64),
         ];
         let flops = usage.shaves.iter().map(|shave| shave.flops).sum();
-        // A multiply-add on four lanes of fp32.
-        totals.roofline = Some(Roofline::new("FLOP", flops, shaves * 8.0, levels));
+        // A multiply-add on four lanes of fp32, or in a network on eight of fp16.
+        let peak = shaves * if by_layer { 16.0 } else { 8.0 };
+        totals.roofline = Some(Roofline::new("FLOP", flops, peak, levels));
         self.common.fill_record(totals, record);
     }
 
     fn memory(&self, name: &str, map: usize, bytes: usize) -> Memory {
         let region = |(addresses, line): &(Range<usize>, Line)| {
             let start = addresses.start - map * self.config.cmx.slice_bytes;
-            let name = format!("{}:{}", line.file(), line.line());
+            let name = match self.layer {
+                Some(_) => "the network's tensors".to_owned(),
+                None => format!("{}:{}", line.file(), line.line()),
+            };
             Region::new(name, "data", start as u64, addresses.len() as u64)
         };
         let mut memory = Memory::new(name, bytes as u64);

@@ -47,7 +47,7 @@ pub struct Processor {
     ddr_latency: u64,
     tile_shift: u32,
     /// 64-bit words asked of each CMX tile since the last action.
-    tile_traffic: [u32; MAX_TILES],
+    pub(crate) tile_traffic: [u32; MAX_TILES],
     ddr_traffic: u64,
     pub(crate) accesses: u64,
 }

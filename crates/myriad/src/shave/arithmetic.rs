@@ -2,7 +2,7 @@
 
 use std::array;
 
-use super::{Operands, Shave, Unit};
+use super::{Operands, Shave, Unit, halves};
 use crate::{FloatLane, IntegerLane, Lane, Mask, Reg, observers::Marks, register::Tag};
 
 impl Shave {
@@ -72,6 +72,12 @@ impl Shave {
         match (T::IS_F32, self.timing.fma) {
             (true, None) => Reg::from_bits(sum.bits + a.bits * b.bits, tag),
             (true, Some(host)) => Reg::from_bits(host.add_product(sum.bits, a.bits, b.bits), tag),
+            (false, _)
+                if T::IS_FLOAT
+                    && let Some(bits) = halves::add_product(sum.bits, a.bits, b.bits) =>
+            {
+                Reg::from_bits(bits, tag)
+            }
             (false, _) => sum.zip(a.zip(b, tag, T::times), tag, T::plus),
         }
     }

@@ -10,6 +10,8 @@
 mod allocator;
 mod arithmetic;
 mod fused;
+mod halves;
+mod routine;
 mod spills;
 
 use std::{
@@ -21,6 +23,7 @@ use allocator::Allocator;
 pub(crate) use allocator::ValueId;
 use bytemuck::Pod;
 pub(crate) use fused::HostFma;
+pub use routine::{OwnSlice, Routines};
 use spills::Operands;
 
 use crate::{

@@ -358,8 +358,8 @@ fn successor(measured: &Measurements) -> String {
     };
     let [subject, successor] = measured.machines.each_ref().map(|machine| machine.name());
     paragraph(
-        "Energy is derived, not modelled: it is the simulated time multiplied by the vendor's \
-         headline power, as if the whole chip were busy throughout.",
+        "Energy is derived, not modelled: the power rises with the SHAVEs at work, and is the \
+         vendor's headline figure when all of them are.",
     ) + &side_by_side(&[
         by_width(
             &format!("{successor} against {subject}"),

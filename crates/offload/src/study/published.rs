@@ -1,6 +1,6 @@
 //! Published measurements of the real chips, beside the same on the built-in machines.
 
-use corefield_fabric::BoxedError;
+use corefield_fabric::{BoxedError, Machine};
 use corefield_myriad::{
     Myriad,
     kernels::{Sgemm, Tier, sgemm},
@@ -64,7 +64,9 @@ pub(super) fn compare() -> Result<Vec<Comparison>, BoxedError> {
 
 /// GFLOPS, and GFLOPS for each headline watt.
 fn sgemm_rates(machine: &str) -> Result<(f64, f64), BoxedError> {
-    let mut chip = Myriad::load(machine)?;
+    let mut machine = Machine::load(machine)?;
+    machine.set("idle_power_share=1")?;
+    let mut chip = Myriad::new(&machine)?;
     let [m, n, k] = SGEMM_SHAPE;
     let (a, b) = (chip.ddr_from(&vec![0.5; m * k])?, chip.ddr_from(&vec![0.25; k * n])?);
     let problem = Sgemm { a, b, c: chip.ddr(m * n)?, m, n, k };
