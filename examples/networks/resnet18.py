@@ -44,7 +44,7 @@ TO_CALIBRATE_TOO = ("ihc.png", "moon.png", "page.png", "retina.jpg", "clock_moti
 
 
 class Writer:
-    """Writes ResNet's nodes, with each batch normalisation folded in as exporters do."""
+    """Writes a classifier's nodes, with each batch normalisation folded in as exporters do."""
 
     def __init__(self, state: Tensors) -> None:
         self.state = state
@@ -61,7 +61,7 @@ class Writer:
         self.weights.append(numpy_helper.from_array(array, name))
         return name
 
-    def conv(self, x: str, name: str, norm: str, stride: int) -> str:
+    def conv(self, x: str, name: str, norm: str, stride: int, group: int = 1) -> str:
         state = self.state
         gain = state[f"{norm}.weight"] / np.sqrt(state[f"{norm}.running_var"] + np.float32(1e-5))
         filters = state[f"{name}.weight"] * gain[:, None, None, None]
@@ -72,7 +72,7 @@ class Writer:
             self.weight(f"{name}.bias", bias),
         )
         pads = [filters.shape[2] // 2] * 4
-        return self.node("Conv", name, *operands, strides=[stride] * 2, pads=pads)
+        return self.node("Conv", name, *operands, strides=[stride] * 2, pads=pads, group=group)
 
     def block(self, x: str, name: str, stride: int) -> str:
         y = self.node("Relu", f"{name}.act1", self.conv(x, f"{name}.conv1", f"{name}.bn1", stride))
@@ -80,6 +80,18 @@ class Writer:
         if stride > 1:
             x = self.conv(x, f"{name}.downsample.0", f"{name}.downsample.1", stride)
         return self.node("Relu", f"{name}.act2", self.node("Add", f"{name}.add", y, x))
+
+    def save(self, x: str, head: str, path: Path) -> Path:
+        """Ends the network with a pool and the dense layer called `head`, and writes it."""
+        x = self.node("Flatten", "flatten", self.node("GlobalAveragePool", "pool", x))
+        dense = [self.weight(name, self.state[name]) for name in (f"{head}.weight", f"{head}.bias")]
+        self.node("Gemm", "logits", x, *dense, transB=1)
+        image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ["batch", 3, 224, 224])
+        logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", 1000])
+        graph = helper.make_graph(self.nodes, path.stem, [image], [logits], self.weights)
+        opsets = [helper.make_opsetid("", 17)]
+        onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
+        return path
 
 
 def build(path: Path) -> Path:
@@ -90,15 +102,7 @@ def build(path: Path) -> Path:
     for stage in range(1, 5):
         x = w.block(x, f"layer{stage}.0", 1 if stage == 1 else 2)
         x = w.block(x, f"layer{stage}.1", 1)
-    x = w.node("Flatten", "flatten", w.node("GlobalAveragePool", "pool", x))
-    dense = [w.weight(name, w.state[name]) for name in ("fc.weight", "fc.bias")]
-    w.node("Gemm", "logits", x, *dense, transB=1)
-    image = helper.make_tensor_value_info("image", TensorProto.FLOAT, ["batch", 3, 224, 224])
-    logits = helper.make_tensor_value_info("logits", TensorProto.FLOAT, ["batch", 1000])
-    graph = helper.make_graph(w.nodes, "resnet18", [image], [logits], w.weights)
-    opsets = [helper.make_opsetid("", 17)]
-    onnx.save(helper.make_model(graph, opset_imports=opsets, ir_version=8), path)
-    return path
+    return w.save(x, "fc", path)
 
 
 def prepare(picture: Path) -> Tensors:

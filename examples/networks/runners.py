@@ -59,7 +59,7 @@ def command(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
 
 
 def run_corefield(model: Path | onnx.ModelProto, inputs: Tensors, *options: str | Path) -> Run:
-    """Runs a model on the EPU. Each `/` in an output's name becomes `_`, as in its file's."""
+    """Runs a model on a simulated chip. Each `/` in an output's name becomes `_`, as in its file's."""
     with tempfile.TemporaryDirectory() as scratch:
         folder = Path(scratch)
         if isinstance(model, onnx.ModelProto):

@@ -1,4 +1,4 @@
-"""ONNX networks on the simulated EPU."""
+"""ONNX networks on the simulated EPU and Myriad."""
 
 from __future__ import annotations
 

@@ -33,3 +33,9 @@ def test_minilm_embeddings(tmp_path):
     assert real.min() >= 0.99
     # Dynamic quantisation loses about as much here as it does on onnxruntime.
     assert ((1 - quantised) < 1.5 * (1 - theirs)).all()
+
+
+def test_resnet18_and_mobilenet_see_an_espresso_on_the_myriad(tmp_path):
+    picture = Path(skimage.data.__file__).with_name("coffee.png")
+    table = example("epu_and_myriad.py", tmp_path, picture, "--machines", "myriad2", "--check")
+    assert [line.split()[3:5] for line in table.splitlines()[1:]] == [["967", "967"]] * 2

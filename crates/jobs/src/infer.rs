@@ -4,11 +4,15 @@ use std::{collections::BTreeMap, time::Instant};
 
 use anyhow::anyhow;
 use corefield_epu::Epu;
-use corefield_fabric::{Chip, Record, RunOptions};
+use corefield_fabric::{Chip, MachineError, Record, RunOptions, Severity};
 use corefield_formats::npy::Array;
-use corefield_network::{self as network, Inference, Model, Settings};
+use corefield_myriad::Myriad;
+use corefield_network::{self as network, Model, Settings};
 
 use crate::{Error, Event, Finished, Listener, Result};
+
+/// The outputs of a network, and what each layer did.
+pub type Inference = corefield_graph::Inference<()>;
 
 /// A network, its inputs and the machine to run it on. With no inputs it runs on seeded random data.
 pub struct InferRequest<'a> {
@@ -24,7 +28,7 @@ pub struct InferRequest<'a> {
     pub options: &'a RunOptions,
 }
 
-/// Runs the network on the machine that the options name.
+/// Runs the network on the EPU or the Myriad that the options name.
 pub fn infer(request: InferRequest, listener: Listener) -> Result<Finished<Inference>> {
     let started = Instant::now();
     let InferRequest { model, files, mut arrays, settings, options } = request;
@@ -50,11 +54,24 @@ pub fn infer(request: InferRequest, listener: Listener) -> Result<Finished<Infer
         }
         _ => {}
     };
-    // Only this part depends on the machine's family.
-    let epu = Epu::new(&machine, options)?;
-    let result = network::infer(&epu, model, arrays, settings, notify);
-    epu.fill_record(&mut record);
-    let has_stopped = result.is_err() && epu.finish().is_err();
+    let (result, has_stopped) = if machine.family() == "myriad" {
+        let mut chip = Myriad::build(&machine, options).map_err(|error| {
+            match error.downcast::<MachineError>() {
+                Ok(error) => Error::from(*error),
+                Err(error) => anyhow!(error).into(),
+            }
+        })?;
+        let result = corefield_network_myriad::infer(&mut chip, model, arrays, settings, notify);
+        chip.fill_record(&mut record);
+        let has_stopped = record.findings.iter().any(|own| own.severity == Severity::Error);
+        (result.map(|inference| inference.for_any_chip()), has_stopped)
+    } else {
+        let epu = Epu::new(&machine, options)?;
+        let result = network::infer(&epu, model, arrays, settings, notify);
+        epu.fill_record(&mut record);
+        let has_stopped = result.is_err() && epu.finish().is_err();
+        (result.map(|inference| inference.for_any_chip()), has_stopped)
+    };
 
     match &result {
         Ok(inference) => drop(record.sections.insert("network".into(), inference.report.to_json())),

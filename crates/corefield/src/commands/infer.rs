@@ -12,9 +12,9 @@ use corefield_fabric::{FileKind, RunOptions, claim_output};
 use corefield_formats::npy::{self, Array};
 use corefield_jobs::{
     Finished,
-    infer::{InferRequest, infer},
+    infer::{InferRequest, Inference, infer},
 };
-use corefield_network::{Inference, Model, Settings, operators};
+use corefield_network::{Model, Settings, operators};
 
 use crate::console;
 

@@ -47,7 +47,7 @@ pub enum Command {
     /// Filter a picture on the EPU
     #[cfg(feature = "epu")]
     Filter(corefield_jobs::filter::FilterRequest),
-    /// Run an ONNX network on the EPU
+    /// Run an ONNX network on the EPU or the Myriad
     #[cfg(feature = "network")]
     Infer(infer::Arguments),
     /// Solve a symmetric positive definite system, natively or on a simulated chip

@@ -1,0 +1,131 @@
+//! The Myriad's columns and fields in the per-layer report.
+
+use corefield_graph::{
+    graph::Id,
+    report::{Cells, Measured, Row, Total},
+    workload::Workload,
+};
+use corefield_myriad::{CoreUsage, Myriad, Usage};
+use serde_json::{Value, json};
+
+use crate::{kernels::Kernel, storage::Storage};
+
+/// The chip's counters at one moment.
+#[derive(Clone, Copy)]
+struct Reading {
+    cycles: u64,
+    leon: u64,
+    /// Summed over the SHAVEs.
+    shaves: u64,
+    ddr_bytes: u64,
+    descriptors: u64,
+    joules: f64,
+}
+
+impl Reading {
+    fn of(chip: &Myriad) -> Self {
+        let usage = chip.usage();
+        let at_work = |cores: &[CoreUsage]| {
+            cores.iter().map(|core| core.busy_cycles + core.contention_cycles).sum()
+        };
+        Self {
+            cycles: chip.cycles(),
+            leon: at_work(&usage.leons),
+            shaves: at_work(&usage.shaves),
+            ddr_bytes: usage.ddr_bytes,
+            descriptors: usage.dma_descriptors,
+            joules: chip.joules(),
+        }
+    }
+}
+
+/// The account of a stretch of a run, from the moment at which it is opened.
+pub(crate) struct Counts {
+    start: Reading,
+    macs: u64,
+    /// The vector operations that those would take if every lane were used.
+    full_vectors: f64,
+}
+
+impl Counts {
+    pub fn new(chip: &Myriad) -> Self {
+        Self { start: Reading::of(chip), macs: 0, full_vectors: 0.0 }
+    }
+
+    /// Counts the useful work of a kernel that is about to run.
+    pub fn expect(&mut self, kernel: &Kernel) {
+        if let Kernel::Windows(windows) = kernel {
+            self.macs += windows.macs();
+            self.full_vectors += windows.macs() as f64 / windows.output.storage.lanes() as f64;
+        }
+    }
+
+    pub fn include(&mut self, part: &Self) {
+        self.macs += part.macs;
+        self.full_vectors += part.full_vectors;
+    }
+
+    /// The stretch until now, for the table and for the record.
+    fn close(&self, chip: &Myriad) -> (Cells, Value) {
+        let (start, end, count) = (self.start, Reading::of(chip), chip.shave_count() as u64);
+        let (cycles, ddr_bytes) = (end.cycles - start.cycles, end.ddr_bytes - start.ddr_bytes);
+        // The LEON may still be starting one SHAVE while another works, which then counts once.
+        let shave = ((end.shaves - start.shaves) / count).min(cycles);
+        let leon = (end.leon - start.leon).min(cycles - shave);
+        let classes = [("leon", leon), ("shave", shave), ("wait", cycles - leon - shave)];
+        let limit =
+            classes.iter().max_by_key(|&&(_, cycles)| cycles).map_or("none", |&(name, _)| name);
+        let limit = if limit == "wait" { "dma" } else { limit };
+        let used = self.full_vectors / (count * cycles).max(1) as f64;
+        let (seconds, joules) = (cycles as f64 / chip.clock_hz(), end.joules - start.joules);
+
+        let mut cells = vec![("cycles", cycles.to_string())];
+        cells.extend(classes.map(|(name, cycles)| (name, cycles.to_string())));
+        cells.extend([
+            ("ms", format!("{:.3}", seconds * 1e3)),
+            ("util%", if self.macs > 0 { format!("{:.1}", 100.0 * used) } else { String::new() }),
+            ("DDR kB", ddr_bytes.div_ceil(1000).to_string()),
+            ("W", format!("{:.2}", joules / seconds)),
+            ("limit", limit.to_owned()),
+        ]);
+        let fields = json!({
+            "total_cycles": cycles,
+            "cycles": classes.into_iter().collect::<Value>(),
+            "seconds": seconds,
+            "macs": self.macs,
+            "mac_utilisation": used,
+            "ddr_bytes": ddr_bytes,
+            "dma_descriptors": end.descriptors - start.descriptors,
+            "derived_joules": joules,
+            "limit": limit,
+        });
+        (cells, fields)
+    }
+
+    /// The row of a layer that has just ended: its nodes, its last value and that value's type.
+    pub fn row(
+        &self,
+        chip: &Myriad,
+        workload: &Workload,
+        (nodes, value, storage): (&[usize], Id, Storage),
+        mapping: Option<String>,
+        measured: Measured,
+    ) -> Row {
+        let (cells, mut fields) = self.close(chip);
+        fields["output_bits"] = json!(8 * storage.bytes());
+        fields["output_memory"] = json!("ddr");
+        let format = storage.name().to_owned();
+        Row { format, mapping, cells, fields, measured, ..Row::new(workload, nodes, value) }
+    }
+
+    pub fn total(&self, chip: &Myriad) -> Total<Usage> {
+        Total {
+            machine: chip.name().to_owned(),
+            clock_mhz: chip.clock_hz() / 1e6,
+            cycles: chip.cycles(),
+            seconds: chip.seconds(),
+            cells: self.close(chip).0,
+            counts: chip.usage(),
+        }
+    }
+}
