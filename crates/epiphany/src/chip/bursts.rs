@@ -21,7 +21,7 @@ use super::{
     Board,
     network::{Flight, Message, Sender, Tag},
     schedule::{Kind, Moment},
-    tile::{Written, dma::Stream},
+    tile::{Tile, Written, dma::Stream},
 };
 use crate::{
     layout::OFFSET_MASK,
@@ -97,9 +97,10 @@ impl Board {
     /// item, or another action, is still due now.
     #[inline(always)]
     pub(super) fn renew_burst(&mut self, node: usize) -> bool {
-        let bursts = &mut self.tiles[node].bursts;
-        if bursts.sent.is_none() && bursts.patience > 0 {
-            bursts.patience -= 1;
+        let Tile { bursts, dma, .. } = &mut self.tiles[node];
+        let has_few_items = dma.iter().all(|channel| channel.stream.items < SHORTEST);
+        if bursts.sent.is_none() && (has_few_items || bursts.patience > 0) {
+            bursts.patience = bursts.patience.saturating_sub(1);
             return true;
         }
         self.end_burst(node);
@@ -112,7 +113,10 @@ impl Board {
     #[inline(never)]
     fn start_burst(&mut self, node: usize) -> Option<()> {
         let (now, tile) = (self.cycles(), &self.tiles[node]);
-        let channel = tile.lone_stream()?;
+        let Some(channel) = tile.lone_stream() else {
+            self.tiles[node].bursts.patience = PATIENCE;
+            return None;
+        };
         let dma = &tile.dma[channel];
         let (Stream { items, to, size, .. }, [source, target]) =
             (dma.stream, dma.stream_addresses());

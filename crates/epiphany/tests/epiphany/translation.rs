@@ -3,7 +3,7 @@
 use corefield_epiphany::Board;
 use fastrand::Rng;
 
-use crate::support::{FIRST, Run, assemble, engines, machine, started, word};
+use crate::support::{FIRST, Run, assemble, engines, machine, record, started, word};
 
 const REGISTERS: u32 = FIRST << 20 | 0xF0000;
 const STATUS: u32 = REGISTERS + 0x404;
@@ -104,4 +104,26 @@ fn translated_code_reaches_all_of_a_memory_of_any_size_and_no_more() {
     let run = Run::on(&machine("e16", &["local.bytes=49152"]), &program, 1, 1);
     assert!(run.outcome.as_ref().unwrap_err().to_string().contains("0x0000c000"));
     assert!(translated_share(&run.board) > 0.99);
+}
+
+#[test]
+fn a_profile_is_exact_when_a_hardware_loop_ends_by_writing_status() {
+    // Each core rolls the other back, which takes a slice's counts back by running it again.
+    let program = assemble(
+        "leave_reset ` mov r60, 300 ` movfs r40, coreid ` mov r41, 1 ` eor r40, r40, r41
+         lsl r40, r40, 20 ` mov r41, 0x4000 ` orr r40, r40, r41
+         top: mov r50, 1f ` movts ls, r50 ` mov r50, 2f ` movts le, r50 ` mov r50, 37 ` movts lc, r50
+         .balignw 8, 0x01a2
+         1: ldr.l r10, [r41] ` .rept 6 ` add.l r11, r11, r10 ` .endr ` 2: movts.l status, r20
+         str r60, [r40] ` sub r60, r60, 1 ` bne top ` exit",
+    );
+    let [reference, _, usual] = engines();
+    let [expected, got] = [(1, reference), (16384, usual)].map(|(window, mut options)| {
+        (options.run.profile, options.run.threads) = (true, 1.try_into().ok());
+        let machine = machine("e16", &[&format!("schedule.window={window}")]);
+        let mut board = started(&machine, &options, &program, 1, 2);
+        assert_eq!(board.run(None).unwrap(), 0);
+        record(&board)
+    });
+    assert_eq!(expected, got);
 }

@@ -182,13 +182,14 @@ impl Planner<'_> {
                     at.mode.interrupts_disabled = insn.op == Op::Gid;
                     Control::None
                 }
+                // The interpreter does not pause when such a loop goes round, so neither may this.
+                Op::MoveToSpecial if ends_loop.is_some() => break Some(stop(Leave::ToInterpreter)),
                 Op::MoveToSpecial if insn.imm == registers::CONFIG => {
                     let mut edges = self.modes_set(pc, at);
-                    match ends_loop {
-                        Some(_) => break Some(stop(Leave::ToInterpreter)),
-                        None if edges.is_empty() => break Some(stop(Leave::Unusual)),
-                        None => at = edges.remove(0).to,
+                    if edges.is_empty() {
+                        break Some(stop(Leave::Unusual));
                     }
+                    at = edges.remove(0).to;
                     Control::OtherModes(edges)
                 }
                 _ => self.control(&insn, pc, at, scope),
