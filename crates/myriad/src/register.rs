@@ -5,26 +5,26 @@ use std::marker::PhantomData;
 use half::f16;
 use wide::f32x4;
 
-use crate::{Lane, observers::Marks, shave::ValueId};
+use crate::{Lane, observers::Taint, shave::ValueId};
 
 /// What the simulator knows of a value besides its bits.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Tag {
     /// The cycle in which it is ready.
     pub ready: u64,
-    pub marks: Marks,
+    pub taint: Taint,
     /// Its name to the register allocator.
     pub id: ValueId,
 }
 
 impl Tag {
-    pub const CONSTANT: Self = Self { ready: 0, marks: Marks::NONE, id: ValueId::NONE };
+    pub const CONSTANT: Self = Self { ready: 0, taint: Taint::NONE, id: ValueId::NONE };
 
     /// Of two operands together, lane by lane.
     #[inline(always)]
     pub fn join(self, other: Self) -> Self {
-        let (ready, marks) = (self.ready.max(other.ready), self.marks | other.marks);
-        Self { ready, marks, id: ValueId::NONE }
+        let (ready, taint) = (self.ready.max(other.ready), self.taint | other.taint);
+        Self { ready, taint, id: ValueId::NONE }
     }
 
     #[inline(always)]
@@ -94,7 +94,7 @@ impl<T: Lane, const N: usize> Reg<T, N> {
     pub fn broadcast<const M: usize>(self, lane: usize) -> Reg<T, M> {
         assert!(lane < N, "the register has no such lane");
         let (mut tag, size) = (self.tag, size_of::<T>());
-        tag.marks = tag.marks.remap(Marks::NONE, M, size, move |_| Marks::lane(lane, size));
+        tag.taint = tag.taint.remap(Taint::NONE, M, size, move |_| Taint::lane(lane, size));
         if T::IS_F32 {
             return Reg::from_bits(f32x4::splat(self.bits.to_array()[lane]), tag);
         }

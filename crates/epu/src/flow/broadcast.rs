@@ -32,8 +32,8 @@ pub(crate) struct Staged {
     pub cores: usize,
     /// The rows, [`Self::pitch`] words apart and padded with zeros.
     pub data: Option<Lanes>,
-    /// The checker's marks of unwritten elements, laid out like the rows, if any is set.
-    pub marks: Option<Lanes>,
+    /// The checker's taints of unwritten elements, laid out like the rows, if any is set.
+    pub taints: Option<Lanes>,
     /// In a checked run, where they come from.
     pub source: Option<(Weak<Storage>, View)>,
     pub ready: Stamp,
@@ -155,19 +155,19 @@ impl State {
         let (ready, kind) = (self.bus_ready(ocm, bytes), ocm.kind);
         let pitch = (run.len * kind.bytes()).div_ceil(4);
         let data = known.then(|| self.pack_rows(ocm, &ocm.bytes(), run, pitch));
-        let marks = ocm.marks().and_then(|marks| {
-            let marks = self.pack_rows(ocm, &marks, run, pitch);
-            if marks[..run.rows * pitch].iter().fold(0, |any, mark| any | mark) != 0 {
-                return Some(marks);
+        let taints = ocm.taints().and_then(|taints| {
+            let taints = self.pack_rows(ocm, &taints, run, pitch);
+            if taints[..run.rows * pitch].iter().fold(0, |any, taint| any | taint) != 0 {
+                return Some(taints);
             }
-            self.host.return_scratch(marks);
+            self.host.return_scratch(taints);
             None
         });
         let source =
             self.observers.checker.is_some().then(|| (Rc::downgrade(&ocm.storage), ocm.view));
         let cores = self.config.cores() / run.partitions;
         let staged =
-            Staged { kind, run, cores, data, marks, source, ready, site, row: 0, element: 0 };
+            Staged { kind, run, cores, data, taints, source, ready, site, row: 0, element: 0 };
         let mut bus = self.bus.borrow_mut();
         bus.queue.push_back(staged);
         bus.last_stage = Some(site);
@@ -231,8 +231,8 @@ impl State {
         };
         if let (Some(lanes), Some(data)) = (&mut register.lanes, &staged.data) {
             fill_partitions(lanes, data);
-            if let Some(marks) = &staged.marks {
-                register.read_marks(staged.site, |lanes| fill_partitions(lanes, marks));
+            if let Some(taints) = &staged.taints {
+                register.read_taints(staged.site, |lanes| fill_partitions(lanes, taints));
             }
         }
         staged.element += 1;

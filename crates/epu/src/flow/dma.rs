@@ -95,11 +95,11 @@ impl State {
                 Route::OcmToDdr => self.note_outgoing(target, end.at, site),
                 _ => self.check_bus(target, site, |visit| to.segments(0..to.len(), visit)),
             }
-            if let Some(marks) = source.marks().filter(|_| source.view_marks().is_some()) {
-                target.marks_mut(true).iter_mut().for_each(|to| copy(&marks, from, to));
+            if let Some(taints) = source.taints().filter(|_| source.view_taints().is_some()) {
+                target.taints_mut(true).iter_mut().for_each(|to| copy(&taints, from, to));
             } else if target.is_whole() {
-                target.storage.marks.take();
-            } else if let Some(mut to) = target.marks_mut(false) {
+                target.storage.taints.take();
+            } else if let Some(mut to) = target.taints_mut(false) {
                 copy(cast_slice(&[0_i32]), View { offset: 0, strides: [0; 4], ..from }, &mut to);
             }
         }

@@ -2,7 +2,7 @@
 
 use super::{
     broadcast::Staged,
-    patches::{Packed, mark_in_word},
+    patches::{Packed, taint_in_word},
 };
 use crate::{
     Accumulator, Class, Epu, ErrorKind, Multiplicand, Patches, Result,
@@ -41,7 +41,7 @@ impl Epu {
         bytemuck::cast_slice_mut::<i32, u8>(&mut ones).fill(1);
         let stream = Stream {
             words: Some(&ones),
-            marks: None,
+            taints: None,
             kind: Kind::I8,
             pitch,
             rows: packed.partitions,
@@ -54,7 +54,7 @@ impl Epu {
 #[derive(Clone, Copy)]
 struct Stream<'a> {
     words: Option<&'a [i32]>,
-    marks: Option<&'a [i32]>,
+    taints: Option<&'a [i32]>,
     kind: Kind,
     pitch: usize,
     rows: usize,
@@ -96,8 +96,8 @@ impl State {
         let rows = (staged.run.rows - staged.row).min(sums.len() * packed.partitions);
         let words = staged.data.as_ref().map(|data| &data[staged.row * pitch..]);
         let bus_cycles = self.use_bus(packed.len * kind.bytes(), sums.len());
-        let marks = staged.marks.as_ref().map(|marks| &marks[staged.row * pitch..]);
-        self.mac(sums, packed, Stream { words, marks, kind, pitch, rows }, bus_cycles, site)?;
+        let taints = staged.taints.as_ref().map(|taints| &taints[staged.row * pitch..]);
+        self.mac(sums, packed, Stream { words, taints, kind, pitch, rows }, bus_cycles, site)?;
         self.counts.macs[packed.kind.bytes() - 1].add((rows * packed.len * packed.live) as u64);
         bus.advance(rows, self);
         Ok(())
@@ -143,15 +143,15 @@ impl State {
         });
         if done.is_none() {
             sums.iter_mut().flat_map(Accumulator::words).for_each(Register::leave_out);
-        } else if packed.marks.is_some() || stream.marks.is_some() {
-            self.with_active(site, |active| self.mark_sums(sums, packed, stream, active));
+        } else if packed.taints.is_some() || stream.taints.is_some() {
+            self.with_active(site, |active| self.taint_sums(sums, packed, stream, active));
         }
         Ok(())
     }
 
-    /// Marks each sum to which a marked patch or a marked row has just been added.
+    /// Taints each sum to which a tainted patch or a tainted row has just been added.
     #[cold]
-    fn mark_sums(
+    fn taint_sums(
         &self,
         sums: &mut [Accumulator],
         packed: &Packed,
@@ -161,18 +161,18 @@ impl State {
         let cores = self.config.cores() / packed.partitions;
         for row in 0..stream.rows {
             let words =
-                stream.marks.map_or(&[][..], |all| &all[row * stream.pitch..][..stream.pitch]);
-            let of_row = mark_in_word(words.iter().copied().max().unwrap_or(0));
+                stream.taints.map_or(&[][..], |all| &all[row * stream.pitch..][..stream.pitch]);
+            let of_row = taint_in_word(words.iter().copied().max().unwrap_or(0));
             let first = row % packed.partitions * cores;
             for word in sums[row / packed.partitions].words() {
-                let old = word.array_marks();
-                word.set_marks(|marks| {
-                    old.inspect(|old| marks.copy_from_slice(old));
+                let old = word.array_taints();
+                word.set_taints(|taints| {
+                    old.inspect(|old| taints.copy_from_slice(old));
                     for core in
                         (0..packed.live).filter(|at| active.is_none_or(|on| on[first + at] != 0))
                     {
-                        let of_patch = packed.marks.as_ref().map_or(0, |marks| marks[core]);
-                        marks[first + core] = marks[first + core].max(of_row).max(of_patch);
+                        let of_patch = packed.taints.as_ref().map_or(0, |taints| taints[core]);
+                        taints[first + core] = taints[first + core].max(of_row).max(of_patch);
                     }
                 });
             }

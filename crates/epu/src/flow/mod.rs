@@ -49,16 +49,16 @@ impl State {
         self.schedule(transfer)
     }
 
-    /// Repeats a write on the checker's marks of unwritten data. `write` is given the marks of
+    /// Repeats a write on the checker's taints of unwritten data. `write` is given the taints of
     /// `ocm`, and those of `value` for each core.
     #[inline]
-    fn write_marks(&self, ocm: &Handle, value: &Register, write: impl FnOnce(&mut [u8], &[i32])) {
+    fn write_taints(&self, ocm: &Handle, value: &Register, write: impl FnOnce(&mut [u8], &[i32])) {
         if self.observers.checker.is_some()
-            && let Some(mut memory) = ocm.marks_mut(value.is_marked)
+            && let Some(mut memory) = ocm.taints_mut(value.is_tainted)
         {
             write(
                 &mut memory,
-                &value.array_marks().unwrap_or_else(|| vec![0; self.config.cores()]),
+                &value.array_taints().unwrap_or_else(|| vec![0; self.config.cores()]),
             );
         }
     }

@@ -31,8 +31,8 @@ pub(super) struct Packed {
     pub partitions: usize,
     /// [`Self::pitch`] lanes for each word. All partitions hold the same, so there is one copy.
     pub lanes: Option<Lanes>,
-    /// A mark for each core's patch, if any has an element that nobody wrote.
-    pub marks: Option<Vec<i32>>,
+    /// A taint for each core's patch, if any has an element that nobody wrote.
+    pub taints: Option<Vec<i32>>,
     pub ready: Stamp,
 }
 
@@ -76,20 +76,20 @@ impl Packed {
         lanes
     }
 
-    /// The mark of each core's patch, from the marks of its elements, packed as its words are.
-    fn reduce_marks(&self, packed: Lanes) -> Option<Vec<i32>> {
-        let mut marks = vec![0; self.live];
+    /// The taint of each core's patch, from the taints of its elements, packed as its words are.
+    fn reduce_taints(&self, packed: Lanes) -> Option<Vec<i32>> {
+        let mut taints = vec![0; self.live];
         for words in packed.chunks(self.pitch()).take(self.word_count()) {
-            marks.iter_mut().zip(words).for_each(|(mark, &word)| *mark = word.max(*mark));
+            taints.iter_mut().zip(words).for_each(|(taint, &word)| *taint = word.max(*taint));
         }
         self.words.state.host.return_scratch(packed);
-        marks.iter_mut().for_each(|mark| *mark = mark_in_word(*mark));
-        marks.iter().any(|&mark| mark != 0).then_some(marks)
+        taints.iter_mut().for_each(|taint| *taint = taint_in_word(*taint));
+        taints.iter().any(|&taint| taint != 0).then_some(taints)
     }
 }
 
-/// One of the marks that are packed in `word`.
-pub(super) fn mark_in_word(word: i32) -> i32 {
+/// One of the taints that are packed in `word`.
+pub(super) fn taint_in_word(word: i32) -> i32 {
     word.to_ne_bytes().into_iter().max().unwrap_or(0).into()
 }
 
@@ -154,11 +154,11 @@ impl State {
         let ready = self.schedule_flow(Route::OcmToArray, ocm, load);
         self.count_moves(0, count);
         let mut packed =
-            Packed { words, kind, len, live, partitions, lanes: None, marks: None, ready };
+            Packed { words, kind, len, live, partitions, lanes: None, taints: None, ready };
         packed.lanes = known.then(|| packed.gather(placed, &ocm.bytes(), elements.start, padding));
-        if let Some(marks) = ocm.marks() {
-            packed.marks = packed.reduce_marks(packed.gather(placed, &marks, elements.start, 0));
-            packed.marks.iter_mut().for_each(|marks| self.note_read(marks, site));
+        if let Some(taints) = ocm.taints() {
+            packed.taints = packed.reduce_taints(packed.gather(placed, &taints, elements.start, 0));
+            packed.taints.iter_mut().for_each(|taints| self.note_read(taints, site));
         }
         Ok(packed)
     }

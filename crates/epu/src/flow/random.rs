@@ -94,7 +94,7 @@ impl State {
         if let Some(lanes) = &mut register.lanes {
             lanes.fill(0);
             read(lanes, &ocm.bytes());
-            ocm.marks().inspect(|marks| register.read_marks(site, |lanes| read(lanes, marks)));
+            ocm.taints().inspect(|taints| register.read_taints(site, |lanes| read(lanes, taints)));
         }
         self.check().map(|()| register)
     }
@@ -119,7 +119,7 @@ impl State {
             });
         };
         write(&mut ocm.bytes_mut(), &lanes);
-        self.write_marks(ocm, value, write);
+        self.write_taints(ocm, value, write);
         if self.observers.checker.is_some()
             && let Some(cores) = overwritten(ocm, &requests, &lanes)
             && let Some(indices) = index.in_array(self, site)

@@ -183,7 +183,7 @@ impl State {
                 host::fill(vectors, &mut lanes[..cores], fill);
             }
             read(lanes, &ocm.bytes());
-            ocm.marks().inspect(|marks| register.read_marks(site, |lanes| read(lanes, marks)));
+            ocm.taints().inspect(|taints| register.read_taints(site, |lanes| read(lanes, taints)));
         }
         Ok(register)
     }
@@ -200,7 +200,7 @@ impl State {
                     });
                 };
                 write(&mut ocm.bytes_mut(), &lanes);
-                self.write_marks(ocm, value, write);
+                self.write_taints(ocm, value, write);
             })
         });
         ocm.note_write(stored.is_some());

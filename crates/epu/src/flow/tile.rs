@@ -229,10 +229,10 @@ impl State {
         if let Some(lanes) = &mut register.lanes {
             let fill = if let Edge::Constant(bits) = flow.edge { bits } else { 0 };
             footprint.read(self.host.vectors(), ocm.kind, lanes, &ocm.bytes(), fill);
-            if let Some(marks) = ocm.marks() {
+            if let Some(taints) = ocm.taints() {
                 let read =
-                    |to: &mut [i32]| footprint.read(self.host.vectors(), ocm.kind, to, &marks, 0);
-                register.read_marks(site, read);
+                    |to: &mut [i32]| footprint.read(self.host.vectors(), ocm.kind, to, &taints, 0);
+                register.read_taints(site, read);
             }
         }
         Ok(register)
@@ -269,8 +269,8 @@ impl State {
             } else if let Some(lanes) = value.in_array(self, site) {
                 host::narrow(vectors, ocm.kind, memory, &lanes, mask, &area);
             }
-            self.write_marks(ocm, value, |memory, marks| {
-                host::narrow(vectors, ocm.kind, memory, marks, mask, &area);
+            self.write_taints(ocm, value, |memory, taints| {
+                host::narrow(vectors, ocm.kind, memory, taints, mask, &area);
             });
         };
         ocm.note_write(known && self.with_active(site, store).is_some());

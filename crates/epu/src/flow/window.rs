@@ -181,7 +181,7 @@ impl Epu {
         if let Some(lanes) = &mut register.lanes {
             host::fill(vectors, lanes, padding.to_bits());
             read(lanes, &ocm.bytes());
-            ocm.marks().inspect(|marks| register.read_marks(site, |lanes| read(lanes, marks)));
+            ocm.taints().inspect(|taints| register.read_taints(site, |lanes| read(lanes, taints)));
         }
         Ok(Var::new(register))
     }

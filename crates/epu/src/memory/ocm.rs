@@ -131,7 +131,7 @@ impl Epu {
         };
         let handle =
             Handle::new(Buffer::zeros(kind, len), View::dense(shape), kind, Some(placement));
-        state.mark_of_allocation(site).inspect(|&mark| handle.mark_all(mark));
+        state.taint_of_allocation(site).inspect(|&taint| handle.taint_all(taint));
         Ok(handle)
     }
 

@@ -80,7 +80,7 @@ pub(crate) struct Storage {
     /// Its place in OCM; `None` in DDR.
     pub(super) placement: Option<Placement>,
     /// In a checked run, which elements nobody wrote.
-    pub marks: RefCell<Option<Buffer>>,
+    pub taints: RefCell<Option<Buffer>>,
     /// In a checked run, the transfers to a tensor in DDR.
     pub outgoing: RefCell<Option<Outgoing>>,
 }
@@ -106,7 +106,7 @@ impl Handle {
             contents: Cell::new(contents),
             steering: Cell::new(false),
             placement,
-            marks: RefCell::default(),
+            taints: RefCell::default(),
             outgoing: RefCell::default(),
         };
         Self { storage: Rc::new(storage), view, kind }
@@ -167,7 +167,7 @@ impl Handle {
         let contents = &self.storage.contents;
         if !known {
             contents.set(Contents::LeftOut);
-            self.storage.marks.take();
+            self.storage.taints.take();
         } else if contents.get() == Contents::Blank {
             contents.set(Contents::Known);
         }

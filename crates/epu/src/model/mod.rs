@@ -99,7 +99,7 @@ pub(crate) struct State {
     next_check: Cell<u64>,
     pub observers: Observers<Checker, Profiler>,
     /// Whether any register has held a value that nobody wrote. Only in a checked run.
-    pub has_marks: Cell<bool>,
+    pub has_taints: Cell<bool>,
     /// The source of `--perturb`'s delays.
     pub jitter: Option<RefCell<fastrand::Rng>>,
 }
@@ -133,7 +133,7 @@ impl State {
                 checker: checker.map(|checker| Box::new(checker.into())),
                 profiler: profiler.transpose().map_err(Error::file)?.map(|it| Box::new(it.into())),
             },
-            has_marks: Cell::new(false),
+            has_taints: Cell::new(false),
             jitter: options.perturb.map(|seed| RefCell::new(fastrand::Rng::with_seed(seed))),
             config,
         })

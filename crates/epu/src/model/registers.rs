@@ -97,8 +97,8 @@ impl State {
                 lanes: None,
                 layout: Layout::ARRAY,
                 ready: Stamp::default(),
-                is_marked: false,
-                marks: Vec::new(),
+                is_tainted: false,
+                taints: Vec::new(),
             });
         };
         file.spare.push(std::mem::replace(&mut word.entry, entry));

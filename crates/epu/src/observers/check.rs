@@ -11,16 +11,16 @@ use rustc_hash::FxHashSet;
 
 use crate::{error::Line, model::State};
 
-/// A mark is the tag of an origin, and must fit in every type of element.
+/// A taint is the tag of an origin, and must fit in every type of element.
 const LAST_MARK: u8 = i8::MAX as u8;
 /// Bank conflicts earn advice from this many cycles, and this fraction of the run.
 const LEAST_CONFLICT: (u64, u64) = (100, 50);
 
 pub(crate) struct Checker {
     findings: Findings,
-    /// An allocation is known by 0 and its line, and a first read by the allocation's mark and its line.
+    /// An allocation is known by 0 and its line, and a first read by the allocation's taint and its line.
     origins: Origins<(i32, Line), LAST_MARK>,
-    /// What has been reported: the line, and the mark if it is about one.
+    /// What has been reported: the line, and the taint if it is about one.
     seen: FxHashSet<(Line, i32)>,
     /// For each line of random access: its first conflict, and the cycles lost, and all its cycles.
     conflicts: Vec<(Line, Side, u64, u64)>,
@@ -36,17 +36,17 @@ impl Checker {
         Ok(options.check.then_some(Self { findings, origins, seen, conflicts }))
     }
 
-    /// Adds the report that `make` gives, unless `site` has had one on this `mark`, or on no mark.
-    pub(super) fn report(&mut self, site: Line, mark: i32, make: impl FnOnce(&Self) -> Report) {
-        if self.seen.insert((site, mark)) {
+    /// Adds the report that `make` gives, unless `site` has had one on this `taint`, or on no taint.
+    pub(super) fn report(&mut self, site: Line, taint: i32, make: impl FnOnce(&Self) -> Report) {
+        if self.seen.insert((site, taint)) {
             self.findings.add(make(self));
         }
     }
 
-    pub(super) fn unwritten(&self, mark: i32, purpose: Use, user: Side) -> Report {
-        // A mark with no description is the last, or came through DDR from another chip.
+    pub(super) fn unwritten(&self, taint: i32, purpose: Use, user: Side) -> Report {
+        // A taint with no description is the last, or came through DDR from another chip.
         let unknown = || vec![Side::new("a line that is not known", "allocates")];
-        let origins = self.origins.describe(mark as u8).map_or_else(unknown, <[Side]>::to_vec);
+        let origins = self.origins.describe(taint as u8).map_or_else(unknown, <[Side]>::to_vec);
         Report::uninitialised(purpose, user, origins)
             .note("new OCM reads as zero here, but on the chip it holds what was there before")
     }
@@ -90,26 +90,26 @@ impl State {
         format!("core ({},{})", core / self.config.size, core % self.config.size)
     }
 
-    /// The mark for the elements of a new OCM tensor, if the run is checked.
-    pub(crate) fn mark_of_allocation(&self, site: Line) -> Option<i32> {
+    /// The taint for the elements of a new OCM tensor, if the run is checked.
+    pub(crate) fn taint_of_allocation(&self, site: Line) -> Option<i32> {
         let origins = &mut self.observers.checker()?.origins;
-        let mark = origins.tag(&(0, site)).unwrap_or_else(|| {
+        let taint = origins.tag(&(0, site)).unwrap_or_else(|| {
             let variable = Some(name_by_line("tensor", site));
             origins.add(
                 (0, site),
                 vec![Side { variable, ..self.side("the kernel", "allocates", site) }],
             )
         });
-        Some(mark.into())
+        Some(taint.into())
     }
 
-    /// The mark of a value that `site` reads from memory with the mark `found`.
-    pub(super) fn mark_of_read(&self, found: i32, site: Line) -> i32 {
+    /// The taint of a value that `site` reads from memory with the taint `found`.
+    pub(super) fn taint_of_read(&self, found: i32, site: Line) -> i32 {
         let Some(mut checker) = self.observers.checker() else { return found };
         let origins = &mut checker.origins;
         let Some([allocation]) = origins.describe(found as u8) else { return found };
-        if let Some(mark) = origins.tag(&(found, site)) {
-            return mark.into();
+        if let Some(taint) = origins.tag(&(found, site)) {
+            return taint.into();
         }
         let read =
             Side { variable: allocation.variable.clone(), ..self.side("the array", "reads", site) };

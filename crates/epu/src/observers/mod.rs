@@ -7,11 +7,11 @@
 mod check;
 mod hazards;
 mod layers;
-mod marks;
 mod profile;
+mod taint;
 mod tensors;
 
 pub(crate) use check::Checker;
 pub(crate) use hazards::Outgoing;
-pub(crate) use marks::Rule;
 pub(crate) use profile::{Profiler, ROUTES};
+pub(crate) use taint::Rule;

@@ -33,7 +33,7 @@ pub struct Table<T> {
     words: Words,
     entries: Option<Vec<i32>>,
     /// Which of them nobody wrote, if the checker knows of any.
-    marks: Option<Vec<i32>>,
+    taints: Option<Vec<i32>>,
     marker: PhantomData<T>,
 }
 
@@ -44,7 +44,7 @@ pub struct LocalArray<T = i32> {
     /// `len` elements for each core in turn.
     elements: Option<Vec<i32>>,
     /// Which of them nobody wrote, once the checker knows of any.
-    marks: Option<Vec<i32>>,
+    taints: Option<Vec<i32>>,
     marker: PhantomData<T>,
 }
 
@@ -61,10 +61,10 @@ impl Epu {
         let known = state.broadcast_whole(&entries.handle, site)?;
         state.count_moves(0, count);
         let values = known.then(|| entries.peek()).transpose()?;
-        let mut marks = entries.handle.view_marks();
-        marks.iter_mut().for_each(|marks| state.note_read(marks, site));
+        let mut taints = entries.handle.view_taints();
+        taints.iter_mut().for_each(|taints| state.note_read(taints, site));
         let entries = values.map(|values| values.into_iter().map(T::to_bits).collect());
-        Ok(Table { words, entries, marks, marker: PhantomData })
+        Ok(Table { words, entries, taints, marker: PhantomData })
     }
 
     /// `len` elements in every core, each set to `value`.
@@ -75,7 +75,7 @@ impl Epu {
         state.charge(Class::Compute, len as u64 * state.config.alu_cycles, site);
         state.count_moves(0, len);
         let elements = Some(vec![value.to_bits(); len * state.config.cores()]);
-        Ok(LocalArray { words, len, elements, marks: None, marker: PhantomData })
+        Ok(LocalArray { words, len, elements, taints: None, marker: PhantomData })
     }
 }
 
@@ -94,12 +94,12 @@ impl<T: Element> Table<T> {
             });
         if self.entries.is_none() {
             found.leave_out();
-        } else if let (Some(table), Some(indices)) = (&self.marks, &index.register.lanes) {
-            let own = index.register.marks();
-            found.set_marks(|marks| {
-                for (lane, mark) in marks.iter_mut().enumerate() {
+        } else if let (Some(table), Some(indices)) = (&self.taints, &index.register.lanes) {
+            let own = index.register.taints();
+            found.set_taints(|taints| {
+                for (lane, taint) in taints.iter_mut().enumerate() {
                     let of_entry = table[indices[lane].clamp(0, last) as usize];
-                    *mark = of_entry.max(own.map_or(0, |own| own[lane]));
+                    *taint = of_entry.max(own.map_or(0, |own| own[lane]));
                 }
             });
         }
@@ -121,9 +121,9 @@ impl<T: Element> LocalArray<T> {
         }
         if !known {
             found.leave_out();
-        } else if let Some(marks) = &self.marks {
-            found.set_marks(|to| {
-                _ = visit(state, self.len, &index, site, |core, at| to[core] = marks[at])
+        } else if let Some(taints) = &self.taints {
+            found.set_taints(|to| {
+                _ = visit(state, self.len, &index, site, |core, at| to[core] = taints[at])
             });
         }
         Var::new(found)
@@ -144,11 +144,12 @@ impl<T: Element> LocalArray<T> {
         };
         if !known {
             self.elements = None;
-        } else if value.is_marked || self.marks.is_some() {
-            let marks = self.marks.get_or_insert_with(|| vec![0; self.len * state.config.cores()]);
-            let from = value.array_marks();
+        } else if value.is_tainted || self.taints.is_some() {
+            let taints =
+                self.taints.get_or_insert_with(|| vec![0; self.len * state.config.cores()]);
+            let from = value.array_taints();
             visit(state, self.len, &index, site, |core, at| {
-                marks[at] = from.as_ref().map_or(0, |from| from[core]);
+                taints[at] = from.as_ref().map_or(0, |from| from[core]);
             });
         }
     }

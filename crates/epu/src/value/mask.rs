@@ -40,7 +40,7 @@ impl Mask {
         let mut combined = self.0.binary(combine, enclosing, Cost::Mask, site);
         self.0.state.expect_written(&combined, Use::Branch, site);
         // One finding is enough: what the block then stores counts as written.
-        combined.is_marked = false;
+        combined.is_tainted = false;
         combined
     }
 }

@@ -57,7 +57,7 @@ impl Register {
         let state = &self.state;
         if self.layout == Layout::UNIFORM {
             let mut same = Self::uniform(state, self.lanes.as_ref().map(|lanes| lanes[0]), site);
-            self.marks().inspect(|marks| same.set_marks(|to| to[0] = marks[0]));
+            self.taints().inspect(|taints| same.set_taints(|to| to[0] = taints[0]));
             return same;
         }
         let Some(ahead) = self.layout.depth(side).checked_sub(1) else {
@@ -76,7 +76,7 @@ impl Register {
         };
         if let (Some(to), Some(from)) = (&mut result.lanes, &self.lanes) {
             pass(to, from);
-            self.marks().inspect(|marks| result.set_marks(|to| pass(to, marks)));
+            self.taints().inspect(|taints| result.set_taints(|to| pass(to, taints)));
         }
         result
     }
@@ -116,7 +116,7 @@ impl Register {
         if let (Some(to), Some(from)) = (&mut result.lanes, from) {
             to.fill(fill);
             pass(to, &from);
-            self.array_marks().inspect(|marks| result.set_marks(|to| pass(to, marks)));
+            self.array_taints().inspect(|taints| result.set_taints(|to| pass(to, taints)));
         }
         result
     }

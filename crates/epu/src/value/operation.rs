@@ -67,8 +67,8 @@ impl State {
         self.pay(cost, operands, site);
         if let Some(out) = &mut result.lanes {
             kernel(&mut out[..layout.len(self)], lanes);
-            if self.has_marks.get() {
-                self.pass_marks(rule, &{ sources }, &mut result);
+            if self.has_taints.get() {
+                self.pass_taints(rule, &{ sources }, &mut result);
             }
         }
         result
@@ -130,8 +130,8 @@ impl State {
             Some((lanes, _)) => kernel(out, lanes),
             None => self.convert_and_run(&sources, layout, |lanes| kernel(out, lanes)),
         }
-        if self.has_marks.get() {
-            self.pass_marks(rule, &sources, &mut result);
+        if self.has_taints.get() {
+            self.pass_taints(rule, &sources, &mut result);
         }
         result
     }

@@ -28,9 +28,9 @@ pub struct Word {
     pub(crate) layout: Layout,
     /// When the flow that fills it ends.
     pub(crate) ready: Stamp,
-    /// Whether the checker has found a lane that nobody wrote. `marks` then says which.
-    pub(crate) is_marked: bool,
-    pub(crate) marks: Vec<i32>,
+    /// Whether the checker has found a lane that nobody wrote. `taints` then says which.
+    pub(crate) is_tainted: bool,
+    pub(crate) taints: Vec<i32>,
 }
 
 impl Deref for Register {
@@ -110,7 +110,7 @@ impl Register {
     pub(crate) fn new(state: &Rc<State>, layout: Layout, known: bool, site: Line) -> Self {
         let word = ManuallyDrop::new(state.reserve_word(site));
         let mut register = Self { state: Rc::clone(state), word };
-        (register.layout, register.ready, register.is_marked) = (layout, Stamp::default(), false);
+        (register.layout, register.ready, register.is_tainted) = (layout, Stamp::default(), false);
         match (known && !state.failed(), register.lanes.is_some()) {
             (true, false) => register.lanes = Some(state.host.take_lanes()),
             (false, true) => register.leave_out(),
@@ -155,8 +155,8 @@ impl Register {
 
     /// Changes how the host stores the value to [`Form::Array`], so it can be updated in place.
     pub(crate) fn make_array(&mut self) {
-        if let Some(marks) = self.array_marks() {
-            self.marks = marks;
+        if let Some(taints) = self.array_taints() {
+            self.taints = taints;
         }
         match (self.layout.form(), &mut self.word.lanes) {
             (Form::Uniform, Some(lanes)) => {
@@ -181,9 +181,9 @@ impl Register {
     /// Takes over the value of `other`, keeping this word.
     pub(crate) fn replace_with(&mut self, mut other: Self) {
         std::mem::swap(&mut self.lanes, &mut other.lanes);
-        (self.layout, self.ready, self.is_marked) = (other.layout, other.ready, other.is_marked);
-        if other.is_marked {
-            std::mem::swap(&mut self.marks, &mut other.marks);
+        (self.layout, self.ready, self.is_tainted) = (other.layout, other.ready, other.is_tainted);
+        if other.is_tainted {
+            std::mem::swap(&mut self.taints, &mut other.taints);
         }
     }
 }

@@ -10,7 +10,7 @@
 use bytemuck::Pod;
 
 use super::{Leon, cache::LINE_BYTES};
-use crate::{Buffer, observers::Marks};
+use crate::{Buffer, observers::Taint};
 
 impl Leon {
     /// Loads one element from CMX or DDR, through the data cache.
@@ -37,7 +37,7 @@ impl Leon {
         let address = buffer.address_of("store", index, 1);
         self.wait_for_result();
         self.advance(self.access_cycles::<T>().wrapping_add(self.timing.store_extra));
-        self.processor.write::<T, true>(address, value, Marks::NONE);
+        self.processor.write::<T, true>(address, value, Taint::NONE);
     }
 
     /// The end of one turn of a loop: an increment, a compare and a branch.
@@ -56,7 +56,7 @@ impl Leon {
     pub fn integer_ops(&mut self, count: u32) {
         self.advance(count.into());
         self.operations.integer = self.operations.integer.wrapping_add(count.into());
-        self.note_branch(Marks::NONE, 0);
+        self.note_branch(Taint::NONE, 0);
     }
 
     /// `a + b`.

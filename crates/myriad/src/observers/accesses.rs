@@ -6,7 +6,7 @@
 
 use corefield_observe::check::{At, Location, WRITTEN};
 
-use super::{Checker, Marks, marks::WIDTH};
+use super::{Checker, Taint, taint::WIDTH};
 use crate::fault::Line;
 
 /// A loop that polls reads no more than this many places in a turn.
@@ -65,34 +65,34 @@ impl Checker {
         }
     }
 
-    /// A load of up to a register's width. Returns the marks of its value.
+    /// A load of up to a register's width. Returns the taint of its value.
     #[inline(always)]
-    pub fn load(&mut self, issued: Issued, address: u32, len: u32) -> Marks {
+    pub fn load(&mut self, issued: Issued, address: u32, len: u32) -> Taint {
         let (state, all) = (self.filter_at(address), repeat(TOUCHED | CLEAN, len));
         if state & all == all {
-            return Marks::NONE;
+            return Taint::NONE;
         }
         self.set_filter(address, len, state | all);
         if !state & repeat(TOUCHED, len) != 0 {
             self.log(issued, false, address, len);
         }
         match self.detector.shadow.is_written(address, len) {
-            true => Marks::NONE,
-            false => self.marks_of(issued, address, len),
+            true => Taint::NONE,
+            false => self.taint_of(issued, address, len),
         }
     }
 
     #[cold]
-    fn marks_of(&mut self, issued: Issued, address: u32, len: u32) -> Marks {
+    fn taint_of(&mut self, issued: Issued, address: u32, len: u32) -> Taint {
         self.set_filter(address, len, self.filter_at(address) & !repeat(CLEAN, len));
         let at = self.at(issued);
         let unwritten = self.unwritten(at, "reads", address, len).into_iter();
-        unwritten.fold(Marks::NONE, |marks, (byte, tag)| marks | Marks::of_byte(byte, tag))
+        unwritten.fold(Taint::NONE, |taint, (byte, tag)| taint | Taint::of_byte(byte, tag))
     }
 
-    /// A store of up to a register's width, of a value with these marks.
+    /// A store of up to a register's width, of a value with this taint.
     #[inline(always)]
-    pub fn store(&mut self, issued: Issued, address: u32, len: u32, marks: Marks) {
+    pub fn store(&mut self, issued: Issued, address: u32, len: u32, taint: Taint) {
         self.last_store = Some((issued, address, len));
         let (state, all) = (self.filter_at(address), repeat(TOUCHED | STORED | CLEAN, len));
         if state & all != all {
@@ -104,10 +104,10 @@ impl Checker {
                 self.detector.shadow.fill(address, len, WRITTEN);
             }
         }
-        if let Some(tag) = marks.origin(u32::MAX) {
+        if let Some(tag) = taint.origin(u32::MAX) {
             self.set_filter(address, len, repeat(TOUCHED | STORED, len));
-            let marked = (0..len).filter(|&byte| marks.has(byte as usize));
-            marked.for_each(|byte| self.detector.shadow.fill(address + byte, 1, tag));
+            let tainted = (0..len).filter(|&byte| taint.has(byte as usize));
+            tainted.for_each(|byte| self.detector.shadow.fill(address + byte, 1, tag));
         }
     }
 

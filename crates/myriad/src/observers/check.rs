@@ -14,9 +14,9 @@ use corefield_observe::{
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{
-    Marks, Signal, SyncObject,
+    Signal, SyncObject, Taint,
     accesses::{Issued, Run},
-    marks::{ORIGINS, WIDTH},
+    taint::{ORIGINS, WIDTH},
 };
 use crate::{config::Config, fault::Line, memory::Memory};
 
@@ -173,8 +173,8 @@ impl Checker {
     }
 
     /// A core hands the first `bytes` of a register to the kernel's own code.
-    pub fn reveal(&mut self, issued: Issued, marks: Marks, bytes: usize) {
-        if let Some(tag) = marks.origin(Marks::lane(0, bytes)) {
+    pub fn reveal(&mut self, issued: Issued, taint: Taint, bytes: usize) {
+        if let Some(tag) = taint.origin(Taint::lane(0, bytes)) {
             let at = self.at(issued);
             self.report_use(issued.line, tag, Use::Branch, self.side(at, "", None));
         }

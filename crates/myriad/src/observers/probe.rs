@@ -7,7 +7,7 @@ use std::{cell::RefMut, rc::Rc};
 
 use corefield_fabric::interrupt;
 
-use super::{Cause, Checker, Marks, accesses::Issued, marks::WIDTH};
+use super::{Cause, Checker, Taint, accesses::Issued, taint::WIDTH};
 use crate::{
     engine::Shared,
     fault::{Fault, FaultKind, Line},
@@ -118,19 +118,19 @@ impl Probe {
         self.sample(clock, line, Cause::Executing);
     }
 
-    /// A branch, on the first `bytes` of a register with these marks.
+    /// A branch, on the first `bytes` of a register with this taint.
     #[cold]
     #[inline(never)]
     #[track_caller]
-    pub fn branch(&mut self, clock: u64, marks: Marks, bytes: usize) -> u64 {
+    pub fn branch(&mut self, clock: u64, taint: Taint, bytes: usize) -> u64 {
         let issued = self.issue(clock, Line::caller());
-        if let Some(mut checker) = self.checker().filter(|_| marks.any()) {
-            checker.reveal(issued, marks, bytes);
+        if let Some(mut checker) = self.checker().filter(|_| taint.any()) {
+            checker.reveal(issued, taint, bytes);
         }
         self.alarm()
     }
 
-    /// A load, and the marks of its value. A LEON's `reveals` its value to the kernel's own code.
+    /// A load, and the taint of its value. On a LEON, the kernel's own code sees that value.
     #[cold]
     #[inline(never)]
     #[track_caller]
@@ -139,31 +139,31 @@ impl Probe {
         clock: u64,
         address: usize,
         len: usize,
-    ) -> (u64, Marks) {
-        let (issued, mut marks) = (self.issue(clock, Line::caller()), Marks::NONE);
+    ) -> (u64, Taint) {
+        let (issued, mut taint) = (self.issue(clock, Line::caller()), Taint::NONE);
         if let Some(mut checker) = self.checker() {
             if !REVEALS {
                 return (0, checker.load(issued, address as u32, len as u32));
             }
             for done in (0..len).step_by(WIDTH) {
-                marks = marks
+                taint = taint
                     | checker.load(issued, (address + done) as u32, WIDTH.min(len - done) as u32);
             }
-            if marks.any() {
-                checker.reveal(issued, marks, WIDTH);
+            if taint.any() {
+                checker.reveal(issued, taint, WIDTH);
             }
         }
-        (self.alarm(), marks)
+        (self.alarm(), taint)
     }
 
     #[cold]
     #[inline(never)]
     #[track_caller]
-    pub fn store(&mut self, clock: u64, address: usize, len: usize, marks: Marks) -> u64 {
+    pub fn store(&mut self, clock: u64, address: usize, len: usize, taint: Taint) -> u64 {
         let issued = self.issue(clock, Line::caller());
         if let Some(mut checker) = self.checker() {
             for done in (0..len).step_by(WIDTH) {
-                checker.store(issued, (address + done) as u32, WIDTH.min(len - done) as u32, marks);
+                checker.store(issued, (address + done) as u32, WIDTH.min(len - done) as u32, taint);
             }
         }
         self.alarm()

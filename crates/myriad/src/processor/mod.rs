@@ -15,7 +15,7 @@ use crate::{
     config::{CoreId, MAX_TILES},
     engine::{Action, Demands, Resource, Shared, Wait},
     fault::{FaultKind, Line, raise},
-    observers::{Cause, Marks, Probe, Signal, SyncObject},
+    observers::{Cause, Probe, Signal, SyncObject, Taint},
 };
 
 const MAX_ACTIONS_BETWEEN_AWAITS: usize = 1 << 19;
@@ -161,31 +161,31 @@ impl Processor {
         self.shared.actions.borrow_mut().push(Action::Work { cycles, demands });
     }
 
-    /// A branch on the first `bytes` of a register with these marks. Stops the task if it must.
+    /// A branch on the first `bytes` of a register with this taint. Stops the task if it must.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn note_branch(&mut self, marks: Marks, bytes: usize) {
+    pub(crate) fn note_branch(&mut self, taint: Taint, bytes: usize) {
         if self.clock >= self.alarm {
-            self.alarm = self.probe.branch(self.clock, marks, bytes);
+            self.alarm = self.probe.branch(self.clock, taint, bytes);
         }
     }
 
-    /// Loads a value, and gives its marks.
+    /// Loads a value, and gives its taint.
     #[inline(always)]
     #[track_caller]
-    pub(crate) fn read<T: Pod, const ON_LEON: bool>(&mut self, address: usize) -> (T, Marks) {
+    pub(crate) fn read<T: Pod, const ON_LEON: bool>(&mut self, address: usize) -> (T, Taint) {
         // A LEON's load goes to its cache, and the LEON counts the traffic of a miss.
         let from = match ON_LEON {
             true => self.locate(address, size_of::<T>()),
             false => self.access::<false>(address, size_of::<T>()),
         };
         let from = from.cast::<Unaligned<T>>();
-        let mut marks = Marks::NONE;
+        let mut taint = Taint::NONE;
         if self.clock >= self.alarm {
-            (self.alarm, marks) = self.probe.load::<ON_LEON>(self.clock, address, size_of::<T>());
+            (self.alarm, taint) = self.probe.load::<ON_LEON>(self.clock, address, size_of::<T>());
         }
         // SAFETY: `locate` checked the range, and any bytes make a valid `T`.
-        (unsafe { (*from).0 }, marks)
+        (unsafe { (*from).0 }, taint)
     }
 
     /// Stores a value.
@@ -195,13 +195,13 @@ impl Processor {
         &mut self,
         address: usize,
         value: T,
-        marks: Marks,
+        taint: Taint,
     ) {
         let to = self.access::<ON_LEON>(address, size_of::<T>()).cast::<Unaligned<T>>();
         // SAFETY: `access` checked the range, and the memory is made of cells on this thread.
         unsafe { (*to).0 = value }
         if self.clock >= self.alarm {
-            self.alarm = self.probe.store(self.clock, address, size_of::<T>(), marks);
+            self.alarm = self.probe.store(self.clock, address, size_of::<T>(), taint);
         }
     }
 

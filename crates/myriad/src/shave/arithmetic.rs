@@ -3,7 +3,7 @@
 use std::array;
 
 use super::{Operands, Shave, Unit, halves};
-use crate::{FloatLane, IntegerLane, Lane, Mask, Reg, observers::Marks, register::Tag};
+use crate::{FloatLane, IntegerLane, Lane, Mask, Reg, observers::Taint, register::Tag};
 
 impl Shave {
     /// Issues arithmetic on `N` lanes of `T`, and gives its result's tag from its operands'.
@@ -119,7 +119,7 @@ impl Shave {
     pub fn sum<T: Lane, const N: usize>(&mut self, a: Reg<T, N>) -> Reg<T, 1> {
         let mut tag = self.compute::<T, 1>(N - 1, [a.tag]);
         let size = size_of::<T>();
-        tag.marks = tag.marks.remap(Marks::NONE, 1, size, move |_| Marks::lane(0, N * size));
+        tag.taint = tag.taint.remap(Taint::NONE, 1, size, move |_| Taint::lane(0, N * size));
         let (mut lanes, mut live) = (a.lanes(), N);
         while live > 1 {
             let half = live.div_ceil(2);
@@ -136,9 +136,9 @@ impl Shave {
     pub fn and<T: IntegerLane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Reg<T, N> {
         let mut tag = self.compute::<T, N>(0, [a.tag, b.tag]);
         // A written zero clears what it is combined with.
-        tag.marks = tag.marks.remap(Marks::NONE, N * size_of::<T>(), 1, move |byte| {
+        tag.taint = tag.taint.remap(Taint::NONE, N * size_of::<T>(), 1, move |byte| {
             let is_zero = |value: Reg<T, N>| {
-                bytemuck::bytes_of(&value.bits)[byte] == 0 && !value.tag.marks.has(byte)
+                bytemuck::bytes_of(&value.bits)[byte] == 0 && !value.tag.taint.has(byte)
             };
             u32::from(!is_zero(a) && !is_zero(b)) << byte
         });
@@ -185,7 +185,7 @@ impl Shave {
     #[inline(always)]
     pub fn less<T: Lane, const N: usize>(&mut self, a: Reg<T, N>, b: Reg<T, N>) -> Mask<N> {
         let mut tag = self.rearrange::<1>([a.tag, b.tag]);
-        tag.marks = resize::<T, u8, N>(tag.marks);
+        tag.taint = resize::<T, u8, N>(tag.taint);
         let (a, b) = (a.lanes(), b.lanes());
         Mask { lanes: array::from_fn(|lane| a[lane] < b[lane]), tag }
     }
@@ -200,7 +200,7 @@ impl Shave {
     ) -> Reg<T, N> {
         let mut tag = self.rearrange::<N>([mask.tag, a.tag, b.tag]);
         let chosen = pick::<T, N, N>(a, b, move |at| if mask.lanes[at] { at } else { N + at });
-        tag.marks = chosen | resize::<u8, T, N>(mask.tag.marks);
+        tag.taint = chosen | resize::<u8, T, N>(mask.tag.taint);
         let (a, b) = (a.lanes(), b.lanes());
         Reg::from_lanes(array::from_fn(|at| if mask.lanes[at] { a[at] } else { b[at] }), tag)
     }
@@ -218,7 +218,7 @@ impl Shave {
         picks: [usize; M],
     ) -> Reg<T, M> {
         let mut tag = self.rearrange::<M>([a.tag, b.tag]);
-        tag.marks = pick::<T, N, M>(a, b, move |lane| picks[lane]);
+        tag.taint = pick::<T, N, M>(a, b, move |lane| picks[lane]);
         let both = [a.lanes(), b.lanes()];
         Reg::from_lanes(array::from_fn(|lane| both[picks[lane] / N][picks[lane] % N]), tag)
     }
@@ -230,26 +230,26 @@ impl Shave {
         let converted = array::from_fn(|lane| U::narrow(lanes[lane].widen()));
         Reg::from_lanes(
             converted,
-            Tag { marks: resize::<T, U, N>(a.tag.marks), ..self.rearrange::<N>([a.tag]) },
+            Tag { taint: resize::<T, U, N>(a.tag.taint), ..self.rearrange::<N>([a.tag]) },
         )
     }
 }
 
-/// The marks of `N` lanes of `T`, for lanes of `U`.
+/// The taint of `N` lanes of `T`, for lanes of `U`.
 #[inline(always)]
-fn resize<T, U, const N: usize>(marks: Marks) -> Marks {
-    marks.remap(Marks::NONE, N, size_of::<U>(), |lane| Marks::lane(lane, size_of::<T>()))
+fn resize<T, U, const N: usize>(taint: Taint) -> Taint {
+    taint.remap(Taint::NONE, N, size_of::<U>(), |lane| Taint::lane(lane, size_of::<T>()))
 }
 
-/// The marks of `M` lanes, each of which `choose` takes from the `2N` of two registers.
+/// The taint of `M` lanes, each of which `choose` takes from the `2N` of two registers.
 #[inline(always)]
 fn pick<T, const N: usize, const M: usize>(
     a: Reg<T, N>,
     b: Reg<T, N>,
     choose: impl Fn(usize) -> usize,
-) -> Marks {
-    a.tag.marks.remap(b.tag.marks, M, size_of::<T>(), move |lane| {
-        Marks::lane(choose(lane) % N, size_of::<T>()) << (16 * (choose(lane) / N % 2))
+) -> Taint {
+    a.tag.taint.remap(b.tag.taint, M, size_of::<T>(), move |lane| {
+        Taint::lane(choose(lane) % N, size_of::<T>()) << (16 * (choose(lane) / N % 2))
     })
 }
 

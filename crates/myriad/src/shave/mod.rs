@@ -32,7 +32,7 @@ use crate::{
     engine::{Shared, Wait},
     fault::Line,
     memory::Arena,
-    observers::{Cause, Marks},
+    observers::{Cause, Taint},
     register::Tag,
 };
 
@@ -136,11 +136,11 @@ impl Shave {
     #[track_caller]
     pub fn load<T: Lane, const N: usize>(&mut self, buffer: Buffer<T>, index: usize) -> Reg<T, N> {
         let address = buffer.address_of("load", index, N);
-        let (lanes, marks) = self.processor.read::<[T; N], false>(address);
+        let (lanes, taint) = self.processor.read::<[T; N], false>(address);
         let is_own = address.wrapping_sub(self.slice_start) < self.slice_bytes;
         let latency = if is_own { self.own_latency } else { self.other_latency };
         let ready = self.issue_load_store(Reg::<T, N>::BYTES, 0).wrapping_add(latency);
-        Reg::from_lanes(lanes, Tag { ready, marks, id: self.read_operands::<N>([]).id })
+        Reg::from_lanes(lanes, Tag { ready, taint, id: self.read_operands::<N>([]).id })
     }
 
     /// Stores the lanes of `value` from `index` on. A store to DDR stalls as a load does.
@@ -153,7 +153,7 @@ impl Shave {
         value: Reg<T, N>,
     ) {
         let address = buffer.address_of("store", index, N);
-        self.processor.write::<[T; N], false>(address, value.lanes(), value.tag.marks);
+        self.processor.write::<[T; N], false>(address, value.lanes(), value.tag.taint);
         let ready = self.read_operands::<1>([value.tag]).ready;
         self.issue_load_store(Reg::<T, N>::BYTES, ready);
     }
@@ -163,7 +163,7 @@ impl Shave {
     #[track_caller]
     pub fn read<T: Lane, const N: usize>(&mut self, value: Reg<T, N>) -> [T; N] {
         let ready = self.read_operands::<1>([value.tag]).ready;
-        self.branch(ready, value.tag.marks, Reg::<T, N>::BYTES);
+        self.branch(ready, value.tag.taint, Reg::<T, N>::BYTES);
         value.lanes()
     }
 
@@ -174,7 +174,7 @@ impl Shave {
     pub fn loop_back(&mut self) {
         self.issue(Unit::Integer, 0);
         self.issue(Unit::CompareMove, 0);
-        self.branch(0, Marks::NONE, 0);
+        self.branch(0, Taint::NONE, 0);
     }
 
     /// Accounts for `count` independent integer operations, such as address arithmetic done in
@@ -188,10 +188,10 @@ impl Shave {
 
     #[inline(always)]
     #[track_caller]
-    fn branch(&mut self, condition_ready: u64, marks: Marks, bytes: usize) {
+    fn branch(&mut self, condition_ready: u64, taint: Taint, bytes: usize) {
         let cycle = self.issue(Unit::Branch, condition_ready);
         self.processor.clock = cycle.wrapping_add(self.timing.branch);
-        self.note_branch(marks, bytes);
+        self.note_branch(taint, bytes);
     }
 
     /// Issues one operation and gives its cycle.

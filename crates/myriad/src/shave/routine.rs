@@ -110,7 +110,7 @@ impl Shave {
     /// A branch, after which no unit is busy.
     #[track_caller]
     fn call_or_return(&mut self) {
-        self.branch(0, Tag::CONSTANT.marks, 0);
+        self.branch(0, Tag::CONSTANT.taint, 0);
         self.drain();
     }
 

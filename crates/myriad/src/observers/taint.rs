@@ -10,9 +10,9 @@ pub(super) const ORIGINS: u8 = 48;
 /// A bit for each unwritten byte of a register, and above those a bit for each origin. It is zero
 /// unless the run is checked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Marks(u64);
+pub(crate) struct Taint(u64);
 
-impl BitOr for Marks {
+impl BitOr for Taint {
     type Output = Self;
 
     #[inline(always)]
@@ -21,7 +21,7 @@ impl BitOr for Marks {
     }
 }
 
-impl Marks {
+impl Taint {
     pub const NONE: Self = Self(0);
 
     pub(super) fn of_byte(byte: u32, tag: u8) -> Self {
@@ -33,12 +33,12 @@ impl Marks {
         self.0 != 0
     }
 
-    /// The tag of the origin of the marks on `bytes`, if they have any.
+    /// The tag of the origin of the taint on `bytes`, if they have any.
     pub(super) fn origin(self, bytes: u32) -> Option<u8> {
         (self.0 as u16 & bytes as u16 != 0).then(|| (self.0 >> WIDTH).trailing_zeros() as u8 + 1)
     }
 
-    /// The marks of `lanes` lanes of `size` bytes, each made from the bytes that `sources` gives:
+    /// The taint of `lanes` lanes of `size` bytes, each made from the bytes that `sources` gives:
     /// the low 16 bits for this register, and the high for `other`.
     #[inline(always)]
     pub fn remap(
@@ -49,7 +49,7 @@ impl Marks {
         sources: impl Fn(usize) -> u32,
     ) -> Self {
         if (self | other).any() {
-            self.remap_marked(other, lanes, size, &{ sources })
+            self.remap_tainted(other, lanes, size, &{ sources })
         } else {
             self
         }
@@ -57,15 +57,15 @@ impl Marks {
 
     #[cold]
     #[inline(never)]
-    fn remap_marked(
+    fn remap_tainted(
         self,
         other: Self,
         lanes: usize,
         size: usize,
         sources: &dyn Fn(usize) -> u32,
     ) -> Self {
-        let marked = u32::from(self.0 as u16) | u32::from(other.0 as u16) << WIDTH;
-        let lanes = (0..lanes).filter(|&lane| sources(lane) & marked != 0);
+        let tainted = u32::from(self.0 as u16) | u32::from(other.0 as u16) << WIDTH;
+        let lanes = (0..lanes).filter(|&lane| sources(lane) & tainted != 0);
         match lanes.fold(0, |bytes, lane| bytes | Self::lane(lane, size)) {
             0 => Self::NONE,
             bytes => Self((self | other).0 >> WIDTH << WIDTH | u64::from(bytes)),
@@ -78,7 +78,7 @@ impl Marks {
         ((1 << size) - 1) << (lane * size)
     }
 
-    /// Whether this byte is marked.
+    /// Whether this byte is tainted.
     pub fn has(self, byte: usize) -> bool {
         self.0 >> byte & 1 != 0
     }
