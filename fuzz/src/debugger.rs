@@ -1,4 +1,4 @@
-//! A small run for the debugger's faces to work on.
+//! A small run for the debugger's front ends to work on.
 
 use std::sync::LazyLock;
 

@@ -48,7 +48,7 @@ pub(crate) struct Parallella {
     pub chip: Board,
     pub file: SharedFile,
     /// No core can run until the host acts.
-    pub is_still: bool,
+    pub is_quiet: bool,
     /// The simulated time, in nanoseconds.
     now: u64,
     /// The cycles to profile, with each end at `u64::MAX` once it has been passed.
@@ -75,7 +75,7 @@ impl Parallella {
             chip.memory_offset(chip.layout().external().start).unwrap_or_default();
         Ok(Self {
             file: SharedFile { inode: metadata.ino(), size: metadata.len(), external_offset },
-            is_still: true,
+            is_quiet: true,
             now: 0,
             profiled: options.profiled_cycles.clone().unwrap_or(u64::MAX..u64::MAX),
             is_e64: machine.integer("generation", 3..=4).map_err(HostError::plain)? == 4,
@@ -198,7 +198,7 @@ impl Parallella {
         else {
             return Ok(());
         };
-        self.is_still = outcome.map_err(HostError::plain)? == Activity::Quiet;
+        self.is_quiet = outcome.map_err(HostError::plain)? == Activity::Quiet;
         let reached = (self.chip.cycles() as f64 * 1000.0 / self.chip.clock_mhz()) as u64;
         self.advance_to(self.now + reached.saturating_sub(self.now).next_multiple_of(latency::CALL))
     }
@@ -213,7 +213,7 @@ impl Parallella {
         let room =
             self.max_cycles.map_or(u64::MAX, |limit| limit.saturating_sub(self.chip.cycles()));
         let activity = self.chip.advance(cycles.min(room)).map_err(HostError::plain)?;
-        self.is_still = activity == Activity::Quiet;
+        self.is_quiet = activity == Activity::Quiet;
         if cycles <= room {
             return Ok(());
         }

@@ -23,7 +23,7 @@ pub(crate) struct Caller<'a> {
     /// This is its first `e_init`.
     pub is_new: bool,
     /// Another thread or process may act while it waits.
-    pub has_company: bool,
+    pub is_concurrent: bool,
     /// Some host may have read and written memory with no call.
     pub uses_pointers: bool,
     /// The cores run between calls too.
@@ -78,7 +78,7 @@ impl<'a> Service<'a> {
         self.board.chip.note_host_pointers();
         self.board.chip.notice_external_writes();
         self.advance(length)?;
-        Ok(!self.board.is_still)
+        Ok(!self.board.is_quiet)
     }
 
     /// Serves a request. An error ends the run.
@@ -92,11 +92,11 @@ impl<'a> Service<'a> {
         }
         // The wall clock decides how often a spinning host reports, which must change nothing.
         let is_same_spin = matches!(request.call, Call::Spin(spin)
-            if spin.is_steady && self.spinning_since.is_some() && !self.board.is_still);
+            if spin.is_steady && self.spinning_since.is_some() && !self.board.is_quiet);
         if request.wrote_memory || caller.uses_pointers && !is_same_spin {
             self.board.chip.notice_external_writes();
         }
-        if caller.has_company {
+        if caller.is_concurrent {
             self.run_log.note_variation("hosts ran in several threads or processes");
         }
         let generation = self.polls.generation();
@@ -115,13 +115,13 @@ impl<'a> Service<'a> {
         if !matches!(request.call, Call::Spin(_)) {
             self.spinning_since = None;
         }
-        let (start, was_still) = (self.board.now(), self.board.is_still);
+        let (start, was_quiet) = (self.board.now(), self.board.is_quiet);
         self.pass_until(request.time, caller)?;
         if matches!(request.call, Call::CatchUp { read } if read.size == 0)
             && caller.uses_pointers
             && self.board.now() > start
         {
-            self.note_idle_time(start, was_still, caller);
+            self.note_idle_time(start, was_quiet, caller);
         }
 
         let mut reply = Reply::default();
@@ -141,12 +141,12 @@ impl<'a> Service<'a> {
         }
         reply.board_time = self.board.now();
         reply.time = if reply.time == 0 { reply.board_time } else { reply.time };
-        let is_still = self.board.is_still && !caller.has_company;
-        reply.board_is_deaf = is_still && !self.board.has_waiting_core();
-        reply.board_is_still = is_still && !caller.uses_pointers || reply.board_is_deaf;
+        let is_quiet = self.board.is_quiet && !caller.is_concurrent;
+        reply.board_ignores_writes = is_quiet && !self.board.has_waiting_core();
+        reply.board_is_quiet = is_quiet && !caller.uses_pointers || reply.board_ignores_writes;
         reply.board_is_checked = self.options.run.check;
         reply.keeps_polls = generation == self.polls.generation();
-        reply.is_watched_by_pointer = caller.uses_pointers && !self.board.is_still;
+        reply.is_watched_by_pointer = caller.uses_pointers && !self.board.is_quiet;
         reply.runs_freely = caller.runs_freely;
         Ok(reply)
     }

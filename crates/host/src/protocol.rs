@@ -120,7 +120,7 @@ pub(crate) struct Request<'a> {
     /// Without a page fault, the program cannot have used a mapped pointer for the first time.
     pub had_page_fault: bool,
     /// The program has threads, or has forked.
-    pub has_company: bool,
+    pub is_concurrent: bool,
     /// The library answers the signal that asks whether the program spins on a pointer.
     pub can_probe: bool,
     /// The host's simulated time, in nanoseconds.
@@ -174,7 +174,7 @@ impl<'a> Request<'a> {
             call,
             wrote_memory: word(1) & 1 != 0,
             had_page_fault: word(1) & 2 != 0,
-            has_company: word(1) & 4 != 0,
+            is_concurrent: word(1) & 4 != 0,
             can_probe: word(1) & 8 != 0,
             time: u64::from(word(3)) << 32 | u64::from(word(2)),
             has_wide_pointers: word(4) == 8,
@@ -187,9 +187,9 @@ pub(crate) struct Reply {
     /// Zero, one of the two constants, or a value for `errno`.
     pub status: i32,
     /// No core can run until the host acts, so the library need not report copies at once.
-    pub board_is_still: bool,
+    pub board_is_quiet: bool,
     /// Nor does any core wait for memory to change.
-    pub board_is_deaf: bool,
+    pub board_ignores_writes: bool,
     /// The checker wants to hear of every copy and caller.
     pub board_is_checked: bool,
     /// The sleep should also last its full length by the wall clock.
@@ -214,9 +214,9 @@ impl Reply {
     pub const STOPPED: i32 = -2;
 
     pub fn encode(&self) -> Vec<u8> {
-        let flags = u32::from(self.board_is_still)
+        let flags = u32::from(self.board_is_quiet)
             | u32::from(self.sleep_for_real) << 1
-            | u32::from(self.board_is_deaf) << 2
+            | u32::from(self.board_ignores_writes) << 2
             | u32::from(self.board_is_checked) << 3
             | u32::from(self.keeps_polls) << 4
             | u32::from(self.is_watched_by_pointer) << 5

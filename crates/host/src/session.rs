@@ -46,7 +46,7 @@ struct Client {
     /// Whether any of those leads into a core's memory.
     points_into_cores: bool,
     /// It has threads, or has forked.
-    has_company: bool,
+    is_concurrent: bool,
     can_probe: bool,
     /// The processor time that it had used when it was first found silent.
     silent_from: Option<Duration>,
@@ -217,7 +217,7 @@ impl<'a> Session<'a> {
     }
 
     fn runs_freely(&self) -> bool {
-        let needs_it = |client: &Client| client.has_company || client.may_be_waiting;
+        let needs_it = |client: &Client| client.is_concurrent || client.may_be_waiting;
         self.is_unattended || self.clients.iter().any(needs_it)
     }
 
@@ -226,7 +226,7 @@ impl<'a> Session<'a> {
     }
 
     fn timeout(&self) -> Duration {
-        match (self.runs_freely(), self.service.board.is_still) {
+        match (self.runs_freely(), self.service.board.is_quiet) {
             (true, false) => Duration::ZERO,
             // Cores may be waiting for a write through a pointer, of which nothing tells.
             (true, true) => (self.last_event.elapsed() / 8).clamp(MIN_TIMEOUT, 10 * MIN_TIMEOUT),
@@ -244,13 +244,13 @@ impl<'a> Session<'a> {
             self.probe_for_spin(index);
         }
         if self.clients.is_empty()
-            && !self.service.board.is_still
+            && !self.service.board.is_quiet
             && self.last_event.elapsed() > UNATTENDED
         {
             self.is_unattended = true;
             self.service.run_log.note_variation("the cores ran on between host programs");
         }
-        self.is_unattended &= !self.service.board.is_still;
+        self.is_unattended &= !self.service.board.is_quiet;
         if !self.runs_freely() {
             return Ok(());
         }
@@ -304,8 +304,8 @@ impl<'a> Session<'a> {
     /// Lets a silent host say whether it spins on a pointer. If it cannot, the cores run freely.
     fn probe_for_spin(&mut self, index: usize) {
         let (client, board) = (&mut self.clients[index], &self.service.board);
-        let can_change = !board.is_still || board.has_waiting_core();
-        if client.has_company || client.may_be_waiting || client.lifeline.is_none() {
+        let can_change = !board.is_quiet || board.has_waiting_core();
+        if client.is_concurrent || client.may_be_waiting || client.lifeline.is_none() {
             return;
         }
         let Some(process) = Process::with_id(client.process) else { return };
@@ -339,7 +339,7 @@ impl<'a> Session<'a> {
                 lifeline: None,
                 uses_pointers: false,
                 points_into_cores: false,
-                has_company: false,
+                is_concurrent: false,
                 can_probe: false,
                 silent_from: None,
                 may_be_waiting: false,
@@ -369,7 +369,7 @@ impl<'a> Session<'a> {
         })?;
         let ran_freely = self.runs_freely();
         let client = &mut self.clients[index];
-        client.has_company |= request.has_company;
+        client.is_concurrent |= request.is_concurrent;
         (client.can_probe, client.silent_from) = (request.can_probe, None);
         client.may_be_waiting = false;
         self.has_had_wide_host |= request.has_wide_pointers;
@@ -380,15 +380,15 @@ impl<'a> Session<'a> {
         let caller = Caller {
             socket: &self.clients[index].socket,
             is_new: self.clients[index].lifeline.is_none(),
-            has_company: request.has_company || self.clients.len() > 1,
+            is_concurrent: request.is_concurrent || self.clients.len() > 1,
             uses_pointers: self.uses_pointers(),
             runs_freely: ran_freely || self.clients.len() > 1,
         };
         let reply = self.service.answer(&request, &caller)?;
-        // A host that spins beside a still board is asked less and less often.
+        // A host that spins beside a quiet board is asked less and less often.
         if !matches!(request.call, Call::Spin(_))
             || self.service.spinning_since.is_none()
-            || !self.service.board.is_still
+            || !self.service.board.is_quiet
         {
             self.last_event = Instant::now();
         }

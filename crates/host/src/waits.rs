@@ -29,16 +29,16 @@ const MIN_SPIN: u64 = 200_000;
 const MAX_SPIN: u64 = 20_000_000;
 /// A long sleep looks this often at whether the sleeper is still there.
 const SLEEP_SLICE: u64 = 2_000_000;
-/// A host that has slept this long beside a still board is a monitor, not waiting for a result.
+/// A host that has slept this long beside a quiet board is a monitor, not waiting for a result.
 const MAX_SKIPPED_SLEEP: u64 = 10_000_000_000;
-/// A host that only polls a still board may have a time limit of its own. It gets this long.
+/// A host that only polls a quiet board may have a time limit of its own. It gets this long.
 const DEADLOCK_TIMEOUT: Duration = Duration::from_secs(5);
 const DEADLOCK_LOOKS: u64 = 20;
 /// One that sleeps between its reads is only warned, after this many.
 const SUSPECT_READS: u64 = 10;
 const MAX_COUNTED_ADDRESSES: usize = 1 << 14;
 
-/// What the host has done since the board fell still, with nothing to wake it.
+/// What the host has done since the board became quiet, with nothing to wake it.
 #[derive(Default)]
 pub(crate) struct IdleHistory {
     slept: u64,
@@ -54,29 +54,29 @@ pub(crate) struct IdleHistory {
 impl Service<'_> {
     /// Brings the board to `end`, or as near as it gets before the caller has gone.
     pub(crate) fn pass_until(&mut self, end: u64, caller: &Caller) -> Result<(), HostError> {
-        // The first slice is short even on a still board, in case a pointer has just woken it.
+        // The first slice is short even on a quiet board, in case a pointer has just woken it.
         self.advance_to(end.min(self.board.now().saturating_add(SLEEP_SLICE)))?;
         while self.board.now() < end && !caller.socket.is_readable() {
-            let slice = if self.board.is_still { u64::MAX } else { SLEEP_SLICE };
+            let slice = if self.board.is_quiet { u64::MAX } else { SLEEP_SLICE };
             self.advance_to(end.min(self.board.now().saturating_add(slice)))?;
         }
         Ok(())
     }
 
-    /// Runs the board until one of `polls` changes, the board is still or the time is `end`. Says
+    /// Runs the board until one of `polls` changes, the board is quiet or the time is `end`. Says
     /// whether one has changed.
     fn run_until_change(&mut self, polls: &mut Polls, end: u64) -> Result<bool, HostError> {
         // Stopping at a write rolls back the cores that have run ahead, so it pays only for a long
         // wait. It is tried once, since a write that leaves the value as it was may well recur.
         if end >= self.board.now() + MIN_UNWATCHED
-            && !self.board.is_still
+            && !self.board.is_quiet
             && !polls.have_changed(&mut self.board)
         {
             self.board.advance_until_write(&polls.spans(), end)?;
             self.advance(0)?;
         }
         while !polls.have_changed(&mut self.board) {
-            if self.board.is_still || self.board.now() >= end {
+            if self.board.is_quiet || self.board.now() >= end {
                 return Ok(false);
             }
             self.advance(latency::CALL)?;
@@ -98,7 +98,7 @@ impl Service<'_> {
             }
         }
         let Some(since) = self.polls.tight_since() else { return Ok(now) };
-        if self.polls.are_too_long_to_watch() && !self.board.is_still {
+        if self.polls.are_too_long_to_watch() && !self.board.is_quiet {
             return Ok(now);
         }
         let end = now + ((now - since) / LOOKAHEAD_DIVISOR).min(MAX_LOOKAHEAD);
@@ -126,7 +126,7 @@ impl Service<'_> {
         let length = if spin.is_steady { waited } else { waited / LOOKAHEAD_DIVISOR };
         let end = start + length.clamp(MIN_SPIN, MAX_SPIN).next_multiple_of(latency::CALL);
         let mut polls = Polls::of(&mut self.board, spin.spans());
-        if !self.board.is_still || self.board.has_waiting_core() {
+        if !self.board.is_quiet || self.board.has_waiting_core() {
             if !spin.is_steady {
                 self.run_log.note_variation("a host did other work as it polled a mapped pointer");
             }
@@ -141,7 +141,7 @@ impl Service<'_> {
             Some(address) if spin.is_steady => return Err(self.deadlock(address)),
             // It may be a long calculation that reads one of its inputs again and again.
             Some(_) => self.warn_of_hopeless_wait(address),
-            None if self.board.is_still && spin.is_steady => {
+            None if self.board.is_quiet && spin.is_steady => {
                 thread::sleep(Duration::from_millis(5))
             }
             None => {}
@@ -151,19 +151,19 @@ impl Service<'_> {
 
     /// Lets time pass until `end`, and says whether it should pass by the wall clock too.
     pub(crate) fn sleep(&mut self, end: u64, caller: &Caller) -> Result<bool, HostError> {
-        let (start, was_still) = (self.board.now(), self.board.is_still);
+        let (start, was_quiet) = (self.board.now(), self.board.is_quiet);
         self.pass_until(end, caller)?;
         self.polls.interrupt(self.board.now());
         self.idle.polling = None;
         let is_monitor = self.has_slept_in_vain();
-        self.note_idle_time(start, was_still, caller);
-        Ok(caller.has_company || is_monitor && self.idle.slept > 0)
+        self.note_idle_time(start, was_quiet, caller);
+        Ok(caller.is_concurrent || is_monitor && self.idle.slept > 0)
     }
 
     /// The host has only slept or watched a clock since `start`.
-    pub(crate) fn note_idle_time(&mut self, start: u64, was_still: bool, caller: &Caller) {
+    pub(crate) fn note_idle_time(&mut self, start: u64, was_quiet: bool, caller: &Caller) {
         // After each call of a host with pointers, waiting cores look at their flags again.
-        if !self.board.is_still || !was_still && !caller.uses_pointers || caller.has_company {
+        if !self.board.is_quiet || !was_quiet && !caller.uses_pointers || caller.is_concurrent {
             self.idle = IdleHistory::default();
             return;
         }
@@ -187,7 +187,7 @@ impl Service<'_> {
 
     /// The host has been seen to poll once more. Says whether that has gone on for too long.
     fn has_polled_in_vain(&mut self, caller: &Caller) -> bool {
-        if !self.board.is_still || caller.has_company {
+        if !self.board.is_quiet || caller.is_concurrent {
             self.idle = IdleHistory::default();
             return false;
         }

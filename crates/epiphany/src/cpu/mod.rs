@@ -108,7 +108,7 @@ impl Cpu {
     }
 
     /// Whether an unmasked interrupt is latched or on its way, but cannot be taken.
-    pub fn is_deaf(&self) -> bool {
+    pub fn has_blocked_interrupt(&self) -> bool {
         let blocked = interrupt::ALL & !interrupt::SYNC & !self.imask & !self.open_interrupts();
         self.ilat & blocked != 0 || self.timer_deadline(blocked) != u64::MAX
     }

@@ -230,11 +230,9 @@ impl Board {
         } else if let Some(message) = self.describe_stops_in_main() {
             self.warn("no-exit", 0, |_| message);
         }
-        if let Some(node) = self
-            .tiles
-            .iter()
-            .position(|node| node.core_state() == CoreState::Idle && node.core.cpu.is_deaf())
-        {
+        if let Some(node) = self.tiles.iter().position(|node| {
+            node.core_state() == CoreState::Idle && node.core.cpu.has_blocked_interrupt()
+        }) {
             let problem = "idle for ever, since interrupts are off or a handler has not returned; \
                            a program starts inside the reset handler, and leaves it with RTI";
             self.warn_at(node, self.tiles[node].core.cpu.pc, "blocked-interrupt", problem);

@@ -113,9 +113,9 @@ impl Checker {
             return true;
         }
         // Where each core polls the others' memory, its own flag is at the same place in its own.
-        let twin = self.detector.shadow.last_write(core.id << 20 | address & OFFSET_MASK);
+        let own_flag = self.detector.shadow.last_write(core.id << 20 | address & OFFSET_MASK);
         let pc = |at: At| Context::of(at.location).1;
-        let mut own = [core.handshake.last_signal, twin].into_iter().flatten();
+        let mut own = [core.handshake.last_signal, own_flag].into_iter().flatten();
         own.any(|own| own.actor == core.actor && pc(own) == pc(write) && !published.knows(own))
             && self
                 .memory
