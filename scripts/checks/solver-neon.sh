@@ -9,11 +9,11 @@ if [ "$(uname -m)" = aarch64 ]; then
     exit
 fi
 
-if [ ! -d "$(rustc --print sysroot)/lib/rustlib/$target" ]; then
-    if ! command -v micromamba >/dev/null; then
-        echo "NEON: NOT TESTED. Run 'rustup target add $target', or install micromamba." >&2
-        exit
-    fi
+if [ -d "$(rustc --print sysroot)/lib/rustlib/$target" ]; then
+    echo "NEON: using Rust's own standard library for $target."
+elif ! command -v micromamba >/dev/null; then
+    rustup target add "$target"
+else
     # A standard library works only with the compiler that built it, so take both from conda-forge.
     version=1.94.0
     toolchain=${XDG_CACHE_HOME:-$HOME/.cache}/corefield/rust-$version-aarch64
