@@ -85,6 +85,8 @@ fn read_line(editor: &mut DefaultEditor) -> Result<Option<String>> {
     loop {
         match editor.readline(PROMPT) {
             Err(ReadlineError::Interrupted) => {}
+            // A key that is not UTF-8 costs the line, and not the session.
+            Err(ReadlineError::Io(error)) if error.kind() == io::ErrorKind::InvalidData => {}
             Err(ReadlineError::Eof) => return Ok(None),
             line => return line.map(Some).map_err(Error::new),
         }
