@@ -3,7 +3,7 @@
 use super::{
     Finding, MAX_ITERATIONS, MAX_WIDTH,
     experiments::{Measurements, Trial},
-    figures::{Figures, Iterations, count_or_more},
+    figures::{Figures, Iterations, count_or_more, median_shares},
     statistics::Convergence,
     systems::Generator,
     table::{Table, row},
@@ -134,6 +134,7 @@ pub(super) fn generators(measured: &Measurements) -> Table {
         let ([matrix, entries], it) = (generator.recipe(), Iterations::of(trials));
         let [narrow, wide] = it.for_success(0.9).map(count_or_more);
         let within = |iterations| format!("{:.2}", it.wide.probability(iterations));
+        let [refinement_share, leon_share] = median_shares(trials).map(|it| format!("{it:.4}"));
         let holds = if it.holds() { "yes" } else { "no" };
         row![
             generator.name(),
@@ -144,7 +145,9 @@ pub(super) fn generators(measured: &Measurements) -> Table {
             wide,
             within(6),
             within(MAX_ITERATIONS),
-            holds
+            holds,
+            refinement_share,
+            leon_share,
         ]
     });
     let header = [
@@ -157,6 +160,8 @@ pub(super) fn generators(measured: &Measurements) -> Table {
         "wide_within_6",
         "wide_within_100",
         "f1_holds",
+        "refinement_share",
+        "leon_share_of_refinement",
     ];
     Table::new(&header, rows)
 }

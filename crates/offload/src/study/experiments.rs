@@ -206,8 +206,7 @@ pub(super) fn measure(
         other_generators.push((generator, trials));
     }
 
-    let chosen: Vec<usize> = (0..MAX_WIDTH).filter_map(|first| typical(&random, first)).collect();
-    let chosen: Vec<System> = chosen.into_par_iter().map(gram).collect();
+    let chosen: Vec<System> = typical(&random).into_par_iter().map(gram).collect();
     let widest = chosen.last().ok_or("no random system converged, so there is nothing to time")?;
     let vary = |variation: Variation| Ok((variation.clone(), runner.vary(&variation, &chosen)?));
     Ok(Measurements {
@@ -225,13 +224,16 @@ pub(super) fn measure(
     })
 }
 
-/// Among the systems as wide as number `first`, the median by iterations of those that converged.
-fn typical(trials: &[Trial], first: usize) -> Option<usize> {
-    let same_width = trials.iter().enumerate().skip(first).step_by(MAX_WIDTH);
-    let mut converged: Vec<_> =
-        same_width.filter_map(|(index, trial)| Some((trial.needed()?, index))).collect();
-    converged.sort_unstable();
-    converged.get(converged.len() / 2).map(|&(_, index)| index)
+/// The number of each width's typical system: the median, by iterations, of those that converged.
+pub(super) fn typical(trials: &[Trial]) -> Vec<usize> {
+    let median = |first: usize| {
+        let same_width = trials.iter().enumerate().skip(first).step_by(MAX_WIDTH);
+        let mut converged: Vec<_> =
+            same_width.filter_map(|(index, trial)| Some((trial.needed()?, index))).collect();
+        converged.sort_unstable();
+        converged.get(converged.len() / 2).map(|&(_, index)| index)
+    };
+    (0..MAX_WIDTH).filter_map(median).collect()
 }
 
 impl Runner<'_> {

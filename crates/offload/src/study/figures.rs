@@ -8,7 +8,7 @@ use corefield_myriad::kernels::Tier;
 
 use super::{
     MAX_ITERATIONS, MAX_WIDTH,
-    experiments::{POSTER_TIER, SUBJECT, SUCCESSOR, Setup, Trial},
+    experiments::{POSTER_TIER, SUBJECT, SUCCESSOR, Setup, Trial, typical},
     statistics::{Convergence, percent, spread},
 };
 use crate::myriad::{Residual, Split};
@@ -45,6 +45,13 @@ impl Iterations {
 /// A number of iterations, where `None` means that the study's limit was not enough.
 pub(super) fn count_or_more(count: Option<usize>) -> String {
     count.map_or(format!("over {MAX_ITERATIONS}"), |count| count.to_string())
+}
+
+/// The figures of F2 and F3, from one generator's systems.
+pub(super) fn median_shares(trials: &[Trial]) -> [f64; 2] {
+    let chosen = typical(trials);
+    [Trial::refinement_share, Trial::leon_share]
+        .map(|share| spread(chosen.iter().map(|&index| share(&trials[index])))[1])
 }
 
 /// What F2 to F7 are judged on. The two shares are medians over the widths, and the rest are taken

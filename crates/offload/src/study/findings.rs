@@ -6,7 +6,7 @@ use serde::Serialize;
 use super::{
     MAX_ITERATIONS, MAX_WIDTH,
     experiments::{Measurements, POSTER_TIER, SUBJECT, SUCCESSOR, Setup, Trial},
-    figures::{Figures, Iterations, count_or_more, ranked_splits},
+    figures::{Figures, Iterations, count_or_more, median_shares, ranked_splits},
     statistics::{Convergence, percent, spread},
     unknowns::what_it_needs,
 };
@@ -136,17 +136,22 @@ fn on_each_tier(measured: &Measurements, share: fn(&Trial) -> f64) -> String {
 fn refinement_share(measured: &Measurements) -> Description {
     let widest = measured.widest(Setup::poster());
     let phases = widest.phases;
+    let by_generator: Vec<String> = (measured.by_generator())
+        .map(|(it, trials)| format!("{} {}", percent(median_shares(trials)[0]), it.name()))
+        .collect();
     Description {
         claim: "Refinement's share of the time hovers around 50 %",
         rule: "The median over the widths is from 40 to 60 %",
         figure: share_figure(measured, Trial::refinement_share),
         why: format!(
             "{} The share hardly depends on the fitted parameter. It follows the number of \
-             corrections, which is {} at width {}, where scaling and rounding A take {} of the solve.",
+             corrections, which is {} at width {}, where scaling and rounding A take {} of the solve. \
+             By generator: {}.",
             on_each_tier(measured, Trial::refinement_share),
             widest.iterations(),
             widest.width,
             percent(phases.prepare as f64 / phases.total() as f64),
+            by_generator.join(", "),
         ),
     }
 }
@@ -193,7 +198,7 @@ fn headroom(measured: &Measurements) -> Description {
         claim: "The SHAVE side could run about 3 times faster; the LEON side has little room",
         rule: "Scheduled kernels make SPOTRF and SPOTRS 2.25 to 3.75 times as fast as intrinsics",
         figure: format!(
-            "{gain:.1} times at width {}, and {:.2} times for the whole solve",
+            "{gain:.2} times at width {}, and {:.2} times for the whole solve",
             scheduled.width,
             intrinsics.seconds / scheduled.seconds
         ),

@@ -57,7 +57,8 @@ pub(super) fn render(study: &Study, tables: &[(&str, Table)]) -> String {
              solved on the simulated chip by plain refinement: an fp32 Cholesky factor on the \
              SHAVEs, fp64 residuals on the LEON, and no fallback. Accuracy is computed; time is \
              modelled, and most timing parameters are assumed. One parameter of myriad1, the time that \
-             a SHAVE takes to start a task, was fitted to F2 and F3. F4 to F7 follow from it.",
+             a SHAVE takes to start a task, was fitted to F2 and F3. F4 to F7 follow from it, but they \
+             are not blind predictions: we had seen them when we put that cost on the SHAVE.",
             measured.machines[SUBJECT].name()
         )),
         sections.map(|(title, body)| format!("<h2>{title}</h2>\n{body}")).concat(),
@@ -77,14 +78,16 @@ fn width_axis() -> Axis {
     Axis::linear("width", MAX_WIDTH as f64)
 }
 
-/// A plot against width, scaled to its data.
+/// A plot against width, scaled to its data and its mark.
 fn by_width(
     title: &str,
     unit: &'static str,
     series: &[Series],
     mark: Option<(f64, &str)>,
 ) -> String {
-    lines(title, (width_axis(), Axis::around(unit, series)), series, mark)
+    let level = Series::new("mark", mark.map(|(level, _)| (0, level)));
+    let axis = Axis::around(unit, &[series, &[level]].concat());
+    lines(title, (width_axis(), axis), series, mark)
 }
 
 /// How many times faster `new` is than `old` at each width, by `time`.
@@ -174,7 +177,8 @@ fn probability(measured: &Measurements) -> String {
          same kind. Double precision is reached when the backward error is at most √n · 2⁻⁵³, as in \
          LAPACK's dsposv. A system whose fp32 factorisation breaks down counts as a failure. The \
          table sets other usual generators beside this one, gram. Its counts are the iterations for \
-         90 % success, at widths 1-30 (narrow) and 121-150 (wide).",
+         90 % success, at widths 1-30 (narrow) and 121-150 (wide). Its shares are those of F2 and F3, \
+         whose verdicts are taken on gram.",
         measured.random.len(),
         measured.seed,
     )) + &data::generators(measured).to_html()

@@ -26,7 +26,7 @@ impl Table {
     pub fn to_html(&self) -> String {
         let mut html = String::from("<div class=\"scroll\"><table><thead><tr>");
         for name in &self.header {
-            let _ = write!(html, "<th>{}</th>", escape(name));
+            let _ = write!(html, "<th>{}</th>", escape(&name.replace('_', " ")));
         }
         html += "</tr></thead><tbody>\n";
         for row in &self.rows {

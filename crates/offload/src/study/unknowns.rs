@@ -24,6 +24,11 @@ pub(super) fn variations() -> Vec<Variation> {
     let mut all = Vec::from(starts.map(|cycles| one(SUBJECT, TASK_START, cycles)));
     // A lighter floating-point unit, and fp64 in software.
     all.extend([8, 16, 40].map(|cycles| one(SUBJECT, "leon.float_cycles", cycles)));
+    // The same with the start fitted again, so that F3 stays near a half.
+    all.extend([(8, 8500), (40, 35_000)].map(|(float, start)| Variation {
+        machine: SUBJECT,
+        settings: vec![format!("leon.float_cycles={float}"), format!("{TASK_START}={start}")],
+    }));
     // LLVM's figure for a store, and a store that no write buffer hides.
     all.extend([3, 10].map(|cycles| one(SUBJECT, "leon.store_extra_cycles", cycles)));
     // The LEON, and not the SHAVE, pays for starting a task.

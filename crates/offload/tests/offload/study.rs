@@ -49,6 +49,15 @@ fn the_files_agree_with_each_other_and_do_not_depend_on_threads() {
     }
 
     assert_eq!(files["generators.csv"].lines().count(), 1 + 5);
+    // Well-conditioned systems take fewer corrections, so refinement is less of their time.
+    let share_with = |name: &str| {
+        let line = files["generators.csv"].lines().find(|line| line.starts_with(name)).unwrap();
+        line.rsplit(',').nth(1).unwrap().parse::<f64>().unwrap()
+    };
+    assert!(share_with("shifted,") + 0.05 < share_with("positive,"));
+    assert!(
+        files["findings.csv"].contains(&format!(",\"{:.1} %, the", 100.0 * share_with("gram,")))
+    );
     let findings: Vec<&str> = files["findings.csv"].lines().collect();
     assert!(findings[3].starts_with("F3,") && findings[3].contains(",fitted,"), "{}", findings[3]);
     // The longer a SHAVE takes to start, the less of refinement is the LEON's.
@@ -64,6 +73,9 @@ fn the_files_agree_with_each_other_and_do_not_depend_on_threads() {
 
     let page = &files["index.html"];
     assert!(page.contains("=&lt;b&gt;,&quot;x&quot;") && !page.contains("<b>"));
+    // The poster's 8 times is above every curve, and the axis must still reach it.
+    let (plot, _) = page.split_once("s expectation</text>").unwrap();
+    assert!(plot.rsplit_once("<svg").unwrap().1.contains(">8</text>"));
     assert!(!page.contains("NaN") && !page.contains("<script") && !page.contains("http"));
     assert!(files["real-life.csv"].contains("\n\"'=<b>,\"\"x\"\"\",2,"));
     assert!(
