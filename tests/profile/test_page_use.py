@@ -91,6 +91,15 @@ def test_a_networks_profile_speaks_of_layers_and_tensors(browser, sample):
         assert sum(run.named("functions", layer["name"])["cycles"]) == layer["total_cycles"]
 
 
+def test_a_myriads_layers_have_bars_in_its_own_classes(browser, sample, tmp_path):
+    model = sample("network").path.with_name("net.onnx")
+    run = Run(tmp_path, "myriad", "infer", model, "--machine=myriad2")
+    bars = Page(browser, run.page).all("[data-name=Layers] .stack")
+    for bar, layer in zip(bars, run.record["network"]["layers"], strict=True):
+        parts = bar.get_attribute("aria-label").replace(",", "").split("; ")
+        assert set(parts) == {f"{name}: {cycles}" for name, cycles in layer["cycles"].items()}
+
+
 def test_so_does_that_of_a_network_that_was_cut_short(browser, sample, tmp_path):
     model = sample("network").path.with_name("net.onnx")
     run = Run(tmp_path, "cut", "infer", model, "--max-cycles=500", status=1)

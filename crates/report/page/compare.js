@@ -109,7 +109,7 @@ function comparedProfiles(runs) {
 function comparedLayers(runs) {
   if (!runs.every(({ record }) => record.network)) return null;
   const lists = runs.map(({ record }) => record.network.layers.map((layer) => [layer.name, layer.total_cycles]));
-  return card("Layers", "Layers", null, pairTable("Layer", runs, lists, { inOrder: true }));
+  return card("Layers", "Layers", null, pairTable("Layer", runs, lists, { inOrder: true }), note("Cycles, each at its own machine's clock."));
 }
 
 function comparedSolves(runs) {

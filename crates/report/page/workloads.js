@@ -3,11 +3,13 @@
 const EPU_CLASSES = [
   ["mac", "compute", 0], ["compute", "compute", 1], ["data_array", "compute", 2], ["predication", "compute", 3],
   ["data_ocm", "wait", 0], ["data_external", "wait", 1]];
+const MYRIAD_CLASSES = [["leon", "compute", 2], ["shave", "compute", 0], ["wait", "wait", 0]];
 
-/** The EPU's cycles by class, as the parts of a bar; in a profile's colours where it has the class. */
+/** Cycles by the chip's classes, as the parts of a bar; in a profile's colours where it has the class. */
 function classParts(cycles, run) {
   const known = (name) => run?.profile?.causes.find((cause) => cause.name === name)?.colour;
-  return EPU_CLASSES.map(([name, kind, rank]) => [name, cycles[name] ?? 0, known(name) ?? shade(kind, rank)]);
+  const classes = run?.record.myriad ? MYRIAD_CLASSES : EPU_CLASSES;
+  return classes.map(([name, kind, rank]) => [name, cycles[name] ?? 0, known(name) ?? shade(kind, rank)]);
 }
 
 /** Each output against the float run, if there was one. */
