@@ -99,6 +99,14 @@ def test_local_response_normalisation_is_one_pass_over_its_input():
     assert run.layers[0]["ddr_bytes"] < 3 * 2 * inputs["x"].size
 
 
+def test_shaves_without_a_tile_are_not_taken_to_wait_for_dma():
+    b = Builder()
+    weights = b.normal(2, 1, 32, 8)
+    model = b.model(b("LSTM", b.input("x", [10, 1, 8]), *weights, hidden_size=8))
+    (layer,) = infer(model, {}, *MYRIAD, "--precision=16", "--cycles-only").layers
+    assert layer["cycles"]["wait"] > layer["total_cycles"] / 2 and layer["limit"] == "shave"
+
+
 def test_only_what_is_beyond_fp16s_range_gets_fp32(tmp_path):
     b = Builder()
     model = b.model(*(b.dense(b.input(name, [8, 32]), 32, 32) for name in ("calm", "loud")))

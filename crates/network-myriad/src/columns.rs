@@ -17,6 +17,8 @@ struct Reading {
     leon: u64,
     /// Summed over the SHAVEs.
     shaves: u64,
+    /// Of the first SHAVE alone, which is dealt the most tiles.
+    first_shave: u64,
     ddr_bytes: u64,
     descriptors: u64,
     joules: f64,
@@ -32,6 +34,7 @@ impl Reading {
             cycles: chip.cycles(),
             leon: at_work(&usage.leons),
             shaves: at_work(&usage.shaves),
+            first_shave: at_work(&usage.shaves[..1]),
             ddr_bytes: usage.ddr_bytes,
             descriptors: usage.dma_descriptors,
             joules: chip.joules(),
@@ -73,9 +76,10 @@ impl Counts {
         let shave = ((end.shaves - start.shaves) / count).min(cycles);
         let leon = (end.leon - start.leon).min(cycles - shave);
         let classes = [("leon", leon), ("shave", shave), ("wait", cycles - leon - shave)];
-        let limit =
-            classes.iter().max_by_key(|&&(_, cycles)| cycles).map_or("none", |&(name, _)| name);
-        let limit = if limit == "wait" { "dma" } else { limit };
+        // The mean would blame DMA for the wait of SHAVEs that have no tile.
+        let first = (end.first_shave - start.first_shave).min(cycles - leon);
+        let causes = [("leon", leon), ("shave", first), ("dma", cycles - leon - first)];
+        let limit = causes.iter().max_by_key(|&&(_, own)| own).map_or("none", |&(name, _)| name);
         let used = self.full_vectors / (count * cycles).max(1) as f64;
         let (seconds, joules) = (cycles as f64 / chip.clock_hz(), end.joules - start.joules);
 
