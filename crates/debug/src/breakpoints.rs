@@ -1,7 +1,5 @@
 //! Breakpoints and watchpoints, as the user sets them.
 
-use std::fmt;
-
 use corefield_program::Type;
 
 use crate::{
@@ -16,10 +14,12 @@ use crate::{
 const MAX_WATCHED_BYTES: u32 = 1 << 20;
 
 /// A place in the code.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Location {
+    #[display("{_0:#010x}")]
     Address(u32),
     Function(String),
+    #[display("{}:{_1}", crate::listing::short(_0))]
     Line(String, u32),
 }
 
@@ -72,16 +72,6 @@ impl Location {
             }
             Self::Line(file, number) => format!("{file} has no code at or after line {number}"),
             _ => format!("there is no function or label `{self}`"),
-        }
-    }
-}
-
-impl fmt::Display for Location {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Address(address) => write!(f, "{address:#010x}"),
-            Self::Function(name) => f.write_str(name),
-            Self::Line(file, number) => write!(f, "{}:{number}", crate::listing::short(file)),
         }
     }
 }

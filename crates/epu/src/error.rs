@@ -9,7 +9,8 @@ pub(crate) use corefield_fabric::SourceLine as Line;
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// The kinds of [`Error`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// The machine could not be read, or is not an EPU.
@@ -25,6 +26,7 @@ pub enum ErrorKind {
     /// A core read from the broadcast bus more than was staged.
     EmptyBus,
     /// An OCM tensor was read before anything was written to it.
+    #[strum(serialize = "empty-tensor")]
     Uninitialised,
     /// A computed address lies outside its tensor or array.
     OutOfBounds,
@@ -41,25 +43,15 @@ pub enum ErrorKind {
 impl ErrorKind {
     /// The word that stands for this kind in a run record.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Machine => "machine",
-            Self::Argument => "argument",
-            Self::OutOfRegisters => "out-of-registers",
-            Self::OutOfOcm => "out-of-ocm",
-            Self::UnfetchedBorder => "unfetched-border",
-            Self::EmptyBus => "empty-bus",
-            Self::Uninitialised => "empty-tensor",
-            Self::OutOfBounds => "out-of-bounds",
-            Self::DataLeftOut => "data-left-out",
-            Self::CycleLimit => "cycle-limit",
-            Self::Interrupted => "interrupted",
-            Self::File => "file",
-        }
+        self.into()
     }
 }
 
 /// A fault in a kernel. Its text starts with the source line at fault.
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug, derive_more::Display)]
+#[display("{message}")]
+// The message itself, since that is what `unwrap` and `main` print.
+#[debug("{message}")]
 pub struct Error {
     kind: ErrorKind,
     message: Arc<str>,
@@ -92,26 +84,13 @@ impl Error {
     }
 }
 
+impl std::error::Error for Error {}
+
 impl From<MachineError> for Error {
     fn from(error: MachineError) -> Self {
         Self { kind: ErrorKind::Machine, message: error.to_string().into() }
     }
 }
-
-impl fmt::Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-/// The message itself, since that is what `unwrap` and `main` print.
-impl fmt::Debug for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
-    }
-}
-
-impl std::error::Error for Error {}
 
 /// Lists who holds a resource, largest first, with the holdings of one source line added up.
 pub(crate) fn list_holders(holders: impl Iterator<Item = (Line, usize)>, unit: &str) -> String {

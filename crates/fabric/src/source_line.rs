@@ -32,7 +32,8 @@ struct Foreign {
 ///
 /// It is one word, since kernels pass it with every operation. Equal values are the same line, but
 /// two calls on one line may give unequal values.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, derive_more::Debug)]
+#[debug("{self}")]
 pub struct SourceLine(NonNull<()>);
 
 // SAFETY: it stands for a shared `'static` reference to data that never changes.
@@ -117,12 +118,6 @@ impl fmt::Display for SourceLine {
             (file, line, 0) => write!(f, "{file}:{line}"),
             (file, line, column) => write!(f, "{file}:{line}:{column}"),
         }
-    }
-}
-
-impl fmt::Debug for SourceLine {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Display::fmt(self, f)
     }
 }
 

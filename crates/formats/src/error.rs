@@ -1,12 +1,13 @@
 //! Why a file was refused.
 
 use std::{
-    fmt, io,
+    io,
     path::{Path, PathBuf},
 };
 
 /// A file could not be read. The message names the file, the line where there is one, and the cause.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("{path}{}: {}", fault.line.map_or(String::new(), |line| format!(", line {line}")), fault.cause)]
 pub struct ReadError {
     path: PathBuf,
     fault: Fault,
@@ -18,18 +19,6 @@ impl ReadError {
         self.fault.line
     }
 }
-
-impl fmt::Display for ReadError {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(out, "{}", self.path.display())?;
-        if let Some(line) = self.fault.line {
-            write!(out, ", line {line}")?;
-        }
-        write!(out, ": {}", self.fault.cause)
-    }
-}
-
-impl std::error::Error for ReadError {}
 
 /// A [`ReadError`] that does not know its file yet.
 #[derive(Debug)]

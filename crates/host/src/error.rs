@@ -27,25 +27,14 @@ impl From<io::Error> for HostError {
     }
 }
 
-impl From<corefield_sdk::SdkError> for HostError {
-    fn from(error: corefield_sdk::SdkError) -> Self {
-        Self::plain(error)
-    }
-}
-
 /// Why one call of the host's did not succeed.
-#[derive(Debug)]
+#[derive(Debug, derive_more::From)]
 pub(crate) enum Failure {
     /// The call returns `E_ERR`, and the library prints this.
     Refused(String),
     /// The call returns `E_ERR`, and the library sets `errno` to this.
     Errno(rustix::io::Errno),
     /// The run ends.
+    #[from]
     Fatal(HostError),
-}
-
-impl From<HostError> for Failure {
-    fn from(error: HostError) -> Self {
-        Self::Fatal(error)
-    }
 }

@@ -73,7 +73,7 @@ pub fn run_monitored(
     options: &HostOptions,
     monitor: Option<Box<dyn Monitor>>,
 ) -> Result<(ExitCode, Record), HostError> {
-    let sdk = Sdk::locate()?;
+    let sdk = Sdk::locate().map_err(HostError::plain)?;
     let (listener, name) = Socket::listen()?;
     let session = Session::new(listener, options)?;
     let program = HostProgram::start(command, &sdk, corefield, &name, monitor.is_some())?;

@@ -1,7 +1,5 @@
 //! Why a solve was refused.
 
-use std::fmt;
-
 use crate::{BackendError, Kernel, Warning};
 
 /// Why there is no solution. Fields count rows, columns and pivots from 0; messages, from 1.
@@ -120,19 +118,12 @@ impl From<BackendError> for Error {
 }
 
 /// One of the two inputs of a solve.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, derive_more::Display)]
 pub enum Operand {
     /// A, in A X = B.
+    #[display("the matrix")]
     Matrix,
     /// B, in A X = B.
+    #[display("the right-hand side")]
     RightHandSide,
-}
-
-impl fmt::Display for Operand {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(match self {
-            Self::Matrix => "the matrix",
-            Self::RightHandSide => "the right-hand side",
-        })
-    }
 }

@@ -1,6 +1,6 @@
 //! What a caller can choose.
 
-use std::{fmt, num::NonZeroUsize, sync::Arc};
+use std::{num::NonZeroUsize, sync::Arc};
 
 use crate::Kernel;
 
@@ -97,7 +97,8 @@ pub enum Progress {
 }
 
 /// A function that is told of [`Progress`].
-#[derive(Clone)]
+#[derive(Clone, derive_more::Debug)]
+#[debug("ProgressCallback")]
 pub struct ProgressCallback(Arc<dyn Fn(Progress) + Send + Sync>);
 
 impl ProgressCallback {
@@ -111,11 +112,5 @@ impl ProgressCallback {
         if let Some(Self(callback)) = callback {
             callback(progress);
         }
-    }
-}
-
-impl fmt::Debug for ProgressCallback {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str("ProgressCallback")
     }
 }

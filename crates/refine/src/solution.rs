@@ -1,6 +1,7 @@
 //! What a solve returns.
 
-use std::fmt;
+use derive_more::Display;
+use strum::IntoStaticStr;
 
 /// A solution and the evidence for it.
 #[derive(Clone, Debug, PartialEq)]
@@ -58,7 +59,8 @@ pub struct Step {
 }
 
 /// What a [`Step`] did.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr)]
+#[strum(serialize_all = "kebab-case")]
 #[non_exhaustive]
 pub enum StepKind {
     /// The first solve, with the low-precision factor.
@@ -76,27 +78,25 @@ pub enum StepKind {
 impl StepKind {
     /// A fixed word for this kind, for records and tables.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Solve => "solve",
-            Self::Fp64Solve => "fp64-solve",
-            Self::Correction => "correction",
-            Self::ConjugateGradient => "conjugate-gradient",
-            Self::DoubledCorrection => "doubled-correction",
-        }
+        self.into()
     }
 }
 
 /// Which factorisation gave the solution. It displays as a phrase that says why.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 #[non_exhaustive]
 pub enum Path {
     /// The low-precision factor.
+    #[display("mixed precision")]
     Mixed,
     /// fp64, because the caller asked for it.
+    #[display("fp64, as asked")]
     Fp64Requested,
     /// fp64, because it is quicker for this order and this many right-hand sides.
+    #[display("fp64, which is quicker for a system of this shape")]
     Fp64Quicker,
     /// fp64, after the mixed path was tried.
+    #[display("fell back to fp64, because {_0}")]
     FellBack(Fallback),
 }
 
@@ -111,65 +111,52 @@ impl Path {
     }
 }
 
-impl fmt::Display for Path {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Mixed => out.write_str("mixed precision"),
-            Self::Fp64Requested => out.write_str("fp64, as asked"),
-            Self::Fp64Quicker => out.write_str("fp64, which is quicker for a system of this shape"),
-            Self::FellBack(reason) => write!(out, "fell back to fp64, because {reason}"),
-        }
-    }
-}
-
 /// Why the mixed path was given up.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 #[non_exhaustive]
 pub enum Fallback {
     /// The low-precision factorisation met a pivot that is not positive.
+    #[display("the low-precision factorisation broke down at pivot {}", pivot + 1)]
     BrokeDown {
         /// The pivot, counted from 0.
         pivot: usize,
     },
     /// Finishing would have cost more than an fp64 factorisation, or more corrections than allowed.
+    #[display("refinement was converging too slowly")]
     TooSlow,
     /// A correction was not finite.
+    #[display("a low-precision correction overflowed")]
     NotFinite,
     /// The low-precision factor cannot tell this matrix from a singular or indefinite one.
+    #[display("low precision cannot tell the matrix from a singular one")]
     NearlySingular,
 }
 
-impl fmt::Display for Fallback {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::BrokeDown { pivot } => {
-                write!(out, "the low-precision factorisation broke down at pivot {}", pivot + 1)
-            }
-            Self::TooSlow => out.write_str("refinement was converging too slowly"),
-            Self::NotFinite => out.write_str("a low-precision correction overflowed"),
-            Self::NearlySingular => {
-                out.write_str("low precision cannot tell the matrix from a singular one")
-            }
-        }
-    }
-}
-
 /// A reason to distrust a solution.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Display)]
 #[non_exhaustive]
 pub enum Warning {
     /// The matrix is singular to the precision of its entries, and
     /// [`Options::allow_singular`](crate::Options::allow_singular) was set.
+    #[display(
+        "no digit of the solution can be trusted: the matrix is singular to the precision of its \
+         entries (condition number about {condition:.0e} after scaling)"
+    )]
     NoTrustworthyDigit {
         /// The estimated condition number after scaling.
         condition: f64,
     },
     /// [`Accuracy::Forward`](crate::Accuracy::Forward) was asked for and not reached.
+    #[display(
+        "the forward error did not reach the limit of fp64: corrections stalled at {change:.0e} of \
+         the solution"
+    )]
     ForwardErrorStalled {
         /// The last correction, relative to the solution.
         change: f64,
     },
     /// [`Method::Plain`](crate::Method::Plain) stopped short of the backward-error limit.
+    #[display("plain refinement missed the backward-error limit")]
     LimitMissed,
 }
 
@@ -180,24 +167,6 @@ impl Warning {
             Self::NoTrustworthyDigit { .. } => "ill-conditioned",
             Self::ForwardErrorStalled { .. } => "forward-error-stalled",
             Self::LimitMissed => "not-converged",
-        }
-    }
-}
-
-impl fmt::Display for Warning {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NoTrustworthyDigit { condition } => write!(
-                out,
-                "no digit of the solution can be trusted: the matrix is singular to the \
-                 precision of its entries (condition number about {condition:.0e} after scaling)"
-            ),
-            Self::ForwardErrorStalled { change } => write!(
-                out,
-                "the forward error did not reach the limit of fp64: corrections stalled at \
-                 {change:.0e} of the solution"
-            ),
-            Self::LimitMissed => out.write_str("plain refinement missed the backward-error limit"),
         }
     }
 }

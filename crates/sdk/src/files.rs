@@ -11,7 +11,7 @@ use std::{
 
 use crate::{
     Result,
-    error::{Context, Kind},
+    error::{Context, refuse},
 };
 
 /// Keeps other processes from changing the SDK until the file is dropped.
@@ -37,10 +37,11 @@ pub(crate) fn fresh_folder(folder: PathBuf) -> Result<PathBuf> {
 /// GCC's makefiles do not quote paths.
 pub(crate) fn check_usable_by_make(root: &Path) -> Result<()> {
     let is_plain = |letter: char| letter.is_alphanumeric() || "/._-+@".contains(letter);
-    match root.to_string_lossy().chars().find(|&letter| !is_plain(letter)) {
-        Some(letter) => Err(Kind::AwkwardPath(root.to_owned(), letter).into()),
-        None => Ok(()),
-    }
+    let Some(letter) = root.to_string_lossy().chars().find(|&letter| !is_plain(letter)) else {
+        return Ok(());
+    };
+    let advice = "set COREFIELD_SDK to a folder with a plainer name";
+    refuse!("GCC cannot be built in {}, whose path holds {letter:?}; {advice}", root.display())
 }
 
 /// Runs `command`, whose output is shown only if it fails.
@@ -49,8 +50,7 @@ pub(crate) fn run_quietly(command: &mut Command) -> Result<()> {
     if output.status.success() {
         return Ok(());
     }
-    let what = command.get_program().display().to_string();
-    Err(Kind::Command { what, output: last_lines(&output.stderr) }.into())
+    refuse!("{} failed:\n{}", command.get_program().display(), last_lines(&output.stderr))
 }
 
 /// The end of a log, indented.

@@ -24,7 +24,7 @@ use std::{
 pub use environment::EnvironmentOptions;
 pub use error::{Result, SdkError};
 
-use error::{Context, Kind};
+use error::{Context, refuse};
 
 /// How to build the compiler.
 #[derive(Clone, Debug, Default)]
@@ -51,7 +51,10 @@ impl Sdk {
     pub fn locate() -> Result<Self> {
         let sdk = Self { root: default_root()? };
         if !toolchain::is_current(&sdk.root) {
-            return Err(Kind::NotInstalled(sdk.root).into());
+            let root = sdk.root.display();
+            refuse!(
+                "no current Epiphany compiler is installed in {root}; run `corefield sdk install`"
+            );
         }
         libraries::refresh(&sdk.root)?;
         Ok(sdk)
@@ -123,6 +126,8 @@ fn default_root() -> Result<PathBuf> {
         configured.or_else(|| Some(env::home_dir()?.join(".cache")))
     };
     let root = variable("COREFIELD_SDK").or_else(|| Some(cache()?.join("corefield/sdk")));
-    let root = root.ok_or(Kind::NoHome)?;
+    let Some(root) = root else {
+        refuse!("there is no home folder to hold the SDK; set COREFIELD_SDK to a folder")
+    };
     Ok(path::absolute(&root).at("find", &root)?.components().collect())
 }

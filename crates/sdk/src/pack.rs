@@ -8,7 +8,7 @@ use std::{
 
 use crate::{
     Result,
-    error::{Context, Kind},
+    error::{Context, refuse},
     files, staging, toolchain,
 };
 
@@ -19,7 +19,7 @@ const PARTS: [&str; 2] = ["tools", "bsps"];
 pub(crate) fn write(root: &Path, pack: &Path) -> Result<()> {
     let pack = path::absolute(pack).at("find", pack)?;
     if fs::symlink_metadata(&pack).is_ok() {
-        return Err(Kind::Exists(pack).into());
+        refuse!("{} exists already", pack.display());
     }
     let _lock = files::lock(root)?;
     let draft = pack.with_extension(format!("{}.partial", process::id()));
@@ -50,13 +50,19 @@ pub(crate) fn install(root: &Path, pack: &Path) -> Result<()> {
 fn unpack(pack: &Path, draft: &Path) -> Result<()> {
     let mut tar = Command::new("tar");
     tar.arg("-xzf").arg(pack).arg("-C").arg(draft).arg("--no-same-owner").args(PARTS);
-    let foreign = |cause| Kind::ForeignPack { pack: pack.to_owned(), cause };
-    files::run_quietly(&mut tar).map_err(|error| foreign(error.to_string()))?;
+    let name = pack.display();
+    let foreign =
+        format!("cannot install {name}, which should be a file from `corefield sdk pack`");
+    files::run_quietly(&mut tar).or_else(|cause| refuse!("{foreign}: {cause}"))?;
     if !toolchain::is_current(draft) {
-        return Err(foreign("its compiler is that of another version of corefield".into()).into());
+        refuse!("{foreign}: its compiler is that of another version of corefield");
     }
     let mut compile = Command::new(draft.join("tools/e-gnu/bin/epiphany-elf-gcc"));
     compile.args(["-c", "-xc", "/dev/null", "-o"]).arg(draft.join("trial.o"));
-    files::run_quietly(&mut compile)
-        .map_err(|cause| Kind::UnfitPack { pack: pack.to_owned(), cause: cause.to_string() }.into())
+    files::run_quietly(&mut compile).or_else(|cause| {
+        refuse!(
+            "the compiler in {name} does not run here; it needs the processor of the machine that \
+             built it, a C library as new, and the GMP, MPFR and MPC libraries\n{cause}"
+        )
+    })
 }

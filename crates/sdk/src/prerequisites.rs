@@ -2,7 +2,7 @@
 
 use std::{path::Path, process::Command};
 
-use crate::{Result, error::Kind, files};
+use crate::{Result, error::refuse, files};
 
 /// The systems whose packages are known, and how each installs them.
 const INSTALLERS: [(&str, &str); 3] = [
@@ -48,8 +48,8 @@ pub(crate) fn check(root: &Path) -> Result<()> {
         format!("\n  on {system}:\n    sudo {installer} {}", packages.join(" "))
     };
     let names: Vec<&str> = missing.iter().map(|(name, _)| *name).collect();
-    let commands = INSTALLERS.iter().enumerate().map(command).collect();
-    Err(Kind::MissingTools { names: names.join(", "), commands }.into())
+    let commands: String = INSTALLERS.iter().enumerate().map(command).collect();
+    refuse!("building the compiler needs {}; to install them, run{commands}", names.join(", "))
 }
 
 fn has_header(name: &str, root: &Path) -> bool {

@@ -11,7 +11,7 @@ use sha2::{Digest, Sha256, Sha512};
 
 use crate::{
     Result,
-    error::{Context, Kind},
+    error::{Context, refuse},
     files,
 };
 
@@ -66,11 +66,10 @@ impl Source {
     pub(crate) fn obtain(&self, root: &Path, given: Option<&Path>) -> Result<PathBuf> {
         let kept = root.join("sources");
         if let Some(folder) = given {
-            let tarball = self.find_in(folder).ok_or_else(|| Kind::MissingSource {
-                folder: folder.to_owned(),
-                name: file_name(self.url),
-                url: self.url,
-            })?;
+            let Some(tarball) = self.find_in(folder) else {
+                let (name, url) = (file_name(self.url), self.url);
+                refuse!("{} does not hold {name}; get it from {url}", folder.display());
+            };
             self.verify(&tarball)?;
             if self.find_in(&kept).is_none() {
                 let draft = files::fresh_folder(kept.join("partial"))?;
@@ -115,17 +114,17 @@ impl Source {
 
     fn download_release(&self, folder: &Path, root: &Path) -> Result<PathBuf> {
         files::note(&format!("Downloading {}", self.url));
-        let failure = |cause: String| Kind::Download { url: self.url, cause };
+        let (url, advice) = (self.url, "fetch it by other means, and pass `--sources DIR`");
         let (program, arguments): (_, &[&str]) = if files::find_program("curl", root).is_some() {
             ("curl", &["-fsSL", "--connect-timeout", "30", "--retry", "2", "-o"])
         } else if files::find_program("wget", root).is_some() {
             ("wget", &["-nv", "--timeout=30", "--tries=3", "-O"])
         } else {
-            return Err(failure("neither curl nor wget is installed".into()).into());
+            refuse!("cannot download {url}: neither curl nor wget is installed\n{advice}");
         };
         let tarball = folder.join(file_name(self.url));
         files::run_quietly(Command::new(program).args(arguments).arg(&tarball).arg(self.url))
-            .map_err(|error| failure(error.to_string()))?;
+            .or_else(|cause| refuse!("cannot download {url}: {cause}\n{advice}"))?;
         self.verify(&tarball)?;
         Ok(tarball)
     }
@@ -137,7 +136,7 @@ impl Source {
                 return Ok(());
             }
         }
-        Err(Kind::Checksum(tarball.to_owned()).into())
+        refuse!("{} is damaged, or is not the release: its checksum is wrong", tarball.display())
     }
 }
 

@@ -14,7 +14,7 @@ use indicatif::{ProgressBar, ProgressStyle};
 
 use crate::{
     InstallOptions, Result, embedded,
-    error::{Context, Kind},
+    error::{Context, refuse},
     files, prerequisites,
     sources::{self, Source},
 };
@@ -135,8 +135,11 @@ impl Stage {
         };
         if !status.success() {
             bar.finish_and_clear();
-            let tail = files::last_lines(&log);
-            return Err(Kind::Stage { what: self.title, tail, log: path }.into());
+            let (title, tail, log) = (self.title, files::last_lines(&log), path.display());
+            refuse!(
+                "{title} failed:\n{tail}\nthe whole log is {log}; `corefield sdk install` resumes at \
+                 this step"
+            );
         }
         bar.set_position(start + self.seconds);
         Ok(())

@@ -66,7 +66,7 @@ impl Context<'_> {
     pub(super) fn displays(&self) -> Vec<String> {
         let Ok(frame) = self.frame() else { return Vec::new() };
         let line = |((expression, format), number): (&(String, String), u32)| {
-            let style = Style::with_format(format).unwrap_or_default();
+            let style = Style::with_format(format).unwrap_or(Style::FULL);
             format!("{number}: {expression} = {}", show(self.view(), expression, &frame, style))
         };
         self.console.displays.iter().zip(1..).map(line).collect()
@@ -107,7 +107,7 @@ impl Context<'_> {
 
     fn variables(&self, all: Vec<(String, Value)>, otherwise: &str) -> Result<Outcome> {
         let line = |(name, value): (String, Value)| {
-            format!("{name} = {}", value.show(self.view(), Style::default()))
+            format!("{name} = {}", value.show(self.view(), Style::FULL))
         };
         lines(all.into_iter().map(line), otherwise)
     }

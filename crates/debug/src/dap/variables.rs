@@ -209,8 +209,7 @@ impl Request<'_> {
     fn describe(&mut self, key: &str, value: Value, frame: FrameId, is_hex: bool) -> Json {
         let view = self.view();
         let format = (is_hex || self.arguments["format"]["hex"] == true).then_some('x');
-        let usual =
-            if self.arguments["context"] == "repl" { Style::default() } else { Style::BRIEF };
+        let usual = if self.arguments["context"] == "repl" { Style::FULL } else { Style::BRIEF };
         let mut entry =
             json!({key: value.show(view, Style { format, ..usual }), "type": value.ty.to_string()});
         let target =

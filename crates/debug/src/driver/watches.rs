@@ -183,7 +183,7 @@ fn describe(
         true => format!(" on {}", view.core_name(region.core)),
         false => String::new(),
     };
-    let show = |value: &Value| value.show(view, Style::default());
+    let show = |value: &Value| value.show(view, Style::FULL);
     let old = match new.place {
         Place::Memory(address) if has_changed => {
             let bytes = region.bytes.get((address - region.address) as usize..).unwrap_or_default();

@@ -280,6 +280,6 @@ impl View<'_> {
         let is_scalar = matches!(ty.plain(), Type::Number(..) | Type::Enum(..) | Type::Pointer(_));
         let place =
             Place::Register(self.general_register(self.target.architecture().abi().result)?);
-        is_scalar.then(|| Value { ty: ty.clone(), core, place }.show(self, Style::default()))
+        is_scalar.then(|| Value { ty: ty.clone(), core, place }.show(self, Style::FULL))
     }
 }

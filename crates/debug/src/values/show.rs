@@ -23,13 +23,9 @@ pub struct Style {
     pub items: usize,
 }
 
-impl Default for Style {
-    fn default() -> Self {
-        Self { format: None, items: 200 }
-    }
-}
-
 impl Style {
+    /// For a value that is shown by itself.
+    pub const FULL: Self = Self { format: None, items: 200 };
     /// For a value that shares its line with others.
     pub const BRIEF: Self = Self { format: None, items: 8 };
 
@@ -38,7 +34,7 @@ impl Style {
         if letter.len() > 1 || !"xduotcfa".contains(letter) {
             refuse!("there is no format `/{letter}`; use x, d, u, o, t, c, f or a");
         }
-        Ok(Self { format: letter.chars().next(), ..Self::default() })
+        Ok(Self { format: letter.chars().next(), ..Self::FULL })
     }
 }
 

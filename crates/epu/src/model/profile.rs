@@ -6,11 +6,13 @@ use std::{
 };
 
 use serde_json::json;
+use strum::{IntoStaticStr, VariantArray};
 
 use super::config::{Config, Energy};
 
 /// What the array spent a cycle on. Every cycle falls in exactly one class.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Class {
     /// Changing the mask of active cores.
     Predication,
@@ -28,23 +30,17 @@ pub enum Class {
 
 impl Class {
     /// All six.
-    pub const ALL: [Self; 6] = [
-        Self::Predication,
-        Self::Compute,
-        Self::DataArray,
-        Self::Mac,
-        Self::DataExternal,
-        Self::DataOcm,
-    ];
+    pub const ALL: [Self; 6] = *Self::VARIANTS.as_array().unwrap();
 
     /// The name that quadric's profiler gives the class.
     pub fn name(self) -> &'static str {
-        ["predication", "compute", "data_array", "mac", "data_external", "data_ocm"][self as usize]
+        self.into()
     }
 }
 
 /// A way that data travels.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
+#[strum(serialize_all = "snake_case")]
 pub enum Route {
     /// DDR to OCM.
     DdrToOcm,
@@ -62,19 +58,11 @@ pub enum Route {
 
 impl Route {
     /// All six.
-    pub const ALL: [Self; 6] = [
-        Self::DdrToOcm,
-        Self::OcmToDdr,
-        Self::OcmToArray,
-        Self::ArrayToOcm,
-        Self::Broadcast,
-        Self::Neighbour,
-    ];
+    pub const ALL: [Self; 6] = *Self::VARIANTS.as_array().unwrap();
 
     /// The route's name in a run record.
     pub fn name(self) -> &'static str {
-        ["ddr_to_ocm", "ocm_to_ddr", "ocm_to_array", "array_to_ocm", "broadcast", "neighbour"]
-            [self as usize]
+        self.into()
     }
 }
 

@@ -1,11 +1,8 @@
 //! The syntax of one machine file.
 
-use std::{
-    fmt::{self, Display, Write},
-    ops::Range,
-};
+use std::ops::Range;
 
-use toml_edit::{Document, Item, TableLike};
+use toml_edit::{Document, Item, TableLike, Value};
 
 use super::MachineError;
 
@@ -15,40 +12,10 @@ const BASES: [&str; 4] = ["sourced", "derived", "fitted", "assumed"];
 /// The keys that describe the file and are not parameters.
 pub(super) const HEADER_KEYS: [&str; 5] = ["format", "name", "description", "family", "extends"];
 
-#[derive(Clone, Debug)]
-pub(super) enum Value {
-    Integer(i64),
-    Float(f64),
-    Boolean(bool),
-    Text(String),
-}
-
-impl Value {
-    fn from_toml(value: &toml_edit::Value) -> Option<Self> {
-        (value.as_integer().map(Self::Integer))
-            .or_else(|| value.as_float().map(Self::Float))
-            .or_else(|| value.as_bool().map(Self::Boolean))
-            .or_else(|| value.as_str().map(|text| Self::Text(text.to_owned())))
-    }
-}
-
-/// As TOML.
-impl Display for Value {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Integer(value) => write!(f, "{value}"),
-            Self::Float(value) => f.write_str(&format!("{value:?}").to_lowercase()),
-            Self::Boolean(value) => write!(f, "{value}"),
-            Self::Text(text) => {
-                f.write_char('"')?;
-                text.chars().try_for_each(|letter| match letter {
-                    '"' | '\\' | '\0'..' ' | '\x7F' => write!(f, "\\u{:04X}", letter as u32),
-                    _ => f.write_char(letter),
-                })?;
-                f.write_char('"')
-            }
-        }
-    }
+/// `value` without its comments, if it is of a type that a parameter may have.
+fn scalar(value: &Value) -> Option<Value> {
+    let is_scalar = value.is_integer() || value.is_float() || value.is_bool() || value.is_str();
+    is_scalar.then(|| value.clone().decorated("", ""))
 }
 
 #[derive(Clone, Debug)]
@@ -69,8 +36,8 @@ impl Parameter {
             return Err(MachineError::new(place, "expected KEY=VALUE"));
         };
         let spelling = spelling.trim().to_owned();
-        let parsed = spelling.parse().ok().and_then(|value| Value::from_toml(&value));
-        let value = parsed.unwrap_or_else(|| Value::Text(spelling.clone()));
+        let parsed = spelling.parse().ok().as_ref().and_then(scalar);
+        let value = parsed.unwrap_or_else(|| Value::from(&spelling));
         Ok(Self { key: key.trim().to_owned(), value, spelling, basis: String::new(), place })
     }
 }
@@ -129,7 +96,7 @@ impl Source<'_> {
                 }
             },
         };
-        let value = item.as_value().and_then(Value::from_toml).ok_or_else(|| {
+        let value = item.as_value().and_then(scalar).ok_or_else(|| {
             self.error(item, format!("`{key}` must be a number, true, false or text"))
         })?;
         let spelling = self.text[item.span().unwrap_or_default()].to_owned();

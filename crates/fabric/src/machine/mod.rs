@@ -10,8 +10,9 @@ use std::{
     path::Path,
 };
 
-use file::{HEADER_KEYS, MachineFile, Parameter, Value};
+use file::{HEADER_KEYS, MachineFile, Parameter};
 pub use suggest::{pasting_hint, suggest};
+use toml_edit::Value;
 
 const BUILT_IN: &[(&str, &str)] = include!(concat!(env!("OUT_DIR"), "/machines.rs"));
 const MAX_FILE_BYTES: u64 = 1 << 20;
@@ -140,7 +141,7 @@ impl Machine {
 
     /// The text of a file that gives this machine and needs no other file.
     pub fn to_toml(&self) -> String {
-        let (name, root) = (Value::Text(self.name.clone()), Value::Text(self.root.clone()));
+        let (name, root) = (Value::from(&self.name), Value::from(&self.root));
         let lines = self.parameters.iter().map(|it| format!("{} = {}\n", it.key, it.value));
         format!("format = {}\nname = {name}\nextends = {root}\n", file::FORMAT)
             + &lines.collect::<String>()
@@ -181,39 +182,29 @@ impl Machine {
     where
         T: TryFrom<i64> + PartialOrd + Display,
     {
-        let value = match self.parameter(key)?.value {
-            Value::Integer(value) => T::try_from(value).ok(),
-            // As in 4e6, or from a program that has only one kind of number.
-            Value::Float(value) if value as i64 as f64 == value => T::try_from(value as i64).ok(),
-            _ => None,
-        };
-        self.within(key, value, range, "a whole number")
+        let value = &self.parameter(key)?.value;
+        // As in 4e6, or from a program that has only one kind of number.
+        let float = value.as_float().filter(|&float| float as i64 as f64 == float);
+        let whole = value.as_integer().or(float.map(|float| float as i64));
+        self.within(key, whole.and_then(|whole| T::try_from(whole).ok()), range, "a whole number")
     }
 
     /// The number at `key`, which must lie in `range`.
     pub fn number(&self, key: &str, range: RangeInclusive<f64>) -> Result<f64, MachineError> {
-        let value = match self.parameter(key)?.value {
-            Value::Integer(value) => Some(value as f64),
-            Value::Float(value) => Some(value),
-            _ => None,
-        };
-        self.within(key, value, range, "a number")
+        let value = &self.parameter(key)?.value;
+        let number = value.as_float().or(value.as_integer().map(|whole| whole as f64));
+        self.within(key, number, range, "a number")
     }
 
     /// The truth value at `key`.
     pub fn boolean(&self, key: &str) -> Result<bool, MachineError> {
-        match self.parameter(key)?.value {
-            Value::Boolean(value) => Ok(value),
-            _ => Err(self.invalid(key, "it must be true or false")),
-        }
+        let value = self.parameter(key)?.value.as_bool();
+        value.ok_or_else(|| self.invalid(key, "it must be true or false"))
     }
 
     /// The text at `key`.
     pub fn text(&self, key: &str) -> Result<&str, MachineError> {
-        match &self.parameter(key)?.value {
-            Value::Text(value) => Ok(value),
-            _ => Err(self.invalid(key, "it must be text")),
-        }
+        self.parameter(key)?.value.as_str().ok_or_else(|| self.invalid(key, "it must be text"))
     }
 
     /// An error that refuses the value at `key`, naming the file and line that gave it.
@@ -269,7 +260,7 @@ impl Display for Machine {
 fn without_base(path: &Path, parameters: &[Parameter]) -> MachineError {
     let advice =
         "a machine file starts from another, as in `extends = \"e16\"` above the first table";
-    match parameters.iter().find(|parameter| matches!(parameter.value, Value::Text(_))) {
+    match parameters.iter().find(|parameter| parameter.value.is_str()) {
         Some(Parameter { key, place, .. }) => {
             let hint = suggest(key, HEADER_KEYS);
             MachineError::new(place, format!("unknown key `{key}`{hint} ({advice})"))

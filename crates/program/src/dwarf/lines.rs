@@ -1,20 +1,15 @@
 //! The table of source lines.
 
-use std::{fmt, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 /// A line of a source file.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, derive_more::Display)]
+#[display("{file}:{number}")]
 pub struct Line {
     /// The file's path, as the compiler recorded it.
     pub file: Arc<str>,
     /// Counted from 1.
     pub number: u32,
-}
-
-impl fmt::Display for Line {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}:{}", self.file, self.number)
-    }
 }
 
 /// Which line each instruction came from, and where each statement begins. In optimised code the

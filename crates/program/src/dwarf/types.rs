@@ -1,6 +1,6 @@
 //! C types.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 /// The deepest that types, and scopes, may nest.
 pub(super) const MAX_DEPTH: usize = 48;
@@ -19,7 +19,8 @@ pub enum Number {
 }
 
 /// A C type. Cloning it is cheap.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, derive_more::Display)]
+#[display("{}", self.declare(""))]
 pub enum Type {
     /// `void`, or a type that could not be read.
     #[default]
@@ -106,11 +107,5 @@ impl Type {
             Self::Record { name, .. } => name,
         };
         format!("{base} {name}").trim_end().to_owned()
-    }
-}
-
-impl fmt::Display for Type {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.declare(""))
     }
 }

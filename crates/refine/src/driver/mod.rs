@@ -302,28 +302,13 @@ impl<'a> Driver<'a> {
 }
 
 /// Why work with the present factor ended early.
+#[derive(derive_more::From)]
 enum Stop {
     /// Never raised once the factor is fp64.
+    #[from]
     NeedsFp64(Fallback),
+    #[from(Error, BackendError)]
     Failed(Error),
-}
-
-impl From<Error> for Stop {
-    fn from(error: Error) -> Self {
-        Self::Failed(error)
-    }
-}
-
-impl From<BackendError> for Stop {
-    fn from(error: BackendError) -> Self {
-        Self::Failed(error.into())
-    }
-}
-
-impl From<Fallback> for Stop {
-    fn from(reason: Fallback) -> Self {
-        Self::NeedsFp64(reason)
-    }
 }
 
 /// How many right-hand sides are refined together: enough for matrix products to run at speed, and

@@ -1,9 +1,8 @@
 //! The choice of instruction set.
 
-use std::fmt;
-
 /// A set of SIMD kernels. Sets differ in the order of their sums, and so in the last bits.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::Display, strum::IntoStaticStr)]
+#[strum(serialize_all = "lowercase")]
 #[non_exhaustive]
 pub enum Kernel {
     /// x86-64 with AVX-512 (F, DQ and VL).
@@ -44,17 +43,6 @@ impl Kernel {
 
     /// The name in lower case.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::Avx512 => "avx512",
-            Self::Avx2 => "avx2",
-            Self::Neon => "neon",
-            Self::Portable => "portable",
-        }
-    }
-}
-
-impl fmt::Display for Kernel {
-    fn fmt(&self, out: &mut fmt::Formatter<'_>) -> fmt::Result {
-        out.write_str(self.name())
+        self.into()
     }
 }

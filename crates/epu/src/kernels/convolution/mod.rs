@@ -7,8 +7,6 @@
 mod engine;
 mod schedule;
 
-use std::fmt;
-
 use engine::Convolver;
 
 use super::expect_shape;
@@ -120,7 +118,8 @@ impl Place<'_> {
 }
 
 /// How a convolution or a matrix product was laid on the chip.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, derive_more::Display)]
+#[display("{positions} px x {partitions} ch")]
 #[non_exhaustive]
 pub struct Mapping {
     /// Output channels worked on at once, each by one partition of the array.
@@ -129,13 +128,6 @@ pub struct Mapping {
     pub positions: usize,
     /// Blocks that the work was cut into to pass through OCM.
     pub blocks: usize,
-}
-
-/// As in `64 px x 4 ch`.
-impl fmt::Display for Mapping {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{} px x {} ch", self.positions, self.partitions)
-    }
 }
 
 /// The usual epilogue, for parameters `[bias, multiplier, shift]`:
