@@ -8,24 +8,6 @@ use super::{
     symbols::Definition,
 };
 
-/// Directives that matter only to linkers and debuggers.
-const IGNORED: [&str; 14] = [
-    ".type",
-    ".size",
-    ".file",
-    ".ident",
-    ".loc",
-    ".cpu",
-    ".code",
-    ".local",
-    ".extern",
-    ".hidden",
-    ".protected",
-    ".internal",
-    ".func",
-    ".endfunc",
-];
-
 impl Assembler {
     /// Carries out the directive `name`, which is in lower case.
     pub(super) fn directive(&mut self, name: &str, scanner: &mut Scanner) -> Outcome {
@@ -86,19 +68,14 @@ impl Assembler {
             | ".balignl" => {
                 let amount = self.count(scanner)?;
                 let boundary = if name.starts_with(".b") { amount } else { 1 << amount.min(32) };
-                let size = if name.ends_with('w') {
-                    2
-                } else if name.ends_with('l') {
-                    4
-                } else {
-                    1
+                let size = match name.chars().last() {
+                    Some('w') => 2,
+                    Some('l') => 4,
+                    _ => 1,
                 };
                 let fill = self.option(scanner)?.map(|fill| data_bytes(fill, size)).transpose()?;
-                let most = self
-                    .option(scanner)?
-                    .and_then(|most| u32::try_from(most).ok())
-                    .filter(|&most| most > 0);
-                self.align(boundary, fill, most.unwrap_or(u32::MAX))?;
+                let most = self.option(scanner)?.and_then(|most| u32::try_from(most).ok());
+                self.align(boundary, fill, most.filter(|&most| most > 0).unwrap_or(u32::MAX))?;
             }
             ".org" => {
                 let (offset, fill) = (self.expression(scanner)?, self.option(scanner)?);
@@ -111,7 +88,12 @@ impl Assembler {
                     .unwrap_or_else(|_| b"the source asks for an error here".to_vec());
                 return Err(excerpt(&String::from_utf8_lossy(&text)));
             }
-            _ if IGNORED.contains(&name) || name.starts_with(".cfi_") => return Ok(()),
+            // These matter only to linkers and debuggers.
+            ".type" | ".size" | ".file" | ".ident" | ".loc" | ".cpu" | ".code" | ".local"
+            | ".extern" | ".hidden" | ".protected" | ".internal" | ".func" | ".endfunc" => {
+                return Ok(());
+            }
+            _ if name.starts_with(".cfi_") => return Ok(()),
             _ => return Err(format!("unknown directive `{}`", excerpt(name))),
         }
         scanner.expect_end()
@@ -171,11 +153,8 @@ impl Assembler {
         let (size, boundary) = (self.count(scanner)?, self.option(scanner)?);
         let saved = (self.current, self.previous);
         self.switch_section(".bss", None)?;
-        self.align(
-            boundary.map_or(1 << size.clamp(1, 8).ilog2(), |boundary| boundary as u64),
-            None,
-            u32::MAX,
-        )?;
+        let natural = 1 << size.clamp(1, 8).ilog2();
+        self.align(boundary.map_or(natural, |boundary| boundary as u64), None, u32::MAX)?;
         let here = self.here();
         self.symbols.define(symbol, here)?;
         self.emit(&[0], size)?;
@@ -217,9 +196,8 @@ impl Assembler {
             true => digits.parse().map(|value: f64| value.to_le_bytes().to_vec()),
             false => digits.parse().map(|value: f32| value.to_le_bytes().to_vec()),
         };
-        self.emit(
-            &bytes.map_err(|_| format!("`{}` is not a floating-point number", excerpt(text)))?,
-            1,
-        )
+        let bytes =
+            bytes.map_err(|_| format!("`{}` is not a floating-point number", excerpt(text)));
+        self.emit(&bytes?, 1)
     }
 }

@@ -10,69 +10,47 @@ use corefield_epiphany_isa::names;
 /// The most operators and brackets in one expression, which bounds the recursion over it.
 const MAX_OPERATORS: u32 = 200;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Operator {
-    Multiply,
-    Divide,
-    Remainder,
-    ShiftLeft,
-    ShiftRight,
-    Or,
-    And,
-    Xor,
-    OrNot,
-    Add,
-    Subtract,
-    Equal,
-    NotEqual,
-    Less,
-    LessOrEqual,
-    Greater,
-    GreaterOrEqual,
-    Both,
-    Either,
-}
+/// A binary operator, as it is written.
+pub(super) type Operator = &'static str;
 
 /// Each operator and how tightly it binds, longer spellings first.
 #[rustfmt::skip]
-const OPERATORS: [(&str, Operator, u8); 20] = [
-    ("<<", Operator::ShiftLeft, 6), (">>", Operator::ShiftRight, 6),
-    ("==", Operator::Equal, 3), ("!=", Operator::NotEqual, 3), ("<>", Operator::NotEqual, 3),
-    ("<=", Operator::LessOrEqual, 3), (">=", Operator::GreaterOrEqual, 3),
-    ("&&", Operator::Both, 2), ("||", Operator::Either, 1),
-    ("*", Operator::Multiply, 6), ("/", Operator::Divide, 6), ("%", Operator::Remainder, 6),
-    ("|", Operator::Or, 5), ("&", Operator::And, 5), ("^", Operator::Xor, 5), ("!", Operator::OrNot, 5),
-    ("+", Operator::Add, 4), ("-", Operator::Subtract, 4),
-    ("<", Operator::Less, 3), (">", Operator::Greater, 3),
+const OPERATORS: [(Operator, u8); 20] = [
+    ("<<", 6), (">>", 6),
+    ("==", 3), ("!=", 3), ("<>", 3), ("<=", 3), (">=", 3),
+    ("&&", 2), ("||", 1),
+    ("*", 6), ("/", 6), ("%", 6),
+    ("|", 5), ("&", 5), ("^", 5), ("!", 5),
+    ("+", 4), ("-", 4),
+    ("<", 3), (">", 3),
 ];
 
-impl Operator {
-    pub fn apply(self, a: i64, b: i64) -> Outcome<i64> {
-        let truth = |holds: bool| -i64::from(holds);
-        let distance = u32::try_from(b).unwrap_or(u32::MAX);
-        Ok(match self {
-            Self::Divide | Self::Remainder if b == 0 => return Err("division by zero".to_owned()),
-            Self::Multiply => a.wrapping_mul(b),
-            Self::Divide => a.wrapping_div(b),
-            Self::Remainder => a.wrapping_rem(b),
-            Self::ShiftLeft => a.unbounded_shl(distance),
-            Self::ShiftRight => (a as u64).unbounded_shr(distance) as i64,
-            Self::Or => a | b,
-            Self::And => a & b,
-            Self::Xor => a ^ b,
-            Self::OrNot => a | !b,
-            Self::Add => a.wrapping_add(b),
-            Self::Subtract => a.wrapping_sub(b),
-            Self::Equal => truth(a == b),
-            Self::NotEqual => truth(a != b),
-            Self::Less => truth(a < b),
-            Self::LessOrEqual => truth(a <= b),
-            Self::Greater => truth(a > b),
-            Self::GreaterOrEqual => truth(a >= b),
-            Self::Both => (a != 0 && b != 0).into(),
-            Self::Either => (a != 0 || b != 0).into(),
-        })
-    }
+pub(super) fn apply(operator: Operator, a: i64, b: i64) -> Outcome<i64> {
+    let truth = |holds: bool| -i64::from(holds);
+    let distance = u32::try_from(b).unwrap_or(u32::MAX);
+    Ok(match operator {
+        "/" | "%" if b == 0 => return Err("division by zero".to_owned()),
+        "*" => a.wrapping_mul(b),
+        "/" => a.wrapping_div(b),
+        "%" => a.wrapping_rem(b),
+        "<<" => a.unbounded_shl(distance),
+        ">>" => (a as u64).unbounded_shr(distance) as i64,
+        "|" => a | b,
+        "&" => a & b,
+        "^" => a ^ b,
+        "!" => a | !b,
+        "+" => a.wrapping_add(b),
+        "-" => a.wrapping_sub(b),
+        "==" => truth(a == b),
+        "!=" | "<>" => truth(a != b),
+        "<" => truth(a < b),
+        "<=" => truth(a <= b),
+        ">" => truth(a > b),
+        ">=" => truth(a >= b),
+        "&&" => (a != 0 && b != 0).into(),
+        "||" => (a != 0 || b != 0).into(),
+        _ => unreachable!("`{operator}` is not in the table"),
+    })
 }
 
 /// An expression. Whatever is known while it is read is a [`Expression::Number`] already.
@@ -109,8 +87,8 @@ impl Assembler {
         b: Expression,
     ) -> Outcome<Expression> {
         let known = match (&a, &b) {
-            (Expression::Number(a), Expression::Number(b)) => Some(operator.apply(*a, *b)?),
-            (Expression::Symbol(a), Expression::Symbol(b)) if operator == Operator::Subtract => {
+            (Expression::Number(a), Expression::Number(b)) => Some(apply(operator, *a, *b)?),
+            (Expression::Symbol(a), Expression::Symbol(b)) if operator == "-" => {
                 self.symbols.distance(*b, *a)
             }
             _ => None,
@@ -122,11 +100,11 @@ impl Assembler {
     fn binary(&mut self, scanner: &mut Scanner, above: u8, count: &mut u32) -> Outcome<Expression> {
         let mut left = self.operand(scanner, count)?;
         loop {
-            let next = OPERATORS.iter().find(|(spelling, ..)| scanner.rest().starts_with(spelling));
-            let Some(&(spelling, operator, rank)) = next.filter(|&&(.., rank)| rank > above) else {
+            let next = OPERATORS.iter().find(|(operator, _)| scanner.rest().starts_with(operator));
+            let Some(&(operator, rank)) = next.filter(|&&(_, rank)| rank > above) else {
                 return Ok(left);
             };
-            scanner.take(spelling);
+            scanner.take(operator);
             let right = self.binary(scanner, rank, count)?;
             left = self.combine(operator, left, right)?;
         }
@@ -137,14 +115,12 @@ impl Assembler {
         if *count > MAX_OPERATORS {
             return Err(format!("an expression has at most {MAX_OPERATORS} parts"));
         }
-        for (sign, operator, left) in
-            [("-", Operator::Subtract, 0), ("~", Operator::Xor, -1), ("!", Operator::Equal, 0)]
-        {
+        for (sign, operator, left) in [("-", "-", 0), ("~", "^", -1), ("!", "==", 0)] {
             if scanner.take(sign) {
                 let operand = self.operand(scanner, count)?;
                 let value = self.combine(operator, Expression::Number(left), operand)?;
                 return if sign == "!" {
-                    self.combine(Operator::And, value, Expression::Number(1))
+                    self.combine("&", value, Expression::Number(1))
                 } else {
                     Ok(value)
                 };

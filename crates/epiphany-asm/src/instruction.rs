@@ -7,7 +7,7 @@ use std::{
 
 use super::{
     Assembler, Outcome,
-    expression::{Expression, Operator, starts_with_register},
+    expression::{Expression, starts_with_register},
     scanner::{Scanner, excerpt},
     sections::{Patch, Tail},
 };
@@ -30,23 +30,18 @@ struct Encoded {
 
 pub(super) fn out_of_range(field: Field, word: u32, value: i64) -> String {
     let range = field.range(word);
+    let (low, high) = (range.start(), range.end());
     match field {
         Field::Displacement if range.contains(&value) => {
             "the branch's target is at an odd address".to_owned()
         }
-        Field::Displacement => format!(
-            "the branch cannot reach {value} bytes; it goes from {} to {}",
-            range.start(),
-            range.end()
-        ),
+        Field::Displacement => {
+            format!("the branch cannot reach {value} bytes; it goes from {low} to {high}")
+        }
         Field::Rd | Field::Rn | Field::Rm | Field::Special => {
             "this register needs the 32-bit form".to_owned()
         }
-        _ => format!(
-            "{value} is out of range: this operand goes from {} to {}",
-            range.start(),
-            range.end()
-        ),
+        _ => format!("{value} is out of range: this operand goes from {low} to {high}"),
     }
 }
 
@@ -175,7 +170,7 @@ impl Assembler {
             Field::Displacement => match self.expression(scanner)? {
                 distance @ Expression::Number(_) => {
                     let here = Expression::Symbol(self.label_here());
-                    self.combine(Operator::Add, here, distance)
+                    self.combine("+", here, distance)
                 }
                 target => Ok(target),
             },
@@ -188,9 +183,8 @@ impl Assembler {
                     if field == Field::Unsigned && form.is_long() && scanner.take(prefix) {
                         let whole = self.expression(scanner)?;
                         scanner.expect(")")?;
-                        let shifted =
-                            self.combine(Operator::ShiftRight, whole, Expression::Number(shift))?;
-                        return self.combine(Operator::And, shifted, Expression::Number(0xFFFF));
+                        let shifted = self.combine(">>", whole, Expression::Number(shift))?;
+                        return self.combine("&", shifted, Expression::Number(0xFFFF));
                     }
                 }
                 self.expression(scanner)

@@ -9,7 +9,7 @@ use corefield_program::{Error, Image, MAX_IMAGE_BYTES};
 
 use super::{
     Assembler, Outcome,
-    expression::{Expression, Operator},
+    expression::{Expression, apply},
     sections::{MAX_BYTES, Section, Tail},
     symbols::{Definition, SymbolId, Symbols},
 };
@@ -79,10 +79,8 @@ pub(super) fn link(
         }
         round += 1;
         if round > 2 * MAX_ROUNDS {
-            return Err(Error::new(
-                name,
-                "the addresses do not settle; an `.org` depends on what follows it",
-            ));
+            let problem = "the addresses do not settle; an `.org` depends on what follows it";
+            return Err(Error::new(name, problem));
         }
     }
 }
@@ -117,16 +115,14 @@ impl Linker {
                 }
             },
             Expression::Binary(operator, operands) => {
-                let (a, b) = (
-                    self.evaluate_part(&operands[0], parts)?,
-                    self.evaluate_part(&operands[1], parts)?,
-                );
-                let section = match operator {
-                    Operator::Add => a.section.xor(b.section),
-                    Operator::Subtract => a.section.filter(|_| b.section.is_none()),
+                let a = self.evaluate_part(&operands[0], parts)?;
+                let b = self.evaluate_part(&operands[1], parts)?;
+                let section = match *operator {
+                    "+" => a.section.xor(b.section),
+                    "-" => a.section.filter(|_| b.section.is_none()),
                     _ => None,
                 };
-                Ok(Value { number: operator.apply(a.number, b.number)?, section })
+                Ok(Value { number: apply(operator, a.number, b.number)?, section })
             }
         }
     }
@@ -161,9 +157,8 @@ impl Linker {
                 }
             }
         }
-        if self.sections.iter().map(|section| u64::from(section.len())).sum::<u64>()
-            > MAX_IMAGE_BYTES
-        {
+        let total: u64 = self.sections.iter().map(|section| u64::from(section.len())).sum();
+        if total > MAX_IMAGE_BYTES {
             return Err(Error::new(name, "the program takes over 256 MiB of memory"));
         }
         // Code, then data, then zeros; each kind in order of appearance.
@@ -182,13 +177,8 @@ impl Linker {
                 next = address;
             }
             // Data is aligned for any load, although GNU ld would leave that to the author.
-            let address = next.next_multiple_of(
-                section.alignment.max(if section.is_code || next < FIRST_FREE && has_vectors {
-                    2
-                } else {
-                    8
-                }),
-            );
+            let is_data = !(section.is_code || next < FIRST_FREE && has_vectors);
+            let address = next.next_multiple_of(section.alignment.max(if is_data { 8 } else { 2 }));
             moved |= std::mem::replace(&mut section.address, address) != address;
             next = address
                 .checked_add(section.len())

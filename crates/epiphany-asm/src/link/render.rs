@@ -29,15 +29,8 @@ impl Linker {
                 other.address.max(address) < (other.address + other.size).min(address + size)
             };
             if let Some(other) = image.sections.iter().find(overlaps) {
-                return Err(Error::new(
-                    name,
-                    format!(
-                        "sections {} and {} overlap at {:#x}",
-                        other.name,
-                        section.name,
-                        other.address.max(address)
-                    ),
-                ));
+                let (a, b, at) = (&other.name, &section.name, other.address.max(address));
+                return Err(Error::new(name, format!("sections {a} and {b} overlap at {at:#x}")));
             }
             let is_code = section.is_code
                 || lines
@@ -46,21 +39,14 @@ impl Linker {
             image.sections.push(Section { name: section.name.clone(), address, size, is_code });
             image.segments.extend((size > 0).then_some(Segment { address, data, size }));
         }
-        for (name, &id) in self
-            .symbols
-            .names
-            .iter()
-            .filter(|(name, _)| !name.starts_with(".L") && self.symbols.is_defined(name))
-        {
-            if let Ok(Value { number, section }) = self.evaluate(&Expression::Symbol(id)) {
+        for (name, &id) in &self.symbols.names {
+            if !name.starts_with(".L")
+                && self.symbols.is_defined(name)
+                && let Ok(Value { number, section }) = self.evaluate(&Expression::Symbol(id))
+            {
                 let is_global = self.exported.contains(&id);
-                image.symbols.push(Symbol {
-                    name: name.clone(),
-                    address: number as u32,
-                    size: 0,
-                    section,
-                    is_global,
-                });
+                let (name, address) = (name.clone(), number as u32);
+                image.symbols.push(Symbol { name, address, size: 0, section, is_global });
             }
         }
         let named = ENTRY_NAMES
@@ -114,12 +100,8 @@ impl Linker {
         match tail {
             Tail::Branch { encodings, target, is_long } => {
                 lines.push((address..address + fragment.tail_len, location.clone()));
-                let bytes = self.complete(
-                    encodings[usize::from(*is_long)],
-                    Field::Displacement,
-                    target,
-                    address,
-                );
+                let word = encodings[usize::from(*is_long)];
+                let bytes = self.complete(word, Field::Displacement, target, address);
                 data.extend(bytes.map_err(|problem| Error::new(location, problem))?);
             }
             Tail::Align { fill: Some(pattern), .. } => {
@@ -137,13 +119,10 @@ impl Linker {
             Tail::Origin { offset, .. }
                 if self.offset_in(index, offset).is_ok_and(|offset| offset < data.len() as i64) =>
             {
-                return Err(Error::new(
-                    location,
-                    format!(
-                        "`.org` cannot go back: the section is {:#x} bytes long here",
-                        data.len()
-                    ),
-                ));
+                let here = data.len();
+                let problem =
+                    format!("`.org` cannot go back: the section is {here:#x} bytes long here");
+                return Err(Error::new(location, problem));
             }
             Tail::Origin { fill, .. } => data.resize(data.len() + len, *fill),
         }
@@ -158,11 +137,8 @@ impl Linker {
         operand: &Expression,
         address: u32,
     ) -> Outcome<Vec<u8>> {
-        let value = self.evaluate(operand)?.number.wrapping_sub(if field == Field::Displacement {
-            address.into()
-        } else {
-            0
-        });
+        let base = if field == Field::Displacement { address.into() } else { 0 };
+        let value = self.evaluate(operand)?.number.wrapping_sub(base);
         let whole = field.insert(word, value).ok_or_else(|| out_of_range(field, word, value))?;
         Ok(whole.to_le_bytes()[..length(word) as usize].to_vec())
     }
