@@ -19,17 +19,6 @@ Path: TypeAlias = str | os.PathLike[str]
 
 _PACKAGE = os.path.dirname(__file__) + os.sep
 
-ELEMENT_TYPES: dict[np.dtype[Any], ElementType] = {
-    np.dtype(np.int8): ElementType.i8,
-    np.dtype(np.uint8): ElementType.u8,
-    np.dtype(np.int16): ElementType.i16,
-    np.dtype(np.uint16): ElementType.u16,
-    np.dtype(np.int32): ElementType.i32,
-    np.dtype(np.uint32): ElementType.u32,
-    np.dtype(np.float16): ElementType.f16,
-    np.dtype(np.float32): ElementType.f32,
-}
-
 os.register_at_fork(after_in_child=_native.note_fork)
 
 
@@ -99,6 +88,11 @@ def warn(message: str, category: type[Warning]) -> None:
     while frame.f_code.co_filename.startswith(_PACKAGE) and frame.f_back:
         frame, level = frame.f_back, level + 1
     warnings.warn(message, category, stacklevel=level)
+
+
+def element_code(kind: str, itemsize: int) -> ElementType:
+    """The extension's name for NumPy's numbers of this kind and size."""
+    return cast(ElementType, getattr(ElementType, f"{kind}{8 * itemsize}"))
 
 
 def convert(values: ArrayLike, dtype: DTypeLike) -> NDArray[Any]:

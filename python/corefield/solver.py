@@ -146,7 +146,7 @@ def solve(
     keywords["symmetry_tolerance"] = symmetry_tolerance
 
     def solve_one(matrix: Array, sides: Array) -> Array | tuple[Array, Record]:
-        solved = _native.solve((matrix, _flag(lower)), _columns(sides), keywords)
+        solved = _native.solve((matrix.data, _flag(lower)), _columns(sides).data, keywords)
         return _deliver(solved, sides.shape, full_output)
 
     if dense.ndim <= 2:
@@ -212,7 +212,7 @@ class Cholesky:
         keywords |= {"symmetry_tolerance": symmetry_tolerance, "allow_singular": allow_singular}
         keywords["dtype"] = dense.dtype.char
         self._labels = _labels(a)
-        self._factor = _native.Cholesky((matrix, _flag(lower)), keywords)
+        self._factor = _native.Cholesky((matrix.data, _flag(lower)), keywords)
         self._order = len(matrix)
         # A signal handler that solves must meet the extension's refusal, and not wait for ever.
         self._turn = threading.RLock()
@@ -237,7 +237,7 @@ class Cholesky:
         _check_labels(self._labels, b)
         sides = _right_hand_sides(b, self._order)
         with self._turn:
-            solved = self._factor.solve(_columns(sides))
+            solved = self._factor.solve(_columns(sides).data)
         return _deliver(solved, sides.shape, full_output)
 
     def __repr__(self) -> str:

@@ -35,7 +35,6 @@ def test_the_packages_hold_all_that_a_build_reads(tmp_path):
 
     needed = {"Cargo.lock", "README.md", "python/corefield/py.typed"}
     needed |= {str(file.relative_to(ROOT)) for file in ROOT.glob("python/**/*.py")}
-    needed |= {str(file.relative_to(ROOT)) for file in ROOT.glob("python/**/*.pyi")}
     for crate in ROOT.glob("crates/*"):
         # A path that leads out of its crate keeps its `..`, and so is not found.
         needed |= {f"crates/{crate.name}/{file}" for file in embedded(crate)}

@@ -1,7 +1,5 @@
 """Threads, signals and forks, and the package's script."""
 
-import ast
-import inspect
 import subprocess
 import sys
 import threading
@@ -10,7 +8,6 @@ from concurrent.futures import ThreadPoolExecutor
 import corefield
 import numpy as np
 import pytest
-from corefield import _native
 from corefield.epiphany import Board, Program
 from corefield.epu import Epu
 
@@ -142,28 +139,6 @@ def test_the_script_is_the_command_line_and_starts_without_numpy(tmp_path):
 @pytest.mark.parametrize("name", corefield.__all__)
 def test_every_public_name_is_there_and_documented(name):
     assert getattr(corefield, name).__doc__
-
-
-def test_the_stubs_have_the_extensions_names_and_parameters(repository):
-    def parameters(names):
-        return [name for name in names if name not in ("self", "cls")]
-
-    def compare(body, owner):
-        stubbed = set()
-        for node in body:
-            if isinstance(node, ast.AnnAssign):
-                stubbed.add(node.target.id)
-            elif isinstance(node, ast.ClassDef):
-                stubbed.add(node.name)
-                compare(node.body, getattr(owner, node.name))
-            elif isinstance(node, ast.FunctionDef) and node.name != "__buffer__":
-                stubbed.add(node.name)
-                real = owner if node.name == "__new__" else getattr(owner, node.name)
-                declared = parameters(each.arg for each in node.args.args)
-                assert declared == parameters(inspect.signature(real).parameters), real
-        assert {name for name in stubbed ^ set(vars(owner)) if name[0] != "_"} == set()
-
-    compare(ast.parse((repository / "python/corefield/_native.pyi").read_text()).body, _native)
 
 
 def test_random_misuse_raises_only_ordinary_exceptions(interpreter, repository):

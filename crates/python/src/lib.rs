@@ -32,16 +32,14 @@ fn main(py: Python<'_>, words: Vec<OsString>, program: PathBuf) -> u8 {
 
 #[pymodule(gil_used = true)]
 mod _native {
-    use pyo3::prelude::*;
-
     #[pymodule_export]
     use super::{
         arguments::ElementType,
         bytes::Bytes,
         epiphany::{Board, Program, run},
         epu::{
-            Accumulator, Comparison, Epu, Filter, LocalArray, Mask, Operator, Patches, Table,
-            Tensor, Var,
+            Accumulator, Comparison, Epu, FixedPoint, LocalArray, Mask, Operator, Patches, Table,
+            Tensor, Unary, Var,
         },
         jobs::sweep,
         main,
@@ -55,10 +53,10 @@ mod _native {
         work::note_fork,
     };
 
-    #[pymodule_init]
-    fn add_constants(module: &Bound<'_, PyModule>) -> PyResult<()> {
-        module.add("CHECK_KINDS", corefield_observe::check::KINDS.to_vec())?;
-        module.add("TRACE_FAILED", corefield_observe::profile::TRACE_FAILED)?;
-        module.add("VERSION", env!("CARGO_PKG_VERSION"))
-    }
+    #[pymodule_export]
+    const CHECK_KINDS: &[&str] = &corefield_observe::check::KINDS;
+    #[pymodule_export]
+    const TRACE_FAILED: &str = corefield_observe::profile::TRACE_FAILED;
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
 }

@@ -10,7 +10,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from .. import _native
-from .._native import Filter
 from .._support import Path, RunOptions, as_bytes, run_options
 from ..errors import InputError
 from ..records import Record, _Reporter
@@ -24,7 +23,6 @@ Edge: TypeAlias = Literal["replicate", "mirror"] | Number
 Order: TypeAlias = tuple[str, str, str]
 
 _FIRST = Tile()
-_FILTERS = {"gaussian": Filter.GAUSSIAN, "median": Filter.MEDIAN, "sobel": Filter.SOBEL}
 
 
 class Block:
@@ -249,10 +247,8 @@ class Epu:
         self, kind: Literal["gaussian", "median", "sobel"], source: Tensor, size: int = 3
     ) -> Tensor:
         """A picture of uint8 through one of the library's filters, into a new tensor in DDR."""
-        if kind not in list(_FILTERS):
-            raise InputError(f'the filters are "gaussian", "median" and "sobel", not {kind!r}')
         target = self.zeros(expect(source, Tensor, element(np.uint8)).shape, np.uint8)
-        self._chip.filter(_FILTERS[kind], source._handle, target._handle, size)
+        self._chip.filter(kind, source._handle, target._handle, size)
         return target
 
     def splat(self, value: Number, dtype: Type = np.int32) -> Var:

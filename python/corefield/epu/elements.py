@@ -10,7 +10,7 @@ from typing import Any, Generic, NoReturn, SupportsFloat, SupportsIndex, TypeAli
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
-from .._support import ELEMENT_TYPES, convert
+from .._support import convert, element_code
 from ..errors import InputError
 
 
@@ -39,7 +39,7 @@ class Element:
         self.dtype = dtype
         self.point = dtype.fraction_bits if isinstance(dtype, Fixed) else None
         self.stored = np.dtype(np.int32) if isinstance(dtype, Fixed) else dtype
-        self.code = ELEMENT_TYPES[self.stored]
+        self.code = element_code(self.stored.kind, self.stored.itemsize)
         self.least, self.most = int(np.iinfo(self.stored).min), int(np.iinfo(self.stored).max)
 
     def bits(self, number: Any) -> int:

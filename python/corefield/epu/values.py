@@ -9,7 +9,7 @@ from typing import Any, Literal, NamedTuple, NoReturn, TypeAlias
 import numpy as np
 
 from .. import _native
-from .._native import Comparison, Operator
+from .._native import Comparison, FixedPoint, Operator, Unary
 from .elements import INT32, Element, Fixed, Held, Number, Type, element, expect
 
 Operand: TypeAlias = "Var | Number"
@@ -26,14 +26,14 @@ def _operators(operator: Operator) -> tuple[Callable[[Var, Operand], Var], ...]:
     """An operator, its reflected form and its assigning form."""
     commutes = operator in (Operator.ADD, Operator.MUL, Operator.AND, Operator.OR, Operator.XOR)
     is_shift = operator in (Operator.SHL, Operator.SHR)
-    fixed = {Operator.MUL: _native.Var.fixed_mul, Operator.DIV: _native.Var.fixed_div}.get(operator)
+    fixed = {Operator.MUL: FixedPoint.MUL, Operator.DIV: FixedPoint.DIV}.get(operator)
 
     def right(self: Var, other: Operand) -> _native.Var | int:
         return integer(other) if is_shift else operand(other, self._element)
 
     def plain(self: Var, other: Operand) -> Var:
         if fixed and (point := self._element.point) is not None:
-            return Var(fixed(self._handle, right(self, other), point), self._element)
+            return Var(self._handle.fixed(fixed, point, right(self, other)), self._element)
         return Var(self._handle.apply(operator, right(self, other)), self._element)
 
     def reflected(self: Var, other: Operand) -> Var:
@@ -103,13 +103,13 @@ class Var(Held[_native.Var]):
         return self._element.point
 
     def __neg__(self) -> Var:
-        return self._like(self._handle.negate())
+        return self._like(self._handle.unary(Unary.NEGATE))
 
     def __invert__(self) -> Var:
-        return self._like(self._handle.invert())
+        return self._like(self._handle.unary(Unary.INVERT))
 
     def __abs__(self) -> Var:
-        return self._like(self._handle.abs())
+        return self._like(self._handle.unary(Unary.ABS))
 
     def __floordiv__(self, other: Operand) -> NoReturn:
         raise TypeError("the EPU's division rounds towards zero, and is written /")
@@ -123,15 +123,15 @@ class Var(Held[_native.Var]):
 
     def copy(self) -> Var:
         """A copy, which takes a cycle and another word."""
-        return self._like(self._handle.copy())
+        return self._like(self._handle.unary(Unary.COPY))
 
     def min(self, other: Operand) -> Var:
         """The smaller, in each core."""
-        return self._like(self._handle.min(operand(other, self._element)))
+        return self._like(self._handle.apply(Operator.MIN, operand(other, self._element)))
 
     def max(self, other: Operand) -> Var:
         """The larger, in each core."""
-        return self._like(self._handle.max(operand(other, self._element)))
+        return self._like(self._handle.apply(Operator.MAX, operand(other, self._element)))
 
     def clamp(self, low: Number, high: Number) -> Var:
         """At least ``low``, and then at most ``high``."""
@@ -140,7 +140,7 @@ class Var(Held[_native.Var]):
 
     def saturating_add(self, other: Operand) -> Var:
         """The sum, clamped to the range of the type."""
-        return self._like(self._handle.saturating_add(operand(other, self._element)))
+        return self._like(self._handle.apply(Operator.SATURATING, operand(other, self._element)))
 
     def mul_shift(self, multiplier: Operand, shift: Operand, rounding: Rounding = "half-up") -> Var:
         """``self * multiplier / 2**shift`` of the stored integers, rounded once and saturated.
@@ -177,20 +177,21 @@ class Var(Held[_native.Var]):
 
     def sqrt(self) -> Var:
         """The square root, rounded down; 0 for a negative value."""
-        point = self._element.point
-        return self._like(self._handle.sqrt() if point is None else self._handle.fixed_sqrt(point))
+        if (point := self._element.point) is None:
+            return self._like(self._handle.unary(Unary.SQRT))
+        return self._like(self._handle.fixed(FixedPoint.SQRT, point, 0))
 
     def hypot(self, other: Operand) -> Var:
         """The length of the vector (``self``, ``other``), rounded and saturated."""
-        return self._like(self._handle.hypot(operand(other, self._element)))
+        return self._like(self._handle.apply(Operator.HYPOT, operand(other, self._element)))
 
     def exp(self) -> Var:
         """e to this fixed-point power, saturated."""
-        return self._like(self._handle.fixed_exp(self._point("exp")))
+        return self._like(self._handle.fixed(FixedPoint.EXP, self._point("exp"), 0))
 
     def log(self) -> Var:
         """The natural logarithm of a fixed-point value; the least value for zero or less."""
-        return self._like(self._handle.fixed_ln(self._point("log")))
+        return self._like(self._handle.fixed(FixedPoint.LN, self._point("log"), 0))
 
     def sin_cos(self) -> tuple[Var, Var]:
         """The sine and cosine of a fixed-point angle in radians."""

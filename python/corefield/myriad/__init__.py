@@ -5,9 +5,8 @@ through a core or a `Register` takes simulated time, and it issues in the order 
 and the costs are those of the Rust interface.
 """
 
-from .._native import Mutex, Ticket
 from .chip import Myriad
-from .cores import Leon, Mailbox, Processor, Shave, Task
+from .cores import Leon, Mailbox, Mutex, Processor, Shave, Task, Ticket
 from .memory import Buffer, Rows, Sink, Source
 from .registers import Mask, Register
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike, DTypeLike
 
 from .. import _native
-from .._native import Fp64, Mutex, Ticket
+from .._native import Fp64
 from .._support import as_bytes, convert, from_bytes
 from ..errors import InputError
 from .memory import Buffer, End, descriptor, element_type, width
@@ -35,6 +35,20 @@ def _expect(thing: object, kind: type[Kind]) -> Kind:
     if not isinstance(thing, kind):
         raise TypeError(f"expected a {kind.__name__}, not {type(thing).__name__}")
     return thing
+
+
+@dataclass(frozen=True, repr=False)
+class Ticket:
+    """A transfer under way. Its data has moved only once `Processor.wait` has returned."""
+
+    _handle: _native.Ticket
+
+
+@dataclass(frozen=True, repr=False)
+class Mutex:
+    """A hardware mutex, granted in the order asked. It lasts for one run."""
+
+    _handle: _native.Mutex
 
 
 @dataclass(frozen=True, repr=False)
@@ -106,11 +120,11 @@ class Processor:
         All of the source moves; a target that is a plain buffer may be longer.
         """
         pairs = [(source, target), *linked]
-        return self._processor.start([descriptor(*ends) for ends in pairs])
+        return Ticket(self._processor.start([descriptor(*ends) for ends in pairs]))
 
     async def wait(self, ticket: Ticket) -> None:
         """Wait until a transfer has ended."""
-        self._processor.await_transfer(_expect(ticket, Ticket))
+        self._processor.await_transfer(_expect(ticket, Ticket)._handle)
         await _suspend()
 
     async def copy(self, source: End, target: End) -> None:
@@ -119,12 +133,12 @@ class Processor:
 
     async def lock(self, mutex: Mutex) -> None:
         """Wait until this core holds ``mutex``."""
-        self._processor.await_lock(_expect(mutex, Mutex))
+        self._processor.await_lock(_expect(mutex, Mutex)._handle)
         await _suspend()
 
     def unlock(self, mutex: Mutex) -> None:
         """Release ``mutex``, which this core must hold."""
-        self._processor.unlock(_expect(mutex, Mutex))
+        self._processor.unlock(_expect(mutex, Mutex)._handle)
 
     async def send(self, mailbox: Mailbox, message: ArrayLike) -> None:
         """Put ``message`` in a mailbox, waiting while it is full."""
@@ -167,6 +181,14 @@ class Processor:
         """The chip's cycle count, once this core's work so far has been done."""
         self._processor.await_now()
         return int(await _suspend())
+
+    def loop_back(self) -> None:
+        """Account for the end of one turn of a compiled loop: increment, compare and branch."""
+        self._processor.loop_back()
+
+    def integer_ops(self, count: int) -> None:
+        """Account for independent integer operations, such as index arithmetic done in Python."""
+        self._processor.integer_ops(count)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self.index}>"
@@ -213,14 +235,6 @@ class Shave(Processor):
         if value._shave is not self:
             raise InputError("the register is another task's; pass data through CMX or a mailbox")
         self._core.store(value._form.code, buffer._handle, index, value._handle)
-
-    def loop_back(self) -> None:
-        """Account for the end of one turn of a compiled loop: increment, compare and branch."""
-        self._core.loop_back()
-
-    def integer_ops(self, count: int) -> None:
-        """Account for independent integer operations, such as index arithmetic done in Python."""
-        self._core.integer_ops(count)
 
 
 def _fp64(name: str, code: Fp64, meaning: str) -> Callable[..., float]:
@@ -275,7 +289,7 @@ class Leon(Processor):
 
     def mutex(self) -> Mutex:
         """Claim one of the chip's mutexes."""
-        return self._core.mutex()
+        return Mutex(self._core.mutex())
 
     def mailbox(self, dtype: DTypeLike = np.int32, length: int | None = None) -> Mailbox:
         """An empty mailbox for single numbers, or for arrays of ``length``, of 16 bytes at most."""
@@ -294,11 +308,3 @@ class Leon(Processor):
         dtype = _expect(buffer, Buffer).dtype
         stored = as_bytes(convert(value, dtype).reshape(()))
         self._core.store(buffer._handle, index, width(dtype), stored)
-
-    def loop_back(self) -> None:
-        """Account for the end of one turn of a compiled loop: increment, compare and branch."""
-        self._core.loop_back()
-
-    def integer_ops(self, count: int) -> None:
-        """Account for integer operations, such as book-keeping done in Python."""
-        self._core.integer_ops(count)

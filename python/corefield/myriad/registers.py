@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike, DTypeLike, NDArray
 
 from .. import _native
 from .._native import LaneOperator
-from .._support import ELEMENT_TYPES, as_bytes, convert, from_bytes
+from .._support import as_bytes, convert, element_code, from_bytes
 from ..errors import InputError
 
 if TYPE_CHECKING:
@@ -27,7 +27,8 @@ class Form:
     """The type and the number of a register's lanes. There is one for each pair."""
 
     def __init__(self, dtype: np.dtype[Any], lanes: int) -> None:
-        self.dtype, self.lanes, self.code = dtype, lanes, (ELEMENT_TYPES[dtype], lanes)
+        self.dtype, self.lanes = dtype, lanes
+        self.code = element_code(dtype.kind, dtype.itemsize), lanes
 
     def __str__(self) -> str:
         return f"{self.lanes} x {self.dtype}"

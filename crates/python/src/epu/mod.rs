@@ -12,17 +12,17 @@ use std::{
     time::Instant,
 };
 
-use corefield_epu::{self as epu, Chip, Ddr, Element, kernels};
+use corefield_epu::{self as epu, Chip, Ddr, Element, kernels::Filter};
 use corefield_fabric::{Record, RunOptions};
 use pyo3::{buffer::PyBuffer, prelude::*, pybacked::PyBackedStr};
 pub use registers::{Accumulator, LocalArray, Patches, Table};
 use session::Session;
 pub use tensors::Tensor;
 use tensors::ensure_room;
-pub use values::{Comparison, Mask, Operator, Var};
+pub use values::{Comparison, FixedPoint, Mask, Operator, Unary, Var};
 
 use crate::{
-    arguments::{ElementType, Size, Sizes, caller, downcast, python_enum, with_type},
+    arguments::{ElementType, Size, Sizes, caller, choose, downcast, with_type},
     bytes::{borrow, to_values},
     failure::{Failure, Outcome},
     options::Keywords,
@@ -45,7 +45,8 @@ macro_rules! execute {
     };
 }
 
-python_enum! { Filter: Gaussian, Median, Sobel }
+const FILTERS: [(&str, Filter); 3] =
+    [("gaussian", Filter::Gaussian), ("median", Filter::Median), ("sobel", Filter::Sobel)];
 
 #[pyclass(frozen, module = "corefield._native")]
 pub struct Epu {
@@ -287,20 +288,15 @@ impl Epu {
     fn filter(
         &self,
         py: Python<'_>,
-        filter: Filter,
+        kind: &str,
         source: &Tensor,
         target: &Tensor,
         size: Size,
     ) -> PyResult<()> {
-        let kernel = match filter {
-            Filter::Gaussian => kernels::gaussian,
-            Filter::Median => kernels::median,
-            Filter::Sobel => kernels::sobel,
-        };
-        let line = caller()?;
+        let (filter, line) = (choose(kind, &FILTERS)?, caller()?);
         released(py, true, || {
             self.session.at(line, |epu| {
-                kernel(epu, &source.typed(epu)?, &target.typed(epu)?, size.0)?;
+                filter.apply::<u8>(epu, &source.typed(epu)?, &target.typed(epu)?, size.0)?;
                 Ok(epu.check()?)
             })
         })

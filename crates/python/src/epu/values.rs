@@ -13,7 +13,7 @@ use super::{
     with_element,
 };
 use crate::{
-    arguments::{ElementType, Size, choose, python_enum},
+    arguments::{ElementType, Size, choose, python_enum, wrong_kind},
     failure::Outcome,
 };
 
@@ -25,10 +25,12 @@ const REDUCTIONS: [(&str, Reduction); 3] =
     [("sum", Reduction::Sum), ("max", Reduction::Max), ("min", Reduction::Min)];
 
 python_enum! {
-    /// An operator that has an assigning form, as `+` has `+=`.
-    Operator: Add, Sub, Mul, Div, Rem, And, Or, Xor, Shl, Shr
+    /// An operation on two values. Those up to `Shr` have an assigning form, as `+` has `+=`.
+    Operator: Add, Sub, Mul, Div, Rem, And, Or, Xor, Shl, Shr, Min, Max, Saturating, Hypot
 }
 
+python_enum! { Unary: Negate, Invert, Abs, Sqrt, Copy }
+python_enum! { FixedPoint: Mul, Div, Sqrt, Exp, Ln }
 python_enum! { Comparison: Lt, Le, Eq, Ne, Ge, Gt }
 
 /// A value, or the stored integer of a number for all cores.
@@ -74,33 +76,47 @@ impl<T: Element> epu::Operand<T> for Input {
 #[pyclass(frozen, module = "corefield._native")]
 pub struct Var(Held<Rc<epu::Var>>, pub ElementType);
 
-/// Gives `$body`'s value, with `$a` bound to `$var` at its own type and `$b` to the `$operand`.
-macro_rules! compute {
-    ($var:ident, |$a:ident $(, $b:ident = $operand:ident)?| $body:expr) => {
-        $var.map($var.1, |_epu, word| {
-            $(let $b = $operand.input(_epu)?;)?
-            Ok(with_element!($var.1, T => {
-                let $a = word.retyped::<T>();
-                $body.widen()
-            }))
-        })
-    };
-}
-
 #[pymethods]
 impl Var {
     fn apply(&self, operator: Operator, other: Operand) -> PyResult<Self> {
-        compute!(self, |a, b = other| match operator {
-            Operator::Add => a + b,
-            Operator::Sub => a - b,
-            Operator::Mul => a * b,
-            Operator::Div => a / b,
-            Operator::Rem => a % b,
-            Operator::And => a & b,
-            Operator::Or => a | b,
-            Operator::Xor => a ^ b,
-            Operator::Shl => a << b,
-            Operator::Shr => a >> b,
+        self.map(self.1, |epu, word| {
+            let b = other.input(epu)?;
+            with_element!(self.1, T => {
+                let a = word.retyped::<T>();
+                let result = match operator {
+                    Operator::Add => a + b,
+                    Operator::Sub => a - b,
+                    Operator::Mul => a * b,
+                    Operator::Div => a / b,
+                    Operator::Rem => a % b,
+                    Operator::And => a & b,
+                    Operator::Or => a | b,
+                    Operator::Xor => a ^ b,
+                    Operator::Shl => a << b,
+                    Operator::Shr => a >> b,
+                    Operator::Min => a.min(b),
+                    Operator::Max => a.max(b),
+                    Operator::Saturating => a.saturating_add(b),
+                    Operator::Hypot => a.hypot(b),
+                };
+                Ok(result.widen())
+            })
+        })
+    }
+
+    fn unary(&self, operation: Unary) -> PyResult<Self> {
+        self.map(self.1, |_, word| {
+            with_element!(self.1, T => {
+                let a = word.retyped::<T>();
+                let result = match operation {
+                    Unary::Negate => -a,
+                    Unary::Invert => !a,
+                    Unary::Abs => a.abs(),
+                    Unary::Sqrt => a.sqrt(),
+                    Unary::Copy => a.clone(),
+                };
+                Ok(result.widen())
+            })
         })
     }
 
@@ -122,6 +138,7 @@ impl Var {
                     Some(Operator::Xor) => *a ^= b,
                     Some(Operator::Shl) => *a <<= b,
                     Some(Operator::Shr) => *a >>= b,
+                    Some(_) => return Err(wrong_kind()),
                 }
             });
             Ok(())
@@ -142,45 +159,9 @@ impl Var {
         })
     }
 
-    fn negate(&self) -> PyResult<Self> {
-        compute!(self, |a| -a)
-    }
-
-    fn invert(&self) -> PyResult<Self> {
-        compute!(self, |a| !a)
-    }
-
-    fn abs(&self) -> PyResult<Self> {
-        compute!(self, |a| a.abs())
-    }
-
-    fn sqrt(&self) -> PyResult<Self> {
-        compute!(self, |a| a.sqrt())
-    }
-
-    fn saturating_add(&self, other: Operand) -> PyResult<Self> {
-        compute!(self, |a, b = other| a.saturating_add(b))
-    }
-
-    fn hypot(&self, other: Operand) -> PyResult<Self> {
-        compute!(self, |a, b = other| a.hypot(b))
-    }
-
     /// A number in every core, of this value's type.
     fn splat(&self, bits: i32) -> PyResult<Self> {
         self.map(self.1, |epu, _| Ok(epu.splat(bits)))
-    }
-
-    fn copy(&self) -> PyResult<Self> {
-        self.map(self.1, |_, a| Ok(a.clone()))
-    }
-
-    fn min(&self, other: Operand) -> PyResult<Self> {
-        self.map(self.1, |epu, a| Ok(a.min(other.input(epu)?)))
-    }
-
-    fn max(&self, other: Operand) -> PyResult<Self> {
-        self.map(self.1, |epu, a| Ok(a.max(other.input(epu)?)))
     }
 
     /// The result is an `element`, within whose range the limits must lie.
@@ -219,32 +200,22 @@ impl Var {
 
     fn mul_shift(&self, multiplier: Operand, shift: Operand, rounding: &str) -> PyResult<Self> {
         self.map_word(|epu, a| {
-            Ok(a.mul_shift(
-                multiplier.input(epu)?,
-                shift.input(epu)?,
-                choose(rounding, &ROUNDINGS)?,
-            ))
+            let (multiplier, shift) = (multiplier.input(epu)?, shift.input(epu)?);
+            Ok(a.mul_shift(multiplier, shift, choose(rounding, &ROUNDINGS)?))
         })
     }
 
-    fn fixed_mul(&self, other: Operand, point: u32) -> PyResult<Self> {
-        self.map_word(|epu, a| Ok(a.fixed_mul(other.input(epu)?, point)))
-    }
-
-    fn fixed_div(&self, other: Operand, point: u32) -> PyResult<Self> {
-        self.map_word(|epu, a| Ok(a.fixed_div(other.input(epu)?, point)))
-    }
-
-    fn fixed_sqrt(&self, point: u32) -> PyResult<Self> {
-        self.map_word(|_, a| Ok(a.fixed_sqrt(point)))
-    }
-
-    fn fixed_exp(&self, point: u32) -> PyResult<Self> {
-        self.map_word(|_, a| Ok(a.fixed_exp(point)))
-    }
-
-    fn fixed_ln(&self, point: u32) -> PyResult<Self> {
-        self.map_word(|_, a| Ok(a.fixed_ln(point)))
+    /// An operation on one value ignores `other`.
+    fn fixed(&self, operation: FixedPoint, point: u32, other: Operand) -> PyResult<Self> {
+        self.map_word(|epu, a| {
+            Ok(match operation {
+                FixedPoint::Mul => a.fixed_mul(other.input(epu)?, point),
+                FixedPoint::Div => a.fixed_div(other.input(epu)?, point),
+                FixedPoint::Sqrt => a.fixed_sqrt(point),
+                FixedPoint::Exp => a.fixed_exp(point),
+                FixedPoint::Ln => a.fixed_ln(point),
+            })
+        })
     }
 
     fn fixed_atan2(&self, x: &Self, point: u32) -> PyResult<Self> {

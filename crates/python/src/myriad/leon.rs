@@ -70,14 +70,6 @@ impl Leon {
         self.0.on_leon(|leon, run| Ok(Mailbox(Owned(run.id, leon.mailbox()))))
     }
 
-    fn loop_back(&self) -> PyResult<()> {
-        self.0.on_leon(|leon, _| Ok(leon.loop_back()))
-    }
-
-    fn integer_ops(&self, count: Size) -> PyResult<()> {
-        self.0.on_leon(|leon, _| Ok(leon.integer_ops(count.0 as u32)))
-    }
-
     fn load(&self, buffer: &Buffer, index: Size, width: ElementType) -> PyResult<Bytes> {
         self.0.on_leon(|leon, run| {
             with_width!(width, T => {

@@ -8,20 +8,21 @@ use pyo3::{buffer::PyBuffer, prelude::*};
 use super::{
     Owned,
     memory::{Buffer, Descriptor, link},
-    task::{Message, TaskId, Wait},
+    task::{Core, Message, TaskId, Wait},
 };
 use crate::{
-    arguments::Size,
+    arguments::{Size, within},
     bytes::borrow,
     failure::{Failure, Outcome},
 };
 
-/// A transfer under way. Its data has moved only once `Processor.wait` has returned.
-#[pyclass(frozen, module = "corefield.myriad")]
+/// The most operations that one call on a SHAVE may account for, since each takes host time.
+const MAX_INTEGER_OPS: i64 = 1 << 24;
+
+#[pyclass(frozen, module = "corefield._native")]
 pub struct Ticket(Owned<Lock<Option<myriad::Ticket>>>);
 
-/// A hardware mutex, granted in the order asked. It lasts for one run.
-#[pyclass(frozen, module = "corefield.myriad")]
+#[pyclass(frozen, module = "corefield._native")]
 pub struct Mutex(pub Owned<myriad::Mutex>);
 
 #[pyclass(frozen, module = "corefield._native")]
@@ -47,6 +48,20 @@ impl Processor {
 
     fn unlock(&self, mutex: &Mutex) -> PyResult<()> {
         self.0.on_core(|core, run| Ok(core.processor().unlock(*mutex.0.get(run.id)?)))
+    }
+
+    fn loop_back(&self) -> PyResult<()> {
+        self.0.on_core(|core, _| match core {
+            Core::Leon(leon) => Ok(leon.loop_back()),
+            Core::Shave(shave) => Ok(shave.loop_back()),
+        })
+    }
+
+    fn integer_ops(&self, count: i64) -> PyResult<()> {
+        self.0.on_core(|core, _| match core {
+            Core::Leon(leon) => Ok(leon.integer_ops(within(count, 0, u32::MAX.into())? as u32)),
+            Core::Shave(shave) => Ok(shave.integer_ops(within(count, 0, MAX_INTEGER_OPS)? as u32)),
+        })
     }
 
     fn await_transfer(&self, ticket: &Ticket) -> PyResult<()> {

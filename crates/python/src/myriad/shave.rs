@@ -15,13 +15,10 @@ use super::{
     with_width,
 };
 use crate::{
-    arguments::{ElementType, Size, does_not_apply, downcast, python_enum, with_type, within},
+    arguments::{ElementType, Size, does_not_apply, downcast, python_enum, with_type},
     bytes::Bytes,
     failure::Outcome,
 };
-
-/// The most operations that one call may account for, since each takes host time.
-const MAX_INTEGER_OPS: i64 = 1 << 24;
 
 /// The type and the number of a register's lanes.
 type Form = (ElementType, usize);
@@ -104,14 +101,6 @@ impl Shave {
 
     fn free_bytes(&self) -> PyResult<usize> {
         self.0.on_shave(|shave, _| Ok(shave.free_bytes()))
-    }
-
-    fn loop_back(&self) -> PyResult<()> {
-        self.0.on_shave(|shave, _| Ok(shave.loop_back()))
-    }
-
-    fn integer_ops(&self, count: i64) -> PyResult<()> {
-        self.0.on_shave(|shave, _| Ok(shave.integer_ops(within(count, 0, MAX_INTEGER_OPS)? as u32)))
     }
 
     fn constant(&self, lanes: PyBuffer<u8>) -> PyResult<Register> {
