@@ -99,7 +99,7 @@ void corefield_note_processor_time(int64_t nanoseconds, bool has_waited)
 static bool should_catch_up(void)
 {
     /* The cores run on by themselves beside threads, so the board's time may be the later. */
-    if (corefield_has_company() || corefield_state & HAS_RUN_FREELY) {
+    if (corefield_is_concurrent() || corefield_state & HAS_RUN_FREELY) {
         int64_t now = corefield_real_clock(CLOCK_MONOTONIC);
         if (now - last_real_catch_up > 10 * MIN_CATCH_UP_NANOSECONDS) {
             last_real_catch_up = now;

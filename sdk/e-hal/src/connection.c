@@ -65,7 +65,7 @@ bool corefield_is_locked(void)
     return lock_depth > 0;
 }
 
-bool corefield_has_company(void)
+bool corefield_is_concurrent(void)
 {
     return has_forked || !__libc_single_threaded;
 }
@@ -123,7 +123,7 @@ static uint32_t request_flags(uint32_t operation)
     bool has_faulted = usage.ru_minflt + usage.ru_majflt != page_faults;
     page_faults = usage.ru_minflt + usage.ru_majflt;
     return (corefield_has_written ? WROTE_MEMORY : 0) | (has_faulted ? HAD_PAGE_FAULT : 0) |
-           (corefield_has_company() ? HAS_COMPANY : 0) | (can_probe ? CAN_PROBE : 0);
+           (corefield_is_concurrent() ? IS_CONCURRENT : 0) | (can_probe ? CAN_PROBE : 0);
 }
 
 /* Sends the request and awaits the reply, with two file descriptors if `fds` is given. */

@@ -16,7 +16,7 @@
 bool corefield_has_written;
 
 static unsigned unreported_copies;
-static unsigned transfers_in_a_row; /* beside a still board, with no other call between */
+static unsigned transfers_in_a_row; /* beside a quiet board, with no other call between */
 
 /* A hash table of the spans that the simulator watches when it runs ahead of a polling loop. An
    entry of an earlier generation is free. */
@@ -43,8 +43,8 @@ void corefield_note_reply(const struct call *call)
     struct span span = {call->request.arguments[0], call->request.arguments[1]};
     bool is_read = operation == READ || (operation == CATCH_UP && span.size != 0);
     bool is_transfer = is_read || operation == WRITE || operation == CATCH_UP;
-    bool is_still = corefield_state & BOARD_IS_STILL;
-    transfers_in_a_row = is_transfer && is_still ? transfers_in_a_row + 1 : 0;
+    bool is_quiet = corefield_state & BOARD_IS_QUIET;
+    transfers_in_a_row = is_transfer && is_quiet ? transfers_in_a_row + 1 : 0;
     corefield_has_written = false;
     unreported_copies = 0;
     if (!(corefield_state & KEEPS_POLLS)) {
@@ -71,7 +71,7 @@ static bool is_sweeping(uint32_t address)
 /* Whether no core can have changed memory since the last reply. */
 static bool is_memory_current(void)
 {
-    return corefield_state & (corefield_has_written ? BOARD_IS_DEAF : BOARD_IS_STILL);
+    return corefield_state & (corefield_has_written ? BOARD_IGNORES_WRITES : BOARD_IS_QUIET);
 }
 
 static uint64_t nanoseconds_for(uint32_t address, size_t size)
@@ -90,8 +90,8 @@ static void tell_checker(uint32_t address, size_t size, bool is_write)
    its memory must then be reached by calls. */
 static bool needs_calls(uint32_t address)
 {
-    return !is_external(address) && !(corefield_state & BOARD_IS_DEAF) &&
-           (corefield_has_company() || corefield_state & HAS_RUN_FREELY);
+    return !is_external(address) && !(corefield_state & BOARD_IGNORES_WRITES) &&
+           (corefield_is_concurrent() || corefield_state & HAS_RUN_FREELY);
 }
 
 /* How many of `size` bytes to move at once. */
@@ -140,14 +140,15 @@ bool corefield_read(uint32_t address, void *to, size_t size)
 static bool write_locked(uint32_t address, const void *from, size_t size)
 {
     /* A short write may be a signal, which a waiting core must see before the next one. */
-    if (size <= MAX_INLINE_TRANSFER && !(corefield_state & BOARD_IS_DEAF && is_sweeping(address))) {
+    if (size <= MAX_INLINE_TRANSFER &&
+        !(corefield_state & BOARD_IGNORES_WRITES && is_sweeping(address))) {
         /* Copied here, so that a bad pointer faults in the program and not in the kernel. */
         char bytes[MAX_INLINE_TRANSFER];
         memcpy(bytes, from, size);
         return corefield_call(&(struct call){
             .request = {WRITE, .arguments = {address}}, .payload = bytes, .payload_size = size});
     }
-    if (!(corefield_state & BOARD_IS_STILL) && corefield_time > corefield_board_time)
+    if (!(corefield_state & BOARD_IS_QUIET) && corefield_time > corefield_board_time)
         corefield_pass(0);
     memcpy(corefield_private_pointer(address), from, size);
     tell_checker(address, size, true);
@@ -155,7 +156,7 @@ static bool write_locked(uint32_t address, const void *from, size_t size)
     if (corefield_time < corefield_board_time)
         corefield_time = corefield_board_time;
     corefield_time += nanoseconds_for(address, size);
-    if (!(corefield_state & BOARD_IS_STILL) || ++unreported_copies >= MAX_UNREPORTED_COPIES)
+    if (!(corefield_state & BOARD_IS_QUIET) || ++unreported_copies >= MAX_UNREPORTED_COPIES)
         corefield_pass(0);
     return true;
 }

@@ -53,7 +53,7 @@ void corefield_unlock(void);
 bool corefield_is_locked(void);
 
 /* Whether the program has started a thread or forked. */
-bool corefield_has_company(void);
+bool corefield_is_concurrent(void);
 
 /* Makes the call. False if it was refused: then errno is set or a message has been printed. */
 bool corefield_call(struct call *call);

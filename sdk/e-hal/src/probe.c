@@ -199,7 +199,7 @@ static void on_probe(int signal, siginfo_t *information, void *untyped_context)
     (void)signal, (void)information;
     ucontext_t *context = untyped_context;
     greg_t *registers = context->uc_mcontext.gregs;
-    if (registers[REG_EFL] & SINGLE_STEP_FLAG || corefield_is_locked() || corefield_has_company())
+    if (registers[REG_EFL] & SINGLE_STEP_FLAG || corefield_is_locked() || corefield_is_concurrent())
         return;
     int saved_errno = errno;
     if (probe.is_active) {

@@ -36,14 +36,14 @@ enum operation {
 enum request_flag {
     WROTE_MEMORY = 1,
     HAD_PAGE_FAULT = 2,
-    HAS_COMPANY = 4,
+    IS_CONCURRENT = 4,
     CAN_PROBE = 8,
 };
 
 enum reply_flag {
-    BOARD_IS_STILL = 1,
+    BOARD_IS_QUIET = 1,
     SLEEP_FOR_REAL = 2,
-    BOARD_IS_DEAF = 4,
+    BOARD_IGNORES_WRITES = 4,
     BOARD_IS_CHECKED = 8,
     KEEPS_POLLS = 16,
     IS_WATCHED_BY_POINTER = 32,
