@@ -93,5 +93,5 @@ fn the_study_writes_its_page_and_data_or_nothing() {
     assert!(page.contains("<td>a.csv</td><td>40</td><td>myriad1</td><td>leon</td><td>converged"));
     let links: Vec<_> =
         page.split("<a href=\"").skip(1).filter_map(|at| at.split('"').next()).collect();
-    assert!(links.len() == 9 && links.iter().all(|link| out.join(link).is_file()));
+    assert!(links.len() == 11 && links.iter().all(|link| out.join(link).is_file()));
 }
