@@ -45,7 +45,7 @@ PAIRS = {
     "A timer interrupt every 10 microseconds": (Variant("words", "-DTICK=6000"), WORDS),
     "A memory of 48 KiB": (Variant("words", "-DPLACE=0xb000", "--set local.bytes=49152"), WORDS),
     "A breakpoint that is not reached": (
-        Variant("words", commands="break abort\ncontinue\n"),
+        Variant("words", commands="break unreached\ncontinue\n"),
         WORDS,
     ),
     "A lone core that stores to a neighbour": (

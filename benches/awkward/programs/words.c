@@ -20,6 +20,9 @@ ROUND uint32_t hash(const uint32_t *table, uint32_t sum) {
     return sum;
 }
 
+/* A place for a breakpoint. */
+void unreached(void) {}
+
 #ifdef TICK
 static void __attribute__((interrupt)) tick(void) {
     __asm__ volatile("movts ctimer0, %0" ::"r"(TICK));

@@ -145,11 +145,7 @@ impl Tile {
             self.commit();
             return true;
         }
-        let slices = &mut history.slices[..history.open];
-        let dropped = slices[over].replaced;
-        self.core.view.undo.entries.drain(..dropped);
-        slices[over..].iter_mut().for_each(|slice| slice.replaced -= dropped);
-        slices.rotate_left(over);
+        history.slices[..history.open].rotate_left(over);
         history.open -= over;
         history.open < MAX_SLICES && history.last_stamp < u8::MAX
     }
@@ -159,6 +155,10 @@ impl Tile {
     pub fn run_slice(&mut self, engine: &mut Engine, limits: Limits) {
         let (core, history) = (&mut self.core, &mut self.history);
         let undo = &mut core.view.undo;
+        // The entries of dropped slices go here, on the thread that has the log in its cache.
+        if let [open] = &mut history.slices[..history.open] {
+            undo.entries.drain(..std::mem::take(&mut open.replaced));
+        }
         undo.tracking = Tracking::Stores;
         if core.cpu.cycle < history.stamps_until.get() {
             if history.last_stamp == u8::MAX {
