@@ -192,7 +192,7 @@ impl Board {
         mesh.release_route(node, to);
 
         let due_before = now + u64::from(Moment::new(now, Kind::Dma, node) < present);
-        let landed_before = now + u64::from(present.kind() != Kind::Arrival);
+        let landed_before = self.scheduler.earliest_arrival();
         let (size, journey) = (dma.stream.size, mesh.quiet_write(node, to));
         let (agent, memory) = (Agent::Dma(node as u16, channel as u8), &tile.core.view.local);
         let [own, theirs] = [&tile.core.cpu, &receiver.core.cpu].map(|cpu| cpu.id << 20);

@@ -27,19 +27,23 @@ const LOWEST_EXPONENT: u32 = 2;
 /// The lowest exponent of a sum, rounded to nearest, that a denormal term cannot have changed.
 const LOWEST_SUM_EXPONENT: u32 = 30;
 
+fn multiplies(op: Fpu) -> bool {
+    op == Fpu::Mul || op.accumulates()
+}
+
 impl Emitter<'_> {
     pub(super) fn fpu(&mut self, step: &TraceOp, op: Fpu) {
-        let (insn, mut overflow) = (&step.insn, None);
+        let insn = &step.insn;
         let integer_mode = step.has_config(config::INTEGER) && op.is_binary();
-        let result = match op {
-            _ if integer_mode => self.integer_mode(insn, op),
-            Fpu::Fix => self.fix(step),
+        let (result, overflow) = match op {
+            _ if integer_mode => (self.integer_mode(insn, op), None),
+            Fpu::Fix => (self.fix(step), None),
             Fpu::Float => {
                 let (integer, cuts) = (self.get(insn.rn), self.truncates_itself(step));
                 let converted = self.b.ins().fcvt_from_sint(if cuts { F64 } else { F32 }, integer);
-                if cuts { self.narrow(converted) } else { converted }
+                (if cuts { self.narrow(converted) } else { converted }, None)
             }
-            _ => self.arithmetic(step, op, &mut overflow),
+            _ => self.arithmetic(step, op),
         };
         self.now.fpu_result = None;
         self.set(insn.rd, result);
@@ -101,12 +105,11 @@ impl Emitter<'_> {
         self.b.block_params(block)[0]
     }
 
-    /// Returns the result, and gives BV to `overflow` if that may be set.
-    fn arithmetic(&mut self, step: &TraceOp, op: Fpu, overflow: &mut Option<Value>) -> Value {
+    /// Returns the result, and BV if that may be set.
+    fn arithmetic(&mut self, step: &TraceOp, op: Fpu) -> (Value, Option<Value>) {
         let (insn, truncate) = (&step.insn, self.truncates_itself(step));
-        let multiplies = op == Fpu::Mul || op.accumulates();
         let flushes = self.plan.source.host_mode != HostMode::Default;
-        let checks_inputs = !flushes && (multiplies || truncate);
+        let checks_inputs = !flushes && (multiplies(op) || truncate);
         let mut operand = |register: u8| {
             if checks_inputs {
                 self.refuse_denormal(register);
@@ -136,9 +139,7 @@ impl Emitter<'_> {
         };
         let operands =
             &[n, m, d][..1 + usize::from(op.is_binary()) + usize::from(op.accumulates())];
-        let (result, overflowed) = self.check_result(step, result, lowest, operands);
-        *overflow = overflowed;
-        result
+        self.check_result(step, result, lowest, operands)
     }
 
     /// The bits of `value` moved up by one, which drops the sign.
@@ -194,7 +195,7 @@ impl Emitter<'_> {
             }
             // A zero is exact if it is a sum, or a product with a factor of zero.
             let mut nonzero = this.magnitude(result);
-            if matches!(step.insn.op, Op::Fpu(op) if op == Fpu::Mul || op.accumulates()) {
+            if matches!(step.insn.op, Op::Fpu(op) if multiplies(op)) {
                 let [n, m] = [operands[0], operands[1]].map(|factor| this.magnitude(factor));
                 let smaller = this.b.ins().umin(n, m);
                 nonzero = this.b.ins().bor(nonzero, smaller);
