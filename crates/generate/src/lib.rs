@@ -1,0 +1,1 @@
+//! Generates text with a decoder on the simulated EPU.

@@ -1,0 +1,1 @@
+//! Runs compiled C and OpenCL C on the simulated Myriad.

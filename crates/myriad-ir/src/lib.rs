@@ -1,0 +1,1 @@
+//! The form that compiled C takes on the simulated Myriad.
