@@ -41,6 +41,8 @@ pub struct Block {
     pub terminator: Terminator,
     /// The terminator's line.
     pub line: LineId,
+    /// Whether it begins a loop that the source asks to have software-pipelined.
+    pub is_pipelined: bool,
 }
 
 /// An operation, with the values that it defines.

@@ -136,6 +136,12 @@ impl Myriad {
         self.config.shaves
     }
 
+    /// The latencies of its cores, for a scheduler of compiled code.
+    #[doc(hidden)]
+    pub fn timing(&self) -> crate::Timing {
+        crate::Timing::new(&self.config)
+    }
+
     /// The bytes free in each slice of CMX. Slice `i` is SHAVE `i`'s own.
     pub fn cmx_free_bytes(&self) -> Vec<usize> {
         self.hardware.slices.iter().map(Arena::free_bytes).collect()

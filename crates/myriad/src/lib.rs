@@ -41,6 +41,7 @@ mod processor;
 mod register;
 mod shave;
 mod sync;
+mod timing;
 mod usage;
 
 pub use buffer::Buffer;
@@ -58,6 +59,8 @@ pub use shave::Shave;
 #[doc(hidden)]
 pub use shave::{OwnSlice, Routines};
 pub use sync::{Mailbox, Mutex};
+#[doc(hidden)]
+pub use timing::{Timing, Unit};
 pub use usage::{CoreUsage, Operations, Usage};
 
 #[cfg(doctest)]

@@ -145,12 +145,8 @@ impl Leon {
         self.processor.clock = self.processor.clock.wrapping_add(cycles);
     }
 
-    /// The cycles of a load that hits. One of 32 bits or less takes half as long as one of 64.
     #[inline(always)]
     fn access_cycles<T>(&self) -> u64 {
-        match size_of::<T>() {
-            ..=4 => self.timing.memory.div_ceil(2),
-            bytes => self.timing.memory.wrapping_mul(bytes.div_ceil(8) as u64),
-        }
+        self.timing.load_cycles(size_of::<T>())
     }
 }

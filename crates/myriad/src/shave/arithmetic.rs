@@ -255,9 +255,5 @@ fn pick<T, const N: usize, const M: usize>(
 
 #[inline(always)]
 fn unit_for<T: Lane, const N: usize>() -> Unit {
-    match (N, T::IS_FLOAT) {
-        (1, true) => Unit::Scalar,
-        (1, false) => Unit::Integer,
-        _ => Unit::Vector,
-    }
+    Unit::for_arithmetic(N, T::IS_FLOAT)
 }

@@ -27,7 +27,7 @@ pub use routine::{OwnSlice, Routines};
 use spills::Operands;
 
 use crate::{
-    Buffer, Lane, Processor, Reg,
+    Buffer, Lane, Processor, Reg, Unit,
     config::{CoreId, ShaveTiming},
     engine::{Shared, Wait},
     fault::Line,
@@ -35,16 +35,6 @@ use crate::{
     observers::{Cause, Taint},
     register::Tag,
 };
-
-/// The units that take one operation a cycle. The two load/store units are kept apart.
-#[derive(Clone, Copy)]
-enum Unit {
-    Vector,
-    Scalar,
-    Integer,
-    CompareMove,
-    Branch,
-}
 
 #[derive(Clone, Copy, Default)]
 struct Slot {
