@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeSet, HashMap};
 
+use super::memo::Memo;
 use crate::{
     curve::Curve,
     error::{Checked, require},
@@ -31,6 +32,7 @@ pub(super) struct Builder {
     pub producers: HashMap<Id, usize>,
     /// The ONNX node in hand.
     pub node: usize,
+    pub memo: Memo,
     /// How many values each node has made.
     made: HashMap<usize, usize>,
     work: usize,

@@ -12,6 +12,7 @@ mod elementwise;
 mod indexing;
 mod known;
 mod matrices;
+mod memo;
 mod movement;
 mod normalisation;
 mod pooling;

@@ -233,7 +233,7 @@ impl<'a> Lowering<'a> {
         let shape = &self.graph.values[operation.output].shape;
         let fit = || Program::of(|program, code| program.curve(curve, code, x.format, format));
         let key = format!("{curve:?} {:?} {format:?}", x.format);
-        let program = self.curves.entry(key).or_insert_with(fit).clone();
+        let program = self.store.curves.entry(key).or_insert_with(fit).clone();
         let buffer = self.map(vec![Access::dense(x.buffer, shape)], program, shape, format.storage);
         Ok(Stored { buffer, format })
     }

@@ -10,6 +10,7 @@ mod movement;
 mod products;
 mod rows;
 mod scaled;
+mod store;
 mod tables;
 mod weights;
 
@@ -17,6 +18,7 @@ use std::collections::HashMap;
 
 use corefield_fabric::interrupt;
 pub(crate) use scaled::Layout;
+pub(crate) use store::Store;
 pub(crate) use weights::Balance;
 
 use crate::{
@@ -64,10 +66,7 @@ struct Lowering<'a> {
     highs: Vec<Option<BufferId>>,
     /// Copies of values in other formats, for readers that need those.
     converted: HashMap<Id, Vec<Stored>>,
-    /// The programs of the curves fitted so far, by their formulas and formats spelled out.
-    curves: HashMap<String, Program>,
-    /// The buffers of weights that products have read, by their type. Steps of a loop share them.
-    weights: HashMap<(Id, bool, u32), BufferId>,
+    store: &'a mut Store,
 }
 
 /// Plans the graph of `formats` on the rungs of `choice`. The integers that `is_long` names get
@@ -85,8 +84,7 @@ pub(crate) fn lower(formats: &Formats, choice: &Choice, is_long: &[bool]) -> Low
         stored: vec![None; graph.values.len()],
         highs: vec![None; graph.values.len()],
         converted: HashMap::new(),
-        curves: HashMap::new(),
-        weights: HashMap::new(),
+        store: &mut Store::default(),
     };
     let mut unread: Vec<Id> = graph.inputs.iter().map(|&(_, id)| id).collect();
     for &id in &unread {

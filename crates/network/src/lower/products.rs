@@ -1,10 +1,12 @@
 //! Convolutions and matrix products: those in calibrated formats of 8 or 16 bits, and their
 //! requantisation.
 
+use std::rc::Rc;
+
 use super::{Lowered, Lowering, fixed::Real, weights::Weights};
 use crate::{
     format::{Format, Storage, Words, multiplier},
-    graph::{Id, MatMul, Operation, Primitive},
+    graph::{Id, MatMul, Operation},
     plan::{ArrayStep, BufferId, Geometry, Method, Product, Requantiser, Scaling, Stored},
     precision::has_weights,
     program::Program,
@@ -34,7 +36,7 @@ impl Lowering<'_> {
     pub(super) fn product(
         &mut self,
         operation: &Operation,
-        mut geometry: Geometry,
+        geometry: Geometry,
     ) -> Lowered<Stored> {
         // Asking first spares the work on the weights when calibration is still to come.
         self.format(operation.output)?;
@@ -47,26 +49,29 @@ impl Lowering<'_> {
             {
                 self.of_two_tensors(operation, product)
             }
-            (method, _) => {
-                let weights = self.by_channel(operation, &mut geometry)?;
-                self.with_weights(operation, geometry, &weights, method)
-            }
+            (method, _) => self.with_weights(operation, geometry, method),
         }
     }
 
-    /// A product's weights with each output channel's together, which is the order that the bus
-    /// takes. `geometry` is made to suit.
-    pub(super) fn by_channel(
-        &self,
+    /// The buffers and the details that `encode` makes of a product's weights, which it is given with
+    /// each output channel's together. That is the order that the bus takes, and `geometry` is made
+    /// to suit. See [`Self::encoded`] for `tag`.
+    pub(super) fn by_channel<T: 'static>(
+        &mut self,
         operation: &Operation,
         geometry: &mut Geometry,
-    ) -> Lowered<Tensor> {
-        let weights = self.constant_input(operation, 1)?;
-        let Geometry::MatMul(product @ MatMul { transposed: false, .. }) = geometry else {
-            return Ok(weights.clone());
-        };
-        product.transposed = true;
-        Ok(weights.transposed(product.depth, product.columns))
+        tag: &str,
+        encode: impl FnOnce(&Tensor, Geometry) -> Lowered<(Vec<Words>, T)>,
+    ) -> Lowered<(Vec<BufferId>, Rc<T>)> {
+        let (weights, mut turned) = (self.constant_input(operation, 1)?, None);
+        if let Geometry::MatMul(product @ MatMul { transposed: false, .. }) = geometry {
+            (product.transposed, turned) = (true, Some((product.depth, product.columns)));
+        }
+        let tag = format!("{tag} {turned:?} {} {:?}", geometry.depth(), geometry.groups_and_taps());
+        self.encoded(weights, tag, |_| match turned {
+            Some((depth, columns)) => encode(&weights.transposed(depth, columns), *geometry),
+            None => encode(weights, *geometry),
+        })
     }
 
     fn of_two_tensors(&mut self, operation: &Operation, product: MatMul) -> Lowered<Stored> {
@@ -100,33 +105,28 @@ impl Lowering<'_> {
     fn with_weights(
         &mut self,
         operation: &Operation,
-        geometry: Geometry,
-        tensor: &Tensor,
+        mut geometry: Geometry,
         method: Method,
     ) -> Lowered<Stored> {
         let (x, depth) = (operation.inputs[0], geometry.depth());
-        let weights = match Weights::as_given(tensor, depth) {
-            Some(weights) => weights,
-            None => {
-                let storage = if method == Method::Halves { Storage::I16 } else { Storage::I8 };
-                let rounded = Weights::rounded(&tensor.floats(), depth, storage);
-                rounded.ok_or("its weights are not all finite".to_owned())?
-            }
-        };
-        let largest = weights.zeros.iter().map(|zero| 128 + zero.abs()).max().unwrap_or(0);
-        let takes_bytes = weights.codes.storage() == Storage::I8 && is_shallow(depth, largest);
+        let storage = if method == Method::Halves { Storage::I16 } else { Storage::I8 };
+        let tag = format!("rounded to {storage:?}");
+        let (buffers, details) = self.by_channel(operation, &mut geometry, &tag, |tensor, _| {
+            let weights = Weights::as_given(tensor, depth)
+                .or_else(|| Weights::rounded(&tensor.floats(), depth, storage))
+                .ok_or("its weights are not all finite".to_owned())?;
+            let sums = weights.sums(depth);
+            Ok((vec![weights.codes], (weights.scales, weights.zeros, sums)))
+        })?;
+        let (buffer, (scales, zeros, sums)) = (buffers[0], Rc::unwrap_or_clone(details));
+        let largest = zeros.iter().map(|zero| 128 + zero.abs()).max().unwrap_or(0);
+        let takes_bytes = self.buffers[buffer].storage == Storage::I8 && is_shallow(depth, largest);
         let narrows = method == Method::Bytes && takes_bytes && !self.formats.is_given(x);
         let mut data = self.stored_within(x, if narrows { Storage::I8 } else { Storage::I16 })?;
         if data.format.storage == Storage::I8 && !takes_bytes {
             data = self.centred_16_bits(x)?;
         }
-        let sums = (data.format.zero != 0).then(|| weights.sums(depth));
-        let Weights { codes, scales, zeros } = weights;
-        // A square matrix may be read both ways round.
-        let is_turned = matches!(operation.primitive, Primitive::MatMul(own) if !own.transposed);
-        let key = (operation.inputs[1], is_turned, codes.storage().bits());
-        let buffer = self.weights.get(&key).copied().unwrap_or_else(|| self.upload(codes));
-        self.weights.insert(key, buffer);
+        let sums = (data.format.zero != 0).then_some(sums);
         let factors = Factors { buffer, scales, zeros, sums };
         self.requantised(operation, geometry, data, factors)
     }

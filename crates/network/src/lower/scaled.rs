@@ -92,8 +92,12 @@ impl Lowering<'_> {
         let mut geometry = geometry;
         let mut data = self.stored_as(inputs[0], Format::FLOAT)?.buffer;
         let right = if has_weights(self.graph, &operation.primitive, inputs) {
-            let weights = self.by_channel(operation, &mut geometry)?;
-            let (powers, weights) = self.balanced_weights(&weights.floats(), geometry, count)?;
+            let tag = format!("{count} balanced halves");
+            let (buffers, _) = self.by_channel(operation, &mut geometry, &tag, |weights, own| {
+                Ok((Self::balanced_weights(&weights.floats(), own, count)?, ()))
+            })?;
+            let (exponents, powers) = (buffers[count], buffers[count + 1]);
+            let weights = Halves { buffers: buffers[..count].to_vec(), exponents };
             let view = Layout::of(geometry).shares;
             let dims = view.dims.clone();
             let operands = vec![Access::dense(data, &dims), Access { buffer: powers, view }];
@@ -160,13 +164,9 @@ impl Lowering<'_> {
         Halves { buffers: (0..count).map(split).collect(), exponents }
     }
 
-    /// The power of two that multiplies each input channel, and the weights divided by those.
-    fn balanced_weights(
-        &mut self,
-        weights: &[f32],
-        geometry: Geometry,
-        count: usize,
-    ) -> Lowered<(BufferId, Halves)> {
+    /// The weights' halves, the exponents of their rows, and the power of two that multiplies each
+    /// input channel and by which its weights have been divided.
+    fn balanced_weights(weights: &[f32], geometry: Geometry, count: usize) -> Lowered<Vec<Words>> {
         if !weights.iter().all(|weight| weight.is_finite()) {
             return Err("its weights are not all finite".to_owned().into());
         }
@@ -196,9 +196,7 @@ impl Lowering<'_> {
             }
             exponents.push(exponent);
         }
-        let buffers = halves.into_iter().map(|half| self.upload(Words::I16(half))).collect();
-        let exponents = self.upload(Words::I32(exponents));
-        Ok((self.upload(Words::I32(powers)), Halves { buffers, exponents }))
+        Ok(halves.into_iter().map(Words::I16).chain([exponents, powers].map(Words::I32)).collect())
     }
 
     /// Every multiplication and addition on the ALUs, a few rows or filters at a time.
