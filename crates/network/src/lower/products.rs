@@ -33,11 +33,7 @@ struct Factors {
 }
 
 impl Lowering<'_> {
-    pub(super) fn product(
-        &mut self,
-        operation: &Operation,
-        geometry: Geometry,
-    ) -> Lowered<Stored> {
+    pub(super) fn product(&mut self, operation: &Operation, geometry: Geometry) -> Lowered<Stored> {
         // Asking first spares the work on the weights when calibration is still to come.
         self.format(operation.output)?;
         match (self.formats.method(self.choice, operation), geometry) {

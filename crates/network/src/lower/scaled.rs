@@ -93,9 +93,10 @@ impl Lowering<'_> {
         let mut data = self.stored_as(inputs[0], Format::FLOAT)?.buffer;
         let right = if has_weights(self.graph, &operation.primitive, inputs) {
             let tag = format!("{count} balanced halves");
-            let (buffers, _) = self.by_channel(operation, &mut geometry, &tag, |weights, own| {
-                Ok((Self::balanced_weights(&weights.floats(), own, count)?, ()))
-            })?;
+            let (buffers, _) =
+                self.by_channel(operation, &mut geometry, &tag, |weights, own| {
+                    Ok((Self::balanced_weights(&weights.floats(), own, count)?, ()))
+                })?;
             let (exponents, powers) = (buffers[count], buffers[count + 1]);
             let weights = Halves { buffers: buffers[..count].to_vec(), exponents };
             let view = Layout::of(geometry).shares;

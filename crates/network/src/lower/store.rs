@@ -63,7 +63,8 @@ impl Lowering<'_> {
         let empty = |&(_, storage, length): &(String, Storage, usize)| self.buffer(storage, length);
         let buffers =
             entry.buffers.get_or_insert_with(|| entry.parts.iter().map(empty).collect()).clone();
-        let details = Rc::clone(&entry.details).downcast().expect("a tag names one kind of details");
+        let details =
+            Rc::clone(&entry.details).downcast().expect("a tag names one kind of details");
         self.store.encoded.insert(key, entry);
         Ok((buffers, details))
     }
