@@ -1,6 +1,8 @@
 //! A network as integer steps for the array. A plan is the same for every machine; where its
 //! buffers lie and how its steps are tiled is decided as it runs. It holds no input's values until
-//! [`ArrayPlan::bind`].
+//! [`ArrayPlan::bind`], and a run takes those away again.
+
+use std::collections::HashMap;
 
 use crate::{
     error::{Checked, printable},
@@ -15,11 +17,33 @@ use crate::{
 pub(crate) type BufferId = usize;
 
 /// A flat array of integers.
+#[derive(Clone)]
 pub(crate) struct Buffer {
     pub storage: Storage,
     pub length: usize,
     /// What the host puts in DDR before the run: an input, weights or other constants.
     pub contents: Option<Words>,
+}
+
+/// A buffer that a session keeps from run to run, for whichever plan names it.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Resident {
+    pub name: String,
+    pub role: Role,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) enum Role {
+    /// No step writes it. The first plan that names it gives its contents.
+    Constant,
+    /// Steps write it in place. It starts as zeros, unless the first plan gives its contents.
+    State {
+        /// The elements that the session holds.
+        capacity: usize,
+        /// Those of them that this buffer stands for, if not the first. Only a product can take a
+        /// window that has gaps.
+        window: Option<View>,
+    },
 }
 
 /// Where a value is, and how it is encoded.
@@ -35,6 +59,12 @@ pub(crate) struct Port {
     pub stored: Stored,
     /// The high words of integers that need 64 bits.
     pub high: Option<BufferId>,
+}
+
+impl Port {
+    pub fn buffers(&self) -> impl Iterator<Item = BufferId> + use<> {
+        [self.stored.buffer].into_iter().chain(self.high)
+    }
 }
 
 #[derive(Clone)]
@@ -284,9 +314,38 @@ pub(crate) struct ArrayPlan {
     pub inputs: Vec<Port>,
     /// For each of the graph's outputs; none for one that is constant.
     pub outputs: Vec<Option<Port>>,
+    pub residents: HashMap<BufferId, Resident>,
 }
 
 impl ArrayPlan {
+    pub fn keep_constant(&mut self, buffer: BufferId, name: impl Into<String>) {
+        self.residents.insert(buffer, Resident { name: name.into(), role: Role::Constant });
+    }
+
+    pub fn keep_state(
+        &mut self,
+        buffer: BufferId,
+        name: impl Into<String>,
+        capacity: usize,
+        window: Option<View>,
+    ) {
+        let role = Role::State { capacity, window };
+        self.residents.insert(buffer, Resident { name: name.into(), role });
+    }
+
+    /// Keeps every constant that has no name yet, under `prefix` and its number.
+    pub fn keep_constants(&mut self, prefix: &str) {
+        let inputs: Vec<BufferId> = self.inputs.iter().flat_map(Port::buffers).collect();
+        for buffer in 0..self.buffers.len() {
+            if self.buffers[buffer].contents.is_some()
+                && !inputs.contains(&buffer)
+                && !self.residents.contains_key(&buffer)
+            {
+                self.keep_constant(buffer, format!("{prefix}/{buffer}"));
+            }
+        }
+    }
+
     /// Fills the inputs' buffers. `inputs` are in the graph's own order.
     pub fn bind(&mut self, graph: &Graph, inputs: &[Tensor]) -> Checked<()> {
         for ((port, tensor), (name, _)) in self.inputs.iter().zip(inputs).zip(&graph.inputs) {
@@ -303,9 +362,14 @@ impl ArrayPlan {
     }
 
     /// The buffers that the host reads after the run.
+    pub fn host_reads(&self) -> impl Iterator<Item = BufferId> {
+        self.outputs.iter().flatten().flat_map(Port::buffers)
+    }
+
+    /// The buffers whose contents outlast the run: the outputs, and state.
     pub fn results(&self) -> impl Iterator<Item = BufferId> {
-        let ports = self.outputs.iter().flatten();
-        ports.flat_map(|port| [port.stored.buffer].into_iter().chain(port.high))
+        let state = self.residents.iter().filter(|(_, own)| own.role != Role::Constant);
+        self.host_reads().chain(state.map(|(&buffer, _)| buffer))
     }
 
     /// Tidies each program, and gives its tables a buffer, so that they are fetched ahead as

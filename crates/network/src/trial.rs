@@ -17,7 +17,7 @@ use crate::{
     plan::{ArrayPlan, Layer, Port},
     precision::Formats,
     reference::Values,
-    run::{self, Finished, Stopped},
+    run::{Finished, Session, Stopped},
     tensor::Tensor,
 };
 
@@ -38,23 +38,26 @@ pub(crate) fn run(
     let (is_early, mut quantised) = (graph.up_to_quantisation(), Vec::new());
     let producers = graph.producers();
     epu.name_layers(plan.layers.iter().map(|layer| model.label(layer.nodes[0])));
-    let finished = run::run(epu, &mut plan, inspect, |index, layer: &Layer, words| {
-        epu.name_phase(model.label(layer.nodes[0]), start);
-        start = epu.profile().cycles();
-        // A layer ends with the dequantiser that follows it, if there is one.
-        let source = producers[layer.value]
-            .map(|at| &graph.operations[at])
-            .filter(|own| matches!(own.primitive, Primitive::Dequantise { .. }));
-        if let Some(words) = words.as_ref().filter(|_| !layer.is_long)
-            && is_early[source.map_or(layer.value, |own| own.inputs[0])]
-        {
-            let value = &graph.values[layer.value];
-            quantised
-                .push((layer.value, layer.stored.format.decode(words, value.dtype, &value.shape)));
-        }
-        measures.push(measure(expected.as_ref(), layer, words, formats));
-        notify(Event::Running { done: index + 1, total });
-    });
+    let finished =
+        Session::default().run(epu, &mut plan, inspect, |index, layer: &Layer, words| {
+            epu.name_phase(model.label(layer.nodes[0]), start);
+            start = epu.profile().cycles();
+            // A layer ends with the dequantiser that follows it, if there is one.
+            let source = producers[layer.value]
+                .map(|at| &graph.operations[at])
+                .filter(|own| matches!(own.primitive, Primitive::Dequantise { .. }));
+            if let Some(words) = words.as_ref().filter(|_| !layer.is_long)
+                && is_early[source.map_or(layer.value, |own| own.inputs[0])]
+            {
+                let value = &graph.values[layer.value];
+                quantised.push((
+                    layer.value,
+                    layer.stored.format.decode(words, value.dtype, &value.shape),
+                ));
+            }
+            measures.push(measure(expected.as_ref(), layer, words, formats));
+            notify(Event::Running { done: index + 1, total });
+        });
     let finished = finished.map_err(|Stopped { layer, fault }| match layer {
         Some(layer) => model.error_at(plan.layers[layer].nodes[0], fault),
         None => Error::at(model.path.display(), fault),

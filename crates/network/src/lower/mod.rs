@@ -123,7 +123,8 @@ pub(crate) fn lower(formats: &Formats, choice: &Choice, is_long: &[bool]) -> Low
     };
     let (inputs, outputs) =
         (graph.inputs.iter().flat_map(port).collect(), graph.outputs.iter().map(port).collect());
-    let mut plan = ArrayPlan { buffers: lowering.buffers, layers, inputs, outputs };
+    let mut plan =
+        ArrayPlan { buffers: lowering.buffers, layers, inputs, outputs, ..ArrayPlan::default() };
     merge::merge(&mut plan);
     plan.finish_programs();
     Ok(plan)

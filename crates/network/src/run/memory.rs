@@ -75,6 +75,11 @@ impl Held {
         })
     }
 
+    /// Makes a cycles-only run load this tensor in DDR all the same.
+    pub fn mark_steering(&self) {
+        typed!(self, Held, |tensor| drop(tensor.as_ddr().map(Ddr::steering)));
+    }
+
     pub fn storage(&self) -> Storage {
         match self {
             Self::I8(_) => Storage::I8,

@@ -7,8 +7,12 @@ mod memory;
 mod placement;
 mod pool;
 mod product;
+mod residency;
 #[cfg(test)]
 mod routines;
+mod session;
+#[cfg(test)]
+mod session_tests;
 
 use std::collections::HashMap;
 
@@ -16,6 +20,7 @@ use corefield_epu::{Epu, Error, Profile, Result, Route, kernels::Mapping};
 use memory::Held;
 use placement::Placement;
 use product::Operands;
+pub(crate) use session::Session;
 
 use crate::{
     format::{Storage, Words},
@@ -39,7 +44,7 @@ pub(crate) struct LayerCounts {
 
 pub(crate) struct Finished {
     pub layers: Vec<LayerCounts>,
-    /// What [`ArrayPlan::results`] names; nothing in a cycles-only run.
+    /// What [`ArrayPlan::host_reads`] names; nothing in a cycles-only run.
     pub results: HashMap<BufferId, Words>,
 }
 
@@ -49,29 +54,34 @@ pub(crate) struct Stopped {
     pub fault: Error,
 }
 
-/// Runs `plan`, which gives up its buffers. After each layer, `observe` gets its number and, if
-/// `inspect` is set, its result.
-pub(crate) fn run(
-    epu: &Epu,
-    plan: &mut ArrayPlan,
-    inspect: bool,
-    mut observe: impl FnMut(usize, &Layer, Option<Words>),
-) -> std::result::Result<Finished, Stopped> {
-    let outside = |fault: Error| Stopped { layer: None, fault };
-    let placement = Placement::new(epu, plan).map_err(outside)?;
-    let layers = plan.layers.iter().map(|_| LayerCounts::default()).collect();
-    // A new chip has already been charged for filling its pipeline; the first layer takes that on.
-    let earlier = Some(epu.profile()).filter(|profile| profile.bytes(Route::DdrToOcm) > 0);
-    let mut runner =
-        Runner { epu, placement, layers, counted: earlier.unwrap_or_default(), step: 0 };
-    for (index, layer) in plan.layers.iter().enumerate() {
-        let is_last = index + 1 == plan.layers.len();
-        let result = runner.layer(index, layer, is_last, inspect);
-        observe(index, layer, result.map_err(|fault| Stopped { layer: Some(index), fault })?);
+impl Session {
+    /// Runs `plan`, which gives up the contents of its buffers. After each layer, `observe` gets its
+    /// number and, if `inspect` is set, its result.
+    pub fn run(
+        &mut self,
+        epu: &Epu,
+        plan: &mut ArrayPlan,
+        inspect: bool,
+        mut observe: impl FnMut(usize, &Layer, Option<Words>),
+    ) -> std::result::Result<Finished, Stopped> {
+        let outside = |fault: Error| Stopped { layer: None, fault };
+        // A new chip has already been charged for filling its pipeline; the first layer takes that on.
+        let earlier = Some(epu.profile()).filter(|profile| profile.bytes(Route::DdrToOcm) > 0);
+        self.admit(epu, plan).map_err(outside)?;
+        let placement = Placement::new(epu, plan, self).map_err(outside)?;
+        let layers = plan.layers.iter().map(|_| LayerCounts::default()).collect();
+        let mut runner =
+            Runner { epu, placement, layers, counted: earlier.unwrap_or_default(), step: 0 };
+        for (index, layer) in plan.layers.iter().enumerate() {
+            let is_last = index + 1 == plan.layers.len();
+            let result = runner.layer(index, layer, is_last, inspect);
+            observe(index, layer, result.map_err(|fault| Stopped { layer: Some(index), fault })?);
+        }
+        let read = |buffer| Ok((buffer, runner.placement.get(buffer).read()?));
+        let results = plan.host_reads().filter(|_| !epu.cycles_only()).map(read);
+        let results = results.collect::<Result<_>>().map_err(outside)?;
+        Ok(Finished { results, layers: runner.layers })
     }
-    let read = |buffer| Ok((buffer, runner.placement.get(buffer).read()?));
-    let results = plan.results().filter(|_| !epu.cycles_only()).map(read).collect::<Result<_>>();
-    Ok(Finished { results: results.map_err(outside)?, layers: runner.layers })
 }
 
 struct Runner<'a> {

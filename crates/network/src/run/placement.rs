@@ -1,10 +1,15 @@
 //! Where each buffer lies while the plan runs: results stay in OCM if they fit, and weights are
 //! fetched as many layers ahead as there is room for.
 
+use std::rc::Rc;
+
 use corefield_epu::{Epu, Profile, Result};
 
-use super::memory::Held;
-use crate::plan::{ArrayPlan, ArrayStep, Buffer, BufferId};
+use super::{
+    memory::Held,
+    session::{Pinned, Session},
+};
+use crate::plan::{ArrayPlan, ArrayStep, Buffer, BufferId, Role};
 
 /// Constants of up to this size are fetched whole even when their step must wait for them.
 const SMALL_BYTES: usize = 16 << 10;
@@ -24,8 +29,10 @@ pub(super) struct Placement<'a> {
     epu: &'a Epu,
     buffers: Vec<Buffer>,
     held: Vec<Option<Held>>,
+    /// For each buffer, the place in OCM that the session keeps for it, if it is not there yet.
+    homes: Vec<Option<Rc<Pinned>>>,
     steps: Vec<Uses>,
-    /// For each buffer, the last step that uses it; none for the network's outputs.
+    /// For each buffer, the last step that uses it; none for the network's outputs and state.
     last_uses: Vec<Option<usize>>,
     /// For each buffer, whether the host filled it.
     given: Vec<bool>,
@@ -36,9 +43,9 @@ pub(super) struct Placement<'a> {
 }
 
 impl<'a> Placement<'a> {
-    /// Takes the plan's buffers, and puts those that have contents in DDR.
-    pub fn new(epu: &'a Epu, plan: &mut ArrayPlan) -> Result<Self> {
-        let mut buffers = std::mem::take(&mut plan.buffers);
+    /// Moves the contents of the plan's buffers to DDR, and finds those that `session` keeps.
+    pub fn new(epu: &'a Epu, plan: &mut ArrayPlan, session: &Session) -> Result<Self> {
+        let buffers = &plan.buffers;
         let mut steps = Vec::new();
         let mut steers = vec![false; buffers.len()];
         for (layer, step) in
@@ -61,14 +68,24 @@ impl<'a> Placement<'a> {
             }
         }
         plan.results().for_each(|buffer| last_uses[buffer] = None);
-        let given = buffers.iter().map(|buffer| buffer.contents.is_some()).collect();
-        let upload = |(buffer, steers): (&mut Buffer, bool)| {
-            buffer.contents.take().map(|words| Held::from_words(words, steers)).transpose()
-        };
-        let held = buffers.iter_mut().zip(steers).map(upload).collect::<Result<_>>()?;
-        let later_bytes = vec![0; steps.len()];
+        let (mut held, mut given, mut homes) = (Vec::new(), Vec::new(), Vec::new());
+        for (id, (buffer, steers)) in plan.buffers.iter_mut().zip(steers).enumerate() {
+            let (is_given, found, home) = match (plan.residents.get(&id), buffer.contents.take()) {
+                (Some(resident), _) => {
+                    let (found, home) = session.find(resident, buffer.length, steers)?;
+                    (resident.role == Role::Constant, Some(found), home)
+                }
+                (None, Some(words)) => (true, Some(Held::from_words(words, steers)?), None),
+                (None, None) => (false, None, None),
+            };
+            given.push(is_given);
+            held.push(found);
+            homes.push(home);
+        }
+        // The contents have been taken, so this copies only sizes and types.
+        let (buffers, later_bytes) = (plan.buffers.clone(), vec![0; steps.len()]);
         let mut placement =
-            Self { epu, buffers, held, steps, last_uses, given, later_bytes, horizon: 0 };
+            Self { epu, buffers, held, homes, steps, last_uses, given, later_bytes, horizon: 0 };
         for step in (1..placement.steps.len()).rev() {
             let own: usize =
                 placement.wanted(step).into_iter().map(|buffer| placement.bytes(buffer)).sum();
@@ -99,6 +116,11 @@ impl<'a> Placement<'a> {
             && bytes + capacity / 32 <= self.epu.largest_free_ocm()
     }
 
+    /// The OCM that fetching a buffer takes.
+    fn bytes_to_allocate(&self, buffer: BufferId) -> usize {
+        if self.homes[buffer].is_some() { 0 } else { self.bytes(buffer) + 8 }
+    }
+
     fn is_in_ddr(&self, buffer: BufferId) -> bool {
         self.held[buffer].as_ref().is_some_and(|held| !held.is_on_chip())
     }
@@ -107,13 +129,20 @@ impl<'a> Placement<'a> {
     fn wanted(&self, step: usize) -> Vec<BufferId> {
         let Uses { reads, sparse, .. } = &self.steps[step];
         let is_wanted = |&buffer: &BufferId| {
-            self.given[buffer] && self.is_in_ddr(buffer) && *sparse != Some(buffer)
+            let is_whole = *sparse != Some(buffer) || self.homes[buffer].is_some();
+            self.given[buffer] && self.is_in_ddr(buffer) && is_whole
         };
         reads.iter().copied().filter(is_wanted).collect()
     }
 
     fn load(&mut self, buffer: BufferId, step: usize) -> Result<()> {
-        if self.is_in_ddr(buffer) {
+        if let Some(home) = self.homes[buffer].take() {
+            if !home.is_filled.get() {
+                self.get(buffer).transfer_to(self.epu, &home.held)?;
+                home.is_filled.set(true);
+            }
+            self.held[buffer] = Some(home.held.clone());
+        } else if self.is_in_ddr(buffer) {
             self.epu.name_next_tensor("weights or input", self.steps[step].layer);
             self.held[buffer] = Some(self.get(buffer).load(self.epu)?);
         }
@@ -134,8 +163,9 @@ impl<'a> Placement<'a> {
             self.held[output] = Some(Held::new(self.epu, storage, length, stays)?);
         }
         for buffer in self.wanted(step) {
-            if self.bytes(buffer) <= self.later_bytes[step].max(SMALL_BYTES)
-                && self.has_room(self.bytes(buffer))
+            if self.homes[buffer].is_some()
+                || self.bytes(buffer) <= self.later_bytes[step].max(SMALL_BYTES)
+                    && self.has_room(self.bytes(buffer))
             {
                 self.load(buffer, step)?;
             }
@@ -154,7 +184,10 @@ impl<'a> Placement<'a> {
         self.horizon = self.horizon.max(step + 1);
         for next in (step + 1..self.steps.len()).take(MOST_STEPS_AHEAD) {
             let Uses { reads, writes, .. } = &self.steps[next - 1];
-            let leaves_chip = self.last_uses[*writes].is_none() || self.is_in_ddr(*writes);
+            let leaves_chip = match &self.held[*writes] {
+                Some(held) => !held.is_on_chip(),
+                None => self.last_uses[*writes].is_none(),
+            };
             let is_too_large = self.held[*writes].is_none() && !self.has_room(self.bytes(*writes));
             if leaves_chip || is_too_large || reads.iter().any(|&buffer| self.is_in_ddr(buffer)) {
                 break;
@@ -165,9 +198,8 @@ impl<'a> Placement<'a> {
                 continue;
             }
             let wanted = self.wanted(next);
-            if !self.has_room(
-                results + wanted.iter().map(|&buffer| self.bytes(buffer) + 8).sum::<usize>(),
-            ) {
+            let bytes: usize = wanted.iter().map(|&buffer| self.bytes_to_allocate(buffer)).sum();
+            if !self.has_room(results + bytes) {
                 break;
             }
             let before = self.epu.profile();
