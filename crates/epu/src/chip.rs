@@ -162,7 +162,10 @@ impl Chip for Epu {
         }
         let profile = self.whole_profile();
         (record.cycles, record.seconds) = (Some(profile.cycles()), Some(profile.seconds()));
-        record.sections.insert("epu".to_owned(), profile.to_json());
+        let (mut section, area) = (profile.to_json(), self.config().area());
+        section["watts"] = (profile.energy().joules() / profile.seconds()).into();
+        (section["area_mm2"], section["area_mm2_by_part"]) = (area.mm2().into(), area.to_json());
+        record.sections.insert("epu".to_owned(), section);
         if let Some(checker) = self.state.observers.checker() {
             record.findings.extend(checker.findings(profile.cycles()));
         }

@@ -49,7 +49,7 @@ pub use error::{Error, ErrorKind, Result};
 pub use flow::{Edge, Flow, Order, Patches, Run, Tile, Window};
 pub use host::{HostVectors, Rounding};
 pub use memory::{Anywhere, Ddr, InDdr, InOcm, Ocm, Region, Shape, Tensor};
-pub use model::{Class, Config, Profile, Route};
+pub use model::{Area, Class, Config, Energy, Profile, Route};
 #[doc(hidden)]
 pub use value::Source;
 pub use value::{Accumulator, Block, LocalArray, Mask, Neighbours, Operand, Side, Table, Var};

@@ -35,7 +35,7 @@ pub(crate) fn row(
     fields["output_memory"] = json!(if outcome.stays_on_chip { "ocm" } else { "ddr" });
     fields["mac_bits"] = json!(mac_bits);
     fields["total_cycles"] = json!(profile.cycles());
-    fields["limit"] = json!(limit(profile));
+    fields["limit"] = json!(profile.limit());
     Row {
         format,
         mapping: outcome.product.map(|(mapping, _)| mapping.to_string()),
@@ -45,21 +45,6 @@ pub(crate) fn row(
         measured,
         ..Row::new(workload, &layer.nodes, layer.value)
     }
-}
-
-/// The resource that the most cycles went to.
-fn limit(profile: &Profile) -> &'static str {
-    let sum =
-        |classes: &[Class]| classes.iter().map(|&class| profile.cycles_in(class)).sum::<u64>();
-    let shares = [
-        ("ddr", sum(&[Class::DataExternal])),
-        ("ocm", sum(&[Class::DataOcm])),
-        ("alu", sum(&[Class::Compute, Class::Predication, Class::DataArray])),
-        ("mac", sum(&[Class::Mac])),
-    ];
-    let most =
-        shares.into_iter().filter(|&(_, cycles)| cycles > 0).max_by_key(|&(_, cycles)| cycles);
-    most.map_or("none", |(name, _)| name)
 }
 
 pub(crate) fn cells(profile: &Profile) -> Cells {
@@ -80,6 +65,6 @@ pub(crate) fn cells(profile: &Profile) -> Cells {
         ("util%", used.unwrap_or_default()),
         ("DDR kB", kilobytes(&[DdrToOcm, OcmToDdr])),
         ("OCM kB", kilobytes(&[OcmToArray, ArrayToOcm, Broadcast])),
-        ("limit", limit(profile).to_owned()),
+        ("limit", profile.limit().to_owned()),
     ]
 }

@@ -2,6 +2,8 @@
 
 use corefield_fabric::{Machine, MachineError};
 
+use super::physical::{Area, Physical};
+
 const MAX_CYCLES: u64 = 1 << 20;
 
 /// The parameters of an EPU, for kernels that plan around them.
@@ -45,12 +47,13 @@ pub struct Config {
     pub(crate) flow_start_cycles: u64,
     pub(crate) random_start_cycles: u64,
     pub(crate) banks: usize,
-    pub(crate) energy: Energy,
+    pub(crate) energy: RelativeEnergy,
+    pub(crate) physical: Physical,
 }
 
 /// The relative energy of moving 32 bits at each level.
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
-pub(crate) struct Energy {
+pub(crate) struct RelativeEnergy {
     pub register: f64,
     pub local: f64,
     pub ocm: f64,
@@ -66,7 +69,7 @@ impl Config {
         let size = machine.integer("grid.size", 1..=128)?;
         let bus_bytes: usize = machine.integer("broadcast.bytes_per_cycle", 1..=4096)?;
         let bus_words: usize = machine.integer("broadcast.register_words", 1..=1024)?;
-        Ok(Self {
+        let config = Self {
             name: machine.name().to_owned(),
             clock_mhz: machine.number("clock_mhz", 1.0..=100_000.0)?,
             size,
@@ -90,13 +93,20 @@ impl Config {
             flow_start_cycles: delay("ocm.flow_start_cycles")?,
             random_start_cycles: delay("ocm.random_start_cycles")?,
             banks: size * machine.integer::<usize>("ocm.banks_per_column", 1..=128)?,
-            energy: Energy {
+            energy: RelativeEnergy {
                 register: energy("energy.register")?,
                 local: energy("energy.local")?,
                 ocm: energy("energy.ocm")?,
                 ddr: energy("energy.ddr")?,
             },
-        })
+            physical: Physical::default(),
+        };
+        Ok(Self { physical: Physical::read(machine, &config)?, ..config })
+    }
+
+    /// A rough estimate of the chip's area.
+    pub fn area(&self) -> Area {
+        self.physical.area
     }
 
     /// Cores in the array, without the border.

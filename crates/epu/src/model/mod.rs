@@ -6,6 +6,7 @@
 
 mod config;
 mod counts;
+mod physical;
 mod profile;
 mod registers;
 
@@ -18,6 +19,7 @@ use std::{
 pub use config::Config;
 use corefield_fabric::{RunOptions, interrupt};
 use corefield_observe::{Observers, Stall};
+pub use physical::{Area, Energy};
 pub use profile::{Class, Profile, Route};
 
 use crate::{

@@ -8,7 +8,10 @@ use std::{
 use serde_json::json;
 use strum::{IntoStaticStr, VariantArray};
 
-use super::config::{Config, Energy};
+use super::{
+    config::{Config, RelativeEnergy},
+    physical::{Energy, Physical},
+};
 
 /// What the array spent a cycle on. Every cycle falls in exactly one class.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, IntoStaticStr, VariantArray)]
@@ -88,15 +91,16 @@ struct Scales {
     cores: f64,
     clock_mhz: f64,
     macs_per_cycle: [f64; 2],
-    energy: Energy,
+    energy: RelativeEnergy,
+    physical: Physical,
 }
 
 impl Profile {
     pub(crate) fn new(config: &Config) -> Self {
         let cores = config.cores() as f64;
         let macs_per_cycle = [config.macs_8bit, config.macs_16bit].map(|rate| rate as f64 * cores);
-        let scales =
-            Scales { cores, clock_mhz: config.clock_mhz, macs_per_cycle, energy: config.energy };
+        let Config { clock_mhz, energy, physical, .. } = *config;
+        let scales = Scales { cores, clock_mhz, macs_per_cycle, energy, physical };
         Self { scales, ..Self::default() }
     }
 
@@ -150,13 +154,51 @@ impl Profile {
 
     /// The energy of all data movement, where moving 32 bits to or from a working register is 1.
     pub fn relative_energy(&self) -> f64 {
-        let words = |route| self.bytes(route) as f64 / 4.0;
         let Scales { cores, energy, .. } = self.scales;
-        let ddr = words(Route::DdrToOcm) + words(Route::OcmToDdr);
-        let ocm =
-            ddr + words(Route::OcmToArray) + words(Route::ArrayToOcm) + words(Route::Broadcast);
+        let [ddr, ocm] = [self.ddr_bytes(), self.ocm_bytes()].map(|bytes| bytes as f64 / 4.0);
         let [register, local] = self.moves.map(|moves| moves as f64 * cores);
         register * energy.register + local * energy.local + ocm * energy.ocm + ddr * energy.ddr
+    }
+
+    /// A rough estimate of the energy, from the counts and the machine's `picojoules`.
+    pub fn energy(&self) -> Energy {
+        let Scales { cores, physical, .. } = self.scales;
+        let both = |counts: [u64; 2], each: [f64; 2]| {
+            counts[0] as f64 * each[0] + counts[1] as f64 * each[1]
+        };
+        Energy {
+            mac: both(self.macs, physical.mac),
+            alu: self.cycles_in(Class::Compute) as f64 * cores * physical.alu_cycle,
+            registers: both(self.moves, physical.core_word) * cores,
+            ocm: self.ocm_bytes() as f64 / 4.0 * physical.ocm_word,
+            ddr: self.ddr_bytes() as f64 * physical.ddr_byte,
+            leakage: self.seconds() * physical.leakage_watts,
+        }
+    }
+
+    /// The bytes that crossed the link to DDR, in either direction.
+    pub fn ddr_bytes(&self) -> u64 {
+        self.bytes(Route::DdrToOcm) + self.bytes(Route::OcmToDdr)
+    }
+
+    /// The bytes that were read from OCM or written to it, those from and to DDR included.
+    fn ocm_bytes(&self) -> u64 {
+        let inner = [Route::OcmToArray, Route::ArrayToOcm, Route::Broadcast];
+        self.ddr_bytes() + inner.iter().map(|&route| self.bytes(route)).sum::<u64>()
+    }
+
+    /// The resource that the most cycles went to: `ddr`, `ocm`, `alu` or `mac`, or else `none`.
+    pub fn limit(&self) -> &'static str {
+        let sum = |classes: &[Class]| classes.iter().map(|&class| self.cycles_in(class)).sum();
+        let shares: [(_, u64); 4] = [
+            ("ddr", sum(&[Class::DataExternal])),
+            ("ocm", sum(&[Class::DataOcm])),
+            ("alu", sum(&[Class::Compute, Class::Predication, Class::DataArray])),
+            ("mac", sum(&[Class::Mac])),
+        ];
+        let most =
+            shares.into_iter().filter(|&(_, cycles)| cycles > 0).max_by_key(|&(_, cycles)| cycles);
+        most.map_or("none", |(name, _)| name)
     }
 
     /// The profile as it stands in a run record.
@@ -175,6 +217,8 @@ impl Profile {
             "peak_register_words": self.peak_register_words,
             "peak_ocm_bytes": self.peak_ocm_bytes,
             "relative_energy": self.relative_energy(),
+            "joules": self.energy().joules(),
+            "joules_by_part": self.energy().to_json(),
         })
     }
 
@@ -232,6 +276,10 @@ impl fmt::Display for Profile {
         }
         write!(f, "  MAC utilisation {:.1} %; ", 100.0 * self.mac_utilisation())?;
         writeln!(f, "relative energy {:.3e}", self.relative_energy())?;
+        let joules = self.energy().joules();
+        let watts = ratio(joules, self.seconds());
+        write!(f, "  estimates: {joules:.2e} J, at {watts:.2} W, ")?;
+        writeln!(f, "on {:.1} square millimetres", self.scales.physical.area.mm2())?;
         write!(f, "  peak use: {} register words a core, ", self.peak_register_words)?;
         write!(f, "{} bytes of OCM", self.peak_ocm_bytes)
     }

@@ -120,6 +120,42 @@ fn bytes_peaks_and_energy_are_counted() {
 }
 
 #[test]
+fn joules_and_area_follow_from_the_counts_and_the_machine() {
+    // With memories of 8 and 128 KiB, and an exponent of a half, their words cost 5 and 20 pJ.
+    let epu = chip(
+        "q8",
+        &[
+            "process.energy_factor=1",
+            "process.area_factor=1",
+            "picojoules.sram_exponent=0.5",
+            "core.register_words=2048",
+            "ocm.bytes=131072",
+        ],
+    );
+    let ocm = epu.load(&counting([1, 1, 8, 8])).unwrap();
+    let x = epu.fetch(&ocm, Tile::default(), Flow::new()).unwrap();
+    epu.write(&ocm, Tile::default(), &(&x + &x)).unwrap();
+    epu.store(&ocm).unwrap();
+    let (profile, area) = (epu.finish().unwrap(), epu.config().area());
+    let energy = profile.energy();
+    let cores = 64.0 * (15_000.0 + 8.0 * 419.0);
+    let mm2 = (cores + 4.0 * (144.0 * 8192.0 + 131_072.0) + 16.0 * 150_000.0) / 1e6;
+    // The ALUs work for one addition, and for the 7 cycles that fill the pipeline.
+    let picojoules = [
+        (energy.alu, 64.0 * 8.0 * 0.85),
+        (energy.registers, 64.0 * (3.0 * 1.2 + 2.0 * 5.0)),
+        (energy.ocm, 64.0 * 4.0 * 20.0),
+        (energy.ddr, 512.0 * 64.0),
+        (energy.leakage, profile.cycles() as f64 * mm2 * 10.0),
+    ];
+    let total = (energy.joules(), picojoules.iter().map(|(_, expected)| expected).sum());
+    for (joules, expected) in picojoules.into_iter().chain([total]) {
+        assert!((joules * 1e12 / expected - 1.0).abs() < 1e-9, "{joules} J, not {expected} pJ");
+    }
+    assert!((area.mm2() - mm2).abs() < 1e-9);
+}
+
+#[test]
 fn the_library_hides_transfers_behind_compute() {
     let epu = chip("q8", &["ocm.bytes=65536"]);
     let (input, output) =
