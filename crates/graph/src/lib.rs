@@ -9,6 +9,7 @@
 
 pub mod accuracy;
 pub mod curve;
+pub mod decoding;
 pub mod error;
 pub mod fuse;
 pub mod graph;

@@ -4,7 +4,13 @@ use std::fmt;
 
 use serde_json::{Value, json};
 
-use crate::{accuracy::Verdict, error::printable, graph::Id, workload::Workload};
+use crate::{
+    Model,
+    accuracy::Verdict,
+    error::printable,
+    graph::{Graph, Id},
+    workload::Workload,
+};
 
 const NAME_WIDTH: usize = 32;
 const OPERATORS_WIDTH: usize = 22;
@@ -77,6 +83,10 @@ pub struct Row {
 impl Row {
     /// A row that lacks only what the chip knows.
     pub fn new(Workload { model, graph, .. }: &Workload, nodes: &[usize], value: Id) -> Self {
+        Self::of(model, graph, nodes, value)
+    }
+
+    pub fn of(model: &Model, graph: &Graph, nodes: &[usize], value: Id) -> Self {
         let describe =
             |&node: &usize| (model.nodes[node].name.clone(), model.nodes[node].operator.clone());
         let (names, shape) =
@@ -131,6 +141,18 @@ fn shorten(text: &str, width: usize) -> String {
 }
 
 impl<T> Report<T> {
+    /// The report of a run that has no errors by layer.
+    #[doc(hidden)]
+    pub fn new(rows: Vec<Row>, total: Total<T>) -> Self {
+        Self { rows, total, accuracy: None }
+    }
+
+    /// A row for each layer.
+    #[doc(hidden)]
+    pub fn rows(&self) -> &[Row] {
+        &self.rows
+    }
+
     fn saturated(&self) -> usize {
         self.rows.iter().flat_map(|row| row.measured.saturated).sum()
     }

@@ -150,7 +150,7 @@ impl Range {
 }
 
 /// The ranges of a model's tensors, over every sample shown so far.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Calibration {
     ranges: HashMap<Key, Range>,
 }

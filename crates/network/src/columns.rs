@@ -19,6 +19,11 @@ pub(crate) fn row(
     outcome: &LayerCounts,
     measured: Measured,
 ) -> Row {
+    fill(Row { measured, ..Row::new(workload, &layer.nodes, layer.value) }, layer, outcome)
+}
+
+/// `row` with what the chip knows of its layer.
+pub(crate) fn fill(row: Row, layer: &Layer, outcome: &LayerCounts) -> Row {
     let (storage, profile) = (layer.stored.format.storage, &outcome.profile);
     let output_bits = if layer.is_long { 64 } else { storage.bits() };
     let mac_bits = outcome.product.map(|(_, types)| types.map(|storage| storage.bits()));
@@ -42,8 +47,7 @@ pub(crate) fn row(
         takes_bytes: layer.method.is_some_and(|method| method < Method::Halves),
         cells: cells(profile),
         fields,
-        measured,
-        ..Row::new(workload, &layer.nodes, layer.value)
+        ..row
     }
 }
 

@@ -34,7 +34,7 @@ impl Storage {
 }
 
 /// The elements of a buffer.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Hash)]
 pub(crate) enum Words {
     I8(Vec<i8>),
     I16(Vec<i16>),

@@ -21,9 +21,12 @@
 //! 4. `run` places buffers in OCM or DDR, and issues the steps to the array.
 //! 5. `trial` holds the outputs against the float run, and `search` goes back to stage 2 with
 //!    dearer formats until they pass.
+//!
+//! A [`Decoder`] takes a language model through the same stages once for each token.
 
 mod calibrate;
 mod columns;
+mod decoder;
 mod format;
 mod inference;
 mod lower;
@@ -36,6 +39,7 @@ mod trial;
 
 pub use corefield_graph::{Error, Event, Model, Precision, Settings, operators};
 use corefield_graph::{accuracy, curve, error, fuse, graph, reference, tensor, view, windows};
+pub use decoder::{DecodedStep, Decoder, DecoderShape};
 pub use inference::infer;
 
 /// The results of one inference on the EPU.

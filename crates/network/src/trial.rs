@@ -109,7 +109,12 @@ fn measure(
     Measured { error: words.filter(|_| !layer.is_long).map(error), saturated: Some(beyond.sum()) }
 }
 
-fn decode(id: Id, Port { stored, high }: Port, finished: &Finished, formats: &Formats) -> Tensor {
+pub(crate) fn decode(
+    id: Id,
+    Port { stored, high }: Port,
+    finished: &Finished,
+    formats: &Formats,
+) -> Tensor {
     let (value, words) = (&formats.graph.values[id], &finished.results[&stored.buffer]);
     if let Some(high) = high {
         let [low, high] = [words, &finished.results[&high]].map(|words| words.map(i64::from));

@@ -63,7 +63,8 @@ fn as_affine(graph: &Graph, operation: &Operation) -> Option<(Id, Tensor, Tensor
     })
 }
 
-pub(super) fn merge(graph: &mut Graph) {
+/// A gain after a product goes into its weights only if that `scales_weights`.
+pub(super) fn merge(graph: &mut Graph, scales_weights: bool) {
     let (uses, mut producers) = (graph.use_counts(), graph.producers());
     let mut merged = vec![false; graph.operations.len()];
     for (index, merged) in merged.iter_mut().enumerate() {
@@ -72,7 +73,8 @@ pub(super) fn merge(graph: &mut Graph) {
             && uses[later.inputs[0]] == 1
             && !graph.values[later.inputs[0]].exact
             && let Some(earlier) = producers[later.inputs[0]]
-            && let Some(constants) = folded(graph, &graph.operations[earlier], &later)
+            && let Some(constants) =
+                folded(graph, &graph.operations[earlier], &later, scales_weights)
         {
             for (position, constant) in constants {
                 graph.operations[earlier].inputs[position] = graph.add_constant(constant);
@@ -91,7 +93,12 @@ pub(super) fn merge(graph: &mut Graph) {
 }
 
 /// The inputs of `earlier` to replace so that it also does the arithmetic of the affine `later`.
-fn folded(graph: &Graph, earlier: &Operation, later: &Operation) -> Option<Vec<(usize, Tensor)>> {
+fn folded(
+    graph: &Graph,
+    earlier: &Operation,
+    later: &Operation,
+    scales_weights: bool,
+) -> Option<Vec<(usize, Tensor)>> {
     let (gain, offset) = (graph.constant(later.inputs[1])?, graph.constant(later.inputs[2])?);
     let keeps_scale = gain.only() == Some(1.0);
     let takes_clamp = matches!(
@@ -122,7 +129,7 @@ fn folded(graph: &Graph, earlier: &Operation, later: &Operation) -> Option<Vec<(
     let (gain, offset) = (along(gain, shape, axis)?, along(offset, shape, axis)?);
     let mut replaced = vec![(2, apply(own(2)?, &gain, &offset)?)];
     if !keeps_scale {
-        let weights = own(1).filter(|weights| weights.scaled().is_none())?;
+        let weights = own(1).filter(|weights| scales_weights && weights.scaled().is_none())?;
         let mut values = weights.floats().into_owned();
         for (run, gain) in values.chunks_mut(run).zip(gain.floats().iter().cycle()) {
             run.iter_mut().for_each(|weight| *weight *= gain);

@@ -4,6 +4,7 @@ use super::{builder::Builder, call::Call};
 use crate::{
     error::{Checked, require},
     graph::{Binary, Fold, Id, MatMul, Primitive},
+    onnx::READS_TRANSPOSED,
     tensor::{DType, Tensor, element_count},
     view::{View, broadcast_shape},
 };
@@ -11,7 +12,7 @@ use crate::{
 pub(super) fn matmul(b: &mut Builder, call: &Call) -> Checked<Id> {
     let (left, right) = (call.input(0)?, call.input(1)?);
     b.same_kind(left, right)?;
-    product(b, left, right, false, b.dtype(left))
+    product(b, left, right, call.flag(READS_TRANSPOSED), b.dtype(left))
 }
 
 /// NumPy's `matmul`, with a result of type `dtype`. If `transposed`, the last two axes of `right`

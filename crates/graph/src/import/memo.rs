@@ -2,7 +2,7 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use super::builder::Builder;
+use super::{Importing, builder::Builder};
 use crate::{error::Checked, graph::Id, tensor::Tensor};
 
 /// Each later graph gets the very same tensors, so a chip can tell that it has them already.
@@ -10,6 +10,46 @@ use crate::{error::Checked, graph::Id, tensor::Tensor};
 pub(crate) struct Memo {
     /// By node: what [`Builder::remember`] made, with the operands that it was made from.
     made: HashMap<usize, Vec<(Vec<Tensor>, Tensor)>>,
+    /// By node: the results of those that depend on no input, nor on an input's shape.
+    settled: HashMap<usize, Vec<Tensor>>,
+}
+
+impl Importing<'_> {
+    /// As [`Self::node`], but a node of the main graph that depends on no input is built only once.
+    pub(super) fn remembered_node(&mut self, index: usize) -> Checked<Vec<Id>> {
+        let results = match self.builder.memo.settled.get(&index) {
+            Some(tensors) => {
+                tensors.iter().map(|own| self.builder.graph.add_constant(own.clone())).collect()
+            }
+            None => {
+                let results = self.node(index)?;
+                let Some(tensors) = self.settled_results(index, &results) else {
+                    return Ok(results);
+                };
+                self.builder.memo.settled.insert(index, tensors);
+                results
+            }
+        };
+        self.settled.extend(&results);
+        Ok(results)
+    }
+
+    /// The tensors of a node's `results`, if no import of the model could give others.
+    fn settled_results(&self, index: usize, results: &[Id]) -> Option<Vec<Tensor>> {
+        let (node, builder) = (&self.model.nodes[index], &self.builder);
+        let tensor =
+            |id: &Id| builder.graph.constant(*id).filter(|_| !builder.sequences.contains_key(id));
+        let tensors = results.iter().map(tensor).collect::<Option<Vec<&Tensor>>>()?;
+        let is_settled = |name: &String| {
+            name.is_empty()
+                || self.find(name).flatten().is_some_and(|id| self.settled.contains(&id))
+        };
+        let is_fixed = index < self.model.main_nodes
+            && !results.is_empty()
+            && node.inputs.iter().all(is_settled)
+            && node.attributes.values().all(|attribute| attribute.body.is_none());
+        is_fixed.then(|| tensors.into_iter().cloned().collect())
+    }
 }
 
 impl Builder {

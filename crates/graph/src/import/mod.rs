@@ -25,10 +25,14 @@ mod sequences;
 mod sorting;
 mod table;
 
-use std::{collections::HashMap, ops::Range};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
 
 use builder::Builder;
 use call::Call;
+pub(crate) use memo::Memo;
 pub(crate) use table::is_supported;
 pub use table::operators;
 
@@ -55,18 +59,42 @@ struct Importing<'a> {
     builder: Builder,
     /// The main graph's names, and then those of each graph inside it that is being built.
     scopes: Vec<Scope<'a>>,
+    /// The constants that are the same whatever the inputs are.
+    settled: HashSet<Id>,
 }
 
 /// Builds the graph of `model` for `inputs`. Every kind of node that cannot be built is reported.
 pub(crate) fn import(model: &Model, inputs: &Tensors) -> Result<Imported, Error> {
-    let mut importing =
-        Importing { model, builder: Builder::default(), scopes: vec![Scope::new()] };
+    import_with(model, inputs, &Tensors::new(), &mut Memo::default())
+}
+
+/// The same with the values of some inputs as `constants`, and with the `memo` of earlier imports.
+pub(crate) fn import_with(
+    model: &Model,
+    inputs: &Tensors,
+    constants: &Tensors,
+    memo: &mut Memo,
+) -> Result<Imported, Error> {
+    let names = Scope::with_capacity(model.initializers.len() + model.main_nodes);
+    let mut importing = Importing {
+        model,
+        builder: Builder::default(),
+        scopes: vec![names],
+        settled: HashSet::new(),
+    };
+    importing.builder.memo = std::mem::take(memo);
     importing.define_constants(&model.initializers);
+    importing.settled.extend(0..importing.builder.graph.values.len());
+    for (name, tensor) in constants {
+        let id = importing.builder.constant(tensor.clone());
+        importing.define(name, Some(id));
+    }
     for (name, tensor) in inputs {
         let id = importing.builder.input(name, tensor);
         importing.define(name, Some(id));
     }
     let failures = importing.nodes(0..model.main_nodes);
+    *memo = std::mem::take(&mut importing.builder.memo);
     let mut problems = summarise(model, &failures);
     for name in &model.outputs {
         match importing.find(name) {
@@ -137,7 +165,7 @@ impl<'a> Importing<'a> {
         let mut failures = Vec::new();
         for index in indices {
             self.builder.node = index;
-            let results = self.node(index).unwrap_or_else(|problem| {
+            let results = self.remembered_node(index).unwrap_or_else(|problem| {
                 failures.push((index, problem));
                 Vec::new()
             });

@@ -3,6 +3,7 @@
 mod functions;
 mod proto;
 mod tensors;
+mod tied;
 mod weight_files;
 
 use std::{
@@ -15,6 +16,7 @@ use std::{
 
 use prost::{Message, bytes::Bytes};
 pub(crate) use tensors::{BFLOAT16, element_type};
+pub(crate) use tied::READS_TRANSPOSED;
 
 use crate::{
     Error,
@@ -55,6 +57,7 @@ pub(crate) struct Node {
 }
 
 /// An attribute with every kind of value, of which one is meant and the rest are empty.
+#[derive(Default)]
 pub(crate) struct Attribute {
     pub int: i64,
     pub float: f32,
@@ -130,7 +133,7 @@ impl Model {
         let (opset, initializers) = (default_opset(&sets, &all)?, read_initializers(&graph, path)?);
         let mut nodes = Vec::new();
         let main_nodes = read_nodes(graph.node, path, &mut nodes)?.end;
-        Ok(Self {
+        let mut model = Self {
             path: path.to_owned(),
             opset,
             nodes,
@@ -138,7 +141,9 @@ impl Model {
             initializers,
             inputs: graph.input.into_iter().map(read_input).collect::<Checked<_>>()?,
             outputs: graph.output.into_iter().map(|output| output.name).collect(),
-        })
+        };
+        model.skip_transposes_of_weights();
+        Ok(model)
     }
 
     /// The names of the inputs that must be given.

@@ -6,6 +6,7 @@
 mod elementwise;
 mod products;
 mod reductions;
+mod vector;
 
 pub use elementwise::{affine, on_integers, spread};
 pub use products::{convolve, convolve_backwards, multiply, multiply_backwards};
@@ -140,6 +141,9 @@ pub fn evaluate(primitive: &Primitive, inputs: &[&Tensor], output: &Value) -> Ch
         Primitive::MatMul(product) if output.dtype == DType::F64 => {
             wide(products::multiply_doubles(product, x, inputs[1], inputs[2]))
         }
+        Primitive::MatMul(product) if product.batch * product.rows == 1 => {
+            real(vector::multiply(product, x, inputs[1], inputs[2]))
+        }
         Primitive::MatMul(product) => real(products::multiply(product, x, inputs[1], inputs[2])),
         &Primitive::Softmax(dims) => real(reductions::softmax(x, dims)),
         &Primitive::Normalise { length, centred, epsilon } => {
@@ -223,15 +227,24 @@ pub(crate) fn run(
         let mut operands: Vec<Tensor> =
             operation.inputs.iter().flat_map(|&id| known[id].clone()).collect();
         adjust(operation, &mut operands);
-        let output = &graph.values[operation.output];
-        let mut result =
-            evaluate(&operation.primitive, &operands.iter().collect::<Vec<_>>(), output)
-                .map_err(|problem| model.error_at(operation.nodes[0], problem))?;
-        if operation.clamp != Clamp::NONE {
-            let limit = |&value: &f32| operation.clamp.apply(value.into()) as f32;
-            result = Tensor::float(&output.shape, result.floats().iter().map(limit).collect());
-        }
-        known[operation.output] = Some(result);
+        known[operation.output] = Some(apply(model, graph, operation, &operands)?);
     }
     Ok(known)
+}
+
+/// The result of one of the graph's operations, with its clamp.
+pub(crate) fn apply(
+    model: &Model,
+    graph: &Graph,
+    operation: &Operation,
+    operands: &[Tensor],
+) -> Result<Tensor, Error> {
+    let output = &graph.values[operation.output];
+    let result = evaluate(&operation.primitive, &operands.iter().collect::<Vec<_>>(), output)
+        .map_err(|problem| model.error_at(operation.nodes[0], problem))?;
+    if operation.clamp == Clamp::NONE {
+        return Ok(result);
+    }
+    let limit = |&value: &f32| operation.clamp.apply(value.into()) as f32;
+    Ok(Tensor::float(&output.shape, result.floats().iter().map(limit).collect()))
 }

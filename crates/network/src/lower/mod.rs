@@ -1,5 +1,6 @@
 //! From primitives on real numbers to integer steps.
 
+mod cache;
 mod elementwise;
 mod fixed;
 mod floats;
@@ -16,6 +17,7 @@ mod weights;
 
 use std::collections::HashMap;
 
+pub(crate) use cache::{CacheMemory, Caches};
 use corefield_fabric::interrupt;
 pub(crate) use scaled::Layout;
 pub(crate) use store::Store;
@@ -33,6 +35,8 @@ use crate::{
 
 /// Constants of up to this many elements keep 24 bits. Larger ones keep 16.
 const SMALL_CONSTANT: usize = 4096;
+/// A decoder encodes a constant of more elements, such as its embeddings, only once.
+const LARGE_CONSTANT: usize = 1 << 18;
 
 pub(crate) enum Refusal {
     /// Some real tensor has no format yet.
@@ -67,11 +71,26 @@ struct Lowering<'a> {
     /// Copies of values in other formats, for readers that need those.
     converted: HashMap<Id, Vec<Stored>>,
     store: &'a mut Store,
+    /// Those of a decoder's step, and what has been done with them.
+    caches: Option<&'a Caches>,
+    appended: Vec<cache::Appended>,
 }
 
 /// Plans the graph of `formats` on the rungs of `choice`. The integers that `is_long` names get
 /// two words.
 pub(crate) fn lower(formats: &Formats, choice: &Choice, is_long: &[bool]) -> Lowered<ArrayPlan> {
+    lower_with(formats, choice, is_long, &mut Store::default(), None)
+}
+
+/// The same with the `store` of earlier plans. A decoder's step has `caches`, and its plan names
+/// those and its weights for a session to keep.
+pub(crate) fn lower_with(
+    formats: &Formats,
+    choice: &Choice,
+    is_long: &[bool],
+    store: &mut Store,
+    caches: Option<&Caches>,
+) -> Lowered<ArrayPlan> {
     let graph = formats.graph;
     let mut lowering = Lowering {
         graph,
@@ -84,7 +103,9 @@ pub(crate) fn lower(formats: &Formats, choice: &Choice, is_long: &[bool]) -> Low
         stored: vec![None; graph.values.len()],
         highs: vec![None; graph.values.len()],
         converted: HashMap::new(),
-        store: &mut Store::default(),
+        store,
+        caches,
+        appended: Vec::new(),
     };
     let mut unread: Vec<Id> = graph.inputs.iter().map(|&(_, id)| id).collect();
     for &id in &unread {
@@ -125,6 +146,10 @@ pub(crate) fn lower(formats: &Formats, choice: &Choice, is_long: &[bool]) -> Low
         (graph.inputs.iter().flat_map(port).collect(), graph.outputs.iter().map(port).collect());
     let mut plan =
         ArrayPlan { buffers: lowering.buffers, layers, inputs, outputs, ..ArrayPlan::default() };
+    if caches.is_some() {
+        lowering.store.keep(&mut plan);
+        cache::keep(&mut plan, lowering.appended);
+    }
     merge::merge(&mut plan);
     plan.finish_programs();
     Ok(plan)
@@ -163,7 +188,9 @@ impl Lowering<'_> {
     }
 
     fn operation(&mut self, operation: &Operation) -> Lowered<Stored> {
-        if self.needs_two_words(operation) {
+        if let Some(memory) = self.caches.and_then(|caches| caches.get(&operation.output)) {
+            self.append(operation, memory)
+        } else if self.needs_two_words(operation) {
             self.in_two_words(operation)
         } else if self.needs_floats(operation) {
             self.in_floats(operation)
@@ -224,6 +251,11 @@ impl Lowering<'_> {
     }
 
     fn upload_as(&mut self, tensor: &Tensor, format: Format) -> Lowered<Stored> {
+        if self.caches.is_some() && tensor.len() > LARGE_CONSTANT {
+            let encode = |_: &Self| Ok((vec![format.encode(tensor)?], ()));
+            let (buffers, _) = self.encoded(tensor, format!("{format:?}"), encode)?;
+            return Ok(Stored { buffer: buffers[0], format });
+        }
         Ok(Stored { buffer: self.upload(format.encode(tensor)?), format })
     }
 

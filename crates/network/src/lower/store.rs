@@ -5,7 +5,7 @@ use std::{any::Any, collections::HashMap, rc::Rc, sync::Arc};
 use super::{Lowered, Lowering};
 use crate::{
     format::{Storage, Words},
-    plan::BufferId,
+    plan::{ArrayPlan, BufferId},
     program::Program,
     tensor::Tensor,
 };
@@ -34,6 +34,23 @@ pub(crate) struct Store {
     named: usize,
     /// The programs of curves, by their formulas and formats spelled out.
     pub(super) curves: HashMap<String, Program>,
+}
+
+impl Store {
+    /// Drops the encodings whose buffers no session `holds`, and forgets the last plan's buffers.
+    pub fn start_plan(&mut self, holds: impl Fn(&str) -> bool) {
+        self.encoded.retain(|_, entry| entry.parts.iter().all(|(name, ..)| holds(name)));
+        self.encoded.values_mut().for_each(|entry| entry.buffers = None);
+    }
+
+    /// Gives the buffers that `plan` reads their names in a session.
+    pub(super) fn keep(&self, plan: &mut ArrayPlan) {
+        for Encoded { parts, buffers, .. } in self.encoded.values() {
+            for (&buffer, (name, ..)) in buffers.iter().flatten().zip(parts) {
+                plan.keep_constant(buffer, name);
+            }
+        }
+    }
 }
 
 impl Lowering<'_> {

@@ -10,9 +10,11 @@ mod adjoints;
 mod choose;
 mod effects;
 mod products;
+mod rungs;
 
 pub(crate) use choose::{Chosen, choose};
 pub(crate) use effects::Effects;
+pub(crate) use rungs::Rungs;
 
 use crate::{
     calibrate::{Calibration, Range},
