@@ -1,33 +1,52 @@
 //! Schedules compiled C onto the units and registers of a SHAVE or a LEON.
+//!
+//! The engines run a function's instructions in the order of the program, and add the constants of
+//! its [`Schedule`] for each block and each edge. Those come from four steps:
+//!
+//! 1. `lower` gives each instruction the operations that the core needs for it.
+//! 2. `registers` adds spills, reloads, constants and moves, until the values fit the registers.
+//! 3. `list` packs each block into the units, and `modulo` overlaps the turns of a loop.
+//! 4. `plan` adds the waits between blocks, and `charge` sums it all up.
+//!
+//! The schedule is ours, and not that of the vendor's compiler. docs/myriad/schedule.md describes it.
 
+mod charge;
+mod code;
 mod cost;
+mod dependences;
+mod linear;
+mod list;
+mod listing;
+mod loops;
+mod lower;
+mod modulo;
+mod plan;
+mod registers;
+mod target;
 mod windows;
 
 use corefield_myriad::Timing;
 use corefield_myriad_ir::Function;
 pub use cost::{BlockSchedule, Cost, Issue, Schedule};
+pub use listing::listing;
+use loops::Loops;
+pub use target::Core;
+use target::Target;
 pub use windows::Windows;
 
-/// A kind of core.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Core {
-    /// The scalar control core.
-    Leon,
-    /// The VLIW vector core.
-    Shave,
+/// Schedules a function for one kind of core.
+pub fn schedule(function: &Function, core: Core, timing: &Timing) -> Schedule {
+    charge::charge(function, &detail::plan(function, core, timing), Target { core, timing })
 }
 
-/// Gives each instruction of `function` a cycle of its own, in the order of the program.
-pub fn schedule(function: &Function, _core: Core, _timing: &Timing) -> Schedule {
-    let blocks = function.blocks.iter().map(|block| {
-        let count = block.instructions.len() as u32;
-        BlockSchedule {
-            cost: Cost { cycles: count + 1, integer: count, branch: 1, ..Cost::default() },
-            edges: vec![Cost::default(); block.terminator.edges().len()],
-            issues: (0..count).map(|cycle| Issue { cycle, share: 1, far_stall: 0 }).collect(),
-        }
-    });
-    let blocks: Vec<_> = blocks.collect();
-    let code_bytes = blocks.iter().map(|block| 4 * block.cost.cycles).sum();
-    Schedule { blocks, code_bytes, frame_bytes: function.frame_bytes + 16, takes_window: false }
+/// The operations behind a schedule, for the tests that check it.
+#[doc(hidden)]
+pub mod detail {
+    use super::*;
+    pub use crate::{code::*, modulo::Bound, plan::*};
+
+    /// Each operation of a function, with its cycle.
+    pub fn plan(function: &Function, core: Core, timing: &Timing) -> Plan {
+        Plan::new(function, &Loops::find(function), Target { core, timing })
+    }
 }
