@@ -8,13 +8,19 @@
 //! Every operation has a defined result or a defined fault, so that the engines agree even on a
 //! program whose C leaves the result open.
 
+mod dominators;
 mod function;
 mod operation;
+mod print;
 mod types;
+mod uses;
+mod verify;
 
+pub use dominators::Dominators;
 pub use function::{Block, BlockId, Edge, Function, Instruction, Terminator, Value};
 pub use operation::{Access, Binary, Callee, Comparison, Conversion, Operation, Unary};
 pub use types::{Lane, Type};
+pub use verify::verify;
 
 /// The index of a function in its program.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

@@ -88,7 +88,7 @@ pub enum Conversion {
 }
 
 /// What a call runs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Callee {
     /// A function of the program, whose types the call's match.
     Function(FunctionId),
@@ -99,7 +99,7 @@ pub enum Callee {
 }
 
 /// What an instruction does.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Operation {
     /// These bits, with lane 0 in the lowest.
     Constant(u128),
@@ -147,7 +147,7 @@ pub enum Operation {
 }
 
 /// Where a load or a store goes. The address need not be aligned.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Access {
     /// A pointer.
     pub base: Value,

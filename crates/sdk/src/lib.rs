@@ -119,13 +119,25 @@ impl Sdk {
     }
 }
 
+/// The tarball of newlib's sources. If Debian's package is not installed, it is downloaded into
+/// `folder`, which must exist.
+pub fn newlib_tarball(folder: &Path) -> Result<PathBuf> {
+    let _lock = files::lock(folder)?;
+    sources::NEWLIB.obtain(folder, None)
+}
+
+fn variable(name: &str) -> Option<PathBuf> {
+    env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+/// The user's cache folder.
+pub fn user_cache() -> Option<PathBuf> {
+    let configured = variable("XDG_CACHE_HOME").filter(|path| path.is_absolute());
+    configured.or_else(|| Some(env::home_dir()?.join(".cache")))
+}
+
 fn default_root() -> Result<PathBuf> {
-    let variable = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-    let cache = || {
-        let configured = variable("XDG_CACHE_HOME").filter(|path| path.is_absolute());
-        configured.or_else(|| Some(env::home_dir()?.join(".cache")))
-    };
-    let root = variable("COREFIELD_SDK").or_else(|| Some(cache()?.join("corefield/sdk")));
+    let root = variable("COREFIELD_SDK").or_else(|| Some(user_cache()?.join("corefield/sdk")));
     let Some(root) = root else {
         refuse!("there is no home folder to hold the SDK; set COREFIELD_SDK to a folder")
     };

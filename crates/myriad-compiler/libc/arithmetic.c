@@ -1,0 +1,140 @@
+/* Arithmetic that the compiler leaves to a library, and the roots that the cores have in hardware. */
+#include <math.h>
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "services.h"
+
+double sqrt(double x) { return __builtin_sqrt(x); }
+float sqrtf(float x) { return __builtin_sqrtf(x); }
+double __ieee754_sqrt(double x) { return __builtin_sqrt(x); }
+float __ieee754_sqrtf(float x) { return __builtin_sqrtf(x); }
+
+/* newlib's versions either need fp64, which a SHAVE lacks, or are inexact at powers of two. */
+float log2f(float x)
+{
+    int exponent;
+    float fraction = frexpf(x, &exponent);
+    if (fraction < (float)M_SQRT1_2)
+        fraction *= 2, exponent--;
+    return exponent + logf(fraction) * (float)M_LOG2E;
+}
+
+#define POWER(name, real)                                             \
+    real name(real base, int exponent)                                \
+    {                                                                 \
+        real result = 1;                                              \
+        for (int rest = exponent; rest; rest /= 2, base *= base)      \
+            if (rest % 2)                                             \
+                result *= base;                                       \
+        return exponent < 0 ? 1 / result : result;                    \
+    }
+
+POWER(__powi, double)
+POWER(__powif, float)
+
+/* A complex number with an infinite part is an infinity, even if its other part is NaN. These
+   reduce such a number to its direction, and any other to its parts that are numbers. */
+static bool is_infinite(double re, double im) { return isinf(re) || isinf(im); }
+
+static double reduced(double part, bool is_infinity)
+{
+    return is_infinity || isnan(part) ? __builtin_copysign(isinf(part) ? 1 : 0, part) : part;
+}
+
+/* (a + bi) * (c + di), with the infinities that the C standard's Annex G asks for. */
+#define MULTIPLY(name, real)                                                                    \
+    _Complex real name(real a, real b, real c, real d)                                          \
+    {                                                                                           \
+        real re = a * c - b * d, im = a * d + b * c;                                            \
+        bool left = is_infinite(a, b), right = is_infinite(c, d);                               \
+        bool overflows = is_infinite(a * c, b * d) || is_infinite(a * d, b * c);                \
+        if (isnan(re) && isnan(im) && (left || right || overflows)) {                           \
+            a = reduced(a, left), b = reduced(b, left);                                         \
+            c = reduced(c, right), d = reduced(d, right);                                       \
+            re = INFINITY * (a * c - b * d), im = INFINITY * (a * d + b * c);                   \
+        }                                                                                       \
+        return __builtin_complex(re, im);                                                       \
+    }
+
+MULTIPLY(__muldc3, double)
+MULTIPLY(__mulsc3, float)
+
+/* The exponent by which a complex number is scaled so that squaring it cannot overflow. */
+static int scale_of(double re, double im)
+{
+    double larger = __builtin_fmax(__builtin_fabs(re), __builtin_fabs(im));
+    return larger != 0 && isfinite(larger) ? ilogb(larger) : 0;
+}
+
+/* (a + bi) / (c + di). */
+_Complex double __divdc3(double a, double b, double c, double d)
+{
+    int above = scale_of(a, b), below = scale_of(c, d);
+    a = scalbn(a, -above), b = scalbn(b, -above), c = scalbn(c, -below), d = scalbn(d, -below);
+    double norm = c * c + d * d, re = (a * c + b * d) / norm, im = (b * c - a * d) / norm;
+    if (isnan(re) && isnan(im)) {
+        bool left = is_infinite(a, b) && isfinite(norm);
+        bool right = is_infinite(c, d) && isfinite(a) && isfinite(b);
+        if (norm == 0) {
+            re = __builtin_copysign(INFINITY, c) * a, im = __builtin_copysign(INFINITY, c) * b;
+        } else if (left || right) {
+            double size = left ? INFINITY : 0;
+            a = reduced(a, left), b = reduced(b, left), c = reduced(c, right), d = reduced(d, right);
+            re = size * (a * c + b * d), im = size * (b * c - a * d);
+        }
+    }
+    return __builtin_complex(scalbn(re, above - below), scalbn(im, above - below));
+}
+
+_Complex float __divsc3(float a, float b, float c, float d) { return __divdc3(a, b, c, d); }
+
+/* Sets `to` to `from` minus `number`, and returns the borrow. A null `from` is zero. */
+static bool subtract(uint32_t *to, const uint32_t *from, const uint32_t *number, int words)
+{
+    bool borrow = false;
+    for (int at = 0; at < words; at++) {
+        uint64_t difference = (uint64_t)(from ? from[at] : 0) - number[at] - borrow;
+        if (to)
+            to[at] = difference;
+        borrow = difference >> 63;
+    }
+    return borrow;
+}
+
+static bool shift_left(uint32_t *number, int words, bool carry)
+{
+    for (int at = 0; at < words; at++) {
+        bool top = number[at] >> 31;
+        number[at] = number[at] << 1 | carry;
+        carry = top;
+    }
+    return carry;
+}
+
+/* Divides integers of more than 64 bits. `quotient` starts as the dividend, and the divisor and
+   room for the remainder follow it. */
+void __divide_words(uint32_t *quotient, int words, int is_signed)
+{
+    uint32_t *divisor = quotient + words, *remainder = divisor + words;
+    bool above = is_signed && quotient[words - 1] >> 31, below = is_signed && divisor[words - 1] >> 31;
+    for (int at = 0; at < words; at++)
+        remainder[at] = 0;
+    if (!subtract(0, 0, divisor, words))
+        __myriad_abort("the program divided an integer by zero");
+    if (above)
+        subtract(quotient, 0, quotient, words);
+    if (below)
+        subtract(divisor, 0, divisor, words);
+    for (int bit = 0; bit < 32 * words; bit++) {
+        bool carry = shift_left(remainder, words, shift_left(quotient, words, false));
+        if (carry || !subtract(0, remainder, divisor, words)) {
+            subtract(remainder, remainder, divisor, words);
+            quotient[0] |= 1;
+        }
+    }
+    if (above != below)
+        subtract(quotient, 0, quotient, words);
+    if (above)
+        subtract(remainder, 0, remainder, words);
+}
