@@ -30,9 +30,9 @@ use crate::{
 /// time. Memory and the cycle count carry over from one run to the next.
 pub struct Myriad {
     name: String,
-    config: Config,
-    hardware: Hardware,
-    ddr: Arena,
+    pub(crate) config: Config,
+    pub(crate) hardware: Hardware,
+    pub(crate) ddr: Arena,
     cycles: u64,
     faults: Vec<Fault>,
     /// Kept to start the profile again after a reset.
@@ -187,7 +187,8 @@ impl Myriad {
     }
 
     /// Keeps a fault for the run record.
-    fn note<R>(&mut self, outcome: Result<R, Fault>) -> Result<R, Fault> {
+    #[doc(hidden)]
+    pub fn note<R>(&mut self, outcome: Result<R, Fault>) -> Result<R, Fault> {
         outcome.inspect_err(|fault| self.faults.push(fault.clone()))
     }
 
@@ -248,12 +249,24 @@ impl Myriad {
     /// `panic = "abort"`.
     #[track_caller]
     pub fn run<R>(&mut self, main: impl AsyncFnOnce(&mut Leon) -> R) -> Result<R, Fault> {
+        Ok(self
+            .run_until_exit(main)?
+            .expect("only compiled code exits before its main program ends"))
+    }
+
+    /// Like [`Myriad::run`], but gives `None` if compiled code ends the run before `main` returns.
+    #[doc(hidden)]
+    #[track_caller]
+    pub fn run_until_exit<R>(
+        &mut self,
+        main: impl AsyncFnOnce(&mut Leon) -> R,
+    ) -> Result<Option<R>, Fault> {
         let (mut result, line) = (None, Line::caller());
         self.execute(Box::new(|shared| TaskCode {
             id: 0,
             future: Box::pin(async { result = Some(main(&mut Leon::new(shared, 0, line)).await) }),
         }))?;
-        Ok(result.expect("a run without a fault has finished its main program"))
+        Ok(result)
     }
 
     /// Lends the hardware to the tasks for one run.

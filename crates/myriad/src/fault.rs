@@ -8,7 +8,13 @@ use std::{
 };
 
 use corefield_fabric::Finding;
-use corefield_observe::check::{Kind, Report, Side};
+use corefield_observe::{
+    Frame,
+    check::{Kind, Report, Side},
+};
+
+/// A message lists this many of a call stack's innermost frames, and this many of its outermost.
+const FRAMES_SHOWN: (usize, usize) = (10, 3);
 
 /// A line of the kernel's source.
 pub(crate) type Line = corefield_fabric::SourceLine;
@@ -33,6 +39,18 @@ pub enum FaultKind {
     Misuse,
     /// The user asked for the run to stop.
     Interrupted,
+    /// Compiled code reaches for memory that is not there or not its to write, or calls no function.
+    BadAccess,
+    /// Compiled code needs more stack than its core has.
+    StackOverflow,
+    /// Compiled code divides an integer by zero.
+    DivisionByZero,
+    /// Compiled code aborts, or reaches a place that it must not.
+    Trap,
+    /// Compiled code is in a loop that it cannot leave, and nothing else is under way.
+    EndlessLoop,
+    /// The host cannot take what the program writes to its standard output.
+    Output,
 }
 
 impl FaultKind {
@@ -47,6 +65,12 @@ impl FaultKind {
             Self::Limit => "cycle-limit",
             Self::Misuse => "misuse",
             Self::Interrupted => "interrupted",
+            Self::BadAccess => "bad-access",
+            Self::StackOverflow => "stack-overflow",
+            Self::DivisionByZero => "division-by-zero",
+            Self::Trap => "trap",
+            Self::EndlessLoop => "endless-loop",
+            Self::Output => "output",
         }
     }
 }
@@ -66,7 +90,9 @@ thread_local! {
 }
 
 impl Fault {
-    pub(crate) fn new(kind: FaultKind, message: impl Display) -> Self {
+    /// A fault that has no line.
+    #[doc(hidden)]
+    pub fn new(kind: FaultKind, message: impl Display) -> Self {
         Self { kind, message: message.to_string(), sides: Vec::new() }
     }
 
@@ -74,6 +100,20 @@ impl Fault {
     pub(crate) fn with_side(mut self, side: Side, text: &str) -> Self {
         self.message += &format!("\n  {} {text}", side.actor);
         self.sides.push(side);
+        self
+    }
+
+    /// Adds a call stack, which has its innermost frame first.
+    pub(crate) fn with_stack(mut self, frames: &[Frame]) -> Self {
+        let left_out = FRAMES_SHOWN.0..frames.len().saturating_sub(FRAMES_SHOWN.1);
+        for (depth, Frame { function, file, line, .. }) in frames.iter().enumerate() {
+            if !left_out.contains(&depth) {
+                let [function, file] = [function, file].map(|text| text.as_deref().unwrap_or("?"));
+                self.message += &format!("\n    in {function} at {file}:{}", line.unwrap_or(0));
+            } else if depth == left_out.start {
+                self.message += &format!("\n    ... {} more calls", left_out.len());
+            }
+        }
         self
     }
 
@@ -90,7 +130,8 @@ impl Fault {
     }
 
     /// A fault of the kernel's statement at `line`.
-    pub(crate) fn at(kind: FaultKind, line: Line, message: impl Display) -> Self {
+    #[doc(hidden)]
+    pub fn at(kind: FaultKind, line: Line, message: impl Display) -> Self {
         Self::new(kind, format_args!("{message}\n  at {line}"))
     }
 
@@ -105,7 +146,8 @@ impl Fault {
     }
 
     /// Ends the running task. Unwinding spares kernels a `?` after every load.
-    pub(crate) fn raise(self) -> ! {
+    #[doc(hidden)]
+    pub fn raise(self) -> ! {
         assert!(CATCHING.get(), "{self}");
         panic::resume_unwind(Box::new(self))
     }

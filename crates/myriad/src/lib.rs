@@ -28,6 +28,8 @@
 
 mod buffer;
 mod chip;
+#[doc(hidden)]
+pub mod compiled;
 mod config;
 mod dma;
 mod engine;

@@ -58,6 +58,10 @@ impl Memory {
     pub fn fill(&self, addresses: Range<usize>, value: u8) {
         self.bytes[addresses].iter().for_each(|byte| byte.set(value));
     }
+
+    pub fn clear_bits(&self, addresses: Range<usize>, bits: u8) {
+        self.bytes[addresses].iter().for_each(|byte| byte.set(byte.get() & !bits));
+    }
 }
 
 /// The unallocated rest of one CMX slice, or of DDR.
@@ -81,6 +85,11 @@ impl Arena {
     pub fn ddr(config: &Config) -> Self {
         let (next, size) = (config.cmx.bytes(), config.ddr_bytes);
         Self { slice: None, size, code: 0, next, end: next + size }
+    }
+
+    /// Takes all that is free.
+    pub fn exhaust(&mut self) {
+        self.next = self.end;
     }
 
     pub fn free_bytes(&self) -> usize {

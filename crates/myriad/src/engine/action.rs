@@ -3,7 +3,7 @@
 use std::pin::Pin;
 
 use super::Demands;
-use crate::{Transfer, config::CoreId, fault::Line, sync::Message};
+use crate::{Transfer, compiled::Spin, config::CoreId, fault::Line, sync::Message};
 
 /// A task's code.
 pub(crate) struct TaskCode<'a> {
@@ -31,6 +31,14 @@ pub(crate) enum Action {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Wait {
     Nothing,
+    /// Compiled code lets the others catch up. It says whether it has written memory since its last
+    /// wait, and whether it is known to be in a loop that it cannot leave by itself.
+    Turn {
+        has_written: bool,
+        spin: Option<Spin>,
+    },
+    /// The end of the whole run, whatever else is under way.
+    Exit,
     /// Another look at a flag, the element `index` of a buffer allocated at this line.
     Flag {
         buffer: Line,

@@ -1,19 +1,36 @@
 //! Telling where every task stands when a run cannot go on.
 
-use corefield_observe::check::Side;
+use corefield_observe::{Frame, check::Side};
 
-use super::{Core, Engine, Wait};
+use super::{Action, Core, Engine, Wait};
 use crate::{
+    compiled::Spin,
     config::CoreId,
     fault::{Fault, FaultKind},
 };
 
+/// The most frames of a call stack that the record keeps.
+const MOST_FRAMES: usize = 32;
+
+impl Core<'_> {
+    fn spin(&self) -> Option<Spin> {
+        if let Some((Wait::Turn { spin, .. }, _)) = self.polling { spin } else { None }
+    }
+}
+
 impl Engine<'_> {
-    /// Whether all that is under way is polling, of flags that have not changed since the last look.
+    /// Whether all that is under way is endless loops, and polling of flags that have not changed
+    /// since the last look.
     pub(super) fn only_polls_unchanged_flags(&self) -> bool {
-        let is_stuck = |core: &Core<'_>| match core.polling {
-            Some((_, changes)) => changes == self.changes,
-            None => core.tasks.is_empty() || core.waiting.is_some(),
+        let may_write = |core: &Core<'_>| core.spin() == Some(Spin::Endless { writes: true });
+        let sees_no_change =
+            |changes| changes == self.shared.changes.get() && !self.cores.iter().any(may_write);
+        let is_stuck = |core: &Core<'_>| match (core.spin(), core.polling) {
+            (Some(Spin::Endless { .. }), _) => true,
+            (Some(Spin::Polls { changes }), _) | (None, Some((_, changes))) => {
+                sees_no_change(changes)
+            }
+            (None, None) => core.tasks.is_empty() || core.waiting.is_some(),
         };
         self.cores.iter().all(is_stuck) && self.dma.is_idle()
     }
@@ -21,8 +38,13 @@ impl Engine<'_> {
     /// With nothing under way, any task that has not ended waits for ever.
     pub(super) fn deadlock(&self) -> Option<Fault> {
         self.cores.iter().any(|core| !core.tasks.is_empty()).then(|| {
-            let message = format!("deadlock at cycle {}: every unfinished task waits", self.time());
-            self.with_tasks(Fault::new(FaultKind::Deadlock, message), None)
+            let loops = |core: &Core<'_>| matches!(core.spin(), Some(Spin::Endless { .. }));
+            let (kind, name, state) = match self.cores.iter().any(loops) {
+                true => (FaultKind::EndlessLoop, "endless loop", "loops for ever or waits"),
+                false => (FaultKind::Deadlock, "deadlock", "waits"),
+            };
+            let message = format!("{name} at cycle {}: every unfinished task {state}", self.time());
+            self.with_tasks(Fault::new(kind, message), None)
         })
     }
 
@@ -40,11 +62,23 @@ impl Engine<'_> {
     pub(super) fn with_tasks(&self, fault: Fault, except: Option<CoreId>) -> Fault {
         let is_listed = |core: &&Core<'_>| !core.tasks.is_empty() && Some(core.id) != except;
         self.cores.iter().filter(is_listed).fold(fault, |fault, core| {
-            let polling = core.polling.map(|(flag, _)| flag).zip(core.last_line);
-            let (action, text) = match (core.waiting.or(polling), core.last_line) {
+            let stack = self.shared.call_stack(core.id);
+            // Compiled code has run ahead, and its line must be the one that goes with its stack.
+            let last_line = match core.actions.back() {
+                Some(&Action::Wait(_, line)) if !stack.is_empty() => Some(line),
+                _ => core.last_line,
+            };
+            let polling = core.polling.map(|(flag, _)| flag).zip(last_line);
+            let (action, text) = match (core.waiting.or(polling), last_line) {
+                (Some((Wait::Turn { spin: Some(Spin::Endless { .. }), .. }, line)), _) => {
+                    ("loops for ever".to_owned(), format!("loops for ever at {line}"))
+                }
                 (Some((wait, line)), _) => {
                     let awaited = self.describe_wait(wait);
                     (format!("waits for {awaited}"), format!("waits at {line} for {awaited}"))
+                }
+                (None, Some(line)) if !stack.is_empty() => {
+                    ("runs".to_owned(), format!("runs at {line}"))
                 }
                 (None, Some(line)) => {
                     ("runs".to_owned(), format!("runs, and last waited at {line}"))
@@ -53,14 +87,21 @@ impl Engine<'_> {
             };
             let mut side = Side::new(core.id.to_string(), action);
             side.cycle = Some(core.since);
-            side.backtrace.extend(core.last_line.map(Into::into));
-            fault.with_side(side, &text)
+            side.backtrace.extend(stack.iter().take(MOST_FRAMES).cloned());
+            let shown = last_line.map(Frame::from);
+            let is_shown = |frame: &Frame| {
+                shown.as_ref().is_some_and(|at| (&at.file, at.line) == (&frame.file, frame.line))
+            };
+            side.library_frames = stack.iter().position(is_shown).unwrap_or(0);
+            side.backtrace.extend(shown.filter(|_| stack.is_empty()));
+            fault.with_side(side, &text).with_stack(&stack)
         })
     }
 
     fn describe_wait(&self, wait: Wait) -> String {
         match wait {
-            Wait::Nothing => "its turn".to_owned(),
+            Wait::Nothing | Wait::Exit => "its turn".to_owned(),
+            Wait::Turn { .. } => "a change in the memory that its loop reads".to_owned(),
             Wait::Flag { buffer, index } => {
                 format!("a change of element {index} of the buffer allocated at {buffer}")
             }

@@ -93,7 +93,7 @@ impl Engine<'_> {
             return;
         }
         self.move_bytes(&descriptor);
-        self.changes += 1;
+        self.shared.note_change();
         if let Some(mut checker) =
             self.shared.hardware.observers.checker().filter(|_| descriptor.bytes > 0)
         {

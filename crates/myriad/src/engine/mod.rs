@@ -20,7 +20,7 @@ pub(crate) use action::{Action, TaskCode, Wait};
 pub(crate) use contention::{Demands, Resource};
 use corefield_fabric::interrupt;
 pub(crate) use dma::Stream;
-pub(crate) use shared::{Hardware, Shared};
+pub(crate) use shared::{CallStack, Hardware, Shared};
 
 use self::contention::{Contention, Owner};
 use crate::{
@@ -38,7 +38,7 @@ struct Core<'a> {
     returned: bool,
     actions: VecDeque<Action>,
     waiting: Option<(Wait, Line)>,
-    /// The flag that the running task polls, and the engine's `changes` when it last found it unset.
+    /// How the running task polls or spins, and the count of changes when it last found no way on.
     polling: Option<(Wait, u64)>,
     /// Where the running task last awaited.
     last_line: Option<Line>,
@@ -82,8 +82,8 @@ pub(crate) struct Engine<'a> {
     mailboxes: Vec<sync::MailboxState>,
     ended_tasks: Ended,
     ended_transfers: Ended,
-    /// Counts the moments at which memory may have changed.
-    changes: u64,
+    /// Whether a task has ended the whole run.
+    has_exited: bool,
 }
 
 impl<'a> Engine<'a> {
@@ -110,7 +110,7 @@ impl<'a> Engine<'a> {
             mailboxes: Vec::new(),
             ended_tasks: Ended::default(),
             ended_transfers: Ended::default(),
-            changes: 0,
+            has_exited: false,
         }
     }
 
@@ -137,6 +137,10 @@ impl<'a> Engine<'a> {
         loop {
             while let Some(core) = self.runnable.pop_front() {
                 self.drive(core)?;
+                if self.has_exited {
+                    self.cut_work_short();
+                    return Ok(());
+                }
             }
             let under_way = !self.only_polls_unchanged_flags();
             let Some(cycles) = under_way.then(|| self.contention.advance(&mut finished)).flatten()
@@ -160,6 +164,14 @@ impl<'a> Engine<'a> {
         }
     }
 
+    /// Takes off the cores' accounts the work that lies beyond the end of the run.
+    fn cut_work_short(&self) {
+        let mut usage = self.shared.hardware.usage.borrow_mut();
+        for core in &self.cores {
+            usage.core(core.id).busy_cycles -= core.due.saturating_sub(self.time());
+        }
+    }
+
     fn time(&self) -> u64 {
         self.shared.time.get()
     }
@@ -179,8 +191,10 @@ impl<'a> Engine<'a> {
                 None if self.cores[core].returned => self.end_task(core),
                 None => self.poll(core)?,
                 Some(action) => {
-                    let (id, time) = (self.cores[core].id, self.time());
-                    if !self.apply(core, action).map_err(|fault| fault.on(id, time))? {
+                    let (id, time, shared) = (self.cores[core].id, self.time(), self.shared);
+                    let place =
+                        |fault: Fault| fault.on(id, time).with_stack(&shared.call_stack(id));
+                    if !self.apply(core, action).map_err(place)? {
                         break;
                     }
                 }
@@ -210,7 +224,11 @@ impl<'a> Engine<'a> {
             Action::Wait(wait, line) => {
                 self.cores[core].last_line = Some(line);
                 let is_over = match wait {
-                    Wait::Nothing | Wait::Flag { .. } => true,
+                    Wait::Nothing | Wait::Flag { .. } | Wait::Turn { .. } => true,
+                    Wait::Exit => {
+                        self.has_exited = true;
+                        false
+                    }
                     Wait::Transfer(ticket) => self.ended_transfers.contains(ticket),
                     Wait::Task(task, _) => self.ended_tasks.contains(task),
                     Wait::Lock(mutex) => self.try_lock(core, mutex, line),
@@ -237,12 +255,16 @@ impl<'a> Engine<'a> {
                 if poll.is_ready() || matches!(core.actions.back(), Some(Action::Wait(..))) =>
             {
                 core.returned = poll.is_ready();
-                core.polling = match core.actions.back() {
-                    Some(&Action::Wait(flag @ Wait::Flag { .. }, _)) => Some((flag, self.changes)),
-                    _ => None,
+                let wait = match core.actions.back() {
+                    Some(&Action::Wait(wait, _)) => wait,
+                    _ => Wait::Nothing,
                 };
+                let polls = matches!(wait, Wait::Flag { .. } | Wait::Turn { spin: Some(_), .. });
+                core.polling = polls.then_some((wait, self.shared.changes.get()));
                 // A task that only looked at a flag has written nothing.
-                self.changes += u64::from(core.polling.is_none());
+                if !matches!(wait, Wait::Flag { .. } | Wait::Turn { has_written: false, .. }) {
+                    self.shared.note_change();
+                }
                 return Ok(());
             }
             Ok(_) => Fault::new(FaultKind::Misuse, "the task awaits a future foreign to the chip"),
@@ -252,7 +274,7 @@ impl<'a> Engine<'a> {
             |action: &Action| if let Action::Work { cycles, .. } = action { *cycles } else { 0 };
         self.shared.time.set(time + core.actions.iter().map(cycles).sum::<u64>());
         let (id, is_interrupt) = (core.id, fault.kind() == FaultKind::Interrupted);
-        let fault = fault.on(id, self.shared.time.get());
+        let fault = fault.on(id, self.shared.time.get()).with_stack(&self.shared.call_stack(id));
         Err(if is_interrupt { self.with_tasks(fault, Some(id)) } else { fault })
     }
 

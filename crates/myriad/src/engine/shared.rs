@@ -3,14 +3,15 @@
 use std::{
     cell::{Cell, RefCell},
     ops::Range,
+    rc::Rc,
 };
 
-use corefield_observe::{Observers, Stall};
+use corefield_observe::{Frame, Observers, Stall};
 
 use super::{Action, Stream};
 use crate::{
     Usage,
-    config::Config,
+    config::{Config, CoreId},
     fault::Line,
     leon::DataCache,
     memory::{Arena, Memory},
@@ -55,11 +56,18 @@ impl Hardware {
     }
 }
 
+/// Gives the call stack of a task that runs compiled code, innermost frame first.
+pub(crate) type CallStack = Rc<dyn Fn() -> Vec<Frame>>;
+
 /// What the tasks of a run share with the engine.
 pub(crate) struct Shared {
     pub config: Config,
     pub hardware: Hardware,
     pub time: Cell<u64>,
+    /// Counts the moments at which memory may have changed.
+    pub changes: Cell<u64>,
+    /// For each core that is in compiled code, or that a fault has stopped there.
+    pub call_stacks: RefCell<Vec<Option<CallStack>>>,
     /// The actions of the task being polled.
     pub actions: RefCell<Vec<Action>>,
     /// The last message that the task being polled received.
@@ -77,6 +85,8 @@ impl Shared {
             config,
             hardware,
             time: Cell::new(time),
+            changes: Cell::new(0),
+            call_stacks: RefCell::new(vec![None; config.leons + config.shaves]),
             actions: RefCell::default(),
             delivery: Cell::default(),
             // The main program is task 0.
@@ -85,5 +95,16 @@ impl Shared {
             mutexes: Cell::new(0),
             mailboxes: Cell::new(0),
         }
+    }
+
+    /// Memory may have changed.
+    pub fn note_change(&self) {
+        self.changes.set(self.changes.get() + 1);
+    }
+
+    /// The call stack of a core. It is empty unless that runs compiled code.
+    pub fn call_stack(&self, core: CoreId) -> Vec<Frame> {
+        let stacks = self.call_stacks.borrow();
+        stacks[self.config.position(core)].as_ref().map_or_else(Vec::new, |frames| frames())
     }
 }

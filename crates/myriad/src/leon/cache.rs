@@ -5,13 +5,14 @@
 //! and never has to flush one.
 
 /// The bytes that one miss fetches.
-pub(crate) const LINE_BYTES: usize = 32;
+pub const LINE_BYTES: usize = 32;
 const WAYS: usize = 4;
 /// No address is in this line, since addresses are below 2^32.
 const EMPTY: u32 = u32::MAX;
 
+/// The tags of one cache.
 #[derive(Clone, Default)]
-pub(crate) struct DataCache {
+pub struct DataCache {
     /// The numbers of the lines in each set, the newest first. The count of sets is a power of two.
     sets: Vec<[u32; WAYS]>,
 }
@@ -20,6 +21,11 @@ impl DataCache {
     /// An empty cache. Its size must be a power of two.
     pub fn new(bytes: usize) -> Self {
         Self { sets: vec![[EMPTY; WAYS]; bytes / (WAYS * LINE_BYTES)] }
+    }
+
+    /// The sets, for translated code that does what [`DataCache::misses`] does.
+    pub fn sets(&mut self) -> &mut [[u32; WAYS]] {
+        &mut self.sets
     }
 
     /// Whether the line that holds `address` had to be fetched. It replaces its set's oldest.

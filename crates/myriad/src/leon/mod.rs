@@ -12,7 +12,7 @@ use std::{
 };
 
 use bytemuck::Pod;
-pub(crate) use cache::DataCache;
+pub use cache::{DataCache, LINE_BYTES};
 
 use crate::{
     Mailbox, Mutex, Operations, Processor, Shave,

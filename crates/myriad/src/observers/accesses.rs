@@ -4,6 +4,8 @@
 //! read and its first write of each byte in that stretch matter, and neighbouring ones from one line
 //! count as one. A filter with a byte for each byte of memory picks those out.
 
+use std::ops::Range;
+
 use corefield_observe::check::{At, Location, WRITTEN};
 
 use super::{Checker, Taint, taint::WIDTH};
@@ -63,6 +65,11 @@ impl Checker {
             WIDTH => self.filter.write(address, &bytes),
             len => self.filter.write(address, &bytes[..len]),
         }
+    }
+
+    /// Makes the next access to these bytes ask shadow memory whether they are written.
+    pub(super) fn forget_cleanness(&self, addresses: Range<usize>) {
+        self.filter.clear_bits(addresses, CLEAN);
     }
 
     /// A load of up to a register's width. Returns the taint of its value.

@@ -7,7 +7,7 @@ use std::{
 
 use corefield_fabric::{Finding, RunOptions};
 use corefield_observe::{
-    Access, AccessKind, Numbering, Observer,
+    Access, AccessKind, Frame, Numbering, Observer,
     check::*,
     polling::{Polls, RecentReads},
 };
@@ -18,7 +18,7 @@ use super::{
     accesses::{Issued, Run},
     taint::{ORIGINS, WIDTH},
 };
-use crate::{config::Config, fault::Line, memory::Memory};
+use crate::{compiled::Functions, config::Config, fault::Line, memory::Memory};
 
 /// Conflicts at CMX's ports earn advice from this many cycles, and this fraction of all the work.
 const LEAST_CONFLICT: (u64, u64) = (500, 20);
@@ -35,8 +35,11 @@ pub(crate) struct Checker {
     pub(super) lines: Numbering<Line>,
     /// The lines that poll, and the races, which stand unless their read is one of those.
     pub(super) polls: Polls<Location>,
-    /// The end of each buffer and the line that allocated it, by its address.
-    buffers: BTreeMap<usize, (usize, Line)>,
+    /// The end and the name of each buffer, by its address.
+    buffers: BTreeMap<usize, (usize, String)>,
+    /// For compiled code: the function of each line, and the address at which it sees CMX begin.
+    pub functions: Option<Functions>,
+    pub origin: u32,
     /// What the running task has touched in its present stretch, and in how many parts.
     pub(super) filter: Memory,
     pub(super) log: Vec<Run>,
@@ -128,27 +131,44 @@ impl Checker {
 
     /// A new buffer, and whether its zeros count as written.
     pub fn allocate(&mut self, addresses: Range<usize>, line: Line, is_written: bool) {
-        self.filter.grow(addresses.end + WIDTH);
-        self.filter.fill(addresses.clone(), 0);
+        self.reserve(addresses.end);
+        self.renew(addresses.clone(), is_written);
+        self.name(addresses, name_by_line("buffer", line));
+    }
+
+    /// Makes room to follow the first `bytes` of memory.
+    pub fn reserve(&mut self, bytes: usize) {
+        self.filter.grow(bytes + WIDTH);
+    }
+
+    /// Some memory has new contents, which count as written or not.
+    pub fn renew(&mut self, addresses: Range<usize>, is_written: bool) {
+        self.forget_cleanness(addresses.clone());
         let tag = if is_written { WRITTEN } else { FRESH };
         self.detector.shadow.fill(addresses.start as u32, addresses.len() as u32, tag);
+    }
+
+    /// Gives some memory a name, in place of the names that begin in it.
+    pub fn name(&mut self, addresses: Range<usize>, name: String) {
         self.buffers.extract_if(addresses.clone(), |_, _| true).for_each(drop);
-        self.buffers.insert(addresses.start, (addresses.end, line));
+        self.buffers.insert(addresses.start, (addresses.end, name));
     }
 
     fn variable(&self, address: usize) -> Option<String> {
-        let (&start, &(end, line)) = self.buffers.range(..=address).next_back()?;
+        let (&start, (end, name)) = self.buffers.range(..=address).next_back()?;
         let offset =
             if address > start { format!("+{:#x}", address - start) } else { String::new() };
-        (address < end).then(|| name_by_line("buffer", line) + &offset)
+        (address < *end).then(|| format!("{name}{offset}"))
     }
 
     pub(super) fn side(&self, at: At, action: &str, address: Option<u32>) -> Side {
+        let line = self.lines[at.location.0 as usize];
+        let function = self.functions.as_ref().and_then(|all| all.get(&line).cloned());
         Side {
             cycle: Some(at.cycle),
-            address,
+            address: address.map(|address| address + self.origin),
             variable: address.and_then(|address| self.variable(address as usize)),
-            backtrace: vec![self.lines[at.location.0 as usize].into()],
+            backtrace: vec![Frame { function, ..line.into() }],
             ..Side::new(&self.names[at.actor.index()], action)
         }
     }
@@ -172,18 +192,22 @@ impl Checker {
         bytes
     }
 
-    /// A core hands the first `bytes` of a register to the kernel's own code.
-    pub fn reveal(&mut self, issued: Issued, taint: Taint, bytes: usize) {
+    /// The first `bytes` of a register decide something, or go to the kernel's own code.
+    pub fn reveal(&mut self, issued: Issued, taint: Taint, bytes: usize, purpose: Use) {
         if let Some(tag) = taint.origin(Taint::lane(0, bytes)) {
             let at = self.at(issued);
-            self.report_use(issued.line, tag, Use::Branch, self.side(at, "", None));
+            self.report_use(issued.line, tag, purpose, self.side(at, "", None));
         }
     }
 
     pub(super) fn report_use(&mut self, line: Line, tag: u8, purpose: Use, user: Side) {
         if self.uses_seen.insert((line, tag)) {
             let origins = self.origins.describe(tag).unwrap_or_default().to_vec();
-            let mut report = Report::uninitialised(purpose, user, origins).note(
+            let report = Report::uninitialised(purpose, user, origins);
+            if self.functions.is_some() {
+                return self.findings.add(report);
+            }
+            let mut report = report.note(
                 "a buffer from `alloc` reads as zero here, but on the chip it holds old data",
             );
             if purpose == Use::Branch {
@@ -218,7 +242,13 @@ impl Checker {
                 .iter()
                 .any(|(at, _)| at.actor.index() >= self.cores.len())
             {
+                true if self.functions.is_some() => {
+                    "wait for the transfer before anything else touches its buffers"
+                }
                 true => "wait for the transfer's ticket before anything else touches its buffers",
+                false if self.functions.is_some() => {
+                    "order the two with a mutex or by waiting for the SHAVE; make a flag `volatile`"
+                }
                 false => {
                     "order the two with a mutex, a mailbox or `join`; wait for a flag with `until`"
                 }

@@ -12,8 +12,10 @@ mod profile;
 mod signals;
 mod taint;
 
+pub(crate) use accesses::Issued;
 pub(crate) use check::Checker;
 pub(crate) use corefield_observe::{Signal, SyncObject};
 pub(crate) use probe::Probe;
 pub(crate) use profile::{Cause, Profiler};
-pub(crate) use taint::Taint;
+pub use taint::Taint;
+pub(crate) use taint::WIDTH;

@@ -6,6 +6,7 @@
 use std::{cell::RefMut, rc::Rc};
 
 use corefield_fabric::interrupt;
+use corefield_observe::check::Use;
 
 use super::{Cause, Checker, Taint, accesses::Issued, taint::WIDTH};
 use crate::{
@@ -125,7 +126,7 @@ impl Probe {
     pub fn branch(&mut self, clock: u64, taint: Taint, bytes: usize) -> u64 {
         let issued = self.issue(clock, Line::caller());
         if let Some(mut checker) = self.checker().filter(|_| taint.any()) {
-            checker.reveal(issued, taint, bytes);
+            checker.reveal(issued, taint, bytes, Use::Branch);
         }
         self.alarm()
     }
@@ -150,7 +151,7 @@ impl Probe {
                     | checker.load(issued, (address + done) as u32, WIDTH.min(len - done) as u32);
             }
             if taint.any() {
-                checker.reveal(issued, taint, WIDTH);
+                checker.reveal(issued, taint, WIDTH, Use::Branch);
             }
         }
         (self.alarm(), taint)

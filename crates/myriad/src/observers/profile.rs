@@ -3,7 +3,10 @@
 //! A core's cycles by cause are exact. Within a stretch of work, their lines come from samples that
 //! the task took as it ran ahead, which wait here until the engine has reached that work.
 
-use std::{collections::VecDeque, ops::Range};
+use std::{
+    collections::{BTreeMap, VecDeque},
+    ops::Range,
+};
 
 use corefield_fabric::{OutputError, Record, RunOptions};
 use corefield_observe::{
@@ -12,9 +15,11 @@ use corefield_observe::{
         self, Block, Engine, FrameId, Kind, Level, Link, Memory, Plan, Region, Roofline, Totals,
     },
 };
+use rustc_hash::FxHashMap;
 
 use crate::{
     Usage,
+    compiled::Functions,
     config::{Config, CoreId},
     engine::{Demands, Wait},
     fault::Line,
@@ -65,7 +70,7 @@ const ADVICE_FOR_NETWORKS: [(Cause, &str); 5] = [
 impl From<Wait> for Cause {
     fn from(wait: Wait) -> Self {
         match wait {
-            Wait::Nothing | Wait::Flag { .. } => Self::Pause,
+            Wait::Nothing | Wait::Flag { .. } | Wait::Turn { .. } | Wait::Exit => Self::Pause,
             Wait::Transfer(_) => Self::Transfer,
             Wait::Task(..) => Self::Task,
             Wait::Lock(_) => Self::Mutex,
@@ -92,6 +97,11 @@ pub(crate) struct Profiler {
     maps: Vec<MemoryMap>,
     /// The layer of a network that runs, or that ran last. It takes the place of source lines.
     layer: Option<FrameId>,
+    /// For compiled code: the function of each line, the frames of those that have run, and what
+    /// lies in memory, by the address of its end.
+    pub functions: Option<Functions>,
+    frames: FxHashMap<Line, FrameId>,
+    sections: BTreeMap<usize, Region>,
 }
 
 fn slice_name(slice: usize) -> String {
@@ -137,6 +147,9 @@ impl Profiler {
             traffic: vec![[0.0; 2]; config.cmx.tiles()],
             maps: vec![MemoryMap::default(); slices + 1],
             layer: None,
+            functions: None,
+            frames: FxHashMap::default(),
+            sections: BTreeMap::new(),
         })
     }
 
@@ -149,7 +162,18 @@ impl Profiler {
     }
 
     fn frame(&mut self, line: Line) -> FrameId {
-        self.layer.unwrap_or_else(|| self.common.line_id("", line))
+        let Some(function) = self.functions.as_ref().and_then(|all| all.get(&line)) else {
+            return self.layer.unwrap_or_else(|| self.common.line_id("", line));
+        };
+        *self.frames.entry(line).or_insert_with(|| {
+            self.common.frame_id(Frame { function: Some(function.clone()), ..line.into() })
+        })
+    }
+
+    /// Puts a part of a compiled program on the map. It replaces any that ends at the same place.
+    pub fn add_section(&mut self, addresses: Range<usize>, name: &str, kind: &str) {
+        let region = Region::new(name, kind, addresses.start as u64, addresses.len() as u64);
+        self.sections.insert(addresses.end, region);
     }
 
     /// The next `cycles` of the task that `core` runs belong to `line`.
@@ -231,7 +255,7 @@ impl Profiler {
             totals.links.push(Link::new("DMA and other cores", "bus", &name, others, bus_cycles));
             let mut memory = self.memory(&name, slice, cmx.slice_bytes);
             memory.banks = tiles.iter().map(|tile| (tile[0] + tile[1]) as u64).collect();
-            if slice < config.shaves {
+            if slice < config.shaves && self.functions.is_none() {
                 let code = Region::new("code and stack", "code", 0, cmx.code_bytes as u64);
                 memory.regions.insert(0, code);
             }
@@ -264,6 +288,13 @@ impl Profiler {
         };
         let mut memory = Memory::new(name, bytes as u64);
         memory.regions = self.maps[map].fullest.iter().map(region).collect();
+        let first = (map * self.config.cmx.slice_bytes) as u64;
+        let sections = self.sections.values().filter_map(|section| {
+            let start = section.start.max(first) - first;
+            let end = (section.start + section.bytes).saturating_sub(first).min(bytes as u64);
+            (start < end).then(|| Region { start, bytes: end - start, ..section.clone() })
+        });
+        memory.regions.extend(sections.take(MOST_REGIONS));
         memory
     }
 }

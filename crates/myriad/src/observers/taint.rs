@@ -3,14 +3,14 @@
 use std::ops::BitOr;
 
 /// The bytes of a register.
-pub(super) const WIDTH: usize = 16;
+pub(crate) const WIDTH: usize = 16;
 /// How many origins a register tells apart. Later ones share the last.
 pub(super) const ORIGINS: u8 = 48;
 
 /// A bit for each unwritten byte of a register, and above those a bit for each origin. It is zero
 /// unless the run is checked.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Taint(u64);
+pub struct Taint(u64);
 
 impl BitOr for Taint {
     type Output = Self;
@@ -22,12 +22,24 @@ impl BitOr for Taint {
 }
 
 impl Taint {
+    /// Every byte is written.
     pub const NONE: Self = Self(0);
 
     pub(super) fn of_byte(byte: u32, tag: u8) -> Self {
         Self(1 << byte | 1 << (WIDTH + usize::from(tag) - 1))
     }
 
+    /// A bit for each unwritten byte.
+    pub fn bytes(self) -> u16 {
+        self.0 as u16
+    }
+
+    /// The same origins, on these bytes.
+    pub fn on_bytes(self, bytes: u16) -> Self {
+        if bytes == 0 { Self::NONE } else { Self(self.0 >> WIDTH << WIDTH | u64::from(bytes)) }
+    }
+
+    /// Whether any byte is unwritten.
     #[inline(always)]
     pub fn any(self) -> bool {
         self.0 != 0
@@ -66,10 +78,7 @@ impl Taint {
     ) -> Self {
         let tainted = u32::from(self.0 as u16) | u32::from(other.0 as u16) << WIDTH;
         let lanes = (0..lanes).filter(|&lane| sources(lane) & tainted != 0);
-        match lanes.fold(0, |bytes, lane| bytes | Self::lane(lane, size)) {
-            0 => Self::NONE,
-            bytes => Self((self | other).0 >> WIDTH << WIDTH | u64::from(bytes)),
-        }
+        (self | other).on_bytes(lanes.fold(0, |bytes, lane| bytes | Self::lane(lane, size)) as u16)
     }
 
     /// The bytes of a lane of `size` bytes.

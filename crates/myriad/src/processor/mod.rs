@@ -37,7 +37,7 @@ pub struct Processor {
     posted: u64,
     /// From this reading on, loads, stores and branches call the probe.
     alarm: u64,
-    probe: Box<Probe>,
+    pub(crate) probe: Box<Probe>,
     /// The line of the last action, or else the one that started the task.
     last_line: Line,
     memory: *mut u8,
@@ -48,7 +48,7 @@ pub struct Processor {
     tile_shift: u32,
     /// 64-bit words asked of each CMX tile since the last action.
     pub(crate) tile_traffic: [u32; MAX_TILES],
-    ddr_traffic: u64,
+    pub(crate) ddr_traffic: u64,
     pub(crate) accesses: u64,
 }
 

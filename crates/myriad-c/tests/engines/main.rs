@@ -1,0 +1,4 @@
+//! The loader, the interpreter and the JIT.
+
+mod generated;
+mod generator;
