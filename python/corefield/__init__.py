@@ -1,8 +1,8 @@
 """A fast, deterministic simulator and SDK for many-core chips with scratchpads and DMA.
 
-`solve` and `cho_factor` solve positive definite systems, `Network` runs ONNX models, and `sweep`
-runs a workload over a grid of machines. `corefield.epiphany`, `corefield.epu` and
-`corefield.myriad` program the chips. Every run gives a `Record`.
+`solve` and `cho_factor` solve positive definite systems, `Network` runs ONNX models, `generate`
+runs a language model, and `sweep` runs a workload over a grid of machines. `corefield.epiphany`,
+`corefield.epu` and `corefield.myriad` program the chips. Every run gives a `Record`.
 """
 
 from importlib import import_module
@@ -29,6 +29,7 @@ if TYPE_CHECKING:
         ProgramError,
         SweepError,
     )
+    from .generation import Generation, generate
     from .network import Inference, Network
     from .records import Finding, Record, frame
     from .solver import Cholesky, cho_factor, cho_solve, solve
@@ -45,6 +46,7 @@ __all__ = [
     "Error",
     "Fault",
     "Finding",
+    "Generation",
     "Inference",
     "InputError",
     "LinAlgError",
@@ -63,6 +65,7 @@ __all__ = [
     "epu",
     "errors",
     "frame",
+    "generate",
     "myriad",
     "solve",
     "sweep",
@@ -76,7 +79,7 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         if name in ("epiphany", "epu", "errors", "myriad"):
             return import_module(f".{name}", __name__)
-        homes = "errors", "_support", "records", "solver", "network", "sweeps"
+        homes = "errors", "_support", "records", "solver", "network", "generation", "sweeps"
         modules = (vars(import_module(f".{home}", __name__)) for home in homes)
         globals()[name] = next(module[name] for module in modules if name in module)
         return globals()[name]

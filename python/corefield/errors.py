@@ -81,7 +81,7 @@ _FAULTS = {"deadlock": Deadlock, "cycle-limit": CycleLimit, "inaccurate": Accura
 _OPTION = re.compile(
     r"(?<![\w/-])--(machine|set|threads|max-cycles|check|suppress|perturb|profile|trace|engine"
     r"|tile|tier|split|residual|calibrate|precision|tolerance|cycles-only|compare|mean|std"
-    r"|method|accuracy|symmetry-tolerance)"
+    r"|method|accuracy|tokens|seed|temperature|onnx|ignore-eos|symmetry-tolerance)"
     r"(?![\w-])(?: <[^>]*>)?"
 )
 

@@ -3,12 +3,15 @@
 import itertools
 import os
 import re
+import runpy
 import subprocess
+from pathlib import Path
 
 import numpy as np
 import onnx
 import pytest
 
+TINY_DECODER = Path(__file__).parents[2] / "examples/networks/tiny_decoder.py"
 COMMON = {"--record": "out.json", "--report": "out.html", "--trace": "out.trace"}
 BOARD = "--machine board.toml --check --suppress quiet.txt"
 EPU = "--machine epu.toml --check --suppress quiet.txt"
@@ -37,6 +40,11 @@ COMMANDS = {
         f"{EPU} net.onnx --input x.npy --calibrate samples",
         f"net.onnx weights x.npy samples/1.npy {EPU_FILES}",
         {"--output": "out/y.npy", **COMMON},
+    ),
+    "generate": (
+        f"{EPU} decoder --prompt a --tokens 1",
+        f"decoder/model.onnx decoder/tokenizer.json decoder/config.json {EPU_FILES}",
+        COMMON,
     ),
     "study refinement": (
         "--machine myriad.toml --systems 150 small.csv",
@@ -77,6 +85,7 @@ def stocked(desk):
     model.graph.initializer.append(onnx.numpy_helper.from_array(np.eye(4, dtype=np.float32), "w"))
     external = {"save_as_external_data": True, "location": "weights", "size_threshold": 0}
     onnx.save(model, desk.folder / "net.onnx", **external)
+    runpy.run_path(str(TINY_DECODER))["write_folder"](desk.folder / "decoder")
     return desk
 
 

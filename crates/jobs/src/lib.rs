@@ -11,6 +11,8 @@
 #[cfg(feature = "epu")]
 pub mod filter;
 #[cfg(feature = "network")]
+pub mod generate;
+#[cfg(feature = "network")]
 pub mod infer;
 #[cfg(feature = "solver")]
 pub mod matrix_files;

@@ -10,6 +10,7 @@ mod bytes;
 mod epiphany;
 mod epu;
 mod failure;
+mod generate;
 mod jobs;
 mod myriad;
 mod network;
@@ -41,6 +42,7 @@ mod _native {
             Accumulator, Comparison, Epu, FixedPoint, LocalArray, Mask, Operator, Patches, Table,
             Tensor, Unary, Var,
         },
+        generate::generate,
         jobs::sweep,
         main,
         myriad::{

@@ -54,6 +54,7 @@ function scaled(value, base, units) {
 }
 const bytes = (value) => scaled(value, 1024, ["B", "KiB", "MiB", "GiB", "TiB"]);
 const seconds = (value) => scaled(value * 1e9, 1000, ["ns", "µs", "ms", "s"]);
+const joules = (value) => scaled(value * 1e12, 1000, ["pJ", "nJ", "µJ", "mJ", "J"]);
 const metric = (value, unit) => scaled(value, 1000, ["", "k", "M", "G", "T", "P"].map((p) => p + unit));
 
 /** A titled part of the page. `short` names it in the menu; `tools` stand beside the title. */

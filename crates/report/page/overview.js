@@ -43,6 +43,8 @@ function mainFigures(run) {
       skipped > 0 && `${percent(skipped, instructions)} of them polling`],
     roof?.operations > 0 && ["Throughput", metric((roof.operations * run.clock) / profile.total, `${roof.unit}/s`),
       `${percent(roof.operations / profile.total, roof.peak)} of the peak${run.offChipSeconds ? ", while the chip works" : ""}`],
+    ...tokenFigures(record.generate),
+    record.epu?.joules > 0 && !offload && ["Estimated energy", joules(record.epu.joules), `at ${rough(record.epu.watts)}\u00a0W`],
     record.solve && ["Backward error", scientific(record.solve.backward_error),
       plural(record.solve.iterations, "iteration")],
     ["Findings", whole(findings.length), errors > 0 && plural(errors, "error")],

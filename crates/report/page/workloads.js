@@ -43,6 +43,19 @@ function layersCard(run) {
     note(`One inference takes ${seconds(network.latency_seconds)}: ${rough(network.inferences_per_second)} a second.`));
 }
 
+/** An EPU's estimated energy and area, part by part. */
+function energyCard({ record: { epu } }) {
+  if (!epu?.joules_by_part) return null;
+  const parts = (heading, amounts, all, format) =>
+    table(["Part", `#${heading}`, "#Share", "~"], largestFirst(Object.entries(amounts), ([, own]) => own), ([name, own]) =>
+      [name.replaceAll("_", " "), format(own), percent(own, all), bar([[name, own, kindColour("compute")]], all, format)]);
+  const area = (value) => `${rough(value)}\u00a0mm²`;
+  return el("div.pair", {},
+    card("Energy", `Energy: about ${joules(epu.joules)}`, null, parts("Energy", epu.joules_by_part, epu.joules, joules),
+      note("Energy and area are rough estimates from figures for other chips. Use them to compare designs.")),
+    card(null, `Area: about ${area(epu.area_mm2)}`, null, parts("Area", epu.area_mm2_by_part, epu.area_mm2, area)));
+}
+
 /** The backward error after each step, for one run or several. */
 function convergencePlot(runs) {
   const histories = runs.map(({ record: { solve } }) => solve.history ?? [{ kind: "solve", ...solve }]);

@@ -24,6 +24,7 @@ const SCRIPT: &str = scripts!(
     "memory",
     "traffic",
     "workloads",
+    "tokens",
     "findings",
     "compare",
     "main"

@@ -8,6 +8,8 @@ mod debug;
 mod demo;
 #[cfg(feature = "epiphany")]
 mod disasm;
+#[cfg(feature = "network")]
+mod generate;
 #[cfg(feature = "epiphany")]
 mod host;
 #[cfg(feature = "network")]
@@ -50,6 +52,9 @@ pub enum Command {
     /// Run an ONNX network on the EPU or the Myriad
     #[cfg(feature = "network")]
     Infer(infer::Arguments),
+    /// Generate text with a language model on the EPU
+    #[cfg(feature = "network")]
+    Generate(generate::Arguments),
     /// Solve a symmetric positive definite system, natively or on a simulated chip
     #[cfg(feature = "solver")]
     Solve(solve::Arguments),
@@ -109,6 +114,8 @@ impl Command {
             }
             #[cfg(feature = "network")]
             Self::Infer(arguments) => infer::run(arguments)?,
+            #[cfg(feature = "network")]
+            Self::Generate(arguments) => generate::run(arguments)?,
             #[cfg(feature = "solver")]
             Self::Solve(arguments) => solve::run(arguments)?,
             #[cfg(feature = "myriad")]

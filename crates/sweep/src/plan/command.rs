@@ -22,8 +22,14 @@ use crate::{
 };
 
 /// The subcommands that write a record, each with the machine that it uses if none is named.
-const SUBCOMMANDS: [(&str, &str); 5] =
-    [("run", "e16"), ("host", "e16"), ("filter", "q16"), ("infer", "q16"), ("solve", "native")];
+const SUBCOMMANDS: [(&str, &str); 6] = [
+    ("run", "e16"),
+    ("host", "e16"),
+    ("filter", "q16"),
+    ("infer", "q16"),
+    ("generate", "q16"),
+    ("solve", "native"),
+];
 /// Options that the sweep gives, and what to do in their place.
 const RESERVED: [(&str, &str); 3] = [
     ("--machine", "give `machine` under [grid]"),
@@ -36,7 +42,8 @@ const OUTPUTS: [&str; 3] = ["output", "report", "trace"];
 /// What a command's arguments are for.
 #[derive(Default)]
 struct Parsed {
-    outputs: Vec<String>,
+    /// The values that name no input, even if there is such a file: outputs, and a prompt.
+    not_inputs: Vec<String>,
     /// The programs of `run`, and the options for compiling them.
     programs: Vec<String>,
     cflags: String,
@@ -120,12 +127,12 @@ impl<'a> Workload<'a> {
         words.splice(at..at, added);
 
         let mut job = Invocation { keep: sweep.keep, ..Invocation::default() };
-        let Parsed { outputs, programs, cflags, host } = self.check(&words, choices, inputs)?;
+        let Parsed { not_inputs, programs, cflags, host } = self.check(&words, choices, inputs)?;
         let mut staging = inputs.staging(&mut job);
         let first = usize::from(self.grammar.is_some());
         for word in &mut words[first..] {
             let value = word.split_once('=').map_or(word.as_str(), |(_, value)| value);
-            if !outputs.iter().any(|output| output == value) {
+            if !not_inputs.iter().any(|other| other == value || other == word) {
                 staging.add_named_in(word).map_err(|why| sweep.error(sweep.command.line, why))?;
             }
         }
@@ -188,6 +195,7 @@ impl<'a> Workload<'a> {
                 let is_host = id == "command" && index == 0 && value.contains('/');
                 match id {
                     "programs" => parsed.programs.push(value.to_string()),
+                    "prompt" => parsed.not_inputs.push(value.to_string()),
                     "cflags" => parsed.cflags = value.to_string(),
                     "command" if index == 0 => parsed.host = Some(value.to_string()),
                     "model" => drop(inputs.models.insert(inputs.folder.join(&*value))),
@@ -201,7 +209,7 @@ impl<'a> Workload<'a> {
                         );
                         return Err(refuse(&option, &value, why));
                     }
-                    parsed.outputs.push(value.into_owned());
+                    parsed.not_inputs.push(value.into_owned());
                 } else if is_input || is_host {
                     inputs.require_named_in(&value).map_err(|why| refuse(&option, &value, why))?;
                 }
