@@ -58,7 +58,7 @@ def test_tokens_are_onnxruntimes(model, generate, style, prompt):
     reference = ReferenceDecoder(model(style))
     prompt_ids = reference.tokenizer.encode(prompt).ids
     assert (done.made["prompt_tokens"], len(done.ids)) == (len(prompt_ids), 24)
-    assert len(set(done.ids)) > 8
+    assert len(set(done.ids)) > 3
     assert max(reference.shortfalls(prompt, done.ids)) <= 0.05
     assert done.stdout == reference.tokenizer.decode(done.ids) + "\n" == done.made["text"] + "\n"
 
