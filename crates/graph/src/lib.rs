@@ -8,6 +8,7 @@
 #![allow(missing_docs, clippy::len_without_is_empty)]
 
 pub mod accuracy;
+pub mod blocked;
 pub mod curve;
 pub mod decoding;
 pub mod error;

@@ -3,6 +3,7 @@
 use std::{borrow::Cow, fmt, ops::RangeInclusive, sync::Arc};
 
 use crate::{
+    blocked::Blocked,
     error::{Checked, require},
     view::View,
 };
@@ -35,6 +36,10 @@ pub enum DType {
 impl DType {
     pub fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
+    }
+
+    pub fn has_4_bits(self) -> bool {
+        matches!(self, Self::I4 | Self::U4)
     }
 
     /// The values of an integer type, as far as `i64` holds them.
@@ -100,6 +105,7 @@ pub enum Data {
     Signed(Vec<i8>),
     Unsigned(Vec<u8>),
     Scaled(Scaled),
+    Blocked(Blocked),
 }
 
 /// Real numbers kept as the integers that a quantiser chose, so that weights stay exact and small.
@@ -181,6 +187,7 @@ impl Tensor {
             Data::Signed(values) => values.iter().map(|&value| f32::from(value)).collect(),
             Data::Unsigned(values) => values.iter().map(|&value| f32::from(value)).collect(),
             Data::Scaled(scaled) => scaled.floats().into(),
+            Data::Blocked(blocked) => blocked.floats().into(),
         }
     }
 
@@ -200,7 +207,7 @@ impl Tensor {
             Data::Signed(values) => values.iter().map(|&value| i64::from(value)).collect(),
             Data::Unsigned(values) => values.iter().map(|&value| i64::from(value)).collect(),
             Data::Double(values) => values.iter().map(|&value| value as i64).collect(),
-            Data::Float(_) | Data::Scaled(_) => self.floats().iter().map(|&v| v as i64).collect(),
+            Data::Float(_) | Data::Scaled(_) | Data::Blocked(_) => self.floats().iter().map(|&v| v as i64).collect(),
         }
     }
 
@@ -223,6 +230,18 @@ impl Tensor {
         }
     }
 
+    pub fn blocked(&self) -> Option<&Blocked> {
+        match &*self.data {
+            Data::Blocked(blocked) => Some(blocked),
+            _ => None,
+        }
+    }
+
+    /// Whether these real numbers are a model's own integers with their scales.
+    pub fn is_quantised(&self) -> bool {
+        matches!(*self.data, Data::Scaled(_) | Data::Blocked(_))
+    }
+
     pub fn reshaped(&self, shape: &[usize]) -> Self {
         Self { shape: shape.to_vec(), ..self.clone() }
     }
@@ -243,6 +262,10 @@ impl Tensor {
                     inner,
                 }),
                 None => Data::Float(view.read(&scaled.floats())),
+            },
+            Data::Blocked(blocked) => match blocked.transposed_by(view) {
+                Some(transposed) => Data::Blocked(transposed),
+                None => Data::Float(view.read(&blocked.floats())),
             },
         };
         Self::new(self.dtype, &view.dims, data)

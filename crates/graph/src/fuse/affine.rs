@@ -129,7 +129,7 @@ fn folded(
     let (gain, offset) = (along(gain, shape, axis)?, along(offset, shape, axis)?);
     let mut replaced = vec![(2, apply(own(2)?, &gain, &offset)?)];
     if !keeps_scale {
-        let weights = own(1).filter(|weights| scales_weights && weights.scaled().is_none())?;
+        let weights = own(1).filter(|weights| scales_weights && !weights.is_quantised())?;
         let mut values = weights.floats().into_owned();
         for (run, gain) in values.chunks_mut(run).zip(gain.floats().iter().cycle()) {
             run.iter_mut().for_each(|weight| *weight *= gain);

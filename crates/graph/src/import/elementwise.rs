@@ -35,7 +35,7 @@ pub(super) fn cast(b: &mut Builder, call: &Call) -> Checked<Id> {
 
 /// `x` as `dtype`. A `float16` is held as a `float32`, so its rounding is written out.
 pub(super) fn convert(b: &mut Builder, x: Id, dtype: DType) -> Checked<Id> {
-    let is_quantised = b.graph.constant(x).is_some_and(|own| own.scaled().is_some());
+    let is_quantised = b.graph.constant(x).is_some_and(Tensor::is_quantised);
     let is_held = matches!(b.dtype(x), DType::F16 | DType::Bool | DType::I8 | DType::U8);
     if dtype != DType::F16 || is_held || is_quantised {
         return b.cast(x, dtype);
@@ -237,12 +237,16 @@ pub(super) fn selu(b: &mut Builder, call: &Call) -> Checked<Id> {
 }
 
 pub(super) fn gelu(b: &mut Builder, call: &Call) -> Checked<Id> {
-    let step: fn(&Curve) -> Curve = match call.text("approximate", "none") {
+    gelu_of(b, call.input(0)?, call.text("approximate", "none"))
+}
+
+pub(super) fn gelu_of(b: &mut Builder, x: Id, approximation: &str) -> Checked<Id> {
+    let step: fn(&Curve) -> Curve = match approximation {
         "none" => |x| (x * FRAC_1_SQRT_2).apply(Function::Erf),
         "tanh" => |x| ((x * x * x * 0.044715 + x) * FRAC_2_PI.sqrt()).apply(Function::Tanh),
         other => return Err(format!("its `approximate` is `{other}`, not `none` or `tanh`")),
     };
-    b.curve(call.input(0)?, |x| x * 0.5 * (step(x) + 1.0))
+    b.curve(x, |x| x * 0.5 * (step(x) + 1.0))
 }
 
 pub(super) fn hard_sigmoid(b: &mut Builder, call: &Call) -> Checked<Id> {

@@ -18,7 +18,7 @@ impl Builder {
     }
 
     /// `indices` along an axis of that length, checked and counted from its start.
-    fn position(&mut self, indices: Id, length: usize) -> Checked<Id> {
+    pub fn position(&mut self, indices: Id, length: usize) -> Checked<Id> {
         require!(!self.dtype(indices).is_float(), "its indices must be integers");
         self.emit(Primitive::Position(length), &[indices], DType::I64, &self.shape(indices))
     }

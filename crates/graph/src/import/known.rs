@@ -1,5 +1,7 @@
 //! Operands whose values shape the graph: weights, scales, shapes and conditions.
 
+use std::collections::BTreeSet;
+
 use corefield_fabric::interrupt;
 
 use super::builder::Builder;
@@ -62,9 +64,17 @@ impl Builder {
         if let Some(tensor) = self.try_known(id) {
             return Ok(tensor);
         }
-        for Operation { primitive, inputs, output, .. } in
-            &self.graph.operations[self.computed.len()..]
-        {
+        // Only the operations that lead to it are worked out.
+        let (mut wanted, mut needed) = (vec![id], BTreeSet::new());
+        while let Some(id) = wanted.pop() {
+            if let Some(&index) = self.producers.get(&id).filter(|_| !self.computed.contains_key(&id))
+                && needed.insert(index)
+            {
+                wanted.extend(&self.graph.operations[index].inputs);
+            }
+        }
+        for index in needed {
+            let Operation { primitive, inputs, output, .. } = &self.graph.operations[index];
             require!(!interrupt::requested(), "interrupted in the float run");
             let operand = |id: &Id| {
                 let given = self.given.get(id).map(|(_, tensor)| tensor);

@@ -66,8 +66,11 @@ pub(super) fn product(
         return b.reshape(sums, &shape);
     }
     let bias = b.constant(Tensor::float(&[columns], vec![0.0; columns]));
-    let primitive = Primitive::MatMul(MatMul { batch, rows, depth, columns, transposed });
-    b.emit(primitive, &[left, right, bias], dtype, &shape)
+    let sizes = MatMul { batch, rows, depth, columns, transposed };
+    if batch == 1 {
+        right = b.packed_in_lines(right, sizes.column_lines())?;
+    }
+    b.emit(Primitive::MatMul(sizes), &[left, right, bias], dtype, &shape)
 }
 
 pub(super) fn gemm(b: &mut Builder, call: &Call) -> Checked<Id> {

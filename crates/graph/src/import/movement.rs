@@ -86,7 +86,7 @@ pub(super) fn concat(b: &mut Builder, call: &Call) -> Checked<Id> {
 
 pub(super) fn gather(b: &mut Builder, call: &Call) -> Checked<Id> {
     let x = call.input(0)?;
-    b.gather(x, call.axis(0, b.rank(x))?, call.input(1)?)
+    super::packed::gather(b, x, call.axis(0, b.rank(x))?, call.input(1)?)
 }
 
 pub(super) fn expand(b: &mut Builder, call: &Call) -> Checked<Id> {

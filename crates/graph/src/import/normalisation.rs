@@ -39,13 +39,17 @@ pub(super) fn log_softmax(b: &mut Builder, call: &Call) -> Checked<Id> {
     b.reshape(result, &b.shape(x))
 }
 
-fn normalise(b: &mut Builder, call: &Call, length: usize, centred: bool) -> Checked<Id> {
-    let x = b.real(call.input(0)?)?;
-    let primitive = Primitive::Normalise { length, centred, epsilon: call.float("epsilon", 1e-5) };
-    b.emit(primitive, &[x], b.dtype(x), &b.shape(x))
+/// Normalises each run of `length` elements.
+pub(super) fn rows(b: &mut Builder, x: Id, length: usize, centred: bool, epsilon: f64) -> Checked<Id> {
+    let primitive = Primitive::Normalise { length, centred, epsilon };
+    b.emit(primitive, &[b.real(x)?], b.dtype(x), &b.shape(x))
 }
 
-fn scale_and_shift(b: &mut Builder, x: Id, scale: Id, shift: Option<Id>) -> Checked<Id> {
+fn normalise(b: &mut Builder, call: &Call, length: usize, centred: bool) -> Checked<Id> {
+    rows(b, call.input(0)?, length, centred, call.float("epsilon", 1e-5))
+}
+
+pub(super) fn scale_and_shift(b: &mut Builder, x: Id, scale: Id, shift: Option<Id>) -> Checked<Id> {
     let scaled = b.binary(Binary::Mul, x, scale)?;
     shift.map_or(Ok(scaled), |shift| b.binary(Binary::Add, scaled, shift))
 }
@@ -58,9 +62,21 @@ fn moments(b: &mut Builder, x: Id, axes: &[usize]) -> Checked<(Id, Id)> {
     Ok((mean, b.reduce(Fold::Sum, square, axes, true)?))
 }
 
-fn inverse_deviation(b: &mut Builder, call: &Call, variance: Id) -> Checked<Id> {
-    let epsilon = call.float("epsilon", 1e-5);
+fn inverse_deviation(b: &mut Builder, variance: Id, epsilon: f64) -> Checked<Id> {
     b.curve(variance, |variance| 1.0 / (variance + epsilon).apply(Function::Sqrt))
+}
+
+/// The mean and the inverse deviation of `x` from `axis` on. Unless `centred`, the mean counts as 0.
+pub(super) fn statistics(b: &mut Builder, x: Id, axis: usize, centred: bool, epsilon: f64) -> Checked<[Id; 2]> {
+    let axes: Vec<usize> = (axis..b.rank(x)).collect();
+    let (mean, variance) = if centred {
+        moments(b, x, &axes)?
+    } else {
+        let square = b.binary(Binary::Mul, x, x)?;
+        let variance = b.reduce(Fold::Sum, square, &axes, true)?;
+        (b.filled(b.dtype(x), &b.shape(variance), 0.0)?, variance)
+    };
+    Ok([mean, inverse_deviation(b, variance, epsilon)?])
 }
 
 pub(super) fn layer(b: &mut Builder, call: &Call) -> Checked<Vec<Id>> {
@@ -72,8 +88,8 @@ pub(super) fn layer(b: &mut Builder, call: &Call) -> Checked<Vec<Id>> {
     if !call.wants_output(1) && !call.wants_output(2) {
         return Ok(vec![result]);
     }
-    let (mean, variance) = moments(b, x, &(axis..shape.len()).collect::<Vec<_>>())?;
-    Ok(vec![result, mean, inverse_deviation(b, call, variance)?])
+    let [mean, inverse] = statistics(b, x, axis, true, call.float("epsilon", 1e-5))?;
+    Ok(vec![result, mean, inverse])
 }
 
 pub(super) fn root_mean_square(b: &mut Builder, call: &Call) -> Checked<Id> {
@@ -125,7 +141,7 @@ pub(super) fn batch(b: &mut Builder, call: &Call) -> Checked<Vec<Id>> {
     let training = call.flag("training_mode");
     let others: Vec<usize> = (0..b.rank(x)).filter(|&axis| axis != 1).collect();
     let (mean, variance) = if training { moments(b, x, &others)? } else { stored.into() };
-    let inverse = inverse_deviation(b, call, variance)?;
+    let inverse = inverse_deviation(b, variance, call.float("epsilon", 1e-5))?;
     let gain = b.binary(Binary::Mul, scale, inverse)?;
     let centre = b.binary(Binary::Mul, mean, gain)?;
     let offset = b.binary(Binary::Sub, shift, centre)?;

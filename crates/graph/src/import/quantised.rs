@@ -4,7 +4,7 @@
 use super::{
     builder::Builder,
     call::{self, Call},
-    convolution, elementwise, matrices, movement, normalisation,
+    convolution, elementwise, matrices, movement, normalisation, packed,
 };
 use crate::{
     error::{Checked, require},
@@ -100,6 +100,9 @@ fn dequantise(b: &mut Builder, x: Id, grid: Grid) -> Checked<Id> {
             return Ok(b.constant(Tensor::new(DType::F32, &shape, scaled)));
         }
     }
+    if let Some(packed) = in_blocks(b, x, grid)? {
+        return Ok(packed);
+    }
     let mut real = b.cast(x, DType::F32)?;
     if let Some(zero) = grid.zero {
         let zero = grid.spread(b, zero, x)?;
@@ -107,6 +110,20 @@ fn dequantise(b: &mut Builder, x: Id, grid: Grid) -> Checked<Id> {
     }
     let scale = grid.spread(b, grid.scale, x)?;
     b.binary(Binary::Mul, real, scale)
+}
+
+/// The real numbers of `x`, still packed, if they are constants of 4 or 8 bits in blocks.
+fn in_blocks(b: &mut Builder, x: Id, grid: Grid) -> Checked<Option<Id>> {
+    let sources: Vec<Id> = [x, grid.scale].into_iter().chain(grid.zero).collect();
+    let constants: Option<Vec<Tensor>> =
+        sources.iter().map(|&id| b.graph.constant(id).cloned()).collect();
+    let is_narrow = b.dtype(x).has_4_bits() || matches!(b.dtype(x), DType::I8 | DType::U8);
+    let is_blocked = grid.block > 0 && b.len(x) > 0 && b.rank(grid.scale) == b.rank(x);
+    let Some(own) = constants.filter(|_| is_narrow && is_blocked) else { return Ok(None) };
+    let (axis, block) = (call::axis(grid.axis, b.rank(x))?, call::positive(grid.block, "block_size")?);
+    let pack = || packed::in_blocks(&own[0], [own.get(1), own.get(2)], axis, block);
+    let packed = b.remember(&sources, pack)?;
+    Ok(Some(b.constant(packed)))
 }
 
 /// Quantises to the zero point's type, or without one to `dtype`.

@@ -4,8 +4,8 @@ use super::{
     Importing, attention, bits,
     builder::Builder,
     call::Call,
-    constants, convolution, einsum, elementwise, indexing, matrices, movement, normalisation,
-    pooling, quantised,
+    constants, convolution, einsum, elementwise, fused, grouped, indexing, matrices, movement,
+    multihead, normalisation, packed, pooling, quantised,
     recurrent::{Cell, recurrent},
     reductions, resize, sampling, sequences, sorting,
 };
@@ -66,7 +66,6 @@ const ACTIVATIONS: &[(&str, Importer)] = &[
     ("Swish", One(elementwise::swish)),
     ("Tanh", Plain(Function::Tanh)),
     ("ThresholdedRelu", One(elementwise::thresholded_relu)),
-    ("com.microsoft.Gelu", One(elementwise::gelu)),
 ];
 
 const ELEMENTWISE: &[(&str, Importer)] = &[
@@ -228,6 +227,28 @@ const QUANTISED: &[(&str, Importer)] = &[
     ("com.microsoft.QuantizeLinear", One(quantised::quantize_linear)),
 ];
 
+const FUSED: &[(&str, Importer)] = &[
+    ("SimplifiedLayerNormalization", Many(fused::simplified_normalisation)),
+    ("com.microsoft.Attention", Many(multihead::attention)),
+    ("com.microsoft.BiasGelu", One(|b, call| fused::bias_gelu(b, call, "none"))),
+    ("com.microsoft.DynamicQuantizeMatMul", One(fused::dynamic_quantize_matmul)),
+    ("com.microsoft.EmbedLayerNormalization", Many(fused::embed_normalisation)),
+    ("com.microsoft.FastGelu", One(|b, call| fused::bias_gelu(b, call, "tanh"))),
+    ("com.microsoft.FusedConv", One(fused::conv)),
+    ("com.microsoft.FusedGemm", One(fused::gemm)),
+    ("com.microsoft.FusedMatMul", One(fused::matmul)),
+    ("com.microsoft.GatherBlockQuantized", One(packed::gather_block_quantized)),
+    ("com.microsoft.Gelu", One(elementwise::gelu)),
+    ("com.microsoft.GroupQueryAttention", Many(grouped::group_query_attention)),
+    ("com.microsoft.MatMulIntegerToFloat", One(fused::matmul_integer_to_float)),
+    ("com.microsoft.MatMulNBits", One(packed::matmul_n_bits)),
+    ("com.microsoft.MultiHeadAttention", Many(multihead::multi_head_attention)),
+    ("com.microsoft.QuickGelu", One(fused::quick_gelu)),
+    ("com.microsoft.RotaryEmbedding", One(multihead::rotary_embedding)),
+    ("com.microsoft.SkipLayerNormalization", Many(|b, c| fused::skip_normalisation(b, c, true))),
+    ("com.microsoft.SkipSimplifiedLayerNormalization", Many(|b, call| fused::skip_normalisation(b, call, false))),
+];
+
 const RENAMING: &[(&str, Importer)] = &[
     ("Dropout", Many(movement::dropout)),
     ("Flatten", One(movement::flatten)),
@@ -250,7 +271,7 @@ const CONSTANTS: &[(&str, Importer)] = &[
     ("Size", One(constants::size)),
 ];
 
-const GROUPS: [Group; 13] = [
+const GROUPS: [Group; 14] = [
     ("Products", PRODUCTS),
     ("Attention and recurrence", RECURRENCE),
     ("Activations", ACTIVATIONS),
@@ -262,6 +283,7 @@ const GROUPS: [Group; 13] = [
     ("Control flow", CONTROL),
     ("Sequences of tensors, inside a model", SEQUENCES),
     ("Quantised", QUANTISED),
+    ("Fused by onnxruntime", FUSED),
     ("No work: the same data under another shape", RENAMING),
     ("No work: constants, folded while planning", CONSTANTS),
 ];

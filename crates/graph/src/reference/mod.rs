@@ -3,6 +3,7 @@
 //! It folds constants, calibrates number formats and measures errors. No result of a run comes
 //! from here.
 
+mod blocks;
 mod elementwise;
 mod products;
 mod reductions;
@@ -141,10 +142,13 @@ pub fn evaluate(primitive: &Primitive, inputs: &[&Tensor], output: &Value) -> Ch
         Primitive::MatMul(product) if output.dtype == DType::F64 => {
             wide(products::multiply_doubles(product, x, inputs[1], inputs[2]))
         }
-        Primitive::MatMul(product) if product.batch * product.rows == 1 => {
-            real(vector::multiply(product, x, inputs[1], inputs[2]))
-        }
-        Primitive::MatMul(product) => real(products::multiply(product, x, inputs[1], inputs[2])),
+        Primitive::MatMul(product) => real(match product.packed_columns(inputs[1]) {
+            Some(weights) => blocks::multiply_packed(product, x, weights, inputs[2]),
+            None if product.batch * product.rows == 1 => {
+                vector::multiply(product, x, inputs[1], inputs[2])
+            }
+            None => products::multiply(product, x, inputs[1], inputs[2]),
+        }),
         &Primitive::Softmax(dims) => real(reductions::softmax(x, dims)),
         &Primitive::Normalise { length, centred, epsilon } => {
             real(reductions::normalise(x, length, centred, epsilon))
