@@ -47,6 +47,7 @@ pub use corefield_report::launch;
 pub use element::{Element, Fixed, Fixed8, Fixed16, Fixed32, Integer, Multiplicand};
 pub use error::{Error, ErrorKind, Result};
 pub use flow::{Edge, Flow, Order, Patches, Run, Tile, Window};
+pub use flow::Codes;
 pub use host::{HostVectors, Rounding};
 pub use memory::{Anywhere, Ddr, InDdr, InOcm, Ocm, Region, Shape, Tensor};
 pub use model::{Area, Class, Config, Energy, Profile, Route};

@@ -52,12 +52,12 @@ impl Epu {
 
 /// Rows to multiply by, padded to whole words.
 #[derive(Clone, Copy)]
-struct Stream<'a> {
-    words: Option<&'a [i32]>,
-    taints: Option<&'a [i32]>,
-    kind: Kind,
-    pitch: usize,
-    rows: usize,
+pub(super) struct Stream<'a> {
+    pub words: Option<&'a [i32]>,
+    pub taints: Option<&'a [i32]>,
+    pub kind: Kind,
+    pub pitch: usize,
+    pub rows: usize,
 }
 
 /// Why `staged` cannot feed `count` accumulators against `packed`, if it cannot.
@@ -151,7 +151,7 @@ impl State {
 
     /// Taints each sum to which a tainted patch or a tainted row has just been added.
     #[cold]
-    fn taint_sums(
+    pub(super) fn taint_sums(
         &self,
         sums: &mut [Accumulator],
         packed: &Packed,

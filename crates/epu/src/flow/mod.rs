@@ -1,6 +1,7 @@
 //! Every way that data moves between the memories and the cores.
 
 mod broadcast;
+mod codes;
 mod dma;
 mod footprint;
 mod mac;
@@ -13,6 +14,7 @@ mod window;
 use std::rc::Rc;
 
 pub(crate) use broadcast::Bus;
+pub use codes::Codes;
 pub use patches::Patches;
 pub use run::Run;
 pub use tile::{Edge, Flow, Order, Tile};

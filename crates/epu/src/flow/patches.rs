@@ -10,7 +10,7 @@ use crate::{
     element::Kind,
     error::Line,
     host::{self, BLOCK, Lanes, Tap},
-    memory::Handle,
+    memory::{Handle, Segment},
     model::{Stamp, State},
     value::Words,
 };
@@ -52,6 +52,17 @@ impl Packed {
         let (taps, len) = (tap_rows * tap_cols, self.word_count() * pitch);
         let mut rows = host.take_scratch(len);
         let mut segments = Vec::with_capacity(placed.stretches.len());
+        if taps == 1 && channel_stride == 1 {
+            placed.segments([0, 0], |segment| segments.push(segment));
+            // Each patch lies in one piece, as a matrix's row does, so whole words can be moved.
+            if let [Segment { len: count, offset, stride, .. }] = segments[..]
+                && count == self.live
+            {
+                let sizes = [count, stride * size, self.len * size];
+                host.bytes_to_lanes((&mut rows, pitch), &memory[(offset + first) * size..], sizes);
+                return rows;
+            }
+        }
         // A tap has the same segments in every channel.
         for element in 0..self.len.min(taps) {
             let (channel, tap) = ((first + element) / taps, (first + element) % taps);

@@ -3,6 +3,7 @@
 //! Nothing here knows about time. Every path gives the same bits.
 
 mod alu;
+mod codes;
 mod dot;
 mod math;
 mod moves;
@@ -19,6 +20,7 @@ pub(crate) use alu::{
     Addend, Binary, Ternary, Unary, binary, ternary, unary, wide_add, wide_scale,
 };
 use bytemuck::{Pod, Zeroable};
+pub(crate) use codes::LaneCodes;
 pub(crate) use dot::{Product, accumulate};
 pub(crate) use moves::{
     Rectangle, Tap, copy_strided, fill, fill_partitions, gather_tap, interleave, narrow, widen,

@@ -6,6 +6,7 @@
 //!
 //! Kernels return as soon as their last transfer is issued.
 
+mod columns;
 mod convolution;
 mod elementwise;
 mod fft;
@@ -17,6 +18,7 @@ mod resize;
 mod staging;
 mod stencil;
 
+pub use columns::{PackedWeights, matmul_by_columns, matmul_packed, prefers_columns};
 pub use convolution::{Convolution, Mapping, Place, Products, Sums, convolve, matmul, requantise};
 pub use elementwise::{add, copy, map, map_many, multiply, subtract, transpose, zip};
 pub use fft::{Direction, fft};

@@ -237,6 +237,20 @@ impl<T: Element> Tensor<T> {
     }
 }
 
+impl Ocm<i32> {
+    /// This row of words as the narrower elements that are packed in them, the low bits first.
+    #[track_caller]
+    pub fn unpacked<T: Element>(&self) -> Result<Ocm<T>> {
+        let (own, count) = (self.handle.view, 4 / size_of::<T>());
+        if own.shape[..3] != [1; 3] || own.strides[3] != 1 {
+            return Err(Error::argument("only one unbroken row of words can be seen as its parts"));
+        }
+        let shape = [1, 1, 1, count * self.len()];
+        let view = View { offset: count * own.offset, ..View::dense(shape) };
+        Ok(Ocm::from_handle(Handle { view, kind: T::KIND, ..self.handle.clone() }))
+    }
+}
+
 impl<T: Element> Ddr<T> {
     /// Takes over `data`, which is in row-major order.
     #[track_caller]

@@ -117,6 +117,13 @@ impl Place<'_> {
     }
 }
 
+impl<'a> Place<'a> {
+    /// A run of a block of the output, with its axes in their own order.
+    pub(super) fn in_order(epu: &'a Epu, region: &'a Region, run: Run) -> Self {
+        Self { epu, region, axes: [0, 1, 2, 3], run }
+    }
+}
+
 /// How a convolution or a matrix product was laid on the chip.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, derive_more::Display)]
 #[display("{positions} px x {partitions} ch")]
