@@ -207,7 +207,9 @@ impl Tensor {
             Data::Signed(values) => values.iter().map(|&value| i64::from(value)).collect(),
             Data::Unsigned(values) => values.iter().map(|&value| i64::from(value)).collect(),
             Data::Double(values) => values.iter().map(|&value| value as i64).collect(),
-            Data::Float(_) | Data::Scaled(_) | Data::Blocked(_) => self.floats().iter().map(|&v| v as i64).collect(),
+            Data::Float(_) | Data::Scaled(_) | Data::Blocked(_) => {
+                self.floats().iter().map(|&v| v as i64).collect()
+            }
         }
     }
 

@@ -26,9 +26,11 @@ pub(crate) fn row(
 pub(crate) fn fill(row: Row, layer: &Layer, outcome: &LayerCounts) -> Row {
     let (storage, profile) = (layer.stored.format.storage, &outcome.profile);
     let output_bits = if layer.is_long { 64 } else { storage.bits() };
-    let mac_bits = outcome.product.map(|(_, types)| types.map(|storage| storage.bits()));
+    let mac_bits = outcome.product.map(|(_, bits)| bits);
     let format = match (layer.method, mac_bits) {
         (Some(Method::Float), _) => "floatxfloat".to_owned(),
+        (Some(Method::Words), Some([_, weights @ ..16])) => format!("32x{weights}"),
+        (Some(Method::Rows), Some([_, weights @ ..16])) => format!("16x{weights}r"),
         (Some(Method::Words), _) => "32x32".to_owned(),
         (Some(Method::Rows), _) => "16x16r".to_owned(),
         (_, Some([data, weights])) => format!("{data}x{weights}"),

@@ -30,6 +30,7 @@ mod decoder;
 mod format;
 mod inference;
 mod lower;
+mod packing;
 mod plan;
 mod precision;
 mod program;

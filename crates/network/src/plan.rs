@@ -8,6 +8,7 @@ use crate::{
     error::{Checked, printable},
     format::{Format, Storage, Words},
     graph::{Conv, Fold, Graph, Id, MatMul, Primitive, Slide},
+    packing::Packing,
     program::Program,
     tensor::Tensor,
     view::View,
@@ -122,6 +123,14 @@ impl Geometry {
         }
     }
 
+    /// The filters, or the columns of a matrix.
+    pub fn channels(self) -> usize {
+        match self {
+            Self::Conv(conv) => conv.filters,
+            Self::MatMul(product) => product.columns,
+        }
+    }
+
     /// The groups of channels, and the weights that a filter has for each of its channels.
     pub fn groups_and_taps(self) -> (usize, usize) {
         match self {
@@ -157,7 +166,7 @@ pub(crate) struct Requantiser<T> {
     pub bias: T,
     pub multiplier: T,
     pub shift: T,
-    /// The bias's high word, if the data has 16 bits.
+    /// The bias's high word, if the sums have 64 bits.
     pub bias_high: Option<T>,
     /// The weights' zero, negated, unless all channels have 0.
     pub weight_zero: Option<T>,
@@ -183,8 +192,9 @@ impl<T> Requantiser<T> {
 /// What turns a product's sums into numbers for its program.
 #[derive(Clone, Copy)]
 pub(crate) enum Scaling {
-    /// `parameters` holds a row for each output channel, with the fields that `layout` has.
-    Requantise { parameters: BufferId, layout: Requantiser<()> },
+    /// `parameters` holds a row for each output channel, with the fields that `layout` has. It
+    /// holds such rows for each matrix in turn if they go `by_matrix`.
+    Requantise { parameters: BufferId, layout: Requantiser<()>, by_matrix: bool },
     /// Each sum becomes a float.
     Float,
 }
@@ -194,6 +204,7 @@ pub(crate) struct Product {
     pub geometry: Geometry,
     pub data: BufferId,
     pub weights: BufferId,
+    pub packing: Option<Packing>,
     /// The code that stands for zero in `data`, and so pads it.
     pub padding: i32,
     pub scaling: Scaling,
@@ -204,6 +215,11 @@ pub(crate) struct Product {
 }
 
 impl Product {
+    /// The multipliers and the zero points of packed weights.
+    pub fn grids(&self) -> [Option<BufferId>; 2] {
+        self.packing.map_or([None; 2], |packing| [packing.multipliers, packing.zeros])
+    }
+
     pub fn parameters(&self) -> Option<BufferId> {
         match self.scaling {
             Scaling::Requantise { parameters, .. } => Some(parameters),
@@ -251,7 +267,8 @@ impl ArrayStep {
         let operands = match self {
             Self::Map(map) => map.inputs.iter().map(|input| input.buffer).collect(),
             Self::Product(product @ Product { data, weights, residual, .. }) => {
-                product.parameters().into_iter().chain([*data, *weights]).chain(*residual).collect()
+                let small = product.grids().into_iter().chain([product.parameters()]).flatten();
+                small.chain([*data, *weights]).chain(*residual).collect()
             }
             Self::Scatter(scatter) => vec![scatter.indices.buffer, scatter.updates, scatter.output],
             Self::Gather(gather) => vec![gather.data, gather.indices.buffer],

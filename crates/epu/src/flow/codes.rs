@@ -49,7 +49,9 @@ impl Codes<'_> {
             && skipped < block
             && block <= i32::MAX as usize
             && (self.blocks() == 1 || (block | skipped).is_multiple_of(32 / bits))
-            && self.multipliers.is_none_or(|it| [1, 2].map(|n| n * self.blocks()).contains(&it.packed.len))
+            && self
+                .multipliers
+                .is_none_or(|it| [1, 2].map(|n| n * self.blocks()).contains(&it.packed.len))
             && self.zeros.is_none_or(|zeros| zeros.packed.len == self.blocks())
             && self.parts().all(|part| (part.live, part.partitions) == (own.live, own.partitions))
     }
@@ -69,7 +71,8 @@ impl Codes<'_> {
             8 => 0,
             _ => self.len.div_ceil(4),
         };
-        let for_block = usize::from(self.multipliers.is_some()) + 3 * usize::from(self.zeros.is_some());
+        let for_block =
+            usize::from(self.multipliers.is_some()) + 3 * usize::from(self.zeros.is_some());
         4 * words + for_block * self.blocks()
     }
 
@@ -102,12 +105,15 @@ impl Epu {
     #[track_caller]
     pub fn mac_codes(&self, sums: &mut [Accumulator], codes: Codes) -> Result<()> {
         let (state, site, own) = (&self.state, Line::caller(), &codes.bytes.packed);
-        if !codes.is_consistent() || codes.parts().any(|it| !std::ptr::eq(&*it.words.state, &**state)) {
+        if !codes.is_consistent()
+            || codes.parts().any(|it| !std::ptr::eq(&*it.words.state, &**state))
+        {
             let problem = "the codes, their sizes, multipliers and zero points do not go together";
             return Err(Error::at(site, ErrorKind::Argument, problem));
         }
         // A block's own sum for each accumulator, and the words being unpacked.
-        let _scratch = Words::reserve(state, 4 + sums.len() * usize::from(codes.multipliers.is_some()), site)?;
+        let _scratch =
+            Words::reserve(state, 4 + sums.len() * usize::from(codes.multipliers.is_some()), site)?;
         let mut bus = state.bus.borrow_mut();
         let staged = bus.front(state, site)?;
         let (run, kind, pitch) = (staged.run, staged.kind, staged.pitch());
@@ -115,7 +121,10 @@ impl Epu {
             || !matches!(kind, Kind::I8 | Kind::U8 | Kind::I16)
             || sums.len() > (run.rows - staged.row).div_ceil(run.partitions)
         {
-            let problem = format!("the rows on the bus, staged at {}, do not suit these codes", staged.origin());
+            let problem = format!(
+                "the rows on the bus, staged at {}, do not suit these codes",
+                staged.origin()
+            );
             return Err(state.fail(site, ErrorKind::Argument, problem));
         }
         state.wait(staged.ready, site);
@@ -176,13 +185,22 @@ impl State {
         self.charge(Class::DataOcm, bus_cycles.saturating_sub(macs), site);
         let streamed = (codes.len * kind.bytes()).div_ceil(4);
         let held: usize = codes.parts().map(Packed::word_count).sum();
-        self.count_moves(3 * operations + count * (streamed + 2), held + count * codes.len.div_ceil(4));
+        self.count_moves(
+            3 * operations + count * (streamed + 2),
+            held + count * codes.len.div_ceil(4),
+        );
         self.counts.macs[usize::from(is_wide)].add((rows * codes.len * own.live) as u64);
         self.check()
     }
 
     /// Adds a row of `totals` for each partition of each accumulator.
-    fn add_totals(&self, sums: &mut [Accumulator], of: &Packed, totals: &[i64], active: Option<&[i32]>) {
+    fn add_totals(
+        &self,
+        sums: &mut [Accumulator],
+        of: &Packed,
+        totals: &[i64],
+        active: Option<&[i32]>,
+    ) {
         let cores = self.config.cores() / of.partitions;
         for (row, totals) in totals.chunks(of.pitch()).enumerate() {
             let Accumulator { low, high } = &mut sums[row / of.partitions];

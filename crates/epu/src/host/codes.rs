@@ -178,9 +178,14 @@ mod x86 {
     /// Masking a word leaves a code in each half, so the data is paired in the same way. Codes are
     /// taken as unsigned, and the zero point times the sum of the data is taken off afterwards.
     #[target_feature(enable = "avx2")]
-    fn add_rows<const BITS: i32, const ROWS: usize>(codes: &LaneCodes, rows: &[i16], sums: &mut [i64]) {
+    fn add_rows<const BITS: i32, const ROWS: usize>(
+        codes: &LaneCodes,
+        rows: &[i16],
+        sums: &mut [i64],
+    ) {
         let (per_word, steps, pitch) = (32 / BITS as usize, 16 / BITS as usize, codes.pitch);
-        let signs = if codes.zeros.is_some() { 0 } else { (u32::MAX / ((1 << BITS) - 1)) << (BITS - 1) };
+        let signs =
+            if codes.zeros.is_some() { 0 } else { (u32::MAX / ((1 << BITS) - 1)) << (BITS - 1) };
         let (flip, mask) = (_mm256_set1_epi32(signs as i32), _mm256_set1_epi16((1 << BITS) - 1));
         for (block, span) in codes.spans() {
             let (mut pairs, mut totals) = ([[[0_i16; 2]; ROWS]; SPAN / 2], [0; ROWS]);
@@ -190,16 +195,20 @@ mod x86 {
                     *total += i32::from(x);
                 }
             }
-            let words = &codes.words[span.start / per_word * pitch..span.end.div_ceil(per_word) * pitch];
-            let multipliers = codes.multipliers.map(|all| {
-                &all[if codes.are_wide { block } else { block / 2 } * pitch..][..pitch]
-            });
+            let words =
+                &codes.words[span.start / per_word * pitch..span.end.div_ceil(per_word) * pitch];
+            let multipliers = codes
+                .multipliers
+                .map(|all| &all[if codes.are_wide { block } else { block / 2 } * pitch..][..pitch]);
             let zeros = codes.zeros.map(|all| &all[block / 4 * pitch..][..pitch]);
             for lane in (0..pitch).step_by(16) {
-                let load = |row: &[i32]| -> [__m256i; 2] { pod_read_unaligned(cast_slice(&row[lane..][..16])) };
+                let load = |row: &[i32]| -> [__m256i; 2] {
+                    pod_read_unaligned(cast_slice(&row[lane..][..16]))
+                };
                 let mut dots = [[_mm256_setzero_si256(); 2]; ROWS];
                 let (mut rest, mut terms) = (words, &pairs[..]);
-                while let Some((row, pairs)) = rest.split_off(..pitch).zip(terms.split_off(..steps)) {
+                while let Some((row, pairs)) = rest.split_off(..pitch).zip(terms.split_off(..steps))
+                {
                     let [first, second] = load(row);
                     let mut both = [_mm256_xor_si256(first, flip), _mm256_xor_si256(second, flip)];
                     for pairs in pairs {
@@ -218,7 +227,9 @@ mod x86 {
                         None => _mm256_set1_epi32(1),
                         Some(row) if codes.are_wide => load(row)[side],
                         Some(row) if block % 2 == 1 => _mm256_srai_epi32::<16>(load(row)[side]),
-                        Some(row) => _mm256_srai_epi32::<16>(_mm256_slli_epi32::<16>(load(row)[side])),
+                        Some(row) => {
+                            _mm256_srai_epi32::<16>(_mm256_slli_epi32::<16>(load(row)[side]))
+                        }
                     };
                     let odd = _mm256_srli_epi64::<32>(even);
                     for (row, dots) in dots.iter().enumerate() {
@@ -236,7 +247,10 @@ mod x86 {
                         let [first, second]: [__m256i; 2] = pod_read_unaligned(cast_slice(place));
                         let both = [
                             _mm256_add_epi64(first, _mm256_mul_epi32(dot, even)),
-                            _mm256_add_epi64(second, _mm256_mul_epi32(_mm256_srli_epi64::<32>(dot), odd)),
+                            _mm256_add_epi64(
+                                second,
+                                _mm256_mul_epi32(_mm256_srli_epi64::<32>(dot), odd),
+                            ),
                         ];
                         place.copy_from_slice(cast_slice(&both));
                     }

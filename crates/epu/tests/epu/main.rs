@@ -1,6 +1,7 @@
 //! Tests of the simulator through its public interface. The library's results are also compared
 //! with NumPy and SciPy, in `tests/epu` at the repository's root.
 
+mod columns;
 mod faults;
 mod flows;
 mod products;

@@ -1,9 +1,7 @@
 //! The smaller operators into which onnxruntime's optimisers fuse several standard ones.
 
 use super::{
-    builder::Builder,
-    call::Call,
-    convolution, elementwise, matrices, normalisation, quantised,
+    builder::Builder, call::Call, convolution, elementwise, matrices, normalisation, quantised,
 };
 use crate::{
     curve::Function,
@@ -123,7 +121,12 @@ fn activated(b: &mut Builder, call: &Call, x: Id, [alpha, beta]: [f64; 2]) -> Ch
 
 pub(super) fn gemm(b: &mut Builder, call: &Call) -> Checked<Id> {
     let sums = matrices::gemm(b, call)?;
-    activated(b, call, sums, ["activation_alpha", "activation_beta"].map(|own| call.float(own, 0.0)))
+    activated(
+        b,
+        call,
+        sums,
+        ["activation_alpha", "activation_beta"].map(|own| call.float(own, 0.0)),
+    )
 }
 
 pub(super) fn conv(b: &mut Builder, call: &Call) -> Checked<Id> {

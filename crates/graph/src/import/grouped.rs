@@ -135,7 +135,8 @@ pub(super) fn group_query_attention(b: &mut Builder, call: &Call) -> Checked<Vec
     let [mut queries, mut keys, values] = operands(b, call)?;
     let shape = b.shape(queries);
     require!(
-        b.shape(keys) == b.shape(values) && [0, 2, 3].iter().all(|&at| b.shape(keys)[at] == shape[at]),
+        b.shape(keys) == b.shape(values)
+            && [0, 2, 3].iter().all(|&at| b.shape(keys)[at] == shape[at]),
         "its keys and values do not suit its queries"
     );
     let step = Step::read(b, call, shape[0], shape[2])?;

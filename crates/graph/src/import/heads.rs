@@ -119,7 +119,8 @@ pub(super) fn rotate(b: &mut Builder, x: Id, angles: [Id; 2], interleaved: bool)
     let sines = b.binary(Binary::Mul, sines, signs)?;
     let terms = [b.binary(Binary::Mul, own, cosines)?, b.binary(Binary::Mul, partners, sines)?];
     let sums = b.binary(Binary::Add, terms[0], terms[1])?;
-    let parts = [b.reshape(sums, &b.shape(turned))?, b.slice(x, 3, 2 * pairs, shape[3] - 2 * pairs)?];
+    let parts =
+        [b.reshape(sums, &b.shape(turned))?, b.slice(x, 3, 2 * pairs, shape[3] - 2 * pairs)?];
     b.concat(&parts, 3)
 }
 

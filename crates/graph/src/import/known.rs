@@ -67,7 +67,8 @@ impl Builder {
         // Only the operations that lead to it are worked out.
         let (mut wanted, mut needed) = (vec![id], BTreeSet::new());
         while let Some(id) = wanted.pop() {
-            if let Some(&index) = self.producers.get(&id).filter(|_| !self.computed.contains_key(&id))
+            if let Some(&index) =
+                self.producers.get(&id).filter(|_| !self.computed.contains_key(&id))
                 && needed.insert(index)
             {
                 wanted.extend(&self.graph.operations[index].inputs);

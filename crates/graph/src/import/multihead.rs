@@ -15,7 +15,8 @@ use crate::{
 
 /// Which keys a mask hides, to broadcast against scores of that `shape`.
 fn hidden(b: &mut Builder, mask: Id, shape: &[usize]) -> Checked<Id> {
-    let (mask, [batch, queries, keys]) = (b.cast(mask, DType::I64)?, [shape[0], shape[2], shape[3]]);
+    let (mask, [batch, queries, keys]) =
+        (b.cast(mask, DType::I64)?, [shape[0], shape[2], shape[3]]);
     let flags = match b.shape(mask)[..] {
         // Each sequence's end, and perhaps then each one's start.
         [count] if count == batch || count == 2 * batch => {
@@ -53,7 +54,8 @@ fn attend(
     }
     if let Some(mask) = mask {
         let is_hidden = hidden(b, mask, &shape)?;
-        let [filter, zero] = [call.float("mask_filter_value", -1e4), 0.0].map(|x| b.number(scores, x));
+        let [filter, zero] =
+            [call.float("mask_filter_value", -1e4), 0.0].map(|x| b.number(scores, x));
         let bias = b.select(is_hidden, filter, zero)?;
         scores = heads::biased(b, scores, bias)?;
     }

@@ -40,7 +40,13 @@ pub(super) fn log_softmax(b: &mut Builder, call: &Call) -> Checked<Id> {
 }
 
 /// Normalises each run of `length` elements.
-pub(super) fn rows(b: &mut Builder, x: Id, length: usize, centred: bool, epsilon: f64) -> Checked<Id> {
+pub(super) fn rows(
+    b: &mut Builder,
+    x: Id,
+    length: usize,
+    centred: bool,
+    epsilon: f64,
+) -> Checked<Id> {
     let primitive = Primitive::Normalise { length, centred, epsilon };
     b.emit(primitive, &[b.real(x)?], b.dtype(x), &b.shape(x))
 }
@@ -67,7 +73,13 @@ fn inverse_deviation(b: &mut Builder, variance: Id, epsilon: f64) -> Checked<Id>
 }
 
 /// The mean and the inverse deviation of `x` from `axis` on. Unless `centred`, the mean counts as 0.
-pub(super) fn statistics(b: &mut Builder, x: Id, axis: usize, centred: bool, epsilon: f64) -> Checked<[Id; 2]> {
+pub(super) fn statistics(
+    b: &mut Builder,
+    x: Id,
+    axis: usize,
+    centred: bool,
+    epsilon: f64,
+) -> Checked<[Id; 2]> {
     let axes: Vec<usize> = (axis..b.rank(x)).collect();
     let (mean, variance) = if centred {
         moments(b, x, &axes)?

@@ -91,7 +91,8 @@ pub(super) fn matmul_n_bits(b: &mut Builder, call: &Call) -> Checked<Id> {
     require!(!call.flag("weight_prepacked"), "its weights are in a layout for one kind of GPU");
     let mut shape = b.shape(x);
     require!(shape.pop() == Some(depth), "its input {:?} must end in K = {depth}", b.shape(x));
-    let (sources, [Some(bytes), Some(scales), zeros, groups]) = known_inputs(b, call, [1, 2, 3, 4])?
+    let (sources, [Some(bytes), Some(scales), zeros, groups]) =
+        known_inputs(b, call, [1, 2, 3, 4])?
     else {
         return Err("its weights or their scales are missing".to_owned());
     };
@@ -193,7 +194,8 @@ impl Builder {
         let Some(scaled) = tensor.scaled().filter(|scaled| scaled.packs_in(dims)) else {
             return Ok(x);
         };
-        let pack = || Ok(Blocked::of_channels(scaled, dims).into_tensor(tensor.dtype, &tensor.shape));
+        let pack =
+            || Ok(Blocked::of_channels(scaled, dims).into_tensor(tensor.dtype, &tensor.shape));
         let packed = self.remember(&[x], pack)?;
         Ok(self.constant(packed))
     }
@@ -240,7 +242,8 @@ pub(super) fn gather(b: &mut Builder, mut x: Id, axis: usize, indices: Id) -> Ch
     });
     let Some((table, along)) = table.zip(along) else { return b.gather(x, axis, indices) };
     let (count, [_, length, _], per_byte) = (b.len(indices), table.dims, 8 / table.bits);
-    let (flat, lines) = (b.reshape(indices, &[count])?, [&shape[..along], &shape[along + 1..]].concat());
+    let (flat, lines) =
+        (b.reshape(indices, &[count])?, [&shape[..along], &shape[along + 1..]].concat());
     let flat = b.position(flat, shape[axis])?;
 
     // Every part is a stack of lines, with the axis of the blocks last.
@@ -272,7 +275,12 @@ pub(super) fn gather(b: &mut Builder, mut x: Id, axis: usize, indices: Id) -> Ch
     let lowered = b.binary(Binary::Div, bytes, powers)?;
     let codes = b.with(Binary::And, lowered, f64::from((1 << table.bits) - 1))?;
 
-    let codes = b.emit(Primitive::Dequantise { scale: 1.0, zero: 0 }, &[codes], DType::F32, &b.shape(codes))?;
+    let codes = b.emit(
+        Primitive::Dequantise { scale: 1.0, zero: 0 },
+        &[codes],
+        DType::F32,
+        &b.shape(codes),
+    )?;
     let mut real = codes;
     for (operator, parameter) in [(Binary::Sub, &table.zeros), (Binary::Mul, &table.scales)] {
         let each = if parameter.len() == 1 {
@@ -285,6 +293,7 @@ pub(super) fn gather(b: &mut Builder, mut x: Id, axis: usize, indices: Id) -> Ch
     }
     let order: Vec<usize> = (0..along).chain([lines.len()]).chain(along..lines.len()).collect();
     let (real, dtype) = (b.transpose(real, &order)?, b.dtype(x));
-    let real = b.reshape(real, &[&shape[..axis], &b.shape(indices), &shape[axis + 1..]].concat())?;
+    let real =
+        b.reshape(real, &[&shape[..axis], &b.shape(indices), &shape[axis + 1..]].concat())?;
     b.cast(real, dtype)
 }

@@ -120,7 +120,8 @@ fn in_blocks(b: &mut Builder, x: Id, grid: Grid) -> Checked<Option<Id>> {
     let is_narrow = b.dtype(x).has_4_bits() || matches!(b.dtype(x), DType::I8 | DType::U8);
     let is_blocked = grid.block > 0 && b.len(x) > 0 && b.rank(grid.scale) == b.rank(x);
     let Some(own) = constants.filter(|_| is_narrow && is_blocked) else { return Ok(None) };
-    let (axis, block) = (call::axis(grid.axis, b.rank(x))?, call::positive(grid.block, "block_size")?);
+    let (axis, block) =
+        (call::axis(grid.axis, b.rank(x))?, call::positive(grid.block, "block_size")?);
     let pack = || packed::in_blocks(&own[0], [own.get(1), own.get(2)], axis, block);
     let packed = b.remember(&sources, pack)?;
     Ok(Some(b.constant(packed)))
@@ -185,6 +186,17 @@ pub(super) fn dynamic_quantize_linear(b: &mut Builder, call: &Call) -> Checked<V
     Ok(vec![quantise(b, x, Grid { zero: Some(zero), ..grid }, DType::U8)?, scale, zero])
 }
 
+/// The grid that only takes `zero` off an integer operand. Several lie along `axis`.
+fn centring(b: &mut Builder, zero: Option<Id>, axis: i64) -> Grid {
+    Grid { scale: b.constant(Tensor::scalar(DType::F32, 1.0)), zero, axis, block: 0 }
+}
+
+/// Whether `zero` can be part of the number format of `x`, so that taking it off costs nothing.
+fn is_free(b: &mut Builder, x: Id, zero: Option<Id>) -> bool {
+    let known = centring(b, zero, 0).known(b);
+    known.is_some_and(|(scales, _)| scales.len() == 1 || b.graph.constant(x).is_some())
+}
+
 /// An integer operand less its zero point, which lies along `axis` if there are several.
 fn centred(b: &mut Builder, x: Id, zero: Option<Id>, axis: i64) -> Checked<Id> {
     require!(
@@ -192,10 +204,8 @@ fn centred(b: &mut Builder, x: Id, zero: Option<Id>, axis: i64) -> Checked<Id> {
         "it needs 8-bit integers, not {}",
         b.dtype(x)
     );
-    let grid = Grid { scale: b.constant(Tensor::scalar(DType::F32, 1.0)), zero, axis, block: 0 };
-    let is_free =
-        grid.known(b).is_some_and(|(scales, _)| scales.len() == 1 || b.graph.constant(x).is_some());
-    let Some(zero) = zero.filter(|_| !is_free) else { return dequantise(b, x, grid) };
+    let grid = centring(b, zero, axis);
+    let Some(zero) = zero.filter(|_| !is_free(b, x, zero)) else { return dequantise(b, x, grid) };
     let zero = grid.spread(b, zero, x)?;
     let (x, zero) = (b.cast(x, DType::I16)?, b.cast(zero, DType::I16)?);
     let difference = b.binary(Binary::Sub, x, zero)?;
@@ -214,21 +224,49 @@ pub(super) fn conv_integer(b: &mut Builder, call: &Call) -> Checked<Id> {
     convolution::conv_giving(b, &call.on(&[Some(x), Some(weights)]), DType::I32)
 }
 
+/// Zero points `p` and `q` that are found during the run, or that differ from row to row, are taken
+/// off afterwards so that the products stay 8-bit: `Σ (x - p)(w - q) = Σ xw - p Σ w - q Σ (x - p)`.
 pub(super) fn matmul_integer(b: &mut Builder, call: &Call) -> Checked<Id> {
-    let right = centred(b, call.input(1)?, call.optional(3), -1)?;
-    let has_fixed_weights = b.rank(right) == 2 && b.graph.constant(right).is_some();
-    let late_zero = call
-        .optional(2)
-        .filter(|&zero| has_fixed_weights && b.len(zero) == 1 && b.try_known(zero).is_none());
-    let left = centred(b, call.input(0)?, call.optional(2).filter(|_| late_zero.is_none()), -2)?;
-    let product = matrices::product(b, left, right, false, DType::I32)?;
-    let Some(zero) = late_zero else { return Ok(product) };
-    // A zero point found during the run is taken off afterwards, so the products stay 8-bit.
-    let column_sums = b.reduce(Fold::Sum, right, &[0], false)?;
-    let column_sums = b.reshape(column_sums, &[b.len(column_sums)])?;
-    let (column_sums, zero) = (b.cast(column_sums, DType::I32)?, b.cast(zero, DType::I32)?);
-    let excess = b.binary(Binary::Mul, zero, column_sums)?;
-    b.binary(Binary::Sub, product, excess)
+    let (mut operands, mut late) = ([call.input(0)?, call.input(1)?], [None; 2]);
+    let are_matrices = operands.iter().all(|&x| b.rank(x) >= 2 && b.len(x) > 0);
+    for (side, x) in operands.iter_mut().enumerate() {
+        let mut zero = call.optional(2 + side);
+        if let Some(own) = zero.take_if(|&mut own| are_matrices && !is_free(b, *x, Some(own))) {
+            let shape = match (b.len(own), b.rank(own), side) {
+                (1, ..) => vec![],
+                (count, 1, 0) => vec![count, 1],
+                _ => b.shape(own),
+            };
+            let own = b.reshape(own, &shape)?;
+            late[side] = Some(b.cast(own, DType::I32)?);
+        }
+        *x = centred(b, *x, zero, side as i64 - 2)?;
+    }
+    let [left, right] = operands;
+    let mut sums = matrices::product(b, left, right, false, DType::I32)?;
+    let (shape, depth) = (b.shape(sums), b.shape(left).last().copied().unwrap_or(0));
+    let ones = |b: &mut Builder, shape: [usize; 2]| {
+        let codes = b.filled(DType::I8, &shape, 1.0)?;
+        centred(b, codes, None, 0)
+    };
+    if let Some(zero) = late[0] {
+        let ones = ones(b, [1, depth])?;
+        let column_sums = matrices::product(b, ones, right, false, DType::I32)?;
+        let excess = b.binary(Binary::Mul, zero, column_sums)?;
+        sums = b.binary(Binary::Sub, sums, excess)?;
+    }
+    if let Some(zero) = late[1] {
+        let ones = ones(b, [depth, 1])?;
+        let mut row_sums = matrices::product(b, left, ones, false, DType::I32)?;
+        if let Some(other) = late[0] {
+            let all = b.with(Binary::Mul, other, depth as f64)?;
+            row_sums = b.binary(Binary::Sub, row_sums, all)?;
+        }
+        let excess = b.binary(Binary::Mul, zero, row_sums)?;
+        sums = b.binary(Binary::Sub, sums, excess)?;
+    }
+    require!(b.shape(sums) == shape, "its zero points do not suit its result {shape:?}");
+    Ok(sums)
 }
 
 /// The real value of the input at `index`, whose scale and zero point follow it.

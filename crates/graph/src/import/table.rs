@@ -246,7 +246,10 @@ const FUSED: &[(&str, Importer)] = &[
     ("com.microsoft.QuickGelu", One(fused::quick_gelu)),
     ("com.microsoft.RotaryEmbedding", One(multihead::rotary_embedding)),
     ("com.microsoft.SkipLayerNormalization", Many(|b, c| fused::skip_normalisation(b, c, true))),
-    ("com.microsoft.SkipSimplifiedLayerNormalization", Many(|b, call| fused::skip_normalisation(b, call, false))),
+    (
+        "com.microsoft.SkipSimplifiedLayerNormalization",
+        Many(|b, call| fused::skip_normalisation(b, call, false)),
+    ),
 ];
 
 const RENAMING: &[(&str, Importer)] = &[

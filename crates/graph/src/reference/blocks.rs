@@ -5,6 +5,7 @@ use crate::{
     blocked::{Blocked, Lines},
     graph::MatMul,
     tensor::Tensor,
+    view::View,
 };
 
 /// The most weights that are expanded at once for a product of many rows.
@@ -40,15 +41,12 @@ pub(super) fn multiply_packed(
         }
         return sums;
     }
-    let (left, band) = (left.cast(crate::tensor::DType::F32), (BAND_WEIGHTS / depth).max(64));
-    for first in (0..columns).step_by(band) {
-        let count = band.min(columns - first);
-        let mut values = vec![0.0; count * depth];
-        (first..).zip(values.chunks_mut(depth)).for_each(|(line, own)| lines.expand(line, own));
+    for (first, band) in bands(weights) {
+        let count = band.shape[0];
         let part = multiply(
             &MatMul { batch: 1, rows, depth, columns: count, transposed: true },
-            &left,
-            &Tensor::float(&[count, depth], values),
+            left,
+            &band,
             &Tensor::float(&[count], sums[first..][..count].to_vec()),
         );
         for (sums, part) in sums.chunks_mut(columns).zip(part.chunks(count)) {
@@ -56,6 +54,35 @@ pub(super) fn multiply_packed(
         }
     }
     sums
+}
+
+/// The gradient for the left operand of such a product.
+pub fn multiply_packed_backwards(
+    &MatMul { rows, depth, columns, .. }: &MatMul,
+    weights: &Blocked,
+    gradient: &[f32],
+) -> Vec<f32> {
+    let (mut sums, none) = (vec![0.0; rows * depth], Tensor::float(&[depth], vec![0.0; depth]));
+    for (first, band) in bands(weights) {
+        let count = band.shape[0];
+        let own = View::dense(&[rows, columns]).slice(1, first, count, 1).read(gradient);
+        let shape = MatMul { batch: 1, rows, depth: count, columns: depth, transposed: false };
+        let part = multiply(&shape, &Tensor::float(&[rows, count], own), &band, &none);
+        sums.iter_mut().zip(part).for_each(|(sum, part)| *sum += part);
+    }
+    sums
+}
+
+/// The lines as matrices of floats, each with the number of its first line.
+fn bands(weights: &Blocked) -> impl Iterator<Item = (usize, Tensor)> {
+    let (lines, length, all) = (weights.lines(), weights.dims[1], weights.line_count());
+    let most = (BAND_WEIGHTS / length).max(64);
+    (0..all).step_by(most).map(move |first| {
+        let count = most.min(all - first);
+        let mut values = vec![0.0; count * length];
+        (first..).zip(values.chunks_mut(length)).for_each(|(line, own)| lines.expand(line, own));
+        (first, Tensor::float(&[count, length], values))
+    })
 }
 
 /// Adds to `sums` the products of `row` with the lines from `first` on.
@@ -113,15 +140,20 @@ mod x86 {
         let block_of = |word: usize| (word * per_word / weights.block).min(blocks - 1);
         let places = (0..groups).map(|group| {
             let first = block_of(8 * group);
-            (first, cast([0, 1, 2, 3, 4, 5, 6, 7].map(|at| (block_of(8 * group + at) - first) as i32)))
+            (
+                first,
+                cast([0, 1, 2, 3, 4, 5, 6, 7].map(|at| (block_of(8 * group + at) - first) as i32)),
+            )
         });
         let places: Vec<(usize, __m256i)> = places.collect();
-        let (mask, same_zero) = (_mm256_set1_epi32((1 << BITS) - 1), _mm256_set1_ps(lines.zeros[0]));
+        let (mask, same_zero) =
+            (_mm256_set1_epi32((1 << BITS) - 1), _mm256_set1_ps(lines.zeros[0]));
         for (line, sum) in sums.iter_mut().enumerate() {
             let grids = line * blocks..(line + 1) * blocks + 7;
-            let (Some(bytes), Some(scales)) =
-                (lines.bytes[line * lines.pitch..].get(..32 * groups), lines.scales.get(grids.clone()))
-            else {
+            let (Some(bytes), Some(scales)) = (
+                lines.bytes[line * lines.pitch..].get(..32 * groups),
+                lines.scales.get(grids.clone()),
+            ) else {
                 return line;
             };
             let (zeros, mut total) = (lines.zeros.get(grids), _mm256_setzero_ps());
@@ -140,7 +172,8 @@ mod x86 {
                     *sum = _mm256_fmadd_ps(_mm256_sub_ps(codes, zero), cast(terms), *sum);
                     words = _mm256_srli_epi32::<BITS>(words);
                 }
-                total = _mm256_fmadd_ps(_mm256_add_ps(partial[0], partial[1]), spread(scales), total);
+                total =
+                    _mm256_fmadd_ps(_mm256_add_ps(partial[0], partial[1]), spread(scales), total);
             }
             *sum += cast::<__m256, [f32; 8]>(total).iter().sum::<f32>();
         }
@@ -157,9 +190,12 @@ mod tests {
     fn packed_products_equal_those_of_the_expanded_weights() {
         let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..300 {
-            let (rows, depth, columns) = (random.usize(1..7), random.usize(1..300), random.usize(1..40));
-            let (bits, block) = (2 << random.usize(..3), [4, 16, 20, 32, 128, 512][random.usize(..6)]);
-            let codes: Vec<u8> = (0..columns * depth).map(|_| random.u8(..) >> (8 - bits)).collect();
+            let (rows, depth, columns) =
+                (random.usize(1..7), random.usize(1..300), random.usize(1..40));
+            let (bits, block) =
+                (2 << random.usize(..3), [4, 16, 20, 32, 128, 512][random.usize(..6)]);
+            let codes: Vec<u8> =
+                (0..columns * depth).map(|_| random.u8(..) >> (8 - bits)).collect();
             let count = columns * depth.div_ceil(block);
             let zero_count = if random.bool() { 1 } else { count };
             let mut floats = |count: usize, reach: f32| {

@@ -9,6 +9,7 @@ mod products;
 mod reductions;
 mod vector;
 
+pub use blocks::multiply_packed_backwards;
 pub use elementwise::{affine, on_integers, spread};
 pub use products::{convolve, convolve_backwards, multiply, multiply_backwards};
 
@@ -69,13 +70,14 @@ pub fn evaluate(primitive: &Primitive, inputs: &[&Tensor], output: &Value) -> Ch
             joined
         }),
         &Primitive::Gather([_, length, inner]) => {
-            let rows = positions(&inputs[1].ints(), length)?;
-            on_elements!(output, |elements| {
-                let data = elements(x);
-                let blocks = data.chunks(length * inner);
-                let picked = blocks.flat_map(|block| rows.iter().map(move |row| (block, row)));
-                picked.flat_map(|(block, row)| &block[row * inner..][..inner]).copied().collect()
-            })
+            let (rows, sizes) = (positions(&inputs[1].ints(), length)?, [length, inner]);
+            match &*x.data {
+                // A table of packed weights is not widened for the sake of a few rows.
+                Data::Unsigned(bytes) => {
+                    Tensor::new(x.dtype, shape, Data::Unsigned(gather(bytes, &rows, sizes)))
+                }
+                _ => on_elements!(output, |elements| gather(&elements(x), &rows, sizes)),
+            }
         }
         &Primitive::Scatter { inner, combine } => {
             let rows = positions(&inputs[1].ints(), x.len() / inner)?;
@@ -167,6 +169,12 @@ pub fn evaluate(primitive: &Primitive, inputs: &[&Tensor], output: &Value) -> Ch
     };
     result.check_size()?;
     Ok(result)
+}
+
+/// Some `rows` of each block of `data`, which has `length` rows of `inner` elements.
+fn gather<T: Copy>(data: &[T], rows: &[usize], [length, inner]: [usize; 2]) -> Vec<T> {
+    let picked = data.chunks(length * inner).flat_map(|own| rows.iter().map(move |row| (own, row)));
+    picked.flat_map(|(block, row)| &block[row * inner..][..inner]).copied().collect()
 }
 
 /// `data`, with each row of `updates` merged into the row that `rows` names for it.

@@ -8,6 +8,7 @@ mod folds;
 mod long;
 mod merge;
 mod movement;
+mod packed;
 mod products;
 mod rows;
 mod scaled;

@@ -3,14 +3,21 @@
 
 use std::rc::Rc;
 
-use super::{Lowered, Lowering, fixed::Real, weights::Weights};
+use super::{
+    Lowered, Lowering,
+    fixed::Real,
+    packed::{Needs, Packed, nibbles},
+    weights::Weights,
+};
 use crate::{
     format::{Format, Storage, Words, multiplier},
     graph::{Id, MatMul, Operation},
-    plan::{ArrayStep, BufferId, Geometry, Method, Product, Requantiser, Scaling, Stored},
+    packing::{Packing, Unpacking},
+    plan::{Access, ArrayStep, BufferId, Geometry, Method, Product, Requantiser, Scaling, Stored},
     precision::has_weights,
     program::Program,
-    tensor::Tensor,
+    tensor::{DType, Tensor},
+    view::View,
 };
 
 /// The room that a 32-bit accumulator gives to a bias, and likewise to the sum of products.
@@ -26,10 +33,22 @@ fn is_shallow(depth: usize, weight: i32) -> bool {
 /// The weight side of a product, with an entry for each output channel.
 struct Factors {
     buffer: BufferId,
-    scales: Vec<f64>,
+    packing: Option<Packing>,
+    scales: Rc<[f64]>,
     zeros: Vec<i32>,
     /// The sums of `code - zero`. Only needed, and only present, if the data's zero is not 0.
     sums: Option<Vec<i64>>,
+    /// What the run adds to the bias of each column of each matrix, where `sums` cannot be known.
+    corrections: Option<BufferId>,
+    /// Whether the sums need 64 bits even with 8-bit data.
+    is_wide: bool,
+}
+
+impl Factors {
+    fn new(buffer: BufferId, scales: Rc<[f64]>) -> Self {
+        let zeros = vec![0; scales.len()];
+        Self { buffer, packing: None, scales, zeros, sums: None, corrections: None, is_wide: false }
+    }
 }
 
 impl Lowering<'_> {
@@ -74,21 +93,74 @@ impl Lowering<'_> {
         let (left, right, geometry) =
             (operation.inputs[0], operation.inputs[1], Geometry::MatMul(product));
         let (mut data, mut weights) = (self.stored_narrow(left)?, self.stored_narrow(right)?);
-        let is_plain_byte = |x: Stored| x.format.storage == Storage::I8 && x.format.zero == 0;
-        if !is_plain_byte(weights) {
-            weights = self.centred_16_bits(right)?;
-        }
-        if !(is_plain_byte(data) && is_plain_byte(weights) && is_shallow(product.depth, 128)) {
+        let is_byte = |x: Stored| x.format.storage == Storage::I8;
+        let largest = 128 + weights.format.zero.abs().min(128);
+        if !(is_byte(data) && is_byte(weights) && is_shallow(product.depth, largest)) {
+            if !is_byte(weights) || weights.format.zero != 0 {
+                weights = self.centred_16_bits(right)?;
+            }
             data = self.centred_16_bits(left)?;
         }
-        let (scales, zeros) =
-            (vec![weights.format.scale; product.columns], vec![0; product.columns]);
-        self.requantised(
-            operation,
-            geometry,
+        let (Format { scale, zero, .. }, columns) = (weights.format, product.columns);
+        let mut factors = Factors::new(weights.buffer, vec![scale; columns].into());
+        factors.zeros.fill(zero);
+        if data.format.zero != 0 {
+            factors.sums = Some(vec![-i64::from(zero) * product.depth as i64; columns]);
+            factors.corrections =
+                Some(self.column_sums(product, weights.buffer, -data.format.zero));
+        }
+        self.requantised(operation, geometry, data, factors)
+    }
+
+    /// The sum of each column of a product's right operand, times `factor`: a row of ones times it.
+    fn column_sums(&mut self, product: MatMul, right: BufferId, factor: i32) -> BufferId {
+        let MatMul { batch, depth, columns, .. } = product;
+        let (bias_high, weight_zero, offset) = (None, None, None);
+        let each =
+            Requantiser { bias: 0, multiplier: factor, shift: 0, bias_high, weight_zero, offset };
+        let parameters = self.upload(Words::I32((0..columns).flat_map(|_| each.row()).collect()));
+        let data = self.upload(Words::I8(vec![1; batch * depth]));
+        let output = self.buffer(Storage::I32, batch * columns);
+        self.steps.push(ArrayStep::Product(Product {
+            geometry: Geometry::MatMul(MatMul { rows: 1, ..product }),
             data,
-            Factors { buffer: weights.buffer, scales, zeros, sums: None },
-        )
+            weights: right,
+            packing: None,
+            padding: 0,
+            scaling: Scaling::Requantise {
+                parameters,
+                layout: each.refill(|| ()),
+                by_matrix: false,
+            },
+            program: Program::identity(),
+            residual: None,
+            output,
+        }));
+        output
+    }
+
+    /// Rows of `parameters` for each matrix, with that matrix's `corrections` added to the biases.
+    fn corrected(
+        &mut self,
+        parameters: BufferId,
+        corrections: BufferId,
+        columns: usize,
+    ) -> BufferId {
+        let [fields, matrices] =
+            [parameters, corrections].map(|own| self.buffers[own].length / columns);
+        let is_bias =
+            self.upload(Words::I32((0..fields).map(|field| (field == 0).into()).collect()));
+        let dims = [matrices, columns, fields];
+        let spread =
+            |buffer, shape: &[usize]| Access { buffer, view: View::broadcast(shape, &dims) };
+        let inputs = vec![
+            spread(parameters, &[columns, fields]),
+            spread(corrections, &[matrices, columns, 1]),
+            spread(is_bias, &[fields]),
+        ];
+        let program =
+            Program::on_words(|[given, correction, is_bias]| given + correction * is_bias);
+        self.map(inputs, program, &dims, Storage::I32)
     }
 
     /// A value in 16 bits with a zero of 0.
@@ -104,27 +176,75 @@ impl Lowering<'_> {
         mut geometry: Geometry,
         method: Method,
     ) -> Lowered<Stored> {
+        if let Some(result) = self.with_packed_weights(operation, geometry, method)? {
+            return Ok(result);
+        }
         let (x, depth) = (operation.inputs[0], geometry.depth());
         let storage = if method == Method::Halves { Storage::I16 } else { Storage::I8 };
         let tag = format!("rounded to {storage:?}");
         let (buffers, details) = self.by_channel(operation, &mut geometry, &tag, |tensor, _| {
-            let weights = Weights::as_given(tensor, depth)
+            let given = Weights::as_given(tensor, depth);
+            let dtype = given.as_ref().and(tensor.scaled()).map(|scaled| scaled.codes.dtype);
+            let weights = given
                 .or_else(|| Weights::rounded(&tensor.floats(), depth, storage))
                 .ok_or("its weights are not all finite".to_owned())?;
             let sums = weights.sums(depth);
-            Ok((vec![weights.codes], (weights.scales, weights.zeros, sums)))
+            let (Weights { mut codes, scales, mut zeros }, mut packing) = (weights, None);
+            if let (Words::I8(own), true) = (&codes, dtype.is_some_and(DType::has_4_bits)) {
+                let middle = if dtype == Some(DType::U4) { 8 } else { 0 };
+                let (words, own) = nibbles(own, middle);
+                zeros.iter_mut().for_each(|zero| *zero -= i32::from(middle));
+                (codes, packing) = (words, Some(own));
+            }
+            Ok((vec![codes], (Rc::<[f64]>::from(scales), zeros, sums, packing)))
         })?;
-        let (buffer, (scales, zeros, sums)) = (buffers[0], Rc::unwrap_or_clone(details));
+        let (buffer, (scales, zeros, sums, packing)) = (buffers[0], &*details);
         let largest = zeros.iter().map(|zero| 128 + zero.abs()).max().unwrap_or(0);
-        let takes_bytes = self.buffers[buffer].storage == Storage::I8 && is_shallow(depth, largest);
-        let narrows = method == Method::Bytes && takes_bytes && !self.formats.is_given(x);
-        let mut data = self.stored_within(x, if narrows { Storage::I8 } else { Storage::I16 })?;
-        if data.format.storage == Storage::I8 && !takes_bytes {
-            data = self.centred_16_bits(x)?;
-        }
-        let sums = (data.format.zero != 0).then_some(sums);
-        let factors = Factors { buffer, scales, zeros, sums };
+        let is_narrow = packing.is_some() || self.buffers[buffer].storage == Storage::I8;
+        let data = self.data_for(x, method, is_narrow && is_shallow(depth, largest))?;
+        let sums = (data.format.zero != 0).then(|| sums.clone());
+        let plain = Factors::new(buffer, Rc::clone(scales));
+        let factors = Factors { packing: *packing, zeros: zeros.clone(), sums, ..plain };
         self.requantised(operation, geometry, data, factors)
+    }
+
+    /// A product's data, in bytes only if the weights allow that.
+    fn data_for(&mut self, x: Id, method: Method, takes_bytes: bool) -> Lowered<Stored> {
+        let narrows = method == Method::Bytes && takes_bytes && !self.formats.is_given(x);
+        let data = self.stored_within(x, if narrows { Storage::I8 } else { Storage::I16 })?;
+        if data.format.storage == Storage::I8 && !takes_bytes {
+            self.centred_16_bits(x)
+        } else {
+            Ok(data)
+        }
+    }
+
+    /// The product, if its weights are in blocks that can stay packed.
+    fn with_packed_weights(
+        &mut self,
+        operation: &Operation,
+        mut geometry: Geometry,
+        method: Method,
+    ) -> Lowered<Option<Stored>> {
+        let (x, depth, mut given) = (operation.inputs[0], geometry.depth(), geometry);
+        let is_narrow = method < Method::Halves && !self.formats.is_given(operation.inputs[1]);
+        let storage = if is_narrow { Storage::I8 } else { Storage::I16 };
+        let needs = Needs { method, is_exact: self.formats.is_settled(operation), storage };
+        let Some(Packed { buffer, packing, units, .. }) =
+            self.packed(operation, &mut geometry, needs, false)?
+        else {
+            return Ok(None);
+        };
+        let is_in_cores = matches!(packing.unpacking, Unpacking::InCores);
+        let data = self.data_for(x, method, is_in_cores || is_narrow && is_shallow(depth, 128))?;
+        let mut factors = Factors { packing: Some(packing), ..Factors::new(buffer, units) };
+        factors.is_wide =
+            is_in_cores && (packing.multipliers.is_some() || !is_shallow(depth, 1 << packing.bits));
+        if data.format.zero != 0 {
+            factors.sums =
+                self.packed(operation, &mut given, needs, true)?.and_then(|own| own.sums);
+        }
+        self.requantised(operation, geometry, data, factors).map(Some)
     }
 
     /// With codes x and w, and their zeros p and q:
@@ -138,7 +258,7 @@ impl Lowering<'_> {
     ) -> Lowered<Stored> {
         let format = self.format(operation.output)?;
         let has_weight_zero = factors.zeros.iter().any(|&zero| zero != 0);
-        let is_wide = data.format.storage == Storage::I16;
+        let is_wide = factors.is_wide || data.format.storage == Storage::I16;
         let (biases, room) = (
             self.constant_input(operation, 2)?.floats(),
             if is_wide { WIDE_ROOM } else { NARROW_ROOM },
@@ -177,14 +297,19 @@ impl Lowering<'_> {
             program.encode(sum, format, operation.clamp)
         });
         let output = self.buffer(format.storage, self.graph.values[operation.output].len());
-        let parameters =
+        let mut parameters =
             self.upload(Words::I32(channels.iter().flat_map(|own| own.row()).collect()));
+        if let Some(corrections) = factors.corrections {
+            parameters = self.corrected(parameters, corrections, channels.len());
+        }
+        let (layout, by_matrix) = (channels[0].refill(|| ()), factors.corrections.is_some());
         self.steps.push(ArrayStep::Product(Product {
             geometry,
             data: data.buffer,
             weights: factors.buffer,
+            packing: factors.packing,
             padding: data.format.zero,
-            scaling: Scaling::Requantise { parameters, layout: channels[0].refill(|| ()) },
+            scaling: Scaling::Requantise { parameters, layout, by_matrix },
             program,
             residual: None,
             output,
@@ -194,7 +319,11 @@ impl Lowering<'_> {
 }
 
 impl<'a> Lowering<'a> {
-    fn constant_input(&self, operation: &Operation, position: usize) -> Lowered<&'a Tensor> {
+    pub(super) fn constant_input(
+        &self,
+        operation: &Operation,
+        position: usize,
+    ) -> Lowered<&'a Tensor> {
         let constant = self.graph.constant(operation.inputs[position]);
         Ok(constant.ok_or_else(|| format!("its input {position} must be constant"))?)
     }

@@ -4,11 +4,17 @@
 //! its own peak, which the array finds during the run. All scales are powers of two, so small whole
 //! numbers stay exact. The last resort multiplies and adds in software floating point.
 
-use super::{Lowered, Lowering, folds::Reduction, weights::Balance};
+use super::{
+    Lowered, Lowering,
+    folds::Reduction,
+    packed::{Needs, Packed},
+    weights::Balance,
+};
 use crate::{
     format::{Format, Storage, Words},
     graph::{Conv, Fold, Id, MatMul, Operation},
-    plan::{Access, ArrayStep, BufferId, Geometry, Product, Scaling, Stored},
+    packing::Packing,
+    plan::{Access, ArrayStep, BufferId, Geometry, Method, Product, Scaling, Stored},
     precision::has_weights,
     program::{BIAS, Float, Program, Word},
     view::View,
@@ -88,10 +94,14 @@ impl Lowering<'_> {
         geometry: Geometry,
         count: usize,
     ) -> Lowered<Stored> {
-        let (inputs, format) = (&operation.inputs, self.format(operation.output)?);
-        let mut geometry = geometry;
+        let (inputs, mut geometry) = (&operation.inputs, geometry);
         let mut data = self.stored_as(inputs[0], Format::FLOAT)?.buffer;
         let right = if has_weights(self.graph, &operation.primitive, inputs) {
+            let method = if count > 1 { Method::Words } else { Method::Rows };
+            let needs = Needs { method, is_exact: false, storage: Storage::I16 };
+            if let Some(weights) = self.packed(operation, &mut geometry, needs, false)? {
+                return self.packed_by_rows(operation, geometry, data, &weights, count);
+            }
             let tag = format!("{count} balanced halves");
             let (buffers, _) =
                 self.by_channel(operation, &mut geometry, &tag, |weights, own| {
@@ -110,31 +120,88 @@ impl Lowering<'_> {
             self.halves(buffer, Layout::of(geometry).right, count)
         };
         let Layout { left, results, .. } = Layout::of(geometry);
-        let (left, dims) = (self.halves(data, left, count), results[0].dims.clone());
+        let (left, dims) = (self.halves(data, left, count), &results[0].dims);
+        let sums = [(0, 0), (0, 1), (1, 0)][..2 * count - 1].iter().map(|&(first, second)| {
+            let operands = [left.buffers[first], right.buffers[second]];
+            Access::dense(self.float_sums(geometry, operands, None), dims)
+        });
+        let sums = sums.collect();
+        self.rescaled(operation, geometry, [left.exponents, right.exponents], sums)
+    }
 
-        let bias = self.stored_as(inputs[2], Format::FLOAT)?.buffer;
-        let rows = [left.exponents, right.exponents, bias].into_iter().zip(results);
-        let mut operands: Vec<Access> =
-            rows.map(|(buffer, view)| Access { buffer, view }).collect();
-        for &(first, second) in &[(0, 0), (0, 1), (1, 0)][..2 * count - 1] {
-            let output = self.buffer(Storage::F32, dims.iter().product());
-            self.steps.push(ArrayStep::Product(Product {
-                geometry,
-                data: left.buffers[first],
-                weights: right.buffers[second],
-                padding: 0,
-                scaling: Scaling::Float,
-                program: Program::identity(),
-                residual: None,
-                output,
-            }));
-            operands.push(Access::dense(output, &dims));
+    /// The same with packed weights, which are exact and so have no halves. The data's halves go
+    /// through one product as further rows, so that the weights are fetched once.
+    fn packed_by_rows(
+        &mut self,
+        operation: &Operation,
+        geometry: Geometry,
+        data: BufferId,
+        weights: &Packed,
+        count: usize,
+    ) -> Lowered<Stored> {
+        let Layout { left, results, .. } = Layout::of(geometry);
+        let (halves, length) = (self.halves(data, left, count), left.iter().product::<usize>());
+        let (mut stacked, mut data) = (geometry, halves.buffers[0]);
+        if let (Geometry::MatMul(product), 2..) = (&mut stacked, count) {
+            (product.rows, data) =
+                (count * product.rows, self.buffer(Storage::I16, count * length));
+            for (index, &half) in halves.buffers.iter().enumerate() {
+                let view = View { offset: index * length, ..View::dense(&[length]) };
+                let source = vec![Access::dense(half, &[length])];
+                self.map_into(source, Program::identity(), Access { buffer: data, view });
+            }
         }
+        let buffer = self.float_sums(stacked, [data, weights.buffer], Some(weights.packing));
+        let each = View::dense(&results[0].dims);
+        let part = |index: usize| View { offset: index * each.len(), ..each.clone() };
+        let sums = (0..count).map(|index| Access { buffer, view: part(index) }).collect();
+        let exponents = weights.units.iter().map(|&unit| libm::ilogb(unit) + UNIT);
+        let exponents = self.upload(Words::I32(exponents.collect()));
+        self.rescaled(operation, geometry, [halves.exponents, exponents], sums)
+    }
+
+    /// Adds a product of 16-bit data whose sums become floats.
+    fn float_sums(
+        &mut self,
+        geometry: Geometry,
+        [data, weights]: [BufferId; 2],
+        packing: Option<Packing>,
+    ) -> BufferId {
+        let output = self.buffer(Storage::F32, Layout::of(geometry).results[0].len());
+        self.steps.push(ArrayStep::Product(Product {
+            geometry,
+            data,
+            weights,
+            packing,
+            padding: 0,
+            scaling: Scaling::Float,
+            program: Program::identity(),
+            residual: None,
+            output,
+        }));
+        output
+    }
+
+    /// A product's result, from the exponents of both operands' rows and from `sums`: first those of
+    /// the upper halves, and then those that have one lower half.
+    fn rescaled(
+        &mut self,
+        operation: &Operation,
+        geometry: Geometry,
+        exponents: [BufferId; 2],
+        sums: Vec<Access>,
+    ) -> Lowered<Stored> {
+        let (inputs, format) = (&operation.inputs, self.format(operation.output)?);
+        let (dims, count) = (sums[0].view.dims.clone(), sums.len());
+        let bias = self.stored_as(inputs[2], Format::FLOAT)?.buffer;
+        let rows = exponents.into_iter().chain([bias]).zip(Layout::of(geometry).results);
+        let operands = rows.map(|(buffer, view)| Access { buffer, view }).chain(sums).collect();
         let has_bias = self.has_bias(inputs[2]);
         let program = Program::on_words(|[first, second, bias, sum]| {
             let mut sum = Float(sum);
-            if count > 1 {
-                let crossed = Float(bias.input(4)) + Float(bias.input(5));
+            if let Some(crossed) =
+                (1..count).map(|at| Float(bias.input(3 + at))).reduce(|a, b| a + b)
+            {
                 sum = sum + crossed.times_two_to(bias.other(-HALF_BITS));
             }
             let sum = sum.times_two_to(first + second - 2 * UNIT);

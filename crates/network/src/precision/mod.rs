@@ -101,6 +101,12 @@ impl<'a> Formats<'a> {
         let mut given: Vec<bool> = (0..graph.values.len()).map(is_quantised).collect();
         let mut inherits = vec![false; graph.values.len()];
         for Operation { primitive, inputs, output, .. } in &graph.operations {
+            // The cores multiply by these weights as they are.
+            if let Primitive::MatMul(product) = primitive
+                && graph.constant(inputs[1]).and_then(|own| product.packed_columns(own)).is_some()
+            {
+                given[inputs[1]] = true;
+            }
             (given[*output], inherits[*output]) = match *primitive {
                 Primitive::Dequantise { .. } | Primitive::Cast => (true, true),
                 Primitive::Place { fill: 0.0, .. } => (given[inputs[0]], true),

@@ -7,7 +7,9 @@ use crate::{
     graph::{Conv, MatMul},
     lower::{Balance, Layout},
     plan::Geometry,
-    reference::{convolve, convolve_backwards, multiply, multiply_backwards},
+    reference::{
+        convolve, convolve_backwards, multiply, multiply_backwards, multiply_packed_backwards,
+    },
     tensor::Tensor,
 };
 
@@ -35,7 +37,18 @@ pub(super) fn measure(
     gradient: &[f32],
     random: &mut fastrand::Rng,
 ) -> (ProductEffect, [Option<Vec<f32>>; 2]) {
-    let (layout, x, w) = (Layout::of(geometry), left.floats(), right.floats());
+    let (layout, x) = (Layout::of(geometry), left.floats());
+    // Weights that are packed by column are not rounded, and so are never expanded whole.
+    if let Geometry::MatMul(product) = geometry
+        && let Some(weights) = product.packed_columns(right).filter(|_| has_weights)
+    {
+        let for_left = multiply_packed_backwards(&product, weights, gradient);
+        let (data, rows) = (weighted_energy(&for_left, &x), by_rows(&x, &for_left, layout.left));
+        let bytes = in_bytes(geometry, &x, &for_left).max(data);
+        let effect = ProductEffect { operands: [data, 0.0], bytes, weights: 0.0, rows };
+        return (effect, [Some(for_left), None]);
+    }
+    let w = right.floats();
     let (for_left, for_right) = match geometry {
         Geometry::Conv(conv) => (convolve_backwards(&conv, &w, gradient), None),
         Geometry::MatMul(product) => multiply_backwards(product, &x, &w, gradient, !has_weights),

@@ -13,6 +13,7 @@ mod routines;
 mod session;
 #[cfg(test)]
 mod session_tests;
+mod unpack;
 
 use std::collections::HashMap;
 
@@ -37,8 +38,8 @@ use crate::{
 pub(crate) struct LayerCounts {
     /// Prefetched weights count for the layer that uses them.
     pub profile: Profile,
-    /// The layout of its widest product, with the types of the data and the weights.
-    pub product: Option<(Mapping, [Storage; 2])>,
+    /// The layout of its widest product, with the bits of the data and the weights.
+    pub product: Option<(Mapping, [u32; 2])>,
     pub stays_on_chip: bool,
 }
 
@@ -156,13 +157,16 @@ impl Runner<'_> {
         self.layers[layer].profile = std::mem::take(&mut self.layers[layer].profile) + counts;
     }
 
-    fn product(&self, step: &Product, tables: Option<Held>) -> Result<(Mapping, [Storage; 2])> {
+    fn product(&self, step: &Product, tables: Option<Held>) -> Result<(Mapping, [u32; 2])> {
         let (epu, placement) = (self.epu, &self.placement);
         let [data, weights, output] =
             [step.data, step.weights, step.output].map(|buffer| placement.get(buffer));
         let parameters = step.parameters().map(|buffer| placement.get(buffer));
-        let types = [data.storage(), weights.storage()];
-        let mut operands = Operands { data, weights, parameters, residual: None, tables, output };
+        let grids = step.grids().map(|own| own.map(|buffer| placement.get(buffer)));
+        let packed = step.packing.map(|packing| packing.bits as u32);
+        let types = [data.storage().bits(), packed.unwrap_or(weights.storage().bits())];
+        let mut operands =
+            Operands { data, weights, grids, parameters, residual: None, tables, output };
         match step.residual.map(|buffer| placement.get(buffer)) {
             Some(residual) if !residual.is_on_chip() && !placement.has_room(residual.bytes()) => {
                 // An epilogue can fetch only from OCM, so the rest of the work becomes a map.

@@ -47,6 +47,7 @@ fn multiply(plan: &mut ArrayPlan, mut steps: Vec<ArrayStep>, query: &[i16], keys
         geometry: Geometry::MatMul(product),
         data,
         weights: keys,
+        packing: None,
         padding: 0,
         scaling: Scaling::Requantise { parameters, layout },
         program: Program::identity(),

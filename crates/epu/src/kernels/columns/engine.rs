@@ -99,8 +99,10 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> ColumnProduct<'_, A, W, O> {
         let (epu, sizes, [outer, inner, ..]) = (self.epu, self.sizes(), self.output.shape());
         let schedule @ Schedule { rows, columns, partitions, .. } = sizes.schedule(epu);
         let width = self.weights.shape()[3];
-        let (mut data, mut weights) = (Inlet::new(epu, rows * sizes.depth), Inlet::new(epu, columns * width));
-        let mut multipliers = ByColumn::new(epu, self.packed.and_then(|it| it.multipliers.as_ref()), columns);
+        let (mut data, mut weights) =
+            (Inlet::new(epu, rows * sizes.depth), Inlet::new(epu, columns * width));
+        let mut multipliers =
+            ByColumn::new(epu, self.packed.and_then(|it| it.multipliers.as_ref()), columns);
         let mut zeros = ByColumn::new(epu, self.packed.and_then(|it| it.zeros.as_ref()), columns);
         let mut parameters = ByColumn::new(epu, self.products.parameters.as_ref(), columns);
         let mut outlet = Outlet::new(epu, rows * columns);
@@ -109,7 +111,8 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> ColumnProduct<'_, A, W, O> {
         let regions = pairs(pairs(0..outer, 0..inner), within)
             .map(|((i, j), (columns, rows))| [i..i + 1, j..j + 1, rows, columns]);
         let request = |[i, j, rows, columns]: &Region| {
-            let part = |lines: &Range<usize>, len: usize| [i.clone(), j.clone(), lines.clone(), 0..len];
+            let part =
+                |lines: &Range<usize>, len: usize| [i.clone(), j.clone(), lines.clone(), 0..len];
             Ok(Operands {
                 a: data.request(&self.a.region(part(rows, sizes.depth))?)?,
                 weights: weights.request(&self.weights.region(part(columns, width))?)?,
@@ -131,7 +134,8 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> ColumnProduct<'_, A, W, O> {
 
     /// Starts the flows of a pass's weights.
     fn fetch(&self, operands: &Operands<A, W>, pass: &Pass, partitions: usize) -> Result<Held<W>> {
-        let (cores, Range { start, end }) = (Run::new(pass.columns.clone()).partitions(partitions), pass.elements.clone());
+        let (cores, Range { start, end }) =
+            (Run::new(pass.columns.clone()).partitions(partitions), pass.elements.clone());
         let Some(&PackedWeights { bits, block, .. }) = self.packed else {
             return fetch_rows(self.epu, &operands.weights, cores, start..end).map(Held::Plain);
         };
@@ -140,18 +144,25 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> ColumnProduct<'_, A, W, O> {
             let halves = all.shape()[3] / self.a.shape()[3].div_ceil(block);
             fetch_rows(self.epu, all, cores, halves * first..halves * last)
         });
-        let zeros = operands.zeros.as_ref().map(|all| fetch_rows(self.epu, all, cores, first..last));
+        let zeros =
+            operands.zeros.as_ref().map(|all| fetch_rows(self.epu, all, cores, first..last));
         let bytes = start * bits / 8..(end * bits).div_ceil(8);
         let codes = fetch_rows(self.epu, &operands.weights.reinterpret()?, cores, bytes)?;
         Ok(Held::Packed(codes, multipliers.transpose()?, zeros.transpose()?))
     }
 
-    fn multiply(&self, sums: &mut [Accumulator], held: &Held<W>, elements: &Range<usize>) -> Result<()> {
+    fn multiply(
+        &self,
+        sums: &mut [Accumulator],
+        held: &Held<W>,
+        elements: &Range<usize>,
+    ) -> Result<()> {
         match (held, self.packed) {
             (Held::Packed(bytes, multipliers, zeros), Some(&PackedWeights { bits, block, .. })) => {
                 let (multipliers, zeros) = (multipliers.as_ref(), zeros.as_ref());
                 let (len, skipped) = (elements.len(), elements.start % block);
-                self.epu.mac_codes(sums, Codes { bytes, bits, len, block, skipped, multipliers, zeros })
+                self.epu
+                    .mac_codes(sums, Codes { bytes, bits, len, block, skipped, multipliers, zeros })
             }
             (Held::Plain(weights), _) => self.epu.mac(sums, weights),
             (Held::Packed(..), None) => unreachable!("only packed weights are fetched as codes"),
@@ -167,14 +178,16 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> ColumnProduct<'_, A, W, O> {
     ) -> Result<()> {
         let (epu, [.., height, width], [.., depth]) = (self.epu, target.shape(), self.a.shape());
         let tiles = pieces(width, epu.config().cores() / partitions);
-        let passes = pairs(tiles, pairs(pieces(height, accumulators * partitions), pieces(depth, chunk)))
-            .map(|(columns, (rows, elements))| Pass { columns, rows, elements });
+        let passes =
+            pairs(tiles, pairs(pieces(height, accumulators * partitions), pieces(depth, chunk)))
+                .map(|(columns, (rows, elements))| Pass { columns, rows, elements });
         // Each row has `len` numbers. Row `i` is the range `within` of row `first + i`.
         let run = |first: usize, count: usize, within: &Range<usize>, len: usize| {
             let run = Run::new(first * len + within.start..first * len + within.end);
             run.rows(count, len).partitions(partitions)
         };
-        let by_field = operands.parameters.as_ref().map(|all| all.permute([0, 1, 3, 2])).transpose()?;
+        let by_field =
+            operands.parameters.as_ref().map(|all| all.permute([0, 1, 3, 2])).transpose()?;
         let fetch = |pass: &Pass| {
             let (weights, mut parameters) = (self.fetch(operands, pass, partitions)?, Vec::new());
             if let Some(all) = by_field.as_ref().filter(|_| pass.elements.end == depth) {
@@ -189,7 +202,8 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> ColumnProduct<'_, A, W, O> {
         pipeline(passes, fetch, |Pass { columns, rows, elements }, (weights, parameters)| {
             epu.stage_run(&operands.a, run(rows.start, rows.len(), &elements, depth))?;
             if elements.start == 0 {
-                let zero = |_| if self.products.wide { epu.wide_accumulator() } else { epu.accumulator() };
+                let zero =
+                    |_| if self.products.wide { epu.wide_accumulator() } else { epu.accumulator() };
                 sums.extend((0..rows.len().div_ceil(partitions)).map(zero));
             }
             self.multiply(&mut sums, &weights, &elements)?;
@@ -209,7 +223,12 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> ColumnProduct<'_, A, W, O> {
 }
 
 /// Starts a flow that gives each of `cores` some `elements` of its own row of `matrix`.
-fn fetch_rows<T: Multiplicand>(epu: &Epu, matrix: &Ocm<T>, cores: Run, elements: Range<usize>) -> Result<Patches<T>> {
+fn fetch_rows<T: Multiplicand>(
+    epu: &Epu,
+    matrix: &Ocm<T>,
+    cores: Run,
+    elements: Range<usize>,
+) -> Result<Patches<T>> {
     let image = matrix.permute([0, 3, 1, 2])?;
     epu.fetch_patches(&image, &Window::new([1, 1]), cores, elements, T::from_bits(0))
 }

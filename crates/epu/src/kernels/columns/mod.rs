@@ -55,9 +55,10 @@ pub fn matmul_by_columns<A: Multiplicand, W: Multiplicand, O: Element>(
     let a = &checked(a, output, products)?;
     if size_of::<W>() == size_of::<A>() {
         let weights = &weights;
-        return ColumnProduct { epu, a, weights, packed: None, output, products }.run(&mut epilogue);
+        return ColumnProduct { epu, a, weights, packed: None, output, products }
+            .run(&mut epilogue);
     }
-    if W::KIND != i8::KIND {
+    if W::MIN.to_bits() != i32::from(i8::MIN) {
         return Err(Error::argument("weights of another width than the data must be i8"));
     }
     let packed = &PackedWeights::new(&weights.reinterpret()?, 8, depth);
@@ -93,7 +94,8 @@ pub fn matmul_packed<A: Multiplicand, O: Element>(
     let _scope = epu.scope("matmul_packed");
     let ([.., depth], [outer, inner, _, cols]) = (a.shape(), output.shape());
     let PackedWeights { bits, block, .. } = *packed;
-    if !matches!(bits, 2 | 4 | 8) || block == 0 || block < depth && !block.is_multiple_of(32 / bits) {
+    if !matches!(bits, 2 | 4 | 8) || block == 0 || block < depth && !block.is_multiple_of(32 / bits)
+    {
         let problem = format!("codes of {bits} bits in blocks of {block} do not fill whole words");
         return Err(Error::argument(problem));
     }
@@ -106,16 +108,23 @@ pub fn matmul_packed<A: Multiplicand, O: Element>(
     if let Some(zeros) = &packed.zeros {
         expect_shape("the zero points", zeros.shape(), [1, 1, cols, blocks])?;
     }
-    let (a, weights) = (&checked(a, output, products)?, &packed.codes.expand([outer, inner, cols, bytes])?);
+    let (a, weights) =
+        (&checked(a, output, products)?, &packed.codes.expand([outer, inner, cols, bytes])?);
     ColumnProduct { epu, a, weights, packed: Some(packed), output, products }.run(&mut epilogue)
 }
 
 /// `a` with a matrix for each of the output's.
 #[track_caller]
-fn checked<A: Element, O: Element>(a: &Tensor<A>, output: &Tensor<O>, products: &Products) -> Result<Tensor<A>> {
+fn checked<A: Element, O: Element>(
+    a: &Tensor<A>,
+    output: &Tensor<O>,
+    products: &Products,
+) -> Result<Tensor<A>> {
     let ([.., rows, depth], [outer, inner, _, cols]) = (a.shape(), output.shape());
     if depth == 0 || products.patch_sums {
-        return Err(Error::argument("a product by columns needs some depth, and has no patch sums"));
+        return Err(Error::argument(
+            "a product by columns needs some depth, and has no patch sums",
+        ));
     }
     expect_shape("the output", output.shape(), [outer, inner, rows, cols])?;
     if let Some(shape) = products.parameters.as_ref().map(Tensor::shape) {

@@ -14,10 +14,15 @@ const BLOCKS_OF_WEIGHTS: usize = 16;
 
 /// The cycles of `[held, depth]` in the cores against `[streamed, depth]` on the bus, with the
 /// number of partitions that makes them fewest.
-fn mac_cycles(config: &Config, [streamed, depth, held]: [usize; 3], data_bytes: usize) -> (usize, usize) {
+fn mac_cycles(
+    config: &Config,
+    [streamed, depth, held]: [usize; 3],
+    data_bytes: usize,
+) -> (usize, usize) {
     let rate = if data_bytes == 1 { config.macs_8bit } else { config.macs_16bit };
     let each = depth.div_ceil(rate.min(config.broadcast_bytes_per_cycle)) + EPILOGUE_CYCLES;
-    let cycles = |count: usize| held.div_ceil(config.cores() / count) * streamed.div_ceil(count) * each;
+    let cycles =
+        |count: usize| held.div_ceil(config.cores() / count) * streamed.div_ceil(count) * each;
     config.partition_counts().map(|count| (cycles(count), count)).min().unwrap_or((0, 1))
 }
 
@@ -33,7 +38,8 @@ pub fn prefers_columns(
     let flows = (depth * weight_bytes).div_ceil(4) * columns.div_ceil(config.size);
     let own = mac_cycles(config, [rows, depth, columns], data_bytes).0;
     2 * rows <= fewest_cores
-        && own.max(flows * config.row_cycles as usize) <= mac_cycles(config, [columns, depth, rows], data_bytes).0
+        && own.max(flows * config.row_cycles as usize)
+            <= mac_cycles(config, [columns, depth, rows], data_bytes).0
 }
 
 /// A product's sizes.
@@ -78,7 +84,9 @@ impl Sizes {
         }
         while !fits(rows, columns) && rows * columns > 1 {
             let keeps_rows = fits(rows, tile.min(columns)) || rows == 1;
-            if columns > 1 && (keeps_rows || columns * for_column > rows * (for_row + columns * for_sum)) {
+            if columns > 1
+                && (keeps_rows || columns * for_column > rows * (for_row + columns * for_sum))
+            {
                 let half = columns.div_ceil(2);
                 columns = if columns > tile { (half / tile).max(1) * tile } else { half };
             } else {
@@ -89,7 +97,8 @@ impl Sizes {
         // Two chunks are in registers, each with up to as much again for its blocks' numbers.
         let words = epu.free_register_words().saturating_sub(SPARE_WORDS + 2 * self.parameters);
         let most = (words / 8).max(1) * self.per_word;
-        let step = if self.block <= most && self.block < self.depth { self.block } else { self.per_word };
+        let step =
+            if self.block <= most && self.block < self.depth { self.block } else { self.per_word };
         let chunks = self.depth.div_ceil(most / step * step);
         Schedule {
             rows,
