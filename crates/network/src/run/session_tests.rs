@@ -49,7 +49,7 @@ fn multiply(plan: &mut ArrayPlan, mut steps: Vec<ArrayStep>, query: &[i16], keys
         weights: keys,
         packing: None,
         padding: 0,
-        scaling: Scaling::Requantise { parameters, layout },
+        scaling: Scaling::Requantise { parameters, layout, by_matrix: false },
         program: Program::identity(),
         residual: None,
         output,
