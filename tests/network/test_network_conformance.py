@@ -35,6 +35,8 @@ TESTED_APART = {
     *("Expm1", "Log1p"),
     *("RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"),
 }
+# This is onnxruntime's own, though it has no domain. test_network_fused.py has it.
+TESTED_APART |= {"SimplifiedLayerNormalization"}
 # Their node tests take or give sequences, which exist only inside a model. test_network_types.py
 # has them.
 TESTED_APART |= {"ConcatFromSequence", "SplitToSequence"}
