@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shlex
 import sys
 import warnings
 from collections.abc import Iterable, Mapping
@@ -72,6 +73,23 @@ def readable(path: Path) -> str:
     if os.path.isfile(path) or os.path.isdir(path):
         open(path, "rb").close()
     return path
+
+
+def flags(cflags: str | Iterable[str]) -> list[str]:
+    """A compiler's options, one for each word of its command line."""
+    return shlex.split(cflags) if isinstance(cflags, str) else list(cflags)
+
+
+def words(args: Iterable[str | bytes]) -> list[str]:
+    """A simulated program's arguments."""
+    if isinstance(args, str | bytes):
+        raise TypeError("args must be a list of words")
+    return [os.fsdecode(word) for word in args]
+
+
+def encoded(text: str | bytes) -> bytes:
+    """A simulated program's input."""
+    return text.encode() if isinstance(text, str) else text
 
 
 def caller() -> tuple[str, int]:

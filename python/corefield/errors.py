@@ -29,7 +29,7 @@ class MachineError(InputError):
 
 
 class ProgramError(InputError):
-    """An Epiphany program does not compile, assemble or load."""
+    """A program or a kernel does not compile, assemble or load."""
 
 
 class LinAlgError(Error, np.linalg.LinAlgError):

@@ -46,6 +46,11 @@ COMMANDS = {
         f"decoder/model.onnx decoder/tokenizer.json decoder/config.json {EPU_FILES}",
         COMMON,
     ),
+    "opencl": (
+        "--machine myriad.toml copy.cl --global 4 --arg x=x.npy --arg y=zeros:4",
+        "copy.cl copy.h x.npy myriad.toml",
+        {"--output": "out/y.npy", **COMMON},
+    ),
     "study refinement": (
         "--machine myriad.toml --systems 150 small.csv",
         "small.csv myriad.toml",
@@ -66,6 +71,8 @@ def stocked(desk):
         "board-base.toml": 'extends = "e16"\n',
         "epu.toml": 'extends = "q8"\n',
         "myriad.toml": 'extends = "myriad1"\n',
+        "copy.cl": '#include "copy.h"\nkernel void copy(IN *x, global float *y) { *y = *x; }\n',
+        "copy.h": "#define IN global const float\n",
         "quiet.txt": "format = 1\n",
         "typed.txt": "hello\n",
         "host.sh": "#!/bin/sh\ne-reset && e-loader hello.s 0 0\n",

@@ -96,6 +96,7 @@ def write_samples(folder):
     model.graph.initializer.append(onnx.numpy_helper.from_array(weights, "w"))
     onnx.save(model, folder / "model.onnx")
     np.save(folder / "x.npy", random.standard_normal((1, 3, 32, 32), np.float32))
+    np.save(folder / "rows.npy", random.standard_normal((48, 256)).astype(np.float16))
 
     (folder / "hello.c").write_text('#include <stdio.h>\nint main(void) { puts("hello"); }\n')
     (folder / "work.c").write_text(

@@ -4,6 +4,7 @@
 use std::{
     fmt::Display,
     io::{self, IsTerminal, Write},
+    process::ExitCode,
     sync::{Arc, Once},
     time::Duration,
 };
@@ -49,6 +50,11 @@ pub fn conclude<T>(options: &RunOptions, finished: Finished<T>) -> anyhow::Resul
     let made = finished.result?;
     saved?;
     Ok(made)
+}
+
+/// A program's exit status as the command's. One such as 256 must not look like success.
+pub fn exit_code(status: i32) -> ExitCode {
+    ExitCode::from((status as u8).max(u8::from(status != 0)))
 }
 
 /// Prints a line on standard error. If that is closed, the files and the status are still of use.

@@ -10,12 +10,16 @@
 
 #[cfg(feature = "epu")]
 pub mod filter;
+#[cfg(any(feature = "epiphany", feature = "myriad"))]
+mod flags;
 #[cfg(feature = "network")]
 pub mod generate;
 #[cfg(feature = "network")]
 pub mod infer;
 #[cfg(feature = "solver")]
 pub mod matrix_files;
+#[cfg(feature = "myriad")]
+pub mod myriad;
 #[cfg(feature = "epiphany")]
 pub mod run;
 #[cfg(feature = "solver")]

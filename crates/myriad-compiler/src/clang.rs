@@ -73,7 +73,7 @@ fn version(program: &OsString) -> Option<(String, u32)> {
     Some((line, major))
 }
 
-fn locate() -> Result<(OsString, String), Error> {
+pub(crate) fn locate() -> Result<(OsString, String), Error> {
     if let Some(program) = env::var_os("COREFIELD_CLANG").filter(|name| !name.is_empty()) {
         let problem = match version(&program) {
             Some((line, OLDEST_VERSION..)) => return Ok((program, line)),
@@ -222,6 +222,23 @@ impl Clang {
         let mut command = self.user_command(source, cflags)?;
         command.args(["-E", "-o", "-"]);
         Ok(self.run(command, source)?.0)
+    }
+
+    /// Headers from `-isystem` count too, but not corefield's or clang's own.
+    pub fn inputs(
+        &self,
+        source: &Source,
+        cflags: &[String],
+        folder: &Path,
+    ) -> Result<Vec<PathBuf>, Error> {
+        let mut command = self.command(source);
+        command.arg("-isystem").arg(&self.headers).args(cflags).args(["-w", "-M", "-MT", "all"]);
+        command.current_dir(Path::new(".").join(folder));
+        let mut files = dependencies(&self.run(command, source)?.0);
+        let is_clangs =
+            |file: &Path| file.is_absolute() && file.to_string_lossy().contains("/lib/clang/");
+        files.retain(|file| !file.starts_with(&self.cache.root) && !is_clangs(file));
+        Ok(files)
     }
 
     /// Compiles a file of a library, which sees the request's headers only if `sees_headers`.

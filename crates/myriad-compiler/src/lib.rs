@@ -13,7 +13,7 @@ mod llvm;
 mod lower;
 mod optimise;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use corefield_myriad_ir::Program;
 
@@ -160,4 +160,18 @@ pub fn compile(request: &Request) -> Result<Compiled, Error> {
 pub fn preprocess(request: &Request) -> Result<String, Error> {
     let clang = Clang::find(&request.headers)?;
     request.sources.iter().map(|source| clang.preprocess(source, &request.cflags)).collect()
+}
+
+/// The line with which the clang that would be used names its version.
+pub fn clang_version() -> Result<String, Error> {
+    Ok(clang::locate()?.1)
+}
+
+/// The user's files that compiling the sources would read, if that were done in `folder`.
+pub fn inputs(request: &Request, folder: &Path) -> Result<Vec<PathBuf>, Error> {
+    let (clang, mut files) = (Clang::find(&request.headers)?, Vec::new());
+    for source in &request.sources {
+        files.extend(clang.inputs(source, &request.cflags, folder)?);
+    }
+    Ok(files)
 }

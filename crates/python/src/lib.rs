@@ -46,8 +46,8 @@ mod _native {
         jobs::sweep,
         main,
         myriad::{
-            Buffer, DmaEnd, Fp64, LaneMask, LaneOperator, Leon, Mailbox, Mutex, Myriad, Processor,
-            Register, Shave, Task, Ticket,
+            Buffer, DmaEnd, Fp64, Kernel, LaneMask, LaneOperator, Leon, Mailbox, Mutex, Myriad,
+            Processor, Register, Shave, Task, Ticket, list_c, run_c,
         },
         network::Network,
         records::{page, read_record, summary, write_text},

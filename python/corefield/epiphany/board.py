@@ -11,11 +11,20 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, Unpack
 
 from .. import _native
-from .._support import Path, RunOptions, protect_inputs, readable, run_options
+from .._support import (
+    Path,
+    RunOptions,
+    encoded,
+    flags,
+    protect_inputs,
+    readable,
+    run_options,
+    words,
+)
 from ..errors import Fault, InputError
 from ..records import Record, _Reporter
 from .memory import Core, Memory
-from .program import Program, _flags
+from .program import Program
 
 Cores: TypeAlias = Literal["all"] | tuple[int, int]
 Engine: TypeAlias = Literal["jit", "interp"]
@@ -74,7 +83,7 @@ class Group:
         board = self._owner
         if not isinstance(program, Program):
             program = Program(program, flat=board._board.is_flat())
-        argv = [os.fsencode(word) for word in (os.path.basename(program.name), *_words(args))]
+        argv = [os.fsencode(word) for word in (os.path.basename(program.name), *words(args))]
         cores = self if core is None else self.group(*core)
         board._board.load(program._program, cores._rectangle, self._rectangle, argv)
         board._programs.update({each.id: program for each in cores})
@@ -122,7 +131,7 @@ class Board(Group):
         **options: Unpack[RunOptions],
     ) -> None:
         keywords = run_options(machine, options, engine=engine, dirs=dirs)
-        self._adopt(_native.Board(keywords, _encoded(input)), options)
+        self._adopt(_native.Board(keywords, encoded(input)), options)
 
     def _adopt(self, native: _native.Board, options: RunOptions) -> None:
         self._board = native
@@ -245,9 +254,9 @@ def run(
     if isinstance(program, Program) and cflags:
         raise InputError("cflags cannot change a program that is compiled already")
     keywords = run_options(machine, options, cores=cores, engine=engine, dirs=dirs)
-    keywords |= {"cflags": _flags(cflags), "args": _words(args)}
+    keywords |= {"cflags": flags(cflags), "args": words(args)}
     source = program._program if isinstance(program, Program) else readable(program)
-    native, loaded, shape, record, ending = _native.run(source, _encoded(input), keywords)
+    native, loaded, shape, record, ending = _native.run(source, encoded(input), keywords)
 
     board = Board.__new__(Board)
     board._adopt(native, options)
@@ -263,13 +272,3 @@ def run(
         if board.output:
             fault.add_note(f"The program's output ended with:\n{board.output[-2000:]}")
         raise
-
-
-def _encoded(text: str | bytes) -> bytes:
-    return text.encode() if isinstance(text, str) else text
-
-
-def _words(args: Iterable[str | bytes]) -> list[str]:
-    if isinstance(args, str | bytes):
-        raise TypeError("args must be a list of words")
-    return [os.fsdecode(word) for word in args]

@@ -3,17 +3,12 @@
 from __future__ import annotations
 
 import os
-import shlex
 import tempfile
 import weakref
 from collections.abc import Iterable
 
 from .. import _native
-from .._support import Path, readable
-
-
-def _flags(cflags: str | Iterable[str]) -> list[str]:
-    return shlex.split(cflags) if isinstance(cflags, str) else list(cflags)
+from .._support import Path, flags, readable
 
 
 class Program:
@@ -24,7 +19,7 @@ class Program:
     """
 
     def __init__(self, path: Path, *, cflags: str | Iterable[str] = "", flat: bool = False) -> None:
-        self._program = _native.Program.open(readable(path), flat, _flags(cflags))
+        self._program = _native.Program.open(readable(path), flat, flags(cflags))
 
     @classmethod
     def _around(cls, native: _native.Program) -> Program:

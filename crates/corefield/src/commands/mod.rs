@@ -15,9 +15,13 @@ mod host;
 #[cfg(feature = "network")]
 mod infer;
 mod machines;
+#[cfg(feature = "myriad")]
+mod opencl;
 mod report;
 #[cfg(feature = "epiphany")]
 mod run;
+#[cfg(feature = "myriad")]
+mod run_myriad;
 #[cfg(feature = "epiphany")]
 mod sdk;
 #[cfg(feature = "solver")]
@@ -33,9 +37,12 @@ use std::process::ExitCode;
 pub enum Command {
     /// Run one workload on each chip; needs nothing installed
     Demo,
-    /// Run Epiphany programs
+    /// Run Epiphany programs, or a C program on the Myriad
     #[cfg(feature = "epiphany")]
     Run(run::Arguments),
+    /// Run a C program on the Myriad
+    #[cfg(all(feature = "myriad", not(feature = "epiphany")))]
+    Run(corefield_jobs::myriad::ProgramRequest),
     /// Run an e-hal host program against a simulated Parallella board
     #[cfg(feature = "epiphany")]
     Host(host::Arguments),
@@ -46,6 +53,9 @@ pub enum Command {
     #[cfg(feature = "epiphany")]
     #[command(subcommand)]
     Sdk(sdk::Action),
+    /// Run an OpenCL C kernel on the Myriad, on .npy files
+    #[cfg(feature = "myriad")]
+    Opencl(opencl::Arguments),
     /// Filter a picture on the EPU
     #[cfg(feature = "epu")]
     Filter(corefield_jobs::filter::FilterRequest),
@@ -92,6 +102,8 @@ impl Command {
             Self::Demo => demo::run()?,
             #[cfg(feature = "epiphany")]
             Self::Run(arguments) => return run::run(arguments),
+            #[cfg(all(feature = "myriad", not(feature = "epiphany")))]
+            Self::Run(request) => return run_myriad::run(&request),
             #[cfg(feature = "epiphany")]
             Self::Asm(arguments) => asm::run(arguments)?,
             #[cfg(feature = "epiphany")]
@@ -107,6 +119,8 @@ impl Command {
             Self::Host(arguments) => return host::run(arguments),
             #[cfg(feature = "epiphany")]
             Self::Sdk(arguments) => sdk::run(arguments)?,
+            #[cfg(feature = "myriad")]
+            Self::Opencl(arguments) => opencl::run(arguments)?,
             #[cfg(feature = "epu")]
             Self::Filter(request) => {
                 let finished = corefield_jobs::filter::filter(&request)?;

@@ -1,12 +1,13 @@
 //! Turns a file that the user names into a program, with the SDK where it is C or C++.
 
-use std::{convert::Infallible, fs, io::Read, path::Path, process::Command, process::Output};
+use std::{fs, io::Read, path::Path, process::Command, process::Output};
 
 use anyhow::{Context, Result, bail};
 use corefield_epiphany::Program;
 use corefield_fabric::{decode_text, interrupt::Scratch};
 use corefield_sdk::Sdk;
 
+pub use crate::flags::Flags;
 use crate::{Error, Event, Listener};
 
 /// How much of a `.S` file is searched for preprocessor lines.
@@ -16,13 +17,6 @@ const MAX_SEARCHED_BYTES: u64 = 16 << 20;
 /// `shared_dram`. These symbols give each core its own part of 8 MiB that the script leaves free.
 const OWN_HEAPS: &str =
     "-Wl,--defsym=__heap_start=0x8e800000,--defsym=__heap_end=0x8f000000,--defsym=__split_heap=1";
-
-/// Further options for the compiler, each of which is one word of its command line.
-pub type Flags = Vec<String>;
-
-pub(crate) fn split_flags(text: &str) -> Result<Flags, Infallible> {
-    Ok(text.split_whitespace().map(str::to_owned).collect())
-}
 
 /// Opens or compiles `path`. C and C++ are linked for `flat` memory, or else for a Parallella.
 pub fn open(

@@ -7,17 +7,17 @@ use std::{ffi::OsString, time::Instant};
 
 use anyhow::anyhow;
 use clap::builder::{PathBufValueParser, TypedValueParser};
-use compile::split_flags;
 use corefield_epiphany::{Board, BoardOptions, Error as Fault, Group, Layout, Program};
 use corefield_fabric::{Machine, Record, RunOptions};
 pub use placement::{Cores, ProgramSource};
 
-use crate::{Error, Event, Finished, Listener, Result};
+use crate::{Error, Event, Finished, Listener, Result, flags::split_flags};
 
 /// What to run, and on what. The debugger takes the same.
 #[derive(Clone, Debug, Default, clap::Args)]
 pub struct RunRequest {
-    /// An ELF, SREC, assembly, C or C++ file. With @ROW,COL, each runs on that core
+    /// An ELF, SREC, assembly, C or C++ file. With @ROW,COL, each runs on that core. On a Myriad,
+    /// the C files of one program
     #[arg(required = true, value_name = "PROGRAM[@ROW,COL]", value_hint = clap::ValueHint::AnyPath)]
     #[arg(value_parser = PathBufValueParser::new().map(ProgramSource::parse))]
     pub programs: Vec<ProgramSource>,

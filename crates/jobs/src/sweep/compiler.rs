@@ -10,7 +10,10 @@ use corefield_fabric::interrupt::Scratch;
 use corefield_sdk::Sdk;
 use corefield_sweep::Compilation;
 
-use crate::run::compile::{self, execute};
+use crate::{
+    flags::split_flags,
+    run::compile::{self, execute},
+};
 
 /// Options that lead neither the assembler nor the linker to a file.
 const PLAIN_OPTIONS: [&str; 9] = ["-D", "-U", "-I", "-O", "-f", "-g", "-m", "-std", "-W"];
@@ -20,7 +23,7 @@ const PATH_OPTIONS: [&str; 9] =
 
 /// What `run` reads when it compiles `source` with `cflags` in `folder`.
 pub fn reads(folder: &Path, source: &Path, cflags: &str) -> Result<Compilation, String> {
-    let Ok(flags) = compile::split_flags(cflags);
+    let Ok(flags) = split_flags(cflags);
     let has_absolute_path = flags.iter().any(|flag| named_paths(flag).any(Path::is_absolute));
     let folder = Path::new(".").join(folder);
     match Sdk::locate() {
@@ -52,7 +55,11 @@ impl Compiler<'_> {
             self.keep_users_files(&mut files);
         }
         let errors = if rules.status.success() { &[][..] } else { &rules.stderr };
-        Ok(Compilation { files, errors: String::from_utf8_lossy(errors).into_owned() })
+        Ok(Compilation {
+            files,
+            errors: String::from_utf8_lossy(errors).into_owned(),
+            version: None,
+        })
     }
 
     fn gcc(&self) -> Command {

@@ -1,5 +1,7 @@
 //! Runs one workload over a grid of machines and parameters.
 
+#[cfg(feature = "myriad")]
+mod clang;
 #[cfg(feature = "epiphany")]
 mod compiler;
 
@@ -39,6 +41,10 @@ pub fn simulator(program: &Path, grammar: clap::Command) -> Simulator {
         compiler_inputs: compiler::reads,
         #[cfg(not(feature = "epiphany"))]
         compiler_inputs: |_, _, _| Ok(Default::default()),
+        #[cfg(feature = "myriad")]
+        clang_inputs: clang::reads,
+        #[cfg(not(feature = "myriad"))]
+        clang_inputs: |_, _, _| Ok(Default::default()),
     }
 }
 
@@ -48,10 +54,14 @@ pub fn simulator(program: &Path, grammar: clap::Command) -> Simulator {
 pub fn sweep(request: SweepRequest, listener: Listener) -> Result<Results, SweepError> {
     let SweepRequest { sweep, folder, output, options, simulator } = request;
     let plan = sweep.plan(folder, output, simulator)?;
-    // Without the SDK, every point would store the same failure.
+    // Without its compiler, every point would store the same failure.
     #[cfg(feature = "epiphany")]
     if plan.needs_sdk() && options.scheduler.is_none() && options.client.is_none() {
         corefield_sdk::Sdk::locate().map_err(SweepError::new)?;
+    }
+    #[cfg(feature = "myriad")]
+    if plan.needs_clang() && options.scheduler.is_none() && options.client.is_none() {
+        corefield_myriad_c::clang_version().map_err(SweepError::new)?;
     }
     let show = |Progress { total, stored, ran, failed, .. }| {
         let failures = if failed > 0 { format!(", {failed} failed") } else { String::new() };

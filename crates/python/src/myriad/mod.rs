@@ -1,5 +1,6 @@
 //! The Myriad's programming interface, for `corefield.myriad`.
 
+mod compiled;
 mod leon;
 mod memory;
 mod processor;
@@ -11,6 +12,7 @@ use std::{
     time::Instant,
 };
 
+pub use compiled::{Kernel, list_c, run_c};
 use corefield_fabric::{Chip, MachineError, Record, RunOptions};
 use corefield_myriad::{self as myriad, Sink};
 pub use leon::{Fp64, Leon, Task};

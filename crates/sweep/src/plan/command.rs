@@ -22,9 +22,10 @@ use crate::{
 };
 
 /// The subcommands that write a record, each with the machine that it uses if none is named.
-const SUBCOMMANDS: [(&str, &str); 6] = [
+const SUBCOMMANDS: [(&str, &str); 7] = [
     ("run", "e16"),
     ("host", "e16"),
+    ("opencl", "myriad2"),
     ("filter", "q16"),
     ("infer", "q16"),
     ("generate", "q16"),
@@ -44,7 +45,7 @@ const OUTPUTS: [&str; 3] = ["output", "report", "trace"];
 struct Parsed {
     /// The values that name no input, even if there is such a file: outputs, and a prompt.
     not_inputs: Vec<String>,
-    /// The programs of `run`, and the options for compiling them.
+    /// The programs of `run` or `opencl`, and the options for compiling them.
     programs: Vec<String>,
     cflags: String,
     host: Option<String>,
@@ -140,7 +141,9 @@ impl<'a> Workload<'a> {
             let added = staging.add(&substitute(&input.value, choices));
             added.map_err(|why| sweep.error(input.line, why))?;
         }
-        let compiled = programs.iter().try_for_each(|word| staging.add_compiled(word, &cflags));
+        let compiled = programs
+            .iter()
+            .try_for_each(|word| staging.add_compiled(word, &cflags, machine.compiler));
         let found = compiled.and_then(|()| host.map_or(Ok(()), |it| staging.mark_program(&it)));
         found.map_err(|why| sweep.error(sweep.command.line, why))?;
         job.texts.extend(machine.file);

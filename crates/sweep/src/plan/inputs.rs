@@ -30,6 +30,16 @@ pub struct Compilation {
     pub files: Vec<PathBuf>,
     /// The compiler's errors, if it stopped before it had read everything.
     pub errors: String,
+    /// The compiler's version, unless the build of corefield decides it.
+    pub version: Option<String>,
+}
+
+/// What compiles a machine's C.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) enum Compiler {
+    #[default]
+    Sdk,
+    Clang,
 }
 
 pub(super) struct Inputs {
@@ -42,8 +52,8 @@ pub(super) struct Inputs {
     simulator: Simulator,
     /// The files that `infer` takes for models, whatever they are called.
     pub models: HashSet<PathBuf>,
-    /// By source and options.
-    compilations: HashMap<(String, String), Result<Compilation, String>>,
+    /// By source, options and compiler.
+    compilations: HashMap<(String, String, Compiler), Result<Compilation, String>>,
 }
 
 impl Inputs {
@@ -61,9 +71,18 @@ impl Inputs {
         }
     }
 
-    fn compilation(&mut self, source: &str, cflags: &str) -> Result<Compilation, String> {
-        let ask = || (self.simulator.compiler_inputs)(&self.folder, Path::new(source), cflags);
-        let key = (source.to_owned(), cflags.to_owned());
+    fn compilation(
+        &mut self,
+        source: &str,
+        cflags: &str,
+        compiler: Compiler,
+    ) -> Result<Compilation, String> {
+        let reads = match compiler {
+            Compiler::Sdk => self.simulator.compiler_inputs,
+            Compiler::Clang => self.simulator.clang_inputs,
+        };
+        let ask = || reads(&self.folder, Path::new(source), cflags);
+        let key = (source.to_owned(), cflags.to_owned(), compiler);
         self.compilations.entry(key).or_insert_with(ask).clone()
     }
 
@@ -164,11 +183,18 @@ impl Staging<'_> {
     }
 
     /// Adds what the compiler reads for the program in `word`, which has been added itself.
-    pub fn add_compiled(&mut self, word: &str, cflags: &str) -> Result<(), String> {
+    pub fn add_compiled(
+        &mut self,
+        word: &str,
+        cflags: &str,
+        compiler: Compiler,
+    ) -> Result<(), String> {
         let source = paths_in(word).find(|name| self.inputs.exists(name));
         let source = source.filter(|name| is_compiled(name.as_ref()) || name.ends_with(".S"));
         let Some(source) = source else { return Ok(()) };
-        let Compilation { files, errors } = self.inputs.compilation(source, cflags)?;
+        let Compilation { files, errors, version } =
+            self.inputs.compilation(source, cflags, compiler)?;
+        self.job.marks.extend(version.as_ref().map(digest_of));
         // The compiler may have stopped before the file that will be mended.
         self.job.marks.extend((!errors.is_empty()).then(|| digest_of(&errors)));
         for file in files {
@@ -283,9 +309,9 @@ pub(super) fn is_executable(path: &Path) -> bool {
         .is_ok_and(|metadata| metadata.is_file() && metadata.permissions().mode() & 0o111 != 0)
 }
 
-/// Whether `path` is named as a C or C++ source is.
+/// Whether `path` is named as a C, C++ or OpenCL C source is.
 pub(super) fn is_compiled(path: &Path) -> bool {
-    let endings = ["c", "C", "c++", "cc", "cpp", "cxx"];
+    let endings = ["c", "C", "c++", "cc", "cl", "cpp", "cxx"];
     path.extension().is_some_and(|ending| endings.iter().any(|it| ending == *it))
 }
 

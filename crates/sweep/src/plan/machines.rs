@@ -7,7 +7,7 @@ use std::{
 
 use corefield_fabric::{BoxedError, Machine};
 
-use super::{Choice, Role, command::Workload};
+use super::{Choice, Role, command::Workload, inputs::Compiler};
 use crate::{
     Sweep,
     error::{Result, SweepError},
@@ -25,6 +25,7 @@ pub(super) struct MachineOptions {
     pub arguments: Vec<String>,
     /// The name and text of the file that `--machine` names.
     pub file: Option<(String, String)>,
+    pub compiler: Compiler,
 }
 
 pub(super) struct Machines<'a> {
@@ -56,8 +57,9 @@ impl<'a> Machines<'a> {
             }
             let machine = Machine::load_from(&name, folder, &sweep.place(value.line));
             let machine = machine.map_err(SweepError::new)?;
-            // A network also runs on a Myriad. Otherwise a command with a default has one family.
-            let is_other_chip = sweep.command.value[0] == "infer" && machine.family() == "myriad";
+            // Networks and C also run on a Myriad. Any other command with a default has one family.
+            let is_other_chip = ["infer", "run"].contains(&sweep.command.value[0].as_str())
+                && machine.family() == "myriad";
             if let Some(default) = default.as_ref().filter(|_| !is_other_chip) {
                 let fits = machine.expect_family(default.family());
                 fits.map_err(|error| sweep.error(value.line, error))?;
@@ -94,7 +96,9 @@ impl<'a> Machines<'a> {
         }
         let base = name.as_ref().map_or(self.default.as_ref(), |name| self.named.get(name));
         let options = self.try_out(base, with(Role::Parameter)).map(|()| {
-            let mut options = MachineOptions { arguments: arguments.clone(), file: None };
+            let is_myriad = base.is_some_and(|machine| machine.family() == "myriad");
+            let compiler = if is_myriad { Compiler::Clang } else { Compiler::Sdk };
+            let mut options = MachineOptions { arguments: arguments.clone(), file: None, compiler };
             let is_file = name.is_some_and(|name| Machine::built_in_names().all(|it| it != name));
             if let Some(machine) = base.filter(|_| is_file) {
                 options.arguments[0] = format!("--machine={FILE_NAME}");

@@ -44,6 +44,8 @@ pub struct Simulator {
     pub weight_files: fn(&Path) -> Vec<PathBuf>,
     /// Finds what the compiler reads, given the folder to work in, a source and its `--cflags`.
     pub compiler_inputs: fn(&Path, &Path, &str) -> Result<Compilation, String>,
+    /// The same for clang, which compiles for a Myriad.
+    pub clang_inputs: fn(&Path, &Path, &str) -> Result<Compilation, String>,
 }
 
 /// What a key of a grid varies.
@@ -137,12 +139,25 @@ impl Sweep {
 }
 
 impl SweepPlan {
-    /// Whether a point compiles C, runs a host program or solves on an Epiphany.
+    /// Whether a point compiles C for an Epiphany, runs a host program or solves on an Epiphany.
     pub fn needs_sdk(&self) -> bool {
+        let is_myriad = |machine: &Machine| machine.family() == "myriad";
+        let has_epiphany = self.machines.is_empty() || !self.machines.values().all(is_myriad);
         self.jobs().any(|(_, job)| match (&job.program, job.arguments[0].as_str()) {
-            (None, "run") => job.files.keys().any(|name| is_compiled(name.as_ref())),
+            (None, "run") => {
+                has_epiphany && job.files.keys().any(|name| is_compiled(name.as_ref()))
+            }
             (None, "host") => true,
             (None, "solve") => self.machines.values().any(|it| it.family() == "epiphany"),
+            _ => false,
+        })
+    }
+
+    /// Whether a point compiles C or OpenCL C for a Myriad.
+    pub fn needs_clang(&self) -> bool {
+        self.jobs().any(|(_, job)| match (&job.program, job.arguments[0].as_str()) {
+            (None, "run") => self.machines.values().any(|it| it.family() == "myriad"),
+            (None, "opencl") => true,
             _ => false,
         })
     }
