@@ -3,6 +3,7 @@
 
 use std::collections::BTreeSet;
 
+use corefield_fabric::interrupt;
 use corefield_graph::decoding::{LanguageModel, Step};
 
 use super::verdict::{self, Limits};
@@ -10,9 +11,9 @@ use crate::{
     Error, Precision, Settings,
     calibrate::{Calibration, Headroom},
     format::Storage,
-    graph::Primitive,
+    graph::{Id, Operation, Primitive},
     plan::Method,
-    precision::{Effects, Formats, Rungs, choose},
+    precision::{Effects, Formats, Rungs, choose_with},
     tensor::Tensor,
 };
 
@@ -27,6 +28,8 @@ const LOGIT_ERROR: f64 = 0.01;
 /// Each failure divides the budget by this, until it has done so [`MEASURED_LEVELS`] times.
 const SHRINKING: f64 = 3.0;
 const MEASURED_LEVELS: u32 = 4;
+/// How many times the cycles of [`lasting_values`] count, as in a text of about that many tokens.
+const LASTING_WEIGHT: f64 = 128.0;
 /// The rungs are chosen as if each range were three times the sample's, as other texts' may be.
 const CHOOSING_ROOM: Headroom = Headroom { in_8_bits: 0.5, in_more: 2.0 };
 /// The ranges take in the float run of the step in hand, which only its own errors can pass.
@@ -80,6 +83,9 @@ impl Sample {
             (FIRST_BUDGET * limits.tolerance).min(LOGIT_ERROR / spread(expected, vocabulary));
         let is_chosen = settings.precision == Precision::Auto;
         let effects = is_chosen.then(|| Effects::measure(graph, &values, budget));
+        if interrupt::requested() {
+            return Err(Error::at(model.model.path.display(), "interrupted in choosing formats"));
+        }
         let calibration = Calibration::of(graph, &values).with_headroom(CHOOSING_ROOM);
         Ok(Self { step, vocabulary, limits, calibration, effects, budget })
     }
@@ -103,7 +109,9 @@ impl Sample {
         };
         let (graph, budget) = (&self.step.graph, self.budget / SHRINKING.powi(level as i32));
         let formats = Formats::new(graph, Some(calibration));
-        let choice = choose(&formats, effects, budget, &BTreeSet::new()).choice;
+        let lasting = lasting_values(&self.step);
+        let weight = |id| if lasting.contains(&id) { LASTING_WEIGHT } else { 1.0 };
+        let choice = choose_with(&formats, effects, budget, &BTreeSet::new(), weight).choice;
         let mut rungs = Rungs::of(graph, &choice);
         // A cache that products round to 16 bits anyway gains nothing from more, and would have to
         // be converted for every token.
@@ -119,6 +127,18 @@ impl Sample {
         }
         rungs
     }
+}
+
+/// The values whose formats cost far more than the sample shows: the caches and the products that
+/// read them, which every later token pays for, and the rows of tables, whose format is the table's.
+fn lasting_values(Step { graph, caches, .. }: &Step) -> BTreeSet<Id> {
+    let caches: BTreeSet<Id> = caches.iter().map(|cache| cache.value).collect();
+    let lasts = |own: &&Operation| match own.primitive {
+        Primitive::MatMul(_) => caches.contains(&own.inputs[1]),
+        Primitive::Gather(_) => graph.constant(own.inputs[0]).is_some(),
+        _ => caches.contains(&own.output),
+    };
+    graph.operations.iter().filter(lasts).map(|own| own.output).collect()
 }
 
 /// The RMS distance of a logit from the mean of its row.

@@ -42,6 +42,13 @@ fn best<T: Copy>(ladders: &Ladders<T>, price: f64) -> impl Iterator<Item = (Id, 
     })
 }
 
+fn weigh<T>(ladders: &mut Ladders<T>, weight: impl Fn(Id) -> f64) {
+    for (id, rungs) in ladders {
+        let weight = weight(*id);
+        rungs.iter_mut().for_each(|rung| rung.cycles *= weight);
+    }
+}
+
 pub(crate) struct Chosen {
     pub choice: Choice,
     /// The RMS error that it should give the outputs.
@@ -57,6 +64,18 @@ pub(crate) fn choose(
     effects: &Effects,
     budget: f64,
     lifted: &BTreeSet<usize>,
+) -> Chosen {
+    choose_with(formats, effects, budget, lifted, |_| 1.0)
+}
+
+/// The same where the cycles of a value's rungs, and of the product that makes it, count as many
+/// times as `weight` says.
+pub(crate) fn choose_with(
+    formats: &Formats,
+    effects: &Effects,
+    budget: f64,
+    lifted: &BTreeSet<usize>,
+    weight: impl Fn(Id) -> f64,
 ) -> Chosen {
     let graph = formats.graph;
     let chooser = Chooser { formats, effects, local_limit: LOCAL_LIMIT * budget };
@@ -74,10 +93,12 @@ pub(crate) fn choose(
         }
     }
     let open = (0..graph.values.len()).filter(|&id| formats.is_open(id) && !graph.values[id].exact);
-    let widths: Ladders<Storage> = open.map(|id| (id, chooser.widths(id, work[id]))).collect();
+    let mut widths: Ladders<Storage> = open.map(|id| (id, chooser.widths(id, work[id]))).collect();
     let products = graph.operations.iter().filter(|operation| !formats.is_settled(operation));
-    let methods: Ladders<Method> =
+    let mut methods: Ladders<Method> =
         products.filter_map(|product| Some((product.output, chooser.methods(product)?))).collect();
+    weigh(&mut widths, &weight);
+    weigh(&mut methods, &weight);
 
     let noise = |price: f64| -> f64 {
         let of_widths = best(&widths, price).map(|(_, rung)| rung.noise);

@@ -12,7 +12,7 @@ mod effects;
 mod products;
 mod rungs;
 
-pub(crate) use choose::{Chosen, choose};
+pub(crate) use choose::{Chosen, choose, choose_with};
 pub(crate) use effects::Effects;
 pub(crate) use rungs::Rungs;
 
