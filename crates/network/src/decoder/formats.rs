@@ -13,7 +13,7 @@ use crate::{
     format::Storage,
     graph::{Id, Operation, Primitive},
     plan::Method,
-    precision::{Effects, Formats, Rungs, choose_with},
+    precision::{Costs, Effects, Formats, Rungs, choose_with},
     tensor::Tensor,
 };
 
@@ -30,6 +30,8 @@ const SHRINKING: f64 = 3.0;
 const MEASURED_LEVELS: u32 = 4;
 /// How many times the cycles of [`lasting_values`] count, as in a text of about that many tokens.
 const LASTING_WEIGHT: f64 = 128.0;
+/// Normalising 32 bits in fixed point is ten times as quick as in floats, and good to about 10^-5.
+const LEAST_BUDGET_IN_FIXED_POINT: f64 = 2e-4;
 /// The rungs are chosen as if each range were three times the sample's, as other texts' may be.
 const CHOOSING_ROOM: Headroom = Headroom { in_8_bits: 0.5, in_more: 2.0 };
 /// The ranges take in the float run of the step in hand, which only its own errors can pass.
@@ -109,9 +111,9 @@ impl Sample {
         };
         let (graph, budget) = (&self.step.graph, self.budget / SHRINKING.powi(level as i32));
         let formats = Formats::new(graph, Some(calibration));
-        let lasting = lasting_values(&self.step);
-        let weight = |id| if lasting.contains(&id) { LASTING_WEIGHT } else { 1.0 };
-        let choice = choose_with(&formats, effects, budget, &BTreeSet::new(), weight).choice;
+        let weights = lasting_values(&self.step).map(|id| (id, LASTING_WEIGHT)).collect();
+        let costs = Costs { weights, normalises_words: budget > LEAST_BUDGET_IN_FIXED_POINT };
+        let choice = choose_with(&formats, effects, budget, &BTreeSet::new(), &costs).choice;
         let mut rungs = Rungs::of(graph, &choice);
         // A cache that products round to 16 bits anyway gains nothing from more, and would have to
         // be converted for every token.
@@ -131,14 +133,14 @@ impl Sample {
 
 /// The values whose formats cost far more than the sample shows: the caches and the products that
 /// read them, which every later token pays for, and the rows of tables, whose format is the table's.
-fn lasting_values(Step { graph, caches, .. }: &Step) -> BTreeSet<Id> {
+fn lasting_values(Step { graph, caches, .. }: &Step) -> impl Iterator<Item = Id> {
     let caches: BTreeSet<Id> = caches.iter().map(|cache| cache.value).collect();
-    let lasts = |own: &&Operation| match own.primitive {
+    let lasts = move |own: &&Operation| match own.primitive {
         Primitive::MatMul(_) => caches.contains(&own.inputs[1]),
         Primitive::Gather(_) => graph.constant(own.inputs[0]).is_some(),
         _ => caches.contains(&own.output),
     };
-    graph.operations.iter().filter(lasts).map(|own| own.output).collect()
+    graph.operations.iter().filter(lasts).map(|own| own.output)
 }
 
 /// The RMS distance of a logit from the mean of its row.

@@ -45,6 +45,7 @@ impl Lowering<'_> {
             Primitive::Binary(Binary::Rem | Binary::Pow) | Primitive::OrderKey { .. } => {
                 return true;
             }
+            Primitive::Normalise { .. } if self.choice.normalises_words => Storage::F32,
             Primitive::Curve(_)
             | Primitive::Softmax(_)
             | Primitive::Normalise { .. }

@@ -10,8 +10,13 @@ use crate::{
     view::View,
 };
 
+/// The bits of a word that a 32-bit format leaves above its range and its sign, less one for safety.
+const SPARE_BITS: u32 = 4;
+
 /// The fraction bits of a row's mean, and of the deviations from it.
-const MEAN_BITS: i32 = 8;
+fn mean_bits(format: Format) -> i32 {
+    if format.storage == Storage::I32 { 0 } else { 8 }
+}
 
 fn bits_to_count(length: usize) -> u32 {
     length.next_power_of_two().ilog2()
@@ -75,15 +80,28 @@ impl Lowering<'_> {
         centred: bool,
         epsilon: f64,
     ) -> Lowered<Stored> {
-        let (x, format) =
-            (self.stored_narrow(operation.inputs[0])?, self.format(operation.output)?);
+        let (x, format) = (operation.inputs[0], self.format(operation.output)?);
+        let x = if self.choice.normalises_words { self.stored(x)? } else { self.stored_narrow(x)? };
         let dims = [self.graph.values[operation.output].len() / length, length, 1];
-        let fine = libm::ldexp(x.format.scale, -MEAN_BITS);
+        let fine = libm::ldexp(x.format.scale, -mean_bits(x.format));
         // Epsilon counts as one more deviation, so that it is scaled along with the others.
         let floor = (epsilon.max(0.0).sqrt() / fine).round().clamp(1.0, f64::from(1 << 30)) as i32;
 
         let mut rows = Vec::new();
-        if centred {
+        if centred && x.format.storage == Storage::I32 {
+            // Each element drops as many bits as leave room for the row's sum.
+            let shift = bits_to_count(length).saturating_sub(SPARE_BITS);
+            let each = Program::of(|program, code| {
+                let steps = program.real(code, x.format).term;
+                program.apply(Opcode::MulShift(shift), steps, 1)
+            });
+            let finish = Program::of(|program, term| {
+                let scale = f64::from(1 << shift) / length as f64;
+                program.rescale(Real { term, scale, reach: f64::from(1 << 30) }, 1.0).term
+            });
+            let sum = Reduction::new(Fold::Sum, x.buffer, dims);
+            rows.push(self.run_reduction(Reduction { each, finish, ..sum }));
+        } else if centred {
             rows.push(self.run_reduction(Reduction::real_sum(x, dims, |program, sum| {
                 program.rescale(sum.times(1.0 / length as f64), fine).term
             })));
@@ -144,10 +162,10 @@ impl Lowering<'_> {
     }
 }
 
-/// An element with [`MEAN_BITS`] fraction bits, less the row's mean at input 1 if `centred`.
+/// An element with [`mean_bits`] fraction bits, less the row's mean at input 1 if `centred`.
 fn deviation(program: &mut Program, code: Term, format: Format, centred: bool) -> Term {
     let steps = program.real(code, format).term;
-    let fine = program.apply(Opcode::ShiftLeft, steps, MEAN_BITS);
+    let fine = program.apply(Opcode::ShiftLeft, steps, mean_bits(format));
     let mean = if centred { program.load(1) } else { 0.into() };
     program.apply(Opcode::Sub, fine, mean)
 }

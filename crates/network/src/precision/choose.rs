@@ -2,7 +2,7 @@
 //!
 //! Costs are rough cycles on a `q16`, whatever the machine, so that results do not depend on it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use super::{Choice, Effects, Formats, has_weights};
 use crate::{
@@ -42,9 +42,18 @@ fn best<T: Copy>(ladders: &Ladders<T>, price: f64) -> impl Iterator<Item = (Id, 
     })
 }
 
-fn weigh<T>(ladders: &mut Ladders<T>, weight: impl Fn(Id) -> f64) {
+/// How a workload's costs depart from those of one run of its graph.
+#[derive(Default)]
+pub(crate) struct Costs {
+    /// For some values, how many times the cycles of their rungs and of their products count.
+    pub weights: HashMap<Id, f64>,
+    /// See [`Choice::normalises_words`].
+    pub normalises_words: bool,
+}
+
+fn weigh<T>(ladders: &mut Ladders<T>, weights: &HashMap<Id, f64>) {
     for (id, rungs) in ladders {
-        let weight = weight(*id);
+        let weight = weights.get(id).unwrap_or(&1.0);
         rungs.iter_mut().for_each(|rung| rung.cycles *= weight);
     }
 }
@@ -65,17 +74,16 @@ pub(crate) fn choose(
     budget: f64,
     lifted: &BTreeSet<usize>,
 ) -> Chosen {
-    choose_with(formats, effects, budget, lifted, |_| 1.0)
+    choose_with(formats, effects, budget, lifted, &Costs::default())
 }
 
-/// The same where the cycles of a value's rungs, and of the product that makes it, count as many
-/// times as `weight` says.
+/// The same with other `costs`.
 pub(crate) fn choose_with(
     formats: &Formats,
     effects: &Effects,
     budget: f64,
     lifted: &BTreeSet<usize>,
-    weight: impl Fn(Id) -> f64,
+    costs: &Costs,
 ) -> Chosen {
     let graph = formats.graph;
     let chooser = Chooser { formats, effects, local_limit: LOCAL_LIMIT * budget };
@@ -85,7 +93,8 @@ pub(crate) fn choose_with(
         let elements = graph.values[*output].len().max(graph.values[inputs[0]].len()) as f64;
         let (operations, needs_floats) = match primitive {
             Primitive::Curve(curve) => (curve.size() as f64, true),
-            Primitive::Softmax(_) | Primitive::Normalise { .. } => (6.0, true),
+            Primitive::Softmax(_) => (6.0, true),
+            Primitive::Normalise { .. } => (6.0, !costs.normalises_words),
             _ => (2.0, false),
         };
         for &id in inputs.iter().chain([output]).filter(|_| needs_floats) {
@@ -97,8 +106,8 @@ pub(crate) fn choose_with(
     let products = graph.operations.iter().filter(|operation| !formats.is_settled(operation));
     let mut methods: Ladders<Method> =
         products.filter_map(|product| Some((product.output, chooser.methods(product)?))).collect();
-    weigh(&mut widths, &weight);
-    weigh(&mut methods, &weight);
+    weigh(&mut widths, &costs.weights);
+    weigh(&mut methods, &costs.weights);
 
     let noise = |price: f64| -> f64 {
         let of_widths = best(&widths, price).map(|(_, rung)| rung.noise);
@@ -111,6 +120,7 @@ pub(crate) fn choose_with(
     }
     let price = libm::exp10(high);
     let mut choice = Choice::uniform(graph, Storage::I16, Method::Halves);
+    choice.normalises_words = costs.normalises_words;
     best(&widths, price).for_each(|(id, rung)| choice.widths[id] = rung.what);
     best(&methods, price).for_each(|(id, rung)| choice.methods[id] = rung.what);
     for operation in &graph.operations {

@@ -12,7 +12,7 @@ mod effects;
 mod products;
 mod rungs;
 
-pub(crate) use choose::{Chosen, choose, choose_with};
+pub(crate) use choose::{Chosen, Costs, choose, choose_with};
 pub(crate) use effects::Effects;
 pub(crate) use rungs::Rungs;
 
@@ -32,13 +32,16 @@ pub(crate) struct Choice {
     widths: Vec<Storage>,
     /// For each product, by the value that it makes.
     methods: Vec<Method>,
+    /// Whether rows of 32 bits are normalised in fixed point, to 16 fraction bits, and not in floats.
+    pub normalises_words: bool,
 }
 
 impl Choice {
     /// The same rungs everywhere.
     pub fn uniform(graph: &Graph, width: Storage, method: Method) -> Self {
         let count = graph.values.len();
-        Self { widths: vec![width; count], methods: vec![method; count] }.with_bytes(graph)
+        let (widths, methods) = (vec![width; count], vec![method; count]);
+        Self { widths, methods, normalises_words: false }.with_bytes(graph)
     }
 
     /// Stores in 8 bits each value that only 8-bit products read, which saves converting it.

@@ -16,6 +16,7 @@ pub(crate) struct Rungs {
     methods: HashMap<Key, Method>,
     /// For whatever those do not name.
     usual: (Storage, Method),
+    normalises_words: bool,
 }
 
 /// Each product's key, and the value that it makes.
@@ -32,7 +33,12 @@ fn products(graph: &Graph) -> impl Iterator<Item = (Key, Id)> {
 impl Rungs {
     /// The same rungs everywhere.
     pub fn uniform(width: Storage, method: Method) -> Self {
-        Self { widths: HashMap::new(), methods: HashMap::new(), usual: (width, method) }
+        Self {
+            widths: HashMap::new(),
+            methods: HashMap::new(),
+            usual: (width, method),
+            normalises_words: false,
+        }
     }
 
     /// Those of `choice`, which was made for `graph`.
@@ -45,6 +51,7 @@ impl Rungs {
             }
         }
         rungs.methods = products(graph).map(|(key, id)| (key, choice.methods[id])).collect();
+        rungs.normalises_words = choice.normalises_words;
         rungs
     }
 
@@ -61,6 +68,7 @@ impl Rungs {
         for (key, id) in products(graph) {
             methods[id] = *self.methods.get(&key).unwrap_or(&method);
         }
-        Choice { widths: widths.collect(), methods }.with_bytes(graph)
+        Choice { widths: widths.collect(), methods, normalises_words: self.normalises_words }
+            .with_bytes(graph)
     }
 }
