@@ -274,35 +274,39 @@ impl Lowering<'_> {
             .iter()
             .zip(&steps)
             .any(|(&bias, step)| f64::from(bias).abs() > room * step.abs());
-        let mut channels = Vec::new();
+        let (mut rows, mut layout) = (Vec::with_capacity(4 * steps.len()), None);
         for (channel, (&bias, step)) in biases.iter().zip(steps).enumerate() {
             let offset = if has_offset { (f64::from(bias) / format.scale).round() } else { 0.0 };
-            let rest =
-                ((f64::from(bias) - offset * format.scale) / step).round().clamp(-room, room);
+            let rest = match f64::from(bias) - offset * format.scale {
+                0.0 => 0.0,
+                rest => (rest / step).round().clamp(-room, room),
+            };
             let from_zero =
                 factors.sums.as_ref().map_or(0, |sums| sums[channel] * i64::from(data.format.zero));
             let bias = (rest as i64).wrapping_sub(from_zero);
             let (multiplier, shift) = multiplier(step / format.scale);
-            channels.push(Requantiser {
+            let own = Requantiser {
                 bias: bias as i32,
                 multiplier,
                 shift: shift as i32,
                 bias_high: is_wide.then_some((bias >> 32) as i32),
                 weight_zero: has_weight_zero.then_some(-factors.zeros[channel]),
                 offset: has_offset.then_some(offset as i32),
-            });
+            };
+            own.row().for_each(|word| rows.push(word));
+            layout = Some(own.refill(|| ()));
         }
         let program = Program::of(|program, term| {
             let sum = Real { term, scale: format.scale, reach: i32::MAX.into() };
             program.encode(sum, format, operation.clamp)
         });
         let output = self.buffer(format.storage, self.graph.values[operation.output].len());
-        let mut parameters =
-            self.upload(Words::I32(channels.iter().flat_map(|own| own.row()).collect()));
+        let mut parameters = self.upload(Words::I32(rows));
         if let Some(corrections) = factors.corrections {
-            parameters = self.corrected(parameters, corrections, channels.len());
+            parameters = self.corrected(parameters, corrections, biases.len());
         }
-        let (layout, by_matrix) = (channels[0].refill(|| ()), factors.corrections.is_some());
+        let (layout, by_matrix) =
+            (layout.expect("a product has a channel"), factors.corrections.is_some());
         self.steps.push(ArrayStep::Product(Product {
             geometry,
             data: data.buffer,

@@ -5,10 +5,10 @@ mod functions;
 mod long;
 mod word;
 
-use std::collections::HashMap;
-
 pub(crate) use float::{BIAS, Float};
 pub(crate) use long::Long;
+use rustc_hash::{FxBuildHasher, FxHashMap};
+use smallvec::SmallVec;
 pub(crate) use word::Word;
 
 /// An operand: an immediate, or the result of an earlier instruction.
@@ -69,7 +69,7 @@ pub(crate) enum Opcode {
 #[derive(Clone, Debug)]
 pub(crate) struct Instruction {
     pub opcode: Opcode,
-    pub operands: Vec<Term>,
+    pub operands: SmallVec<[Term; 4]>,
 }
 
 #[derive(Clone, Debug)]
@@ -124,7 +124,7 @@ impl Program {
         if let Some(known) = fold(opcode, operands) {
             return known;
         }
-        self.instructions.push(Instruction { opcode, operands: operands.to_vec() });
+        self.instructions.push(Instruction { opcode, operands: SmallVec::from_slice(operands) });
         Term::Result(self.instructions.len() - 1)
     }
 
@@ -175,7 +175,9 @@ impl Program {
                 *index = places[*index];
             }
         };
-        let (mut seen, mut firsts) = (HashMap::new(), Vec::new());
+        let count = self.instructions.len();
+        let mut seen = FxHashMap::with_capacity_and_hasher(count, FxBuildHasher);
+        let mut firsts = Vec::with_capacity(count);
         for (index, Instruction { opcode, operands }) in self.instructions.iter_mut().enumerate() {
             operands.iter_mut().for_each(|term| renumber(term, &firsts));
             firsts.push(*seen.entry((*opcode, operands.clone())).or_insert(index));
@@ -191,13 +193,14 @@ impl Program {
                 pending.extend(&self.instructions[index].operands);
             }
         }
-        let mut places = Vec::new();
-        for (mut instruction, live) in std::mem::take(&mut self.instructions).into_iter().zip(live)
-        {
-            places.push(self.instructions.len());
+        let (mut places, mut kept) = (Vec::with_capacity(count), 0);
+        self.instructions.retain_mut(|instruction| {
+            let is_live = live[places.len()];
+            places.push(kept);
+            kept += usize::from(is_live);
             instruction.operands.iter_mut().for_each(|term| renumber(term, &places));
-            self.instructions.extend(live.then_some(instruction));
-        }
+            is_live
+        });
         renumber(&mut self.result, &places);
         self
     }
@@ -211,7 +214,7 @@ impl Program {
             number => number,
         };
         for Instruction { opcode, operands } in &next.instructions {
-            let operands: Vec<Term> =
+            let operands: SmallVec<[Term; 4]> =
                 operands.iter().map(|&term| translate(&results, term)).collect();
             results.push(match *opcode {
                 Opcode::Load(input) => match renumber(input) {
