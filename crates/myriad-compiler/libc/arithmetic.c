@@ -20,6 +20,29 @@ float log2f(float x)
     return exponent + logf(fraction) * (float)M_LOG2E;
 }
 
+/* newlib's version is the exponential of lgamma, which loses digits and misses the factorials. This
+   steps to the interval from 1 to 2, where lgamma is small. */
+double tgamma(double x)
+{
+    if (x == 0)
+        return 1 / x;
+    if (isnan(x) || (x < 0 && x == floor(x)))
+        return NAN;
+    if (x > 172)
+        return INFINITY;
+    if (x < -200)
+        return fmod(floor(x), 2) == 0 ? 0.0 : -0.0;
+    int sign;
+    double result = exp(lgamma_r(x - floor(x) + 1, &sign));
+    for (double factor = x - 1; factor >= 1; factor--)
+        result *= factor;
+    for (double step = -floor(x); step >= 0; step--)
+        result /= x + step;
+    return result;
+}
+
+float tgammaf(float x) { return tgamma(x); }
+
 #define POWER(name, real)                                             \
     real name(real base, int exponent)                                \
     {                                                                 \

@@ -1,5 +1,6 @@
 /* The calls that newlib makes of an operating system, and the state that it keeps for each core. */
 #include <errno.h>
+#include <limits.h>
 #include <reent.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -29,9 +30,10 @@ int __unlock_library(void)
     return 0;
 }
 
-/* These two are newlib's __sinit and __register_exitproc, renamed by their options in libc.txt. */
+/* These are newlib's __sinit, __register_exitproc and _memalign_r, which libc.txt renames. */
 void __initialise_streams(struct _reent *state);
 int __add_exit_handler(int kind, void (*handler)(void), void *argument, void *library);
+void *__allocate_aligned(struct _reent *state, size_t alignment, size_t size);
 
 void __call_exitprocs(int status, void *library);
 extern void (*__run_exit_handlers)(int status, void *library);
@@ -123,7 +125,7 @@ void *_sbrk_r(struct _reent *state, ptrdiff_t change)
     return old_end;
 }
 
-/* newlib's own does not notice a size that overflows. */
+/* newlib's own versions of these two do not notice a size that overflows. */
 void *_calloc_r(struct _reent *state, size_t count, size_t size)
 {
     size_t bytes;
@@ -133,6 +135,15 @@ void *_calloc_r(struct _reent *state, size_t count, size_t size)
     }
     void *block = _malloc_r(state, bytes);
     return block ? memset(block, 0, bytes) : NULL;
+}
+
+void *_memalign_r(struct _reent *state, size_t alignment, size_t size)
+{
+    if (size > INT_MAX / 2 || alignment > INT_MAX / 2) {
+        state->_errno = ENOMEM;
+        return NULL;
+    }
+    return __allocate_aligned(state, alignment, size);
 }
 
 int posix_memalign(void **block, size_t alignment, size_t size)

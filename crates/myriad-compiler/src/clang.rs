@@ -7,6 +7,7 @@ use std::{
     io::{Seek, Write},
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::OnceLock,
 };
 
 use crate::{
@@ -85,12 +86,17 @@ pub(crate) fn locate() -> Result<(OsString, String), Error> {
             "COREFIELD_CLANG names {name}, which {problem}; {ADVICE}"
         )));
     }
+    static FOUND: OnceLock<(OsString, String)> = OnceLock::new();
+    if let Some(found) = FOUND.get() {
+        return Ok(found.clone());
+    }
     let numbers = (TESTED_VERSION..=30).chain((OLDEST_VERSION..TESTED_VERSION).rev());
     let mut names = numbers.map(|number| format!("clang-{number}")).chain(["clang".to_owned()]);
     let found = names.find_map(|name| {
         let (line, major) = version(&name.clone().into())?;
         (major >= OLDEST_VERSION).then(|| (name.into(), line))
     });
+    let found = found.map(|found| FOUND.get_or_init(|| found).clone());
     found.ok_or_else(|| Error::Setup(format!("C for the Myriad needs clang; {ADVICE}")))
 }
 
@@ -198,6 +204,8 @@ impl Clang {
         command.arg("-g").arg("-isystem").arg(&self.headers).args(cflags);
         // Such as `-lm`, which people pass from habit.
         command.arg("-Wno-unused-command-line-argument");
+        // This leaves unrolling to the pragmas at every level. See `FLAGS`.
+        command.arg("-funroll-loops");
         Ok(command)
     }
 

@@ -45,6 +45,13 @@ impl Builder {
             ("minnum" | "minimumnum", &[a, b]) => self.binary(Binary::Min, a, b),
             ("maxnum" | "maximumnum", &[a, b]) => self.binary(Binary::Max, a, b),
             ("fmuladd", &[a, b, c]) => self.emit(Operation::MulAdd([a, b, c]), ty),
+            // A SHAVE has no fp64, for which the library's integer code is faster.
+            ("rint" | "nearbyint" | "roundeven" | "trunc" | "floor" | "ceil" | "round", &[a])
+                if ty.lane != Lane::F64 =>
+            {
+                let whole = self.round(name, a);
+                self.float_intrinsic("copysign", &[whole, a])?
+            }
             ("copysign", &[a, b]) => {
                 let [a, b] = [a, b].map(|float| self.reinterpret(float, integers(ty)));
                 let magnitude = self.binary_with(And, a, ones(bits_of(ty.lane) - 1));
@@ -67,6 +74,40 @@ impl Builder {
             }
             _ => return None,
         })
+    }
+
+    /// Rounds an fp16 or an fp32 to a whole number, whose sign the caller must set.
+    fn round(&mut self, name: &str, a: Value) -> Value {
+        let ty = self.ty(a);
+        // From `limit` up, every float is whole, so adding it to a smaller one rounds that.
+        let numbers: [f32; 4] =
+            [if ty.lane == Lane::F16 { 1024.0 } else { 8388608.0 }, 1.0, 0.5, 0.0];
+        let [limit, one, half, zero] = numbers.map(|number| match ty.lane {
+            Lane::F16 => self.constant(ty, half::f16::from_f32(number).to_bits().into()),
+            _ => self.constant(ty, number.to_bits().into()),
+        });
+        let size = self.unary(Unary::Abs, a);
+        let sum = self.binary(Binary::Add, size, limit);
+        let (small, is_small) =
+            (self.binary(Binary::Sub, sum, limit), self.compare(Comparison::Less, size, limit));
+        let nearest = self.select(is_small, small, size);
+        let is_above = self.compare(Comparison::Less, size, nearest);
+        let excess = self.select(is_above, one, zero);
+        let below = self.binary(Binary::Sub, nearest, excess);
+        let fraction = self.binary(Binary::Sub, size, below);
+        let goes_out = match name {
+            "trunc" => return below,
+            "round" => self.compare(Comparison::LessOrEqual, half, fraction),
+            "floor" | "ceil" => {
+                let outward =
+                    self.test_floats(if name == "floor" { "olt" } else { "ogt" }, a, zero);
+                let has_fraction = self.compare(Comparison::Less, zero, fraction);
+                self.binary(And, outward, has_fraction)
+            }
+            _ => return nearest,
+        };
+        let step = self.select(goes_out, one, zero);
+        self.binary(Binary::Add, below, step)
     }
 
     /// Whether a scalar is in one of the classes that `llvm.is.fpclass` numbers.

@@ -32,37 +32,14 @@ const IDENTITIES: [&str; 6] = [
     "annotation",
     "ptr.annotation",
 ];
-/// These are the functions of the same name in `math.h`.
-const MATHS: [&str; 28] = [
-    "sin",
-    "cos",
-    "tan",
-    "asin",
-    "acos",
-    "atan",
-    "atan2",
-    "sinh",
-    "cosh",
-    "tanh",
-    "exp",
-    "exp2",
-    "exp10",
-    "log",
-    "log2",
-    "log10",
-    "pow",
-    "fma",
-    "floor",
-    "ceil",
-    "trunc",
-    "rint",
-    "nearbyint",
-    "round",
-    "ldexp",
-    "lround",
-    "llround",
-    "lrint",
+/// These call the functions of the same name in `math.h`.
+const MATHS: [&str; 24] = [
+    "sin", "cos", "tan", "asin", "acos", "atan", "atan2", "sinh", "cosh", "tanh", "exp", "exp2",
+    "exp10", "log", "log2", "log10", "pow", "powi", "fma", "ldexp", "lround", "llround", "lrint",
+    "llrint",
 ];
+/// So do these, for fp64.
+const ROUNDINGS: [&str; 7] = ["floor", "ceil", "trunc", "rint", "nearbyint", "round", "roundeven"];
 
 pub(super) fn is_trap(call: &Call) -> bool {
     matches!(call.callee.term, Term::Global("llvm.trap" | "llvm.debugtrap" | "llvm.ubsantrap"))
@@ -138,7 +115,7 @@ impl Lowerer<'_, '_> {
                 Ok([first, self.b.load(second, room)].concat())
             }
             (_, &Ty::Float(lane), _)
-                if MATHS.contains(&name) || matches!(name, "llrint" | "powi" | "roundeven") =>
+                if MATHS.contains(&name) || (bits == 64 && ROUNDINGS.contains(&name)) =>
             {
                 let function = match name {
                     "powi" => "__powi",
