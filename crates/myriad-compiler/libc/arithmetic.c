@@ -43,6 +43,10 @@ double tgamma(double x)
 
 float tgammaf(float x) { return tgamma(x); }
 
+/* newlib's versions give infinity when x is minus infinity. */
+double fdim(double x, double y) { return x <= y ? 0 : x - y; }
+float fdimf(float x, float y) { return x <= y ? 0 : x - y; }
+
 #define POWER(name, real)                                             \
     real name(real base, int exponent)                                \
     {                                                                 \
@@ -83,19 +87,21 @@ static double reduced(double part, bool is_infinity)
 MULTIPLY(__muldc3, double)
 MULTIPLY(__mulsc3, float)
 
-/* The exponent by which a complex number is scaled so that squaring it cannot overflow. */
-static int scale_of(double re, double im)
+/* a * b + c * d, divided by two to the power of `*exponent` so that it stays in range. */
+static double products(double a, double b, double c, double d, int *exponent)
 {
-    double larger = __builtin_fmax(__builtin_fabs(re), __builtin_fabs(im));
-    return larger != 0 && isfinite(larger) ? ilogb(larger) : 0;
+    int ea, eb, ec, ed;
+    double first = frexp(a, &ea) * frexp(b, &eb), second = frexp(c, &ec) * frexp(d, &ed);
+    *exponent = second == 0 || (first != 0 && ea + eb > ec + ed) ? ea + eb : ec + ed;
+    return scalbn(first, ea + eb - *exponent) + scalbn(second, ec + ed - *exponent);
 }
 
 /* (a + bi) / (c + di). */
 _Complex double __divdc3(double a, double b, double c, double d)
 {
-    int above = scale_of(a, b), below = scale_of(c, d);
-    a = scalbn(a, -above), b = scalbn(b, -above), c = scalbn(c, -below), d = scalbn(d, -below);
-    double norm = c * c + d * d, re = (a * c + b * d) / norm, im = (b * c - a * d) / norm;
+    int below, re_above, im_above;
+    double norm = products(c, c, d, d, &below);
+    double re = products(a, c, b, d, &re_above) / norm, im = products(b, c, -a, d, &im_above) / norm;
     if (isnan(re) && isnan(im)) {
         bool left = is_infinite(a, b) && isfinite(norm);
         bool right = is_infinite(c, d) && isfinite(a) && isfinite(b);
@@ -107,7 +113,7 @@ _Complex double __divdc3(double a, double b, double c, double d)
             re = size * (a * c + b * d), im = size * (b * c - a * d);
         }
     }
-    return __builtin_complex(scalbn(re, above - below), scalbn(im, above - below));
+    return __builtin_complex(scalbn(re, re_above - below), scalbn(im, im_above - below));
 }
 
 _Complex float __divsc3(float a, float b, float c, float d) { return __divdc3(a, b, c, d); }

@@ -136,8 +136,8 @@ impl Clang {
         let headers = cache
             .folder(&format!("include-{headers_identity}"), |folder| write_all(folder, headers))?;
         let newlib = library::unpack(&cache)?;
-        let settings = [&version, TARGET, OPENCL_FLAGS, &newlib.to_string_lossy()];
-        let identity = cache::digest(settings.into_iter().chain(FLAGS));
+        let settings = [&version, TARGET, OPENCL_FLAGS].into_iter().chain(FLAGS);
+        let identity = cache::digest(settings.chain(library::glue_headers()));
         Ok(Self { program, cache, headers, newlib, identity, headers_identity })
     }
 

@@ -7,6 +7,7 @@ use std::{
     io::{self, Write},
     path::PathBuf,
     process::{Command, Stdio},
+    sync::Once,
 };
 
 use rustc_hash::FxHashMap;
@@ -48,9 +49,16 @@ const FLAGS: &str = "-Os -std=gnu11 -fno-builtin -fno-strict-aliasing -fwrapv -f
     -D_COMPILING_NEWLIB -D_IEEE_LIBM -DHAVE_MMAP=0 -DNO_EXEC -DMALLOC_ALIGNMENT=16 -DINTERNAL_NEWLIB -Wno-int-conversion \
     -Wno-implicit-function-declaration -Wno-incompatible-pointer-types -Wno-implicit-int";
 
-fn note(message: &str) {
+fn explain_wait() {
+    static EXPLAINED: Once = Once::new();
+    let message = "Compiling the parts of the C library that this program is the first to use";
     // A closed standard error is no reason to stop.
-    let _ = writeln!(io::stderr(), "{message}");
+    EXPLAINED.call_once(|| drop(writeln!(io::stderr(), "{message}")));
+}
+
+/// The text of the headers on which every member depends.
+pub(crate) fn glue_headers<'a>() -> impl Iterator<Item = &'a str> {
+    GLUE.iter().filter(|file| file.name.ends_with(".h")).map(|file| file.text)
 }
 
 /// The folder of the library's sources and headers, which is unpacked on first use.
@@ -86,7 +94,6 @@ pub(crate) struct Library<'a> {
     pub embedded: Vec<Module>,
     /// The file and the options that give each name.
     members: FxHashMap<&'static str, &'static str>,
-    has_told_user: bool,
 }
 
 impl<'a> Library<'a> {
@@ -103,7 +110,7 @@ impl<'a> Library<'a> {
             .filter_map(|line| line.split_once(':'))
             .flat_map(|(member, names)| names.split_whitespace().map(move |name| (name, member)));
         let (embedded, members) = (embedded.collect::<Result<_, _>>()?, members.collect());
-        Ok(Self { clang, embedded, members, has_told_user: false })
+        Ok(Self { clang, embedded, members })
     }
 
     /// The member of the C library that defines a name.
@@ -111,13 +118,12 @@ impl<'a> Library<'a> {
         self.members.get(name).copied()
     }
 
-    pub fn load(&mut self, member: &str) -> Result<Module, Error> {
+    pub fn load(&self, member: &str) -> Result<Module, Error> {
         let clang = self.clang;
-        let key = cache::digest([&clang.identity, FLAGS, member]);
+        let glue = GLUE.iter().find(|file| file.name == member).map_or("", |file| file.text);
+        let key = cache::digest([&clang.identity, FLAGS, member, glue]);
         let text = clang.cache.text(&format!("{key}.ll"), || {
-            if !std::mem::replace(&mut self.has_told_user, true) {
-                note("Compiling the parts of the C library that this program is the first to use");
-            }
+            explain_wait();
             let mut words = member.split_whitespace();
             let source = Source::File(clang.newlib.join(words.next().unwrap_or_default()));
             let common = format!("-I{}", clang.newlib.join("libm/common").display());

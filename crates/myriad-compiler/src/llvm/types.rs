@@ -133,7 +133,12 @@ impl Parser<'_> {
     pub fn ty(&mut self) -> Result<Ty> {
         while let Token::Word(word) = self.token {
             let ty = named_by(word);
-            self.skip_attribute()?;
+            // A parenthesis after a plain type begins the parameters of a function's type.
+            if ty.is_some() && word != "target" {
+                self.advance();
+            } else {
+                self.skip_attribute()?;
+            }
             if let Some(ty) = ty {
                 if self.token == Token::Word("addrspace") {
                     self.skip_attribute()?;
