@@ -1,10 +1,10 @@
 //! Which of a program's 32-bit addresses exist, and which it may write.
 //!
-//! DDR begins at [`DDR_START`], and CMX ends there. A table has an entry for every 16 bytes of the
-//! whole space, so a check is one look. An access is judged by its first byte. It has 16 bytes at
-//! most, so the loader leaves that gap below whatever must not be written, and the chip has 16 spare
-//! bytes after DDR. Only addresses in CMX and DDR are ever entered in the table. That is what keeps a
-//! program from the host's memory.
+//! DDR begins at [`DDR_START`], and CMX ends there. A table has an entry for each granule of 16 bytes
+//! in the whole space, and an access is judged by the entry of its first byte. A variable in DDR ends
+//! at an exact byte. Elsewhere an access may run on into the next granule, so the loader leaves a gap
+//! there, and the chip has 16 spare bytes after DDR. Only addresses in CMX and DDR are ever entered in
+//! the table. That is what keeps a program from the host's memory.
 
 use std::{cell::RefCell, collections::BTreeMap, io, ops::Range};
 
@@ -16,12 +16,15 @@ pub(crate) const DDR_START: u32 = 0x8000_0000;
 /// An address shifted right by this is its place in the table.
 pub(crate) const GRANULE_SHIFT: u32 = 4;
 pub(crate) const GRANULE: u32 = 1 << GRANULE_SHIFT;
-/// An entry is 0 for no memory. Otherwise it has this bit if stores are allowed, and from
-/// [`BANK_SHIFT`] up one more than the number of its bank. The banks are the tiles of CMX, and then DDR.
-pub(crate) const WRITABLE: u16 = 1;
+/// An entry is 0 for no memory. Otherwise it has [`OPEN`] if any access may begin in its granule, or
+/// else in [`ROOM`] the bytes from the granule's start to the end of its variable. From [`BANK_SHIFT`]
+/// up it has one more than the number of its bank. The banks are the tiles of CMX, and then DDR.
+pub(crate) const ROOM: u16 = 31;
+pub(crate) const OPEN: u16 = 32;
+pub(crate) const WRITABLE: u16 = 64;
 pub(crate) const BANK_SHIFT: u32 = 7;
 /// A message calls an address below this a null pointer, and one this close to a variable near it.
-const NEAR: u32 = 4096;
+const NEAR: u32 = 1 << 16;
 
 /// Something that a message can name.
 struct Object {
@@ -63,11 +66,20 @@ impl AddressSpace {
     pub fn map(&self, addresses: Range<u32>, is_writable: bool) {
         let end_of_ddr = u64::from(DDR_START) + u64::from(self.parameters.ddr_bytes);
         assert!(addresses.start >= self.origin && u64::from(addresses.end) <= end_of_ddr);
-        let ddr_bank = self.ddr_bank();
+        let (ddr_bank, flags) = (self.ddr_bank(), if is_writable { OPEN | WRITABLE } else { OPEN });
         for granule in addresses.start >> GRANULE_SHIFT..addresses.end.div_ceil(GRANULE) {
             let tile = ((granule << GRANULE_SHIFT) - self.origin) >> self.parameters.tile_shift;
             let bank = ddr_bank.min(tile as usize) as u16;
-            self.table[granule as usize].set((bank + 1) << BANK_SHIFT | u16::from(is_writable));
+            self.table[granule as usize].set((bank + 1) << BANK_SHIFT | flags);
+        }
+    }
+
+    /// Makes the mapped addresses, which begin a granule, end at their exact byte.
+    pub fn close(&self, addresses: Range<u32>) {
+        for start in addresses.clone().step_by(GRANULE as usize).rev().take(2) {
+            if let Ok(room @ ..=ROOM) = u16::try_from(addresses.end - start) {
+                self.table[(start >> GRANULE_SHIFT) as usize].update(|entry| entry & !OPEN | room);
+            }
         }
     }
 
@@ -82,29 +94,44 @@ impl AddressSpace {
         addresses.start - self.origin..addresses.end - self.origin
     }
 
-    /// The table's entry for an access, if that is allowed.
+    /// The table's entry for an address.
     #[inline]
-    pub fn allows(&self, address: u32, writes: bool) -> Option<u16> {
-        let entry = self.table[(address >> GRANULE_SHIFT) as usize].get();
-        (if writes { entry & WRITABLE != 0 } else { entry != 0 }).then_some(entry)
+    pub fn entry(&self, address: u32) -> u16 {
+        self.table[(address >> GRANULE_SHIFT) as usize].get()
     }
 
-    /// Checks every byte of a longer access, and gives its place on the chip or else the complaint.
+    /// The bytes that an access from this address may have. 16 stands for any number up to that.
+    #[inline]
+    fn room(&self, address: u32, writes: bool) -> u32 {
+        match self.entry(address) {
+            entry if writes && entry & WRITABLE == 0 => 0,
+            entry if entry & OPEN != 0 => GRANULE,
+            entry => u32::from(entry & ROOM).saturating_sub(address % GRANULE),
+        }
+    }
+
+    /// Whether an access of up to 16 bytes is allowed.
+    #[inline]
+    pub fn allows(&self, address: u32, bytes: u32, writes: bool) -> bool {
+        bytes <= self.room(address, writes)
+    }
+
+    /// Checks every byte of an access, and gives its place on the chip or else the complaint.
     pub fn check(&self, address: u32, len: u32, writes: bool) -> Result<u32, String> {
-        if len == 0 {
-            return Ok(0);
+        let (mut at, mut left) = (address, len);
+        while left > 0 {
+            let part = left.min(GRANULE - at % GRANULE);
+            if !self.allows(at, part, writes) {
+                return Err(self.complaint(address, len, writes, at + self.room(at, writes)));
+            }
+            // The last granule is never mapped, so the sum cannot wrap.
+            (at, left) = (at + part, left - part);
         }
-        let last = address.saturating_add(len - 1);
-        let granules = address >> GRANULE_SHIFT..=last >> GRANULE_SHIFT;
-        let mut starts = granules.map(|granule| address.max(granule << GRANULE_SHIFT));
-        match starts.find(|&start| self.allows(start, writes).is_none()) {
-            None => Ok(address - self.origin),
-            Some(bad) => Err(self.complaint(address, len, writes, bad)),
-        }
+        Ok(if len == 0 { 0 } else { address - self.origin })
     }
 
     /// Why an access is refused, at the first address of it that is `bad`.
-    pub fn complaint(&self, address: u32, len: u32, writes: bool, bad: u32) -> String {
+    fn complaint(&self, address: u32, len: u32, writes: bool, bad: u32) -> String {
         let verb = if writes { "writes" } else { "reads" };
         let bytes = if len == 1 { "1 byte".to_owned() } else { format!("{len} bytes") };
         let reach =
@@ -113,7 +140,7 @@ impl AddressSpace {
     }
 
     /// Where an address lies, as a clause that follows it.
-    pub fn describe(&self, address: u32) -> String {
+    fn describe(&self, address: u32) -> String {
         if address < NEAR {
             return "through a null pointer".to_owned();
         }

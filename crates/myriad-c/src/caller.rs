@@ -73,6 +73,12 @@ pub trait Services {
     /// While it runs, [`SourceLine::caller`] is the user's line that made the call.
     fn call<'a>(&'a self, core: Core<'a>, service: u32, arguments: &'a [u128])
     -> ServiceFuture<'a>;
+
+    /// Whether a service only takes time: it writes nothing, always gives the same result, and keeps
+    /// no other core waiting for good. A loop that calls it can still be found to be endless.
+    fn is_passive(&self, _service: u32) -> bool {
+        false
+    }
 }
 
 /// The core that has called a service. Its reads and writes are checked, and take no time.

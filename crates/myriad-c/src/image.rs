@@ -42,7 +42,7 @@ impl Image {
         services: Rc<dyn Services>,
         engine: Engine,
     ) -> Result<Rc<Self>, BoxedError> {
-        let loaded = Rc::new(Loaded::load(chip, program, engine)?);
+        let loaded = Rc::new(Loaded::load(chip, program, &*services, engine)?);
         let cores = loaded.parameters.leons + loaded.parameters.shaves;
         let contexts = vec![OnceCell::new(); cores];
         Ok(Rc::new(Self { loaded, services, contexts, status: Cell::new(None) }))
@@ -79,7 +79,7 @@ impl Image {
         name: &str,
         bytes: u32,
     ) -> Result<u32, Fault> {
-        let block = Block { place, name, bytes, alignment: 1, is_constant: false };
+        let block = Block { reach: bytes.max(1 << 16), ..Block::new(place, name, bytes) };
         let loader = Loader { loaded: &self.loaded, memories: chip.memories() };
         let address = loader.allocate(&block);
         chip.note(address)

@@ -13,7 +13,7 @@ use corefield_myriad_schedule::Core as Kind;
 use rustc_hash::FxHashMap;
 
 use crate::{
-    Engine,
+    Engine, Services,
     address_space::{AddressSpace, DDR_START, GRANULE},
     engine::{Code, Effects, Entry, Jit, SLOTS, Site, interpret},
     loader::{FreeSpace, Loader},
@@ -29,19 +29,28 @@ pub(crate) struct Loaded {
     pub addresses: Vec<u32>,
     /// For each line: itself, and the innermost of the user's lines that it was inlined into.
     lines: Vec<(SourceLine, Option<SourceLine>)>,
+    /// Where `main` begins, if there is one.
+    main: Option<LineId>,
     /// Where each function's counters begin, and at the end how many there are. A function has one
     /// for its entry, and one for each edge.
     pub first_counter: Vec<usize>,
     /// For a LEON and for a SHAVE: each function's code once it is needed, and what a call runs.
     code: [Vec<OnceCell<Code>>; 2],
     entries: [Box<[Cell<Entry>]>; 2],
+    /// Which of the program's services [only take time](Services::is_passive).
+    pub is_passive: Vec<bool>,
     /// What each function may do, once a loop has needed to know.
     pub effects: OnceCell<Vec<Effects>>,
     pub jit: Jit,
 }
 
 impl Loaded {
-    pub fn load(chip: &mut Myriad, program: Program, engine: Engine) -> Result<Self, BoxedError> {
+    pub fn load(
+        chip: &mut Myriad,
+        program: Program,
+        services: &dyn Services,
+        engine: Engine,
+    ) -> Result<Self, BoxedError> {
         check_size(&program)?;
         let parameters = chip.parameters();
         let space = AddressSpace::new(parameters)?;
@@ -52,7 +61,8 @@ impl Loaded {
             inlined(&program, LineId(line as u32)).find(is_users).map(|id| own[id.0 as usize])
         });
         let names = program.lines.iter().map(|line| line.function.clone());
-        let names: FxHashMap<_, _> = own.iter().copied().zip(names).collect();
+        let names: FxHashMap<_, _> =
+            own.iter().copied().zip(names).filter(|(_, name)| !name.is_empty()).collect();
         chip.claim_memory(space.origin, &Rc::new(names));
         let mut first_counter = vec![0];
         for function in &program.functions {
@@ -68,9 +78,13 @@ impl Loaded {
             free: RefCell::new(FreeSpace::new(&parameters, count as u32)),
             addresses: Vec::new(),
             lines: own.iter().copied().zip(users).collect(),
+            main: program.function("main").map(|id| program.functions[id.0 as usize].line),
             first_counter,
             code: [(); 2].map(|()| iter::repeat_with(OnceCell::new).take(count).collect()),
             entries: [(); 2].map(|()| vec![Cell::new(interpret as Entry); count].into()),
+            is_passive: (0..program.services.len() as u32)
+                .map(|id| services.is_passive(id))
+                .collect(),
             effects: OnceCell::new(),
             jit: Jit::new(if is_observed { Engine::Interpreter } else { engine }),
             program,
@@ -108,6 +122,12 @@ impl Loaded {
 
     pub fn source_line(&self, LineId(line): LineId) -> SourceLine {
         self.lines[line as usize].0
+    }
+
+    /// The line that stands for one of the library's, where none of the user's has led to it. That is
+    /// so before `main` and after it, and `main` is then blamed.
+    pub fn line_to_blame(&self, line: LineId) -> SourceLine {
+        self.source_line(self.main.unwrap_or(line))
     }
 
     /// The line if it is the user's, or else the user's line that it was inlined into.

@@ -19,8 +19,10 @@ use crate::{
     loaded::Loaded,
 };
 
-/// The unmapped bytes between two things in DDR.
+/// The fewest unmapped bytes between two things in DDR.
 const GAP: u32 = 64;
+/// A variable has an unmapped stretch as long as itself on each side, up to this.
+const VARIABLE_REACH: u32 = 4096;
 /// A LEON's stack has this size, or an eighth of DDR if that is less.
 const LEON_STACK_BYTES: u32 = 8 << 20;
 
@@ -77,17 +79,22 @@ impl FreeSpace {
         }
     }
 
-    fn take(&mut self, place: Place, bytes: u32, alignment: u32, is_constant: bool) -> Option<u32> {
+    /// Gives the address of a block. In CMX, a granule that belongs to nothing lies below it.
+    fn take(&mut self, &Block { place, bytes, alignment, reach, .. }: &Block<'_>) -> Option<u32> {
         let (free, alignment) = (self.free(place), alignment.max(GRANULE));
         let bytes = bytes.max(1).checked_next_multiple_of(GRANULE)?;
-        let gap = if place == Place::Ddr { GAP } else { u32::from(is_constant) * GRANULE };
         if let Place::Slice(slice) = place {
-            let start = (free.start + gap).checked_next_multiple_of(alignment)?;
+            let start = (free.start + GRANULE).checked_next_multiple_of(alignment)?;
             self.slices[slice] = start.checked_add(bytes).filter(|&end| end <= free.end)?;
             return Some(start);
         }
-        let start = free.end.checked_sub(bytes)? / alignment * alignment;
-        let end = start.checked_sub(gap).filter(|&end| end >= free.start)?;
+        let spare = (free.len() as u32).checked_sub(bytes)?;
+        let (above, below) = match place {
+            Place::Ddr => (reach.min(spare / 64), reach.min(spare / 64) + GAP),
+            _ => (0, GRANULE),
+        };
+        let start = (free.end - above - bytes) / alignment * alignment;
+        let end = start.checked_sub(below).filter(|&end| end >= free.start)?;
         *(if place == Place::Ddr { &mut self.ddr.end } else { &mut self.shared }) = end;
         Some(start)
     }
@@ -105,6 +112,14 @@ pub(crate) struct Block<'a> {
     pub bytes: u32,
     pub alignment: u32,
     pub is_constant: bool,
+    /// In DDR, the bytes to leave unmapped on each side of it, as far as DDR can spare them.
+    pub reach: u32,
+}
+
+impl<'a> Block<'a> {
+    pub fn new(place: Place, name: &'a str, bytes: u32) -> Self {
+        Self { place, name, bytes, alignment: 1, is_constant: false, reach: 0 }
+    }
 }
 
 /// Puts things in the memories of the chip.
@@ -116,7 +131,7 @@ pub(crate) struct Loader<'a> {
 
 impl Loader<'_> {
     fn reserve(self, block: &Block<'_>, what: &str) -> Result<Range<u32>, Fault> {
-        let &Block { place, bytes, alignment, is_constant, .. } = block;
+        let &Block { place, bytes, .. } = block;
         let mut space = self.loaded.free.borrow_mut();
         if let Place::Slice(slice) = place
             && slice >= space.slices.len()
@@ -124,7 +139,7 @@ impl Loader<'_> {
             let message = format!("there is no slice {slice}: CMX has {}", space.slices.len());
             return Err(Fault::new(FaultKind::Misuse, message));
         }
-        let Some(start) = space.take(place, bytes, alignment, is_constant) else {
+        let Some(start) = space.take(block) else {
             let (kind, memory, within, key) = match place {
                 Place::Ddr => (FaultKind::DdrOverflow, "DDR", "DDR".to_owned(), "ddr.size_mib"),
                 Place::Cmx => (FaultKind::CmxOverflow, "CMX", "CMX".to_owned(), "cmx.slice_kib"),
@@ -140,6 +155,7 @@ impl Loader<'_> {
             return Err(Fault::new(kind, message));
         };
         if place != Place::Ddr {
+            self.loaded.space.map(start - GRANULE..start, false);
             (0..space.slices.len()).for_each(|at| self.memories.note_cmx(at, space.used_bytes(at)));
         }
         Ok(start..start + bytes)
@@ -156,6 +172,9 @@ impl Loader<'_> {
             self.memories.renew(physical.clone(), false);
         }
         space.map(addresses.clone(), !block.is_constant);
+        if block.place == Place::Ddr {
+            space.close(addresses.clone());
+        }
         let adjective = if block.is_constant { "the constant " } else { "" };
         space.label(addresses, format!("{adjective}`{name}`"));
         self.memories.name(physical.clone(), name);
@@ -166,8 +185,14 @@ impl Loader<'_> {
     /// Takes room for one copy of a variable.
     pub fn allocate_global(self, GlobalId(id): GlobalId, place: Place) -> Result<u32, Fault> {
         let global = &self.loaded.program.globals[id as usize];
-        let (name, bytes, alignment) = (&global.name, global.bytes, global.alignment);
-        let block = Block { place, name, bytes, alignment, is_constant: global.is_constant };
+        // Code that works on a string a word at a time reads all of its last word.
+        let bytes = global.bytes.checked_next_multiple_of(4).unwrap_or(u32::MAX);
+        let block = Block {
+            alignment: global.alignment,
+            is_constant: global.is_constant,
+            reach: bytes.min(VARIABLE_REACH),
+            ..Block::new(place, &global.name, bytes)
+        };
         self.allocate(&block).map_err(|fault| match global.line {
             Some(line) => {
                 let line = self.loaded.source_line(line);
@@ -221,7 +246,7 @@ impl Loader<'_> {
     /// Takes room for a LEON's stack, which is mapped as it deepens.
     pub fn reserve_leon_stack(self) -> Result<Range<u32>, Fault> {
         let bytes = LEON_STACK_BYTES.min(self.loaded.parameters.ddr_bytes / 8);
-        let block = Block { place: Place::Ddr, name: "", bytes, alignment: 1, is_constant: false };
+        let block = Block::new(Place::Ddr, "stack", bytes);
         self.reserve(&block, "a LEON's stack")
     }
 
@@ -231,8 +256,7 @@ impl Loader<'_> {
         let size = |&id| loaded.code(Kind::Shave, id).schedule.code_bytes;
         let bytes = functions.iter().map(size).fold(0, u32::saturating_add);
         let name = &loaded.function(functions[0]).name;
-        let block =
-            Block { place: Place::Slice(slice), name, bytes, alignment: 1, is_constant: true };
+        let block = Block::new(Place::Slice(slice), name, bytes);
         let addresses =
             self.reserve(&block, &format!("the code of `{name}` and all that it calls"))?;
         let physical = loaded.space.physical(&addresses);

@@ -54,6 +54,8 @@ pub struct Program {
     pub lines: Vec<Line>,
     /// The names of the functions that the simulator provides, by [`Callee::Service`].
     pub services: Vec<String>,
+    /// By [`FunctionId`], as far as they are known: the names and offsets of a frame's variables.
+    pub frame_variables: Vec<Vec<(String, std::ops::Range<u32>)>>,
 }
 
 impl Program {

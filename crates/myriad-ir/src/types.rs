@@ -15,6 +15,7 @@ pub enum Lane {
 
 impl Lane {
     /// Its size.
+    #[inline]
     pub const fn bytes(self) -> u32 {
         match self {
             Self::I8 => 1,
@@ -25,6 +26,7 @@ impl Lane {
     }
 
     /// Whether it is floating point.
+    #[inline]
     pub const fn is_float(self) -> bool {
         matches!(self, Self::F16 | Self::F32 | Self::F64)
     }
@@ -49,11 +51,13 @@ impl Type {
     }
 
     /// Its size.
+    #[inline]
     pub const fn bytes(self) -> u32 {
         self.lane.bytes() * self.lanes as u32
     }
 
     /// Whether it has several lanes.
+    #[inline]
     pub const fn is_vector(self) -> bool {
         self.lanes > 1
     }

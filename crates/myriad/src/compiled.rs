@@ -189,6 +189,12 @@ impl Port {
         self.shared.changes.get()
     }
 
+    /// Says that the wait which the task has just begun is within a service that changes nothing, so
+    /// that a loop which calls it may still `spin`.
+    pub fn wait_passively(&self, spin: Option<Spin>) {
+        self.shared.passive.set(Some(Wait::Turn { has_written: false, spin }));
+    }
+
     /// Says how to find the core's call stack for a message, or that it has none.
     pub fn set_call_stack(&self, stack: Option<CallStack>) {
         self.shared.call_stacks.borrow_mut()[self.core] = stack;

@@ -4,30 +4,14 @@
 //! in fp64 and then rounded, which for fp16 and fp32 is the same as rounding once. Arithmetic that
 //! gives a NaN gives the quiet one with no sign and no payload, so that all hosts agree.
 
-use corefield_myriad_ir::{
-    Binary, Callee, Comparison, Conversion, Lane, Operation, Type, Unary, Value,
-};
+use corefield_myriad_ir::{Binary, Comparison, Conversion, Lane, Operation, Type, Unary, Value};
 use half::f16;
 
 /// The values that an operation reads, in order.
 pub(super) fn operands(operation: &Operation) -> Vec<Value> {
-    use Operation::*;
-    match *operation {
-        Constant(_) | Address(..) | Frame(_) | SaveStack => Vec::new(),
-        Allocate(a)
-        | RestoreStack(a)
-        | Unary(_, a)
-        | Convert(_, a)
-        | Splat(a)
-        | Extract(a, _)
-        | Sum(a) => vec![a],
-        Binary(_, a, b) | Compare(_, a, b) | Insert(a, _, b) | Shuffle([a, b], _) => vec![a, b],
-        MulAdd(three) | Select(three) => three.into(),
-        Load(access) => vec![access.base],
-        Store(access, value) => vec![access.base, value],
-        Call(Callee::Pointer(pointer), ref arguments) => [&[pointer], &arguments[..]].concat(),
-        Call(_, ref arguments) => arguments.clone(),
-    }
+    let mut operands = Vec::new();
+    operation.clone().visit_operands(|&mut value| operands.push(value));
+    operands
 }
 
 /// The part of `bits` that a value of this type has.
@@ -36,23 +20,23 @@ pub(super) fn truncate(bits: u128, kind: Type) -> u128 {
     bits & u128::MAX >> (128 - 8 * kind.bytes())
 }
 
-#[inline]
+#[inline(always)]
 fn width(lane: Lane) -> u32 {
     8 * lane.bytes()
 }
 
-#[inline]
+#[inline(always)]
 fn mask(lane: Lane) -> u64 {
     u64::MAX >> (64 - width(lane))
 }
 
-#[inline]
+#[inline(always)]
 pub(super) fn lane_of(bits: u128, lane: Lane, index: usize) -> u64 {
     (bits >> (index as u32 * width(lane))) as u64 & mask(lane)
 }
 
 /// A value made of the low bits that `each` gives for each lane, unless one of them faults.
-#[inline]
+#[inline(always)]
 fn build(Type { lane, lanes }: Type, each: impl Fn(usize) -> Option<u64>) -> Option<u128> {
     let place = |index| Some(u128::from(each(index)? & mask(lane)) << (index as u32 * width(lane)));
     if lanes == 1 {
@@ -62,7 +46,7 @@ fn build(Type { lane, lanes }: Type, each: impl Fn(usize) -> Option<u64>) -> Opt
     }
 }
 
-#[inline]
+#[inline(always)]
 fn signed(bits: u64, lane: Lane) -> i64 {
     (bits << (64 - width(lane))) as i64 >> (64 - width(lane))
 }
@@ -115,7 +99,7 @@ fn unary(operation: Unary, lane: Lane, a: u64) -> u64 {
 }
 
 /// `None` for a division of integers by zero.
-#[inline]
+#[inline(always)]
 fn binary(operation: Binary, lane: Lane, a: u64, b: u64) -> Option<u64> {
     use Binary::*;
     if lane.is_float() && matches!(operation, Add | Sub | Mul | Div | Min | Max) {
@@ -205,6 +189,11 @@ pub(super) fn evaluate(
     match *operation {
         Operation::Constant(constant) => Some(truncate(constant, kind)),
         Operation::Unary(operation, a) => build(kind, |i| Some(unary(operation, lane, at(a, i)))),
+        // Most instructions are of this one type, and the compiler makes its copy short.
+        Operation::Binary(operation, a, b) if kind == Type::I32 => {
+            let (a, b) = (bits(a) as u64, bits(b) as u64);
+            Some((binary(operation, Lane::I32, a, b)? & mask(Lane::I32)).into())
+        }
         Operation::Binary(operation, a, b) => {
             build(kind, |i| binary(operation, lane, at(a, i), at(b, i)))
         }
@@ -248,5 +237,20 @@ pub(super) fn evaluate(
             others.try_fold(at(a, 0), |sum, next| binary(Binary::Add, lane, sum, next))
         }),
         _ => unreachable!("{operation:?} needs more than values"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// fp16 has 1 + 2^-10 next above 1, and the tie between them goes to 1.
+    #[test]
+    fn an_fp64_just_above_a_tie_rounds_up_to_fp16() {
+        let tie = 1.0 + 2_f64.powi(-11);
+        assert_eq!(
+            [tie, tie.next_up(), 65519.99999, 1e300].map(|it| round(it, Lane::F16)),
+            [0x3C00, 0x3C01, 0x7BFF, 0x7C00]
+        );
     }
 }

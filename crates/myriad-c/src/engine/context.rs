@@ -32,6 +32,8 @@ use crate::{
 pub(crate) const SLOTS: usize = 1024;
 /// A call may take this much of the host's stack for each of its cells in [`Context::frames`].
 pub(super) const HOST_BYTES_A_CELL: usize = 32;
+/// The scheduler and the translator also run on that stack.
+pub(super) const SPARE_HOST_BYTES: usize = 32 << 20;
 
 /// Runs a function. Its arguments and its results are in [`Context::slots`].
 pub(crate) type Entry = extern "C-unwind" fn(&Context, u32);
@@ -107,8 +109,7 @@ impl Context {
         let (parameters, space, program) = (loaded.parameters, &loaded.space, &loaded.program);
         // Small functions exhaust the core's own stack before they exhaust these.
         let cells = if kind == Kind::Leon { 1 << 23 } else { 1 << 20 };
-        // The scheduler and the translator also run on the host's stack.
-        let host_stack = DefaultStack::new(cells * HOST_BYTES_A_CELL + (16 << 20))?;
+        let host_stack = DefaultStack::new(cells * HOST_BYTES_A_CELL + SPARE_HOST_BYTES)?;
         let addresses = Zeroed::new(program.globals.len())?;
         for ((own, &shared), global) in
             addresses.iter().zip(&loaded.addresses).zip(&program.globals)
@@ -223,11 +224,8 @@ impl Context {
             _ => (instruction.results[0], false),
         };
         let bytes = loaded.function(site.function()).types[value.0 as usize].bytes();
-        self.stop(
-            site,
-            FaultKind::BadAccess,
-            loaded.space.complaint(address, bytes, writes, address),
-        )
+        let complaint = loaded.space.check(address, bytes, writes).expect_err("it was refused");
+        self.stop(site, FaultKind::BadAccess, complaint)
     }
 
     #[cold]

@@ -9,7 +9,11 @@ use corefield_fabric::SourceLine;
 use corefield_myriad::{Fault, FaultKind, compiled::Frame};
 use corefield_myriad_schedule::Core as Kind;
 
-use super::{Context, Site, code::cells};
+use super::{
+    Context, Site,
+    code::cells,
+    context::{HOST_BYTES_A_CELL, SPARE_HOST_BYTES},
+};
 use crate::{
     address_space::GRANULE,
     loaded::inlined,
@@ -100,6 +104,15 @@ impl Context {
         self.stack_pointer.set(pointer);
     }
 
+    /// Whether the calls under way, which have these cells, take more of the host's stack than the
+    /// cells stand for. Translated code never does, and the interpreter only in an unoptimised build.
+    #[inline]
+    pub(super) fn has_outgrown_host_stack(&self, cells: usize) -> bool {
+        let marker = 0_u8;
+        let used = self.yielder.get().addr().saturating_sub((&raw const marker).addr());
+        used > cells * HOST_BYTES_A_CELL + SPARE_HOST_BYTES / 2
+    }
+
     /// The calls under way have used up `frames`.
     #[cold]
     pub(super) fn refuse_depth(&self, site: Site) -> ! {
@@ -138,7 +151,7 @@ impl Context {
     /// The line that a message names for the place where the code last suspended.
     pub(super) fn line(&self) -> SourceLine {
         let (loaded, site) = (&self.loaded, self.site.get());
-        self.users_line(site).unwrap_or_else(|| loaded.source_line(site.line(&loaded.program)))
+        self.users_line(site).unwrap_or_else(|| loaded.line_to_blame(site.line(&loaded.program)))
     }
 
     /// The call stack there, with inlined calls, and without the library's code that starts it all.

@@ -31,7 +31,7 @@ pub(crate) extern "C-unwind" fn interpret(context: &Context, id: u32) {
         (context.top.get(), context.stack_pointer.get(), Site::entry(id));
     let top = base + cells(function);
     context.top.set(top);
-    if top >= context.frames.len() {
+    if top >= context.frames.len() || context.has_outgrown_host_stack(base) {
         context.refuse_depth(site);
     }
     let frame = context.push(site, code.schedule.frame_bytes);
@@ -125,7 +125,7 @@ impl<const OBSERVED: bool> Call<'_, OBSERVED> {
         let context = self.context;
         context.counters[counter].update(|times| times + 1);
         if stack_bytes > 0 {
-            let entry = context.loaded.space.allows(self.frame, false).unwrap_or(0);
+            let entry = context.loaded.space.entry(self.frame);
             context.traffic.add(entry, (STACK, traffic::stack_traffic(context.kind, stack_bytes)));
         }
     }
@@ -135,6 +135,7 @@ impl<const OBSERVED: bool> Call<'_, OBSERVED> {
         self.take(&function.blocks[0].parameters);
         self.count(code.first_counter, code.costs[0].stack_bytes);
         self.renew_stack(self.frame, function.frame_bytes);
+        self.name_variables();
         if code.calls && context.fuel.get() < 0 {
             context.suspend(Site::entry(id), Request::Quantum { stationary: None });
         }
@@ -286,6 +287,7 @@ impl<const OBSERVED: bool> Call<'_, OBSERVED> {
     fn locate(
         &self,
         access: Access,
+        bytes: u32,
         writes: bool,
         line: LineId,
         (block, index): (usize, usize),
@@ -297,16 +299,16 @@ impl<const OBSERVED: bool> Call<'_, OBSERVED> {
         }
         let address =
             self.decide(access.base, line, Use::Address).wrapping_add_signed(access.offset);
-        let Some(entry) = context.loaded.space.allows(address, writes) else {
-            context.refuse_access(site, address)
-        };
-        (address, entry)
+        if !context.loaded.space.allows(address, bytes, writes) {
+            context.refuse_access(site, address);
+        }
+        (address, context.loaded.space.entry(address))
     }
 
     #[inline(never)]
     fn load(&self, access: Access, result: Value, line: LineId, (block, index): (usize, usize)) {
         let (context, kind) = (self.context, self.function.types[result.0 as usize]);
-        let (address, entry) = self.locate(access, false, line, (block, index));
+        let (address, entry) = self.locate(access, kind.bytes(), false, line, (block, index));
         let stall = self.code.schedule.blocks[block].issues[index].far_stall;
         let reaches_memory =
             context.kind == Kind::Shave || context.cache.borrow_mut().misses(address as usize);
@@ -337,7 +339,7 @@ impl<const OBSERVED: bool> Call<'_, OBSERVED> {
     #[inline(never)]
     fn store(&self, access: Access, value: Value, line: LineId, place: (usize, usize)) {
         let (context, bytes) = (self.context, self.function.types[value.0 as usize].bytes());
-        let (address, entry) = self.locate(access, true, line, place);
+        let (address, entry) = self.locate(access, bytes, true, line, place);
         traffic::additions(true, bytes, 0, 0).for_each(|it| context.traffic.add(entry, it));
         self.profile(line, || context.stalls.cycles(traffic::bank(entry), 0, 1, 0));
         let (port, physical) = (context.port(), address - context.loaded.space.origin);
@@ -350,7 +352,7 @@ impl<const OBSERVED: bool> Call<'_, OBSERVED> {
     /// The line to blame for one of the function's.
     fn blame(&self, line: LineId) -> SourceLine {
         let loaded = &self.context.loaded;
-        loaded.users_line(line).or(self.caller).unwrap_or_else(|| loaded.source_line(line))
+        loaded.users_line(line).or(self.caller).unwrap_or_else(|| loaded.line_to_blame(line))
     }
 
     /// That line, and the scheduled cycles since the task last waited.
@@ -376,6 +378,18 @@ impl<const OBSERVED: bool> Call<'_, OBSERVED> {
             );
             port.memories().renew(physical.clone(), false);
             port.memories().name(physical, &format!("frame of {}", self.function.name));
+        }
+    }
+
+    fn name_variables(&self) {
+        let loaded = &self.context.loaded;
+        let known =
+            loaded.program.frame_variables.get(self.id.0 as usize).filter(|_| self.is_checked());
+        for (name, offsets) in
+            known.into_iter().flatten().filter(|it| it.1.end <= self.function.frame_bytes)
+        {
+            let addresses = self.frame + offsets.start..self.frame + offsets.end;
+            self.context.port().memories().name(loaded.space.physical(&addresses), name);
         }
     }
 

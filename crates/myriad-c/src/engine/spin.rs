@@ -2,7 +2,8 @@
 //!
 //! There are two proofs. No path may lead from a block to a return, a trap, a service or a volatile
 //! store. Or a turn of an innermost loop may leave unchanged all that decides its branches, in which
-//! case only another core or DMA can end it, and only if those branches depend on a load.
+//! case only another core or DMA can end it, and only if those branches depend on a load. Neither
+//! counts a service that only takes time.
 
 use std::ops::BitOr;
 
@@ -35,11 +36,16 @@ impl BitOr for Effects {
     }
 }
 
+fn is_passive(loaded: &Loaded, operation: &Operation) -> bool {
+    matches!(*operation, Operation::Call(Callee::Service(id), _) if loaded.is_passive[id as usize])
+}
+
 /// What a block may do, given what each function may.
-fn effects_of(block: &Block, functions: &[Effects]) -> Effects {
+fn effects_of(loaded: &Loaded, block: &Block, functions: &[Effects]) -> Effects {
     let each = block.instructions.iter().map(|instruction| match instruction.operation {
         Operation::Store(access, _) => Effects { escapes: access.is_volatile, writes: true },
         Operation::Call(Callee::Function(FunctionId(id)), _) => functions[id as usize],
+        ref operation if is_passive(loaded, operation) => Effects::default(),
         Operation::Call(..) => Effects { escapes: true, writes: true },
         _ => Effects::default(),
     });
@@ -67,13 +73,14 @@ fn prospects(loaded: &Loaded, kind: Kind, id: FunctionId) -> &[Effects] {
         let functions = &loaded.program.functions;
         let known = loaded.effects.get_or_init(|| {
             solve(functions.len(), |index, all| {
-                let each = functions[index].blocks.iter().map(|block| effects_of(block, all));
+                let each =
+                    functions[index].blocks.iter().map(|block| effects_of(loaded, block, all));
                 each.fold(Effects::default(), BitOr::bitor)
             })
         });
         let blocks = &loaded.function(id).blocks;
         solve(blocks.len(), |index, all| {
-            let (block, mut own) = (&blocks[index], effects_of(&blocks[index], known));
+            let (block, mut own) = (&blocks[index], effects_of(loaded, &blocks[index], known));
             own.escapes |= matches!(block.terminator, Terminator::Return(_));
             block
                 .terminator
@@ -105,7 +112,7 @@ pub(super) struct Loop {
 /// The loop that begins at `header`, if the second proof can apply to it.
 pub(super) fn loop_at(loaded: &Loaded, kind: Kind, id: FunctionId, header: usize) -> Option<&Loop> {
     let block = &loaded.code(kind, id).blocks[header];
-    block.spinning.get_or_init(|| analyse(loaded.function(id), header)).as_ref()
+    block.spinning.get_or_init(|| analyse(loaded, loaded.function(id), header)).as_ref()
 }
 
 /// The blocks of a loop, if it is entered only at its header and has no other loop inside.
@@ -130,7 +137,7 @@ fn body(function: &Function, header: usize) -> Option<Vec<&Block>> {
     Some(body.into_iter().map(|index| &function.blocks[index]).collect())
 }
 
-fn analyse(function: &Function, header: usize) -> Option<Loop> {
+fn analyse(loaded: &Loaded, function: &Function, header: usize) -> Option<Loop> {
     let (body, mut writes) = (body(function, header)?, false);
     // Each value that the loop defines, with the values that it is made from.
     let mut sources = FxHashMap::<Value, Vec<Value>>::default();
@@ -138,6 +145,7 @@ fn analyse(function: &Function, header: usize) -> Option<Loop> {
     for block in &body {
         for Instruction { operation, results, .. } in &block.instructions {
             match operation {
+                _ if is_passive(loaded, operation) => {}
                 Operation::Call(..) | Operation::Allocate(_) | Operation::RestoreStack(_) => {
                     return None;
                 }

@@ -172,12 +172,20 @@ impl<'a> Task<'a> {
         let line = self.take_turn().await;
         let core = Core::new(self.cpu.reborrow(), image, line);
         let mut future = line.stand_in(|| image.services.call(core, *service, &arguments));
-        let result = poll_fn(|waker| line.stand_in(|| future.as_mut().poll(waker))).await?;
+        let (is_passive, spin) = (loaded.is_passive[*service as usize], self.spin);
+        let poll = poll_fn(|waker| {
+            let outcome = line.stand_in(|| future.as_mut().poll(waker));
+            if is_passive && outcome.is_pending() {
+                context.port().wait_passively(spin);
+            }
+            outcome
+        });
+        let result = poll.await?;
         drop(future);
         context.slots[0].set(result);
         context.slot_taints[0].set(Taint::NONE);
         // What the service has posted may yet fault, and the call stack must then be this one.
-        self.cpu.processor().take_turn(line, true, None).await;
+        self.cpu.processor().take_turn(line, !is_passive, spin.filter(|_| is_passive)).await;
         Ok(())
     }
 

@@ -88,7 +88,7 @@ pub(super) fn bank(entry: u16) -> usize {
     usize::from(entry >> BANK_SHIFT) - 1
 }
 
-/// A core's counters. An entry of the table, less its flag, is the offset of its bank's row.
+/// A core's counters. An entry of the table, less its low bits, is the offset of its bank's row.
 #[repr(transparent)]
 pub(super) struct Traffic([[Cell<u64>; COUNTERS]; ROWS]);
 

@@ -207,6 +207,14 @@ impl Runtime {
 }
 
 impl Services for Runtime {
+    fn is_passive(&self, service: u32) -> bool {
+        use Service::{ClockKhz, Lock, Pause, ShaveCount, ShaveIndex, Unlock};
+        matches!(
+            self.services[service as usize],
+            Pause | ClockKhz | ShaveIndex | ShaveCount | Lock | Unlock
+        )
+    }
+
     fn call<'a>(
         &'a self,
         core: Core<'a>,

@@ -207,16 +207,16 @@ impl Generator<'_> {
             id => Operation::Address(Symbol::Global(GlobalId(id)), 16),
         };
         let (start, index) = (self.define(start, Type::I32), self.value(Type::I32));
+        // Some accesses are near the end of their variable, on either side of it.
+        let offset = match self.rng.u32(..150) {
+            0 => AREA as i32 / 2 - self.rng.i32(0..32),
+            _ => self.rng.i32(-16..64),
+        };
         let is_wild = self.rng.u32(..400) == 0;
         let mask = self.word(if is_wild { u32::MAX } else { AREA / 2 - 1 });
         let index = self.define(Operation::Binary(Binary::And, index, mask), Type::I32);
         let base = self.define(Operation::Binary(Binary::Add, start, index), Type::I32);
-        Access {
-            base,
-            offset: self.rng.i32(-16..64),
-            is_volatile: self.rng.u32(..10) == 0,
-            object: 0,
-        }
+        Access { base, offset, is_volatile: self.rng.u32(..10) == 0, object: 0 }
     }
 
     fn comparison(&mut self, of: Type) -> Value {

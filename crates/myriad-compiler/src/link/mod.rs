@@ -55,7 +55,7 @@ pub(crate) struct Linker<'a> {
     lines: FxHashMap<Line, LineId>,
     /// The line of each metadata node of each module.
     located: FxHashMap<(usize, u32), Option<LineId>>,
-    program: Program,
+    pub program: Program,
     /// The line that is being lowered.
     pub line: Option<LineId>,
     origin: Option<LineId>,

@@ -24,6 +24,8 @@ pub(crate) struct Body<'a> {
     pub blocks: Vec<Block<'a>>,
     /// How many values and labels it has.
     pub locals: usize,
+    /// The names of the source's variables that lie in memory, each with the local that points at it.
+    pub names: Vec<(usize, String)>,
 }
 
 /// A variable, or an alias whose `value` is the address that it names.
@@ -68,7 +70,7 @@ impl Module {
         // A first block without a label has the number that follows the parameters' numbers.
         let numbered = parser.locals.keys().filter(|name| name.parse::<u32>().is_ok()).count();
         let mut blocks: Vec<Block> = Vec::new();
-        let unnamed = parser.local("");
+        let (unnamed, mut names) = (parser.local(""), Vec::new());
         while !rest.is_empty() {
             let statement = next_statement(&mut rest);
             if !statement.starts_with(' ') {
@@ -81,12 +83,14 @@ impl Module {
                 }
                 let last = blocks.len() - 1;
                 blocks[last].instructions.push(parser.instruction(statement, name));
+            } else if let Some((pointer, name)) = self.variable_in_memory(statement) {
+                names.extend(parser.locals.get(pointer).map(|&local| (local, name)));
             }
         }
         if let Some(first) = blocks.first_mut().filter(|block| block.label == unnamed) {
             first.label = *parser.locals.get(numbered.to_string().as_str()).unwrap_or(&unnamed);
         }
-        Ok(Body { signature, blocks, locals: parser.locals.len() })
+        Ok(Body { signature, blocks, locals: parser.locals.len(), names })
     }
 
     pub fn variable(&self, variable: &Definition) -> Result<Variable<'_>> {

@@ -76,6 +76,15 @@ impl Module {
         })
     }
 
+    /// The pointer and the name of a variable, if this remark for a debugger says that it is in memory.
+    pub(super) fn variable_in_memory<'a>(&self, remark: &'a str) -> Option<(&'a str, String)> {
+        let marks = ["dbg_declare", "dbg.declare", "dbg_assign", "dbg.assign", "(DW_OP_deref)"];
+        marks.iter().find(|mark| remark.contains(*mark))?;
+        let pointer = remark.rsplit_once("ptr %")?.1.split(',').next()?;
+        let node = remark.split('!').find_map(|after| after.split(',').next()?.parse().ok())?;
+        Some((pointer, text(self.field(node, "name")?)))
+    }
+
     /// Whether a pragma asked for a loop to be unrolled or pipelined. Once LLVM has unrolled a loop,
     /// it marks it as not to be unrolled again.
     pub fn asks_for_pipelining(&self, loop_node: u32) -> bool {

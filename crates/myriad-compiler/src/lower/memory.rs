@@ -147,6 +147,8 @@ impl Lowerer<'_, '_> {
         for (local, bytes, alignment) in variables {
             let offset = self.reserve(&mut end, bytes.max(1), alignment.into())?;
             self.slots.insert(local, offset);
+            let name = self.body.names.iter().find(|&&(named, _)| named == local);
+            self.names.extend(name.map(|(_, name)| (name.clone(), offset..end as u32)));
         }
         self.variables_end = end.next_multiple_of(16);
         Ok(())

@@ -45,6 +45,8 @@ struct Lowerer<'a, 'l> {
     objects: Objects,
     /// Where each variable of the frame lies, by its local.
     slots: FxHashMap<usize, u32>,
+    /// The name and the offsets of each that has a name.
+    names: Vec<(String, std::ops::Range<u32>)>,
     /// The end of the frame's variables. What a call needs for a moment lies above them.
     variables_end: u64,
     frame_bytes: u64,
@@ -71,6 +73,7 @@ pub(crate) fn function(
         is_lowered: vec![false; body.blocks.len()],
         objects: Objects::default(),
         slots: FxHashMap::default(),
+        names: Vec::new(),
         variables_end: 0,
         frame_bytes: 0,
         further_arguments: None,
@@ -96,6 +99,7 @@ pub(crate) fn function(
         frame_bytes: lowerer.frame_bytes.next_multiple_of(16) as u32,
     };
     optimise::run(&mut function);
+    lowerer.linker.program.frame_variables.push(lowerer.names);
     Ok(function)
 }
 

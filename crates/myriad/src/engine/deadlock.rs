@@ -30,7 +30,7 @@ impl Engine<'_> {
             (Some(Spin::Polls { changes }), _) | (None, Some((_, changes))) => {
                 sees_no_change(changes)
             }
-            (None, None) => core.tasks.is_empty() || core.waiting.is_some(),
+            (None, None) => core.tasks.is_empty() || (core.waiting.is_some() && !core.is_passive),
         };
         self.cores.iter().all(is_stuck) && self.dma.is_idle()
     }

@@ -40,6 +40,8 @@ struct Core<'a> {
     waiting: Option<(Wait, Line)>,
     /// How the running task polls or spins, and the count of changes when it last found no way on.
     polling: Option<(Wait, u64)>,
+    /// Whether it waits in a passive service, which even a core that spins may let it out of.
+    is_passive: bool,
     /// Where the running task last awaited.
     last_line: Option<Line>,
     delivery: Message,
@@ -95,6 +97,7 @@ impl<'a> Engine<'a> {
             actions: VecDeque::new(),
             waiting: None,
             polling: None,
+            is_passive: false,
             last_line: None,
             delivery: Message::default(),
             due: 0,
@@ -255,8 +258,10 @@ impl<'a> Engine<'a> {
                 if poll.is_ready() || matches!(core.actions.back(), Some(Action::Wait(..))) =>
             {
                 core.returned = poll.is_ready();
+                let passive = self.shared.passive.take();
+                core.is_passive = passive.is_some();
                 let wait = match core.actions.back() {
-                    Some(&Action::Wait(wait, _)) => wait,
+                    Some(&Action::Wait(wait, _)) => passive.unwrap_or(wait),
                     _ => Wait::Nothing,
                 };
                 let polls = matches!(wait, Wait::Flag { .. } | Wait::Turn { spin: Some(_), .. });

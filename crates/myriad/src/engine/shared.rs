@@ -8,7 +8,7 @@ use std::{
 
 use corefield_observe::{Frame, Observers, Stall};
 
-use super::{Action, Stream};
+use super::{Action, Stream, Wait};
 use crate::{
     Usage,
     config::{Config, CoreId},
@@ -68,6 +68,8 @@ pub(crate) struct Shared {
     pub changes: Cell<u64>,
     /// For each core that is in compiled code, or that a fault has stopped there.
     pub call_stacks: RefCell<Vec<Option<CallStack>>>,
+    /// If the task being polled waits in a passive service, the turn that its wait counts as.
+    pub passive: Cell<Option<Wait>>,
     /// The actions of the task being polled.
     pub actions: RefCell<Vec<Action>>,
     /// The last message that the task being polled received.
@@ -87,6 +89,7 @@ impl Shared {
             time: Cell::new(time),
             changes: Cell::new(0),
             call_stacks: RefCell::new(vec![None; config.leons + config.shaves]),
+            passive: Cell::new(None),
             actions: RefCell::default(),
             delivery: Cell::default(),
             // The main program is task 0.

@@ -22,6 +22,9 @@ impl Emitter<'_> {
     /// Emits `rare` out of line, for when `condition` is zero.
     pub fn unless(&mut self, condition: Value, rare: impl FnOnce(&mut Self)) {
         let [next, aside] = [(); 2].map(|()| self.b.create_block());
+        if self.b.current_block().is_some_and(|block| self.b.func.layout.is_cold(block)) {
+            self.b.set_cold_block(next);
+        }
         self.b.ins().brif(condition, next, &[], aside, &[]);
         self.b.set_cold_block(aside);
         self.b.seal_block(aside);

@@ -3,7 +3,7 @@
 use std::mem::offset_of;
 
 use corefield_myriad::compiled::LINE_BYTES;
-use corefield_myriad_ir::{self as ir, Access};
+use corefield_myriad_ir::{self as ir, Access, GlobalId, Operation, Placement, Symbol};
 use corefield_myriad_schedule::Core as Kind;
 use cranelift_codegen::ir::{
     InstBuilder, MemFlagsData, Type, Value,
@@ -16,7 +16,7 @@ use super::{
     helpers::Event,
 };
 use crate::{
-    address_space::{GRANULE, GRANULE_SHIFT, WRITABLE},
+    address_space::{BANK_SHIFT, GRANULE, GRANULE_SHIFT, OPEN, ROOM, WRITABLE},
     engine::{
         Context,
         traffic::{self, Addition, MISS, STACK},
@@ -47,19 +47,12 @@ impl Emitter<'_> {
         self.b.ins().uload16(I64, TRUSTED, entry, 0)
     }
 
-    /// Adds to the counters of an entry's bank. If the entry `is_writable`, its flag is known.
-    fn tally(
-        &mut self,
-        entry: Value,
-        is_writable: bool,
-        additions: impl IntoIterator<Item = Addition>,
-    ) {
-        let row =
-            if is_writable { entry } else { self.b.ins().band_imm_s(entry, !i64::from(WRITABLE)) };
+    /// Adds to the counters of an entry's bank.
+    fn tally(&mut self, entry: Value, additions: impl IntoIterator<Item = Addition>) {
+        let row = self.b.ins().band_imm_s(entry, -1 << BANK_SHIFT);
         let row = self.b.ins().iadd(self.context, row);
-        let first = offset_of!(Context, traffic) - usize::from(is_writable);
         for (counter, amount) in additions {
-            self.add_to(row, first + 8 * counter, amount);
+            self.add_to(row, offset_of!(Context, traffic) + 8 * counter, amount);
         }
     }
 
@@ -69,11 +62,7 @@ impl Emitter<'_> {
         self.add_to(counters, 8 * counter, 1);
         if stack_bytes > 0 {
             let entry = self.entry(self.frame);
-            self.tally(
-                entry,
-                false,
-                [(STACK, traffic::stack_traffic(self.core.kind, stack_bytes))],
-            );
+            self.tally(entry, [(STACK, traffic::stack_traffic(self.core.kind, stack_bytes))]);
         }
     }
 
@@ -94,29 +83,79 @@ impl Emitter<'_> {
 
     /// Waits for an access's time if it is volatile, and checks it. Gives its address, its entry, and
     /// where the host holds it.
-    fn locate(&mut self, access: Access, writes: bool) -> [Value; 3] {
+    fn locate(&mut self, access: Access, bytes: u32, writes: bool) -> [Value; 3] {
         if access.is_volatile {
             self.event(Event::Turn, None);
         }
         let base = self.loose(access.base);
         let address = self.b.ins().iadd_imm_u(base, i64::from(access.offset as u32));
-        let (entry, wide) = (self.entry(address), self.b.ins().uextend(I64, address));
-        let is_allowed =
-            if writes { self.b.ins().band_imm_u(entry, i64::from(WRITABLE)) } else { entry };
-        self.require(is_allowed, Event::BadAccess, Some(wide));
+        let wide = self.b.ins().uextend(I64, address);
+        let entry = self.known_entry(access, address, bytes, writes).unwrap_or_else(|| {
+            let entry = self.entry(address);
+            self.check(entry, wide, bytes, writes);
+            entry
+        });
         self.accesses += 1;
         let memory = self.table(offset_of!(Context, memory));
         [address, entry, self.b.ins().iadd(memory, wide)]
     }
 
+    /// The entry of an access that needs no check, since it lies within the frame or within a
+    /// variable that all cores share. Those stay mapped.
+    fn known_entry(
+        &mut self,
+        access: Access,
+        address: Value,
+        bytes: u32,
+        writes: bool,
+    ) -> Option<Value> {
+        let loaded = &self.core.loaded;
+        let within = |offset: i64, size: u32| {
+            let offset = u32::try_from(offset + i64::from(access.offset)).ok()?;
+            (offset.checked_add(bytes)? <= size).then_some(offset)
+        };
+        match *self.definitions[access.base.0 as usize]? {
+            Operation::Frame(offset) => {
+                within(
+                    offset.into(),
+                    self.function.frame_bytes.min(self.code.schedule.frame_bytes),
+                )?;
+                Some(self.entry(address))
+            }
+            Operation::Address(Symbol::Global(GlobalId(id)), offset) => {
+                let global = &loaded.program.globals[id as usize];
+                let address = loaded.addresses[id as usize] + within(offset.into(), global.bytes)?;
+                let is_known = global.placement != Placement::EachCore
+                    && loaded.space.allows(address, bytes, writes);
+                is_known.then(|| self.constant(I64, loaded.space.entry(address).into()))
+            }
+            _ => None,
+        }
+    }
+
+    /// Does what `AddressSpace::allows` does, and faults if that is false.
+    fn check(&mut self, entry: Value, address: Value, bytes: u32, writes: bool) {
+        let needed = i64::from(if writes { OPEN | WRITABLE } else { OPEN });
+        let flags = self.b.ins().band_imm_u(entry, needed);
+        let is_open =
+            if writes { self.b.ins().icmp_imm_u(IntCC::Equal, flags, needed) } else { flags };
+        self.unless(is_open, |this| {
+            // A store counts the flag as part of the room, and so finds too little without it.
+            let flag = if writes { WRITABLE } else { 0 };
+            let room = this.b.ins().band_imm_u(entry, i64::from(ROOM | flag));
+            let offset = this.b.ins().band_imm_u(address, i64::from(GRANULE - 1));
+            let end = this.b.ins().iadd_imm_u(offset, i64::from(bytes) + i64::from(flag));
+            let fits = this.b.ins().icmp(IntCC::UnsignedLessThanOrEqual, end, room);
+            this.require(fits, Event::BadAccess, Some(address));
+        });
+    }
+
     pub fn load(&mut self, access: Access, kind: ir::Type, far_stall: u32) -> Value {
-        let [address, entry, host] = self.locate(access, false);
+        let [address, entry, host] = self.locate(access, kind.bytes(), false);
         match self.core.kind {
-            Kind::Shave => self.tally(
-                entry,
-                false,
-                traffic::additions(false, kind.bytes(), far_stall, self.accesses),
-            ),
+            Kind::Shave => {
+                self.tally(entry, traffic::additions(false, kind.bytes(), far_stall, self.accesses))
+            }
             Kind::Leon => self.look_in_cache(address, entry),
         }
         let loaded = self.b.ins().load(memory_type(kind), UNALIGNED, host, 0);
@@ -125,8 +164,8 @@ impl Emitter<'_> {
 
     pub fn store(&mut self, access: Access, value: ir::Value) {
         let (kind, held) = (self.type_of(value), self.exact(value));
-        let [_, entry, host] = self.locate(access, true);
-        self.tally(entry, true, traffic::additions(true, kind.bytes(), 0, self.accesses));
+        let [_, entry, host] = self.locate(access, kind.bytes(), true);
+        self.tally(entry, traffic::additions(true, kind.bytes(), 0, self.accesses));
         let stored = self.low_part(held, memory_type(kind));
         self.b.ins().store(UNALIGNED, stored, host, 0);
     }
@@ -147,7 +186,7 @@ impl Emitter<'_> {
         self.unless(hits, |this| {
             let newest_first = this.shuffle([wanted, tags], 4, [0, 4, 5, 6]);
             this.b.ins().store(UNALIGNED, newest_first, set, 0);
-            this.tally(entry, false, [MISS]);
+            this.tally(entry, [MISS]);
         });
     }
 }
