@@ -18,7 +18,6 @@ mod cpu;
 mod engine;
 mod error;
 mod layout;
-mod mapping;
 mod memory;
 mod observers;
 mod program;

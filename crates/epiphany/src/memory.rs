@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use crate::mapping::Mapping;
+use corefield_native::Mapping;
 
 /// Reasons for which a write to a byte needs more than storing it.
 pub(crate) mod mark {

@@ -33,6 +33,7 @@ use std::{
 };
 
 use corefield_fabric::{Finding, Machine};
+use corefield_native::Mapping;
 use events::Observers;
 use inspect::System;
 use network::Network;
@@ -50,7 +51,6 @@ use crate::{
     cpu::Cpu,
     engine::{Core, Engine, Instruments, Outbox, View, outbox},
     layout::Place,
-    mapping::Mapping,
     memory::Ram,
     observers::{Agent, MemoryView},
 };

@@ -6,6 +6,8 @@ use std::{
     sync::{Arc, Mutex, MutexGuard, PoisonError, Weak},
 };
 
+use corefield_native::Mapping;
+
 use super::{
     counts::Meanings,
     host_mode,
@@ -21,7 +23,6 @@ use crate::{
         outbox::Targets,
         undo::{Replaced, spare},
     },
-    mapping::Mapping,
 };
 
 /// Translated code keeps one counter: cycles left above this bit, instructions run below it.

@@ -11,18 +11,13 @@ mod status;
 
 use std::{collections::BTreeMap, mem::offset_of};
 
-use cranelift_codegen::{
-    Context,
-    control::ControlPlane,
-    ir::{
-        AbiParam, Block, InstBuilder, MemFlagsData, Signature, StackSlot, StackSlotData,
-        StackSlotKind, TrapCode, Type, Value,
-        types::{F32, I8, I32, I64},
-    },
-    isa::OwnedTargetIsa,
-    settings::{self, Configurable},
+use corefield_native::Backend;
+use cranelift_codegen::ir::{
+    AbiParam, Block, InstBuilder, MemFlagsData, Signature, StackSlot, StackSlotData, StackSlotKind,
+    TrapCode, Type, Value,
+    types::{F32, I8, I32, I64},
 };
-use cranelift_frontend::{FunctionBuilder, FunctionBuilderContext, Variable};
+use cranelift_frontend::{FunctionBuilder, Variable};
 use flags::{Held, LazyFlags};
 use registers::{Homes, Known};
 
@@ -35,30 +30,15 @@ use crate::{
     cpu::{Cpu, pipeline::Timing},
     engine::{Instruments, LogKind, log::writes_stack_pointer},
     isa::{Op, Unit},
-    mapping::Mapping,
 };
 
-pub(super) struct Compiler {
-    isa: OwnedTargetIsa,
-    context: Context,
-    builder_context: FunctionBuilderContext,
-}
+pub(super) struct Compiler(Backend);
 
 impl Compiler {
     pub fn new() -> Option<Self> {
-        let mut flags = settings::builder();
         // The optimiser would sink work into every side exit, which keeps its operands alive and
         // spills the hot path. The emitter does the few optimisations that pay.
-        flags.set("opt_level", "none").ok()?;
-        flags.set("enable_verifier", if cfg!(debug_assertions) { "true" } else { "false" }).ok()?;
-        flags.set("unwind_info", "false").ok()?;
-        let isa = cranelift_native::builder().ok()?.finish(settings::Flags::new(flags)).ok()?;
-        let usable = isa.pointer_type() == I64 && cfg!(target_endian = "little");
-        usable.then(|| Self {
-            isa,
-            context: Context::new(),
-            builder_context: FunctionBuilderContext::new(),
-        })
+        Backend::new(false).map(Self)
     }
 
     /// Compiles `plan`. On failure the code goes on being interpreted.
@@ -68,24 +48,19 @@ impl Compiler {
         timing: Timing,
         instruments: Instruments,
     ) -> Option<Region> {
-        self.context.clear();
-        let mut signature = Signature::new(self.isa.default_call_conv());
+        let mut signature = Signature::new(self.0.convention());
         signature.params.extend([I64, I64, I64, I32].map(AbiParam::new));
         signature.returns.push(AbiParam::new(I32));
-        self.context.func.signature = signature;
 
-        let builder = FunctionBuilder::new(&mut self.context.func, &mut self.builder_context);
+        let (builder, target) = self.0.begin(signature);
         let mut emitter = Emitter::new(builder, &plan, timing, instruments);
         (0..plan.traces.len()).for_each(|index| emitter.trace(index));
         let selectors = emitter.prologue();
         emitter.epilogue();
         let Emitter { b: builder, exits, meanings, jump_tables, .. } = emitter;
-        builder.finalize(self.isa.frontend_config());
+        builder.finalize(target);
 
-        let compiled = self.context.compile(&*self.isa, &mut ControlPlane::default());
-        debug_assert!(compiled.is_ok(), "{:?}", compiled.as_ref().err().map(|error| &error.inner));
-        let compiled = compiled.ok().filter(|compiled| compiled.buffer.relocs().is_empty())?;
-        let code = Mapping::executable(compiled.code_buffer()).ok()?;
+        let code = self.0.finish()?.mapping;
         let entry = |(&(key, trace), selector): (&(_, usize), _)| Entry {
             key,
             selector,
