@@ -182,7 +182,7 @@ fn analyse(loaded: &Loaded, function: &Function, header: usize) -> Option<Loop> 
         function.types[parameter.0 as usize].is_vector()
             || sources[&parameter].iter().all(|&next| is_stepped(function, parameter, next))
     };
-    (!(reads && writes) && !watched.iter().any(is_hopeless)).then_some(Loop {
+    (!(reads && writes || watched.iter().any(is_hopeless))).then_some(Loop {
         watched,
         reads,
         writes,

@@ -149,7 +149,7 @@ impl Generator<'_> {
             4 => random & (low | sign),
             5 => random % 40,
             6 => sign - 1,
-            7..=9 => (sign >> 1) + random % (12 << fraction) | random >> 7 & sign,
+            7..=9 => ((sign >> 1) + random % (12 << fraction)) | random >> 7 & sign,
             _ => random,
         };
         bits & ((1 << width) - 1)
