@@ -1,6 +1,10 @@
 //! The allocator of on-chip memory: first fit, freed in any order.
 
-use std::{cell::Cell, ops::Range, rc::Rc};
+use std::{
+    cell::{Cell, OnceCell},
+    ops::Range,
+    rc::Rc,
+};
 
 use super::{Handle, View, storage::Buffer, tensor::checked_len};
 use crate::{
@@ -16,6 +20,9 @@ const ALIGNMENT: usize = 4;
 pub(crate) struct Allocator {
     capacity: usize,
     pub peak: usize,
+    used: usize,
+    /// Known from when it is asked for until the blocks change. A planner asks many times for each.
+    largest_gap: OnceCell<usize>,
     /// In order of address.
     blocks: Vec<(Range<usize>, Line)>,
     /// Freed memory that a transfer is still using, and until when.
@@ -25,11 +32,12 @@ pub(crate) struct Allocator {
 impl Allocator {
     pub fn new(capacity: usize) -> Self {
         let capacity = capacity - capacity % ALIGNMENT;
-        Self { capacity, peak: 0, blocks: Vec::new(), in_flight: Vec::new() }
+        let (blocks, in_flight, largest_gap) = Default::default();
+        Self { capacity, peak: 0, used: 0, largest_gap, blocks, in_flight }
     }
 
     pub fn used(&self) -> usize {
-        self.blocks.iter().map(|(addresses, _)| addresses.len()).sum()
+        self.used
     }
 
     /// The free space before each block, and after the last.
@@ -40,7 +48,7 @@ impl Allocator {
     }
 
     fn largest_gap(&self) -> usize {
-        self.gaps().map(|gap| gap.len()).max().unwrap_or(0)
+        *self.largest_gap.get_or_init(|| self.gaps().map(|gap| gap.len()).max().unwrap_or(0))
     }
 
     /// Gives the addresses, and the time until which their last holder is still using them.
@@ -48,12 +56,19 @@ impl Allocator {
         let (index, gap) = self.gaps().enumerate().find(|(_, gap)| gap.len() >= bytes)?;
         let addresses = gap.start..gap.start + bytes;
         self.blocks.insert(index, (addresses.clone(), site));
-        self.peak = self.peak.max(self.used());
+        (self.used, self.largest_gap) = (self.used + bytes, OnceCell::new());
+        self.peak = self.peak.max(self.used);
         self.in_flight.retain(|(_, until)| until.at > now);
         let busy = (self.in_flight.iter())
             .filter(|(freed, _)| freed.start < addresses.end && addresses.start < freed.end)
             .fold(Stamp::default(), |busy, &(_, until)| busy.later(until));
         Some((addresses, busy))
+    }
+
+    fn free(&mut self, addresses: &Range<usize>) {
+        let index = self.blocks.partition_point(|(block, _)| block.start < addresses.start);
+        self.blocks.remove(index);
+        (self.used, self.largest_gap) = (self.used - addresses.len(), OnceCell::new());
     }
 
     fn describe_shortage(&self, bytes: usize, shape: Shape, kind: Kind) -> String {
@@ -95,7 +110,7 @@ impl Drop for Placement {
     fn drop(&mut self) {
         let (state, addresses) = (&self.state, &self.addresses);
         let mut allocator = state.ocm.borrow_mut();
-        allocator.blocks.retain(|(block, _)| block != addresses);
+        allocator.free(addresses);
         allocator.in_flight.push((addresses.clone(), self.filled().later(self.read.get())));
     }
 }
