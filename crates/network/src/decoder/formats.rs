@@ -9,6 +9,7 @@ use corefield_graph::decoding::{LanguageModel, Step};
 use super::verdict::{self, Limits};
 use crate::{
     Error, Precision, Settings,
+    accuracy::MASK_LIMIT,
     calibrate::{Calibration, Headroom},
     format::Storage,
     graph::{Id, Operation, Primitive},
@@ -75,14 +76,14 @@ impl Sample {
         let (graph, values) = (&step.graph, step.all_values(model.model)?);
         let logits = graph.outputs[0].1;
         let expected = values[logits].as_ref().expect("a float run makes every output");
+        verdict::check_finite(model.model, expected)?;
 
         let mut limits = Limits { tolerance: settings.relative_tolerance(), own_noise: None };
         if graph.after_quantisation()[logits] {
             let moved = step.dithered_values(model.model)?.swap_remove(logits);
             limits.own_noise = moved.map(|moved| verdict::error(&moved, expected));
         }
-        let budget =
-            (FIRST_BUDGET * limits.tolerance).min(LOGIT_ERROR / spread(expected, vocabulary));
+        let budget = (FIRST_BUDGET * limits.tolerance).min(LOGIT_ERROR / spread(expected));
         let is_chosen = settings.precision == Precision::Auto;
         let effects = is_chosen.then(|| Effects::measure(graph, &values, budget));
         if interrupt::requested() {
@@ -143,13 +144,11 @@ fn lasting_values(Step { graph, caches, .. }: &Step) -> impl Iterator<Item = Id>
     graph.operations.iter().filter(lasts).map(|own| own.output)
 }
 
-/// The RMS distance of a logit from the mean of its row.
-fn spread(logits: &Tensor, vocabulary: usize) -> f64 {
-    let squares = |row: &[f64]| {
-        let mean = row.iter().sum::<f64>() / row.len() as f64;
-        row.iter().map(|logit| (logit - mean).powi(2)).sum::<f64>()
-    };
-    (logits.doubles().chunks(vocabulary).map(squares).sum::<f64>() / logits.len() as f64).sqrt()
+/// The RMS distance of a logit from the mean of its row, leaving out the tokens that a mask forbids.
+fn spread(logits: &Tensor) -> f64 {
+    let centred = verdict::centred(logits).doubles().into_owned();
+    let allowed = || centred.iter().filter(|&&logit| logit > MASK_LIMIT.into());
+    (allowed().map(|logit| logit * logit).sum::<f64>() / allowed().count() as f64).sqrt()
 }
 
 impl Ladder {

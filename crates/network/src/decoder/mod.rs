@@ -164,9 +164,9 @@ impl<'a> Decoder<'a> {
 
     /// Feeds in `tokens`, which are usually a prompt at first and then one token at a time.
     ///
-    /// Unless the precision is forced, the logits are within the tolerance of the float run's, and
-    /// their best token is the float run's or lies within 0.05 of it there. After an error the
-    /// context is what it was before.
+    /// Unless the precision is forced, the logits less their mean are within the tolerance of the
+    /// float run's, and their best token is the float run's or lies within 0.05 of it there. After
+    /// an error the context is what it was before.
     pub fn step(
         &mut self,
         tokens: &[u32],
@@ -272,6 +272,9 @@ impl<'a> Decoder<'a> {
                 step.run_in_floats(self.model.model, &self.past, |values| {
                     calibration.add(&step.graph, values);
                 })?;
+            expected[..rows]
+                .iter()
+                .try_for_each(|own| verdict::check_finite(self.model.model, own))?;
             (self.past, self.filled) = (present, end);
             self.ladder.prepare_to_run();
             let found = self.run_on_chip(&step, &mut fed.layers, notify)?;

@@ -12,8 +12,8 @@ pub struct DecodedStep {
     pub logits: Vec<f32>,
     /// The chip's counts for this step alone.
     pub profile: Profile,
-    /// The error of the logits' worst part against the float run, as a share of 1. A cycles-only
-    /// run in a forced precision has none.
+    /// The error of the logits' worst part against the float run, as a share of 1, with the mean
+    /// taken off both. A cycles-only run in a forced precision has none.
     pub error: Option<f64>,
     /// How many choices of number formats the step was run in. It is 1 unless the first failed.
     pub plans: usize,

@@ -1,6 +1,10 @@
 //! Whether a step's logits can be used.
 
-use crate::{accuracy::judge, tensor::Tensor};
+use crate::{
+    Error, Model,
+    accuracy::{MASK_LIMIT, judge},
+    tensor::Tensor,
+};
 
 /// The chip's best token may lie this far below the float run's best. The promise is 0.05, and the
 /// rest is for the differences between one float runtime and another.
@@ -14,9 +18,35 @@ pub(super) struct Limits {
     pub own_noise: Option<f64>,
 }
 
+/// `logits` less the mean of each row. Those that a mask forbids stay as they are.
+pub(super) fn centred(logits: &Tensor) -> Tensor {
+    let mut values = logits.floats().into_owned();
+    let is_allowed = |logit: f32| logit > MASK_LIMIT;
+    for row in values.chunks_mut(logits.shape.last().copied().unwrap_or(1)) {
+        let allowed = || row.iter().filter(|&&logit| is_allowed(logit));
+        let mean = allowed().map(|&logit| f64::from(logit)).sum::<f64>() / allowed().count() as f64;
+        row.iter_mut().filter(|logit| is_allowed(**logit)).for_each(|logit| *logit -= mean as f32);
+    }
+    Tensor::float(&logits.shape, values)
+}
+
 /// The error of the logits' worst part.
+///
+/// An offset that all logits share changes no probability, so it is left out. GPT-2's wanders by a
+/// hundred from token to token, and holding it to the tolerance where it is near zero takes floats.
 pub(super) fn error(found: &Tensor, expected: &Tensor) -> f64 {
-    judge(found, expected).worst
+    judge(&centred(found), &centred(expected)).worst
+}
+
+/// Refuses a float run whose logits name no best token. Minus infinity only rules a token out.
+pub(super) fn check_finite(model: &Model, logits: &Tensor) -> Result<(), Error> {
+    match logits.floats().iter().find(|logit| logit.is_nan() || **logit == f32::INFINITY) {
+        Some(logit) => Err(Error::at(
+            model.path.display(),
+            format!("finite logits were expected, but in floating point it gives {logit}"),
+        )),
+        None => Ok(()),
+    }
 }
 
 impl Limits {
@@ -56,6 +86,15 @@ mod tests {
         assert_eq!(LIMITS.fault(&[5.0, 5.1, 0.0], &[5.04, 5.0, 0.0], 0.01), None);
         assert!(LIMITS.fault(&[5.0, 5.1, 0.0], &[5.06, 5.0, 0.0], 0.01).is_some());
         assert!(LIMITS.fault(&[5.0, 5.0, 0.0], &[5.06, 5.0, 0.0], 0.01).is_some());
+    }
+
+    #[test]
+    fn an_offset_that_all_logits_share_is_no_error() {
+        let logits = |offset: f32, gain: f32| {
+            Tensor::float(&[64], (-32..32).map(|at| offset + gain * at as f32).collect())
+        };
+        assert_eq!(error(&logits(8.0, 1.0), &logits(0.0, 1.0)), 0.0);
+        assert!(error(&logits(1000.0, 1.1), &logits(1000.0, 1.0)) > 0.09);
     }
 
     #[test]

@@ -260,8 +260,10 @@ fn a_model_that_cannot_decode_is_told_what_was_expected() {
         }
         tiny::load(g)
     };
-    let model = Tiny::new().model();
+    let (model, mut broken) = (Tiny::new().model(), Tiny::new());
+    broken.layers[1][3][0] = f32::NAN;
     for (error, message) in [
+        (refusal(&broken.model(), shape(8)), "finite logits were expected"),
         (refusal(&with_inputs(&["ids"], None), shape(8)), "the integer input `input_ids`"),
         (refusal(&with_inputs(&["input_ids"], None), shape(8)), "no key and value cache"),
         (refusal(&with_inputs(&["input_ids", "sound"], None), shape(8)), "input `sound` is not"),
