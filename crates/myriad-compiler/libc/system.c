@@ -30,8 +30,11 @@ int __unlock_library(void)
     return 0;
 }
 
-/* These are newlib's __sinit, __register_exitproc and _memalign_r, which libc.txt renames. */
+/* These are newlib's __sinit, _vfprintf_r, fflush, __register_exitproc and _memalign_r, which
+   libc.txt renames. */
 void __initialise_streams(struct _reent *state);
+int __print(struct _reent *state, FILE *stream, const char *format, va_list arguments);
+int __flush(FILE *stream);
 int __add_exit_handler(int kind, void (*handler)(void), void *argument, void *library);
 void *__allocate_aligned(struct _reent *state, size_t alignment, size_t size);
 
@@ -51,6 +54,28 @@ void __sinit(struct _reent *state)
     }
     __initialise_streams(state);
     __unlock_library();
+}
+
+/* newlib's own versions of these read the stream's flags outside its lock, which is a race. */
+int _vfprintf_r(struct _reent *state, FILE *stream, const char *format, va_list arguments)
+{
+    __lock_library();
+    int count = __print(state, stream, format, arguments);
+    __unlock_library();
+    return count;
+}
+
+int vfprintf(FILE *stream, const char *format, va_list arguments)
+{
+    return _vfprintf_r(_REENT, stream, format, arguments);
+}
+
+int fflush(FILE *stream)
+{
+    __lock_library();
+    int status = __flush(stream);
+    __unlock_library();
+    return status;
 }
 
 int __register_exitproc(int kind, void (*handler)(void), void *argument, void *library)

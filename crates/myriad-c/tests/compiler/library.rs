@@ -3,7 +3,7 @@
 use corefield_myriad_compiler::{Request, compile as link};
 
 use crate::support::{
-    assert_same_lines, compile, is_thorough, program, run, run_natively, sources,
+    assert_same_lines, compile, is_thorough, program, run, run_checked, run_natively, sources,
 };
 
 /// What a program of `programs/` prints on a LEON, and on the host.
@@ -46,8 +46,8 @@ fn mathematics_is_as_exact_as_the_hosts() {
 
 #[test]
 fn shaves_share_the_heap_the_streams_and_atomic_variables() {
-    let program = compile(&[program("sharing.c")], "").unwrap();
-    let output = run(&program, false, &[]).unwrap();
+    let program = compile(&[program("sharing.c")], "-fno-builtin").unwrap();
+    let output = run_checked(&program).unwrap();
     let mut lines: Vec<_> = output.lines().collect();
     lines.sort_unstable();
     let expected = (0..4).map(|shave| format!("shave {shave}: {shave}.25 {}", 100 + shave));

@@ -6,7 +6,7 @@ use std::{
     process::Command,
 };
 
-use corefield_fabric::Machine;
+use corefield_fabric::{Chip, Machine, Record, RunOptions};
 use corefield_myriad::Myriad;
 use corefield_myriad_c::{Engine, Executable, Surroundings};
 use corefield_semihosting::System;
@@ -39,8 +39,25 @@ pub fn compile(paths: &[PathBuf], cflags: &str) -> Result<Executable, String> {
 
 /// What a program prints if it ends with status 0. It may open files in `folders`.
 pub fn run(program: &Executable, is_on_shave: bool, folders: &[PathBuf]) -> Result<String, String> {
+    run_with(program, is_on_shave, folders, &RunOptions::default())
+}
+
+/// What a program prints on a LEON, if the checker finds no error in it.
+pub fn run_checked(program: &Executable) -> Result<String, String> {
+    let mut options = RunOptions::default();
+    options.check = true;
+    run_with(program, false, &[], &options)
+}
+
+fn run_with(
+    program: &Executable,
+    is_on_shave: bool,
+    folders: &[PathBuf],
+    options: &RunOptions,
+) -> Result<String, String> {
     let machine = Machine::load("myriad2").unwrap();
-    let (mut chip, mut system) = (Myriad::new(&machine).unwrap(), System::new(folders).unwrap());
+    let (mut chip, mut system) =
+        (Myriad::build(&machine, options).unwrap(), System::new(folders).unwrap());
     chip.set_max_cycles(Some(MAX_CYCLES));
     system.capture(&[]);
     let surroundings = Surroundings { system, engine: Engine::default() };
@@ -48,8 +65,10 @@ pub fn run(program: &Executable, is_on_shave: bool, folders: &[PathBuf]) -> Resu
         program.clone().run(&mut chip, &machine, &[b"test".into()], is_on_shave, surroundings);
     let ended = ended.map_err(|error| error.to_string())?;
     let output = String::from_utf8_lossy(&ended.output).into_owned();
+    let mut record = Record::new("myriad2");
+    chip.fill_record(&mut record);
     match ended.result {
-        Ok(0) => Ok(output),
+        Ok(0) => record.errors().next().map_or(Ok(output), |finding| Err(format!("{finding:?}"))),
         Ok(status) => Err(format!("exit status {status}\n{output}")),
         Err(fault) => Err(fault.to_string()),
     }

@@ -24,6 +24,7 @@ static void work(int shave)
     char number[16];
     snprintf(number, sizeof number, "%g", shave + 0.25);
     printf("shave %d: %s %d\n", shave, number, errno);
+    fputs("", stdout), fwrite("", 1, 0, stdout), fprintf(stderr, "%s", ""), fflush(stdout);
 }
 
 int main(void)

@@ -23,4 +23,8 @@ int __unlock_library(void);
 #define __lock_release(lock) __unlock_library()
 #define __lock_release_recursive(lock) __unlock_library()
 
+/* newlib's own macros read a stream's flags before they lock it, which is a race. */
+#define _flockfile(stream) __lock_library()
+#define _funlockfile(stream) __unlock_library()
+
 #endif
