@@ -94,20 +94,20 @@ pub(crate) fn pipeline(
     }
     let this = Loop::new(code, &block.ops, boundary, carried, target);
     let (busy, unit) = busiest_unit(&block.ops);
-    let (mut interval, mut bound) = (busy.max(1), Bound::Unit(unit));
-    while interval <= limit.min(MAX_INTERVAL) {
-        // Where it costs nothing, a load is given the time to reach another slice.
-        let far = target.timing.other_slice.saturating_sub(target.timing.own_slice);
-        let mut failure = bound;
-        for slack in [far, 0] {
-            match this.place(interval, slack.into()) {
-                Ok(cycles) => return Some(Pipeline { cycles, interval, bound }),
-                Err(why) => failure = why.unwrap_or(bound),
-            }
+    // Where it costs nothing, a load is given the time to reach another slice.
+    let far = target.timing.other_slice.saturating_sub(target.timing.own_slice);
+    let attempt = |interval| this.place(interval, far.into()).or_else(|_| this.place(interval, 0));
+    // The intervals from `low` to `high` are untried. Steps double until one succeeds, and then halve.
+    let (mut low, mut high) = (busy.max(1), limit.min(MAX_INTERVAL));
+    let (mut best, mut bound, mut step) = (None, Bound::Unit(unit), 0);
+    while low <= high {
+        let interval = if best.is_some() { low.midpoint(high) } else { high.min(low + step / 2) };
+        match attempt(interval) {
+            Ok(cycles) => (best, high) = (Some((cycles, interval)), interval - 1),
+            Err(why) => (low, bound, step) = (interval + 1, why.unwrap_or(bound), 2 * step + 1),
         }
-        (interval, bound) = (interval + 1 + interval / 32, failure);
     }
-    None
+    best.map(|(cycles, interval)| Pipeline { cycles, interval, bound })
 }
 
 /// The operations that each unit has in each cycle of the interval.

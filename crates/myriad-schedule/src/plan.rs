@@ -124,7 +124,9 @@ fn add_frame(
     let adjust =
         |name, line| Op { effect: Effect::Kept, ..target.op(name, Kind::Integer, Type::I32, line) };
     let link = code.register(Class::FLAGS, None);
-    let mut prologue = vec![adjust(names[0], function.line)];
+    // Nothing may come before the frame is made, as nothing may move across a call.
+    let first = Effect::Call { clobbers: false };
+    let mut prologue = vec![Op { effect: first, ..adjust(names[0], function.line) }];
     if keeps_link {
         prologue.push(Op { effect: Effect::Spill(link), ..target.store("link", 4, function.line) });
     }

@@ -105,7 +105,14 @@ impl Lowering<'_> {
             (Kind::IntegerDivide, true) => self.float(name, Kind::Divide, ty, all, 1),
             (_, true) => self.float(name, Kind::Float, ty, all, 1),
             (Kind::IntegerDivide, false) => self.divide(binary, ty, all),
-            (_, false) => self.emit(name, kind, ty, all),
+            (_, false) => {
+                let result = self.emit(name, kind, ty, all);
+                let has_registers = !all.iter().any(|part| part.is_immediate());
+                if binary == Add && self.target.is_leon() && has_registers {
+                    self.addresses.additions.insert(result, [all[0], all[1]]);
+                }
+                result
+            }
         }
     }
 
@@ -209,7 +216,8 @@ impl Lowering<'_> {
     /// A conversion between two types that the core has.
     pub(super) fn convert_natively(&mut self, from: Type, to: Type, a: Part) -> Part {
         let (is_float, becomes_float) = (from.lane.is_float(), to.lane.is_float());
-        if !is_float && !becomes_float && !to.is_vector() && to.bytes() <= from.bytes() {
+        let is_wide_enough = to.bytes() <= from.bytes() || self.addresses.loaded.contains(&a);
+        if !is_float && !becomes_float && !to.is_vector() && is_wide_enough {
             return a;
         }
         if !self.target.is_leon() || !(is_float || becomes_float) {

@@ -5,7 +5,7 @@
 //! the LEON with an addition.
 
 use corefield_myriad_ir::{Access, Type, Value};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 use smallvec::smallvec;
 
 use super::{Lowering, Part, Parts, is_immediate};
@@ -35,13 +35,17 @@ pub(super) struct Addresses {
     bases: FxHashMap<Terms, u32>,
     /// The first register of this block that holds each base, and the constant that it includes.
     in_block: FxHashMap<u32, (Part, i32)>,
+    /// What each sum of this block adds. The LEON's accesses can add two registers themselves.
+    pub additions: FxHashMap<Part, [Part; 2]>,
+    /// The results of loads, which come extended to 32 bits.
+    pub loaded: FxHashSet<Part>,
     /// By loop.
     pointers: FxHashMap<usize, Vec<Pointer>>,
 }
 
 impl Addresses {
     pub fn begin_block(&mut self) {
-        self.in_block = FxHashMap::default();
+        (self.in_block, self.additions) = Default::default();
     }
 }
 
@@ -55,6 +59,7 @@ impl Lowering<'_> {
             let op = Op { effect, ty: Some(ty), ..self.target.load("load", bytes, self.line) };
             self.push(op, &operands, &[result]);
         }
+        self.addresses.loaded.extend(results.iter().copied().filter(|_| bytes < 4));
         results
     }
 
@@ -76,7 +81,8 @@ impl Lowering<'_> {
         let sum = self.sums.seen_from(access.base, self.block);
         let next = self.addresses.bases.len() as u32;
         let base = *self.addresses.bases.entry(sum.terms.clone()).or_insert(next);
-        let step = self.home.and_then(|around| self.sums.step(&sum.terms, around));
+        let step =
+            self.loops.of_block[self.block].and_then(|around| self.sums.step(&sum.terms, around));
         let offset = sum.constant.wrapping_add(access.offset);
         let location = Location {
             object: access.object,
@@ -89,12 +95,16 @@ impl Lowering<'_> {
         let (mut operands, included) = match (stepping, &sum.terms[..]) {
             (Some(operands), _) => (operands, 0),
             (_, [term]) if term.atom == Atom::Frame && term.is_plain() => (Parts::new(), 0),
+            (_, [term]) if term.is_plain() && !matches!(term.atom, Atom::Value(_)) => {
+                (smallvec![Part::HighBits(term.atom)], offset)
+            }
             _ => {
                 let own = (self.part_of(access.base), sum.constant);
                 let first = *self.addresses.in_block.entry(base).or_insert(own);
                 let is_near = is_immediate(offset.wrapping_sub(first.1));
                 let (part, included) = if is_near { first } else { own };
-                (smallvec![part], included)
+                let halves = self.addresses.additions.get(&part).filter(|_| offset == included);
+                (halves.map_or(smallvec![part], |&halves| halves.into()), included)
             }
         };
         let rest = offset.wrapping_sub(included);
@@ -107,7 +117,7 @@ impl Lowering<'_> {
 
     /// The registers of the pointer that stands for `terms` in the block's loop, if it may have one.
     fn stepping_pointer(&mut self, terms: &Terms, step: Step) -> Option<Parts> {
-        let number = self.home?;
+        let number = self.loops.of_block[self.block]?;
         let this = &self.loops.all[number];
         // The LEON would only add a second increment beside that of the program's own pointer.
         let is_own = self.target.is_leon() && matches!(&terms[..], [term] if term.is_plain());
@@ -129,7 +139,7 @@ impl Lowering<'_> {
             }
         };
         let pointer = &mut self.addresses.pointers.get_mut(&number)?[at];
-        pointer.is_always_used |= self.block == this.header || this.latches == [self.block];
+        pointer.is_always_used |= self.home.is_some();
         let stride = pointer.stride.filter(|_| !self.target.is_leon());
         Some([pointer.register].into_iter().chain(stride).collect())
     }

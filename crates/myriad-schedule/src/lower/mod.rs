@@ -10,7 +10,9 @@ mod expansions;
 mod memory;
 mod vectors;
 
-use corefield_myriad_ir::{Function, Instruction, Lane, LineId, Operation, Type, Value};
+use corefield_myriad_ir::{
+    Dominators, Function, Instruction, Lane, LineId, Operation, Type, Value,
+};
 use rustc_hash::FxHashMap;
 use smallvec::{SmallVec, smallvec};
 
@@ -34,6 +36,8 @@ enum Part {
     Bits(u128, Class, bool),
     /// A symbol or the frame, and an offset.
     Address(Atom, i32),
+    /// The high bits of a symbol's address. An access supplies the rest.
+    HighBits(Atom),
 }
 
 impl Part {
@@ -52,6 +56,7 @@ struct Lowering<'a> {
     function: &'a Function,
     target: Target<'a>,
     loops: &'a Loops,
+    dominators: Dominators,
     sums: Sums<'a>,
     code: Code,
     /// By [`Value`].
@@ -78,6 +83,7 @@ pub(crate) fn lower(function: &Function, loops: &Loops, target: Target) -> Code 
         function,
         target,
         loops,
+        dominators: Dominators::new(&function.blocks),
         sums: Sums::find(function, loops),
         code: Code::default(),
         parts: vec![Parts::new(); function.types.len()],
@@ -107,7 +113,7 @@ pub(crate) fn lower(function: &Function, loops: &Loops, target: Target) -> Code 
 impl Lowering<'_> {
     fn lower_block(&mut self, at: usize) {
         let block = &self.function.blocks[at];
-        (self.block, self.home) = (at, self.loops.of_block[at]);
+        (self.block, self.home) = (at, self.loops.of_block[at].filter(|_| self.is_hot(at)));
         self.flags = FxHashMap::default();
         self.addresses.begin_block();
         let parameters = match at {
@@ -125,6 +131,14 @@ impl Lowering<'_> {
         }
         let (edges, ops) = (self.edges(), std::mem::take(&mut self.ops));
         self.code.blocks.push(Block { parameters, ops, edges, is_hardware_loop, line: block.line });
+    }
+
+    /// Whether a block runs in every turn of an innermost loop.
+    fn is_hot(&self, block: usize) -> bool {
+        self.loops.of_block[block].map(|number| &self.loops.all[number]).is_some_and(|this| {
+            let dominates = |&latch: &usize| self.dominators.dominates(block, latch);
+            this.is_innermost && this.latches.iter().all(dominates)
+        })
     }
 
     fn lower_instruction(&mut self, instruction: &Instruction) {
@@ -198,7 +212,7 @@ impl Lowering<'_> {
         match part {
             Part::Register(register) => self.code.class(register),
             Part::Bits(_, class, _) => class,
-            Part::Address(..) => Class::SCALAR,
+            Part::Address(..) | Part::HighBits(_) => Class::SCALAR,
         }
     }
 
@@ -209,6 +223,9 @@ impl Lowering<'_> {
             Part::Bits(_, Class { file: File::Float, .. }, _) => Recipe::Table,
             Part::Bits(_, Class::VECTOR, false) => Recipe::Table,
             Part::Address(Atom::Frame, offset) if is_immediate(offset) => Recipe::Short,
+            // The LEON sets the high 22 bits with one instruction.
+            Part::HighBits(_) => Recipe::Short,
+            Part::Bits(bits, ..) if bits.trailing_zeros() >= 10 => Recipe::Short,
             _ if self.target.is_leon() && !part.is_immediate() => Recipe::Long,
             _ => Recipe::Short,
         };
