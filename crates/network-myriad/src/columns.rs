@@ -45,27 +45,24 @@ impl Reading {
 /// The account of a stretch of a run, from the moment at which it is opened.
 pub(crate) struct Counts {
     start: Reading,
-    macs: u64,
-    /// The vector operations that those would take if every lane were used.
-    full_vectors: f64,
+    /// Useful multiply-adds of 16 bits, and of 32.
+    macs: [u64; 2],
 }
 
 impl Counts {
     pub fn new(chip: &Myriad) -> Self {
-        Self { start: Reading::of(chip), macs: 0, full_vectors: 0.0 }
+        Self { start: Reading::of(chip), macs: [0; 2] }
     }
 
     /// Counts the useful work of a kernel that is about to run.
     pub fn expect(&mut self, kernel: &Kernel) {
         if let Kernel::Windows(windows) = kernel {
-            self.macs += windows.macs();
-            self.full_vectors += windows.macs() as f64 / windows.output.storage.lanes() as f64;
+            self.macs[usize::from(windows.output.storage != Storage::F16)] += windows.macs();
         }
     }
 
     pub fn include(&mut self, part: &Self) {
-        self.macs += part.macs;
-        self.full_vectors += part.full_vectors;
+        self.macs = [0, 1].map(|width| self.macs[width] + part.macs[width]);
     }
 
     /// The stretch until now, for the table and for the record.
@@ -80,14 +77,24 @@ impl Counts {
         let first = (end.first_shave - start.first_shave).min(cycles - leon);
         let causes = [("leon", leon), ("shave", first), ("dma", cycles - leon - first)];
         let limit = causes.iter().max_by_key(|&&(_, own)| own).map_or("none", |&(name, _)| name);
-        let used = self.full_vectors / (count * cycles).max(1) as f64;
+        // The vector operations that the multiply-adds would take if every lane were used.
+        let full_vectors = self.macs[0] as f64 / Storage::F16.lanes() as f64
+            + self.macs[1] as f64 / Storage::F32.lanes() as f64;
+        let used = full_vectors / (count * cycles).max(1) as f64;
+        let peak = match self.macs {
+            [0, 0] => None,
+            [_, 0] => Some("16-bit"),
+            [0, _] => Some("32-bit"),
+            _ => Some("mixed"),
+        };
         let (seconds, joules) = (cycles as f64 / chip.clock_hz(), end.joules - start.joules);
 
         let mut cells = vec![("cycles", cycles.to_string())];
         cells.extend(classes.map(|(name, cycles)| (name, cycles.to_string())));
         cells.extend([
             ("ms", format!("{:.3}", seconds * 1e3)),
-            ("util%", if self.macs > 0 { format!("{:.1}", 100.0 * used) } else { String::new() }),
+            ("util%", peak.map(|_| format!("{:.1}", 100.0 * used)).unwrap_or_default()),
+            ("of peak", peak.unwrap_or_default().to_owned()),
             ("DDR kB", ddr_bytes.div_ceil(1000).to_string()),
             ("W", format!("{:.2}", joules / seconds)),
             ("limit", limit.to_owned()),
@@ -96,8 +103,9 @@ impl Counts {
             "total_cycles": cycles,
             "cycles": classes.into_iter().collect::<Value>(),
             "seconds": seconds,
-            "macs": self.macs,
+            "macs": self.macs[0] + self.macs[1],
             "mac_utilisation": used,
+            "mac_peak": peak,
             "ddr_bytes": ddr_bytes,
             "dma_descriptors": end.descriptors - start.descriptors,
             "derived_joules": joules,

@@ -69,6 +69,7 @@ pub(crate) fn cells(profile: &Profile) -> Cells {
         ("ocm", cycles(Class::DataOcm)),
         ("ext", cycles(Class::DataExternal)),
         ("util%", used.unwrap_or_default()),
+        ("of peak", profile.mac_peak().unwrap_or_default().to_owned()),
         ("DDR kB", kilobytes(&[DdrToOcm, OcmToDdr])),
         ("OCM kB", kilobytes(&[OcmToArray, ArrayToOcm, Broadcast])),
         ("limit", profile.limit().to_owned()),

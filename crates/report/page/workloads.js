@@ -31,11 +31,11 @@ function layersCard(run) {
   const { layers } = network;
   const cost = (layer) => layer.total_cycles;
   const [body, top] = [el("div"), most(layers.map(cost))];
-  const headings = ["Layer", "Operators", "Output", "#Cycles", "~", "#MAC use", "Limit", "Format", "#Saturated", "#Error"];
+  const headings = ["Layer", "Operators", "Output", "#Cycles", "~", "#MAC use", "Of peak", "Limit", "Format", "#Saturated", "#Error"];
   const show = (choice) => replace(body, table(headings, choice ? largestFirst(layers, cost) : layers, (layer) => [
     el("span.name", { title: layer.name }, layer.name), [layer.operators].flat().join(" + "), [layer.output_shape].flat().join("×"),
-    whole(cost(layer)), bar(classParts(layer.cycles, run), top), layer.macs > 0 && percent(layer.mac_utilisation), layer.limit,
-    layer.format, typeof layer.saturated === "number" && whole(layer.saturated), typeof layer.error === "number" && percent(layer.error),
+    whole(cost(layer)), bar(classParts(layer.cycles, run), top), layer.macs > 0 && percent(layer.mac_utilisation), layer.mac_peak,
+    layer.limit, layer.format, typeof layer.saturated === "number" && whole(layer.saturated), typeof layer.error === "number" && percent(layer.error),
   ], 40));
   show(0);
   const key = legend(classParts({}, run).map(([name, , colour]) => [name, colour]));

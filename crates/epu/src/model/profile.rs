@@ -135,7 +135,19 @@ impl Profile {
         self.macs.iter().sum()
     }
 
+    /// The peak rate of which [`mac_utilisation`](Self::mac_utilisation) is a share: that of `8-bit`
+    /// or of `16-bit` MACs, or `mixed` if there were both. `None` if there were no MACs.
+    pub fn mac_peak(&self) -> Option<&'static str> {
+        match self.macs {
+            [0, 0] => None,
+            [_, 0] => Some("8-bit"),
+            [0, _] => Some("16-bit"),
+            _ => Some("mixed"),
+        }
+    }
+
     /// [`macs`](Self::macs) as a share, from 0 to 1, of what the array could have done in the time.
+    /// Each MAC counts against the peak rate at its own width: see [`mac_peak`](Self::mac_peak).
     pub fn mac_utilisation(&self) -> f64 {
         let ideal =
             |width: usize| ratio(self.macs[width] as f64, self.scales.macs_per_cycle[width]);
@@ -214,6 +226,7 @@ impl Profile {
             "busy_cycles": by_route(&self.busy),
             "macs": self.macs(),
             "mac_utilisation": self.mac_utilisation(),
+            "mac_peak": self.mac_peak(),
             "peak_register_words": self.peak_register_words,
             "peak_ocm_bytes": self.peak_ocm_bytes,
             "relative_energy": self.relative_energy(),
@@ -274,7 +287,12 @@ impl fmt::Display for Profile {
             write!(f, "  {:14}{cycles:>11} {share:5.1} %", class.name())?;
             writeln!(f, "    {:13}{:>12} bytes", route.name(), self.bytes(route))?;
         }
-        write!(f, "  MAC utilisation {:.1} %; ", 100.0 * self.mac_utilisation())?;
+        write!(f, "  MAC utilisation {:.1} %", 100.0 * self.mac_utilisation())?;
+        match self.mac_peak() {
+            Some("mixed") => write!(f, " of the 8-bit and 16-bit peaks; ")?,
+            Some(width) => write!(f, " of the {width} peak; ")?,
+            None => write!(f, "; ")?,
+        }
         writeln!(f, "relative energy {:.3e}", self.relative_energy())?;
         let joules = self.energy().joules();
         let watts = ratio(joules, self.seconds());
