@@ -5,9 +5,11 @@ mod codes;
 mod dma;
 mod footprint;
 mod mac;
+mod mosaic;
 mod patches;
 mod random;
 mod run;
+mod taps;
 mod tile;
 mod window;
 
@@ -15,8 +17,10 @@ use std::rc::Rc;
 
 pub(crate) use broadcast::Bus;
 pub use codes::Codes;
+pub use mosaic::Mosaic;
 pub use patches::Patches;
 pub use run::Run;
+pub use taps::Tap;
 pub use tile::{Edge, Flow, Order, Tile};
 pub use window::Window;
 

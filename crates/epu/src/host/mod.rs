@@ -7,6 +7,7 @@ mod codes;
 mod dot;
 mod math;
 mod moves;
+mod slots;
 #[cfg(target_arch = "x86_64")]
 mod x86;
 
@@ -25,6 +26,7 @@ pub(crate) use dot::{Product, accumulate};
 pub(crate) use moves::{
     Rectangle, Tap, copy_strided, fill, fill_partitions, gather_tap, interleave, narrow, widen,
 };
+pub(crate) use slots::add_slot;
 
 /// The host's vector instructions, from the plainest up.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

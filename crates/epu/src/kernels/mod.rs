@@ -12,11 +12,14 @@ mod elementwise;
 mod fft;
 mod filter;
 mod histogram;
+mod packing;
 mod pool;
 mod reduce;
+mod resample;
 mod resize;
 mod staging;
 mod stencil;
+mod strips;
 
 pub use columns::{PackedWeights, matmul_by_columns, matmul_packed, prefers_columns};
 pub use convolution::{Convolution, Mapping, Place, Products, Sums, convolve, matmul, requantise};
@@ -24,8 +27,9 @@ pub use elementwise::{add, copy, map, map_many, multiply, subtract, transpose, z
 pub use fft::{Direction, fft};
 pub use filter::{Filter, Sample, gaussian, median, sobel};
 pub use histogram::histogram;
-pub use pool::{Pooling, pool, pool_with};
+pub use pool::{Pooling, pool, pool_with, sum_windows};
 pub use reduce::{Reduction, reduce, reduce_cores};
+pub use resample::{Blend, resample};
 pub use resize::{Interpolation, Sampling, resize};
 pub use staging::{Inlet, Outlet, blocks, pipeline};
 pub use stencil::{Neighbourhood, stencil};

@@ -1,6 +1,6 @@
 //! Passing tensors of any size through OCM, a block at a time, with transfers beside compute.
 
-use std::ops::Range;
+use std::{collections::VecDeque, ops::Range};
 
 use crate::{Element, Epu, Ocm, Region, Result, Shape, Tensor, Window};
 
@@ -105,6 +105,20 @@ pub fn pipeline<Item, Data>(
     waiting.map_or(Ok(()), |(item, data)| compute(item, data))
 }
 
+/// Gives the results of `requests` in turn, and keeps `depth` more of them under way.
+pub(super) fn ahead<Data>(
+    mut requests: impl Iterator<Item = Result<Data>>,
+    depth: usize,
+) -> impl FnMut() -> Result<Data> {
+    let mut waiting = VecDeque::new();
+    move || {
+        for data in requests.by_ref().take(depth + 1 - waiting.len()) {
+            waiting.push_back(data?);
+        }
+        Ok(waiting.pop_front().expect("a kernel takes only what it has asked for"))
+    }
+}
+
 /// The regions of at most `block` that cover `shape`, in row-major order.
 pub fn blocks(shape: Shape, block: Shape) -> impl Iterator<Item = Region> + Clone {
     let along = move |axis: usize| pieces(shape[axis], block[axis]);
@@ -116,6 +130,15 @@ pub fn blocks(shape: Shape, block: Shape) -> impl Iterator<Item = Region> + Clon
 pub(super) fn pieces(len: usize, step: usize) -> impl Iterator<Item = Range<usize>> + Clone {
     let step = step.max(1);
     (0..len).step_by(step).map(move |start| start..len.min(start.saturating_add(step)))
+}
+
+/// `len`, and then ever smaller sizes that split it into nearly equal pieces, down to 1.
+pub(super) fn piece_lengths(len: usize) -> impl Iterator<Item = usize> + Clone {
+    let counts = std::iter::successors(Some(1_usize), move |&count| {
+        let more = if count.is_power_of_two() { count + count.div_ceil(2) } else { count / 3 * 4 };
+        (count < len).then_some(more)
+    });
+    counts.map(move |count| len.div_ceil(count))
 }
 
 /// Every pair, with the second varying faster.
@@ -202,6 +225,20 @@ pub(super) fn window_span(window: &Window, axis: usize, count: usize) -> usize {
     count.saturating_sub(1) * window.stride[axis]
         + (window.size[axis] - 1) * window.dilation[axis]
         + 1
+}
+
+/// As [`window_part`], but with whole rows if all columns of positions are wanted, since DDR moves
+/// unbroken stretches best.
+pub(super) fn window_block(
+    window: &Window,
+    input: [usize; 2],
+    positions: [&Range<usize>; 2],
+) -> Result<([Range<usize>; 2], Window)> {
+    let (mut part, mut own) = window_part(window, input, positions);
+    if positions[1].len() == window.positions(input)?[1] {
+        (part[1], own.before[1], own.after[1]) = (0..input[1], window.before[1], window.after[1]);
+    }
+    Ok((part, own))
 }
 
 /// The part of an `input` under some `positions` of `window`, and the window that takes exactly

@@ -8,6 +8,7 @@ mod products;
 mod support;
 mod timing;
 mod values;
+mod windows;
 
 // The library compiles here, outside its crate, only if it keeps to the public interface.
 use corefield_epu::*;

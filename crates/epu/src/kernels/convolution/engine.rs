@@ -7,7 +7,7 @@ use super::{
         Inlet, Outlet, pipeline,
         staging::{ocm_budget, pairs, pieces, staged_bytes, window_part},
     },
-    Convolution, Mapping, Place, Sums,
+    Convolution, Cores, Mapping, Place, Sums,
     schedule::{Block, Schedule, Sizes},
 };
 use crate::{
@@ -71,6 +71,11 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> Convolver<'_, A, W, O> {
             free_words: self.epu.free_register_words(),
             free_ocm: ocm_budget(self.epu),
         }
+    }
+
+    /// About how many cycles [`run`](Self::run) would take.
+    pub fn estimate(&self) -> f64 {
+        self.sizes().schedule().cycles
     }
 
     pub fn run(&self, epilogue: &mut Epilogue<O>) -> Result<Mapping> {
@@ -194,7 +199,7 @@ impl<A: Multiplicand, W: Multiplicand, O: Element> Convolver<'_, A, W, O> {
                     parameters.push(epu.pop()?);
                 }
                 let run = rows(first, partitions.min(filters.end - first), &places, positions);
-                let place = Place { epu, region: &region, axes, run };
+                let place = Place { epu, region: &region, cores: Cores::Run { axes, run } };
                 let sums =
                     Sums { total, parameters: &parameters, patch_sum: patch_sum.as_ref(), place };
                 epu.write_run(target, run, &epilogue(sums)?)?;

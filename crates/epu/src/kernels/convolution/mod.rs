@@ -2,8 +2,10 @@
 //!
 //! Each core takes one output position and holds its patch in registers, while the weights pass on
 //! the broadcast bus. Where there are few positions, the array is split into partitions that hold
-//! the same patches and take different output channels.
+//! the same patches and take different output channels. A depthwise convolution goes by
+//! strips instead, where that is quicker.
 
+mod depthwise;
 mod engine;
 mod schedule;
 
@@ -11,8 +13,8 @@ use engine::Convolver;
 
 use super::expect_shape;
 use crate::{
-    Accumulator, Element, Epu, Error, Multiplicand, Ocm, Region, Result, Rounding, Run, Tensor,
-    Var, Window,
+    Accumulator, Element, Epu, Error, Mosaic, Multiplicand, Ocm, Region, Result, Rounding, Run,
+    Tensor, Var, Window,
 };
 
 /// What is summed, and what the epilogue is given besides.
@@ -102,25 +104,37 @@ pub struct Sums<'a> {
 /// The outputs that the cores hold.
 pub struct Place<'a> {
     epu: &'a Epu,
-    /// The block of the caller's output, and how the engine sees its axes.
+    /// The block of the caller's output.
     region: &'a Region,
-    axes: [usize; 4],
-    run: Run,
+    cores: Cores,
+}
+
+/// Which elements of a block the cores hold.
+enum Cores {
+    /// A run of the block with its axes in this order.
+    Run {
+        axes: [usize; 4],
+        run: Run,
+    },
+    Mosaic(Mosaic),
 }
 
 impl Place<'_> {
     /// Fetches the same places of a tensor with the output's shape, such as a residual.
     #[track_caller]
     pub fn fetch<T: Element>(&self, tensor: &Ocm<T>) -> Result<Var<T>> {
-        let block = tensor.region(self.region.clone())?.permute(self.axes)?;
-        self.epu.fetch_run(&block, self.run, T::from_bits(0))
+        let (block, zero) = (tensor.region(self.region.clone())?, T::from_bits(0));
+        match self.cores {
+            Cores::Run { axes, run } => self.epu.fetch_run(&block.permute(axes)?, run, zero),
+            Cores::Mosaic(mosaic) => self.epu.fetch_mosaic(&block, mosaic, zero).map(Var::cast),
+        }
     }
 }
 
 impl<'a> Place<'a> {
     /// A run of a block of the output, with its axes in their own order.
     pub(super) fn in_order(epu: &'a Epu, region: &'a Region, run: Run) -> Self {
-        Self { epu, region, axes: [0, 1, 2, 3], run }
+        Self { epu, region, cores: Cores::Run { axes: [0, 1, 2, 3], run } }
     }
 }
 
@@ -131,7 +145,7 @@ impl<'a> Place<'a> {
 pub struct Mapping {
     /// Output channels worked on at once, each by one partition of the array.
     pub partitions: usize,
-    /// Cores in a partition, each with one output position.
+    /// Cores in a partition, each with one output position, or in a depthwise convolution a strip.
     pub positions: usize,
     /// Blocks that the work was cut into to pass through OCM.
     pub blocks: usize,
@@ -202,7 +216,11 @@ pub fn convolve<A: Multiplicand, W: Multiplicand, O: Element>(
     expect_shape("the weights", weights.shape(), expected)?;
     expect_shape("the output", output.shape(), [batches, filters, rows, cols])?;
     check_products::<A, W>(&convolution.products, filters)?;
-    Convolver { epu, input, weights, output, convolution, matrix: None }.run(&mut epilogue)
+    let convolver = Convolver { epu, input, weights, output, convolution, matrix: None };
+    match convolver.strips() {
+        Some((problem, strips)) => convolver.run_strips(&problem, &strips, &mut epilogue),
+        None => convolver.run(&mut epilogue),
+    }
 }
 
 /// Multiplies the matrices in `a`, `[.., .., M, K]`, by those in `b`, `[.., .., K, N]`, and stores

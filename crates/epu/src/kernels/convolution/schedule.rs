@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::super::staging::{pairs, pieces, window_span};
+use super::super::staging::{pairs, piece_lengths, pieces, window_span};
 use crate::{Config, Window};
 
 /// Register words left for the epilogue's own values.
@@ -49,7 +49,7 @@ pub(super) struct Schedule {
     pub accumulators: usize,
     /// Whether the weights stay in OCM while the input passes, rather than the other way round.
     weights_stay: bool,
-    cycles: f64,
+    pub cycles: f64,
 }
 
 #[derive(Clone)]
@@ -59,15 +59,6 @@ pub(super) struct Block {
     pub filters: Range<usize>,
     pub rows: Range<usize>,
     pub cols: Range<usize>,
-}
-
-/// `len`, and then ever smaller sizes that split it into nearly equal pieces, down to 1.
-fn piece_lengths(len: usize) -> impl Iterator<Item = usize> + Clone {
-    let counts = std::iter::successors(Some(1_usize), move |&count| {
-        let more = if count.is_power_of_two() { count + count.div_ceil(2) } else { count / 3 * 4 };
-        (count < len).then_some(more)
-    });
-    counts.map(move |count| len.div_ceil(count))
 }
 
 impl Sizes<'_> {
