@@ -81,6 +81,7 @@ impl Access {
 }
 
 /// Turns a map's first input into a fold over several elements.
+#[derive(Clone)]
 pub(crate) struct Taps {
     pub fold: Fold,
     /// Folds its second input into its first, where one integer instruction cannot.
@@ -200,6 +201,7 @@ pub(crate) enum Scaling {
 }
 
 /// Sums of products on the MAC units, scaled as they leave the accumulators.
+#[derive(Clone)]
 pub(crate) struct Product {
     pub geometry: Geometry,
     pub data: BufferId,
@@ -247,10 +249,26 @@ pub(crate) struct Scatter {
     pub output: BufferId,
 }
 
-/// The largest element of each two-dimensional window.
-pub(crate) struct MaxPool {
+/// The largest element of each two-dimensional window, or its sum.
+pub(crate) struct Pool {
     pub data: BufferId,
     pub slides: [Slide; 2],
+    /// For a sum, the code that pads `data`, and a program without tables that is applied to it.
+    pub sum: Option<(i32, Program)>,
+    /// That program's second input: a word for each position in a plane.
+    pub factors: Option<BufferId>,
+    pub output: BufferId,
+}
+
+/// Stretches the axis of `data`, read as `[outer, axis, inner]`.
+pub(crate) struct Resample {
+    pub data: BufferId,
+    pub dims: [usize; 3],
+    /// For each position of the output, the one of `data` at or before it. They never fall.
+    pub firsts: Vec<usize>,
+    /// Unless outputs are copies: the next input's share in each, and a program without tables
+    /// whose inputs are that share and the two elements.
+    pub blend: Option<(Vec<i32>, Program)>,
     pub output: BufferId,
 }
 
@@ -259,7 +277,8 @@ pub(crate) enum ArrayStep {
     Product(Product),
     Gather(Gather),
     Scatter(Scatter),
-    MaxPool(MaxPool),
+    Pool(Pool),
+    Resample(Resample),
 }
 
 impl ArrayStep {
@@ -272,7 +291,8 @@ impl ArrayStep {
             }
             Self::Scatter(scatter) => vec![scatter.indices.buffer, scatter.updates, scatter.output],
             Self::Gather(gather) => vec![gather.data, gather.indices.buffer],
-            Self::MaxPool(pool) => vec![pool.data],
+            Self::Pool(pool) => pool.factors.into_iter().chain([pool.data]).collect(),
+            Self::Resample(resample) => vec![resample.data],
         };
         self.tables().into_iter().chain(operands).collect()
     }
@@ -283,7 +303,7 @@ impl ArrayStep {
             Self::Map(Map { program, .. }) | Self::Product(Product { program, .. }) => {
                 program.table_buffer
             }
-            Self::Gather(_) | Self::Scatter(_) | Self::MaxPool(_) => None,
+            Self::Gather(_) | Self::Scatter(_) | Self::Pool(_) | Self::Resample(_) => None,
         }
     }
 
@@ -293,7 +313,7 @@ impl ArrayStep {
             Self::Product(product) => product.output,
             Self::Gather(gather) => gather.output,
             Self::Scatter(scatter) => scatter.output,
-            Self::MaxPool(pool) => pool.output,
+            Self::Pool(Pool { output, .. }) | Self::Resample(Resample { output, .. }) => *output,
         }
     }
 }

@@ -146,6 +146,9 @@ impl<'a> Lowering<'a> {
     }
 
     pub(super) fn binary(&mut self, operation: &Operation, operator: Binary) -> Lowered<Stored> {
+        if let Some(interpolated) = self.interpolate(operation)? {
+            return Ok(interpolated);
+        }
         let (mut draft, format) = (self.draft(operation), self.format(operation.output)?);
         let mut a = self.operand(&mut draft, operation.inputs[0])?;
         let mut b = self.operand(&mut draft, operation.inputs[1])?;

@@ -1,10 +1,10 @@
 //! Reductions and pooling.
 
-use super::{Lowered, Lowering, fixed::Real};
+use super::{Lowered, Lowering, exact_24_bits, fixed::Real};
 use crate::{
     format::{Format, Storage},
     graph::{Clamp, Fold, Operation, Slide},
-    plan::{Access, ArrayStep, BufferId, Map, MaxPool, Stored, Taps},
+    plan::{Access, ArrayStep, BufferId, Map, Pool, Stored, Taps},
     program::{Opcode, Program, Term},
     view::View,
     windows::Windows,
@@ -178,32 +178,24 @@ impl Lowering<'_> {
     ) -> Lowered<Stored> {
         let id = operation.inputs[0];
         let x = if fold == Fold::Sum { self.stored_narrow(id)? } else { self.stored(id)? };
-        if let (Fold::Max, &[down, across]) = (fold, slides) {
-            let output = self.buffer(x.format.storage, self.graph.values[operation.output].len());
-            self.steps.push(ArrayStep::MaxPool(MaxPool {
-                data: x.buffer,
-                slides: [down, across],
-                output,
-            }));
-            return Ok(Stored { buffer: output, ..x });
-        }
         let windows = Windows::new(self.graph.values[id].len(), slides);
-        let neutral = if fold == Fold::Sum { x.format.zero } else { x.format.storage.limits().0 };
-        let (buffer, shape) = (self.padded(x, &windows, neutral), windows.corners.dims.clone());
-        let mut inputs = vec![Access { buffer, view: windows.corners }];
-        let (mut program, mut format) = (Program::identity(), x.format);
+        let (shape, taps) = (windows.corners.dims.clone(), windows.taps.len());
+        let (mut program, mut format, mut factors) = (Program::identity(), x.format, None);
         if fold == Fold::Sum {
             format = self.format(operation.output)?;
-            let sum = program.real_sum(program.result, x.format, windows.taps.len(), 0);
+            let sum = program.real_sum(program.result, x.format, taps, 0);
             if sum.reach > f64::from(i32::MAX) {
                 return Err("its window is too large for a 32-bit sum".to_owned().into());
             }
-            let factors = operation.inputs[1];
-            let mean = match self.graph.constant(factors).and_then(|factors| factors.only()) {
+            let given = operation.inputs[1];
+            let constant =
+                self.graph.constant(given).ok_or("its factors must be constant".to_owned())?;
+            let mean = match constant.only() {
                 Some(factor) => sum.times(factor),
                 None => {
-                    let Stored { buffer, format: held } = self.stored(factors)?;
-                    inputs.push(Access { buffer, view: View::broadcast(&shape[1..], &shape) });
+                    let Stored { buffer, format: held } =
+                        self.stored_as(given, exact_24_bits(constant))?;
+                    factors = Some(Access { buffer, view: View::broadcast(&shape[1..], &shape) });
                     let code = program.load(1);
                     let factor = program.real(code, held);
                     program.multiply(sum, factor, format.scale)
@@ -211,14 +203,25 @@ impl Lowering<'_> {
             };
             program.result = program.encode(mean, format, Clamp::NONE);
         }
-        let buffer = self.buffer(format.storage, shape.iter().product());
-        let taps =
-            Some(Taps { fold, combine: None, offsets: windows.taps, each: Program::identity() });
-        self.steps.push(ArrayStep::Map(Map {
-            inputs,
-            taps,
-            program,
-            output: Access::dense(buffer, &shape),
+        let (buffer, is_sum) =
+            (self.buffer(format.storage, windows.corners.len()), fold == Fold::Sum);
+        let output = Access::dense(buffer, &shape);
+        let Some(slides) = as_plane(slides).filter(|_| fold != Fold::Min) else {
+            let neutral = if is_sum { x.format.zero } else { x.format.storage.limits().0 };
+            let data = Access { buffer: self.padded(x, &windows, neutral), view: windows.corners };
+            let (inputs, each) = ([data].into_iter().chain(factors).collect(), Program::identity());
+            let taps = Some(Taps { fold, combine: None, offsets: windows.taps, each });
+            self.steps.push(ArrayStep::Map(Map { inputs, taps, program, output }));
+            return Ok(Stored { buffer, format });
+        };
+        let (sum, factors) =
+            (is_sum.then(|| (x.format.zero, program.tidied())), factors.map(|own| own.buffer));
+        self.steps.push(ArrayStep::Pool(Pool {
+            data: x.buffer,
+            slides,
+            sum,
+            factors,
+            output: buffer,
         }));
         Ok(Stored { buffer, format })
     }
@@ -234,5 +237,15 @@ impl Lowering<'_> {
         }
         self.copy_into(x, Stored { buffer, ..x }, windows.interior.clone());
         buffer
+    }
+}
+
+/// Windows of one axis or two, as rows and columns.
+fn as_plane(slides: &[Slide]) -> Option<[Slide; 2]> {
+    let one = Slide { input: 1, output: 1, kernel: 1, stride: 1, dilation: 1, pad_before: 0 };
+    match *slides {
+        [across] => Some([one, across]),
+        [down, across] => Some([down, across]),
+        _ => None,
     }
 }

@@ -24,6 +24,9 @@ pub(super) fn merge(plan: &mut ArrayPlan) {
         .chain(plan.results())
         .for_each(|buffer| readers[buffer] += 1);
 
+    for layer in &mut plan.layers {
+        drop_bypassed(layer, &mut readers);
+    }
     let mut merged: Vec<Layer> = Vec::new();
     for mut layer in std::mem::take(&mut plan.layers) {
         let absorbs = |steps: &mut [ArrayStep], step: &ArrayStep| {
@@ -44,6 +47,21 @@ pub(super) fn merge(plan: &mut ArrayPlan) {
         }
     }
     plan.layers = merged;
+}
+
+/// A resampling step goes back to the input of the steps that spell it out, which are then unread.
+fn drop_bypassed(layer: &mut Layer, readers: &mut [usize]) {
+    if !layer.steps.iter().any(|step| matches!(step, ArrayStep::Resample(_))) {
+        return;
+    }
+    for step in std::mem::take(&mut layer.steps).into_iter().rev() {
+        if readers[step.writes()] > 0 || step.writes() == layer.stored.buffer {
+            layer.steps.push(step);
+        } else {
+            step.reads().into_iter().for_each(|buffer| readers[buffer] -= 1);
+        }
+    }
+    layer.steps.reverse();
 }
 
 /// Makes `earlier` do the work of `later` too, if it can.
@@ -107,7 +125,7 @@ fn absorb(
             map.output = Access::dense(output.buffer, &dims);
             true
         }
-        ArrayStep::Gather(_) | ArrayStep::Scatter(_) | ArrayStep::MaxPool(_) => false,
+        _ => false,
     }
 }
 

@@ -10,6 +10,7 @@ mod merge;
 mod movement;
 mod packed;
 mod products;
+mod resample;
 mod rows;
 mod scaled;
 mod store;
@@ -61,6 +62,8 @@ struct Lowering<'a> {
     choice: &'a Choice,
     /// For each value, whether it is an integer that needs two words.
     is_long: &'a [bool],
+    /// For each value, the index of the operation that makes it.
+    producers: Vec<Option<usize>>,
     buffers: Vec<Buffer>,
     /// The steps of the operation in hand.
     steps: Vec<ArrayStep>,
@@ -98,6 +101,7 @@ pub(crate) fn lower_with(
         formats,
         choice,
         is_long,
+        producers: graph.producers(),
         buffers: Vec::new(),
         steps: Vec::new(),
         roundings: Vec::new(),

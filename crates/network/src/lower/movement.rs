@@ -165,6 +165,9 @@ impl Lowering<'_> {
             return Ok(Stored { buffer: output, ..data });
         };
         let positions = positions(&fixed.ints(), dims[1])?;
+        if self.repeat(data.buffer, dims, &positions, output) {
+            return Ok(Stored { buffer: output, ..data });
+        }
         let covers = (1..=LONGEST_PERIOD).map(|period| (period, stretches(&positions, period)));
         let (period, cover) = covers.min_by_key(|(_, cover)| cover.len()).unwrap_or_default();
         let places = View::dense(&[dims[0], positions.len(), dims[2]]);

@@ -1,5 +1,7 @@
 //! The plan's buffers on the chip, whatever their element type.
 
+use std::ops::Range;
+
 use corefield_epu::{Ddr, Element, Epu, Ocm, Result, Run, Shape, Tensor, Var};
 
 use crate::{
@@ -111,6 +113,21 @@ impl Held {
             (shape[place], strides[place]) = (view.dims[axis], view.strides[axis].unsigned_abs());
         }
         Ok(convert!(self, Held => Held, |tensor| tensor.strided(view.offset, shape, strides)?))
+    }
+
+    /// A region of this buffer, read as `shape`. It is flat if it is unbroken.
+    pub fn region(&self, [a, b, c]: [usize; 3], ranges: [&Range<usize>; 3]) -> Result<Self> {
+        let [first, second, third] = ranges.map(Range::clone);
+        Ok(convert!(self, Held => Held, |tensor| {
+            let part = tensor.reshape([1, a, b, c])?.region([0..1, first, second, third])?;
+            part.reshape(flat(part.len())).unwrap_or(part)
+        }))
+    }
+
+    /// This flat buffer in the shape of `model`, for a transfer between the two.
+    pub fn shaped_like(&self, model: &Self) -> Result<Self> {
+        let shape = typed!(model, Held, |tensor| tensor.shape());
+        Ok(convert!(self, Held => Held, |tensor| tensor.reshape(shape)?))
     }
 
     /// Starts a transfer to `target`, if one of the two is in each memory and their types agree.

@@ -1,6 +1,7 @@
 //! Running a plan on the EPU, through its public interface alone.
 
 mod blocks;
+mod chains;
 mod lanes;
 mod map;
 mod memory;
@@ -15,8 +16,9 @@ mod session;
 mod session_tests;
 mod unpack;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
 
+use chains::{Chain, Waiting};
 use corefield_epu::{Epu, Error, Profile, Result, Route, kernels::Mapping};
 use memory::Held;
 use placement::Placement;
@@ -25,9 +27,7 @@ pub(crate) use session::Session;
 
 use crate::{
     format::{Storage, Words},
-    plan::{
-        Access, ArrayPlan, ArrayStep, BufferId, Gather, Layer, MaxPool, Product, Scatter, Stored,
-    },
+    plan::{Access, ArrayPlan, ArrayStep, BufferId, Gather, Layer, Product, Scatter, Stored},
     program::Program,
     reference::positions,
     view::View,
@@ -71,12 +71,26 @@ impl Session {
         self.admit(epu, plan).map_err(outside)?;
         let placement = Placement::new(epu, plan, self).map_err(outside)?;
         let layers = plan.layers.iter().map(|_| LayerCounts::default()).collect();
-        let mut runner =
-            Runner { epu, placement, layers, counted: earlier.unwrap_or_default(), step: 0 };
-        for (index, layer) in plan.layers.iter().enumerate() {
-            let is_last = index + 1 == plan.layers.len();
-            let result = runner.layer(index, layer, is_last, inspect);
-            observe(index, layer, result.map_err(|fault| Stopped { layer: Some(index), fault })?);
+        let mut runner = Runner {
+            epu,
+            plan,
+            placement,
+            layers,
+            counted: earlier.unwrap_or_default(),
+            step: 0,
+            inspect,
+            results: HashMap::new(),
+            chains: chains::find(plan, epu.config().ocm_bytes),
+            waiting: None,
+        };
+        let mut observed = 0;
+        for index in 0..plan.layers.len() {
+            runner.layer(index).map_err(|fault| Stopped { layer: Some(index), fault })?;
+            // A layer has no result while its steps wait for the rest of their chain.
+            while observed <= index && runner.waiting.is_none() {
+                observe(observed, &plan.layers[observed], runner.results.remove(&observed));
+                observed += 1;
+            }
         }
         let read = |buffer| Ok((buffer, runner.placement.get(buffer).read()?));
         let results = plan.host_reads().filter(|_| !epu.cycles_only()).map(read);
@@ -87,69 +101,83 @@ impl Session {
 
 struct Runner<'a> {
     epu: &'a Epu,
+    plan: &'a ArrayPlan,
     placement: Placement<'a>,
     layers: Vec<LayerCounts>,
     /// The part of the chip's profile that some layer already has.
     counted: Profile,
     step: usize,
+    inspect: bool,
+    /// With `inspect`, the results of the layers that have not been observed yet.
+    results: HashMap<usize, Words>,
+    /// The chains that are still to come, and the one in hand if that goes by blocks.
+    chains: VecDeque<Chain<'a>>,
+    waiting: Option<Waiting<'a>>,
 }
 
 impl Runner<'_> {
-    fn layer(
-        &mut self,
-        index: usize,
-        layer: &Layer,
-        is_last: bool,
-        inspect: bool,
-    ) -> Result<Option<Words>> {
+    fn layer(&mut self, index: usize) -> Result<()> {
         self.epu.reset_peaks();
         self.epu.enter_layer(index);
-        let mut result = None;
+        let (layer, mut result) = (&self.plan.layers[index], None);
         for step in &layer.steps {
-            self.placement.prepare(self.step)?;
-            for (owner, transfers) in self.placement.prefetch(self.step)? {
-                self.credit(owner, transfers);
-            }
-            let tables = step.tables().map(|buffer| self.placement.get(buffer));
-            match step {
-                ArrayStep::Map(map) => {
-                    let operand =
-                        |access: &Access| (self.placement.get(access.buffer), access.view.clone());
-                    let inputs = map.inputs.iter().map(operand).collect();
-                    map::map(
-                        self.epu,
-                        inputs,
-                        map.taps.as_ref(),
-                        (&map.program, tables.as_ref()),
-                        operand(&map.output),
-                    )?;
-                }
-                ArrayStep::Product(product) => {
-                    let (own, widest) =
-                        (self.product(product, tables)?, &mut self.layers[index].product);
-                    *widest = widest.filter(|&(_, types)| types > own.1).or(Some(own));
-                }
-                ArrayStep::Gather(gather) => self.gather(gather)?,
-                ArrayStep::Scatter(scatter) => self.scatter(scatter)?,
-                ArrayStep::MaxPool(MaxPool { data, slides, output }) => {
-                    pool::max_pool(
-                        self.epu,
-                        &self.placement.get(*data),
-                        *slides,
-                        &self.placement.get(*output),
-                    )?;
-                }
+            let is_chained = self.joins_chain()?;
+            if !is_chained {
+                self.run_step(index, step)?;
             }
             if step.writes() == layer.stored.buffer {
-                result = Some(self.placement.get(step.writes()));
+                result = (!is_chained).then(|| self.placement.get(step.writes()));
             }
             self.placement.release(self.step);
             self.step += 1;
         }
-        let so_far = if is_last { self.epu.finish()? } else { self.epu.profile() };
-        self.credit(index, so_far - self.counted.clone());
-        self.layers[index].stays_on_chip = result.as_ref().is_some_and(Held::is_on_chip);
-        result.filter(|_| inspect).map(|held| held.peek()).transpose()
+        if index + 1 == self.plan.layers.len() {
+            self.epu.finish()?;
+        }
+        self.settle(index);
+        result.map_or(Ok(()), |held| self.note_result(index, &held))
+    }
+
+    fn note_result(&mut self, layer: usize, result: &Held) -> Result<()> {
+        self.layers[layer].stays_on_chip = result.is_on_chip();
+        if self.inspect {
+            self.results.insert(layer, result.peek()?);
+        }
+        Ok(())
+    }
+
+    fn run_step(&mut self, layer: usize, step: &ArrayStep) -> Result<()> {
+        self.placement.prepare(self.step)?;
+        for (owner, transfers) in self.placement.prefetch(self.step)? {
+            self.credit(owner, transfers);
+        }
+        let (epu, get) = (self.epu, |buffer| self.placement.get(buffer));
+        match step {
+            ArrayStep::Map(map) => {
+                let operand = |access: &Access| (get(access.buffer), access.view.clone());
+                let (inputs, tables) =
+                    (map.inputs.iter().map(operand).collect(), step.tables().map(get));
+                map::map(
+                    epu,
+                    inputs,
+                    map.taps.as_ref(),
+                    (&map.program, tables.as_ref()),
+                    operand(&map.output),
+                )
+            }
+            ArrayStep::Product(product) => self.product(layer, product, Operands::of(product, get)),
+            ArrayStep::Gather(gather) => self.gather(gather),
+            ArrayStep::Scatter(scatter) => self.scatter(scatter),
+            ArrayStep::Pool(own) => {
+                pool::pool(epu, own, &get(own.data), own.factors.map(get), &get(own.output))
+            }
+            ArrayStep::Resample(own) => pool::resample(epu, own, &get(own.data), &get(own.output)),
+        }
+    }
+
+    /// Gives a layer all that the chip has done since the last was given its share.
+    fn settle(&mut self, layer: usize) {
+        self.credit(layer, self.epu.profile() - self.counted.clone());
     }
 
     fn credit(&mut self, layer: usize, counts: Profile) {
@@ -157,17 +185,18 @@ impl Runner<'_> {
         self.layers[layer].profile = std::mem::take(&mut self.layers[layer].profile) + counts;
     }
 
-    fn product(&self, step: &Product, tables: Option<Held>) -> Result<(Mapping, [u32; 2])> {
-        let (epu, placement) = (self.epu, &self.placement);
-        let [data, weights, output] =
-            [step.data, step.weights, step.output].map(|buffer| placement.get(buffer));
-        let parameters = step.parameters().map(|buffer| placement.get(buffer));
-        let grids = step.grids().map(|own| own.map(|buffer| placement.get(buffer)));
+    fn product(&mut self, layer: usize, step: &Product, operands: Operands) -> Result<()> {
         let packed = step.packing.map(|packing| packing.bits as u32);
-        let types = [data.storage().bits(), packed.unwrap_or(weights.storage().bits())];
-        let mut operands =
-            Operands { data, weights, grids, parameters, residual: None, tables, output };
-        match step.residual.map(|buffer| placement.get(buffer)) {
+        let types =
+            [operands.data.storage().bits(), packed.unwrap_or(operands.weights.storage().bits())];
+        let (mapping, widest) = (self.multiply(step, operands)?, &mut self.layers[layer].product);
+        *widest = widest.filter(|&(_, own)| own > types).or(Some((mapping, types)));
+        Ok(())
+    }
+
+    fn multiply(&self, step: &Product, mut operands: Operands) -> Result<Mapping> {
+        let (epu, placement) = (self.epu, &self.placement);
+        match operands.residual.take() {
             Some(residual) if !residual.is_on_chip() && !placement.has_room(residual.bytes()) => {
                 // An epilogue can fetch only from OCM, so the rest of the work becomes a map.
                 let sums = Held::new(epu, Storage::I32, residual.len(), false)?;
@@ -182,14 +211,14 @@ impl Runner<'_> {
                     (&step.program, operands.tables.as_ref()),
                     (output, whole),
                 )?;
-                return Ok((mapping, types));
+                return Ok(mapping);
             }
             Some(residual) if !residual.is_on_chip() => {
                 operands.residual = Some(residual.load(epu)?)
             }
             residual => operands.residual = residual,
         }
-        Ok((product::product(epu, step, &step.program, &operands)?, types))
+        product::product(epu, step, &step.program, &operands)
     }
 
     /// Run-time indices into an axis of that length, as the control program reads them.

@@ -149,19 +149,32 @@ impl<'a> Placement<'a> {
         Ok(())
     }
 
-    /// Makes room for the result of `step`, and fetches those of its constants that are not better
-    /// streamed. Streaming hides their own transfer, but keeps the link from fetching ahead, so it
-    /// suits only a constant that outweighs all later ones.
+    /// Whether a buffer is in DDR, or would be put there if it were made now.
+    pub fn goes_to_ddr(&self, buffer: BufferId) -> bool {
+        match &self.held[buffer] {
+            Some(held) => !held.is_on_chip(),
+            None => self.last_uses[buffer].is_none() || !self.has_room(self.bytes(buffer)),
+        }
+    }
+
+    /// Makes room for the result of `step`, and fetches its constants.
     pub fn prepare(&mut self, step: usize) -> Result<()> {
         let output = self.steps[step].writes;
         if self.held[output].is_none() {
             let Buffer { storage, length, .. } = self.buffers[output];
-            let stays = self.last_uses[output].is_some() && self.has_room(self.bytes(output));
+            let stays = !self.goes_to_ddr(output);
             if stays {
                 self.epu.name_next_tensor("result", self.steps[step].layer);
             }
             self.held[output] = Some(Held::new(self.epu, storage, length, stays)?);
         }
+        self.fetch_constants(step)
+    }
+
+    /// Fetches those of a step's constants that are not better streamed. Streaming hides their own
+    /// transfer, but keeps the link from fetching ahead, so it suits only a constant that outweighs
+    /// all later ones.
+    pub fn fetch_constants(&mut self, step: usize) -> Result<()> {
         for buffer in self.wanted(step) {
             if self.homes[buffer].is_some()
                 || self.bytes(buffer) <= self.later_bytes[step].max(SMALL_BYTES)

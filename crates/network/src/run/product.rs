@@ -19,7 +19,7 @@ use super::{
 use crate::{
     graph::{Conv, MatMul},
     packing::{Packing, Unpacking},
-    plan::{Geometry, Product, Requantiser, Scaling},
+    plan::{BufferId, Geometry, Product, Requantiser, Scaling},
     program::{Float, Program},
     view::View,
 };
@@ -35,6 +35,20 @@ pub(super) struct Operands {
     pub residual: Option<Held>,
     pub tables: Option<Held>,
     pub output: Held,
+}
+
+impl Operands {
+    pub fn of(step: &Product, get: impl Fn(BufferId) -> Held) -> Self {
+        Self {
+            data: get(step.data),
+            weights: get(step.weights),
+            grids: step.grids().map(|own| own.map(&get)),
+            parameters: step.parameters().map(&get),
+            residual: step.residual.map(&get),
+            tables: step.program.table_buffer.map(&get),
+            output: get(step.output),
+        }
+    }
 }
 
 type Epilogue<'a> = dyn FnMut(Sums) -> Result<Var> + 'a;
