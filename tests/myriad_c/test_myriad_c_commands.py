@@ -57,7 +57,7 @@ def test_several_files_make_one_program(command, tmp_path):
 
 
 @pytest.mark.parametrize(
-    "words", ["run wait.c --machine myriad2 --cflags -Iinclude", f"{SCALE} --arg by=2"]
+    "words", ["run wait.c --machine myriad2 --cflags -Iinclude", f"{SCALE} --arg by=2 --shaves 1"]
 )
 def test_a_profile_names_the_source(command, tmp_path, words):
     command(f"{words} --report page.html --trace run.pftrace --record r.json")

@@ -129,6 +129,25 @@ def test_companions_and_the_guides_dma_calls(kernel):
     )
 
 
+@pytest.mark.parametrize("inlining", ["always_inline", "noinline"])
+def test_a_barrier_shows_what_other_items_stored_through_restrict(kernel, inlining):
+    share = kernel(f"""__attribute__(({inlining})) static void meet(void) {{ barrier(CLK_LOCAL_MEM_FENCE); }}
+    kernel void share(global int *restrict out, local int *restrict own) {{
+        local int flag;
+        int item = get_local_id(0);
+        flag = 0; own[item] = item;
+        meet();
+        int before = own[2];
+        meet();
+        if (item == 1) own[2] = 40, flag = 100;
+        meet();
+        out[item] = before + own[2] + flag;
+    }}""")
+    out = np.zeros(4, np.int32)
+    share.run([out, 16], 4, 4)
+    assert [*out] == [142] * 4
+
+
 def test_atomics_lose_no_update(kernel):
     histogram = kernel("""kernel void histogram(global const uchar *in, global int *bins) {
         local int most, own[4];
@@ -162,7 +181,7 @@ def test_printf_takes_vectors(kernel):
         ("async_work_group_copy(own, in, 6, 0)", "dma-out-of-bounds", "in"),
         ("if (item < 2) barrier(CLK_LOCAL_MEM_FENCE); out[item] = 1", "trap", "must all reach"),
         ("async_work_group_copy(own + item, in, 1, 0)", "trap", "same arguments"),
-        ("out[item] = 1 / in[item]", "division-by-zero", "zero"),
+        ("out[item] = 7 / in[item]", "division-by-zero", "zero"),
     ],
 )
 def test_a_mistake_is_a_fault_with_its_line(kernel, statement, kind, cause):

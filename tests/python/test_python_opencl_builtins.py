@@ -91,9 +91,12 @@ def math_cases(x, y, z, n, dtype):
         f"{name}(x)": (getattr(np, name)(x), 0)
         for name in ["ceil", "floor", "trunc", "rint", "fabs"]
     }
-    for name in "cos sin tan cosh sinh tanh exp exp2 expm1 log log2 log10 log1p cbrt sqrt degrees radians".split():
-        cases[f"{name}(x)"] = getattr(np, name)(x), 3 if name[0] in "el" else 4
-    for name in "cos sin tan cosh sinh tanh".split():
+    for name in "exp", "exp2", "expm1", "log", "log2", "log10", "log1p", "sqrt":
+        cases[f"{name}(x)"] = getattr(np, name)(x), 3
+    for name in "cbrt", "degrees", "radians":
+        cases[f"{name}(x)"] = getattr(np, name)(x), 2
+    for name in "cos", "sin", "tan", "cosh", "sinh", "tanh":
+        cases[f"{name}(x)"] = getattr(np, name)(x), 4
         cases[f"a{name}(x)"] = getattr(np, f"arc{name}")(x), 4
     for name in "cos", "sin", "tan":
         cases[f"a{name}pi(x)"] = getattr(np, f"arc{name}")(x) / np.pi, 5

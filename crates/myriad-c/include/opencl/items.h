@@ -27,7 +27,11 @@ __INLINE size_t get_global_size(uint _axis) { return get_num_groups(_axis) * get
 __INLINE size_t get_global_id(uint _axis) { return get_group_id(_axis) * get_local_size(_axis) + get_local_id(_axis); }
 
 void __myriad_group_barrier(void) __attribute__((convergent));
-__INLINE void barrier(cl_mem_fence_flags _flags) { __myriad_group_barrier(); }
+/* Without the fence, clang would assume that memory behind a `restrict` pointer stays as it is. */
+__INLINE void barrier(cl_mem_fence_flags _flags) {
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
+    __myriad_group_barrier();
+}
 
 /* One core runs a group's items in turn, and its accesses take effect in order. */
 __INLINE void mem_fence(cl_mem_fence_flags _flags) {}

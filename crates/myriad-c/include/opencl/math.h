@@ -184,7 +184,6 @@ __INLINE int __ilogb(float _x) {
     }
 #define __STORING_1(T, n, ...) __WRITABLE(__STORING_IN, T, n, __VA_ARGS__, _x)
 #define __STORING_2(T, n, ...) __WRITABLE(__STORING_IN, T, n, __VA_ARGS__, _y, T##n _y)
-float __c_modf(float, float *) __asm__("modff");
 float __c_remquo(float, float, int *) __asm__("remquof");
 __INLINE float __fract(float _x, float _below_one, float *_whole) {
     *_whole = __FLOOR(_x);
@@ -192,7 +191,8 @@ __INLINE float __fract(float _x, float _below_one, float *_whole) {
 }
 #define __FRACT(x, y, whole) __fract(x, sizeof(x) == 2 ? 0x1.ffcp-1f : 0x1.fffffep-1f, whole)
 #define __FREXP(x, y, exponent) __c_frexp(x, exponent)
-#define __MODF(x, y, whole) __c_modf(x, whole)
+#define __MODF(x, y, whole) \
+    (*(whole) = __builtin_elementwise_trunc(x), __COPYSIGN(__ABS(x) == INFINITY ? 0.0f : x - *(whole), (float)x))
 #define __SINCOS(x, y, cosine) (*(cosine) = __c_cos(x), __c_sin(x))
 #define __LGAMMA(x, y, sign) (*(sign) = x > 0 || __sinpi(x) > 0.0f ? 1 : __sinpi(x) < 0.0f ? -1 : 0, __c_lgamma(x))
 #define __define_fract __FLOATS(__WIDTHS, __STORING_1, fract, __own, float, __FRACT)

@@ -10,7 +10,7 @@ use std::path::Path;
 
 use corefield_fabric::{BoxedError, suggest};
 use corefield_myriad::Myriad;
-use corefield_myriad_compiler::{self as compiler, Compiled, compile};
+use corefield_myriad_compiler::{self as compiler, Compiled};
 use corefield_myriad_ir::{FunctionId, Global, GlobalId, Placement, Program};
 use corefield_myriad_schedule::Core as CoreKind;
 use groups::{Groups, Parts};
@@ -43,8 +43,7 @@ pub struct Kernel {
 impl Kernel {
     /// Compiles the kernel `name` of a file, or else its only one.
     pub fn compile(path: &Path, name: Option<&str>, cflags: &[String]) -> Result<Self, BoxedError> {
-        let Compiled { mut program, kernels, warnings, .. } =
-            compile(&source::request(path, cflags)?)?;
+        let Compiled { mut program, kernels, warnings, .. } = source::compile(path, cflags)?;
         let in_file = |problem: String| format!("{}: {problem}", path.display());
         let chosen = choose(&kernels, name).map_err(in_file)?;
         let kernel = function_of(&program, chosen);

@@ -2,9 +2,12 @@
 
 use std::{collections::BTreeSet, path::Path};
 
-use corefield_myriad_compiler::{Embedded, Error, Request, Source, preprocess};
+use corefield_myriad_compiler::{
+    self as compiler, Compiled, Embedded, Error, Request, Source, preprocess,
+};
 
-use crate::headers::headers;
+use super::groups::stop_name;
+use crate::{headers::headers, listing::operations};
 
 /// A SHAVE has no fp64, so a constant such as `0.5` is a float. `inline` gives a definition that can
 /// be called, as published kernels expect.
@@ -28,8 +31,27 @@ pub(crate) fn bare_request(path: &Path, cflags: &[String]) -> Request {
     }
 }
 
+pub(super) fn compile(path: &Path, cflags: &[String]) -> Result<Compiled, Error> {
+    let mut request = request(path, cflags)?;
+    let compiled = compiler::compile(&request)?;
+    // clang assumes that a call leaves alone what a `restrict` pointer points at. That is not so for
+    // a function with a barrier, in which the other items run.
+    let (program, is_kernel) =
+        (&compiled.program, |name| compiled.kernels.iter().any(|it| it.name == name));
+    let waits = |function| operations(function).any(|it| stop_name(program, it).is_some());
+    if !program
+        .functions
+        .iter()
+        .any(|function| waits(function) && !is_kernel(function.name.as_str()))
+    {
+        return Ok(compiled);
+    }
+    request.cflags.extend(["-Drestrict=", "-D__restrict=", "-D__restrict__="].map(str::to_owned));
+    compiler::compile(&request)
+}
+
 /// The request with the built-in functions that the file calls.
-pub(super) fn request(path: &Path, cflags: &[String]) -> Result<Request, Error> {
+fn request(path: &Path, cflags: &[String]) -> Result<Request, Error> {
     let mut request = bare_request(path, cflags);
     // The compiler reports a fault in the file better, and with the warnings before it.
     let text = match preprocess(&request) {

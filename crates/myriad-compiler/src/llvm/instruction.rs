@@ -183,6 +183,8 @@ impl<'a> Parser<'a> {
                 Kind::Update(self.word()?, self.operand()?, self.next_operand()?)
             }
             "cmpxchg" => Kind::Exchange(self.triple()?),
+            // A fence within one thread only restrains the optimiser.
+            "fence" if self.keyword("syncscope") => Kind::EmptyAssembly(Ty::Void, "", Vec::new()),
             "fence" => Kind::Fence,
             "va_arg" => {
                 let list = self.operand()?;

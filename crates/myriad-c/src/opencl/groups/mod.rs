@@ -159,7 +159,7 @@ fn service(program: &mut Program, name: &str) -> Callee {
 }
 
 /// The name of the service that `operation` calls, if that is a stop.
-fn stop_name<'a>(program: &'a Program, operation: &Operation) -> Option<&'a str> {
+pub(super) fn stop_name<'a>(program: &'a Program, operation: &Operation) -> Option<&'a str> {
     let Operation::Call(Callee::Service(index), _) = operation else { return None };
     Some(program.services[*index as usize].as_str()).filter(|name| name.starts_with(STOP_PREFIX))
 }

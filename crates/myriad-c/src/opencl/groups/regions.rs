@@ -96,7 +96,8 @@ impl Builder<'_> {
         });
         let has_saves = exits.iter().any(|(_, stop)| !self.saved(stop, &defined).is_empty());
         let is_loop = has_fork || has_varying_call || has_effect || has_saves;
-        let is_checked = has_varying_call || has_fork && exits.len() > 1;
+        let may_part = exits.iter().any(|(block, _)| uniformity.divergent.contains(block));
+        let is_checked = has_varying_call || has_fork && may_part;
 
         let (heads, first) = self.add_heads(start, &defined);
         let copies = self.copy(&blocks);
