@@ -60,13 +60,10 @@ def test_several_files_make_one_program(command, tmp_path):
     "words", ["run wait.c --machine myriad2 --cflags -Iinclude", f"{SCALE} --arg by=2 --shaves 1"]
 )
 def test_a_profile_names_the_source(command, tmp_path, words):
-    command(f"{words} --report page.html --trace run.pftrace --record r.json")
-    line, record = (
-        "wait.c:3" if "wait" in words else "scale.cl:2",
-        (tmp_path / "r.json").read_text(),
-    )
-    assert line in record and ".rs" not in record
-    assert line in (tmp_path / "page.html").read_text()
+    result = command(f"{words} --report page.html --trace run.pftrace --record r.json")
+    line, text = ("wait.c:3", "myriad_pause") if "wait" in words else ("scale.cl:2", "by * x")
+    assert line in result.stderr and ".rs" not in (tmp_path / "r.json").read_text()
+    assert text in (tmp_path / "page.html").read_text()
     assert (tmp_path / "run.pftrace").stat().st_size > 0
 
 
