@@ -27,6 +27,12 @@ function overviewCard(run) {
     verdict, tiles(mainFigures(run)), profile && run.all > 0 && causeBreakdown(run), hint);
 }
 
+/** The roofline's peak. On the EPU it is the 8-bit one if the run has any MACs of 8 bits. */
+function peakName(record, roof) {
+  const width = roof.unit === "MAC" && record.epu?.mac_peak?.replace("mixed", "8-bit");
+  return `the ${width ? `${width} ` : ""}peak of ${whole(roof.peak)} a cycle`;
+}
+
 function mainFigures(run) {
   const { record, profile } = run;
   const { cycles, offload, exit_status: status, instructions, skipped_instructions: skipped, findings, wall } = record;
@@ -42,7 +48,7 @@ function mainFigures(run) {
     instructions !== undefined && ["Instructions", metric(instructions, "").trim(),
       skipped > 0 && `${percent(skipped, instructions)} of them polling`],
     roof?.operations > 0 && ["Throughput", metric((roof.operations * run.clock) / profile.total, `${roof.unit}/s`),
-      `${percent(roof.operations / profile.total, roof.peak)} of the peak${run.offChipSeconds ? ", while the chip works" : ""}`],
+      `${percent(roof.operations / profile.total, roof.peak)} of ${peakName(record, roof)}${run.offChipSeconds ? ", while the chip works" : ""}`],
     ...tokenFigures(record.generate),
     record.epu?.joules > 0 && !offload && ["Estimated energy", joules(record.epu.joules), `at ${rough(record.epu.watts)}\u00a0W`],
     record.solve && ["Backward error", scientific(record.solve.backward_error),
