@@ -92,7 +92,8 @@ impl<'a> LanguageModel<'a> {
         graph.prune();
         fuse_around_weights(&mut graph, self.keeps_exact);
 
-        let caches = rewrite::append_in_place(&mut graph, &self.ports.caches).map_err(in_model)?;
+        let caches = rewrite::append_in_place(self.model, &mut graph, &self.ports.caches)
+            .map_err(in_model)?;
         rewrite::read_caches_directly(&mut graph, &caches);
         if logit_rows > 0 {
             rewrite::keep_last_rows(&mut graph, caches.len(), logit_rows).map_err(in_model)?;

@@ -2,6 +2,7 @@
 
 use super::{Cache, ports::CachePort};
 use crate::{
+    Model,
     error::{Checked, printable, require},
     graph::{Clamp, Graph, Id, MatMul, Operation, Primitive, Value},
     view::{View, around},
@@ -23,10 +24,16 @@ impl Graph {
         output
     }
 
-    /// The value that `id` is only another floating-point type of.
-    fn before_casts(&self, producers: &[Option<usize>], mut id: Id) -> Id {
+    /// The value that `id` is only another floating-point type of. An operation that `rounds` to
+    /// that type counts as no change.
+    fn before_casts(
+        &self,
+        producers: &[Option<usize>],
+        mut id: Id,
+        rounds: impl Fn(&Operation) -> bool,
+    ) -> Id {
         while let Some(maker) = producers[id].map(|index| &self.operations[index])
-            && matches!(maker.primitive, Primitive::Reshape)
+            && (matches!(maker.primitive, Primitive::Reshape) || rounds(maker))
             && self.values[maker.inputs[0]].shape == self.values[id].shape
         {
             id = maker.inputs[0];
@@ -37,10 +44,21 @@ impl Graph {
 
 /// Makes each of the graph's first outputs, which are the caches, a `Concat` of its new positions
 /// alone. Whoever runs the graph keeps the earlier ones.
-pub(super) fn append_in_place(graph: &mut Graph, ports: &[CachePort]) -> Checked<Vec<Cache>> {
+///
+/// A `float16` model may round its past as it reads it. That undoes its own widening of the output,
+/// and so is left out.
+pub(super) fn append_in_place(
+    model: &Model,
+    graph: &mut Graph,
+    ports: &[CachePort],
+) -> Checked<Vec<Cache>> {
     let (mut producers, mut caches) = (graph.producers(), Vec::<Cache>::new());
+    let rounds = |own: &Operation| {
+        matches!(own.primitive, Primitive::Curve(_))
+            && own.nodes.iter().all(|&node| model.nodes[node].operator == "Cast")
+    };
     for (position, port) in ports.iter().enumerate() {
-        let mut value = graph.before_casts(&producers, graph.outputs[position].1);
+        let mut value = graph.before_casts(&producers, graph.outputs[position].1, |_| false);
         let (shape, axis) = (graph.values[value].shape.clone(), port.axis);
         let refusal = || {
             format!(
@@ -58,7 +76,7 @@ pub(super) fn append_in_place(graph: &mut Graph, ports: &[CachePort]) -> Checked
                 let Operation { primitive, inputs, .. } = &graph.operations[index];
                 let joins = matches!(*primitive, Primitive::Concat { axis: own } if own == axis)
                     && inputs.len() == 2
-                    && graph.before_casts(&producers, inputs[0]) == past;
+                    && graph.before_casts(&producers, inputs[0], rounds) == past;
                 require!(joins, "{}", refusal());
                 graph.operations[index].inputs.remove(0);
             }

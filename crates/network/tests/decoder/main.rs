@@ -102,6 +102,22 @@ fn a_cache_that_no_product_reads_directly_gives_the_same_logits() {
 }
 
 #[test]
+fn a_past_may_be_cast_to_float16() {
+    follow(&Tiny { casts_past: true, ..Tiny::new() }, &text(6), &[4, 1, 1], &Settings::default());
+}
+
+#[test]
+fn huge_activations_at_the_first_position_are_planned_for() {
+    for centres in [false, true] {
+        let mut tiny = Tiny { centres, ..Tiny::new() };
+        tiny.places.iter_mut().for_each(|x| *x += 0.5);
+        tiny.places[3] = 5000.0;
+        let steps = follow(&tiny, &text(8), &[5, 1, 1, 1], &Settings::default());
+        assert!(steps.iter().all(|step| step.plans == 1));
+    }
+}
+
+#[test]
 fn a_tight_tolerance_and_the_wide_precisions_are_kept() {
     for precision in [Precision::Auto, Precision::ThirtyTwo, Precision::Float] {
         let mut settings = forced(precision);

@@ -4,6 +4,7 @@ use prost::encoding::{bytes, float, int64};
 
 pub const FLOAT: i64 = 1;
 pub const INT64: i64 = 7;
+pub const FLOAT16: i64 = 10;
 
 #[derive(Default)]
 struct Message(Vec<u8>);

@@ -3,7 +3,7 @@
 
 use corefield_network::Model;
 
-use crate::onnx::{FLOAT, Graph, INT64};
+use crate::onnx::{FLOAT, FLOAT16, Graph, INT64};
 
 pub const VOCABULARY: usize = 96;
 pub const LAYERS: usize = 2;
@@ -28,6 +28,10 @@ pub struct Tiny {
     /// Whether the keys pass through a function on their way out of the cache, so that no product
     /// can read them where they lie.
     pub bends_keys: bool,
+    /// Whether the past is cast to `float16` as it comes in.
+    pub casts_past: bool,
+    /// Whether normalising a row takes off its mean.
+    pub centres: bool,
 }
 
 impl Tiny {
@@ -43,6 +47,8 @@ impl Tiny {
             layers: (0..LAYERS).map(|_| widths.map(|width| draw(WIDTH * width, 0.3))).collect(),
             normalises: true,
             bends_keys: false,
+            casts_past: false,
+            centres: false,
         }
     }
 
@@ -54,7 +60,9 @@ impl Tiny {
         };
         let add = |a: &[f64], b: &[f64]| a.iter().zip(b).map(|(a, b)| a + b).collect::<Vec<_>>();
         let normalised = |x: &Vec<f64>| -> Vec<f64> {
-            let size = (dot(x, x) / WIDTH as f64 + EPSILON).sqrt();
+            let mean = if self.centres { x.iter().sum::<f64>() / WIDTH as f64 } else { 0.0 };
+            let x: Vec<f64> = x.iter().map(|own| own - mean).collect();
+            let size = (dot(&x, &x) / WIDTH as f64 + EPSILON).sqrt();
             x.iter().map(|own| own / size).collect()
         };
         let times = |x: &[f64], matrix: &[f32]| -> Vec<f64> {
@@ -117,7 +125,8 @@ impl Tiny {
         let bias = g.node("Where", &[&is_hidden, &never, &zero]);
 
         for (index, layer) in self.layers.iter().enumerate() {
-            let read = if self.normalises { normalise(&mut g, &x) } else { x.clone() };
+            let read =
+                if self.normalises { normalise(&mut g, &x, self.centres) } else { x.clone() };
             let [queries, keys, values] = [0, 1, 2].map(|part| {
                 let matrix = g.floats(&[WIDTH, layer[part].len() / WIDTH], &layer[part]);
                 let product = g.node("MatMul", &[&read, &matrix]);
@@ -126,7 +135,10 @@ impl Tiny {
             });
             let [mut keys, values] = [("key", keys), ("value", values)].map(|(kind, new)| {
                 let name = format!("past_key_values.{index}.{kind}");
-                let past = g.input(&name, FLOAT, &["batch", "groups", "past_sequence", "head"]);
+                let mut past = g.input(&name, FLOAT, &["batch", "groups", "past_sequence", "head"]);
+                if self.casts_past {
+                    past = g.node_with("Cast", &[&past], &[("to", &[FLOAT16])]);
+                }
                 let present = g.node_with("Concat", &[&past, &new], &[("axis", &[2])]);
                 g.output(&format!("present.{index}.{kind}"), &present);
                 let grouped = g.node("Unsqueeze", &[&present, &last]);
@@ -149,7 +161,7 @@ impl Tiny {
             let output = g.node("MatMul", &[&mixed, &matrix]);
             x = g.node("Add", &[&x, &output]);
         }
-        let (x, tied) = (normalise(&mut g, &x), g.node("Transpose", &[&embeddings]));
+        let (x, tied) = (normalise(&mut g, &x, self.centres), g.node("Transpose", &[&embeddings]));
         let logits = g.node("MatMul", &[&x, &tied]);
         g.output("logits", &logits);
         load(g)
@@ -161,13 +173,18 @@ fn reshape(g: &mut Graph, x: &str, shape: &[i64]) -> String {
     g.node("Reshape", &[x, &shape])
 }
 
-fn normalise(g: &mut Graph, x: &str) -> String {
+fn normalise(g: &mut Graph, x: &str, centres: bool) -> String {
     let (axes, epsilon) = (g.ints(&[-1]), g.floats(&[], &[EPSILON as f32]));
-    let squares = g.node("Mul", &[x, x]);
+    let mut x = x.to_owned();
+    if centres {
+        let mean = g.node("ReduceMean", &[&x, &axes]);
+        x = g.node("Sub", &[&x, &mean]);
+    }
+    let squares = g.node("Mul", &[&x, &x]);
     let mean = g.node("ReduceMean", &[&squares, &axes]);
     let padded = g.node("Add", &[&mean, &epsilon]);
     let size = g.node("Sqrt", &[&padded]);
-    g.node("Div", &[x, &size])
+    g.node("Div", &[&x, &size])
 }
 
 pub fn load(graph: Graph) -> Model {
