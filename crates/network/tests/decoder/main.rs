@@ -155,9 +155,10 @@ fn a_step_that_fails_is_run_again_in_dearer_formats() {
     let (epu, model, mut warnings) = (q16(), tiny.model(), Vec::new());
     let mut decoder = Decoder::new(&epu, &model, shape(24), &forced(Precision::Sixteen)).unwrap();
     for part in [&tokens[..22], &tokens[22..]] {
-        let note = |event: Event| match event {
-            Event::Warning(finding) => warnings.push(finding.kind.clone()),
-            _ => {}
+        let note = |event: Event| {
+            if let Event::Warning(finding) = event {
+                warnings.push(finding.kind.clone());
+            }
         };
         assert!(decoder.step(part, note).unwrap().error.unwrap() > 0.02);
     }
