@@ -122,7 +122,7 @@ def math_cases(x, y, z, n, dtype):
         "exp10(x)": (10**x, 3),
         "erf(x)": (special.erf(x), 16),
         "erfc(x)": (special.erfc(x), 16),
-        "tgamma(fabs(x))": (special.gamma(abs(x)), 16 if dtype == np.float16 else 128),
+        "tgamma(fabs(x))": (special.gamma(abs(x)), 16),
         "sinpi(x)": (turns(np.sin, x), 4),
         "cospi(x)": (turns(np.cos, x), 4),
         "tanpi(x)": (turns(np.sin, x) / turns(np.cos, x), 6),

@@ -100,7 +100,6 @@ __C_1(sin) __C_1(cos) __C_1(tan) __C_2(pow) __C_2(atan2) __C_1(asin) __C_1(acos)
 #define __define_sqrt __ALL_1(sqrt, __SQRT(_x))
 #define __define_tan __LIBRARY_1(tan)
 #define __define_tanh __LIBRARY_1(tanh)
-#define __define_tgamma __LIBRARY_1(tgamma)
 #define __define_trunc __ALL_1(trunc, __builtin_elementwise_trunc(_x))
 
 /* The sine of `_x` half turns, plus `_quarters` quarter turns. The reduction is exact. */
@@ -118,6 +117,21 @@ __INLINE float __sinpi(float _x) {
 #define __define_sinpi __EACH_1(sinpi, __sinpi(_x))
 #define __define_cospi __EACH_1(cospi, __sine_of_turns(_x, 1))
 #define __define_tanpi __EACH_1(tanpi, __sinpi(_x) / __sine_of_turns(_x, 1))
+
+/* The C library's is exact enough only near 1, so the recurrence brings `_x` there. */
+__C_1(tgamma)
+__INLINE float __tgamma(float _x) {
+    if (!(_x > -50.0f && _x < 36.0f) || _x <= 0.0f && _x == __FLOOR(_x))
+        return __c_tgamma(_x);
+    int _steps = (int)__FLOOR(_x) - 1;
+    float _y = __c_tgamma(_x - _steps);
+    for (; _steps > 0; _steps--)
+        _y *= _x - _steps;
+    for (; _steps < 0; _steps++)
+        _y /= _x - (_steps + 1);
+    return _y;
+}
+#define __define_tgamma __EACH_1(tgamma, __tgamma(_x))
 
 __INLINE float __powr(float _x, float _y) {
     bool _is_open = _y == 0.0f ? _x == 0.0f || _x == INFINITY : _x == 1.0f && __ABS(_y) == INFINITY;
