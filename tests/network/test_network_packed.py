@@ -7,7 +7,7 @@ from network_support import Builder, Refused, infer, reference, relative_error
 
 MS = {"domain": "com.microsoft"}
 NARROW = {"int4": ml_dtypes.int4, "uint4": ml_dtypes.uint4, "int8": np.int8, "uint8": np.uint8}
-SMALL_CHIP = ["--machine", "q8", "--set", "ocm.bytes=131072", "--set", "core.register_words=128"]
+SMALL_CHIP = ["--machine", "q8", "--set", "ocm.bytes=32768", "--set", "core.register_words=128"]
 
 
 def codes(b, kind, *shape):

@@ -247,11 +247,11 @@ fn round_up(value: f64) -> f64 {
 
 /// A positive or negative ratio as a 32-bit multiplier and a right shift.
 pub(crate) fn multiplier(ratio: f64) -> (i32, u32) {
-    let shift = 30_i32.saturating_sub(libm::ilogb(ratio)).clamp(0, 62);
-    (
-        libm::ldexp(ratio, shift).round().clamp(-f64::from(i32::MAX), i32::MAX.into()) as i32,
-        shift as u32,
-    )
+    // Every output channel of every token takes this, so it works on the bits and calls nothing.
+    let exponent = (ratio.to_bits() >> 52 & 0x7FF) as i32 - 1023;
+    let shift = (30 - exponent).clamp(0, 62);
+    let exact = ratio * (1_i64 << shift) as f64;
+    (((exact + 0.5_f64.copysign(exact)) as i32).max(-i32::MAX), shift as u32)
 }
 
 #[cfg(test)]

@@ -56,7 +56,6 @@ impl Builder {
     /// The tensor that `make` builds from the constants `operands`. It is built only the first time
     /// that the node in hand asks for it with those, so it may depend on nothing else but the node's
     /// attributes.
-    #[allow(dead_code)]
     pub fn remember(
         &mut self,
         operands: &[Id],

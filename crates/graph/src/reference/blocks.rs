@@ -11,7 +11,7 @@ use crate::{
 /// The most weights that are expanded at once for a product of many rows.
 const BAND_WEIGHTS: usize = 1 << 17;
 /// With more rows than this, it is quicker to expand each weight once.
-const FEW_ROWS: usize = 4;
+const FEW_ROWS: usize = 16;
 
 impl MatMul {
     /// The right operand, if it is packed with a line for each column.
@@ -184,14 +184,17 @@ mod x86 {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{blocked::pack_lines, tensor::DType};
+    use crate::{blocked::pack_lines, reference::multiply_backwards, tensor::DType};
 
     #[test]
     fn packed_products_equal_those_of_the_expanded_weights() {
         let mut random = fastrand::Rng::with_seed(4);
         for _ in 0..300 {
-            let (rows, depth, columns) =
-                (random.usize(1..7), random.usize(1..300), random.usize(1..40));
+            let (rows, depth, columns) = (
+                [1, 2, FEW_ROWS + 1][random.usize(..3)],
+                random.usize(1..300),
+                random.usize(1..40),
+            );
             let (bits, block) =
                 (2 << random.usize(..3), [4, 16, 20, 32, 128, 512][random.usize(..6)]);
             let codes: Vec<u8> =
@@ -207,10 +210,18 @@ mod tests {
             let weights = Blocked { bytes, bits, dims, block, scales, zeros };
             let shape = MatMul { batch: 1, rows, depth, columns, transposed: true };
             let found = multiply_packed(&shape, &left, &weights, &bias);
+            let back = multiply_packed_backwards(&shape, &weights, &found);
             let expanded = weights.into_tensor(DType::F32, &[columns, depth]).floats().into_owned();
+            let (plain_back, _) =
+                multiply_backwards(shape, &left.floats(), &expanded, &found, false);
             let plain = multiply(&shape, &left, &Tensor::float(&[columns, depth], expanded), &bias);
-            let peak = plain.iter().fold(1.0, |peak, x| x.abs().max(peak));
-            assert!(found.iter().zip(plain).all(|(a, b)| (a - b).abs() < 1e-4 * peak), "{shape:?}");
+            for (found, plain) in [(found, plain), (back, plain_back)] {
+                let peak = plain.iter().fold(1.0, |peak, x| x.abs().max(peak));
+                assert!(
+                    found.iter().zip(plain).all(|(a, b)| (a - b).abs() < 1e-4 * peak),
+                    "{shape:?}"
+                );
+            }
         }
     }
 }

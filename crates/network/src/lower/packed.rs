@@ -18,6 +18,9 @@ use crate::{
 
 /// Where a product must be exact, multipliers get a second half if a column's scales are this far apart.
 const WIDEST_SPREAD: f32 = 256.0;
+/// A longer block of output channels is stored as several of this length, so that few channels need
+/// be unpacked at once.
+const CHANNELS_IN_BLOCK: usize = 64;
 /// The least unit, which a channel of zeros gets.
 const LEAST_UNIT: f64 = 1e-36;
 
@@ -173,8 +176,15 @@ impl Encoding {
 
     fn for_bus(weights: &Blocked, order: Order, storage: Storage) -> Self {
         let (&Blocked { bits, dims: [_, length, _], .. }, lines) = (weights, weights.lines());
-        let (blocks, per_word, middle) = (weights.blocks(), 32 / bits, 1 << (bits - 1));
-        let block = weights.block.min(length).next_multiple_of(per_word);
+        let (per_word, middle) = (32 / bits, 1 << (bits - 1));
+        let can_cut = weights.blocks() == 1 || weights.block.is_multiple_of(CHANNELS_IN_BLOCK);
+        let longest = if order == Order::Across && can_cut { CHANNELS_IN_BLOCK } else { length };
+        let block = weights.block.min(length).min(longest).next_multiple_of(per_word);
+        let blocks = length.div_ceil(block);
+        let repeats = weights.block.div_ceil(block);
+        let grids = |line: usize| {
+            lines.grids(line).flat_map(move |grid| std::iter::repeat_n(grid, repeats)).take(blocks)
+        };
         // The output channels that share a block share a unit too.
         let owner = |line: usize, block: usize| match order {
             Order::ByChannel(count) => line / count,
@@ -182,7 +192,7 @@ impl Encoding {
         };
         let mut reaches = vec![0.0_f64; owner(weights.line_count() - 1, blocks - 1) + 1];
         for line in 0..weights.line_count() {
-            for (index, (scale, zero)) in lines.grids(line).enumerate() {
+            for (index, (scale, zero)) in grids(line).enumerate() {
                 let steps = f64::from(middle) + (f64::from(zero) - f64::from(middle)).abs();
                 let reach = &mut reaches[owner(line, index)];
                 *reach = reach.max(steps * f64::from(scale.abs()));
@@ -200,7 +210,7 @@ impl Encoding {
         let (mut sums, mut codes) = (vec![0; channels], vec![0; blocks * block]);
         for line in 0..weights.line_count() {
             lines.unpack(line, &mut codes[..length]);
-            for (index, (scale, zero)) in lines.grids(line).enumerate() {
+            for (index, (scale, zero)) in grids(line).enumerate() {
                 let (gain, middle) =
                     (f64::from(scale) / steps[owner(line, index)], f64::from(middle));
                 let grid =

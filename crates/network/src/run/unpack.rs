@@ -61,19 +61,31 @@ impl<'a> Unpacker<'a> {
         &self,
         mut multiply: impl FnMut(Range<usize>, Held) -> Result<()>,
     ) -> Result<()> {
-        let (epu, channels) = (self.epu, self.geometry.channels());
-        let count = self.channels_at_once();
-        let parts = || (0..channels).step_by(count).map(|first| first..channels.min(first + count));
-        let blocks = parts()
-            .map(|part| self.region(&part))
-            .map(|[lines, blocks]| lines.len() * blocks.len());
-        let (most, each) = (blocks.max().unwrap_or(0), self.words.shape()[3]);
+        let channels = self.geometry.channels();
+        let Some(count) = self.channels_at_once() else {
+            return multiply(0..channels, self.through_ddr()?.view(&self.view(&(0..channels)))?);
+        };
+        let part = |index: usize| index * count..channels.min((index + 1) * count);
+        let regions: Vec<_> =
+            (0..channels.div_ceil(count)).map(|at| self.region(&part(at))).collect();
+        self.for_regions(&regions, |at, all| multiply(part(at), all.view(&self.view(&part(at)))?))
+    }
+
+    /// Unpacks each of `regions` in turn into one working buffer, and gives that to `take`.
+    fn for_regions(
+        &self,
+        regions: &[[Range<usize>; 2]],
+        mut take: impl FnMut(usize, Held) -> Result<()>,
+    ) -> Result<()> {
+        let (epu, each) = (self.epu, self.words.shape()[3]);
+        let most =
+            regions.iter().map(|[lines, blocks]| lines.len() * blocks.len()).max().unwrap_or(0);
         let working: Ocm<i32> =
             epu.allocate([1, 1, 1, most * self.block * self.storage.bytes() / 4])?;
         let mut codes = Inlet::new(epu, most * each);
         let mut grids = [Inlet::new(epu, most), Inlet::new(epu, most)];
-        let request = |part: &Range<usize>| {
-            let [lines, blocks] = self.region(part);
+        let request = |&index: &usize| {
+            let [lines, blocks] = &regions[index];
             let region = |width: usize| [0..1, lines.clone(), blocks.clone(), 0..width];
             let words = codes.request(&self.words.region(region(each))?)?;
             let grid = |(inlet, all): (&mut Inlet<i16>, &Tensor<i16>)| {
@@ -82,31 +94,52 @@ impl<'a> Unpacker<'a> {
             let grids = grids.iter_mut().zip(&self.grids).map(grid).collect::<Result<Vec<_>>>()?;
             Ok((words, grids))
         };
-        pipeline(parts(), request, |part, (words, grids)| {
+        pipeline(0..regions.len(), request, |index, (words, grids)| {
             self.unpack(&words, &grids, &working)?;
             let all = match self.storage {
                 Storage::I8 => Held::I8(working.unpacked()?.anywhere()),
                 _ => Held::I16(working.unpacked()?.anywhere()),
             };
-            multiply(part.clone(), all.view(&self.view(&part))?)
+            take(index, all)
         })
     }
 
-    /// As many channels as take half of the free OCM, packed and unpacked, in whole groups.
-    fn channels_at_once(&self) -> usize {
+    /// How many blocks take half of the free OCM, packed and unpacked.
+    fn blocks_at_once(&self) -> usize {
+        let each = self.block * self.storage.bytes() + 2 * (self.block * self.bits / 8 + 4);
+        self.epu.largest_free_ocm() / 2 / each
+    }
+
+    /// As many channels as there is room for, in whole groups. None if there is room for none.
+    fn channels_at_once(&self) -> Option<usize> {
         let (channels, groups) = (self.geometry.channels(), self.geometry.groups_and_taps().0);
         let least = if groups > 1 { channels / groups } else { 1 };
-        let for_block = self.block * self.storage.bytes() + 2 * (self.block * self.bits / 8 + 4);
-        let mut count = channels;
-        let bytes = |count: usize| {
+        let fewer = |&count: &usize| (count > least).then(|| (count / least).div_ceil(2) * least);
+        std::iter::successors(Some(channels), fewer).find(|&count| {
             let [lines, blocks] = self.region(&(0..count));
             // A range of channels may start in the middle of a block.
-            lines.len() * (blocks.len() + 1).min(self.words.shape()[2]) * for_block
+            lines.len() * (blocks.len() + 1).min(self.words.shape()[2]) <= self.blocks_at_once()
+        })
+    }
+
+    /// Unpacks all the weights into DDR, for an OCM that is too small to do better.
+    fn through_ddr(&self) -> Result<Held> {
+        let ([_, lines, blocks, _], most) = (self.words.shape(), self.blocks_at_once().max(1));
+        let pieces = |count: usize, step: usize| {
+            (0..count).step_by(step).map(move |first| first..count.min(first + step))
         };
-        while count > least && bytes(count) > self.epu.largest_free_ocm() / 2 {
-            count = (count / least).div_ceil(2) * least;
-        }
-        count
+        let regions = pieces(lines, (most / blocks).max(1))
+            .flat_map(|lines| pieces(blocks, most).map(move |blocks| [lines.clone(), blocks]));
+        let regions: Vec<_> = regions.collect();
+        let whole = Held::new(self.epu, self.storage, lines * blocks * self.block, false)?;
+        self.for_regions(&regions, |index, working| {
+            let [lines, own] = &regions[index];
+            let part = View::dense(&[lines.len() * own.len() * self.block]);
+            let place =
+                View { offset: (lines.start * blocks + own.start) * self.block, ..part.clone() };
+            working.view(&part)?.transfer_to(self.epu, &whole.view(&place)?).map(drop)
+        })?;
+        Ok(whole)
     }
 
     /// The lines, and the blocks of each, that hold the weights of some `channels`.
