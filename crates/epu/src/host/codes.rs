@@ -95,8 +95,8 @@ impl Host {
     ) {
         let (mut done_lanes, mut done_words) = (0, 0);
         #[cfg(target_arch = "x86_64")]
-        if self.vectors().0 >= HostVectors::Avx2 && len >= 32 {
-            (done_lanes, done_words) = (count - count % 8, len / 4);
+        if self.vectors().0 >= HostVectors::Avx2 && len >= 16 {
+            (done_lanes, done_words) = (count - count % 16, len / 4);
             // SAFETY: a `Vectors` names only instructions that were detected on this host.
             unsafe { x86::transpose((lanes, pitch), memory, [done_lanes, stride, done_words]) };
         }
@@ -117,41 +117,81 @@ impl Host {
 mod x86 {
     use std::arch::x86_64::*;
 
-    use bytemuck::{cast, cast_slice, pod_read_unaligned};
-
     use super::{LaneCodes, SPAN};
 
-    /// Moves `words`, at least 8, of each of `count` rows, a multiple of 8, in squares of 8 by 8.
+    /// The first 32 bytes of `numbers`.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn load<T: Copy + Into<i64>>(numbers: &[T]) -> __m256i {
+        assert!(size_of_val(numbers) >= 32);
+        // SAFETY: the bytes are there, integers have no padding, and the load needs no alignment.
+        unsafe { _mm256_lddqu_si256(numbers.as_ptr().cast()) }
+    }
+
+    /// Adds `terms` to the first four of `sums`.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn add_to(sums: &mut [i64], terms: __m256i) {
+        let total = _mm256_add_epi64(load(sums), terms);
+        // SAFETY: `load` has checked that the four are there, and the store needs no alignment.
+        unsafe { _mm256_storeu_si256(sums.as_mut_ptr().cast(), total) }
+    }
+
+    /// Moves `words`, at least 4, of each of `count` rows, a multiple of 16. It takes 16 rows at once
+    /// so that each line of the cache is written whole, and fetches the next 16 meanwhile.
     #[target_feature(enable = "avx2")]
     pub fn transpose(
         (lanes, pitch): (&mut [i32], usize),
         memory: &[u8],
         [count, stride, words]: [usize; 3],
     ) {
-        for lane in (0..count).step_by(8) {
-            let mut rows = [&memory[..0]; 8];
-            for (at, row) in rows.iter_mut().enumerate() {
-                *row = &memory[(lane + at) * stride..][..4 * words];
-            }
-            // The last square overlaps the one before.
-            for word in (0..words).step_by(8).map(|word| word.min(words - 8)) {
-                for half in [word, word + 4] {
-                    let pair = |at: usize| {
-                        let load = |row: &[u8]| pod_read_unaligned(&row[4 * half..][..16]);
-                        _mm256_set_m128i(load(rows[at + 4]), load(rows[at]))
-                    };
-                    let (a, b, c, d) = (pair(0), pair(1), pair(2), pair(3));
-                    let (low, high) = (_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
-                    let (next, last) = (_mm256_unpacklo_epi32(c, d), _mm256_unpackhi_epi32(c, d));
-                    let columns = [
-                        _mm256_unpacklo_epi64(low, next),
-                        _mm256_unpackhi_epi64(low, next),
-                        _mm256_unpacklo_epi64(high, last),
-                        _mm256_unpackhi_epi64(high, last),
-                    ];
-                    for (at, column) in columns.into_iter().enumerate() {
-                        let place = &mut lanes[(half + at) * pitch + lane..][..8];
-                        place.copy_from_slice(&cast::<__m256i, [i32; 8]>(column));
+        if count == 0 {
+            return;
+        }
+        assert!(words >= 4 && (count - 1) * stride + 4 * words <= memory.len());
+        assert!(count.is_multiple_of(16) && (words - 1) * pitch + count <= lanes.len());
+        let (from, to) = (memory.as_ptr(), lanes.as_mut_ptr());
+        for first in (0..count).step_by(16) {
+            // The last four words overlap those before.
+            for word in (0..words).step_by(4).map(|word| word.min(words - 4)) {
+                for row in [0, 1, 2, 3].map(|at| first + 16 + word % 16 + at) {
+                    _mm_prefetch::<_MM_HINT_T0>(
+                        from.wrapping_add(row * stride + word / 16 * 64).cast(),
+                    );
+                }
+                for lane in [first, first + 8] {
+                    // SAFETY: rows are below `count` and words below `words`, and the assertions keep
+                    // all of those within both slices. The loads and stores need no alignment.
+                    unsafe {
+                        let start = from.add(lane * stride + 4 * word);
+                        let [a, b, c, d] = [
+                            start,
+                            start.add(stride),
+                            start.add(2 * stride),
+                            start.add(3 * stride),
+                        ];
+                        let a = _mm256_loadu2_m128i(a.add(4 * stride).cast(), a.cast());
+                        let b = _mm256_loadu2_m128i(b.add(4 * stride).cast(), b.cast());
+                        let c = _mm256_loadu2_m128i(c.add(4 * stride).cast(), c.cast());
+                        let d = _mm256_loadu2_m128i(d.add(4 * stride).cast(), d.cast());
+                        let (low, high) =
+                            (_mm256_unpacklo_epi32(a, b), _mm256_unpackhi_epi32(a, b));
+                        let (next, last) =
+                            (_mm256_unpacklo_epi32(c, d), _mm256_unpackhi_epi32(c, d));
+                        let place = to.add(word * pitch + lane);
+                        _mm256_storeu_si256(place.cast(), _mm256_unpacklo_epi64(low, next));
+                        _mm256_storeu_si256(
+                            place.add(pitch).cast(),
+                            _mm256_unpackhi_epi64(low, next),
+                        );
+                        _mm256_storeu_si256(
+                            place.add(2 * pitch).cast(),
+                            _mm256_unpacklo_epi64(high, last),
+                        );
+                        _mm256_storeu_si256(
+                            place.add(3 * pitch).cast(),
+                            _mm256_unpackhi_epi64(high, last),
+                        );
                     }
                 }
             }
@@ -188,10 +228,11 @@ mod x86 {
             if codes.zeros.is_some() { 0 } else { (u32::MAX / ((1 << BITS) - 1)) << (BITS - 1) };
         let (flip, mask) = (_mm256_set1_epi32(signs as i32), _mm256_set1_epi16((1 << BITS) - 1));
         for (block, span) in codes.spans() {
-            let (mut pairs, mut totals) = ([[[0_i16; 2]; ROWS]; SPAN / 2], [0; ROWS]);
+            let (mut pairs, mut totals) = ([[0_i32; ROWS]; SPAN / 2], [0; ROWS]);
             for (row, total) in totals.iter_mut().enumerate() {
                 for (at, &x) in rows[row * codes.len..][span.clone()].iter().enumerate() {
-                    pairs[at / per_word * steps + at % steps][row][at % per_word / steps] = x;
+                    let half = i32::from(x as u16) << (at % per_word / steps * 16);
+                    pairs[at / per_word * steps + at % steps][row] |= half;
                     *total += i32::from(x);
                 }
             }
@@ -202,33 +243,31 @@ mod x86 {
                 .map(|all| &all[if codes.are_wide { block } else { block / 2 } * pitch..][..pitch]);
             let zeros = codes.zeros.map(|all| &all[block / 4 * pitch..][..pitch]);
             for lane in (0..pitch).step_by(16) {
-                let load = |row: &[i32]| -> [__m256i; 2] {
-                    pod_read_unaligned(cast_slice(&row[lane..][..16]))
-                };
                 let mut dots = [[_mm256_setzero_si256(); 2]; ROWS];
                 let (mut rest, mut terms) = (words, &pairs[..]);
                 while let Some((row, pairs)) = rest.split_off(..pitch).zip(terms.split_off(..steps))
                 {
-                    let [first, second] = load(row);
+                    let own = &row[lane..][..16];
+                    let (first, second) = (load(own), load(&own[8..]));
                     let mut both = [_mm256_xor_si256(first, flip), _mm256_xor_si256(second, flip)];
                     for pairs in pairs {
                         for (side, word) in both.iter_mut().enumerate() {
                             let two = _mm256_and_si256(*word, mask);
                             *word = _mm256_srli_epi16::<BITS>(*word);
                             for (dots, &pair) in dots.iter_mut().zip(pairs) {
-                                let term = _mm256_madd_epi16(two, _mm256_set1_epi32(cast(pair)));
+                                let term = _mm256_madd_epi16(two, _mm256_set1_epi32(pair));
                                 dots[side] = _mm256_add_epi32(dots[side], term);
                             }
                         }
                     }
                 }
-                for side in 0..2 {
+                for (side, first) in [lane, lane + 8].into_iter().enumerate() {
                     let even = match multipliers {
                         None => _mm256_set1_epi32(1),
-                        Some(row) if codes.are_wide => load(row)[side],
-                        Some(row) if block % 2 == 1 => _mm256_srai_epi32::<16>(load(row)[side]),
+                        Some(row) if codes.are_wide => load(&row[first..]),
+                        Some(row) if block % 2 == 1 => _mm256_srai_epi32::<16>(load(&row[first..])),
                         Some(row) => {
-                            _mm256_srai_epi32::<16>(_mm256_slli_epi32::<16>(load(row)[side]))
+                            _mm256_srai_epi32::<16>(_mm256_slli_epi32::<16>(load(&row[first..])))
                         }
                     };
                     let odd = _mm256_srli_epi64::<32>(even);
@@ -237,22 +276,18 @@ mod x86 {
                             None => _mm256_set1_epi32(totals[row] << (BITS - 1)),
                             Some(zeros) => {
                                 let shift = _mm_cvtsi32_si128(8 * (block % 4) as i32);
-                                let low = _mm256_srl_epi32(load(zeros)[side], shift);
+                                let low = _mm256_srl_epi32(load(&zeros[first..]), shift);
                                 let zero = _mm256_and_si256(low, _mm256_set1_epi32(255));
                                 _mm256_mullo_epi32(zero, _mm256_set1_epi32(totals[row]))
                             }
                         };
                         let dot = _mm256_sub_epi32(dots[side], excess);
-                        let place = &mut sums[row * pitch + lane + 8 * side..][..8];
-                        let [first, second]: [__m256i; 2] = pod_read_unaligned(cast_slice(place));
-                        let both = [
-                            _mm256_add_epi64(first, _mm256_mul_epi32(dot, even)),
-                            _mm256_add_epi64(
-                                second,
-                                _mm256_mul_epi32(_mm256_srli_epi64::<32>(dot), odd),
-                            ),
-                        ];
-                        place.copy_from_slice(cast_slice(&both));
+                        let place = &mut sums[row * pitch + first..][..8];
+                        add_to(place, _mm256_mul_epi32(dot, even));
+                        add_to(
+                            &mut place[4..],
+                            _mm256_mul_epi32(_mm256_srli_epi64::<32>(dot), odd),
+                        );
                     }
                 }
             }

@@ -103,9 +103,9 @@ fn add_row_quickly(row: &[f32], weights: &Blocked, lines: &Lines, sums: &mut [f3
         && (weights.blocks() == 1 || weights.block.is_multiple_of(32 / weights.bits))
     {
         let add = match weights.bits {
-            2 => x86::add_row::<2>,
-            4 => x86::add_row::<4>,
-            _ => x86::add_row::<8>,
+            2 => x86::add_row::<2, 16>,
+            4 => x86::add_row::<4, 8>,
+            _ => x86::add_row::<8, 4>,
         };
         // SAFETY: the host has just been found to have AVX2 and FMA.
         return unsafe { add(row, weights, lines, sums) };
@@ -117,65 +117,85 @@ fn add_row_quickly(row: &[f32], weights: &Blocked, lines: &Lines, sums: &mut [f3
 mod x86 {
     use std::arch::x86_64::*;
 
-    use bytemuck::{cast, pod_read_unaligned};
-
     use super::{Blocked, Lines};
 
-    /// Takes a line eight words at a time, a word to a lane. No word may straddle two blocks.
-    /// Loads run on past a line's end, so the last few lines are left undone.
+    /// Eight words of a line, a word to a lane.
+    #[derive(Clone, Copy)]
+    struct Group<const CODES: usize> {
+        /// What each of a word's codes is multiplied by.
+        terms: [[f32; 8]; CODES],
+        /// The first word's block, and each word's block counted from there.
+        first: usize,
+        blocks: [i32; 8],
+    }
+
+    /// The first 32 bytes of `numbers`.
+    #[inline]
+    #[target_feature(enable = "avx2")]
+    fn load<T: Copy + Into<f64>>(numbers: &[T]) -> __m256i {
+        assert!(size_of_val(numbers) >= 32);
+        // SAFETY: the bytes are there, numbers have no padding, and the load needs no alignment.
+        unsafe { _mm256_lddqu_si256(numbers.as_ptr().cast()) }
+    }
+
+    /// Takes a line a [`Group`] at a time. A word has `CODES` codes, all of one block. Loads run on
+    /// past a line's end, so the last few lines are left undone.
     #[target_feature(enable = "avx2,fma")]
-    pub fn add_row<const BITS: i32>(
+    pub fn add_row<const BITS: i32, const CODES: usize>(
         row: &[f32],
         weights: &Blocked,
         lines: &Lines,
         sums: &mut [f32],
     ) -> usize {
-        let (per_word, blocks) = (32 / BITS as usize, weights.blocks());
-        let groups = row.len().div_ceil(8 * per_word);
-        let mut terms = vec![[0.0_f32; 8]; groups * per_word];
-        for (at, &x) in row.iter().enumerate() {
-            terms[at / (8 * per_word) * per_word + at % per_word][at / per_word % 8] = x;
-        }
-        // For each group of words, its first block, and each word's block counted from there.
-        let block_of = |word: usize| (word * per_word / weights.block).min(blocks - 1);
-        let places = (0..groups).map(|group| {
-            let first = block_of(8 * group);
-            (
-                first,
-                cast([0, 1, 2, 3, 4, 5, 6, 7].map(|at| (block_of(8 * group + at) - first) as i32)),
-            )
-        });
-        let places: Vec<(usize, __m256i)> = places.collect();
+        let blocks = weights.blocks();
+        let block_of = |word: usize| (word * CODES / weights.block).min(blocks - 1);
+        let group = |(index, row): (usize, &[f32])| {
+            let (first, mut terms) = (block_of(8 * index), [[0.0; 8]; CODES]);
+            row.iter().enumerate().for_each(|(at, &x)| terms[at % CODES][at / CODES] = x);
+            let blocks = std::array::from_fn(|word| (block_of(8 * index + word) - first) as i32);
+            Group { terms, first, blocks }
+        };
+        let groups: Vec<Group<CODES>> = row.chunks(8 * CODES).enumerate().map(group).collect();
         let (mask, same_zero) =
             (_mm256_set1_epi32((1 << BITS) - 1), _mm256_set1_ps(lines.zeros[0]));
         for (line, sum) in sums.iter_mut().enumerate() {
             let grids = line * blocks..(line + 1) * blocks + 7;
-            let (Some(bytes), Some(scales)) = (
-                lines.bytes[line * lines.pitch..].get(..32 * groups),
-                lines.scales.get(grids.clone()),
-            ) else {
+            let bytes = lines.bytes[line * lines.pitch..].get(..32 * groups.len());
+            let Some((bytes, scales)) = bytes.zip(lines.scales.get(grids.clone())) else {
                 return line;
             };
             let (zeros, mut total) = (lines.zeros.get(grids), _mm256_setzero_ps());
-            let parts = bytes.chunks_exact(32).zip(terms.chunks_exact(per_word)).zip(&places);
-            for ((bytes, terms), &(first, lanes)) in parts {
-                let spread = |all: &[f32]| {
-                    let eight = pod_read_unaligned(bytemuck::cast_slice(&all[first..][..8]));
-                    _mm256_permutevar8x32_ps(eight, lanes)
+            for (bytes, group) in bytes.as_chunks::<32>().0.iter().zip(&groups) {
+                _mm_prefetch::<_MM_HINT_T0>(bytes.as_ptr().wrapping_add(2048).cast());
+                let (first, places) = (group.first, load(&group.blocks));
+                let zero = match zeros {
+                    Some(zeros) => _mm256_castsi256_ps(_mm256_permutevar8x32_epi32(
+                        load(&zeros[first..]),
+                        places,
+                    )),
+                    None => same_zero,
                 };
-                let zero = if let Some(zeros) = zeros { spread(zeros) } else { same_zero };
-                let mut words: __m256i = pod_read_unaligned(bytes);
-                let mut partial = [_mm256_setzero_ps(); 2];
-                for (at, &terms) in terms.iter().enumerate() {
-                    let codes = _mm256_cvtepi32_ps(_mm256_and_si256(words, mask));
-                    let sum = &mut partial[at % 2];
-                    *sum = _mm256_fmadd_ps(_mm256_sub_ps(codes, zero), cast(terms), *sum);
-                    words = _mm256_srli_epi32::<BITS>(words);
+                let scale = _mm256_castsi256_ps(_mm256_permutevar8x32_epi32(
+                    load(&scales[first..]),
+                    places,
+                ));
+                let (mut words, mut partial) = (load(bytes), [_mm256_setzero_ps(); 2]);
+                for pair in group.terms.as_chunks::<2>().0 {
+                    for (sum, terms) in partial.iter_mut().zip(pair) {
+                        let codes = _mm256_cvtepi32_ps(_mm256_and_si256(words, mask));
+                        *sum = _mm256_fmadd_ps(
+                            _mm256_sub_ps(codes, zero),
+                            _mm256_castsi256_ps(load(terms)),
+                            *sum,
+                        );
+                        words = _mm256_srli_epi32::<BITS>(words);
+                    }
                 }
-                total =
-                    _mm256_fmadd_ps(_mm256_add_ps(partial[0], partial[1]), spread(scales), total);
+                total = _mm256_fmadd_ps(_mm256_add_ps(partial[0], partial[1]), scale, total);
             }
-            *sum += cast::<__m256, [f32; 8]>(total).iter().sum::<f32>();
+            let four = _mm_add_ps(_mm256_castps256_ps128(total), _mm256_extractf128_ps::<1>(total));
+            let two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+            *sum += _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
         }
         sums.len()
     }
