@@ -18,7 +18,7 @@ use crate::{
 
 /// Where a product must be exact, multipliers get a second half if a column's scales are this far apart.
 const WIDEST_SPREAD: f32 = 256.0;
-/// A longer block of output channels is stored as several of this length, so that few channels need
+/// A longer block of output channels is stored as several of up to this length, so that few channels need
 /// be unpacked at once.
 const CHANNELS_IN_BLOCK: usize = 64;
 /// The least unit, which a channel of zeros gets.
@@ -177,8 +177,14 @@ impl Encoding {
     fn for_bus(weights: &Blocked, order: Order, storage: Storage) -> Self {
         let (&Blocked { bits, dims: [_, length, _], .. }, lines) = (weights, weights.lines());
         let (per_word, middle) = (32 / bits, 1 << (bits - 1));
-        let can_cut = weights.blocks() == 1 || weights.block.is_multiple_of(CHANNELS_IN_BLOCK);
-        let longest = if order == Order::Across && can_cut { CHANNELS_IN_BLOCK } else { length };
+        let longest = match order {
+            // Equal pieces leave the least padding.
+            Order::Across if weights.blocks() == 1 => {
+                length.div_ceil(length.div_ceil(CHANNELS_IN_BLOCK))
+            }
+            Order::Across if weights.block.is_multiple_of(CHANNELS_IN_BLOCK) => CHANNELS_IN_BLOCK,
+            _ => length,
+        };
         let block = weights.block.min(length).min(longest).next_multiple_of(per_word);
         let blocks = length.div_ceil(block);
         let repeats = weights.block.div_ceil(block);
