@@ -46,6 +46,7 @@ struct Pass {
 }
 
 /// A pass's weights in the registers.
+#[expect(clippy::large_enum_variant, reason = "only two are alive at once")]
 enum Held<W> {
     Plain(Patches<W>),
     Packed(Patches<u8>, Option<Patches<i16>>, Option<Patches<u8>>),
