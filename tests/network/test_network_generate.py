@@ -214,7 +214,7 @@ def test_the_example_sweep_finds_the_smallest_chip_that_is_fast_enough(model, tm
     shutil.copytree(model("int4"), tmp_path / "model")
     # At this clock, only some of the chips run the tiny model fast enough.
     text = (ROOT / "examples/sweeps/tokens.toml").read_text()
-    (tmp_path / "tokens.toml").write_text(text.replace("[grid]", "[grid]\nclock_mhz = 5"))
+    (tmp_path / "tokens.toml").write_text(text.replace("[grid]", "[grid]\nclock_mhz = 2"))
     subprocess.run([COREFIELD, "sweep", tmp_path / "tokens.toml"], check=True, capture_output=True)
     with (tmp_path / "tokens.results/results.csv").open(newline="") as file:
         rows = list(csv.DictReader(file))
