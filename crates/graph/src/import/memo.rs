@@ -17,7 +17,9 @@ pub(crate) struct Memo {
 impl Importing<'_> {
     /// As [`Self::node`], but a node of the main graph that depends on no input is built only once.
     pub(super) fn remembered_node(&mut self, index: usize) -> Checked<Vec<Id>> {
-        let results = match self.builder.memo.settled.get(&index) {
+        // An input that has a default is settled in one import, and may be given in the next.
+        let known = self.builder.memo.settled.get(&index);
+        let results = match known.filter(|_| self.reads_only_settled(index)) {
             Some(tensors) => {
                 tensors.iter().map(|own| self.builder.graph.add_constant(own.clone())).collect()
             }
@@ -34,19 +36,23 @@ impl Importing<'_> {
         Ok(results)
     }
 
+    fn reads_only_settled(&self, index: usize) -> bool {
+        let is_settled = |name: &String| {
+            name.is_empty()
+                || self.find(name).flatten().is_some_and(|id| self.settled.contains(&id))
+        };
+        self.model.nodes[index].inputs.iter().all(is_settled)
+    }
+
     /// The tensors of a node's `results`, if no import of the model could give others.
     fn settled_results(&self, index: usize, results: &[Id]) -> Option<Vec<Tensor>> {
         let (node, builder) = (&self.model.nodes[index], &self.builder);
         let tensor =
             |id: &Id| builder.graph.constant(*id).filter(|_| !builder.sequences.contains_key(id));
         let tensors = results.iter().map(tensor).collect::<Option<Vec<&Tensor>>>()?;
-        let is_settled = |name: &String| {
-            name.is_empty()
-                || self.find(name).flatten().is_some_and(|id| self.settled.contains(&id))
-        };
         let is_fixed = index < self.model.main_nodes
             && !results.is_empty()
-            && node.inputs.iter().all(is_settled)
+            && self.reads_only_settled(index)
             && node.attributes.values().all(|attribute| attribute.body.is_none());
         is_fixed.then(|| tensors.into_iter().cloned().collect())
     }
