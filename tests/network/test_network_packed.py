@@ -159,6 +159,25 @@ def test_dequantised_weights_cross_the_link_packed(reader, axis, block, kind, is
     assert np.array_equal(infer(model, inputs, *SMALL_CHIP).output, run.output)
 
 
+@pytest.mark.parametrize("axis, block", [(0, 0), (1, 32)])
+@pytest.mark.parametrize("data", [(512,), (512, 1), (2, 512, 3)])
+def test_weights_on_the_left_stay_packed(data, axis, block):
+    b = Builder(21)
+    inputs = feed(b, x=b.normal(*data))
+    weights = dequantised(b, "uint4", (160, 512), axis, block, has_zeros=True)
+    run = checked(b.model(b("MatMul", weights, "x")), inputs)
+    assert fetched(run) - 2 * inputs["x"].size < 0.7 * 160 * 512
+
+
+@pytest.mark.parametrize("shape, axis, block", [((2560, 32), 0, 0), ((160, 16, 32), 2, 32)])
+def test_a_list_of_blocks_that_is_reshaped_stays_packed(shape, axis, block):
+    b = Builder(21)
+    inputs = feed(b, x=b.normal(2, 512))
+    weights = b("Reshape", dequantised(b, "uint4", shape, axis, block, has_zeros=True), [160, 512])
+    run = checked(b.model(b("Gemm", "x", weights, transB=1)), inputs)
+    assert fetched(run) - 2 * inputs["x"].size < 0.7 * 160 * 512
+
+
 @pytest.mark.parametrize("kind, has_zeros", [("int8", False), ("uint8", True)])
 @pytest.mark.parametrize("reader, axis", [("MatMul", 0), ("Gemm", 1), ("Conv", 1)])
 def test_blocks_of_bytes_cross_as_bytes(reader, axis, kind, has_zeros):

@@ -71,6 +71,14 @@ impl Blocked {
         Self::pack(&scaled.codes, dims, length, scales, zeros)
     }
 
+    /// The same numbers in rows of `length`, if each row is several whole lines of whole blocks.
+    pub fn joined(&self, length: usize) -> Option<Self> {
+        let [outer, own, inner] = self.dims;
+        let is_whole = own.is_multiple_of(self.block) && (own * self.bits).is_multiple_of(8);
+        (inner == 1 && is_whole && length.is_multiple_of(own))
+            .then(|| Self { dims: [outer * own / length, length, 1], ..self.clone() })
+    }
+
     pub fn into_tensor(self, dtype: DType, shape: &[usize]) -> Tensor {
         Tensor::new(dtype, shape, Data::Blocked(self))
     }

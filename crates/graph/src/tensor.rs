@@ -244,6 +244,11 @@ impl Tensor {
         matches!(*self.data, Data::Scaled(_) | Data::Blocked(_))
     }
 
+    /// Whether they are such integers of 4 bits, or with a scale for each block.
+    pub fn is_packed(&self) -> bool {
+        self.blocked().is_some() || self.scaled().is_some_and(|own| own.codes.dtype.has_4_bits())
+    }
+
     pub fn reshaped(&self, shape: &[usize]) -> Self {
         Self { shape: shape.to_vec(), ..self.clone() }
     }

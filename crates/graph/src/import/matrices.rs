@@ -43,6 +43,13 @@ pub(super) fn product(
     element_count(&shape)?;
     let (mut batch, mut rows, columns) =
         (stack.iter().product(), rows.unwrap_or(1), columns.unwrap_or(1));
+    // Only a right operand stays packed, so packed weights on the left change sides.
+    let is_packed = b.graph.constant(left).is_some_and(Tensor::is_packed);
+    if is_packed && left_shape.len() == 2 && b.graph.constant(right).is_none() {
+        let turned = if transposed { right } else { swap_last_axes(b, right)? };
+        let result = product(b, turned, left, true, dtype)?;
+        return swap_last_axes(b, result);
+    }
     if right_stack.iter().all(|&size| size == 1) {
         (batch, rows) = (1, batch * rows);
     } else {
@@ -73,14 +80,22 @@ pub(super) fn product(
     b.emit(Primitive::MatMul(sizes), &[left, right, bias], dtype, &shape)
 }
 
+/// A vector stays as it is.
+fn swap_last_axes(b: &mut Builder, x: Id) -> Checked<Id> {
+    match b.rank(x) {
+        rank @ 2.. => b.transpose(x, &Vec::from_iter((0..rank - 2).chain([rank - 1, rank - 2]))),
+        _ => Ok(x),
+    }
+}
+
 pub(super) fn gemm(b: &mut Builder, call: &Call) -> Checked<Id> {
     let (mut left, right) = (call.input(0)?, call.input(1)?);
     b.same_kind(left, right)?;
     let rank = b.rank(left);
     let is_fit = b.rank(right) == 2 && (rank == 2 || call.opset >= 29);
     require!(is_fit, "its first two inputs must be matrices");
-    if call.flag("transA") && rank > 1 {
-        left = b.transpose(left, &(0..rank - 2).chain([rank - 1, rank - 2]).collect::<Vec<_>>())?;
+    if call.flag("transA") {
+        left = swap_last_axes(b, left)?;
     }
     let product = product(b, left, right, call.flag("transB"), b.dtype(left))?;
     let times = |b: &mut Builder, x: Id, name: &str| match call.float(name, 1.0) {

@@ -188,15 +188,36 @@ pub(super) fn in_blocks(
 
 impl Builder {
     /// `x` packed in lines of those `dims`, if it is a constant of 4 bits with a scale for each
-    /// channel that allows it. Otherwise `x` itself.
+    /// channel that allows it, or one that was quantised as a list of blocks and then reshaped.
+    /// Otherwise `x` itself.
     pub fn packed_in_lines(&mut self, x: Id, dims: [usize; 3]) -> Checked<Id> {
         let Some(tensor) = self.graph.constant(x).cloned() else { return Ok(x) };
-        let Some(scaled) = tensor.scaled().filter(|scaled| scaled.packs_in(dims)) else {
-            return Ok(x);
+        let [_, length, inner] = dims;
+        let in_rows = |blocks: &Blocked| blocks.joined(length).filter(|_| inner == 1);
+        let make = |own: Blocked| Ok(own.into_tensor(tensor.dtype, &tensor.shape));
+        let packed = match &*tensor.data {
+            Data::Scaled(scaled) if scaled.packs_in(dims) => {
+                self.remember(&[x], || make(Blocked::of_channels(scaled, dims)))?
+            }
+            Data::Scaled(scaled)
+                if tensor.is_packed()
+                    && tensor.len() > 0
+                    && inner == 1
+                    && scaled.inner.is_multiple_of(8)
+                    && length.is_multiple_of(scaled.inner) =>
+            {
+                self.remember(&[x], || {
+                    let list = [tensor.len() / scaled.inner, scaled.inner, 1];
+                    let rows = in_rows(&Blocked::of_channels(scaled, list));
+                    make(rows.expect("the blocks fill whole bytes and whole rows"))
+                })?
+            }
+            Data::Blocked(own) if own.dims != dims => match in_rows(own) {
+                Some(rows) => self.remember(&[x], || make(rows))?,
+                None => return Ok(x),
+            },
+            _ => return Ok(x),
         };
-        let pack =
-            || Ok(Blocked::of_channels(scaled, dims).into_tensor(tensor.dtype, &tensor.shape));
-        let packed = self.remember(&[x], pack)?;
         Ok(self.constant(packed))
     }
 }
