@@ -75,6 +75,37 @@ def test_group_query_attention_on_sequences_of_unequal_lengths(past, lasts, tota
     agree(*grouped(past, 1, lasts, total, do_rotary=1))
 
 
+def test_group_query_attention_normalises_each_head_before_turning_it():
+    """onnxruntime's CPU provider lacks this form, so it gets the normalisations as nodes."""
+
+    def model(is_fused):
+        b, outputs, inputs = grouped(4, 3, [6], 7, do_rotary=1, qk_norm_epsilon=0.25)
+        node, gains = b.nodes.pop(), b.normal(2, 16)
+        if is_fused:
+            node.input.extend(["", "", *map(b.name_of, gains)])
+        for at, gain in enumerate([] if is_fused else gains):
+            by_head = b("Reshape", node.input[at], [1, 3, -1, 16])
+            unit = b("SimplifiedLayerNormalization", by_head, gain, axis=-1, epsilon=0.25)
+            node.input[at] = b("Reshape", unit, [1, 3, -1])
+        b.nodes.append(node)
+        return b.model(*outputs), inputs
+
+    found = infer(*model(True), "--precision", "float").outputs
+    for name, wanted in reference(*model(False)).items():
+        assert relative_error(found[name], wanted) < 1e-4
+
+
+def test_nodes_may_be_out_of_order_as_the_float16_converter_leaves_them():
+    b = Builder()
+    inputs = feed(b, x=b.normal(3, 8))
+    y = b("Add", b.dense(b("Relu", "x"), 8, 8), b("Tanh", "x"))
+    b.nodes.reverse()
+    agree(b, y, inputs)
+    b.nodes[-1].input[0] = y
+    with pytest.raises(Refused, match="no earlier node makes its input"):
+        infer(b.model(y), inputs)
+
+
 def test_lengths_that_do_not_suit_the_cache_are_refused():
     b, outputs, inputs = grouped(3, 1, [8], 9)
     with pytest.raises(Refused, match="do not suit 1 sequence.s. of 3 past and 1 new tokens"):

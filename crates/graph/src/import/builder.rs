@@ -33,6 +33,8 @@ pub(super) struct Builder {
     /// The ONNX node in hand.
     pub node: usize,
     pub memo: Memo,
+    /// Whether the graph is a step of generation, whose caches hold every position so far.
+    pub is_decoding: bool,
     /// How many values each node has made.
     made: HashMap<usize, usize>,
     work: usize,

@@ -7,6 +7,7 @@ use super::{
     call::{Call, positive, sizes},
     heads,
     movement::surround,
+    normalisation,
 };
 use crate::{
     error::{Checked, require},
@@ -128,8 +129,12 @@ fn operands(b: &mut Builder, call: &Call) -> Checked<[Id; 3]> {
 pub(super) fn group_query_attention(b: &mut Builder, call: &Call) -> Checked<Vec<Id>> {
     let is_quantised = ["k_quant_type", "v_quant_type"].map(|name| call.text(name, "NONE"));
     require!(is_quantised == ["NONE"; 2], "a quantised cache is not supported");
-    require!(!call.flag("sliding_window_cache"), "its `sliding_window_cache` is not supported");
-    for index in 12..call.inputs.len() {
+    // Such a cache drops only positions that the window hides, so a whole one gives the same result.
+    require!(
+        b.is_decoding || !call.flag("sliding_window_cache"),
+        "its `sliding_window_cache` is supported only by `corefield generate`"
+    );
+    for index in [12, 13].into_iter().chain(16..call.inputs.len()) {
         require!(call.optional(index).is_none(), "its input {index} is not supported");
     }
     let [mut queries, mut keys, values] = operands(b, call)?;
@@ -140,6 +145,14 @@ pub(super) fn group_query_attention(b: &mut Builder, call: &Call) -> Checked<Vec
         "its keys and values do not suit its queries"
     );
     let step = Step::read(b, call, shape[0], shape[2])?;
+    for (x, index) in [(&mut queries, 14), (&mut keys, 15)] {
+        if let Some(gain) = call.optional(index) {
+            require!(b.shape(gain) == shape[3..], "its input {index} must have a head's size");
+            let epsilon = call.float("qk_norm_epsilon", 1e-6);
+            let unit = normalisation::rows(b, *x, shape[3], false, epsilon)?;
+            *x = normalisation::scale_and_shift(b, unit, gain, None)?;
+        }
+    }
     if call.flag("do_rotary") {
         let positions = step.positions(b, call.optional(9))?;
         let angles = heads::angles_at(b, [call.input(7)?, call.input(8)?], positions)?;

@@ -73,7 +73,8 @@ pub(crate) fn import(model: &Model, inputs: &Tensors) -> Result<Imported, Error>
     import_with(model, inputs, &Tensors::new(), &mut Memo::default())
 }
 
-/// The same with the values of some inputs as `constants`, and with the `memo` of earlier imports.
+/// The same with the `memo` of earlier imports. A step of generation gives the values of some inputs
+/// as `constants`.
 pub(crate) fn import_with(
     model: &Model,
     inputs: &Tensors,
@@ -88,6 +89,7 @@ pub(crate) fn import_with(
         settled: HashSet::new(),
     };
     importing.builder.memo = std::mem::take(memo);
+    importing.builder.is_decoding = !constants.is_empty();
     importing.define_constants(&model.initializers);
     importing.settled.extend(0..importing.builder.graph.values.len());
     for (name, tensor) in constants {

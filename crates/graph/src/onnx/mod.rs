@@ -1,6 +1,7 @@
 //! Reading an ONNX file into a [`Model`].
 
 mod functions;
+mod order;
 mod proto;
 mod tensors;
 mod tied;
@@ -124,6 +125,7 @@ impl Model {
         let graph = file.graph.filter(|graph| !graph.output.is_empty());
         let mut graph = graph.ok_or("it is not an ONNX model: it holds no graph with outputs")?;
         functions::inline(&mut graph, &file.functions)?;
+        order::sort(&mut graph);
         let all = all_nodes(&graph);
         refuse_unsupported(&all)?;
         let mut sets = file.opset_import;
