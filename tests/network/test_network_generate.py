@@ -5,10 +5,12 @@ import functools
 import importlib
 import json
 import os
+import re
 import shutil
 import signal
 import subprocess
 
+import numpy as np
 import onnx
 import pytest
 from network_support import ROOT
@@ -109,6 +111,11 @@ def test_weights_stay_on_the_chip_if_they_fit_and_cross_in_four_bits_if_not(mode
     assert roomy < 0.05 * weights and 0.4 * weights < tight < 0.7 * weights
 
 
+def test_weights_in_floats_are_counted(model, generate):
+    size = lambda own: generate(model(), "--tokens=1", f"--precision={own}").made["weight_bytes"]
+    assert size("float") == pytest.approx(2 * size(16), rel=0.1)
+
+
 def test_a_seed_repeats_and_another_does_not(model, generate):
     draw = lambda seed: generate(model(), "--tokens=12", "--temperature=3", f"--seed={seed}").ids
     assert draw(1) == draw(1) != draw(2)
@@ -132,6 +139,66 @@ def test_a_tokenizer_may_be_saved_on_windows_and_may_not_cut_the_prompt(folder, 
     text = json.dumps({**tiny.tokenizer(), "truncation": cut}, indent=1, ensure_ascii=False)
     (folder / "tokenizer.json").write_text(text, "utf-8-sig", newline="\r\n")
     assert generate(folder, "--tokens=3").ids == expected
+
+
+def test_a_prompt_that_ends_in_a_broken_character_is_not_repeated(model, generate):
+    done = generate(model(), "--tokens=8", "--ignore-eos", prompt="abc \ufffd")
+    assert done.made["text"] == ReferenceDecoder(model()).tokenizer.decode(done.ids)
+
+
+def test_a_sentencepiece_tokenizer_keeps_its_spaces_and_survives_stray_bytes(folder, generate):
+    # The vocabulary has Llama's layout, but words in place of the bytes of ASCII.
+    pieces = [f"<0x{n:02X}>" if 128 <= n < 256 else f"▁w{n}" for n in range(tiny.VOCABULARY)]
+    space = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
+    strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
+    steps = [space, {"type": "ByteFallback"}, {"type": "Fuse"}, strip]
+    vocabulary = {piece: number for number, piece in enumerate(pieces)}
+    model = {"type": "BPE", "vocab": vocabulary, "merges": [], "byte_fallback": True}
+    tokenizer = {"version": "1.0", "decoder": {"type": "Sequence", "decoders": steps}}
+    (folder / "tokenizer.json").write_text(json.dumps({**tokenizer, "model": model}))
+    for prompt in "é世界ü":
+        done = generate(folder, "--tokens=16", "--ignore-eos", prompt=prompt)
+        words = [pieces[number][1:] for number in done.ids if not 128 <= number < 256]
+        assert re.findall(r" (w\d+)", done.stdout) == words and prompt not in done.stdout
+
+
+def change_nodes(folder, operator, change):
+    model = onnx.load(folder / "model.onnx")
+    for node in model.graph.node:
+        if node.op_type == operator:
+            change(model.graph, node)
+    onnx.save(model, folder / "model.onnx")
+
+
+@pytest.mark.parametrize("hidden", [-np.inf, np.finfo(np.float32).min])
+def test_a_mask_for_one_query_is_not_taken_for_a_bias(folder, generate, hidden):
+    def mask(graph, node):
+        """Hides the second position from every query."""
+        row, start, end = (f"{node.name}.{own}" for own in ["row", "start", "end"])
+        node.op_type, node.input[:] = "Slice", [row, start, end]
+        for name, value in [(row, np.float32([0, hidden, *[0] * 30])), (start, np.int64([0]))]:
+            graph.initializer.append(onnx.numpy_helper.from_array(value, name))
+        graph.node.append(onnx.helper.make_node("Shape", ["attention_mask"], [end], start=1))
+
+    def unscale(_, node):
+        """Optimum has no factor between the scores and the mask."""
+        if node.input[0].startswith("MatMul") and node.input[1].startswith("w"):
+            node.op_type, node.input[:] = "Identity", node.input[:1]
+
+    change_nodes(folder, "Where", mask)
+    change_nodes(folder, "Mul", unscale)
+    done = generate(folder, "--tokens=4", "--ignore-eos", "--precision=16", prompt="abcd")
+    assert max(ReferenceDecoder(folder).shortfalls("abcd", done.ids)) <= 0.05
+
+
+def test_a_sliding_cache_gives_the_tokens_of_its_window(model, generate, tmp_path):
+    folder = shutil.copytree(model("fused"), tmp_path / "model")
+    adding = lambda *own: lambda _, node: node.attribute.append(onnx.helper.make_attribute(*own))
+    change_nodes(folder, "GroupQueryAttention", adding("local_window_size", 4))
+    reference = ReferenceDecoder(folder)
+    change_nodes(folder, "GroupQueryAttention", adding("sliding_window_cache", 1))
+    done = generate(folder, "--tokens=8", "--ignore-eos")
+    assert max(reference.shortfalls(PROMPT, done.ids)) <= 0.05
 
 
 def test_the_whole_context_can_be_used(model, generate):

@@ -57,9 +57,15 @@ pub fn generate(
     let Folder { key_value_heads, head_size, .. } = folder;
     let capacity = prompt.len() + options.tokens - 1;
     let shape = DecoderShape { key_value_heads, head_size, capacity };
-    let mut decoder = Decoder::new(epu, &model, shape, &settings)?;
-
     let mut generation = Generation::new(epu.config(), options, prompt.len());
+    let mut decoder = match Decoder::new(epu, &model, shape, &settings) {
+        Err(error) if interrupt::requested() => {
+            generation.stop = Stop::Interrupted;
+            return Ok((generation, Err(error)));
+        }
+        decoder => decoder?,
+    };
+
     let mut sampler = Sampler::new(options.seed, options.temperature);
     let mut stream = TextStream::new(&folder.tokenizer, &prompt);
     let (mut unread, mut last) = (prompt, None);

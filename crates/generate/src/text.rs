@@ -1,7 +1,7 @@
 //! Between text and tokens.
 
 use corefield_network::Error;
-use tokenizers::{DecodeOptions, DecodeStream, EncodeOptions, Override, Tokenizer};
+use tokenizers::{DecodeOptions, EncodeOptions, Override, Tokenizer};
 
 use crate::{Options, folder::Folder};
 
@@ -36,30 +36,37 @@ pub(crate) fn prompt(folder: &Folder, options: &Options) -> Result<Vec<u32>, Err
 }
 
 /// Turns the tokens after a prompt into text, as they come.
+///
+/// The library's own stream fails if a model follows good bytes with bad ones, and repeats a prompt
+/// that ends in U+FFFD.
 pub(crate) struct TextStream<'a> {
     tokenizer: &'a Tokenizer,
-    stream: DecodeStream,
+    /// The tokens of the last piece of text, which decide whether the next starts with a space.
+    shown: Vec<u32>,
     /// The tokens that have given no text yet, since they end inside a character.
     pending: Vec<u32>,
 }
 
 impl<'a> TextStream<'a> {
     pub fn new(tokenizer: &'a Tokenizer, prompt: &[u32]) -> Self {
-        let stream = tokenizer.decode_stream(prompt.to_vec(), DecodeOptions::default());
-        Self { tokenizer, stream, pending: Vec::new() }
+        Self { tokenizer, shown: prompt.to_vec(), pending: Vec::new() }
     }
 
     /// The text that `token` completes. After the last token, that includes any broken character.
     pub fn push(&mut self, token: u32, is_last: bool) -> Result<String, Error> {
+        let tokenizer = self.tokenizer;
+        let decode =
+            |ids: &[u32]| tokenizer.decode(ids, &DecodeOptions::default()).map_err(failure);
         self.pending.push(token);
-        let text = match self.stream.step(&[token]).map_err(failure)? {
-            Some(text) => text,
-            None if is_last => {
-                self.tokenizer.decode(&self.pending, &DecodeOptions::default()).map_err(failure)?
-            }
-            None => return Ok(String::new()),
+        let both = decode(&[&self.shown[..], &self.pending].concat())?;
+        let text = match both.strip_prefix(&decode(&self.shown)?) {
+            Some(text) => text.to_owned(),
+            None => decode(&self.pending)?,
         };
-        self.pending.clear();
+        if !is_last && (text.is_empty() || text.ends_with(char::REPLACEMENT_CHARACTER)) {
+            return Ok(String::new());
+        }
+        self.shown = std::mem::take(&mut self.pending);
         Ok(text)
     }
 }

@@ -3,6 +3,7 @@
 
 use super::join_nodes;
 use crate::{
+    accuracy::MASK_LIMIT,
     graph::{Binary, Clamp, Graph, Id, Operation, Primitive},
     reference,
     tensor::{DType, Tensor},
@@ -127,6 +128,10 @@ fn folded(
         _ => return None,
     };
     let (gain, offset) = (along(gain, shape, axis)?, along(offset, shape, axis)?);
+    // A product's sums cannot hold an attention mask, and for one query a mask looks like a bias.
+    if offset.floats().iter().any(|&own| own < MASK_LIMIT) {
+        return None;
+    }
     let mut replaced = vec![(2, apply(own(2)?, &gain, &offset)?)];
     if !keeps_scale {
         let weights = own(1).filter(|weights| scales_weights && !weights.is_quantised())?;

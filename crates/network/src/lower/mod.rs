@@ -257,11 +257,16 @@ impl Lowering<'_> {
 
     fn upload_as(&mut self, tensor: &Tensor, format: Format) -> Lowered<Stored> {
         if self.caches.is_some() && tensor.len() > LARGE_CONSTANT {
-            let encode = |_: &Self| Ok((vec![format.encode(tensor)?], ()));
-            let (buffers, _) = self.encoded(tensor, format!("{format:?}"), encode)?;
-            return Ok(Stored { buffer: buffers[0], format });
+            return self.upload_weights(tensor, format);
         }
         Ok(Stored { buffer: self.upload(format.encode(tensor)?), format })
+    }
+
+    /// The same for a constant that later plans share, and that counts among the weights.
+    fn upload_weights(&mut self, tensor: &Tensor, format: Format) -> Lowered<Stored> {
+        let encode = |_: &Self| Ok((vec![format.encode(tensor)?], ()));
+        let (buffers, _) = self.encoded(tensor, format!("{format:?}"), encode)?;
+        Ok(Stored { buffer: buffers[0], format })
     }
 
     /// Where a value is. A constant is uploaded on first use.

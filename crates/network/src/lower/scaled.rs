@@ -275,8 +275,11 @@ impl Lowering<'_> {
     ) -> Lowered<Stored> {
         let (inputs, format) = (&operation.inputs, self.format(operation.output)?);
         let mut data = self.stored_as(inputs[0], Format::FLOAT)?;
-        let [weights, bias] =
-            [self.stored_as(inputs[1], Format::FLOAT)?, self.stored_as(inputs[2], Format::FLOAT)?];
+        let weights = match self.graph.constant(inputs[1]).filter(|_| self.caches.is_some()) {
+            Some(weights) => self.upload_weights(weights, Format::FLOAT)?,
+            None => self.stored_as(inputs[1], Format::FLOAT)?,
+        };
+        let bias = self.stored_as(inputs[2], Format::FLOAT)?;
         // Both factors as `[pictures, groups, rows or filters, the axes summed..., the rest...]`.
         let factors = match geometry {
             Geometry::MatMul(MatMul { batch, rows, depth, columns, transposed }) => {
