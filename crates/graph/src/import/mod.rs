@@ -73,8 +73,7 @@ pub(crate) fn import(model: &Model, inputs: &Tensors) -> Result<Imported, Error>
     import_with(model, inputs, &Tensors::new(), &mut Memo::default())
 }
 
-/// The same with the `memo` of earlier imports. A step of generation gives the values of some inputs
-/// as `constants`.
+/// The same with the values of some inputs as `constants`, and with the `memo` of earlier imports.
 pub(crate) fn import_with(
     model: &Model,
     inputs: &Tensors,
@@ -89,6 +88,7 @@ pub(crate) fn import_with(
         settled: HashSet::new(),
     };
     importing.builder.memo = std::mem::take(memo);
+    // Only a step of generation has such constants.
     importing.builder.is_decoding = !constants.is_empty();
     importing.define_constants(&model.initializers);
     importing.settled.extend(0..importing.builder.graph.values.len());
