@@ -293,14 +293,29 @@ pub fn probe(expected: &Tensor, random: &mut fastrand::Rng) -> Vec<f32> {
 /// The RMS error over the RMS value of a whole tensor, leaving out values that are not finite or
 /// lie below `floor`. It is at least 1 where an error is not finite.
 pub fn relative_error(found: &[f32], expected: &[f32], floor: f64) -> f64 {
-    let (mut noise, mut signal) = (0.0, 0.0);
-    for (&found, &expected) in found.iter().zip(expected) {
-        let (found, expected) = (f64::from(found), f64::from(expected));
-        if expected.is_finite() && expected >= floor {
-            noise += (found - expected).powi(2);
-            signal += expected.powi(2);
+    // Several sums side by side are vectorised.
+    const LANES: usize = 4;
+    let (mut noise, mut signal) = ([0.0; LANES], [0.0; LANES]);
+    // The least `f32` that is finite and not under the floor.
+    let near = (floor as f32).max(f32::MIN);
+    let least = if f64::from(near) < floor { near.next_up() } else { near };
+    let [(found, found_rest), (expected, expected_rest)] =
+        [found, expected].map(<[f32]>::as_chunks);
+    let padded = |rest: &[f32]| std::array::from_fn(|lane| rest.get(lane).copied().unwrap_or(0.0));
+    let last: [[f32; LANES]; 2] = [found_rest, expected_rest].map(padded);
+    for (found, expected) in [(found, expected), (&last[..1], &last[1..])] {
+        for (found, expected) in found.iter().zip(expected) {
+            for lane in 0..LANES {
+                let counts = (expected[lane] >= least) & (expected[lane] <= f32::MAX);
+                let mask = u32::from(counts).wrapping_neg();
+                let kept = |value: f32| f64::from(f32::from_bits(value.to_bits() & mask));
+                let (found, expected) = (kept(found[lane]), kept(expected[lane]));
+                noise[lane] += (found - expected) * (found - expected);
+                signal[lane] += expected * expected;
+            }
         }
     }
+    let (noise, signal): (f64, f64) = (noise.iter().sum(), signal.iter().sum());
     if noise.is_finite() { ratio(noise, signal) } else { 1.0 }
 }
 

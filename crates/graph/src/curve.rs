@@ -183,9 +183,21 @@ impl Curve {
             Formula::Argument => return arguments.to_vec(),
             &Formula::Number(number) => return vec![number.into(); arguments.len()],
             Formula::Then(first, second) => return second.evaluate(&part(first), rounds),
+            Formula::Apply(Function::Erf, x) if rounds => {
+                let mut values = part(x);
+                crate::erf::rounded(&mut values);
+                return values;
+            }
             Formula::Apply(function, x) => part(x).into_iter().map(function.on_host()).collect(),
             Formula::Binary(operator, a, b) => {
-                part(a).into_iter().zip(part(b)).map(|(a, b)| operator.on_reals(a, b)).collect()
+                let pairs = part(a).into_iter().zip(part(b));
+                // A loop for each common operator is vectorised.
+                match operator {
+                    Binary::Add => pairs.map(|(a, b)| a + b).collect(),
+                    Binary::Mul => pairs.map(|(a, b)| a * b).collect(),
+                    Binary::Div => pairs.map(|(a, b)| a / b).collect(),
+                    _ => pairs.map(|(a, b)| operator.on_reals(a, b)).collect(),
+                }
             }
             Formula::IfLess(parts) => {
                 let [a, b, yes, no] = parts.each_ref().map(part);

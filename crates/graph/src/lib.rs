@@ -11,6 +11,7 @@ pub mod accuracy;
 pub mod blocked;
 pub mod curve;
 pub mod decoding;
+mod erf;
 pub mod error;
 pub mod fuse;
 pub mod graph;

@@ -18,7 +18,10 @@ impl Epu {
     /// first uses the tensor waits for it, so calling this early is a prefetch.
     #[track_caller]
     pub fn load<T: Element>(&self, source: &Ddr<T>) -> Result<Ocm<T>> {
-        let target = self.allocate(source.shape())?;
+        let (shape, own) = (source.shape(), &source.handle);
+        let is_whole = own.view == View::dense(shape) && own.is_whole();
+        let shared = is_whole.then(|| Rc::clone(&own.storage.buffer.borrow()));
+        let target = Ocm::from_handle(self.allocate_handle(shape, T::KIND, shared)?);
         self.copy_in(source, &target)?;
         Ok(target)
     }
@@ -87,7 +90,9 @@ impl State {
                 copy::<T>(source, from.permuted(order), memory, to.permuted(order));
             });
         };
-        if known {
+        let is_there = from == to
+            && Rc::ptr_eq(&source.storage.buffer.borrow(), &target.storage.buffer.borrow());
+        if known && !is_there {
             copy(&source.bytes(), from, &mut target.bytes_mut());
         }
         if self.observers.checker.is_some() {

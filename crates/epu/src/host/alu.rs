@@ -149,8 +149,16 @@ fn product(a: i32, b: i32) -> i64 {
 }
 
 #[inline(always)]
-pub(super) fn join(low: i32, high: i32) -> i64 {
+fn join(low: i32, high: i32) -> i64 {
     (i64::from(high) << 32) | i64::from(low as u32)
+}
+
+/// The low and high words of the sum of two 64-bit numbers. Vectors hold twice as many words as
+/// whole numbers.
+#[inline(always)]
+pub(super) fn add_words([low, high]: [i32; 2], other: [i32; 2]) -> (i32, i32) {
+    let sum = low.wrapping_add(other[0]);
+    (sum, high.wrapping_add(other[1]).wrapping_add(((sum as u32) < low as u32).into()))
 }
 
 multiversion! {
@@ -231,6 +239,17 @@ multiversion! {
     /// The word from bit `first_bit` up of a 64-bit accumulator, after one addition.
     fn wide_add(addend: Addend, first_bit: u32, out: &mut [i32], operands: [&[i32]; 4]) {
         let [low, high, a, b] = operands;
+        match (addend, first_bit) {
+            (Addend::Words, 0) => return each_pair(out, low, a, i32::wrapping_add),
+            (Addend::Words, _) if b.len() > 1 => {
+                let pairs = low.iter().zip(high).zip(a.iter().zip(b));
+                for (out, ((&low, &high), (&a, &b))) in out.iter_mut().zip(pairs) {
+                    *out = add_words([low, high], [a, b]).1;
+                }
+                return;
+            }
+            _ => {}
+        }
         let (low, high, a) = (&low[..out.len()], &high[..out.len()], &a[..out.len()]);
         let (first, last) = (b[0], b.len() - 1);
         for (lane, out) in out.iter_mut().enumerate() {
@@ -244,11 +263,51 @@ multiversion! {
     }
 }
 
-/// A 64-bit accumulator times a multiplier, shifted, rounded and saturated.
-pub(crate) fn wide_scale(rounding: Rounding, out: &mut [i32], operands: [&[i32]; 4]) {
-    let [low, high, multiplier, shift] = operands;
-    for (lane, out) in out.iter_mut().enumerate() {
-        let value = i128::from(join(low[lane], high[lane])).wrapping_mul(multiplier[lane].into());
-        *out = shift_128(value, shift[lane.min(shift.len() - 1)], rounding);
+/// What [`scale_roughly`] gives where it cannot be sure.
+const IN_DOUBT: i32 = i32::MIN;
+
+/// A 64-bit number times a multiplier, shifted and rounded to the nearest, by way of `f64`.
+///
+/// A result that fits 32 bits is within 2^-21 of the exact one before it is rounded. So only one that
+/// is almost a half can round otherwise.
+#[inline(always)]
+fn scale_roughly(low: i32, high: i32, multiplier: i32, shift: i32) -> i32 {
+    /// Adding this leaves the nearest integer in the low bits.
+    const ROUNDER: f64 = 1.5 * (1_u64 << 52) as f64;
+    const ALMOST_HALF: f64 = 0.5 - 1.0 / (1 << 18) as f64;
+    let low = f64::from(low ^ i32::MIN) - f64::from(i32::MIN);
+    let factor = f64::from_bits(1023_u64.wrapping_sub(shift.clamp(0, 94) as u64) << 52);
+    let value = (f64::from(high) * (1_u64 << 32) as f64 + low) * (f64::from(multiplier) * factor);
+    let rounded = value + ROUNDER;
+    let is_sure =
+        (value.abs() < f64::from(i32::MAX)) & ((rounded - ROUNDER - value).abs() < ALMOST_HALF);
+    if is_sure { rounded.to_bits() as i32 } else { IN_DOUBT }
+}
+
+multiversion! {
+    /// A 64-bit accumulator times a multiplier, shifted, rounded and saturated.
+    fn wide_scale(rounding: Rounding, out: &mut [i32], operands: [&[i32]; 4]) {
+        let [low, high, multiplier, shift] = operands;
+        let lanes = out.iter_mut().zip(low.iter().zip(high).zip(multiplier));
+        match (rounding, shift) {
+            (Rounding::Floor, _) => out.fill(IN_DOUBT),
+            (_, &[shift]) => {
+                for (out, ((&low, &high), &multiplier)) in lanes {
+                    *out = scale_roughly(low, high, multiplier, shift);
+                }
+            }
+            _ => {
+                for ((out, ((&low, &high), &multiplier)), &shift) in lanes.zip(shift) {
+                    *out = scale_roughly(low, high, multiplier, shift);
+                }
+            }
+        }
+        if out.iter().fold(i32::MAX, |least, &own| least.min(own)) != IN_DOUBT {
+            return;
+        }
+        for (lane, out) in out.iter_mut().enumerate().filter(|(_, out)| **out == IN_DOUBT) {
+            let value = i128::from(join(low[lane], high[lane])).wrapping_mul(multiplier[lane].into());
+            *out = shift_128(value, shift[lane.min(shift.len() - 1)], rounding);
+        }
     }
 }

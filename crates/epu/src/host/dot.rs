@@ -4,7 +4,7 @@
 
 use bytemuck::{cast_slice, cast_slice_mut};
 
-use super::{BLOCK, Host, HostVectors, Vectors, alu::join, multiversion};
+use super::{BLOCK, Host, HostVectors, Vectors, alu::add_words, multiversion};
 use crate::element::Kind;
 
 /// Words of 16-bit pairs whose products with one byte cannot overflow 32 bits.
@@ -52,13 +52,17 @@ impl Host {
             return;
         }
         let operands = Operands { resident, pitch, words, stream, stream_pitch };
+        #[cfg(target_arch = "x86_64")]
+        if product.resident_kind == Kind::I16 && self.vectors().0 == HostVectors::Avx2 {
+            return self.multiply_halves(product, operands, take);
+        }
         let mut sums = self.take_scratch(rows * pitch);
         let mut run = |all: Operands, exact_words: usize, shift: u32, kernel: &Kernel| {
             for first in (0..all.words).step_by(exact_words) {
                 let (resident, stream) = (&all.resident[first * pitch..], &all.stream[first..]);
                 let words = exact_words.min(all.words - first);
                 let sums = &mut sums[..rows * pitch];
-                self.share_rows(Operands { resident, stream, words, ..all }, sums, kernel);
+                self.share_rows(Operands { resident, stream, words, ..all }, 1, sums, kernel);
                 sums.chunks(pitch).enumerate().for_each(|(row, sums)| take(row, shift, sums));
             }
         };
@@ -95,15 +99,47 @@ impl Host {
         self.return_scratch(sums);
     }
 
-    fn share_rows(&self, operands: Operands, out: &mut [i32], kernel: &Kernel) {
-        let shares = (out.len() * operands.words / WORK_PER_THREAD).min(self.threads);
+    #[cfg(target_arch = "x86_64")]
+    fn multiply_halves(
+        &self,
+        product: Product,
+        mut all: Operands,
+        mut take: impl FnMut(usize, u32, &[i32]),
+    ) {
+        use super::halves::{MOST_WORDS, dot_halves};
+        let widened = (product.stream_kind != Kind::I16).then(|| stream_bytes(product, 0));
+        let greatest = if widened.is_some() { 1 << 8 } else { 1 << 15 };
+        let (stream, stream_pitch) =
+            widened.as_ref().map_or((all.stream, all.stream_pitch), |own| (&own.0, own.1));
+        all.stream_pitch = stream_pitch;
+        let mut scratch = self.take_scratch(2 * product.rows * all.pitch);
+        for first in (0..all.words).step_by(MOST_WORDS) {
+            let (resident, stream) = (&all.resident[first * all.pitch..], &stream[first..]);
+            let own =
+                Operands { resident, stream, words: MOST_WORDS.min(all.words - first), ..all };
+            let parts = &mut scratch[..2 * product.rows * all.pitch];
+            // SAFETY: the caller has found AVX2 among the instructions that were detected on this host.
+            self.share_rows(own, 2, parts, &move |own, out| unsafe {
+                dot_halves(own, greatest, out)
+            });
+            for (index, part) in parts.chunks(all.pitch).enumerate() {
+                take(index / 2, 16 * (index as u32 % 2), part);
+            }
+        }
+        self.return_scratch(scratch);
+    }
+
+    /// `out` has `parts` rows for each streamed row.
+    fn share_rows(&self, operands: Operands, parts: usize, out: &mut [i32], kernel: &Kernel) {
+        let shares = (out.len() / parts * operands.words / WORK_PER_THREAD).min(self.threads);
         let Some(pool) = (shares > 1).then(|| self.pool()).flatten() else {
             return kernel(operands, out);
         };
         let shares = shares.min(pool.current_num_threads() + 1);
-        let rows = (out.len() / operands.pitch).div_ceil(shares);
+        let width = parts * operands.pitch;
+        let rows = (out.len() / width).div_ceil(shares);
         pool.in_place_scope(|scope| {
-            for (share, out) in out.chunks_mut(rows * operands.pitch).enumerate().rev() {
+            for (share, out) in out.chunks_mut(rows * width).enumerate().rev() {
                 let stream = &operands.stream[share * rows * operands.stream_pitch..];
                 let operands = Operands { stream, ..operands };
                 match share {
@@ -183,11 +219,12 @@ multiversion! {
     /// Adds `sums`, shifted left, to accumulators of one word or of two.
     fn accumulate(low: &mut [i32], high: Option<&mut [i32]>, sums: &[i32], shift: u32) {
         let Some(high) = high else {
-            return low.iter_mut().zip(sums).for_each(|(low, &sum)| *low = low.wrapping_add(sum));
+            let add = |(low, &sum): (&mut i32, &i32)| *low = low.wrapping_add(sum.wrapping_shl(shift));
+            return low.iter_mut().zip(sums).for_each(add);
         };
         for ((low, high), &sum) in low.iter_mut().zip(high).zip(sums) {
-            let total = join(*low, *high).wrapping_add(i64::from(sum).wrapping_shl(shift));
-            (*low, *high) = (total as i32, (total >> 32) as i32);
+            let upper = sum.wrapping_shr(32_u32.wrapping_sub(shift).min(31));
+            (*low, *high) = add_words([*low, *high], [sum.wrapping_shl(shift), upper]);
         }
     }
 }

@@ -52,19 +52,30 @@ pub(super) fn sqrt(a: i32, bits: u32) -> i32 {
 #[inline(always)]
 pub(super) fn exp(a: i32, bits: u32) -> i32 {
     const ONE: i64 = 1 << 31;
-    // e^a = 2^whole * e^rest, with `rest` from 0 to ln 2 and 31 fraction bits.
+    /// The reciprocals of 11!, 10!, ... 0!, with 31 fraction bits.
+    const TERMS: [u64; 12] = {
+        let (mut terms, mut factorial, mut order) = ([0; 12], 1, 0);
+        while order < 12 {
+            terms[11 - order] = ((ONE + factorial / 2) / factorial) as u64;
+            order += 1;
+            factorial *= order as i64;
+        }
+        terms
+    };
+    // e^a = 2^whole * e^rest, with `rest` from 0 to ln 2 and 31 fraction bits. Nothing here wraps,
+    // but checks for that would keep it from being vectorised.
     let a = i64::from(a);
-    let exponent = (a * LOG2_E + ((a * LOG2_E_TAIL) >> 16)) >> bits;
-    let (whole, rest) = (exponent >> 31, ((exponent & (ONE - 1)) * LN_2) >> 32);
-    let mut factorial = 479_001_600;
-    let mut series = 0;
-    for term in (0..12).rev() {
-        factorial /= term + 1;
-        series = ((series * rest + ONE / 2) >> 31) + (ONE + factorial / 2) / factorial;
+    let exponent = a.wrapping_mul(LOG2_E).wrapping_add(a.wrapping_mul(LOG2_E_TAIL) >> 16);
+    let exponent = exponent.wrapping_shr(bits);
+    let (whole, rest) = (exponent >> 31, ((exponent & (ONE - 1)).wrapping_mul(LN_2) >> 32) as u64);
+    let mut series = 0_u64;
+    for term in TERMS {
+        // Only the last sum can reach 2.
+        let product = u64::from(series as u32).wrapping_mul((rest as u32).into());
+        series = (product.wrapping_add(ONE as u64 / 2) >> 31).wrapping_add(term);
     }
-    let shift = 31 - i64::from(bits) - whole;
-    let kept = shift.clamp(0, 62);
-    saturate((series + ((1 << kept) >> 1)) >> kept)
+    let kept = 31_i64.wrapping_sub(bits.into()).wrapping_sub(whole).clamp(0, 62) as u32;
+    saturate(series.wrapping_add(1_u64.wrapping_shl(kept) >> 1).wrapping_shr(kept) as i64)
 }
 
 /// The natural logarithm, saturated; the least value for zero or less.

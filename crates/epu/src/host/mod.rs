@@ -5,6 +5,8 @@
 mod alu;
 mod codes;
 mod dot;
+#[cfg(target_arch = "x86_64")]
+mod halves;
 mod math;
 mod moves;
 mod slots;

@@ -119,11 +119,17 @@ impl Epu {
     /// Makes an empty tensor in OCM. It is freed when the last view of it is dropped.
     #[track_caller]
     pub fn allocate<T: Element>(&self, shape: Shape) -> Result<Ocm<T>> {
-        self.allocate_handle(shape, T::KIND).map(Ocm::from_handle)
+        self.allocate_handle(shape, T::KIND, None).map(Ocm::from_handle)
     }
 
+    /// The elements are those of `shared`, or else zeros.
     #[track_caller]
-    fn allocate_handle(&self, shape: Shape, kind: Kind) -> Result<Handle> {
+    pub(crate) fn allocate_handle(
+        &self,
+        shape: Shape,
+        kind: Kind,
+        shared: Option<Rc<Buffer>>,
+    ) -> Result<Handle> {
         let (state, site) = (&self.state, Line::caller());
         state.check()?;
         let len = checked_len(shape)?;
@@ -144,8 +150,8 @@ impl Epu {
             written: Default::default(),
             read: Cell::new(busy),
         };
-        let handle =
-            Handle::new(Buffer::zeros(kind, len), View::dense(shape), kind, Some(placement));
+        let buffer = shared.unwrap_or_else(|| Buffer::zeros(kind, len).into());
+        let handle = Handle::new(buffer, View::dense(shape), kind, Some(placement));
         state.taint_of_allocation(site).inspect(|&taint| handle.taint_all(taint));
         Ok(handle)
     }

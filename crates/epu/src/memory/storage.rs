@@ -13,6 +13,7 @@ use crate::{
 };
 
 /// Elements by size, so that a caller's vector can be taken over without a copy.
+#[derive(Clone)]
 pub(crate) enum Buffer {
     One(Vec<u8>),
     Two(Vec<u16>),
@@ -73,7 +74,8 @@ pub(crate) enum Contents {
 }
 
 pub(crate) struct Storage {
-    pub(super) buffer: RefCell<Buffer>,
+    /// A tensor that is loaded whole shares this with its source, until either is written.
+    pub(crate) buffer: RefCell<Rc<Buffer>>,
     pub contents: Cell<Contents>,
     /// Whether a cycles-only run loads it from DDR all the same.
     pub steering: Cell<bool>,
@@ -95,14 +97,14 @@ pub(crate) struct Handle {
 
 impl Handle {
     pub(super) fn new(
-        buffer: Buffer,
+        buffer: impl Into<Rc<Buffer>>,
         view: View,
         kind: Kind,
         placement: Option<Placement>,
     ) -> Self {
         let contents = if placement.is_some() { Contents::Blank } else { Contents::Known };
         let storage = Storage {
-            buffer: RefCell::new(buffer),
+            buffer: RefCell::new(buffer.into()),
             contents: Cell::new(contents),
             steering: Cell::new(false),
             placement,
@@ -114,12 +116,12 @@ impl Handle {
 
     #[inline]
     pub fn bytes(&self) -> Ref<'_, [u8]> {
-        Ref::map(self.storage.buffer.borrow(), Buffer::bytes)
+        Ref::map(self.storage.buffer.borrow(), |buffer| buffer.bytes())
     }
 
     #[inline]
     pub fn bytes_mut(&self) -> RefMut<'_, [u8]> {
-        RefMut::map(self.storage.buffer.borrow_mut(), Buffer::bytes_mut)
+        RefMut::map(self.storage.buffer.borrow_mut(), |buffer| Rc::make_mut(buffer).bytes_mut())
     }
 
     /// Whether the view takes in the whole storage.

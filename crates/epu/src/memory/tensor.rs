@@ -299,7 +299,8 @@ impl<T: Element> Ddr<T> {
         let in_order = self.handle.is_whole() && self.handle.view == View::dense(self.shape());
         match Rc::get_mut(&mut self.handle.storage) {
             Some(storage) if in_order && storage.contents.get() == Contents::Known => {
-                Ok(storage.buffer.replace(Buffer::One(Vec::new())).into_vec())
+                Ok(Rc::unwrap_or_clone(storage.buffer.replace(Buffer::One(Vec::new()).into()))
+                    .into_vec())
             }
             _ => self.peek(),
         }

@@ -113,8 +113,9 @@ impl Accumulator {
             Some(high) => {
                 let sources =
                     [Source::register(&self.low), Source::register(high), multiplier, shift];
+                let vectors = self.low.state.host.vectors();
                 self.low.state.compute(sources, Rule::All, Cost::WideAlu, site, |out, operands| {
-                    host::wide_scale(rounding, out, operands);
+                    host::wide_scale(vectors, rounding, out, operands);
                 })
             }
         })

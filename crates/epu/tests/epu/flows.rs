@@ -165,3 +165,15 @@ fn gather_and_scatter_use_each_core_s_index() {
     epu.scatter(&source, &epu.col(), &(epu.core_index() - 10)).unwrap();
     assert_eq!(source.peek().unwrap()[..3], [-8, -7, 8]);
 }
+
+#[test]
+fn a_loaded_tensor_and_its_source_do_not_see_each_others_writes() {
+    let epu = chip("q8", &[]);
+    let (shape, counted) = ([1, 1, 8, 8], Vec::from_iter(0..64));
+    let source = counting(shape);
+    let [first, second] = [(); 2].map(|()| epu.load(&source).unwrap());
+    epu.write(&first, Tile::default(), &epu.splat(7)).unwrap();
+    assert_eq!(source.peek().unwrap(), counted);
+    epu.copy_out(&first, &source).unwrap();
+    assert_eq!((source.peek().unwrap(), second.peek().unwrap()), (vec![7; 64], counted));
+}

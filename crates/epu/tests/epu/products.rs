@@ -101,6 +101,86 @@ fn extreme_16_bit_products_do_not_overflow() {
     }
 }
 
+/// The host's kernel adds more products at a time the smaller the data is.
+#[test]
+fn products_of_16_bits_are_exact_for_data_of_every_size_in_either_accumulator() {
+    let (epu, rng) = (chip("q8", &[]), &mut fastrand::Rng::with_seed(2));
+    let (rows, depth, columns) = (40, 333, 7);
+    for (bits, is_extreme) in (0..16).flat_map(|bits| [(bits, false), (bits, true)]) {
+        let mut element = |most: i32| match rng.u8(..) {
+            0 => i16::MIN,
+            _ if is_extreme => -most as i16,
+            _ => rng.i32(-most..most) as i16,
+        };
+        let a: Vec<i16> = (0..rows * depth).map(|_| element(1 << bits)).collect();
+        let b: Vec<i16> = (0..depth * columns).map(|_| element(1 << 15)).collect();
+        let sum = |at: usize| -> i64 {
+            let (row, column) = (&a[at / columns * depth..][..depth], b[at % columns..].iter());
+            row.iter()
+                .zip(column.step_by(columns))
+                .map(|(&a, &b)| i64::from(a) * i64::from(b))
+                .sum()
+        };
+        let left = Ddr::from_vec([1, 1, rows, depth], a.clone()).unwrap();
+        let right = Ddr::from_vec([1, 1, depth, columns], b.clone()).unwrap();
+        for vectors in [HostVectors::Portable, HostVectors::Avx2, HostVectors::Avx512] {
+            epu.limit_host_vectors(vectors);
+            for (wide, shift) in [(false, 0), (true, 0), (true, 32)] {
+                let output = Ddr::zeros([1, 1, rows, columns]).unwrap();
+                matmul(&epu, &left, &right, &output, &Products::new().wide(wide), |sums| {
+                    let (low, high) = sums.total.into_words();
+                    Ok(if shift == 0 { low } else { high })
+                })
+                .unwrap();
+                let expected: Vec<i32> =
+                    (0..rows * columns).map(|at| (sum(at) >> shift) as i32).collect();
+                assert!(output.to_vec().unwrap() == expected, "{bits} bits, {vectors:?}, {wide}");
+            }
+        }
+    }
+}
+
+#[test]
+fn wide_sums_are_scaled_as_128_bit_arithmetic_scales_them() {
+    let (epu, rng) = (chip("q16", &[]), &mut fastrand::Rng::with_seed(3));
+    let shape = [1, 1, 16, 16];
+    for round in 0..300 {
+        // Powers of two give exact halves, and sums that are one off give near ones.
+        let mut case = || {
+            let (bits, by) = (rng.u32(1..64), rng.u32(0..31));
+            let shift = (bits + by).saturating_sub(rng.u32(0..36));
+            let sum = rng.i64(..) >> (64 - bits);
+            let dropped = shift.saturating_sub(by + 1).min(62);
+            match round % 2 {
+                0 => (sum, rng.i32(..) >> (30 - by), shift),
+                _ => ((sum >> dropped << dropped).wrapping_add(rng.i64(-1..2)), 1 << by, shift),
+            }
+        };
+        let cases: Vec<(i64, i32, u32)> = (0..256).map(|_| case()).collect();
+        let lanes = |part: fn(&(i64, i32, u32)) -> i32| {
+            let tensor = Ddr::from_vec(shape, cases.iter().map(part).collect()).unwrap();
+            epu.fetch(&epu.load(&tensor).unwrap(), Tile::default(), Flow::default()).unwrap()
+        };
+        let mut sum = epu.wide_accumulator();
+        sum.add_words(lanes(|case| case.0 as i32), lanes(|case| (case.0 >> 32) as i32));
+        let (multiplier, shift) = (lanes(|case| case.1), lanes(|case| case.2 as i32));
+        for rounding in [Rounding::Floor, Rounding::HalfUp, Rounding::HalfEven] {
+            let expected = cases.iter().map(|&(sum, multiplier, shift)| {
+                let (product, unit) = (i128::from(sum) * i128::from(multiplier), 1 << shift);
+                let (below, twice) = (product.div_euclid(unit), 2 * product.rem_euclid(unit));
+                let rises = match rounding {
+                    Rounding::Floor => false,
+                    Rounding::HalfUp => twice >= unit,
+                    _ => twice > unit || twice == unit && below % 2 != 0,
+                };
+                (below + i128::from(rises)).clamp(i32::MIN.into(), i32::MAX.into()) as i32
+            });
+            let found = grid(&epu, &sum.mul_shift(&multiplier, &shift, rounding));
+            assert!(found == expected.collect::<Vec<_>>(), "round {round}, {rounding:?}");
+        }
+    }
+}
+
 #[test]
 fn an_epilogue_requantises_and_fetches_a_residual() {
     let (epu, rng) = (chip("q16", &["ocm.bytes=40000"]), &mut fastrand::Rng::with_seed(1));

@@ -13,6 +13,8 @@ pub use blocks::multiply_packed_backwards;
 pub use elementwise::{affine, on_integers, spread};
 pub use products::{convolve, convolve_backwards, multiply, multiply_backwards};
 
+use std::sync::Arc;
+
 use corefield_fabric::interrupt;
 
 use crate::{
@@ -252,11 +254,20 @@ pub(crate) fn apply(
     operands: &[Tensor],
 ) -> Result<Tensor, Error> {
     let output = &graph.values[operation.output];
-    let result = evaluate(&operation.primitive, &operands.iter().collect::<Vec<_>>(), output)
+    let mut result = evaluate(&operation.primitive, &operands.iter().collect::<Vec<_>>(), output)
         .map_err(|problem| model.error_at(operation.nodes[0], problem))?;
     if operation.clamp == Clamp::NONE {
         return Ok(result);
     }
-    let limit = |&value: &f32| operation.clamp.apply(value.into()) as f32;
-    Ok(Tensor::float(&output.shape, result.floats().iter().map(limit).collect()))
+    // Rounding keeps the order of numbers, so the limits may be rounded first.
+    let (low, high) = (operation.clamp.low as f32, operation.clamp.high as f32);
+    let mut values = match Arc::get_mut(&mut result.data) {
+        Some(Data::Float(values)) => std::mem::take(values),
+        _ => result.floats().into_owned(),
+    };
+    for value in &mut values {
+        let raised = if *value < low { low } else { *value };
+        *value = if raised > high { high } else { raised };
+    }
+    Ok(Tensor::float(&output.shape, values))
 }

@@ -111,12 +111,24 @@ pub fn convolve(conv: &Conv, x: &Tensor, weights: &Tensor, bias: &Tensor) -> Vec
     let (depth, pixels, filters) = (conv.depth(), conv.pixels(), conv.filters / conv.groups);
     let group_input = conv.channels / conv.groups * down.input * across.input;
     let planes = bias.iter().cycle().take(conv.batch * conv.filters);
-    let mut sums: Vec<f32> = planes.flat_map(|&bias| std::iter::repeat_n(bias, pixels)).collect();
+    let mut sums = Vec::with_capacity(conv.batch * conv.filters * pixels);
+    planes.for_each(|&bias| sums.resize(sums.len() + pixels, bias));
+    let is_pointwise = conv
+        .slides
+        .iter()
+        .all(|own| (own.kernel, own.stride, own.pad_before, own.output) == (1, 1, 0, own.input));
     let band = (PATCH_ELEMENTS / (depth * across.output)).clamp(1, down.output);
     let mut patches = Vec::new();
     for (part, sums) in sums.chunks_mut(filters * pixels).enumerate() {
         let image = &x[part * group_input..][..group_input];
         let weights = &weights[part % conv.groups * filters * depth..];
+        if is_pointwise {
+            // The image is its own matrix of patches.
+            let shape =
+                MatMul { batch: 1, rows: filters, depth, columns: pixels, transposed: false };
+            accumulate(shape, weights, image, sums, pixels);
+            continue;
+        }
         for top in (0..down.output).step_by(band) {
             let rows = top..down.output.min(top + band);
             let columns = rows.len() * across.output;

@@ -9,6 +9,10 @@ use crate::{
 
 fn fold_axis<T: Copy>(values: &[T], dims: [usize; 3], combine: impl Fn(T, T) -> T) -> Vec<T> {
     let [outer, length, inner] = dims;
+    if inner == 1 {
+        let fold = |row: &[T]| row[1..].iter().fold(row[0], |a, &b| combine(a, b));
+        return values.chunks(length).map(fold).collect();
+    }
     let mut folded = Vec::with_capacity(outer * inner);
     for block in values.chunks(length * inner) {
         let start = folded.len();
@@ -96,11 +100,9 @@ pub(super) fn softmax(x: &Tensor, dims: [usize; 3]) -> Vec<f32> {
 pub(super) fn normalise(x: &Tensor, length: usize, centred: bool, epsilon: f64) -> Vec<f32> {
     let mut values = Vec::with_capacity(x.len());
     for row in x.doubles().chunks(length) {
-        let mean_of = |term: &dyn Fn(f64) -> f64| {
-            row.iter().map(|&value| term(value)).sum::<f64>() / length as f64
-        };
-        let mean = if centred { mean_of(&|value| value) } else { 0.0 };
-        let spread = (mean_of(&|value| (value - mean).powi(2)) + epsilon).sqrt();
+        let mean = if centred { row.iter().sum::<f64>() / length as f64 } else { 0.0 };
+        let squares: f64 = row.iter().map(|value| (value - mean).powi(2)).sum();
+        let spread = (squares / length as f64 + epsilon).sqrt();
         values.extend(row.iter().map(|value| ((value - mean) / spread) as f32));
     }
     values

@@ -149,9 +149,10 @@ impl Held {
 
     /// Starts to copy this flat buffer from DDR to a new one in OCM.
     pub fn load(&self, epu: &Epu) -> Result<Self> {
-        let copy = Self::new(epu, self.storage(), self.len(), true)?;
-        self.transfer_to(epu, &copy)?;
-        Ok(copy)
+        Ok(convert!(self, Held => Held, |tensor| match tensor.as_ddr() {
+            Some(ddr) => epu.load(&ddr)?.anywhere(),
+            None => tensor.clone(),
+        }))
     }
 
     /// The elements of a result, as the host reads them once the chip has finished.
