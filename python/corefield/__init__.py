@@ -30,7 +30,7 @@ if TYPE_CHECKING:
         SweepError,
     )
     from .generation import Generation, generate
-    from .network import Inference, Network
+    from .network import Inference, Inferences, Network
     from .records import Finding, Record, frame
     from .solver import Cholesky, cho_factor, cho_solve, solve
     from .sweeps import SweepResults, sweep
@@ -48,6 +48,7 @@ __all__ = [
     "Finding",
     "Generation",
     "Inference",
+    "Inferences",
     "InputError",
     "LinAlgError",
     "LinAlgWarning",

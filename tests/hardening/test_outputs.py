@@ -39,7 +39,7 @@ COMMANDS = {
     "infer": (
         f"{EPU} net.onnx --input x.npy --calibrate samples",
         f"net.onnx weights x.npy samples/1.npy {EPU_FILES}",
-        {"--output": "out/y.npy", **COMMON},
+        {"--output": "out/y.npy", "--save-calibration": "calibration.json", **COMMON},
     ),
     "generate": (
         f"{EPU} decoder --prompt a --tokens 1",

@@ -33,6 +33,11 @@ impl Error {
         self.report.is_some()
     }
 
+    /// The same error with `place` in front.
+    pub fn within(self, place: impl Display) -> Self {
+        Self { message: format!("{place}: {}", self.message), ..self }
+    }
+
     pub fn at(place: impl Display, problem: impl Display) -> Self {
         Self::new(format!("{place}: {problem}"))
     }

@@ -9,26 +9,33 @@
 
 pub mod accuracy;
 pub mod blocked;
+mod cache;
+pub mod calibration;
 pub mod curve;
 pub mod decoding;
+mod digest;
 mod erf;
 pub mod error;
 pub mod fuse;
 pub mod graph;
 mod import;
 mod inputs;
+mod labels;
 mod onnx;
 pub mod promise;
 pub mod reference;
 pub mod report;
+pub mod series;
 mod settings;
 pub mod tensor;
 pub mod view;
 pub mod windows;
 pub mod workload;
 
+pub use cache::Cache;
 pub use error::Error;
 pub use import::operators;
+pub use inputs::Folder;
 pub use onnx::Model;
 pub use promise::Inference;
 pub use report::Report;

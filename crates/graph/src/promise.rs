@@ -28,10 +28,10 @@ pub struct Inference<T> {
 impl<T> Inference<T> {
     /// The same without the chip's own account, for code that serves every chip.
     pub fn for_any_chip(self) -> Inference<()> {
-        let Self { outputs, report: Report { rows, total, accuracy } } = self;
+        let Self { outputs, report: Report { rows, total, accuracy, classes } } = self;
         let Total { machine, clock_mhz, cycles, seconds, cells, counts: _ } = total;
         let total = Total { machine, clock_mhz, cycles, seconds, cells, counts: () };
-        Inference { outputs, report: Report { rows, total, accuracy } }
+        Inference { outputs, report: Report { rows, total, accuracy, classes } }
     }
 }
 
@@ -58,6 +58,20 @@ pub struct FinalTrial<T> {
 
 /// The outputs that break the promise, each with its error over what it may have.
 pub type Failures = Vec<(usize, f64)>;
+
+/// The position of the first greatest element in each row of a `[batch, classes]` tensor, which may
+/// have further axes of size 1. A tensor of any other shape has no classes.
+fn highest_scores(tensor: &Tensor) -> Vec<usize> {
+    let (&[batch, classes, ..], length) = (&tensor.shape[..], tensor.len()) else {
+        return Vec::new();
+    };
+    if classes < 2 || batch * classes != length {
+        return Vec::new();
+    }
+    let highest =
+        |row: &[f32]| (0..classes).fold(0, |best, at| if row[at] > row[best] { at } else { best });
+    tensor.floats().chunks(classes).map(highest).collect()
+}
 
 impl Workload<'_> {
     /// The outputs against a float run that starts from the trial's own quantised values, so that
@@ -181,7 +195,13 @@ impl Workload<'_> {
             plans,
             calibrated_on,
         });
-        let report = Report { rows: trial.rows, total: trial.total, accuracy };
+        let first = self.graph.outputs.first().map(|&(_, id)| id);
+        let scores =
+            first.filter(|&id| self.graph.varies(id) || self.graph.after_quantisation()[id]);
+        let expected = scores.and_then(|id| self.expected.as_ref()?[id].as_ref());
+        let classes = [scores.and(trial.outputs.first()), expected];
+        let classes = classes.map(|scores| scores.map(highest_scores).unwrap_or_default());
+        let report = Report { rows: trial.rows, total: trial.total, accuracy, classes };
         if let Some(problem) = failure {
             return Err(Error::at(self.model.path.display(), problem).inaccurate(report.to_json()));
         }

@@ -24,6 +24,9 @@ pub struct Report<T> {
     pub(crate) total: Total<T>,
     /// What the float run showed, if there was one.
     pub(crate) accuracy: Option<Accuracy>,
+    /// If the first output holds scores: the position of the highest for each item of the batch, on
+    /// the chip and in the float run.
+    pub(crate) classes: [Vec<usize>; 2],
 }
 
 /// A chip's columns of the table: each one's heading and cell.
@@ -47,7 +50,7 @@ pub(crate) struct Accuracy {
     pub outputs: Vec<(String, Verdict)>,
     /// The plans that were run to find this one.
     pub plans: usize,
-    /// What the number formats were chosen on: `samples`, `input`, `random data` or `nothing`.
+    /// What the number formats were chosen on: `samples`, `input`, `random data` and so on.
     pub calibrated_on: &'static str,
 }
 
@@ -144,7 +147,7 @@ impl<T> Report<T> {
     /// The report of a run that has no errors by layer.
     #[doc(hidden)]
     pub fn new(rows: Vec<Row>, total: Total<T>) -> Self {
-        Self { rows, total, accuracy: None }
+        Self { rows, total, accuracy: None, classes: Default::default() }
     }
 
     /// A row for each layer.
@@ -153,7 +156,13 @@ impl<T> Report<T> {
         &self.rows
     }
 
-    fn saturated(&self) -> usize {
+    /// The position of the highest score for each item of the batch, if the first output holds scores.
+    #[doc(hidden)]
+    pub fn classes(&self) -> &[usize] {
+        &self.classes[0]
+    }
+
+    pub(crate) fn saturated(&self) -> usize {
         self.rows.iter().flat_map(|row| row.measured.saturated).sum()
     }
 
@@ -187,12 +196,10 @@ impl<T> Report<T> {
     }
 }
 
-impl<T> fmt::Display for Report<T> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Total { machine, clock_mhz, cycles, seconds, cells, .. } = &self.total;
-        if self.rows.is_empty() {
-            return writeln!(f, "{machine}: the model has no work for the chip");
-        }
+impl<T> Report<T> {
+    /// A line for each layer, and the total.
+    pub(crate) fn write_table(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let cells = &self.total.cells;
         let headings = TEXT_HEADINGS.into_iter().chain(cells.iter().map(|&(heading, _)| heading));
         let of_errors = self.accuracy.iter().flat_map(|_| ["sat", "err%"]);
         let mut lines = vec![headings.chain(of_errors).map(String::from).collect::<Vec<_>>()];
@@ -222,6 +229,17 @@ impl<T> fmt::Display for Report<T> {
             let cells: Vec<String> = line.iter().zip(&widths).enumerate().map(pad).collect();
             writeln!(f, "{}", cells.join(" ").trim_end())?;
         }
+        Ok(())
+    }
+}
+
+impl<T> fmt::Display for Report<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Total { machine, clock_mhz, cycles, seconds, .. } = &self.total;
+        if self.rows.is_empty() {
+            return writeln!(f, "{machine}: the model has no work for the chip");
+        }
+        self.write_table(f)?;
         write!(f, "\n{machine}: {cycles} cycles, {:.3} ms at {clock_mhz} MHz, ", seconds * 1e3)?;
         writeln!(f, "{:.1} inferences a second", seconds.recip())?;
         let Some(accuracy) = &self.accuracy else { return Ok(()) };

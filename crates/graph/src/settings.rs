@@ -30,8 +30,9 @@ const LEAST_TOLERANCE: f64 = 1e-5;
 #[derive(Clone, Debug, clap::Args)]
 #[non_exhaustive]
 pub struct Settings {
-    /// A folder of sample inputs, from which a float model's number formats are chosen
-    #[arg(long, value_name = "DIR")]
+    /// A folder of sample inputs, from which a float model's number formats are chosen, or a saved
+    /// calibration
+    #[arg(long, value_name = "DIR|FILE")]
     pub calibrate: Option<PathBuf>,
     /// The bits for a float model's tensors
     #[arg(long, value_enum, default_value_t)]

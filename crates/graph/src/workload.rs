@@ -1,17 +1,18 @@
 //! A model with its inputs, made ready for a chip to run.
 
-use std::{cell::OnceCell, collections::BTreeMap, fmt::Display};
+use std::{cell::OnceCell, collections::BTreeMap, fmt::Display, path::Path, rc::Rc};
 
 use corefield_fabric::Finding;
 use corefield_formats::npy::Array;
 
 use crate::{
-    Error, Precision, Settings,
+    Cache, Error, Settings,
     accuracy::Verdict,
+    cache::{Built, keeps_exact},
+    calibration::{Calibration, Calibrator},
+    digest::Digest,
     error::printable,
-    fuse::fuse,
     graph::Graph,
-    import::{Imported, import},
     inputs::{Sample, Tensors, rounded_away, samples},
     onnx::Model,
     reference::{self, Values},
@@ -58,12 +59,6 @@ impl Model {
         &self.nodes[node].name
     }
 
-    fn build(&self, inputs: &Tensors, settings: &Settings) -> Result<Imported, Error> {
-        let mut network = import(self, inputs)?;
-        fuse(&mut network.graph, matches!(settings.precision, Precision::Auto | Precision::Float));
-        Ok(network)
-    }
-
     fn float_run(&self, graph: &Graph, inputs: &Tensors) -> Result<Values, Error> {
         reference::run(self, graph, &in_order(graph, inputs), &[], |_, _| {})
     }
@@ -73,11 +68,32 @@ fn in_order(graph: &Graph, inputs: &Tensors) -> Vec<Tensor> {
     graph.inputs.iter().map(|(name, _)| inputs[name].clone()).collect()
 }
 
+/// What `--calibrate` names, with the digest of its contents.
+#[derive(Clone)]
+pub(crate) enum Samples {
+    Folder(Rc<[Sample]>, String),
+    Saved(Rc<Calibration>, String),
+}
+
+impl Samples {
+    fn open(model: &Model, path: &Path) -> Result<Self, Error> {
+        if path.exists() && !path.is_dir() {
+            let calibration = Calibration::load(path, model)?;
+            let digest = calibration.checksum();
+            return Ok(Self::Saved(Rc::new(calibration), digest));
+        }
+        let samples = samples(model, path, "to calibrate on").map_err(Error::new)?;
+        let mut digest = Digest::default();
+        samples.iter().try_for_each(|sample| sample.digest(&mut digest)).map_err(Error::new)?;
+        Ok(Self::Folder(samples.into(), digest.finish()))
+    }
+}
+
 /// The graph of a model for one set of inputs, and all that a chip's run of it is judged by.
 pub struct Workload<'a> {
     pub model: &'a Model,
     pub settings: &'a Settings,
-    pub graph: Graph,
+    pub graph: Rc<Graph>,
     /// In the graph's own order.
     pub inputs: Vec<Tensor>,
     /// The float run, after [`Workload::run_reference`].
@@ -87,7 +103,8 @@ pub struct Workload<'a> {
     named_inputs: Tensors,
     /// The inputs whose values went into the graph.
     parameters: Vec<String>,
-    samples: Option<Vec<Sample>>,
+    samples: Option<Samples>,
+    samples_are_inputs: bool,
     is_random: bool,
     /// The `float64` inputs that lose bits in `float32`, rounded the other way.
     rounded_away: Tensors,
@@ -99,6 +116,7 @@ impl<'a> Workload<'a> {
         model: &'a Model,
         given: BTreeMap<String, Array>,
         settings: &'a Settings,
+        cache: &mut Cache,
         notify: Notify,
     ) -> Result<Self, Error> {
         let is_random = given.is_empty() && model.required_inputs().next().is_some();
@@ -116,9 +134,15 @@ impl<'a> Workload<'a> {
             let text = format!("no input was given, so seeded random data is used for {list}");
             warn(notify, "random-input", &text);
         }
-        let samples = settings.calibrate.as_deref().map(|folder| samples(model, folder));
-        let samples = samples.transpose().map_err(Error::new)?;
-        let Imported { graph, parameters } = model.build(&named_inputs, settings)?;
+        cache.serve(model);
+        let open =
+            || settings.calibrate.as_deref().map(|path| Samples::open(model, path)).transpose();
+        let samples = match &mut cache.held {
+            Some(Some(held)) => Some(held.clone()),
+            Some(none) => open()?.map(|samples| none.insert(samples).clone()),
+            None => open()?,
+        };
+        let Built { graph, parameters, .. } = cache.graph(model, &named_inputs, settings)?;
         if !parameters.is_empty() {
             let names =
                 parameters.iter().map(|name| printable(name)).collect::<Vec<_>>().join("`, `");
@@ -136,6 +160,7 @@ impl<'a> Workload<'a> {
             named_inputs,
             parameters,
             samples,
+            samples_are_inputs: cache.samples_are_inputs,
             is_random,
             rounded_away,
         })
@@ -186,40 +211,115 @@ impl<'a> Workload<'a> {
 
     /// Warns if samples were given that no number format depends on.
     pub fn warn_of_unused_samples(&self, notify: Notify) {
-        if self.samples.is_some() {
+        if self.samples.is_some() && !self.samples_are_inputs {
             let text = "no number format depends on calibration, so --calibrate is not used";
             warn(notify, "calibration-unused", text);
         }
     }
 
-    /// Shows the float run of each `--calibrate` sample to `observe`. Gives the last one, with its
-    /// graph if that is not the input's, or nothing if there are no samples.
-    pub fn run_samples(
-        &self,
-        notify: Notify,
-        mut observe: impl FnMut(&Graph, &Values),
-    ) -> Result<Option<(Option<Graph>, Values)>, Error> {
-        let Self { model, settings, named_inputs: inputs, parameters, .. } = self;
-        let (samples, mut last) = (self.samples.as_deref().unwrap_or_default(), None);
-        for (done, sample) in samples.iter().enumerate() {
-            drop(last.take());
-            notify(Event::Calibrating { done, total: samples.len() });
-            let in_sample = |error: Error| {
-                Error::at(format!("calibrating on {}", sample.path.display()), error)
-            };
-            let tensors = sample.read(model, inputs, parameters, settings).map_err(Error::new)?;
-            let alike = |(name, x): (&String, &Tensor)| {
-                inputs.get(name).is_some_and(|own| own.shape == x.shape)
-            };
-            let holds_values = !self.graph.assumed.is_empty() || !parameters.is_empty();
-            let rebuilt = (holds_values || !tensors.iter().all(alike))
-                .then(|| model.build(&tensors, settings).map(|network| network.graph));
-            let rebuilt = rebuilt.transpose().map_err(in_sample)?;
-            let graph = rebuilt.as_ref().unwrap_or(&self.graph);
-            let values = model.float_run(graph, &tensors).map_err(in_sample)?;
-            observe(graph, &values);
-            last = Some((rebuilt, values));
+    /// What the record calls the samples. If they are the inputs themselves, it warns of that.
+    pub fn name_samples(&self, notify: Notify) -> &'static str {
+        if !self.samples_are_inputs {
+            return "samples";
         }
-        Ok(last)
+        warn(
+            notify,
+            "self-calibration",
+            "the model has float tensors and no --calibrate was given, so it is calibrated on the \
+             inputs themselves; its number formats and cycles may not hold for other inputs",
+        );
+        "inputs"
+    }
+
+    /// A digest of all that a calibration depends on. Without samples, it says only whether the
+    /// inputs are random.
+    pub fn basis(&self) -> String {
+        let mut digest = Digest::default();
+        match &self.samples {
+            None => digest.spelled(self.is_random),
+            Some(Samples::Saved(_, contents)) => digest.spelled(contents),
+            Some(Samples::Folder(_, contents)) => {
+                let Settings { tolerance, dims, mean, std, .. } = self.settings;
+                digest.spelled((contents, keeps_exact(self.settings), tolerance, dims, mean, std));
+                // A sample takes these from the inputs.
+                for (name, tensor) in &self.named_inputs {
+                    if self.parameters.contains(name) || self.model.initializers.contains_key(name)
+                    {
+                        digest.spelled(name);
+                        digest.tensor(tensor);
+                    }
+                }
+            }
+        }
+        digest.finish()
+    }
+
+    /// A digest of the inputs' values.
+    pub fn digest_of_inputs(&self) -> String {
+        let mut digest = Digest::default();
+        self.inputs.iter().for_each(|tensor| digest.tensor(tensor));
+        digest.finish()
+    }
+
+    /// An error about the folder or the file that `--calibrate` names.
+    pub fn error_in_samples(&self, problem: String) -> Error {
+        Error::at(self.settings.calibrate.as_ref().unwrap_or(&self.model.path).display(), problem)
+    }
+
+    /// The calibration, or nothing without `--calibrate`. Unless it comes from a file, those
+    /// `calibrators` whose tables `cache` lacks are shown the float run of each sample.
+    pub fn calibrate(
+        &self,
+        cache: &mut Cache,
+        calibrators: &mut [&mut dyn Calibrator],
+        notify: Notify,
+    ) -> Result<Option<Rc<Calibration>>, Error> {
+        let samples = match &self.samples {
+            None => return Ok(None),
+            Some(Samples::Saved(calibration, _)) => return Ok(Some(Rc::clone(calibration))),
+            Some(Samples::Folder(samples, _)) => samples,
+        };
+        let basis = self.basis();
+        let earlier = cache.calibration.take().filter(|(own, _)| *own == basis);
+        let mut calibration = earlier.map(|(_, calibration)| calibration).unwrap_or_default();
+        let mut wanting: Vec<_> =
+            calibrators.iter_mut().filter(|own| !calibration.has(own.table())).collect();
+        let total = if wanting.is_empty() { 0 } else { samples.len() };
+        for (done, sample) in samples[..total].iter().enumerate() {
+            notify(Event::Calibrating { done, total });
+            let (graph, values) = self.run_sample(sample, cache)?;
+            for calibrator in &mut wanting {
+                calibrator.add(&graph, &values);
+                if done + 1 == total {
+                    let tables = Rc::make_mut(&mut calibration);
+                    tables.samples = total;
+                    calibrator.finish((&graph, &values), self.settings, tables);
+                }
+            }
+        }
+        // An interruption may have cut a calibrator's last work short.
+        if corefield_fabric::interrupt::requested() {
+            return Err(self.error_in_samples("interrupted in calibrating".to_owned()));
+        }
+        cache.calibration = Some((basis, Rc::clone(&calibration)));
+        Ok(Some(calibration))
+    }
+
+    /// A sample's float run, and the graph of that.
+    fn run_sample(&self, sample: &Sample, cache: &mut Cache) -> Result<(Rc<Graph>, Values), Error> {
+        let Self { model, settings, named_inputs: inputs, parameters, .. } = self;
+        let in_sample =
+            |error: Error| Error::at(format!("calibrating on {}", sample.path.display()), error);
+        let tensors = sample.read(model, inputs, parameters, settings).map_err(Error::new)?;
+        let alike = |(name, x): (&String, &Tensor)| {
+            inputs.get(name).is_some_and(|own| own.shape == x.shape)
+        };
+        let holds_values = !self.graph.assumed.is_empty() || !parameters.is_empty();
+        let graph = match holds_values || !tensors.iter().all(alike) {
+            true => cache.build(model, &tensors, settings).map_err(in_sample)?.graph,
+            false => Rc::clone(&self.graph),
+        };
+        let values = model.float_run(&graph, &tensors).map_err(in_sample)?;
+        Ok((graph, values))
     }
 }

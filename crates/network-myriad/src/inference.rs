@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use corefield_formats::npy::Array;
 use corefield_graph::{
-    Error, Event, Model, Precision, Settings,
+    Cache, Error, Event, Model, Precision, Settings,
+    calibration::Calibrator,
     promise::FinalTrial,
     workload::{Notify, Workload, warn},
 };
@@ -31,6 +32,19 @@ pub fn infer(
     model: &Model,
     inputs: BTreeMap<String, Array>,
     settings: &Settings,
+    notify: impl FnMut(Event),
+) -> Result<Inference, Error> {
+    infer_with(chip, model, inputs, settings, &mut Cache::default(), notify)
+}
+
+/// The same, with the graph and the calibration that earlier runs have left in `cache`.
+#[doc(hidden)]
+pub fn infer_with(
+    chip: &mut Myriad,
+    model: &Model,
+    inputs: BTreeMap<String, Array>,
+    settings: &Settings,
+    cache: &mut Cache,
     mut notify: impl FnMut(Event),
 ) -> Result<Inference, Error> {
     let forced_width = match settings.precision {
@@ -46,11 +60,11 @@ pub fn infer(
     // Every format here is floating point, so inputs may be infinite and exact values are kept.
     let mut settings = settings.clone();
     settings.precision = if forced_width.is_some() { Precision::Float } else { Precision::Auto };
-    let mut workload = Workload::new(model, inputs, &settings, &mut notify)?;
+    let mut workload = Workload::new(model, inputs, &settings, cache, &mut notify)?;
     let (last, calibrated_on) = match forced_width {
         Some(is_wide) => (force(chip, &mut workload, is_wide, &mut notify)?, "nothing"),
         None => {
-            let (widths, calibrated_on) = first_widths(&mut workload, &mut notify)?;
+            let (widths, calibrated_on) = first_widths(&mut workload, cache, &mut notify)?;
             (climb(chip, &workload, widths, &mut notify)?, calibrated_on)
         }
     };
@@ -80,13 +94,18 @@ fn force(
 }
 
 /// The widths that the ranges of the samples and the input call for, and what they were found on.
-fn first_widths(workload: &mut Workload, notify: Notify) -> Result<(Widths, &'static str), Error> {
-    let mut ranges = OutOfRange::default();
-    let has_samples =
-        workload.run_samples(notify, |graph, values| ranges.add(graph, values))?.is_some();
+fn first_widths(
+    workload: &mut Workload,
+    cache: &mut Cache,
+    notify: Notify,
+) -> Result<(Widths, &'static str), Error> {
+    let tables = workload.calibrate(cache, &mut [&mut OutOfRange::default()], notify)?;
+    let ranges = tables.map(|tables| OutOfRange::read(&tables)).transpose();
+    let ranges = ranges.map_err(|why| workload.error_in_samples(why))?;
+    let (has_samples, mut ranges) = (ranges.is_some(), ranges.unwrap_or_default());
     let has_reals = (0..workload.graph.values.len()).any(|id| workload.graph.varies(id));
     let calibrated_on = match (has_samples, has_reals) {
-        (true, _) => "samples",
+        (true, _) => workload.name_samples(notify),
         (false, true) => workload.warn_of_self_calibration(notify),
         (false, false) => "nothing",
     };

@@ -31,7 +31,8 @@ mod storage;
 #[cfg(test)]
 mod tests;
 
-pub use inference::infer;
+pub use inference::{infer, infer_with};
+pub use precision::OutOfRange;
 
 /// The results of one inference on the Myriad.
 pub type Inference = corefield_graph::Inference<corefield_myriad::Usage>;

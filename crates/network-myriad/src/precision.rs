@@ -7,6 +7,9 @@
 use std::collections::HashSet;
 
 use corefield_graph::{
+    Settings,
+    calibration::{Calibration, Calibrator},
+    error::Checked,
     graph::{Graph, Id, Key, Operation, Primitive},
     promise::{Failures, Trial},
     reference::Values,
@@ -24,12 +27,16 @@ const HOPELESS: f64 = 16.0;
 /// A layer whose error is this many times that of its operands magnifies their rounding.
 const MAGNIFYING: f64 = 4.0;
 
+/// The table of a calibration that lists the values which are out of range.
+const TABLE: &str = "beyond_fp16";
+
 /// For each value, whether the operation that makes it works in fp32.
 pub(crate) type Widths = Vec<bool>;
 
 /// The values whose ranges fp16 does not hold, by a name that holds across inputs of any shape.
 #[derive(Default)]
-pub(crate) struct OutOfRange(HashSet<Key>);
+#[doc(hidden)]
+pub struct OutOfRange(HashSet<Key>);
 
 /// Infinities and NaN are left out, since fp16 has them too.
 fn is_in_range(values: &[f32]) -> bool {
@@ -49,8 +56,12 @@ fn leading_to(graph: &Graph, ends: impl Iterator<Item = Id>) -> Vec<bool> {
     leads
 }
 
-impl OutOfRange {
-    pub fn add(&mut self, graph: &Graph, values: &Values) {
+impl Calibrator for OutOfRange {
+    fn table(&self) -> &'static str {
+        TABLE
+    }
+
+    fn add(&mut self, graph: &Graph, values: &Values) {
         for (id, tensor) in values.iter().enumerate().filter(|&(id, _)| graph.varies(id)) {
             if tensor.as_ref().is_some_and(|tensor| !is_in_range(&tensor.floats())) {
                 self.0.insert(graph.values[id].key);
@@ -58,8 +69,18 @@ impl OutOfRange {
         }
     }
 
+    fn finish(&mut self, _: (&Graph, &Values), _: &Settings, to: &mut Calibration) {
+        to.put(TABLE, [], self.0.iter().map(|&key| (key, [])));
+    }
+}
+
+impl OutOfRange {
+    pub(crate) fn read(calibration: &Calibration) -> Checked<Self> {
+        Ok(Self(calibration.get(TABLE, [])?.into_iter().map(|(key, _)| key).collect()))
+    }
+
     /// fp16 wherever an operation's operands and result are in range.
-    pub fn widths(&self, graph: &Graph) -> Widths {
+    pub(crate) fn widths(&self, graph: &Graph) -> Widths {
         let (mut widths, mut is_unfit) = (uniform(graph, false), vec![None; graph.values.len()]);
         let mut is_unfit = |id: usize| {
             *is_unfit[id].get_or_insert_with(|| match graph.constant(id) {

@@ -2,8 +2,11 @@
 
 use std::collections::HashMap;
 
+use corefield_graph::calibration::Calibration as Tables;
+
 use crate::{
     accuracy::MASK_LIMIT,
+    error::{Checked, require},
     graph::{Graph, Id, Key, Operation, Primitive},
     reference::Values,
     tensor::Tensor,
@@ -156,6 +159,38 @@ pub(crate) struct Calibration {
 }
 
 impl Calibration {
+    pub const TABLE: &str = "ranges";
+    const COLUMNS: [&str; 7] = ["low", "high", "energy", "nonzero", "floor", "mask", "unbounded"];
+
+    pub fn write(&self, to: &mut Tables) {
+        let row = |(&key, range): (&Key, &Range)| {
+            let Range { low, high, energy, nonzero, floor, mask, unbounded, .. } = *range;
+            let [floor, mask] = [floor, mask.map(f64::from)].map(|own| own.unwrap_or(f64::NAN));
+            (key, [low, high, energy, nonzero, floor, mask, unbounded.into()])
+        };
+        to.put(Self::TABLE, Self::COLUMNS, self.ranges.iter().map(row));
+    }
+
+    pub fn read(tables: &Tables) -> Checked<Self> {
+        let mut ranges = HashMap::new();
+        for (key, row) in tables.get(Self::TABLE, Self::COLUMNS)? {
+            let [low, high, energy, nonzero, floor, mask, unbounded] = row;
+            let most = f64::from(f32::MAX);
+            require!(
+                (-most..=0.0).contains(&low) && (0.0..=most).contains(&high),
+                "a tensor has the range {low} to {high}, which is not finite or leaves out zero"
+            );
+            let [floor, mask] = [floor, mask].map(|own| Some(own).filter(|own| !own.is_nan()));
+            let (mask, unbounded) = (mask.map(|mask| mask as f32), unbounded != 0.0);
+            let headroom = Headroom::default();
+            ranges.insert(
+                key,
+                Range { low, high, energy, nonzero, floor, mask, unbounded, headroom },
+            );
+        }
+        Ok(Self { ranges })
+    }
+
     pub fn range(&self, key: Key) -> Option<&Range> {
         self.ranges.get(&key)
     }
@@ -177,9 +212,12 @@ impl Calibration {
         self.take_in(graph, values, true);
     }
 
-    /// Takes from a float run only the ranges of the tensors that no sample reached.
-    pub fn complete(&mut self, graph: &Graph, values: &Values) {
+    /// Takes from a float run only the ranges of the tensors that no sample reached, and says whether
+    /// there were any.
+    pub fn complete(&mut self, graph: &Graph, values: &Values) -> bool {
+        let known = self.ranges.len();
         self.take_in(graph, values, false);
+        self.ranges.len() > known
     }
 
     fn take_in(&mut self, graph: &Graph, values: &Values, widens: bool) {

@@ -155,7 +155,8 @@ impl Format {
         let (low, high) = self.storage.limits();
         let [low, high, floor] =
             [self.value(low) - self.scale, self.value(high) + self.scale, floor].map(|x| x as f32);
-        let is_beyond = |&value: &f32| u32::from((value > high) | (value < low) & (value > floor));
+        let is_beyond =
+            move |&value: &f32| u32::from((value > high) | (value < low) & (value > floor));
         values.iter().map(is_beyond).fold(0, u32::wrapping_add) as usize
     }
 

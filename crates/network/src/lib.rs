@@ -22,6 +22,8 @@
 //! 5. `trial` holds the outputs against the float run, and `search` goes back to stage 2 with
 //!    dearer formats until they pass.
 //!
+//! A [`Compiled`] keeps the plan that passed, so that a later input needs only stage 4 and its trial.
+//!
 //! A [`Decoder`] takes a language model through the same stages once for each token.
 
 mod calibrate;
@@ -32,16 +34,19 @@ mod inference;
 mod lower;
 mod packing;
 mod plan;
+mod planner;
 mod precision;
 mod program;
 mod run;
+mod samples;
 mod search;
 mod trial;
 
 pub use corefield_graph::{Error, Event, Model, Precision, Settings, operators};
 use corefield_graph::{accuracy, curve, error, fuse, graph, reference, tensor, view, windows};
 pub use decoder::{DecodedStep, Decoder, DecoderShape};
-pub use inference::infer;
+pub use inference::{Compiled, infer};
+pub use samples::RangeFinder;
 
 /// The results of one inference on the EPU.
 pub type Inference = corefield_graph::Inference<corefield_epu::Profile>;

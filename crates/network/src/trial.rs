@@ -12,9 +12,10 @@ use crate::{
     accuracy::relative_error,
     calibrate::Range,
     columns,
-    format::{Format, Words},
+    format::{Format, Storage, Words},
     graph::{Id, Primitive},
-    plan::{ArrayPlan, Layer, Port},
+    plan::{Layer, Port},
+    planner::Planned,
     precision::Formats,
     reference::Values,
     run::{Finished, Session, Stopped},
@@ -26,11 +27,12 @@ pub(crate) type Trial = promise::Trial<Profile>;
 pub(crate) fn run(
     workload: &Workload,
     epu: &Epu,
-    mut plan: ArrayPlan,
-    formats: &Formats,
+    Planned { plan, ranges }: &mut Planned,
+    session: &mut Session,
     notify: Notify,
 ) -> Result<Trial, Error> {
     let Workload { model, graph, inputs, expected, .. } = workload;
+    let formats = &Formats::new(graph, ranges.as_deref());
     plan.bind(graph, inputs).map_err(Error::new)?;
     let (total, inspect) = (plan.layers.len(), expected.is_some() && !epu.cycles_only());
     notify(Event::Running { done: 0, total });
@@ -38,26 +40,23 @@ pub(crate) fn run(
     let (is_early, mut quantised) = (graph.up_to_quantisation(), Vec::new());
     let producers = graph.producers();
     epu.name_layers(plan.layers.iter().map(|layer| model.label(layer.nodes[0])));
-    let finished =
-        Session::default().run(epu, &mut plan, inspect, |index, layer: &Layer, words| {
-            epu.name_phase(model.label(layer.nodes[0]), start);
-            start = epu.profile().cycles();
-            // A layer ends with the dequantiser that follows it, if there is one.
-            let source = producers[layer.value]
-                .map(|at| &graph.operations[at])
-                .filter(|own| matches!(own.primitive, Primitive::Dequantise { .. }));
-            if let Some(words) = words.as_ref().filter(|_| !layer.is_long)
-                && is_early[source.map_or(layer.value, |own| own.inputs[0])]
-            {
-                let value = &graph.values[layer.value];
-                quantised.push((
-                    layer.value,
-                    layer.stored.format.decode(words, value.dtype, &value.shape),
-                ));
-            }
-            measures.push(measure(expected.as_ref(), layer, words, formats));
-            notify(Event::Running { done: index + 1, total });
-        });
+    let finished = session.run(epu, plan, inspect, |index, layer: &Layer, words| {
+        epu.name_phase(model.label(layer.nodes[0]), start);
+        start = epu.profile().cycles();
+        // A layer ends with the dequantiser that follows it, if there is one.
+        let source = producers[layer.value]
+            .map(|at| &graph.operations[at])
+            .filter(|own| matches!(own.primitive, Primitive::Dequantise { .. }));
+        if let Some(words) = words.as_ref().filter(|_| !layer.is_long)
+            && is_early[source.map_or(layer.value, |own| own.inputs[0])]
+        {
+            let value = &graph.values[layer.value];
+            quantised
+                .push((layer.value, layer.stored.format.decode(words, value.dtype, &value.shape)));
+        }
+        measures.push(measure(expected.as_ref(), layer, words, formats));
+        notify(Event::Running { done: index + 1, total });
+    });
     let finished = finished.map_err(|Stopped { layer, fault }| match layer {
         Some(layer) => model.error_at(plan.layers[layer].nodes[0], fault),
         None => Error::at(model.path.display(), fault),
@@ -103,7 +102,11 @@ fn measure(
     let beyond =
         layer.roundings.iter().map(|&(id, format)| format.count_beyond(&expected(id), floor(id)));
     let error = |words: Words| {
-        let found = words.map(|code| layer.stored.format.value(code) as f32);
+        let Format { storage, scale, zero } = layer.stored.format;
+        let found = match storage {
+            Storage::F32 => words.map(|code| f32::from_bits(code as u32)),
+            _ => words.map(move |code| (scale * (f64::from(code) - f64::from(zero))) as f32),
+        };
         relative_error(&found, &expected(layer.value), floor(layer.value))
     };
     Measured { error: words.filter(|_| !layer.is_long).map(error), saturated: Some(beyond.sum()) }

@@ -1,11 +1,17 @@
 //! ONNX networks on the EPU.
 
-use std::{collections::BTreeMap, num::NonZeroUsize, path::PathBuf};
+use std::{
+    collections::BTreeMap,
+    num::NonZeroUsize,
+    path::PathBuf,
+    sync::{Mutex, PoisonError},
+};
 
 use corefield::jobs::{
     Finished,
-    infer::{InferRequest, infer},
+    infer::{Compiled, Folder, InferRequest, infer, infer_folder},
 };
+use corefield_fabric::{FileKind, claim_output};
 use corefield_formats::npy::{Array, Data};
 use corefield_network::{Model, Settings};
 use pyo3::{buffer::PyBuffer, prelude::*};
@@ -16,11 +22,12 @@ use crate::{
     jobs::listener,
     options::Keywords,
     records::to_json,
-    work::released,
+    work::{Confined, released},
 };
 
 /// An array's name, NumPy's name for its type, its shape and its bytes.
 type Named<B> = (String, String, Vec<usize>, B);
+type Outputs = Vec<Named<Bytes>>;
 
 macro_rules! conversions {
     ($($variant:ident $name:literal),*) => {
@@ -60,31 +67,75 @@ fn settings(keywords: &Keywords) -> PyResult<Settings> {
     Ok(settings)
 }
 
+fn to_named(outputs: Vec<(String, Array)>) -> Outcome<Outputs> {
+    let named = |(name, array): (String, Array)| {
+        let (shape, data) = array.into_parts();
+        Ok((name, data.type_name().to_owned(), shape, to_bytes(data)?))
+    };
+    outputs.into_iter().map(named).collect()
+}
+
 #[pyclass(frozen, module = "corefield._native")]
-pub struct Network(Model);
+pub struct Network {
+    model: Model,
+    /// A run takes this, and puts it back when it ends. Only a thread that holds the GIL takes the
+    /// lock, so no fork finds it taken.
+    compiled: Mutex<Option<Confined<Compiled>>>,
+}
+
+impl Network {
+    /// Does `work` on the request that `keywords` make, and says too how many plans it made. A run that
+    /// overlaps another, or is the first after a fork, compiles the network for itself.
+    fn serve<R: Send>(
+        &self,
+        py: Python<'_>,
+        keywords: &Keywords,
+        work: impl FnOnce(InferRequest) -> Outcome<R> + Send,
+    ) -> PyResult<(R, usize)> {
+        let (options, settings) = (&keywords.run_options()?, &settings(keywords)?);
+        let save_calibration: Option<PathBuf> = keywords.get("save_calibration")?;
+        let save_calibration = save_calibration.as_deref();
+        let claim = |path| claim_output(path, "save_calibration", FileKind::Record);
+        save_calibration.map(claim).transpose().map_err(Failure::input)?;
+        let slot = || self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
+        let earlier = slot().take().filter(|compiled| compiled.lock().is_ok());
+        // SAFETY: a job's chip is dropped before it returns, and its results share nothing with this.
+        let confined =
+            earlier.unwrap_or_else(|| unsafe { Confined::sharing("network", Compiled::default()) });
+        let outcome = released(py, true, || {
+            let (model, compiled) = (&self.model, &mut *confined.lock()?);
+            let before = compiled.plans_made();
+            let made = work(InferRequest { model, compiled, settings, save_calibration, options })?;
+            Ok((made, compiled.plans_made() - before))
+        });
+        *slot() = Some(confined);
+        outcome
+    }
+}
 
 #[pymethods]
 impl Network {
     #[new]
     fn new(py: Python<'_>, path: PathBuf) -> PyResult<Self> {
-        released(py, true, || Model::load(&path).map(Self).map_err(Failure::input))
+        let model = released(py, true, || Model::load(&path).map_err(Failure::input))?;
+        Ok(Self { model, compiled: Mutex::default() })
     }
 
     /// The names of the inputs that must be given.
     fn input_names(&self) -> Vec<&str> {
-        self.0.input_names().collect()
+        self.model.input_names().collect()
     }
 
-    /// Gives the outputs, the record and the table of layers. `files` are as `--input` takes them.
+    /// Gives the outputs, the record, the table of layers and the number of new plans. `files` are as
+    /// `--input` takes them.
     fn run(
         &self,
         py: Python<'_>,
         arrays: Vec<Named<PyBuffer<u8>>>,
         files: Vec<String>,
         keywords: Keywords,
-    ) -> PyResult<(Vec<Named<Bytes>>, String, String)> {
-        let (options, settings) = (&keywords.run_options()?, &settings(&keywords)?);
-        released(py, true, || {
+    ) -> PyResult<(Outputs, String, String, usize)> {
+        let ((outputs, record, table), plans) = self.serve(py, &keywords, |request| {
             let mut given = BTreeMap::new();
             for (name, dtype, shape, bytes) in &arrays {
                 let array = Array::new(shape.clone(), to_data(dtype, borrow(bytes)?)?);
@@ -92,15 +143,38 @@ impl Network {
                     || Failure::input(format!("input `{name}` does not fill its shape"));
                 given.insert(name.clone(), array.ok_or_else(misshapen)?);
             }
-            let request =
-                InferRequest { model: &self.0, files: &files, arrays: given, settings, options };
-            let Finished { record, result } = infer(request, listener(false))?;
+            given.extend(self.model.read_inputs(&files, request.settings).map_err(Failure::input)?);
+            let Finished { record, result } = infer(request, given, listener(false))?;
             let inference = result.map_err(|error| Failure::of_run(error, &record))?;
-            let outputs = inference.outputs.into_iter().map(|(name, array)| {
-                let (shape, data) = array.into_parts();
-                Ok((name, data.type_name().to_owned(), shape, to_bytes(data)?))
-            });
-            Ok((outputs.collect::<Outcome<_>>()?, to_json(&record), inference.report.to_string()))
-        })
+            Ok((to_named(inference.outputs)?, to_json(&record), inference.report.to_string()))
+        })?;
+        Ok((outputs, record, table, plans))
+    }
+
+    /// Gives each input's outputs, the record and the summary. The labels are the keyword `labels`, or
+    /// lie in the file `label_file`.
+    fn run_folder(
+        &self,
+        py: Python<'_>,
+        folder: PathBuf,
+        keywords: Keywords,
+    ) -> PyResult<(Vec<Outputs>, String, String)> {
+        let given: Option<Vec<usize>> = keywords.get("labels")?;
+        let file: Option<PathBuf> = keywords.get("label_file")?;
+        let served = self.serve(py, &keywords, |request| {
+            let folder = Folder::open(&self.model, &folder).map_err(Failure::input)?;
+            let read = file.map(|path| folder.read_labels(&path)).transpose();
+            let (labels, mut all) = (read.map_err(Failure::input)?.or(given), Vec::new());
+            let mut take = |_, outputs| {
+                all.push(outputs);
+                Ok(())
+            };
+            let Finished { record, result } =
+                infer_folder(request, &folder, labels.as_deref(), &mut take, listener(false))?;
+            let series = result.map_err(|error| Failure::of_run(error, &record))?;
+            let outputs = all.into_iter().map(to_named).collect::<Outcome<_>>()?;
+            Ok((outputs, to_json(&record), series.to_string()))
+        });
+        Ok(served?.0)
     }
 }

@@ -1,6 +1,6 @@
 // Puts the page together.
 
-const DETAILS = [layersCard, tokenCards, solveCards, energyCard, chipCards, timelineCard, codeCards, memoryCard, trafficCards, plainCoresCard];
+const DETAILS = [folderCard, layersCard, tokenCards, solveCards, energyCard, chipCards, timelineCard, codeCards, memoryCard, trafficCards, plainCoresCard];
 const runParts = (run) => [...(run.succeeded ? [overviewCard, findingsCard] : [failureCard, findingsCard, overviewCard]), ...DETAILS];
 const COMPARISON_PARTS = [comparisonOverview, comparedProfiles, comparedLayers, comparedSolves, comparedFindings];
 

@@ -25,6 +25,40 @@ function outputErrors(network) {
   ];
 }
 
+/** The accuracy and the steady state of a run on a folder of inputs. */
+function folderCard(run) {
+  const network = run.record.network;
+  if (!network?.folder) return null;
+  const { folder } = network;
+  const known = (value, show) => typeof value === "number" && show(value);
+  const share = (error) => `${(100 * error).toFixed(2)} %`;
+  const took = (cycles, ddr) => `${whole(cycles)} cycles, ${bytes(ddr)} of DDR traffic`;
+  const facts = [
+    ["Inputs", whole(folder.inputs) + (folder.replanned ? `, of which ${whole(folder.replanned)} replanned` : "")],
+    ["Throughput", known(network.inferences_per_second, (rate) => `${rough(rate)} inferences a second`)],
+    ["First inference", took(folder.first_cycles, folder.first_ddr_bytes)],
+    ["Steady state", known(folder.steady_cycles, (cycles) => took(cycles, folder.steady_ddr_bytes))],
+    ["Energy of an inference", known(folder.steady_joules, (joules) => `${rough(1e3 * joules)} mJ`)],
+    ["Weights that stay in OCM", folder.resident_bytes > 0 && bytes(folder.resident_bytes)],
+    ["Error", known(network.error, (worst) => `${share(folder.mean_error)} on average, ${share(worst)} at worst`)],
+    ["Highest score as in the float run", known(folder.agreement, share)],
+    ["Top-1 accuracy", known(folder.top1, share)],
+    ["Top-1 accuracy of the float run", known(folder.float_top1, share)],
+  ].filter(([, value]) => value);
+  const [body, top] = [el("div"), most(folder.runs.map((own) => own.error ?? 0))];
+  const classes = [["#Class", "class"], ["#In the float run", "float_class"], ["#Label", "label"]]
+    .filter(([, field]) => typeof folder.runs[0][field] === "number");
+  const headings = ["Input", "#Cycles", "#Error", "~", ...classes.map(([heading]) => heading)];
+  const show = (choice) => replace(body, table(headings, choice ? largestFirst(folder.runs, (own) => own.error ?? 0) : folder.runs, (own) => [
+    el("span.name", { title: own.input }, own.input + (own.replanned ? " (replanned)" : "")), whole(own.cycles), known(own.error, share),
+    top > 0 && bar([["error", own.error, shade("wait", 0)]], top, share), ...classes.map(([, field]) => String(own[field])),
+  ], 10));
+  show(0);
+  return el("div.pair", {},
+    card("Inputs", "The folder of inputs", null, el("dl.facts", {}, facts.map(([name, value]) => [el("dt", {}, name), el("dd", {}, value)]))),
+    card(null, "Each input", menu("Order", ["As run", "Greatest error first"], show), body));
+}
+
 function layersCard(run) {
   const network = run.record.network;
   if (!network) return null;
@@ -39,7 +73,7 @@ function layersCard(run) {
   ], 40));
   show(0);
   const key = legend(classParts({}, run).map(([name, , colour]) => [name, colour]));
-  return card("Layers", "Layers", [key, menu("Order", ["As run", "Slowest first"], show)], body, outputErrors(network),
+  return card("Layers", network.folder ? "Layers of the last inference" : "Layers", [key, menu("Order", ["As run", "Slowest first"], show)], body, outputErrors(network),
     note(`One inference takes ${seconds(network.latency_seconds)}: ${rough(network.inferences_per_second)} a second.`));
 }
 

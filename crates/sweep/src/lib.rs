@@ -4,6 +4,7 @@
 //! line, and [`SweepPlan::run`] runs each point that is not yet stored, as a process of its own in a
 //! folder that holds only its inputs. `docs/scripting/sweeps.md` describes the formats.
 
+mod calibration;
 mod error;
 mod execute;
 mod file;

@@ -1,7 +1,7 @@
 //! Running a plan: what is left to do, and where.
 
 use std::{
-    collections::{BTreeSet, HashSet},
+    collections::{BTreeSet, HashMap, HashSet},
     fs::{self, File},
     num::NonZeroUsize,
     os::unix::net::UnixStream,
@@ -13,7 +13,7 @@ use std::{
 use rayon::iter::{ParallelBridge, ParallelIterator};
 
 use crate::{
-    Results, SweepPlan,
+    Results, SweepPlan, calibration,
     error::{Context, Result, SweepError},
     execute::{Invocation, Workspace, dask},
     plan::copy_hashed,
@@ -54,7 +54,7 @@ pub struct Progress {
 
 impl SweepPlan {
     /// Runs the points that are not yet stored, and writes the tables and the page. After Ctrl-C
-    /// these show the remaining points as pending. `note` takes what a cluster has to tell the user.
+    /// these show the remaining points as pending. `note` takes what a cluster or a calibration has to tell the user.
     pub fn run(
         &self,
         options: &SweepOptions,
@@ -108,18 +108,27 @@ impl SweepPlan {
         let workspace = Workspace { program, environment, contents, scratch, timeout };
         let files = jobs.iter().flat_map(|(_, job)| job.files.values());
         let mut digests: BTreeSet<&str> = files.filter_map(|file| file.digest.as_deref()).collect();
-        if options.client.is_some() || options.scheduler.is_some() {
-            // Under Python the program is a script, which is of no use without its environment.
-            let can_travel = program.canonicalize().is_ok_and(|path| path == self.code.path);
-            let simulator = can_travel.then_some(self.code.digest.as_str());
-            digests.extend(simulator);
-            self.snapshot(&digests, contents)?;
+        let is_remote = options.client.is_some() || options.scheduler.is_some();
+        // Under Python the program is a script, which is of no use without its environment.
+        let can_travel = program.canonicalize().is_ok_and(|path| path == self.code.path);
+        let simulator = (is_remote && can_travel).then_some(self.code.digest.as_str());
+        digests.extend(simulator);
+        self.snapshot(&digests, contents)?;
+
+        // A stored result has the point's own command, and not the one with a shared calibration.
+        let own: HashMap<&str, &Invocation> = jobs.iter().map(|(key, job)| (&**key, job)).collect();
+        let finished = |key: &str, mut outcome: PointResult| {
+            outcome.command = own[key].to_string();
+            finished(key, outcome)
+        };
+        let shared = calibration::share(jobs, &workspace, store, note)?;
+        let jobs = &Vec::from_iter(&shared)[..];
+        if is_remote {
             let order = dask::order(jobs, &workspace, store, options, simulator);
             let converse = |channel: &_| dask::converse(channel, &order, jobs, note, &finished);
             let start_client = || dask::with_own_client(&workspace, converse);
             return options.client.as_deref().map_or_else(start_client, converse);
         }
-        self.snapshot(&digests, contents)?;
         let workers = options.workers.or(thread::available_parallelism().ok());
         let workers = workers.map_or(1, NonZeroUsize::get).min(jobs.len());
         let pool = rayon::ThreadPoolBuilder::new().num_threads(workers).build();

@@ -29,7 +29,7 @@ pub(crate) enum Status {
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub(crate) struct PointResult {
     format: u64,
-    command: String,
+    pub command: String,
     pub status: Status,
     pub error: Option<String>,
     /// Host time. After a timeout, that limit.

@@ -69,11 +69,8 @@ struct Importing<'a> {
 }
 
 /// Builds the graph of `model` for `inputs`. Every kind of node that cannot be built is reported.
-pub(crate) fn import(model: &Model, inputs: &Tensors) -> Result<Imported, Error> {
-    import_with(model, inputs, &Tensors::new(), &mut Memo::default())
-}
-
-/// The same with the values of some inputs as `constants`, and with the `memo` of earlier imports.
+///
+/// The values of some inputs may be given as `constants`. `memo` has the work of earlier imports.
 pub(crate) fn import_with(
     model: &Model,
     inputs: &Tensors,

@@ -1,7 +1,7 @@
 //! Inputs and calibration samples in files.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, HashMap},
     fs,
     path::{Path, PathBuf},
 };
@@ -11,6 +11,7 @@ use corefield_formats::npy::{self, Array};
 use super::{Tensors, pictures};
 use crate::{
     Error, Settings,
+    digest::Digest,
     error::{Checked, printable, require},
     onnx::{Input, Model},
 };
@@ -84,7 +85,7 @@ impl Model {
     }
 }
 
-/// One set of inputs to calibrate on, not yet read.
+/// One set of inputs in files, not yet read.
 pub(crate) struct Sample {
     pub path: PathBuf,
     /// By input name.
@@ -107,12 +108,104 @@ impl Sample {
                 arrays.insert(name.clone(), super::to_array(tensor));
             }
         }
-        for (name, path) in &self.files {
-            arrays.insert(name.clone(), model.read_file(model.input_named(name)?, path, settings)?);
-        }
+        arrays.extend(self.arrays(model, settings)?);
         model
             .bind(arrays, settings)
             .map_err(|problem| format!("{}: {problem}", self.path.display()))
+    }
+
+    fn arrays(&self, model: &Model, settings: &Settings) -> Checked<BTreeMap<String, Array>> {
+        let read = |(name, path): &(String, PathBuf)| {
+            let input =
+                model.input_named(name).map_err(|why| format!("{}: {why}", path.display()))?;
+            Ok((name.clone(), model.read_file(input, path, settings)?))
+        };
+        self.files.iter().map(read).collect()
+    }
+
+    /// Adds what its files hold to `digest`.
+    pub fn digest(&self, digest: &mut Digest) -> Checked<()> {
+        digest.spelled(self.files.len());
+        self.files.iter().try_for_each(|(name, path)| {
+            digest.spelled((name, path.extension()));
+            digest.file(path).map_err(|cause| format!("cannot read {}: {cause}", path.display()))
+        })
+    }
+}
+
+/// The inputs in a folder, which is laid out as one of calibration samples is.
+pub struct Folder {
+    path: PathBuf,
+    samples: Vec<Sample>,
+    /// For each, its name and its short name.
+    names: Vec<[String; 2]>,
+}
+
+impl Folder {
+    /// Finds the inputs, in order of name, but reads none.
+    pub fn open(model: &Model, path: &Path) -> Result<Self, Error> {
+        let samples = samples(model, path, "to run").map_err(Error::new)?;
+        let name = |sample: &Sample| {
+            let own = sample.path.strip_prefix(path).unwrap_or(&sample.path);
+            let stem = input_stem(own).filter(|_| !sample.path.is_dir());
+            let short = stem.map_or(own.to_owned(), |stem| own.with_file_name(stem));
+            // The folder itself may be the one input of a model that takes several files.
+            let spell = |name: &Path| Some(name.display().to_string()).filter(|it| !it.is_empty());
+            [own, &short].map(|name| spell(name).unwrap_or_else(|| ".".to_owned()))
+        };
+        let mut names: Vec<[String; 2]> = samples.iter().map(name).collect();
+        let mut uses: HashMap<String, usize> = HashMap::new();
+        for [name, short] in &names {
+            *uses.entry(short.clone()).or_default() += 1;
+            *uses.entry(name.clone()).or_default() += usize::from(name != short);
+        }
+        for [name, short] in names.iter_mut().filter(|[_, short]| uses[short] > 1) {
+            short.clone_from(name);
+        }
+        Ok(Self { path: path.to_owned(), samples, names })
+    }
+
+    /// The folder that the `--input` `arguments` name, if they name one.
+    pub fn named_by(model: &Model, arguments: &[String]) -> Result<Option<Self>, Error> {
+        let named = |argument: &String| {
+            let whole = Some(argument.as_str()).filter(|path| Path::new(path).is_dir());
+            let after_name = || model.only_input().and(model.split_argument(argument).ok());
+            let path = PathBuf::from(whole.or_else(|| Some(after_name()?.1))?);
+            path.is_dir().then_some(path)
+        };
+        match arguments.iter().find_map(named) {
+            Some(path) if arguments.len() > 1 => {
+                Err(Error::at(path.display(), "a folder must be the only --input"))
+            }
+            path => path.map(|path| Self::open(model, &path)).transpose(),
+        }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn len(&self) -> usize {
+        self.samples.len()
+    }
+
+    /// The path of an input's file or subfolder within the folder.
+    pub fn name(&self, index: usize) -> &str {
+        &self.names[index][0]
+    }
+
+    /// The same without a file's ending, unless another input would then have that name too.
+    pub fn short_name(&self, index: usize) -> &str {
+        &self.names[index][1]
+    }
+
+    pub fn read(
+        &self,
+        index: usize,
+        model: &Model,
+        settings: &Settings,
+    ) -> Result<BTreeMap<String, Array>, Error> {
+        self.samples[index].arrays(model, settings).map_err(Error::new)
     }
 }
 
@@ -128,8 +221,9 @@ fn entries(folder: &Path) -> Checked<Vec<PathBuf>> {
 }
 
 /// The samples in `folder`: for a model with one input, each file, in subfolders too; for one with
-/// several, each subfolder, whose files are named after the inputs.
-pub(crate) fn samples(model: &Model, folder: &Path) -> Checked<Vec<Sample>> {
+/// several, each subfolder, whose files are named after the inputs. A message says that they
+/// were wanted for `purpose`.
+pub(crate) fn samples(model: &Model, folder: &Path, purpose: &str) -> Checked<Vec<Sample>> {
     let mut groups = vec![(folder.to_owned(), entries(folder)?)];
     for subfolder in groups[0].1.clone().into_iter().filter(|path| path.is_dir()) {
         groups.push((subfolder.clone(), entries(&subfolder)?));
@@ -152,7 +246,7 @@ pub(crate) fn samples(model: &Model, folder: &Path) -> Checked<Vec<Sample>> {
     }
     require!(
         !samples.is_empty(),
-        "{} holds no .npy files or pictures to calibrate on; {}",
+        "{} holds no .npy files or pictures {purpose}; {}",
         folder.display(),
         model.expected()
     );

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashMap};
 
 pub(crate) use arrays::{rounded_away, to_array};
 use corefield_formats::npy::Array;
+pub use files::Folder;
 pub(crate) use files::{Sample, samples};
 
 use crate::{

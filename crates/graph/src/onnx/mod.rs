@@ -13,6 +13,7 @@ use std::{
     io::Read,
     ops::Range,
     path::{Path, PathBuf},
+    sync::{Arc, OnceLock},
 };
 
 use prost::{Message, bytes::Bytes};
@@ -45,6 +46,8 @@ pub struct Model {
     /// Those with an initializer of the same name have it as their default.
     pub(crate) inputs: Vec<Input>,
     pub(crate) outputs: Vec<String>,
+    /// Its digest, once that has been needed. The address tells this model from any other.
+    pub(crate) identity: Arc<OnceLock<String>>,
 }
 
 pub(crate) struct Node {
@@ -137,6 +140,7 @@ impl Model {
         let main_nodes = read_nodes(graph.node, path, &mut nodes)?.end;
         let mut model = Self {
             path: path.to_owned(),
+            identity: Arc::default(),
             opset,
             nodes,
             main_nodes,

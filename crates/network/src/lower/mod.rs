@@ -81,13 +81,8 @@ struct Lowering<'a> {
 }
 
 /// Plans the graph of `formats` on the rungs of `choice`. The integers that `is_long` names get
-/// two words.
-pub(crate) fn lower(formats: &Formats, choice: &Choice, is_long: &[bool]) -> Lowered<ArrayPlan> {
-    lower_with(formats, choice, is_long, &mut Store::default(), None)
-}
-
-/// The same with the `store` of earlier plans. A decoder's step has `caches`, and its plan names
-/// those and its weights for a session to keep.
+/// two words, and `store` has the work of earlier plans. A decoder's step has `caches`, and its plan
+/// names those and its weights for a session to keep.
 pub(crate) fn lower_with(
     formats: &Formats,
     choice: &Choice,

@@ -44,7 +44,7 @@ impl Store {
     }
 
     /// Gives the buffers that `plan` reads their names in a session.
-    pub(super) fn keep(&self, plan: &mut ArrayPlan) {
+    pub fn keep(&self, plan: &mut ArrayPlan) {
         for Encoded { parts, buffers, .. } in self.encoded.values() {
             for (&buffer, (name, ..)) in buffers.iter().flatten().zip(parts) {
                 plan.keep_constant(buffer, name);

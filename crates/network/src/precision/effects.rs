@@ -11,6 +11,7 @@
 use std::collections::HashMap;
 
 use corefield_fabric::interrupt;
+use corefield_graph::calibration::Calibration as Tables;
 
 use super::{
     adjoints::{backwards, unspread},
@@ -19,6 +20,7 @@ use super::{
 };
 use crate::{
     accuracy::probe,
+    error::Checked,
     graph::{Binary, Clamp, Graph, Id, Key, Operation, Primitive, Round},
     plan::Geometry,
     reference::{Values, spread},
@@ -63,6 +65,31 @@ struct Pass<'a> {
 }
 
 impl Effects {
+    pub const TABLE: &str = "effects";
+    const PRODUCT_TABLE: &str = "product_effects";
+    const PRODUCT_COLUMNS: [&str; 5] = ["left", "right", "bytes", "weights", "rows"];
+
+    pub fn write(&self, to: &mut Tables) {
+        to.put(Self::TABLE, ["effect"], self.values.iter().map(|(&key, &effect)| (key, [effect])));
+        let row = |(&key, effect): (&Key, &ProductEffect)| {
+            let ProductEffect { operands: [left, right], bytes, weights, rows } = *effect;
+            (key, [left, right, bytes, weights, rows])
+        };
+        to.put(Self::PRODUCT_TABLE, Self::PRODUCT_COLUMNS, self.products.iter().map(row));
+    }
+
+    pub fn read(tables: &Tables) -> Checked<Self> {
+        let values = tables.get(Self::TABLE, ["effect"])?.into_iter();
+        let products = tables.get(Self::PRODUCT_TABLE, Self::PRODUCT_COLUMNS)?.into_iter();
+        let product = |(key, [left, right, bytes, weights, rows]): (Key, [f64; 5])| {
+            (key, ProductEffect { operands: [left, right], bytes, weights, rows })
+        };
+        Ok(Self {
+            values: values.map(|(key, [effect])| (key, effect)).collect(),
+            products: products.map(product).collect(),
+        })
+    }
+
     pub(super) fn of_value(&self, key: Key) -> f64 {
         self.values.get(&key).copied().unwrap_or_default()
     }

@@ -41,8 +41,8 @@ pub(crate) struct Residency {
 #[derive(Default)]
 pub(crate) struct Session {
     kept: HashMap<String, Kept>,
-    /// Those in OCM, in order of address. Only the last are ever evicted, so free OCM stays in one
-    /// piece.
+    /// Those in OCM, in the order of their coming. The last are evicted first, so that free OCM stays
+    /// in one piece.
     pinned: Vec<String>,
     stays_in_ddr: bool,
     /// Whether the copies in OCM were made by cycles-only runs, and so lack their values.
@@ -69,6 +69,18 @@ impl Session {
     pub fn forget(&mut self, name: &str) {
         self.kept.remove(name);
         self.pinned.retain(|own| own != name);
+    }
+
+    /// Frees every resident buffer whose name is not `wanted`.
+    pub fn retain(&mut self, wanted: impl Fn(&str) -> bool) {
+        self.kept.retain(|name, _| wanted(name));
+        self.pinned.retain(|name| wanted(name));
+    }
+
+    /// Gives up the constants' places in OCM, so that a session without state may move to another chip.
+    pub fn leave_chip(&mut self) {
+        self.kept.values_mut().filter(|kept| !kept.is_state).for_each(|kept| kept.pinned = None);
+        self.pinned.retain(|name| self.kept[name].is_state);
     }
 
     pub fn resident_bytes(&self) -> Residency {

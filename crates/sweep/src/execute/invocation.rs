@@ -48,6 +48,9 @@ pub(crate) struct Invocation {
     /// The digests of anything else that must change the key.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub marks: Vec<String>,
+    /// What saves the calibration that it would make for itself.
+    #[serde(skip)]
+    pub calibration: Option<Box<Invocation>>,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

@@ -15,7 +15,7 @@ use super::{
     machines::MachineOptions,
 };
 use crate::{
-    Sweep,
+    Sweep, calibration,
     error::Result,
     execute::{Invocation, supervise},
     file::spell,
@@ -38,7 +38,7 @@ const RESERVED: [(&str, &str); 3] = [
     ("--record", "every point's record is stored with the results"),
 ];
 /// The arguments that name a file to write.
-const OUTPUTS: [&str; 3] = ["output", "report", "trace"];
+const OUTPUTS: [&str; 4] = ["output", "report", "save_calibration", "trace"];
 
 /// What a command's arguments are for.
 #[derive(Default)]
@@ -146,6 +146,7 @@ impl<'a> Workload<'a> {
             .try_for_each(|word| staging.add_compiled(word, &cflags, machine.compiler));
         let found = compiled.and_then(|()| host.map_or(Ok(()), |it| staging.mark_program(&it)));
         found.map_err(|why| sweep.error(sweep.command.line, why))?;
+        job.calibration = calibration::saver(&job, &words);
         job.texts.extend(machine.file);
         words.splice(at..at, machine.arguments);
         job.options_at = at;
@@ -192,7 +193,8 @@ impl<'a> Workload<'a> {
             let id = argument.get_id().as_str();
             let option = format!("--{}", argument.get_long().unwrap_or_default());
             let values = matches.try_get_raw(id).ok().flatten().into_iter().flatten();
-            let is_input = id == "input" || argument.get_value_hint() == ValueHint::AnyPath;
+            let is_input =
+                id == "input" || id == "labels" || argument.get_value_hint() == ValueHint::AnyPath;
             for (index, value) in values.map(|value| value.to_string_lossy()).enumerate() {
                 // A host program with no slash in its name may lie on the path.
                 let is_host = id == "command" && index == 0 && value.contains('/');

@@ -361,7 +361,7 @@ pub(crate) fn copy_hashed(path: &Path, out: &mut impl Write) -> io::Result<Strin
     }
 }
 
-pub(super) fn digest_of(value: &impl Serialize) -> String {
+pub(crate) fn digest_of(value: &impl Serialize) -> String {
     shorten(Sha256::new_with_prefix(serde_json::to_vec(value).expect("a job is plain data")))
 }
 

@@ -16,8 +16,8 @@ use command::{Workload, placeholders};
 use corefield_fabric::{BoxedError, Machine, interrupt, suggest};
 use indexmap::IndexMap;
 pub use inputs::Compilation;
-pub(crate) use inputs::copy_hashed;
-use inputs::{Inputs, digest_of, is_compiled};
+use inputs::{Inputs, is_compiled};
+pub(crate) use inputs::{copy_hashed, digest_of};
 use machines::Machines;
 use serde_json::Value;
 
