@@ -95,7 +95,7 @@ impl Network {
         let (options, settings) = (&keywords.run_options()?, &settings(keywords)?);
         let save_calibration: Option<PathBuf> = keywords.get("save_calibration")?;
         let save_calibration = save_calibration.as_deref();
-        let claim = |path| claim_output(path, "save_calibration", FileKind::Record);
+        let claim = |path| claim_output(path, "save_calibration", FileKind::Calibration);
         save_calibration.map(claim).transpose().map_err(Failure::input)?;
         let slot = || self.compiled.lock().unwrap_or_else(PoisonError::into_inner);
         let earlier = slot().take().filter(|compiled| compiled.lock().is_ok());

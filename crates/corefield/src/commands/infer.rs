@@ -64,7 +64,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
     let Arguments { input, output, settings, options, .. } = &arguments;
     let save_calibration = arguments.save_calibration.as_deref();
     save_calibration
-        .map(|to| claim_output(to, "--save-calibration", FileKind::Record))
+        .map(|to| claim_output(to, "--save-calibration", FileKind::Calibration))
         .transpose()?;
     let (model, compiled) = (&Model::load(path)?, &mut Compiled::default());
     let request = InferRequest { model, compiled, settings, save_calibration, options };

@@ -27,6 +27,8 @@ pub enum FileKind {
     SweepTable,
     /// A sweep's `results.parquet`.
     Parquet,
+    /// A network's saved calibration.
+    Calibration,
 }
 
 /// What the start of a file shows.
@@ -50,13 +52,14 @@ impl FileKind {
             Self::Picture => "a picture",
             Self::Numbers => "a matrix or an array",
             Self::SweepTable | Self::Parquet => "a sweep's table",
+            Self::Calibration => "a calibration",
         }
     }
 
     /// The extensions that only files of this kind have.
     fn extensions(self) -> &'static [&'static str] {
         match self {
-            Self::Record => &["json"],
+            Self::Record | Self::Calibration => &["json"],
             Self::Page => &["html", "htm"],
             Self::Trace => &["trace", "pftrace", "perfetto-trace", "perfetto"],
             Self::Program => &["elf", "srec"],
@@ -125,6 +128,8 @@ impl Contents {
         let first_line = text.lines().next().unwrap_or_default().to_lowercase();
         let kind = if text.starts_with('{') && text.contains("\"format\":") && is_record(text) {
             FileKind::Record
+        } else if text.starts_with('{') && text.contains("\"kind\": \"calibration\"") {
+            FileKind::Calibration
         } else if is_json(text, start.len() == START_BYTES) {
             return Self::Foreign;
         } else if first_line.starts_with("<!doctype html") || first_line.starts_with("<html") {
