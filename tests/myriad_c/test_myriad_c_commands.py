@@ -2,6 +2,7 @@
 
 import csv
 import json
+import math
 import os
 import subprocess
 from pathlib import Path
@@ -103,6 +104,61 @@ def test_a_kernel_that_fails_writes_no_array(command, tmp_path):
 )
 def test_a_mistake_is_refused(command, words, cause):
     assert cause in command(words, 1).stderr
+
+
+@pytest.mark.parametrize(
+    ("statement", "cause"),
+    [
+        ("int *p; if (*p) puts(words[0]);", "uninitialized"),
+        ('int zero = 0; printf("%d", 10 / zero);', "C leaves undefined"),
+        ("int far = 33; return 1 << far;", "C leaves undefined"),
+        ("volatile char big[count << 30]; return big[0];", "stack overflow"),
+    ],
+)
+def test_a_mistake_in_the_program_is_named_once_with_its_line(command, tmp_path, statement, cause):
+    (tmp_path / "p.c").write_text(
+        f"#include <stdio.h>\nint main(int count, char **words) {{\n{statement}\n}}"
+    )
+    message = command("run p.c --machine myriad1", 1).stderr
+    assert "p.c:3" in message and len([it for it in message.splitlines() if cause in it]) == 1
+
+
+def test_sleeping_takes_simulated_time(command, tmp_path):
+    (tmp_path / "p.c").write_text("""#include <stdio.h>
+        #include <time.h>
+        #include <unistd.h>
+        int main(void) {
+            struct timespec time = {1, 2000000};
+            sleep(30), usleep(40000), nanosleep(&time, NULL);
+            clock_gettime(CLOCK_MONOTONIC, &time);
+            printf("%d s %ld ms", (int)time.tv_sec, time.tv_nsec / 1000000);
+        }""")
+    assert command("run p.c --machine myriad2").stdout == "31 s 42 ms"
+
+
+def test_modf_splits_as_pythons_does(command, tmp_path):
+    (tmp_path / "p.c").write_text(r"""#include <math.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        int main(int count, char **words) {
+            while (*++words) {
+                double x = atof(*words), whole, part = modf(x, &whole);
+                float narrow_whole, narrow_part = modff(x, &narrow_whole);
+                printf("%g %g %g %g\n", part, whole, narrow_part, narrow_whole);
+            }
+        }""")
+    words = "2.75 -2.75 -3 -0.0 0.25 1e30 inf -inf nan"
+    lines = command(f"run p.c --machine myriad1 -- {words}").stdout.splitlines()
+    assert lines == [" ".join(f"{it:g}" for it in 2 * math.modf(float(x))) for x in words.split()]
+
+
+def test_a_listing_quotes_only_regular_files(command, tmp_path):
+    os.mkfifo(tmp_path / "pipe.c")
+    (tmp_path / "p.c").write_text(
+        'int main(int count, char **words) {\ncount *= count;\n#line 1 "pipe.c"\nreturn count / 3; }'
+    )
+    listing = command("run p.c --machine myriad1 --listing main").stdout
+    assert "count *= count" in listing and "pipe.c:1" in listing
 
 
 def test_only_c_on_a_myriad_needs_clang(command, tmp_path):

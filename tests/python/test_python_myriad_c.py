@@ -165,6 +165,7 @@ def test_ending_before_a_shave_is_a_warning(run):
             "rows of 2",
         ),
         ("abort()", "trap", "abort"),
+        ("volatile char big[1 << 24]; big[*bytes] = 1", "out-of-stack", "stack overflow"),
         ("for (;;) myriad_pause(100)", "cycle-limit", "cycles"),
     ],
 )

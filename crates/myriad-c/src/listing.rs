@@ -3,6 +3,7 @@
 use std::{
     collections::{BTreeMap, BTreeSet},
     fs, iter,
+    path::Path,
 };
 
 use corefield_fabric::{BoxedError, decode_text, suggest};
@@ -62,11 +63,14 @@ pub(crate) fn of_function(
 ) -> String {
     let files = program.lines.iter().filter(|line| !line.is_library).map(|line| line.file.as_str());
     let text = |file| Some((file, decode_text(&fs::read(file).ok()?)));
-    let texts: BTreeMap<&str, String> =
-        BTreeSet::from_iter(files).into_iter().flat_map(text).collect();
+    // `#line` may name anything, such as a pipe.
+    let files = BTreeSet::from_iter(files).into_iter().filter(|file| Path::new(file).is_file());
+    let texts: BTreeMap<&str, String> = files.flat_map(text).collect();
+    let texts: BTreeMap<&str, Vec<&str>> =
+        texts.iter().map(|(&file, text)| (file, text.lines().collect())).collect();
     let source = |line: &Line| {
         let index = (line.number as usize).checked_sub(1)?;
-        Some(texts.get(line.file.as_str())?.lines().nth(index)?.to_owned())
+        Some((*texts.get(line.file.as_str())?.get(index)?).to_owned())
     };
     listing(program, function, core, timing, &source)
 }

@@ -10,6 +10,19 @@ float sqrtf(float x) { return __builtin_sqrtf(x); }
 double __ieee754_sqrt(double x) { return __builtin_sqrt(x); }
 float __ieee754_sqrtf(float x) { return __builtin_sqrtf(x); }
 
+/* newlib's versions give a NaN no fraction. */
+double modf(double x, double *whole)
+{
+    *whole = __builtin_trunc(x);
+    return __builtin_copysign(x == *whole ? 0 : x - *whole, x);
+}
+
+float modff(float x, float *whole)
+{
+    *whole = __builtin_truncf(x);
+    return __builtin_copysignf(x == *whole ? 0 : x - *whole, x);
+}
+
 /* newlib's versions either need fp64, which a SHAVE lacks, or are inexact at powers of two. */
 float log2f(float x)
 {

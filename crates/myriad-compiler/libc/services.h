@@ -10,6 +10,7 @@ _Noreturn void __myriad_exit(int status);
 _Noreturn void __myriad_abort(const char *why);
 unsigned long long __myriad_cycles(void);
 unsigned __myriad_clock_khz(void);
+void __myriad_pause(unsigned cycles);
 void *__myriad_sbrk(int bytes);
 void __myriad_lock(int mutex);
 void __myriad_unlock(int mutex);

@@ -6,8 +6,6 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/time.h>
-#include <sys/times.h>
 
 #include "services.h"
 
@@ -180,21 +178,4 @@ int posix_memalign(void **block, size_t alignment, size_t size)
         return ENOMEM;
     *block = found;
     return 0;
-}
-
-/* Time is simulated time since the run began. */
-static unsigned long long microseconds(void) { return __myriad_cycles() * 1000 / __myriad_clock_khz(); }
-
-int _gettimeofday_r(struct _reent *state, struct timeval *time, void *zone)
-{
-    unsigned long long now = microseconds();
-    if (time)
-        *time = (struct timeval){.tv_sec = now / 1000000, .tv_usec = now % 1000000};
-    return 0;
-}
-
-_CLOCK_T_ _times_r(struct _reent *state, struct tms *times)
-{
-    *times = (struct tms){.tms_utime = microseconds()};
-    return times->tms_utime;
 }

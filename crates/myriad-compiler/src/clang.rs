@@ -201,6 +201,8 @@ impl Clang {
             check_input(path)?;
         }
         let mut command = self.command(source);
+        // The optimiser would drop the use of an unset pointer, and what follows it, without a trace.
+        command.args(["-Werror=uninitialized", "-Wno-error=sometimes-uninitialized"]);
         command.arg("-g").arg("-isystem").arg(&self.headers).args(cflags);
         // Such as `-lm`, which people pass from habit.
         command.arg("-Wno-unused-command-line-argument");

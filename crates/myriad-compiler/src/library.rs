@@ -31,13 +31,15 @@ const GLUE: &[Embedded] = &glue![
     "include/math.h",
     "include/newlib.h",
     "include/sys/lock.h",
+    "include/time.h",
     "arithmetic.c",
     "atomics.c",
     "fma.c",
     "memory.c",
     "services.h",
     "start.c",
-    "system.c"
+    "system.c",
+    "time.c"
 ];
 
 /// Each line has a file, its options, a colon and the names that it defines.

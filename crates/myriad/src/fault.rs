@@ -66,7 +66,8 @@ impl FaultKind {
             Self::Misuse => "misuse",
             Self::Interrupted => "interrupted",
             Self::BadAccess => "bad-access",
-            Self::StackOverflow => "stack-overflow",
+            // `stack-overflow` is a finding of the checker, which does not end a run.
+            Self::StackOverflow => "out-of-stack",
             Self::DivisionByZero => "division-by-zero",
             Self::Trap => "trap",
             Self::EndlessLoop => "endless-loop",

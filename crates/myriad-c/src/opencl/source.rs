@@ -10,11 +10,13 @@ use super::groups::stop_name;
 use crate::{headers::headers, listing::operations};
 
 /// A SHAVE has no fp64, so a constant such as `0.5` is a float. `inline` gives a definition that can
-/// be called, as published kernels expect.
+/// be called, as published kernels expect. clang takes a `local` variable that only one item sets
+/// for one that is sometimes unset.
 const FLAGS: &str = "-Xclang -cl-ext=-cl_khr_fp64,+cl_khr_global_int32_base_atomics,\
     +cl_khr_global_int32_extended_atomics,+cl_khr_local_int32_base_atomics,\
     +cl_khr_local_int32_extended_atomics -cl-single-precision-constant -fgnu89-inline \
-    -Dcl_khr_extended_async_copies=1 -Wno-ignored-pragmas -include opencl/kernel.h";
+    -Dcl_khr_extended_async_copies=1 -Wno-ignored-pragmas -Wno-sometimes-uninitialized \
+    -include opencl/kernel.h";
 const PRINTF: Embedded = Embedded { name: "opencl/printf.c", text: include_str!("printf.c") };
 
 const WIDTHS: [&str; 6] = ["", "2", "3", "4", "8", "16"];

@@ -77,7 +77,7 @@ impl Linker<'_> {
     ) -> Result<()> {
         let size = value.ty.bits().div_ceil(8) as usize;
         match &value.term {
-            Term::Zero | Term::Undefined => {}
+            Term::Zero | Term::Undefined { .. } => {}
             Term::Bytes(bytes) => write(global, at, bytes),
             Term::Wide(words) => {
                 let bytes: Vec<u8> = words.iter().flat_map(|word| word.to_le_bytes()).collect();

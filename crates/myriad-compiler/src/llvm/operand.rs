@@ -26,23 +26,32 @@ pub(crate) enum Term<'a> {
     Wide(Vec<u32>),
     Zero,
     /// `undef` or `poison`.
-    Undefined,
+    Undefined {
+        is_poison: bool,
+    },
     /// The fields of a structure, or the elements of an array or a vector.
     Members(Vec<Operand<'a>>),
     Bytes(Vec<u8>),
     Expression(Box<Kind<'a>>),
 }
 
-/// What is known of a pointer that is a parameter or an argument.
+/// What is known of a parameter or an argument.
 #[derive(Clone, Debug)]
 pub(crate) struct Attributes {
     /// The structure that it points at, if that is passed by value.
     pub by_value: Option<Ty>,
     pub alignment: u32,
     pub is_restrict: bool,
+    /// Whether it must have a defined value. One that the callee ignores need not.
+    pub is_defined: bool,
 }
 
 impl Operand<'_> {
+    /// Whether it is what LLVM makes of an operation that C leaves undefined, such as `1 / 0`.
+    pub fn is_poison(&self) -> bool {
+        matches!(self.term, Term::Undefined { is_poison: true })
+    }
+
     /// The value of an integer constant, with its sign.
     pub fn integer(&self) -> Option<i128> {
         match self.term {
@@ -50,7 +59,7 @@ impl Operand<'_> {
                 let unused = 128 - self.ty.bits();
                 Some((bits << unused).cast_signed() >> unused)
             }
-            Term::Zero | Term::Undefined => Some(0),
+            Term::Zero | Term::Undefined { .. } => Some(0),
             _ => None,
         }
     }
@@ -138,7 +147,8 @@ impl<'a> Parser<'a> {
     }
 
     pub fn attributes(&mut self) -> Result<Attributes> {
-        let mut attributes = Attributes { by_value: None, alignment: 1, is_restrict: false };
+        let mut attributes =
+            Attributes { by_value: None, alignment: 1, is_restrict: false, is_defined: false };
         while let Token::Word(word) = self.token
             && !(is_number(word) || CONSTANTS.contains(&word) || EXPRESSIONS.contains(&word))
             && !matches!(word, "blockaddress" | "asm")
@@ -151,6 +161,7 @@ impl<'a> Parser<'a> {
                 attributes.alignment = self.number()?;
             } else {
                 attributes.is_restrict |= word == "noalias";
+                attributes.is_defined |= word == "noundef";
                 self.skip_attribute()?;
             }
         }
@@ -180,7 +191,7 @@ impl<'a> Parser<'a> {
         let term = match (word, ty) {
             ("true", _) => Some(Term::Bits(1)),
             ("false" | "null" | "none" | "zeroinitializer", _) => Some(Term::Zero),
-            ("undef" | "poison", _) => Some(Term::Undefined),
+            ("undef" | "poison", _) => Some(Term::Undefined { is_poison: word == "poison" }),
             ("c", _) => match self.advance() {
                 Token::Text(text) => Some(Term::Bytes(unescape(text))),
                 _ => None,

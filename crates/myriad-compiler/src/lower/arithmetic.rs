@@ -253,8 +253,9 @@ impl Lowerer<'_, '_> {
     pub(super) fn shuffle(&mut self, [a, b, order]: &[Operand; 3]) -> Result<Parts> {
         let (from, length) = (&a.ty, a.ty.length());
         let to = order.ty.with_scalar(from.scalar().clone());
-        let chosen =
-            |index: &Operand| index.integer().filter(|_| !matches!(index.term, Term::Undefined));
+        let chosen = |index: &Operand| {
+            index.integer().filter(|_| !matches!(index.term, Term::Undefined { .. }))
+        };
         let indices = match &order.term {
             Term::Members(indices) => indices.iter().map(chosen).collect(),
             _ => vec![Some(0); to.length()],

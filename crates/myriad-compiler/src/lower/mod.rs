@@ -21,7 +21,7 @@ use rustc_hash::FxHashMap;
 
 use crate::{
     link::{Linker, Target},
-    llvm::{Body, Kind, Operand, Result, Term, Ty},
+    llvm::{Body, Kind, Linkage, Operand, Result, Term, Ty},
     optimise,
 };
 use builder::Builder;
@@ -30,11 +30,15 @@ use shape::{Parts, part_types};
 
 /// Larger frames fit no memory of a Myriad.
 const MOST_FRAME_BYTES: u64 = 1 << 30;
+const POISON: &str = "the program uses a value that C leaves undefined, such as that of a division by \
+                      zero, of too long a shift or of a wild pointer; --cflags=-O0 shows more";
 
 struct Lowerer<'a, 'l> {
     linker: &'a mut Linker<'l>,
     module: usize,
     body: &'a Body<'a>,
+    /// Whether other files can call it. If not, LLVM may return poison in place of an unused result.
+    is_public: bool,
     b: Builder,
     /// What stands for each of LLVM's values.
     locals: Vec<Option<Parts>>,
@@ -67,6 +71,7 @@ pub(crate) fn function(
         linker,
         module: index,
         body,
+        is_public: module.definitions[name].linkage != Linkage::Internal,
         b: Builder::new(line),
         locals: vec![None; body.locals],
         labels: body.blocks.iter().enumerate().map(|(index, block)| (block.label, index)).collect(),
@@ -140,6 +145,10 @@ impl Lowerer<'_, '_> {
                     self.b.terminate(Terminator::Trap("the program reached a trap".into()));
                     break;
                 }
+                kind if self.uses_poison(kind) => {
+                    self.b.terminate(Terminator::Trap(POISON.into()));
+                    break;
+                }
                 kind => match self.terminator(index, instruction)? {
                     Some(terminator) => self.b.terminate(terminator),
                     None => {
@@ -152,6 +161,16 @@ impl Lowerer<'_, '_> {
             }
         }
         Ok(())
+    }
+
+    /// Whether only undefined behaviour can lead to this instruction. It would otherwise go on with 0.
+    fn uses_poison(&self, kind: &Kind) -> bool {
+        match kind {
+            Kind::Call(call) => (call.arguments.iter().zip(&call.attributes))
+                .any(|(argument, attributes)| attributes.is_defined && argument.is_poison()),
+            Kind::Return(Some(result)) => self.is_public && result.is_poison(),
+            _ => false,
+        }
     }
 
     /// Lowers a constant expression, or an instruction that does not end its block.
@@ -206,7 +225,7 @@ impl Lowerer<'_, '_> {
                 parts.map(|(part, index)| self.b.constant(part, bits >> (32 * index))).collect()
             }
             Term::Wide(words) => words.iter().map(|&word| self.b.word(word)).collect(),
-            Term::Zero | Term::Undefined => self.b.zero(ty),
+            Term::Zero | Term::Undefined { .. } => self.b.zero(ty),
             Term::Bytes(bytes) => {
                 let byte = part_types(&Ty::Int(8))[0];
                 bytes.iter().map(|&bits| self.b.constant(byte, bits.into())).collect()
