@@ -147,8 +147,9 @@ def test_a_prompt_that_ends_in_a_broken_character_is_not_repeated(model, generat
 
 
 def test_a_sentencepiece_tokenizer_keeps_its_spaces_and_survives_stray_bytes(folder, generate):
-    # The vocabulary has Llama's layout, but words in place of the bytes of ASCII.
+    # The model can make words, and the bytes that are not ASCII.
     pieces = [f"<0x{n:02X}>" if 128 <= n < 256 else f"▁w{n}" for n in range(tiny.VOCABULARY)]
+    pieces += [f"<0x{n:02X}>" for n in range(128)]
     space = {"type": "Replace", "pattern": {"String": "▁"}, "content": " "}
     strip = {"type": "Strip", "content": " ", "start": 1, "stop": 0}
     steps = [space, {"type": "ByteFallback"}, {"type": "Fuse"}, strip]
