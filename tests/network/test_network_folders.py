@@ -118,7 +118,7 @@ def test_an_input_that_outgrows_the_samples_is_replanned_alone(desk):
 def test_labels_give_the_top_1_accuracy(desk, lines):
     scores = [reference(desk / "net.onnx", {"x": x}).popitem()[1] for x in PICTURES[:3]]
     first, second, third = (int(own.argmax()) for own in scores)
-    (desk / "labels.csv").write_text(lines.format(first, second + 1, third))
+    (desk / "labels.csv").write_text(lines.format(first, (second + 1) % scores[1].size, third))
     done, record = run_folder(desk, "--labels", "labels.csv", "--tolerance", "0.1")
     folder = record["network"]["folder"]
     assert [folder[name] for name in ("top1", "float_top1", "agreement")] == [2 / 3, 2 / 3, 1]
@@ -130,6 +130,7 @@ def test_bad_folders_and_labels(desk):
     for text, cause in [
         ("0,1\n1,1\n", "labels.csv: no line gives the class of `2.npy`"),
         ("0,1\n1,cat\n", "labels.csv: line 2: expected"),
+        ("0,1\n1,5000\n2,1\n", "1.npy: its label is 5000, but the model's classes count from 0"),
         ("0,1\n0,2\n", "line 2: `0` has two classes"),
     ]:
         (desk / "labels.csv").write_text(text)

@@ -147,3 +147,21 @@ def test_run_all_gives_each_inputs_outputs_and_saves_its_calibration(tmp_path, m
         np.testing.assert_array_equal(outputs["y"], alone.outputs["y"])
     with pytest.raises(corefield.InputError, match="3 labels for 4 inputs"):
         network.run_all(inputs, machine, labels=labels[1:])
+
+
+WITH_DEFAULT = parsed(
+    "(float[8] x, float[8] w) => (float[8] y) { v = Neg(w) y = Add(x, v) }", w=normal(8)
+)
+WITH_AND_WITHOUT = [{name: normal(8) for name in names} for names in ["x", "xw", "x", "xw"]]
+
+
+def test_an_input_with_a_default_may_be_given_in_some_runs():
+    network = corefield.Network(WITH_DEFAULT)
+    for inputs in WITH_AND_WITHOUT:
+        assert_right(WITH_DEFAULT, inputs, network.run(inputs).outputs)
+
+
+def test_an_input_with_a_default_is_no_run_of_its_own():
+    found = corefield.Network(WITH_DEFAULT).run_all(WITH_AND_WITHOUT).outputs
+    for inputs, outputs in zip(WITH_AND_WITHOUT, found, strict=True):
+        assert_right(WITH_DEFAULT, inputs, outputs)

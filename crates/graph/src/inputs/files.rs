@@ -230,18 +230,20 @@ pub(crate) fn samples(model: &Model, folder: &Path, purpose: &str) -> Checked<Ve
     }
     let mut samples = Vec::new();
     for (path, paths) in groups {
-        let files = paths.into_iter().filter_map(|path| Some((input_stem(&path)?, path)));
-        if let Some(input) = model.only_input() {
+        let named = |path: PathBuf| Some((input_stem(&path)?, path));
+        let files: Vec<_> = paths.into_iter().filter_map(named).collect();
+        let input_of =
+            |stem: &str| model.inputs.iter().find(|input| input.name.replace('/', "_") == stem);
+        // A model that needs only one input may have others with defaults.
+        let is_one_set = files.len() > 1 && files.iter().all(|(stem, _)| input_of(stem).is_some());
+        if let Some(input) = model.only_input().filter(|_| !is_one_set) {
             let sample =
                 |path: PathBuf| Sample { files: vec![(input.name.clone(), path.clone())], path };
-            samples.extend(files.map(|(_, path)| sample(path)));
+            samples.extend(files.into_iter().map(|(_, path)| sample(path)));
             continue;
         }
-        let name_of = |stem: String| {
-            let input = model.inputs.iter().find(|input| input.name.replace('/', "_") == stem);
-            input.map_or(stem, |input| input.name.clone())
-        };
-        let files: Vec<_> = files.map(|(stem, path)| (name_of(stem), path)).collect();
+        let name_of = |stem: String| input_of(&stem).map_or(stem, |input| input.name.clone());
+        let files: Vec<_> = files.into_iter().map(|(stem, path)| (name_of(stem), path)).collect();
         samples.extend((!files.is_empty()).then_some(Sample { path, files }));
     }
     require!(

@@ -123,6 +123,15 @@ fn run_each(
             "--labels needs a first output of shape [1, classes], with a score for each class"
         );
         let label = labels.map(|labels| labels[index]);
+        if let Some(label) = label {
+            let classes = outputs[0].1.data().len();
+            anyhow::ensure!(
+                label < classes,
+                "{}: its label is {label}, but the model's classes count from 0 to {}",
+                folder.path().join(folder.name(index)).display(),
+                classes - 1
+            );
+        }
         series.add(folder.name(index), report, ran.costs, ran.is_replanned, label);
         series.resident_bytes = runner.compiled.resident_bytes();
         take(index, outputs)?;
