@@ -32,6 +32,15 @@ def test_the_text_streams_and_the_record_is_the_command_lines(model, program, tm
     assert made.record.frame("generate.tokens")["id"].tolist() == made.tokens
 
 
+@pytest.fixture
+def ctrl_c_raises():
+    """As it does at a prompt, even if these tests run in the background."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+@pytest.mark.usefixtures("ctrl_c_raises")
 @pytest.mark.parametrize("error", [KeyboardInterrupt, ZeroDivisionError])
 def test_an_exception_has_the_generation_so_far(model, error):
     pieces = []
