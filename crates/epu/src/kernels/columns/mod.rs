@@ -74,7 +74,8 @@ pub fn matmul_by_columns<A: Multiplicand, W: Multiplicand, O: Element>(
 ///
 /// let a = Ddr::from_vec([1, 1, 1, 4], vec![10_i16, 20, 30, 40])?;
 /// // One column of 4-bit weights: 1, 2, -1 and 0, all times 3.
-/// let mut weights = PackedWeights::new(&Ddr::from_vec([1, 1, 1, 2], vec![0x21, 0x0F])?, 4, 4);
+/// let codes = Ddr::from_vec([1, 1, 1, 2], vec![0x21_u8, 0x0F])?;
+/// let mut weights = PackedWeights::new(&codes, 4, 4);
 /// weights.multipliers = Some(Ddr::from_vec([1; 4], vec![3])?.anywhere());
 /// let (epu, output) = (Epu::open("q16")?, Ddr::zeros([1; 4])?);
 /// matmul_packed(&epu, &a, &weights, &output, &Products::new(), |sums| Ok(sums.total.into_low()))?;
