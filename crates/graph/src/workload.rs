@@ -200,12 +200,7 @@ impl<'a> Workload<'a> {
             );
             return "random data";
         }
-        warn(
-            notify,
-            "self-calibration",
-            "the model has float tensors and no --calibrate was given, so it is calibrated on the \
-             input itself; its number formats and cycles may not hold for other inputs",
-        );
+        warn_of_no_samples(notify, "input itself");
         "input"
     }
 
@@ -222,12 +217,7 @@ impl<'a> Workload<'a> {
         if !self.samples_are_inputs {
             return "samples";
         }
-        warn(
-            notify,
-            "self-calibration",
-            "the model has float tensors and no --calibrate was given, so it is calibrated on the \
-             inputs themselves; its number formats and cycles may not hold for other inputs",
-        );
+        warn_of_no_samples(notify, "inputs themselves");
         "inputs"
     }
 
@@ -322,4 +312,13 @@ impl<'a> Workload<'a> {
         let values = model.float_run(&graph, &tensors).map_err(in_sample)?;
         Ok((graph, values))
     }
+}
+
+/// Warns that `stand_in` takes the place of samples.
+fn warn_of_no_samples(notify: Notify, stand_in: &str) {
+    let text = format!(
+        "the model has float tensors and no --calibrate was given, so it is calibrated on the \
+         {stand_in}; its number formats and cycles may not hold for other inputs"
+    );
+    warn(notify, "self-calibration", &text);
 }

@@ -117,6 +117,20 @@ pub enum Event<'a> {
 /// Receives a job's events, on any of the job's threads.
 pub type Listener = Arc<dyn Fn(Event) + Send + Sync>;
 
+/// Builds a Myriad, and tells a fault of its machine from one of the options.
+#[cfg(any(feature = "myriad", feature = "network"))]
+fn build_myriad(
+    machine: &Machine,
+    options: &corefield_fabric::RunOptions,
+) -> Result<corefield_myriad::Myriad> {
+    corefield_fabric::Chip::build(machine, options).map_err(|error| {
+        match error.downcast::<MachineError>() {
+            Ok(error) => Error::from(*error),
+            Err(error) => anyhow::anyhow!(error).into(),
+        }
+    })
+}
+
 /// A parser for the names of `choices`.
 fn one_of<T: Copy + Send + Sync + 'static>(
     choices: impl IntoIterator<Item = (&'static str, T)>,

@@ -4,7 +4,7 @@ use std::{path::Path, time::Instant};
 
 use anyhow::anyhow;
 use corefield_epu::Epu;
-use corefield_fabric::{Chip, Finding, MachineError, Record, RunOptions};
+use corefield_fabric::{Chip, Finding, Record, RunOptions};
 use corefield_graph::{error::printable, series::Costs, workload::Workload};
 use corefield_myriad::Myriad;
 use corefield_network::{self as network, Compiled, Model, RangeFinder, Settings};
@@ -12,7 +12,7 @@ use corefield_network_myriad::{OutOfRange, infer_with};
 use serde_json::Value;
 
 use super::{Arrays, InferRequest, Inference};
-use crate::{Error, Event, Finished, Listener, Result};
+use crate::{Error, Event, Finished, Listener, Result, build_myriad};
 
 enum Target {
     Epu(Epu),
@@ -51,13 +51,7 @@ impl<'a> Runner<'a> {
         }
         let machine = options.load_machine(Epu::DEFAULT_MACHINE)?;
         let target = if machine.family() == "myriad" {
-            let chip = Myriad::build(&machine, options).map_err(|error| {
-                match error.downcast::<MachineError>() {
-                    Ok(error) => Error::from(*error),
-                    Err(error) => anyhow!(error).into(),
-                }
-            })?;
-            Target::Myriad(Box::new(chip))
+            Target::Myriad(Box::new(build_myriad(&machine, options)?))
         } else {
             Target::Epu(Epu::new(&machine, options)?)
         };

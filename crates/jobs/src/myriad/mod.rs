@@ -6,13 +6,13 @@ mod program;
 use std::time::Instant;
 
 use anyhow::anyhow;
-use corefield_fabric::{BoxedError, Chip, Machine, MachineError, Record, RunOptions};
+use corefield_fabric::{BoxedError, Chip, Machine, Record, RunOptions};
 use corefield_myriad::Myriad;
 use corefield_myriad_c::{Ended, Surroundings};
 use corefield_semihosting::System;
 pub use program::{MainCore, ProgramOptions, ProgramRequest, list_program, run_program};
 
-use crate::{Error, Event, Finished, Listener, Result};
+use crate::{Error, Event, Finished, Listener, Result, build_myriad};
 
 /// How compiled code is executed. Results and cycle counts do not depend on it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, clap::ValueEnum)]
@@ -46,12 +46,7 @@ impl Target {
     fn new(options: &RunOptions, default: &str) -> Result<Self> {
         let (started, machine) = (Instant::now(), options.load_machine(default)?);
         machine.expect_family("myriad")?;
-        let chip = Myriad::build(&machine, options).map_err(|error| {
-            match error.downcast::<MachineError>() {
-                Ok(error) => Error::from(*error),
-                Err(error) => anyhow!(error).into(),
-            }
-        })?;
+        let chip = build_myriad(&machine, options)?;
         Ok(Self { machine, chip, started })
     }
 

@@ -10,7 +10,7 @@ mod schedule;
 use engine::ColumnProduct;
 pub use schedule::prefers_columns;
 
-use super::{Mapping, Products, Sums, expect_shape};
+use super::{Mapping, Products, Sums, convolution::check_parameters, expect_shape};
 use crate::{Element, Epu, Error, Multiplicand, Result, Tensor, Var};
 
 /// A matrix of weights with 2, 4 or 8 bits, in blocks along each column. A weight is its code, less
@@ -128,8 +128,6 @@ fn checked<A: Element, O: Element>(
         ));
     }
     expect_shape("the output", output.shape(), [outer, inner, rows, cols])?;
-    if let Some(shape) = products.parameters.as_ref().map(Tensor::shape) {
-        expect_shape("the parameters", shape, [1, 1, cols, shape[3]])?;
-    }
+    check_parameters(products, cols)?;
     a.expand([outer, inner, rows, depth])
 }

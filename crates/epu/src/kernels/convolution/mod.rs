@@ -266,6 +266,12 @@ fn check_products<A, W>(products: &Products, channels: usize) -> Result<()> {
     if size_of::<W>() > size_of::<A>() {
         return Err(Error::argument("16-bit weights need 16-bit inputs"));
     }
+    check_parameters(products, channels)
+}
+
+/// Refuses parameters that do not have a row for each of the output's channels.
+#[track_caller]
+pub(super) fn check_parameters(products: &Products, channels: usize) -> Result<()> {
     match products.parameters.as_ref().map(Tensor::shape) {
         Some(shape) => expect_shape("the parameters", shape, [1, 1, channels, shape[3]]),
         None => Ok(()),
